@@ -1,0 +1,55 @@
+// Package initgate lets only the chosen command's packages initialise.
+//
+// Go runs the init of every linked package. In a multicall binary that costs start-up time, and
+// gives each component the flags, metrics and feature gates that the others register. This package
+// is initialised early, since it imports little, and marks as done the init task of each package
+// that the chosen command does not import. What is left is what the standalone program would run.
+package initgate
+
+import (
+	"os"
+	_ "unsafe" // go:linkname
+
+	"hyperpack/internal/dispatch"
+)
+
+// FlagsVerb, put before a component's name, asks for the record of its flags.
+const FlagsVerb = "__flags"
+
+// The values of the first word of the runtime's initTask.
+const (
+	running = 1
+	done    = 2
+)
+
+// task is a package's init task, and one bit for each of commands that imports the package.
+type task struct {
+	state *uint32
+	users uint32
+}
+
+//go:linkname ownState hyperpack/cmd/hyperkube/initgate..inittask
+var ownState uint32
+
+func init() {
+	// Should a later Go keep this state differently, everything is initialised as usual.
+	if ownState != running {
+		return
+	}
+	args := os.Args
+	if len(args) > 1 && args[1] == FlagsVerb {
+		args = append([]string{args[0]}, args[2:]...)
+	}
+	chosen, _ := dispatch.Choose(args, names)
+	var bit uint32
+	for i, command := range commands {
+		if command == chosen {
+			bit = 1 << i
+		}
+	}
+	for _, t := range tasks {
+		if t.users&bit == 0 {
+			*t.state = done
+		}
+	}
+}

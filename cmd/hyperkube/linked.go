@@ -1,0 +1,2 @@
+package main
+var linked = map[string]entry{}

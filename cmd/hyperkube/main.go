@@ -1,0 +1,42 @@
+// Command hyperkube is every Kubernetes component in one binary. Build it with `hyperpack build`,
+// which stamps its version and fills in the tables of initgate.
+package main
+
+import (
+	"os"
+
+	"hyperpack/cmd/hyperkube/initgate"
+	"hyperpack/internal/component"
+	"hyperpack/multicall"
+)
+
+// version is set by the linker.
+var version = "unstamped"
+
+// entry is how a linked component is run, and how it prints the record of its flags.
+type entry struct{ main, flags func() }
+
+func main() {
+	printFlags := len(os.Args) > 1 && os.Args[1] == initgate.FlagsVerb
+	if printFlags {
+		os.Args = append(os.Args[:1], os.Args[2:]...)
+	}
+	program := multicall.Program{
+		Name:    "hyperkube",
+		Version: version,
+		Summary: "hyperkube is the Kubernetes components in one binary.\nName one as the first argument, or run this file through a link of that name.",
+		Example: "  hyperkube kubectl get nodes\n  hyperkube proxy --help\n  hyperkube --make-symlinks /usr/local/bin",
+	}
+	for _, c := range component.All() {
+		entry, ok := linked[c.Name]
+		command := multicall.Command{Name: c.Name, Aliases: c.Names()[1:], Summary: c.Summary, Main: entry.main}
+		if !ok {
+			continue
+		}
+		if printFlags {
+			command.Main = entry.flags
+		}
+		program.Commands = append(program.Commands, command)
+	}
+	program.Main()
+}

@@ -1,0 +1,3 @@
+module hyperpack
+
+go 1.26.0
