@@ -1,0 +1,89 @@
+//go:build e2e
+
+package testnode
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gofrs/flock"
+)
+
+const suite = "trixie"
+
+// System is the list of Debian packages on a node's disk.
+type System []string
+
+var (
+	// Containerd is a machine that is ready to become a Kubernetes node.
+	Containerd = System{
+		"systemd", "systemd-sysv", "dbus", "containerd", "runc", "containernetworking-plugins", "iptables", "nftables",
+		"conntrack", "iproute2", "mount", "util-linux", "kmod", "curl", "procps", "busybox-static",
+	}
+	// Docker also has Docker and podman.
+	Docker = Containerd.With("docker.io", "docker-cli", "docker-buildx", "podman")
+)
+
+// With returns the system with more packages. Each new list costs one run of mmdebstrap.
+func (s System) With(packages ...string) System { return slices.Concat(s, packages) }
+
+// Require skips the test unless it runs as root with the programs on PATH. Under CI it fails instead.
+func Require(t testing.TB, programs ...string) {
+	t.Helper()
+	missing := t.Skipf
+	if os.Getenv("CI") != "" {
+		missing = t.Fatalf
+	}
+	if os.Geteuid() != 0 {
+		missing("this test needs root")
+	}
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			missing("this test needs %s on PATH", program)
+		}
+	}
+}
+
+// root returns the system's root file system in the user's cache, and makes it on first use.
+func (s System) root(t testing.TB) string {
+	t.Helper()
+	Require(t, "mmdebstrap", "nsenter", "ip")
+	cache, err := os.UserCacheDir()
+	check(t, err)
+	packages := strings.Join(s, ",")
+	sum := sha256.Sum256([]byte(packages))
+	root := filepath.Join(cache, "hyperpack-testnode", fmt.Sprintf("%s-%x", suite, sum[:6]))
+	check(t, os.MkdirAll(filepath.Dir(root), 0o700))
+	lock := flock.New(root + ".lock")
+	check(t, lock.Lock())
+	defer lock.Close()
+	if _, err := os.Stat(root); err == nil {
+		return root
+	}
+	aside := root + ".new"
+	check(t, os.RemoveAll(aside))
+	// Its own mount namespace, so that an interrupted run leaves nothing mounted in the cache.
+	onHost(t, "unshare", "--mount", "mmdebstrap", "--variant=minbase", "--include="+packages,
+		"--dpkgopt=path-exclude=/usr/share/man/*", "--dpkgopt=path-exclude=/usr/share/locale/*", "--dpkgopt=force-unsafe-io",
+		suite, aside, hostMirror(t))
+	check(t, os.Rename(aside, root))
+	return root
+}
+
+func hostMirror(t testing.TB) string {
+	t.Helper()
+	if mirror := os.Getenv("HYPERPACK_MIRROR"); mirror != "" {
+		return mirror
+	}
+	mirrors := strings.Fields(onHost(t, "apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"))
+	if len(mirrors) == 0 {
+		t.Fatal("apt knows no Debian mirror; run apt-get update, or set HYPERPACK_MIRROR")
+	}
+	return mirrors[0]
+}
