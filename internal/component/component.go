@@ -4,6 +4,7 @@ package component
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"hyperpack/internal/suggest"
@@ -33,6 +34,8 @@ type Component struct {
 	HasImage bool
 	// Tarballs lists which of upstream's tarballs (server, node, client) carry the component.
 	Tarballs []string
+	// Server says how the component runs on a node. It is nil for a command-line tool.
+	Server *Server
 }
 
 // All returns every component, in the order in which they are shown.
@@ -40,23 +43,23 @@ func All() []Component {
 	return []Component{
 		{
 			Name: APIServer, Short: "apiserver", Entry: "apiserver", Summary: "Serves the Kubernetes API",
-			HasImage: true, Tarballs: []string{"server"},
+			HasImage: true, Tarballs: []string{"server"}, Server: apiServer(),
 		},
 		{
 			Name: ControllerManager, Short: "controller-manager", Entry: "controllermanager", Summary: "Runs the core controllers",
-			HasImage: true, Tarballs: []string{"server"},
+			HasImage: true, Tarballs: []string{"server"}, Server: controllerManager(),
 		},
 		{
 			Name: Scheduler, Short: "scheduler", Entry: "scheduler", Summary: "Assigns pods to nodes",
-			HasImage: true, Tarballs: []string{"server"},
+			HasImage: true, Tarballs: []string{"server"}, Server: scheduler(),
 		},
 		{
 			Name: Proxy, Short: "proxy", Entry: "proxy", Summary: "Routes Service traffic on a node",
-			HasImage: true, Tarballs: []string{"server", "node"},
+			HasImage: true, Tarballs: []string{"server", "node"}, Server: proxy(),
 		},
 		{
 			Name: Kubelet, Entry: "kubelet", Summary: "Runs a node's pods",
-			Tarballs: []string{"server", "node"},
+			Tarballs: []string{"server", "node"}, Server: kubelet(),
 		},
 		{
 			Name: Kubectl, Entry: "kubectl", Summary: "Controls a cluster from the command line",
@@ -68,10 +71,18 @@ func All() []Component {
 		},
 		{
 			Name: Etcd, Entry: "etcd", Summary: "Stores the cluster's data",
-			HasImage: true, Tarballs: []string{"server"},
+			HasImage: true, Tarballs: []string{"server"}, Server: etcd(),
 		},
 	}
 }
+
+// Servers returns the components that run as services, in the table's order.
+func Servers() []Component {
+	return slices.DeleteFunc(All(), func(c Component) bool { return c.Server == nil })
+}
+
+// Unit returns the name of a server's systemd unit.
+func (c Component) Unit() string { return c.Name + ".service" }
 
 // Find returns the component with this name or short name, in any letter case.
 func Find(name string) (Component, error) {

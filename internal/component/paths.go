@@ -1,0 +1,34 @@
+package component
+
+// Where a node keeps its files. Certificates and kubeconfigs are where kubeadm puts them.
+const (
+	BinDir  = "/usr/bin"
+	UnitDir = "/usr/lib/systemd/system"
+
+	ConfigDir   = "/etc/kubernetes"
+	KubeEnvFile = ConfigDir + "/kube-env"
+	PKIDir      = ConfigDir + "/pki"
+	ManifestDir = ConfigDir + "/manifests"
+	// AddonDir holds the add-ons' objects that are applied to the cluster.
+	AddonDir = ConfigDir + "/addons"
+	// ArgsDir holds NAME.env, the flags of each server that runs as a unit.
+	ArgsDir = ConfigDir + "/args"
+
+	AdminKubeconfig             = ConfigDir + "/admin.conf"
+	ControllerManagerKubeconfig = ConfigDir + "/controller-manager.conf"
+	SchedulerKubeconfig         = ConfigDir + "/scheduler.conf"
+	ProxyKubeconfig             = ConfigDir + "/kube-proxy.conf"
+	KubeletKubeconfig           = ConfigDir + "/kubelet.conf"
+	BootstrapKubeconfig         = ConfigDir + "/bootstrap-kubelet.conf"
+
+	KubeletConfigFile = "/var/lib/kubelet/config.yaml"
+	KubeletDropInDir  = ConfigDir + "/kubelet.conf.d"
+	// VolumePluginDir replaces a default below /usr, which may be read-only.
+	VolumePluginDir = "/var/lib/kubelet/volumeplugins"
+)
+
+// ArgsFile returns the environment file from which a server's unit takes this node's flags.
+func (c Component) ArgsFile() string { return ArgsDir + "/" + c.Name + ".env" }
+
+// ManifestFile returns the path of a server's static pod.
+func (c Component) ManifestFile() string { return ManifestDir + "/" + c.Name + ".yaml" }
