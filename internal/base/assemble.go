@@ -14,6 +14,7 @@ import (
 
 	"hyperpack/internal/debian"
 	"hyperpack/internal/fstree"
+	"hyperpack/internal/scratch"
 )
 
 // maxUnpackers bounds memory: each holds an xz dictionary, of 8 MiB in Debian's packages.
@@ -26,26 +27,26 @@ var mergedFolders = []string{"bin", "sbin", "lib", "lib32", "lib64", "libx32"}
 // the libraries. The tree lacks only the program at WrapperPath. Its contents stay readable, from a
 // nameless file in scratchDir, until the closer is closed.
 func Assemble(ctx context.Context, debs []debian.Deb, scratchDir string) (*fstree.Tree, io.Closer, error) {
-	scratch, err := newSpool(scratchDir)
+	file, err := scratch.File(scratchDir)
 	if err != nil {
 		return nil, nil, err
 	}
-	tree, err := assemble(ctx, debs, scratch)
+	tree, err := assemble(ctx, debs, &spool{file: file})
 	if err != nil {
-		scratch.file.Close()
+		file.Close()
 		return nil, nil, fmt.Errorf("assembling the Debian base: %w", err)
 	}
-	return tree, scratch.file, nil
+	return tree, file, nil
 }
 
-func assemble(ctx context.Context, debs []debian.Deb, scratch *spool) (*fstree.Tree, error) {
+func assemble(ctx context.Context, debs []debian.Deb, contents *spool) (*fstree.Tree, error) {
 	packages := make([]*unpacked, len(debs))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), maxUnpackers))
 	// The largest go first, so that no core is left with one of them at the end.
 	for i, deb := range slices.SortedFunc(slices.Values(debs), func(a, b debian.Deb) int { return cmp.Compare(b.Size, a.Size) }) {
 		group.Go(func() (err error) {
-			if packages[i], err = scratch.unpack(ctx, deb); err != nil {
+			if packages[i], err = contents.unpack(ctx, deb); err != nil {
 				return fmt.Errorf("package %s %s: %w", deb.Name, deb.Version, err)
 			}
 			return nil

@@ -15,7 +15,7 @@ import (
 	"hyperpack/internal/fstree"
 )
 
-// The limits on all packages together, trimmed files included. The standard set has 35 MB in 1,600 entries.
+// The limits on all packages together, trimmed files included. The standard set has about a hundredth of each.
 const (
 	maxUnpacked = 4 << 30
 	maxEntries  = 200_000
@@ -27,19 +27,6 @@ type spool struct {
 	file              *os.File
 	end               atomic.Int64
 	unpacked, entries atomic.Int64
-}
-
-func newSpool(dir string) (*spool, error) {
-	file, err := os.CreateTemp(dir, "base-")
-	if err != nil {
-		return nil, err
-	}
-	// With no name, the file is gone however the process ends.
-	if err := os.Remove(file.Name()); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return &spool{file: file}, nil
 }
 
 // section is spooled content. It is an io.ReaderAt, which spares CheckLibraries a copy.
