@@ -85,9 +85,9 @@ func (l List) Has(name string) bool {
 	return ok
 }
 
-// Without returns the list less every flag of this name.
-func (l List) Without(name string) List {
-	return slices.DeleteFunc(slices.Clone(l), func(flag Flag) bool { return flag.Name == name })
+// Without returns the list less every flag with one of these names.
+func (l List) Without(names ...string) List {
+	return slices.DeleteFunc(slices.Clone(l), func(flag Flag) bool { return slices.Contains(names, flag.Name) })
 }
 
 // Layer merges lists. A later list's flag replaces all of that name in earlier lists, while repeats

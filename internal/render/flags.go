@@ -31,13 +31,21 @@ func specFlags(release *index.Release) (map[string]args.List, error) {
 	return spec, checkNoIdentity(spec)
 }
 
+// displaces maps flags to the defaults that a server refuses to have beside them.
+var displaces = map[string][]string{
+	"authorization-config":             {"authorization-mode"},
+	"admission-control":                {"enable-admission-plugins"},
+	"service-account-signing-endpoint": {"service-account-signing-key-file", "service-account-key-file"},
+}
+
 // flags returns a server's command line: the defaults, then the spec, then kube-env's keys and flags.
 func (n *node) flags(c component.Component) args.List {
 	spec, own := n.spec[c.Name], n.settings.Args[c.Name]
 	defaults := c.Server.Flags
-	if spec.Has("authorization-config") || own.Has("authorization-config") {
-		// The API server refuses to have both.
-		defaults = defaults.Without("authorization-mode")
+	for flag, displaced := range displaces {
+		if spec.Has(flag) || own.Has(flag) {
+			defaults = defaults.Without(displaced...)
+		}
 	}
 	keys := n.settingFlags(c.Name)
 	for _, b := range bindings {

@@ -92,18 +92,17 @@ func IsGenerated(data []byte) bool { return bytes.HasPrefix(data, []byte("# "+ma
 
 // Node plans one node. It changes none of its arguments.
 func Node(release *index.Release, env *kubeenv.Env, host Host) (*Plan, error) {
-	n, err := newNode(release, env, host)
-	if err != nil {
+	if _, err := checkArgs(env.Args, nil); err != nil {
 		return nil, err
 	}
-	warnings, err := checkKubeEnv(release, env)
+	n, err := newNode(release, env, host)
 	if err != nil {
 		return nil, err
 	}
 	plan := &Plan{
 		Settings: n.settings,
 		Dirs:     []string{component.KubeletDropInDir, component.ManifestDir},
-		Warnings: slices.Concat(env.Warnings, warnings),
+		Warnings: slices.Clone(env.Warnings),
 	}
 	for _, add := range []func(*Plan) error{n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addAddons} {
 		if err := add(plan); err != nil {
@@ -192,6 +191,9 @@ func (n *node) wants(c component.Component) bool {
 func (n *node) addServer(plan *Plan, c component.Component) error {
 	flags := n.flags(c)
 	server := Server{Name: c.Name, Flags: flags, Health: c.Server.Health.With(flags)}
+	if c.Name == component.Proxy && flags.Has("config") {
+		plan.Warnings = append(plan.Warnings, "with --config, kube-proxy keeps the node's name but ignores its other flags; that file must give the kubeconfig, the mode and the pod range, and no bindAddress but the node's")
+	}
 	if n.settings.Mode == kubeenv.Pods && c.HasImage {
 		pod := n.pod(c)
 		data, err := pod.Encode()

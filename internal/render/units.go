@@ -12,12 +12,31 @@ import (
 // component.ArgsDir replaces those with the node's.
 const ArgsVariable = "HYPERKUBE_ARGS"
 
+// UnitEnvironment returns the optional environment files that a server's unit reads, and the variables
+// whose words make its command line. In both, a later one wins.
+func UnitEnvironment(c component.Component) (files, variables []string) {
+	files, variables = []string{c.ArgsFile()}, []string{ArgsVariable, "KUBE_LOG_LEVEL", "DAEMON_ARGS"}
+	switch c.Name {
+	case component.Kubelet:
+		files = append(files, "/var/lib/kubelet/kubeadm-flags.env")
+		variables = []string{ArgsVariable, "KUBELET_KUBEADM_ARGS", "KUBE_LOG_LEVEL", "KUBELET_EXTRA_ARGS", "DAEMON_ARGS"}
+	case component.Etcd:
+		// KUBE_LOG_LEVEL is --v, which means nothing to etcd.
+		variables = []string{ArgsVariable, "DAEMON_ARGS"}
+	}
+	return append(append(files, component.ConfigDir+"/config"), operatorFiles(c)...), variables
+}
+
+func operatorFiles(c component.Component) []string {
+	return []string{"/etc/default/" + c.Name, "/etc/sysconfig/" + c.Name}
+}
+
 // unit returns a server's unit. It is the same on every node, so it can live on a read-only /usr.
 func (n *node) unit(c component.Component) systemd.Unit {
 	set := systemd.Set
-	operatorFiles := []string{"/etc/default/" + c.Name, "/etc/sysconfig/" + c.Name}
+	files, variables := UnitEnvironment(c)
 	unit := systemd.Unit{
-		Comment: fmt.Sprintf("Part of hyperkube %s. To add flags, set DAEMON_ARGS in %s.\nFor anything else, run: systemctl edit %s", n.release.Tag, operatorFiles[0], c.Name),
+		Comment: fmt.Sprintf("Part of hyperkube %s. To add flags, set DAEMON_ARGS in %s.\nFor anything else, run: systemctl edit %s", n.release.Tag, operatorFiles(c)[0], c.Name),
 		Unit: []systemd.Setting{
 			set("Description", c.Name+": "+c.Summary),
 			set("Documentation", documentation(c)),
@@ -29,17 +48,11 @@ func (n *node) unit(c component.Component) systemd.Unit {
 	}
 
 	// An enabled unit waits quietly until something configures it, and never runs beside its static pod.
-	configured, files, variables := c.ArgsFile(), []string{c.ArgsFile()}, []string{ArgsVariable, "KUBE_LOG_LEVEL", "DAEMON_ARGS"}
-	switch c.Name {
-	case component.Kubelet:
+	configured := c.ArgsFile()
+	if c.Name == component.Kubelet {
 		configured = component.KubeletConfigFile
-		files = append(files, "/var/lib/kubelet/kubeadm-flags.env")
-		variables = []string{ArgsVariable, "KUBELET_KUBEADM_ARGS", "KUBE_LOG_LEVEL", "KUBELET_EXTRA_ARGS", "DAEMON_ARGS"}
-	case component.Etcd:
-		// KUBE_LOG_LEVEL is --v, which etcd lacks.
-		variables = []string{ArgsVariable, "DAEMON_ARGS"}
 	}
-	for _, file := range append([]string{configured}, operatorFiles...) {
+	for _, file := range append([]string{configured}, operatorFiles(c)...) {
 		unit.Unit = append(unit.Unit, set("ConditionPathExists", "|"+file))
 	}
 	if c.HasImage {
@@ -55,7 +68,7 @@ func (n *node) unit(c component.Component) systemd.Unit {
 	for _, name := range variables[1:] {
 		unit.Service = append(unit.Service, systemd.Environment(name, ""))
 	}
-	for _, file := range append(append(files, component.ConfigDir+"/config"), operatorFiles...) {
+	for _, file := range files {
 		unit.Service = append(unit.Service, set("EnvironmentFile", "-"+file))
 	}
 	unit.Service = append(unit.Service,

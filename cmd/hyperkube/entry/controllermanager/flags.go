@@ -1,0 +1,18 @@
+package controllermanager
+
+import (
+	"log"
+	"os"
+
+	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
+
+	"hyperpack/internal/flagdump"
+)
+
+// Flags prints the component's flags and feature gates.
+func Flags() {
+	if err := flagdump.Write(os.Stdout, false, flagdump.FlagsOf(app.NewControllerManagerCommand()), feature.DefaultMutableFeatureGate.GetAll()); err != nil {
+		log.Fatal(err)
+	}
+}

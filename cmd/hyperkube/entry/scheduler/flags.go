@@ -1,0 +1,18 @@
+package scheduler
+
+import (
+	"log"
+	"os"
+
+	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+
+	"hyperpack/internal/flagdump"
+)
+
+// Flags prints the component's flags and feature gates.
+func Flags() {
+	if err := flagdump.Write(os.Stdout, false, flagdump.FlagsOf(app.NewSchedulerCommand()), feature.DefaultMutableFeatureGate.GetAll()); err != nil {
+		log.Fatal(err)
+	}
+}
