@@ -1,0 +1,79 @@
+package compile
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// buildFlags are upstream's. Any other set would miss Go's build cache and compile everything again.
+var buildFlags = []string{"-trimpath", "-tags=selinux,notest,grpcnotrace", "-buildvcs=false"}
+
+// goCommand runs the go command in one module, for one architecture.
+type goCommand struct {
+	dir string
+	env []string
+}
+
+func (c *Compiler) goCommand(dir, arch string) goCommand {
+	// Where modules come from is the user's choice. What changes the bytes is not.
+	env := append(slices.Clone(c.Environ),
+		"GOOS=linux", "GOARCH="+arch, "CGO_ENABLED=0", "GOFLAGS=-mod=mod", "GOWORK=off", "GO111MODULE=on",
+		"GOAMD64=v1", "GOARM64=v8.0", "GOPPC64=power8", "GOFIPS140=off", "GOEXPERIMENT=,",
+		"GOTMPDIR="+c.Cache.Scratch())
+	if c.Offline {
+		env = append(env, "GOPROXY=off")
+	}
+	return goCommand{dir: dir, env: env}
+}
+
+// run returns the command's output. Each line of its stderr goes to expected, if there is one, and
+// those that it does not accept make up the error.
+func (g goCommand) run(ctx context.Context, expected func(line string) bool, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, "go", args...)
+	var stdout bytes.Buffer
+	cmd.Dir, cmd.Env, cmd.Stdout = g.dir, g.env, &stdout
+	// The go command does not pass a signal on to its compilers, so the whole group is stopped.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	stderr, err := cmd.StderrPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) {
+		return nil, errors.New("compiling needs the go command on PATH; install Go, or pass --prebuilt with an earlier release's bin folder")
+	} else if err != nil {
+		return nil, err
+	}
+	const maxLines = 20
+	var complaints []string
+	for lines := bufio.NewScanner(stderr); lines.Scan(); {
+		line := lines.Text()
+		if (expected == nil || !expected(line)) && len(complaints) < maxLines {
+			complaints = append(complaints, line)
+		}
+	}
+	if err := cmd.Wait(); ctx.Err() != nil {
+		return nil, ctx.Err()
+	} else if err != nil {
+		text := strings.Join(complaints, "\n")
+		if strings.Contains(text, "GOPROXY=off") {
+			text += "\nA Go module is not on this machine yet: build once without --offline."
+		}
+		return stdout.Bytes(), fmt.Errorf("go %s: %w\n%s", args[0], err, text)
+	}
+	return stdout.Bytes(), nil
+}
+
+func (g goCommand) setting(ctx context.Context, name string) (string, error) {
+	out, err := g.run(ctx, nil, "env", name)
+	// GOVERSION may go on to list experiments.
+	value, _, _ := strings.Cut(strings.TrimSpace(string(out)), " X:")
+	return value, err
+}
