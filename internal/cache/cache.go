@@ -27,6 +27,8 @@ type Cache struct {
 	inUse   *flock.Flock
 	// steps holds, by key, each step that this run has begun.
 	steps sync.Map
+	// prefixes holds the hashes' states after streams that several files begin with.
+	prefixes sync.Map
 }
 
 // Open opens the cache in dir, making it if need be.

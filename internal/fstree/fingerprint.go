@@ -35,21 +35,16 @@ func Fingerprint(entries []Entry, modified time.Time) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)), nil
 }
 
-// TarContent returns the tar stream of entries as content that is generated each time it is read.
-func TarContent(entries []Entry, modified time.Time) (Content, error) {
-	recipe, err := Fingerprint(entries, modified)
-	if err != nil {
-		return Content{}, err
-	}
+// Generated returns content that write produces anew each time it is read. Measuring it reads no
+// file that write passes to WriteContent.
+func Generated(recipe string, write func(io.Writer) error) (Content, error) {
 	var size counter
-	if err := WriteTar(&size, entries, modified); err != nil {
-		return Content{}, err
-	}
-	return Content{Size: int64(size), Recipe: "tar:" + recipe, Open: func() (io.ReadCloser, error) {
+	err := write(&size)
+	return Content{Size: int64(size), Recipe: recipe, Open: func() (io.ReadCloser, error) {
 		r, w := io.Pipe()
-		go func() { w.CloseWithError(WriteTar(w, entries, modified)) }()
+		go func() { w.CloseWithError(write(w)) }()
 		return r, nil
-	}}, nil
+	}}, err
 }
 
 type counter int64

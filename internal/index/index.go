@@ -3,6 +3,7 @@ package index
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -137,14 +138,20 @@ func (r *Release) Encode() ([]byte, error) {
 	return append(data, '\n'), err
 }
 
+// ErrTooNew marks an index in a format that this program does not know yet.
+var ErrTooNew = errors.New("a newer hyperpack wrote this release")
+
 // Decode reads an index, and refuses one that is too new or names a file outside its folder.
 func Decode(r io.Reader) (*Release, error) {
 	var release Release
 	if err := json.NewDecoder(io.LimitReader(r, maxSize)).Decode(&release); err != nil {
 		return nil, fmt.Errorf("not a release index of at most %d MiB: %w", maxSize>>20, err)
 	}
-	if release.Format < 1 || release.Format > Format {
-		return nil, fmt.Errorf("format %d is not one that this program reads (1 to %d); use the hyperpack that wrote it, or a newer one", release.Format, Format)
+	if release.Format > Format {
+		return nil, fmt.Errorf("%w: it has format %d, and this program reads up to %d", ErrTooNew, release.Format, Format)
+	}
+	if release.Format < 1 || release.Tag == "" {
+		return nil, errors.New("not a release index: it has no format number or no tag")
 	}
 	for _, file := range release.Files {
 		if !filepath.IsLocal(file.Path) || path.Clean(file.Path) != file.Path {

@@ -1,0 +1,51 @@
+package image
+
+import (
+	"io"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"hyperpack/internal/fstree"
+)
+
+// Pull returns a registry's image for a Linux architecture. Layers are fetched when they are opened.
+func Pull(reference name.Reference, arch string, options ...remote.Option) (Image, error) {
+	source, err := remote.Image(reference, append(options, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))...)
+	if err != nil {
+		return Image{}, err
+	}
+	return adopt(source)
+}
+
+// adopt keeps an image's manifest and config byte for byte, and so its digest and ID.
+func adopt(source v1.Image) (Image, error) {
+	described, err := partial.Descriptor(source)
+	if err != nil {
+		return Image{}, err
+	}
+	manifest, err := source.RawManifest()
+	if err != nil {
+		return Image{}, err
+	}
+	config, err := source.RawConfigFile()
+	if err != nil {
+		return Image{}, err
+	}
+	documents := map[digest.Digest][]byte{digest.FromBytes(manifest): manifest, digest.FromBytes(config): config}
+	descriptor := ocispec.Descriptor{MediaType: string(described.MediaType), Digest: digest.FromBytes(manifest), Size: int64(len(manifest))}
+	return load(descriptor, func(d ocispec.Descriptor) (io.ReadCloser, error) {
+		if data, ok := documents[d.Digest]; ok {
+			return fstree.Bytes(data).Open()
+		}
+		layer, err := source.LayerByDigest(v1.Hash{Algorithm: d.Digest.Algorithm().String(), Hex: d.Digest.Encoded()})
+		if err != nil {
+			return nil, err
+		}
+		return layer.Compressed()
+	})
+}

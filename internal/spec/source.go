@@ -1,0 +1,67 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+)
+
+// Source says where an image comes from, as the spec wrote it: scratch, a registry reference,
+// oci:DIR or docker-archive:FILE.
+type Source string
+
+// Scratch is the empty base.
+const Scratch Source = "scratch"
+
+// Layout returns the folder of an oci: source.
+func (s Source) Layout() (string, bool) { return strings.CutPrefix(string(s), "oci:") }
+
+// Archive returns the file of a docker-archive: source.
+func (s Source) Archive() (string, bool) { return strings.CutPrefix(string(s), "docker-archive:") }
+
+// Reference returns the reference of a source in a registry, and nil for the others.
+func (s Source) Reference() name.Reference {
+	if _, local := s.localPath(); local || s == Scratch {
+		return nil
+	}
+	reference, err := name.ParseReference(string(s))
+	if err != nil {
+		return nil
+	}
+	return reference
+}
+
+func (s Source) localPath() (string, bool) {
+	if dir, ok := s.Layout(); ok {
+		return dir, true
+	}
+	return s.Archive()
+}
+
+func parseSource(text string) (Source, error) {
+	source := Source(text)
+	if path, local := source.localPath(); local && path == "" {
+		return "", fmt.Errorf("%q needs a path after the colon", text)
+	} else if !local && source != Scratch && (source.Reference() == nil || strings.Contains(text, "://")) {
+		return "", fmt.Errorf("%q is not scratch, a registry reference such as example.com/app:v1, oci:DIR or docker-archive:FILE", text)
+	}
+	return source, nil
+}
+
+// FullName returns a tagged reference as containerd stores it: docker.io/library/alpine:3 for alpine:3.
+func FullName(reference string) (string, error) {
+	tagged, _, _ := strings.Cut(reference, "@")
+	tag, err := name.NewTag(tagged, name.WithDefaultTag(""))
+	if err != nil {
+		return "", fmt.Errorf("%q is not an image name such as example.com/app:v1", reference)
+	}
+	if tag.TagStr() == "" {
+		return "", errors.New(reference + " has no tag")
+	}
+	if tag.RegistryStr() == name.DefaultRegistry {
+		return "docker.io/" + tag.RepositoryStr() + ":" + tag.TagStr(), nil
+	}
+	return tag.Name(), nil
+}

@@ -1,0 +1,46 @@
+package spec
+
+// Template is what `hyperpack init` writes. Each "#key" line holds a value that works once the # is gone.
+const Template = `# What "hyperpack build" makes. Every key is optional. Paths are relative to this file.
+format: 1
+
+# Any patch release of Kubernetes 1.35, 1.36 or 1.37.
+kubernetes: ` + DefaultKubernetes + `
+
+# Your mark: version ` + DefaultKubernetes + `+acme.1, image tag ` + DefaultKubernetes + `_acme.1.
+#suffix: acme.1
+
+# Raise it to rebuild the same binary on a newer base: the tag gains -r2.
+#revision: 2
+
+# The first part of the images' names. Nothing is pushed there unless you say so.
+#registry: ` + defaultRegistry + `
+
+# The default is Linux on this machine's architecture.
+#platforms: [linux/amd64, linux/arm64]
+
+#components: [apiserver, controller-manager, scheduler, proxy, kubelet, kubectl, kubeadm, etcd]
+
+# The debian-iptables base, and packages to add to it.
+#base:
+#  suite: trixie
+#  packages: [nfs-common]
+
+# A base is scratch, a registry reference, oci:DIR or docker-archive:FILE.
+#images:
+#  kube-scheduler: {base: scratch}
+#  kube-proxy: {logFile: /var/log/kube-proxy.log}
+
+# Images to carry, pin and load on nodes, written like a base.
+#extraImages: []
+
+# Manifests that a node's KUBE_ADDONS can turn on, such as {logging: fluentd.yaml}.
+#addons: {}
+
+# gzip, or zstd for the OCI layout and registries.
+#compression: gzip
+
+# Flags for every node. They are checked against the binary.
+#args:
+#  kube-proxy: [--v=2]
+`
