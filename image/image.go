@@ -136,8 +136,8 @@ func assemble(config ocispec.Image, layers []Blob, annotations map[string]string
 	return Image{Manifest: manifestBlob, Config: configBlob, Layers: layers}, err
 }
 
-// load returns the image that a manifest describes. open finds a blob's bytes.
-func load(descriptor ocispec.Descriptor, open func(ocispec.Descriptor) (io.ReadCloser, error)) (Image, error) {
+// Load returns the image that a manifest describes. open finds a blob's bytes.
+func Load(descriptor ocispec.Descriptor, open func(ocispec.Descriptor) (io.ReadCloser, error)) (Image, error) {
 	blob := func(d ocispec.Descriptor) Blob {
 		return Blob{Descriptor: d, Open: func() (io.ReadCloser, error) { return open(d) }}
 	}

@@ -38,7 +38,7 @@ func adopt(source v1.Image) (Image, error) {
 	}
 	documents := map[digest.Digest][]byte{digest.FromBytes(manifest): manifest, digest.FromBytes(config): config}
 	descriptor := ocispec.Descriptor{MediaType: string(described.MediaType), Digest: digest.FromBytes(manifest), Size: int64(len(manifest))}
-	return load(descriptor, func(d ocispec.Descriptor) (io.ReadCloser, error) {
+	return Load(descriptor, func(d ocispec.Descriptor) (io.ReadCloser, error) {
 		if data, ok := documents[d.Digest]; ok {
 			return fstree.Bytes(data).Open()
 		}

@@ -105,7 +105,7 @@ func (r *layoutReader) visit(d ocispec.Descriptor, tag string, depth int) error 
 	}
 	at := slices.IndexFunc(r.images, func(img Tagged) bool { return img.Manifest.Digest == d.Digest })
 	if at < 0 {
-		img, err := load(d, r.open)
+		img, err := Load(d, r.open)
 		if err != nil {
 			return err
 		}

@@ -78,7 +78,8 @@ func (i Info) write(w io.Writer) error {
 // Programs is the outcome of a compile for one architecture.
 type Programs struct {
 	Info
-	Files map[string]fstree.Content
+	Files   map[string]fstree.Content
+	Modules []index.Module
 }
 
 func newPrograms(files map[string]fstree.Content) (*Programs, error) {
@@ -93,12 +94,13 @@ func newPrograms(files map[string]fstree.Content) (*Programs, error) {
 	if programs.Format != infoFormat {
 		return nil, fmt.Errorf("%s has format %d, and this hyperpack reads %d; use a newer hyperpack", infoFile, programs.Format, infoFormat)
 	}
-	return programs, nil
+	programs.Modules, err = linkedModules(files[Hyperkube])
+	return programs, err
 }
 
-// Modules lists the Go modules that the binary says it links.
-func (p *Programs) Modules() ([]index.Module, error) {
-	file, err := p.Files[Hyperkube].Open()
+// linkedModules lists the Go modules that a binary says it links.
+func linkedModules(binary fstree.Content) ([]index.Module, error) {
+	file, err := binary.Open()
 	if err != nil {
 		return nil, err
 	}

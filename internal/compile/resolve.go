@@ -3,6 +3,7 @@
 package compile
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -44,6 +45,26 @@ type Lock struct {
 	Toolchain string            `json:"toolchain"`
 	// Sums holds the lines of go.sum.
 	Sums []string `json:"sums"`
+}
+
+var (
+	wordPattern = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z._-]*$`)
+	sumPattern  = regexp.MustCompile(`^[!-~]+ v[!-~]+ h1:[0-9A-Za-z+/]{43}=$`)
+)
+
+// Validate refuses a lock whose text could be mistaken for a flag, a directive or another tag.
+func (l *Lock) Validate() error {
+	for _, word := range []string{l.Kubernetes, l.Kubeadm.Etcd, l.Kubeadm.Pause, l.Kubeadm.CoreDNS, cmp.Or(l.Commit, "0")} {
+		if !wordPattern.MatchString(word) {
+			return fmt.Errorf("%q is not a version, tag or commit", word)
+		}
+	}
+	for _, line := range l.Sums {
+		if !sumPattern.MatchString(line) {
+			return fmt.Errorf("%q is not a line of go.sum", line)
+		}
+	}
+	return nil
 }
 
 // Etcd returns the version of etcd's module that matches the image tag which kubeadm names.
@@ -150,4 +171,10 @@ func readKubeadmTags(kubernetesDir string) (index.KubeadmTags, error) {
 	}
 	tags := index.KubeadmTags{Etcd: constant("DefaultEtcdVersion"), Pause: constant("PauseVersion"), CoreDNS: constant("CoreDNSVersion")}
 	return tags, err
+}
+
+// CheckExists refuses, in seconds, a Kubernetes version that cannot be had.
+func (c *Compiler) CheckExists(ctx context.Context, version string) error {
+	_, err := findKubernetes(ctx, c.goCommand(c.Cache.Scratch(), runtime.GOARCH), version)
+	return err
 }

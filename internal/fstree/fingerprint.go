@@ -18,15 +18,23 @@ func (c Content) Digest() (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
+// Identity returns the content's recipe, or else its digest.
+func (c Content) Identity() (string, error) {
+	if c.Recipe != "" {
+		return c.Recipe, nil
+	}
+	return c.Digest()
+}
+
 // Fingerprint identifies what WriteTar would write, without reading content whose identity is known.
 func Fingerprint(entries []Entry, modified time.Time) (string, error) {
 	hash := sha256.New()
 	fmt.Fprintln(hash, modified.Unix())
 	for _, entry := range entries {
-		identity := entry.Content.Recipe
-		if entry.Kind == Regular && identity == "" {
+		var identity string
+		if entry.Kind == Regular {
 			var err error
-			if identity, err = entry.Content.Digest(); err != nil {
+			if identity, err = entry.Content.Identity(); err != nil {
 				return "", fmt.Errorf("%s: %w", entry.Path, err)
 			}
 		}
@@ -40,11 +48,16 @@ func Fingerprint(entries []Entry, modified time.Time) (string, error) {
 func Generated(recipe string, write func(io.Writer) error) (Content, error) {
 	var size counter
 	err := write(&size)
-	return Content{Size: int64(size), Recipe: recipe, Open: func() (io.ReadCloser, error) {
+	return Content{Size: int64(size), Recipe: recipe, Open: Piped(write)}, err
+}
+
+// Piped returns an Open function that reads what write writes.
+func Piped(write func(io.Writer) error) func() (io.ReadCloser, error) {
+	return func() (io.ReadCloser, error) {
 		r, w := io.Pipe()
 		go func() { w.CloseWithError(write(w)) }()
 		return r, nil
-	}}, err
+	}
 }
 
 type counter int64

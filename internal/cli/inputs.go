@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/spf13/cobra"
+
+	"hyperpack/release"
+)
+
+// inputFlags adds the flags that say where a spec and its inputs come from.
+func inputFlags(cmd *cobra.Command, inputs *release.Inputs) {
+	flags := cmd.Flags()
+	flags.StringVarP(&inputs.SpecFile, "file", "f", "", "the spec `FILE` (default: hyperpack.yaml, if there is one)")
+	flags.StringVar(&inputs.Mirror, "mirror", "", "Debian mirror `URL` (default: $HYPERPACK_MIRROR, else apt's)")
+	flags.BoolVar(&inputs.Offline, "offline", false, "use only what is in the caches")
+	cacheDirFlag(cmd, &inputs.CacheDir)
+	_ = cmd.MarkFlagFilename("file", "yaml", "yml")
+}
+
+func cacheDirFlag(cmd *cobra.Command, dir *string) {
+	cmd.Flags().StringVar(dir, "cache-dir", "", "keep downloads and layers in `DIR` (default: ~/.cache/hyperpack)")
+	_ = cmd.MarkFlagDirname("cache-dir")
+}
+
+func cacheDir(flag string) (string, error) {
+	if flag != "" {
+		return flag, nil
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no folder for the cache: %w; name one with --cache-dir", err)
+	}
+	return filepath.Join(dir, "hyperpack"), nil
+}
+
+// completeInputs adds what comes from the host.
+func completeInputs(inputs *release.Inputs, reporter release.Reporter) (err error) {
+	inputs.Mirror = cmp.Or(inputs.Mirror, os.Getenv("HYPERPACK_MIRROR"))
+	inputs.AptSources, inputs.Now, inputs.Environ, inputs.Progress = os.DirFS("/etc/apt"), time.Now(), os.Environ(), reporter
+	inputs.Remote = []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain)}
+	inputs.CacheDir, err = cacheDir(inputs.CacheDir)
+	return err
+}

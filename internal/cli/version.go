@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/spec"
+)
+
+// stampedVersion is set by the Makefile.
+var stampedVersion string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && stampedVersion == "" {
+		return info.Main.Version
+	}
+	return stampedVersion
+}
+
+func newVersionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print hyperpack's version", Example: "  hyperpack version --json", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *asJSON {
+			return printJSON(cmd, struct {
+				Version           string `json:"version"`
+				Go                string `json:"go"`
+				DefaultKubernetes string `json:"defaultKubernetes"`
+			}{version(), runtime.Version(), spec.DefaultKubernetes})
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "hyperpack %s, %s, default Kubernetes %s\n", version(), runtime.Version(), spec.DefaultKubernetes)
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,55 @@
+package lock
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Change is one pin that differs between two locks. Old or New is empty if it was added or removed.
+type Change struct {
+	// Kind is debian, image, kubernetes, toolchain or module.
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	Old  string `json:"old,omitempty"`
+	New  string `json:"new,omitempty"`
+}
+
+// Changes lists what differs from old to current, sorted by kind and name.
+func Changes(old, current *Lock) []Change {
+	before, after := old.pins(), current.pins()
+	all := maps.Clone(before)
+	maps.Copy(all, after)
+	changes := []Change{}
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		if kind, name, _ := strings.Cut(key, " "); before[key] != after[key] {
+			changes = append(changes, Change{Kind: kind, Name: name, Old: before[key], New: after[key]})
+		}
+	}
+	return changes
+}
+
+// pins maps "KIND NAME" to a version or digest.
+func (l *Lock) pins() map[string]string {
+	pins := map[string]string{}
+	if l.Debian != nil {
+		for arch, packages := range l.Debian.Packages {
+			for _, p := range packages {
+				pins["debian "+p.Name+":"+arch] = p.Version
+			}
+		}
+	}
+	for _, pin := range l.Images {
+		pins["image "+string(pin.Source)+" (linux/"+pin.Arch+")"] = pin.Digest.String()
+	}
+	if l.Go != nil {
+		pins["kubernetes Kubernetes"], pins["toolchain Go"] = l.Go.Kubernetes, l.Go.Toolchain
+		for _, line := range l.Go.Sums {
+			// A line for only a go.mod is a module that was considered and not linked.
+			if fields := strings.Fields(line); !strings.HasSuffix(fields[1], "/go.mod") {
+				pins["module "+fields[0]] = fields[1]
+			}
+		}
+	}
+	return pins
+}

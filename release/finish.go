@@ -1,0 +1,113 @@
+package release
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"hyperpack/internal/fstree"
+	"hyperpack/internal/index"
+	"hyperpack/internal/sums"
+)
+
+// finish writes the index, the sums and their signature, and makes the new files the release.
+func (b *build) finish(targets []target) (*Summary, error) {
+	release, err := b.describe(imagesOf(targets))
+	if err != nil {
+		return nil, err
+	}
+	release.Files = b.out.Files()
+	encoded, err := release.Encode()
+	if err != nil {
+		return nil, err
+	}
+	always := target{name: "index"}
+	if err := b.sink(always).add(fstree.File(index.FileName, 0o644, fstree.Bytes(encoded))); err != nil {
+		return nil, err
+	}
+	list := sums.List{}
+	for _, file := range b.out.Files() {
+		if file.Link == "" {
+			list[file.Path] = file.SHA256
+		}
+	}
+	if err := b.sink(always).add(fstree.File(sums.FileName, 0o644, fstree.Bytes(list.Encode()))); err != nil {
+		return nil, err
+	}
+	if err := b.sign(b.sink(always), list.Encode()); err != nil {
+		return nil, err
+	}
+	if err := context.Cause(b.ctx); err != nil {
+		return nil, err
+	}
+	summary := b.summarise(append(targets, always))
+	if summary.Removed, err = b.out.Commit(); err != nil {
+		return nil, err
+	}
+	return summary, nil
+}
+
+// describe returns the index with every platform and the chosen images, and no files yet.
+func (b *build) describe(images imageSet) (*index.Release, error) {
+	release := b.header
+	for _, p := range b.platforms {
+		described, err := p.describe(images)
+		if err != nil {
+			return nil, err
+		}
+		release.Platforms = append(release.Platforms, described)
+	}
+	return &release, nil
+}
+
+// sign keeps a signature that still holds, since a new one would differ for no reason. The index
+// does not list it, so that signing changes no other file; the cache remembers which ones are ours.
+func (b *build) sign(out sink, signed []byte) error {
+	path := filepath.Join(b.options.OutDir, sums.SignatureName)
+	signature, readErr := os.ReadFile(path)
+	ours := func() any { return []any{"signature", signature} }
+	if b.signKey == nil {
+		if readErr != nil || !b.out.Written(sums.FileName) {
+			return nil
+		}
+		var written index.File
+		if b.cache.Recall(ours(), &written) {
+			b.out.Own(written)
+		} else {
+			b.Progress.Notef("%s was made for an earlier %s; sign again, or remove it.", path, sums.FileName)
+		}
+		return nil
+	}
+	var err error
+	if readErr != nil || sums.Verify(&b.signKey.PublicKey, signed, signature) != nil {
+		if signature, err = sums.Sign(b.signKey, signed); err != nil {
+			return err
+		}
+	}
+	content := fstree.Bytes(signature)
+	if content.SHA256, err = content.Digest(); err != nil {
+		return err
+	}
+	if err := b.cache.Remember(ours(), index.File{Path: sums.SignatureName, SHA256: content.SHA256}); err != nil {
+		return err
+	}
+	b.out.Claim(sums.SignatureName)
+	return out.add(fstree.File(sums.SignatureName, 0o644, content))
+}
+
+func (b *build) summarise(targets []target) *Summary {
+	summary := &Summary{Dir: b.options.OutDir, Version: b.header.Version, Tag: b.header.Tag}
+	for _, t := range targets {
+		made, largest := TargetSummary{Name: t.name}, int64(-1)
+		for _, file := range filesOf(b.out.Files(), t) {
+			made.Files = append(made.Files, file.Path)
+			made.Size += file.Size
+			made.Written = made.Written || b.out.Written(file.Path)
+			if file.Size > largest {
+				made.Largest, largest = file.Path, file.Size
+			}
+		}
+		summary.Targets = append(summary.Targets, made)
+	}
+	return summary
+}

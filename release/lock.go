@@ -1,0 +1,182 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"hyperpack"
+	"hyperpack/internal/base"
+	"hyperpack/internal/cache"
+	"hyperpack/internal/compile"
+	"hyperpack/internal/debian"
+	"hyperpack/internal/lock"
+	"hyperpack/internal/outside"
+	"hyperpack/internal/progress"
+	"hyperpack/internal/spec"
+)
+
+// project is a spec, its lock, and the ways to reach what they name.
+type project struct {
+	Inputs
+	spec     *spec.Spec
+	lock     *lock.Lock
+	cache    *cache.Cache
+	debian   *debian.Client
+	outside  *outside.Fetcher
+	compiler *compile.Compiler
+}
+
+func openProject(ctx context.Context, inputs Inputs) (*project, error) {
+	if inputs.Progress == nil {
+		inputs.Progress = progress.Silent{}
+	}
+	p := &project{Inputs: inputs}
+	var err error
+	if p.spec, err = readSpec(inputs.SpecFile); err != nil {
+		return nil, err
+	}
+	if p.lock, err = lock.Read(p.lockPath()); err != nil {
+		return nil, err
+	}
+	if p.cache, err = cache.Open(inputs.CacheDir); err != nil {
+		return nil, err
+	}
+	p.debian = &debian.Client{
+		CacheDir: p.cache.DebianDir(), Mirror: p.Mirror, AptSources: p.AptSources, Snapshot: debian.SnapshotArchive,
+		Offline: p.Offline, Now: p.Now, Progress: p.Progress,
+	}
+	p.outside = &outside.Fetcher{
+		Spec: p.spec, Cache: p.cache, Remote: append(slices.Clip(p.Remote), remote.WithContext(ctx)), Offline: p.Offline, Progress: p.Progress,
+	}
+	p.compiler = &compile.Compiler{Cache: p.cache, Sources: hyperpack.Sources, Environ: p.Environ, Offline: p.Offline, Progress: p.Progress}
+	return p, nil
+}
+
+func readSpec(file string) (*spec.Spec, error) {
+	if file != "" {
+		return spec.Read(file)
+	}
+	if _, err := os.Lstat(spec.FileName); errors.Is(err, fs.ErrNotExist) {
+		return spec.Parse(nil, ".")
+	}
+	return spec.Read(spec.FileName)
+}
+
+func (p *project) lockPath() string { return filepath.Join(p.spec.Dir, lock.FileName) }
+
+// Lock writes the spec's lock and returns what changed in it. Pins that still answer the spec are
+// kept, unless update is set.
+func Lock(ctx context.Context, inputs Inputs, update bool) (_ []Change, err error) {
+	p, err := openProject(ctx, inputs)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, p.cache.Close()) }()
+	_, noGo := exec.LookPath("go")
+	if noGo != nil {
+		p.Progress.Notef("There is no go command, so the pins of Go's toolchain and modules are left as they are.")
+	}
+	old := p.lock
+	if err := p.settleLock(ctx, update, noGo == nil); err != nil {
+		return nil, err
+	}
+	return lock.Changes(old, p.lock), nil
+}
+
+// settleLock resolves what the lock lacks for the spec, and writes it if that was anything.
+func (p *project) settleLock(ctx context.Context, update, withGo bool) (err error) {
+	next := *p.lock
+	next.Format = lock.Format
+	resolveGo := withGo && (update || next.Go == nil || next.Go.Kubernetes != p.spec.Kubernetes)
+	// The quick refusals come before the long download of Go modules.
+	if resolveGo {
+		if err := p.compiler.CheckExists(ctx, p.spec.Kubernetes); err != nil {
+			return err
+		}
+	}
+	if err := p.resolveDebian(ctx, &next, update); err != nil {
+		return err
+	}
+	if next.Images, err = p.resolveImages(update); err != nil {
+		return err
+	}
+	if resolveGo {
+		if next.Go, err = p.compiler.Resolve(ctx, p.spec.Kubernetes); err != nil {
+			return err
+		}
+	}
+	if next.Date.IsZero() {
+		next.Date = p.Now.UTC().Truncate(time.Second)
+	}
+	if reflect.DeepEqual(&next, p.lock) {
+		return nil
+	}
+	if err := next.Write(p.lockPath()); err != nil {
+		return fmt.Errorf("cannot write the lock beside the spec: %w", err)
+	}
+	p.lock = &next
+	p.Progress.Notef("Wrote %s. Keep it to build the same bytes again.", p.lockPath())
+	return nil
+}
+
+func (p *project) resolveDebian(ctx context.Context, next *lock.Lock, update bool) error {
+	if !slices.ContainsFunc(p.spec.Images(), p.spec.OnDebian) {
+		next.Debian = nil
+		return nil
+	}
+	request := base.Request(p.spec.Base.Suite, p.spec.Base.Packages, p.spec.Base.Keyring, p.spec.Archs)
+	old, answers := next.Debian, false
+	if old != nil {
+		outdated := old.Satisfies(request)
+		if answers = outdated == nil; answers && !update {
+			return nil
+		} else if !answers {
+			p.Progress.Notef("Resolving the Debian packages again: %v.", outdated)
+		}
+		if old.Suite == request.Suite {
+			request.NotBefore = old.Date
+		}
+	}
+	resolved, err := p.debian.Resolve(ctx, request)
+	if err != nil {
+		return err
+	}
+	// The date is in every file, so it moves only when a package does.
+	if !answers || !reflect.DeepEqual(old.Packages, resolved.Packages) {
+		next.Debian, next.Date = resolved, resolved.Date.UTC()
+	}
+	return nil
+}
+
+func (p *project) resolveImages(update bool) ([]outside.Pin, error) {
+	sources := slices.Collect(maps.Values(p.spec.Bases))
+	for _, extra := range p.spec.ExtraImages {
+		sources = append(sources, extra.From)
+	}
+	slices.Sort(sources)
+	var pins []outside.Pin
+	for _, source := range slices.DeleteFunc(slices.Compact(sources), func(s spec.Source) bool { return s == spec.Scratch }) {
+		for _, arch := range p.spec.Archs {
+			pin, pinned := p.lock.Image(source, arch)
+			if update || !pinned {
+				var err error
+				if pin, err = p.outside.Pin(source, arch); err != nil {
+					return nil, err
+				}
+			}
+			pins = append(pins, pin)
+		}
+	}
+	return pins, nil
+}

@@ -1,0 +1,145 @@
+package release
+
+import (
+	"io"
+	"path"
+	"slices"
+	"sync"
+
+	"hyperpack/internal/base"
+	"hyperpack/internal/cache"
+	"hyperpack/internal/compile"
+	"hyperpack/internal/fstree"
+	"hyperpack/internal/index"
+)
+
+// platform is the part of a build for one architecture.
+type platform struct {
+	*build
+	arch     string
+	programs *compile.Programs
+	// debianTree is assembled at most once, and reads from a scratch file until debianFiles is closed.
+	debianTree  func() (*fstree.Tree, error)
+	debianFiles io.Closer
+	// payload is the tree that the bundle and the OS forms install.
+	payload func() (*fstree.Tree, error)
+}
+
+func newPlatform(b *build, arch string) *platform {
+	p := &platform{build: b, arch: arch}
+	p.debianTree, p.payload = sync.OnceValues(p.assembleDebian), sync.OnceValues(p.assemblePayload)
+	return p
+}
+
+func (p *platform) close() error {
+	if p.debianFiles == nil {
+		return nil
+	}
+	return p.debianFiles.Close()
+}
+
+func (p *platform) assembleDebian() (tree *fstree.Tree, err error) {
+	debs, err := p.debian.Download(p.ctx, p.lock.Debian, p.arch)
+	if err != nil {
+		return nil, err
+	}
+	tree, p.debianFiles, err = base.Assemble(p.ctx, debs, p.cache.Scratch())
+	return tree, err
+}
+
+// debianKey stands for the files of debian-iptables that come from Debian.
+func (p *platform) debianKey() any {
+	return []any{base.Recipe, p.lock.Debian.Suite, p.lock.Debian.Packages[p.arch]}
+}
+
+// passed is the cached outcome of a check.
+type passed struct{}
+
+func (passed) Blobs() []cache.Sum { return nil }
+
+// checkBases fetches and checks all that these images take from outside.
+func (p *platform) checkBases(images imageSet) error {
+	names := slices.DeleteFunc(p.spec.Images(), func(name string) bool { return !images.has(name) })
+	for _, name := range names {
+		if _, err := p.otherBase(name); err != nil {
+			return err
+		}
+	}
+	if images.all {
+		if _, err := p.extraImages(); err != nil {
+			return err
+		}
+	}
+	if !slices.ContainsFunc(names, p.spec.OnDebian) {
+		return nil
+	}
+	_, err := cache.Step(p.cache, []any{"base checked", p.toolID, p.debianKey()}, func() (passed, error) {
+		_, err := p.debianTree()
+		return passed{}, err
+	})
+	return err
+}
+
+func (p *platform) debianLayer() layerSource {
+	wrapper := p.programs.Files[compile.IptablesWrapper]
+	return layerSource{key: []any{p.debianKey(), wrapper.SHA256}, tree: func() (*fstree.Tree, error) {
+		tree, err := p.debianTree()
+		if err != nil {
+			return nil, err
+		}
+		return fstree.New(append(tree.Entries(), fstree.File(base.WrapperPath, 0o755, wrapper))...)
+	}}
+}
+
+// imageBinDir is where kubeadm's manifests look for the components.
+const imageBinDir = "usr/local/bin"
+
+// binaryLayer is the same for every image, so each can run every component.
+func (p *platform) binaryLayer() (layerSource, error) {
+	binary := path.Join(imageBinDir, compile.Hyperkube)
+	entries := []fstree.Entry{
+		fstree.File(binary, 0o755, p.binary()),
+		fstree.Symlink(compile.Hyperkube, binary),
+		fstree.File(compile.GoRunner, 0o755, p.programs.Files[compile.GoRunner]),
+		fstree.File("usr/share/doc/hyperkube/"+compile.LicensesFile, 0o644, p.programs.Files[compile.LicensesFile]),
+	}
+	for _, c := range p.spec.Components {
+		for _, name := range c.Names() {
+			entries = append(entries, fstree.Symlink(name, binary), fstree.Symlink(path.Join(imageBinDir, name), compile.Hyperkube))
+		}
+	}
+	return p.layerOf(entries...)
+}
+
+func (p *platform) layerOf(entries ...fstree.Entry) (layerSource, error) {
+	key, err := fstree.Fingerprint(entries, p.header.Created)
+	return layerSource{key: key, tree: func() (*fstree.Tree, error) { return fstree.New(entries...) }}, err
+}
+
+func (p *platform) binary() fstree.Content { return p.programs.Files[compile.Hyperkube] }
+
+// describe returns this platform's part of the index, with the chosen images.
+func (p *platform) describe(images imageSet) (index.Platform, error) {
+	described := index.Platform{Arch: p.arch, BinarySHA256: p.binary().SHA256, Modules: p.programs.Modules}
+	names := slices.DeleteFunc(p.spec.Images(), func(name string) bool { return !images.has(name) })
+	for _, name := range names {
+		img, err := p.image(name, inArchives)
+		if err != nil {
+			return described, err
+		}
+		described.Images = append(described.Images, describeImage(name, img))
+	}
+	if slices.ContainsFunc(names, p.spec.OnDebian) {
+		for _, deb := range p.lock.Debian.Packages[p.arch] {
+			described.Packages = append(described.Packages, index.Package{Name: deb.Name, Version: deb.Version, Arch: deb.Arch, SHA256: deb.SHA256})
+		}
+	}
+	if !images.all {
+		return described, nil
+	}
+	extras, err := p.extraImages()
+	for _, img := range extras {
+		described.ExtraImages = append(described.ExtraImages, describeImage(repository(img.Tags[0]), img))
+	}
+	return described, err
+}

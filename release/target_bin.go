@@ -1,0 +1,30 @@
+package release
+
+import (
+	"path"
+	"slices"
+
+	"hyperpack/internal/compile"
+	"hyperpack/internal/fstree"
+	"hyperpack/internal/index"
+)
+
+// writeBin writes all that a later build's --prebuilt needs, and a link for each component.
+func (p *platform) writeBin(out sink) error {
+	dir := index.BinDir(p.arch)
+	sumFile := func(name string, content fstree.Content) fstree.Entry {
+		return fstree.File(path.Join(dir, name+compile.SumSuffix), 0o644, fstree.Text(content.SHA256+"\n"))
+	}
+	var entries []fstree.Entry
+	for name, content := range p.programs.Files {
+		mode := int64(0o644)
+		if slices.Contains(compile.Executables, name) {
+			mode = 0o755
+		}
+		entries = append(entries, fstree.File(path.Join(dir, name), mode, content), sumFile(name, content))
+	}
+	for _, c := range p.spec.Components {
+		entries = append(entries, fstree.Symlink(path.Join(dir, c.Name), compile.Hyperkube), sumFile(c.Name, p.binary()))
+	}
+	return out.add(entries...)
+}

@@ -1,0 +1,135 @@
+package release
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+
+	"github.com/klauspost/compress/gzip"
+
+	"hyperpack/internal/compile"
+	"hyperpack/internal/component"
+	"hyperpack/internal/fstree"
+)
+
+// What `kind build node-image` takes from a server tarball.
+var (
+	kindImages   = []string{component.APIServer, component.ControllerManager, component.Scheduler, component.Proxy}
+	kindPrograms = []string{component.Kubeadm, component.Kubelet, component.Kubectl}
+)
+
+const (
+	tarballRoot = "kubernetes"
+	serverBin   = tarballRoot + "/server/bin"
+)
+
+// writeTarball writes upstream's kubernetes-KIND-linux-ARCH.tar.gz into dir.
+func (p *platform) writeTarball(out sink, dir, kind string, entries ...fstree.Entry) error {
+	licenses, err := unpackLicenses(p.programs.Files[compile.LicensesFile])
+	if err != nil {
+		return fmt.Errorf("%s: %w", compile.LicensesFile, err)
+	}
+	entries = append(entries, fstree.File(tarballRoot+"/version", 0o644, fstree.Text(p.header.Version+"\n")))
+	return out.tarball(path.Join(dir, fmt.Sprintf("kubernetes-%s-linux-%s.tar.gz", kind, p.arch)), append(entries, licenses...)...)
+}
+
+// programEntries returns the binary, and links for the components that upstream puts in this tarball.
+func (p *platform) programEntries(kind string) []fstree.Entry {
+	dir := path.Join(tarballRoot, kind, "bin")
+	entries := []fstree.Entry{
+		fstree.File(path.Join(dir, compile.Hyperkube), 0o755, p.binary()),
+		fstree.File(path.Join(dir, "kube-log-runner"), 0o755, p.programs.Files[compile.GoRunner]),
+	}
+	for _, c := range p.spec.Components {
+		if slices.Contains(c.Tarballs, kind) {
+			entries = append(entries, fstree.Symlink(path.Join(dir, c.Name), compile.Hyperkube))
+		}
+	}
+	return entries
+}
+
+func (p *platform) writeServerTarball(out sink) error {
+	images, err := p.everyImage(inArchives)
+	if err != nil {
+		return err
+	}
+	archive, err := p.archive(images...)
+	if err != nil {
+		return err
+	}
+	entries := append(p.programEntries("server"), fstree.File(path.Join(serverBin, p.allImagesName()), 0o644, archive))
+	for _, name := range p.spec.Images() {
+		entries = append(entries, fstree.Symlink(path.Join(serverBin, name+".tar"), p.allImagesName()), p.tagFile(serverBin, name))
+	}
+	return p.writeTarball(out, "", "server", entries...)
+}
+
+func (p *platform) writeNodeTarball(out sink) error {
+	return p.writeTarball(out, "", "node", p.programEntries("node")...)
+}
+
+// writeClientTarball makes kubectl the file itself, since people copy that one file out.
+func (p *platform) writeClientTarball(out sink) error {
+	dir := tarballRoot + "/client/bin/"
+	return p.writeTarball(out, "", "client",
+		fstree.File(dir+component.Kubectl, 0o755, p.binary()), fstree.Symlink(dir+compile.Hyperkube, component.Kubectl))
+}
+
+// writeKindTarball repeats what the others link: kind unpacks a link as an empty file, and reads
+// only the first image of an archive.
+func (p *platform) writeKindTarball(out sink) error {
+	var entries []fstree.Entry
+	for _, name := range kindPrograms {
+		entries = append(entries, fstree.File(path.Join(serverBin, name), 0o755, p.binary()))
+	}
+	for _, name := range kindImages {
+		img, err := p.image(name, inArchives)
+		if err != nil {
+			return err
+		}
+		archive, err := p.archive(img)
+		if err != nil {
+			return err
+		}
+		entries = append(entries, fstree.File(path.Join(serverBin, name+".tar"), 0o644, archive), p.tagFile(serverBin, name))
+	}
+	return p.writeTarball(out, "kind", "server", entries...)
+}
+
+// maxLicenses is some ten times the size of the licences of all that Kubernetes links.
+const maxLicenses = 16 << 20
+
+func unpackLicenses(packed fstree.Content) ([]fstree.Entry, error) {
+	file, err := packed.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	plain, err := gzip.NewReader(file)
+	if err != nil {
+		return nil, err
+	}
+	var entries []fstree.Entry
+	limited := &io.LimitedReader{R: plain, N: maxLicenses}
+	for archive := tar.NewReader(limited); ; {
+		header, err := archive.Next()
+		var text []byte
+		if err == nil && header.Size <= limited.N {
+			text, err = io.ReadAll(archive)
+		}
+		switch {
+		case limited.N == 0 || (err == nil && int64(len(text)) != header.Size):
+			return nil, fmt.Errorf("it unpacks to more than %d MiB", maxLicenses>>20)
+		case errors.Is(err, io.EOF):
+			return entries, nil
+		case err != nil:
+			return nil, err
+		case header.Typeflag == tar.TypeReg:
+			// Not path.Join, which would clean away a ".." that the tree must refuse.
+			entries = append(entries, fstree.File(tarballRoot+"/"+header.Name, 0o644, fstree.Bytes(text)))
+		}
+	}
+}
