@@ -53,7 +53,7 @@ func openProject(ctx context.Context, inputs Inputs) (*project, error) {
 		return nil, err
 	}
 	p.debian = &debian.Client{
-		CacheDir: p.cache.DebianDir(), Mirror: p.Mirror, AptSources: p.AptSources, Snapshot: debian.SnapshotArchive,
+		CacheDir: p.cache.DebianDir(), Mirror: p.Mirror, AptSources: p.AptSources, Snapshot: p.Snapshot,
 		Offline: p.Offline, Now: p.Now, Progress: p.Progress,
 	}
 	p.outside = &outside.Fetcher{

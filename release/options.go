@@ -27,6 +27,8 @@ type Inputs struct {
 	// Mirror is the address of a Debian mirror. If empty, AptSources (the host's /etc/apt) is consulted.
 	Mirror     string
 	AptSources fs.FS
+	// Snapshot is the address of a snapshot archive, for what no mirror has. If empty, there is none.
+	Snapshot string
 	Offline    bool
 	// Now is the time against which signed indexes are judged. It reaches a release only through a new lock.
 	Now time.Time

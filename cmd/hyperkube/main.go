@@ -28,15 +28,13 @@ func main() {
 		Example: "  hyperkube kubectl get nodes\n  hyperkube proxy --help\n  hyperkube --make-symlinks /usr/local/bin",
 	}
 	for _, c := range component.All() {
-		entry, ok := linked[c.Name]
-		command := multicall.Command{Name: c.Name, Aliases: c.Names()[1:], Summary: c.Summary, Main: entry.main}
-		if !ok {
-			continue
-		}
+		entry := linked[c.Name]
 		if printFlags {
-			command.Main = entry.flags
+			entry.main = entry.flags
 		}
-		program.Commands = append(program.Commands, command)
+		if entry.main != nil {
+			program.Commands = append(program.Commands, multicall.Command{Name: c.Name, Aliases: c.Names()[1:], Summary: c.Summary, Main: entry.main})
+		}
 	}
 	program.Main()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/debian"
 	"hyperpack/release"
 )
 
@@ -43,6 +44,10 @@ func cacheDir(flag string) (string, error) {
 // completeInputs adds what comes from the host.
 func completeInputs(inputs *release.Inputs, reporter release.Reporter) (err error) {
 	inputs.Mirror = cmp.Or(inputs.Mirror, os.Getenv("HYPERPACK_MIRROR"))
+	inputs.Snapshot = debian.SnapshotArchive
+	if snapshot, set := os.LookupEnv("HYPERPACK_SNAPSHOT"); set {
+		inputs.Snapshot = snapshot
+	}
 	inputs.AptSources, inputs.Now, inputs.Environ, inputs.Progress = os.DirFS("/etc/apt"), time.Now(), os.Environ(), reporter
 	inputs.Remote = []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain)}
 	inputs.CacheDir, err = cacheDir(inputs.CacheDir)

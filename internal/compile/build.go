@@ -17,6 +17,7 @@ import (
 
 	"hyperpack/internal/cache"
 	"hyperpack/internal/component"
+	"hyperpack/internal/flagcheck"
 	"hyperpack/internal/fstree"
 	"hyperpack/internal/gz"
 )
@@ -153,4 +154,17 @@ func stamps(request Request) string {
 		}
 	}
 	return strings.Join(flags, " ")
+}
+
+func recordFlags(ctx context.Context, w io.Writer, binary string, request Request) error {
+	record, err := flagcheck.Collect(ctx, binary, request.Lock.Kubernetes, newInfo(request).Components)
+	if err != nil {
+		return err
+	}
+	data, err := record.Encode()
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(data)
+	return err
 }

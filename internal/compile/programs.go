@@ -16,6 +16,7 @@ import (
 
 	"hyperpack/internal/cache"
 	"hyperpack/internal/component"
+	"hyperpack/internal/flagcheck"
 	"hyperpack/internal/fstree"
 	"hyperpack/internal/index"
 )
@@ -28,7 +29,7 @@ const (
 	IptablesWrapper = "iptables-wrapper"
 	LicensesFile    = "licenses.tar.gz"
 	// FlagsFile is absent after a cross-build, whose binary cannot be run.
-	FlagsFile = "flags.json"
+	FlagsFile = flagcheck.FileName
 	infoFile  = "build.json"
 	// SumSuffix names the file that holds another's SHA-256.
 	SumSuffix = ".sha256"

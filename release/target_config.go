@@ -1,0 +1,60 @@
+package release
+
+import (
+	"bytes"
+	"fmt"
+
+	"hyperpack/internal/compile"
+	"hyperpack/internal/flagcheck"
+	"hyperpack/internal/fstree"
+	"hyperpack/internal/render"
+)
+
+func (b *build) writeConfig(out sink) error {
+	entries, err := render.ReleaseFiles(&b.header)
+	if err != nil {
+		return err
+	}
+	if err := out.add(entries...); err != nil {
+		return err
+	}
+	for i := range entries {
+		entries[i].Path = tarballRoot + "/" + entries[i].Path
+	}
+	return out.tarball("kubernetes-manifests.tar.gz", entries...)
+}
+
+// checkFlagsEarly refuses what is wrong whatever the binary's flags turn out to be. Its warnings
+// come again from checkFlags.
+func (b *build) checkFlagsEarly() error {
+	_, err := render.CheckEarly(&b.header)
+	return err
+}
+
+func (b *build) checkFlags() error {
+	var record *flagcheck.Record
+	if content, ok := b.flagRecord(); ok {
+		data, err := content.ReadAll()
+		if err != nil {
+			return err
+		}
+		if record, err = flagcheck.Decode(bytes.NewReader(data)); err != nil {
+			return fmt.Errorf("%s: %w", compile.FlagsFile, err)
+		}
+	}
+	warnings, err := render.Check(&b.header, record)
+	for _, warning := range warnings {
+		b.Progress.Notef("warning: %s", warning)
+	}
+	return err
+}
+
+// flagRecord returns any platform's record of flags, since they are the same on all.
+func (b *build) flagRecord() (fstree.Content, bool) {
+	for _, p := range b.platforms {
+		if content, ok := p.programs.Files[compile.FlagsFile]; ok {
+			return content, true
+		}
+	}
+	return fstree.Content{}, false
+}
