@@ -29,7 +29,7 @@ type Inputs struct {
 	AptSources fs.FS
 	// Snapshot is the address of a snapshot archive, for what no mirror has. If empty, there is none.
 	Snapshot string
-	Offline    bool
+	Offline  bool
 	// Now is the time against which signed indexes are judged. It reaches a release only through a new lock.
 	Now time.Time
 	// Environ is the environment for the go command.

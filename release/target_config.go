@@ -24,12 +24,8 @@ func (b *build) writeConfig(out sink) error {
 	return out.tarball("kubernetes-manifests.tar.gz", entries...)
 }
 
-// checkFlagsEarly refuses what is wrong whatever the binary's flags turn out to be. Its warnings
-// come again from checkFlags.
-func (b *build) checkFlagsEarly() error {
-	_, err := render.CheckEarly(&b.header)
-	return err
-}
+// checkFlagsEarly refuses what is wrong whatever the binary's flags turn out to be.
+func (b *build) checkFlagsEarly() error { return b.warn(render.CheckEarly(&b.header)) }
 
 func (b *build) checkFlags() error {
 	var record *flagcheck.Record
@@ -42,7 +38,10 @@ func (b *build) checkFlags() error {
 			return fmt.Errorf("%s: %w", compile.FlagsFile, err)
 		}
 	}
-	warnings, err := render.Check(&b.header, record)
+	return b.warn(render.Check(&b.header, record))
+}
+
+func (b *build) warn(warnings []string, err error) error {
 	for _, warning := range warnings {
 		b.Progress.Notef("warning: %s", warning)
 	}

@@ -69,7 +69,9 @@ type lineStep struct {
 	ended   chan struct{}
 }
 
-func (s *lineStep) elapsed() time.Duration { return time.Since(s.started).Round(100 * time.Millisecond) }
+func (s *lineStep) elapsed() time.Duration {
+	return time.Since(s.started).Round(100 * time.Millisecond)
+}
 
 func (s *lineStep) Advance(units int64) { s.done.Add(units) }
 
