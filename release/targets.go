@@ -69,7 +69,7 @@ func allTargets() []target {
 		target{name: "config", whole: (*build).writeConfig},
 		target{name: "bundle", needs: []string{component.Kubelet}, images: allImages, perPlatform: (*platform).writeBundle},
 		target{name: "kind", onRequest: true, needs: slices.Concat(kindImages, kindPrograms), images: imageSet{names: kindImages}, perPlatform: (*platform).writeKindTarball},
-	), osTargets()...)
+	), append(sbomTargets(), osTargets()...)...)
 }
 
 // defaultGroup names the targets of a build that names none, so that others can be added to them.

@@ -61,6 +61,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newBuildCommand(), newInitCommand(), newLockCommand(), newCacheCommand(), newVersionCommand(),
 	)
+	root.AddCommand(releaseCommands()...)
 	root.InitDefaultCompletionCmd()
 	classifyErrors(root)
 	return root

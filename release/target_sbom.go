@@ -1,0 +1,3 @@
+package release
+
+func sbomTargets() []target { return nil }
