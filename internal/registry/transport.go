@@ -10,12 +10,11 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
-
-	"hyperpack/internal/fetch"
 )
 
 // maxAnswer is the limit on every answer but a blob. The distribution spec sets it for manifests.
@@ -62,7 +61,8 @@ func (c *Client) exchange(request *http.Request) (*http.Response, error) {
 		if detailed := (*transport.Error)(nil); errors.As(transport.CheckError(response), &detailed) && len(detailed.Errors) > 0 {
 			cause = fmt.Errorf("%w: %.200q", cause, detailed.Errors[0].Message)
 		}
-		return nil, &transient{error: cause, after: fetch.RetryAfter(response.Header)}
+		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
+		return nil, &transient{error: cause, after: time.Duration(seconds) * time.Second}
 	}
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
 	if err != nil {
