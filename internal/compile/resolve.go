@@ -75,6 +75,10 @@ func (l *Lock) Etcd() string {
 // Resolve downloads a Kubernetes version with the modules that it links, and pins them. The lock
 // serves every choice of components.
 func (c *Compiler) Resolve(ctx context.Context, version string) (*Lock, error) {
+	return c.resolve(ctx, version, component.All())
+}
+
+func (c *Compiler) resolve(ctx context.Context, version string, components []component.Component) (*Lock, error) {
 	dir, err := os.MkdirTemp(c.Cache.Scratch(), "resolve")
 	if err != nil {
 		return nil, err
@@ -93,7 +97,7 @@ func (c *Compiler) Resolve(ctx context.Context, version string) (*Lock, error) {
 	if lock.Kubeadm, err = readKubeadmTags(upstream.Dir); err != nil {
 		return nil, err
 	}
-	if _, err := c.writeModule(ctx, gocmd, lock, component.All()); err != nil {
+	if _, err := c.writeModule(ctx, gocmd, lock, components); err != nil {
 		return nil, err
 	}
 	sums, err := os.ReadFile(filepath.Join(dir, "go.sum"))

@@ -1,8 +1,6 @@
 // Package dispatch decides from a command line which command of a multicall binary is meant.
-// It imports next to nothing, so that it can run before other packages are initialised.
+// It imports nothing, so that it can run before other packages are initialised.
 package dispatch
-
-import "strings"
 
 // Name is one word that selects a command.
 type Name struct {
@@ -26,7 +24,7 @@ func Choose(args []string, names []Name) (command string, rest []string) {
 		}
 		return ""
 	}
-	if command := find(args[0][strings.LastIndexByte(args[0], '/')+1:], true); command != "" {
+	if command := find(baseName(args[0]), true); command != "" {
 		return command, args[1:]
 	}
 	switch args = args[1:]; {
@@ -34,14 +32,18 @@ func Choose(args []string, names []Name) (command string, rest []string) {
 		return "", nil
 	case args[0] == "help" && len(args) > 1:
 		return find(args[1], false), append(args[2:len(args):len(args)], "--help")
-	case IsCompletion(args) && len(args) > 2:
-		// The command's name is complete, so the rest of the line is the command's to complete.
+	case len(args) > 2 && (args[0] == "__complete" || args[0] == "__completeNoDesc"):
+		// cobra's completion script asks, and the line is past the command's name.
 		return find(args[1], false), append([]string{args[0]}, args[2:]...)
 	}
 	return find(args[0], false), args[1:]
 }
 
-// IsCompletion reports whether args are a request from one of cobra's completion scripts.
-func IsCompletion(args []string) bool {
-	return len(args) > 0 && (args[0] == "__complete" || args[0] == "__completeNoDesc")
+func baseName(path string) string {
+	for i := len(path); i > 0; i-- {
+		if path[i-1] == '/' {
+			return path[i:]
+		}
+	}
+	return path
 }

@@ -2,12 +2,11 @@
 //
 // Go runs the init of every linked package. In a multicall binary that costs start-up time, and
 // gives each component the flags, metrics and feature gates that the others register. This package
-// is initialised early, since it imports little, and marks as done the init task of each package
-// that the chosen command does not import. What is left is what the standalone program would run.
+// is initialised first, since it imports nothing that has an init. It marks as done the init task of
+// each package that the chosen command does not import, which leaves what the standalone program runs.
 package initgate
 
 import (
-	"os"
 	_ "unsafe" // go:linkname
 
 	"hyperpack/internal/dispatch"
@@ -31,12 +30,17 @@ type task struct {
 //go:linkname ownState hyperpack/cmd/hyperkube/initgate..inittask
 var ownState uint32
 
+// commandLine is os.Args, without waiting for package os and all that sorts before it.
+//
+//go:linkname commandLine os.runtime_args
+func commandLine() []string
+
 func init() {
 	// Should a later Go keep this state differently, everything is initialised as usual.
 	if ownState != running {
 		return
 	}
-	args := os.Args
+	args := commandLine()
 	if len(args) > 1 && args[1] == FlagsVerb {
 		args = append([]string{args[0]}, args[2:]...)
 	}

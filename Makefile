@@ -1,0 +1,47 @@
+# One set of flags for build, vet, lint and test: any other would compile Kubernetes again.
+# The tag e2e only adds the end-to-end tests.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false -tags=selinux,notest,grpcnotrace
+E2E_TAGS := -tags=e2e,selinux,notest,grpcnotrace
+E2E := HYPERPACK=$(CURDIR)/build/hyperpack HYPERPACK_DIST=$(CURDIR)/dist go test $(E2E_TAGS) -count=1
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+GO_BUILD := go build -ldflags '-s -w -X hyperpack/internal/cli.stampedVersion=$(VERSION)'
+PLATFORM := $(shell go env GOOS)-$(shell go env GOARCH)
+
+.PHONY: release build archive test e2e e2e-long bench lint generate clean
+
+release: build ## the default release, in dist/; ARGS go to `hyperpack build`
+	build/hyperpack build $(ARGS)
+
+build: ## build/hyperpack
+	$(GO_BUILD) -o build/hyperpack ./cmd/hyperpack
+
+archive: ## hyperpack itself, for GOOS and GOARCH, as build/hyperpack-OS-ARCH.tar.gz
+	$(GO_BUILD) -o build/hyperpack-$(PLATFORM)/hyperpack ./cmd/hyperpack
+	cp -R LICENSE README.md docs build/hyperpack-$(PLATFORM)/
+	tar -C build -czf build/hyperpack-$(PLATFORM).tar.gz hyperpack-$(PLATFORM)
+
+test: ## needs only Go
+	go test ./...
+
+e2e: release ## needs root, and the programs that .ci/run installs; RUN selects tests
+	$(E2E) -timeout=70m -run='$(RUN)' -skip='^TestLong' -v ./e2e/...
+
+e2e-long: release ## other Kubernetes versions and arm64: three more cold compiles
+	$(E2E) -timeout=4h -run='^TestLong' -v ./e2e
+
+bench: release ## hyperpack beside its peers; needs what e2e does
+	$(E2E) -timeout=1h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x ./e2e
+
+lint:
+	go vet $(E2E_TAGS) ./...
+	golangci-lint run ./...
+	cd cmd/hyperkube && golangci-lint run ./...
+
+generate: ## after a change in cmd/hyperkube, or to what it imports
+	go test ./internal/compile -run=TestGeneratedFilesAreCurrent -update
+	cd cmd/hyperkube && go list -mod=mod -deps ./... >/dev/null
+
+clean:
+	rm -rf build dist

@@ -1,0 +1,12 @@
+# The root's linters, less the analyses that would first work through all of Kubernetes' source.
+version: "2"
+linters:
+  default: none
+  enable: [errcheck, errorlint, govet, ineffassign, misspell, nolintlint, revive, unconvert, unused]
+  settings:
+    govet:
+      disable: [lostcancel, printf]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
