@@ -1,0 +1,137 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"hyperpack/e2e/testnode"
+	"hyperpack/internal/index"
+	"hyperpack/internal/payload"
+)
+
+const osTargets = "rootfs,sysext,deb,rpm,salt,sysv"
+
+// osForms is a release with every OS form, and its next revision with the packages.
+type osForms struct{ first, second string }
+
+// formIn returns the one file in a release's os/ folder that matches the pattern.
+func formIn(t *testing.T, dist, pattern string) string {
+	t.Helper()
+	matches, err := filepath.Glob(filepath.Join(dist, "os", pattern))
+	if err != nil || len(matches) != 1 {
+		t.Fatalf("os/%s matches %v: %v", pattern, matches, err)
+	}
+	return matches[0]
+}
+
+func TestOSImages(t *testing.T) {
+	testnode.Require(t, "dpkg", "rpm", "rpmbuild", "lintian", "fsck.erofs")
+	forms := osForms{repack(t, "", "--only", osTargets), repack(t, "revision: 2\n", "--only", "deb,rpm")}
+	t.Run("reproducible", forms.areReproducible)
+	t.Run("lintian", forms.passLintian)
+	t.Run("dpkg", forms.inDpkgsRoot)
+	t.Run("rpm", forms.inRPMsRoot)
+	t.Run("init scripts", forms.initScriptsRun)
+	t.Run("overlay follows no link", forms.overlayFollowsNoLink)
+	t.Run("overlay node", forms.overlayMakesANode)
+	t.Run("sysext node", forms.sysextMakesANode)
+	t.Run("deb node", forms.debMakesANode)
+}
+
+func (f osForms) areReproducible(t *testing.T) {
+	again := filepath.Join(t.TempDir(), "elsewhere")
+	run(t, "sh", "-c", `umask 077; TZ=Asia/Tokyo GOMAXPROCS=1 exec "$@"`, "sh", hyperpack(t), "build", "--only", osTargets, "-o", again,
+		"-f", filepath.Join(f.first, "..", "hyperpack.yaml"), "--prebuilt", filepath.Join(dist(t), "bin"), "--cache-dir", t.TempDir())
+	run(t, "diff", "--recursive", filepath.Join(f.first, "os"), filepath.Join(again, "os"))
+	for target := range strings.SplitSeq(osTargets, ",") {
+		if !slices.ContainsFunc(readRelease(t, again).Files, func(file index.File) bool { return file.Target == target }) {
+			t.Errorf("the target %s wrote nothing", target)
+		}
+	}
+}
+
+func (f osForms) overlayFollowsNoLink(t *testing.T) {
+	root, outside := t.TempDir(), t.TempDir()
+	must(t, os.MkdirAll(filepath.Join(root, "usr/lib"), 0o755))
+	must(t, os.Symlink("usr/lib", filepath.Join(root, "lib")))
+	must(t, os.Symlink(outside, filepath.Join(root, "usr/lib/systemd")))
+	run(t, "tar", "-xf", formIn(t, f.first, "*-rootfs.tar.gz"), "-C", root)
+	if escaped := run(t, "ls", "-A", outside); escaped != "" {
+		t.Errorf("outside the root there is now %q", escaped)
+	}
+	if got := run(t, "find", root, "-mindepth", "1", "-maxdepth", "1", "-not", "-name", "usr", "-printf", "%P %l"); got != "lib usr/lib" {
+		t.Errorf("beside usr the root holds %q", got)
+	}
+}
+
+// awaitWaiting checks that an installed node with no kube-env runs nothing and fails nothing.
+func awaitWaiting(t *testing.T, n *testnode.Node) {
+	t.Helper()
+	n.Await("waiting", "systemctl", "show", "--property=SubState", payload.StartUnit)
+	if busy := n.Run("systemctl", "list-units", "--no-legend", "--type=service", "kube*", "etcd*", "hyperkube*"); busy != "" {
+		t.Errorf("with no kube-env, these are running or failed:\n%s", busy)
+	}
+}
+
+// awaitConfigured waits for configuring to end since the last boot or restart, and for a Ready node.
+func awaitConfigured(n *testnode.Node) {
+	n.Await("exited", "systemctl", "show", "--property=SubState", payload.ConfigureUnit)
+	n.AwaitReady(n)
+}
+
+func (f osForms) overlayMakesANode(t *testing.T) {
+	n := testnode.New(t, testnode.Containerd)
+	run(t, "tar", "-xf", formIn(t, f.first, "*-rootfs.tar.gz"), "-C", n.Root)
+	// As in a real image, so that this is a first boot and systemd applies presets.
+	must(t, os.Remove(n.Path("/etc/machine-id")))
+	n.Boot()
+	awaitWaiting(t, n)
+	n.WriteKubeEnv("KUBERNETES_MASTER: true")
+	awaitConfigured(n)
+}
+
+func (f osForms) sysextMakesANode(t *testing.T) {
+	image := formIn(t, f.first, runtime.GOARCH+"/hyperkube.raw")
+	run(t, "fsck.erofs", "--extract", image)
+	n := testnode.Start(t, testnode.Containerd)
+	n.Copy(image, "/var/lib/extensions/hyperkube.raw")
+	n.Run("systemctl", "enable", "--now", "systemd-sysext")
+	awaitWaiting(t, n)
+	if _, err := n.Try("touch", "/usr/probe"); err == nil || !strings.Contains(err.Error(), "Read-only") {
+		t.Errorf("writing to /usr gave %v", err)
+	}
+	n.WriteKubeEnv("KUBERNETES_MASTER: true")
+	awaitConfigured(n)
+
+	// The node's old status says Ready too, but only a running kubelet serves logs.
+	n.Reboot()
+	awaitConfigured(n)
+	n.Await("", "kubectl", "logs", "--namespace=kube-system", "--tail=1", "kube-scheduler-"+n.Name)
+}
+
+func (f osForms) debMakesANode(t *testing.T) {
+	n := testnode.Start(t, testnode.Containerd)
+	n.Copy(formIn(t, f.first, "*.deb"), "/root/first.deb")
+	n.Copy(formIn(t, f.second, "*.deb"), "/root/second.deb")
+	n.Run("apt-get", "install", "--yes", "/root/first.deb")
+	awaitWaiting(t, n)
+	n.WriteKubeEnv("KUBERNETES_MASTER: true")
+	awaitConfigured(n)
+
+	n.Run("apt-get", "install", "--yes", "/root/second.deb")
+	n.Await(":"+readRelease(t, f.second).Tag, "cat", "/etc/kubernetes/manifests/kube-apiserver.yaml")
+	awaitConfigured(n)
+
+	n.Run("apt-get", "purge", "--yes", "hyperkube")
+	left := n.Shell(`test -s /etc/kubernetes/kube-env; find /etc/systemd -name '*kube*'
+		systemctl list-units --no-legend --state=active kubelet.service 'hyperkube*'`)
+	if left != "" {
+		t.Errorf("after removal there remain:\n%s", left)
+	}
+}
