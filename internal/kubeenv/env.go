@@ -66,6 +66,8 @@ type Env struct {
 	EtcdDataDir  string
 	JoinToken    Secret
 	Addons       []string
+	// NoBridge leaves the pods' network to a CNI that is yet to be installed.
+	NoBridge bool
 	// Args holds more flags, by component name.
 	Args map[string]args.List
 

@@ -1,0 +1,213 @@
+// Package bundle fetches and reads a release's bundle, and trusts nothing in it.
+package bundle
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"path"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+
+	"hyperpack/internal/fstree"
+	"hyperpack/internal/index"
+	"hyperpack/internal/payload"
+)
+
+// The limits on a bundle. A default one has about 40 entries and 300 MB.
+const (
+	MaxSize      = 32 << 30
+	maxEntries   = 4096
+	maxImageSize = 8 << 30
+	maxBinary    = 2 << 30
+	maxOtherSize = 16 << 20
+	maxWindow    = 128 << 20
+	maxPadding   = 1 << 20
+	maxPath      = 255
+)
+
+var (
+	contentsPath = path.Join(payload.DataDir, payload.ContentsName)
+	releasePath  = path.Join(payload.DataDir, index.FileName)
+)
+
+// Bundle is a bundle that was read to its end and found whole.
+type Bundle struct {
+	payload.Description
+	// Size is the room that its files take.
+	Size   int64
+	source io.ReaderAt
+}
+
+// Verify reads the whole bundle and checks every file against its list of contents. It writes nothing.
+func Verify(ctx context.Context, source io.ReaderAt) (*Bundle, error) {
+	return walk(ctx, source, func(_ string, r io.Reader) error {
+		_, err := io.Copy(io.Discard, r)
+		return err
+	})
+}
+
+// Extract hands each regular file to write, which must read it to its end. The files are good only if
+// Extract succeeds.
+func (b *Bundle) Extract(ctx context.Context, write func(path string, r io.Reader) error) error {
+	again, err := walk(ctx, b.source, write)
+	if err == nil && again.ID != b.ID {
+		return errors.New("the bundle changed while it was being installed; try again")
+	}
+	return err
+}
+
+func damaged(err error) error {
+	return fmt.Errorf("the bundle is cut short, damaged or not a .tar.zst: %w; fetch it again", err)
+}
+
+// guarded ends a long read on request, and tells the bundle's faults from the disk's.
+type guarded struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (g guarded) Read(p []byte) (int, error) {
+	if g.ctx.Err() != nil {
+		return 0, context.Cause(g.ctx)
+	}
+	n, err := g.r.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = damaged(err)
+	}
+	return n, err
+}
+
+func walk(ctx context.Context, source io.ReaderAt, write func(string, io.Reader) error) (*Bundle, error) {
+	plain, err := zstd.NewReader(io.NewSectionReader(source, 0, math.MaxInt64), zstd.WithDecoderMaxWindow(maxWindow))
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	seen := inventory{files: map[string]index.File{}}
+	documents := map[string]*bytes.Buffer{contentsPath: {}, releasePath: {}}
+	for reader := tar.NewReader(plain); ; {
+		header, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, damaged(err)
+		}
+		entry, err := seen.admit(header)
+		if err != nil {
+			return nil, fmt.Errorf("this is not a bundle that hyperpack wrote: its entry %.300q %w", header.Name, err)
+		}
+		if entry.Kind != fstree.Regular {
+			continue
+		}
+		hash := sha256.New()
+		content := io.TeeReader(guarded{ctx, reader}, hash)
+		if document, wanted := documents[entry.Path]; wanted {
+			content = io.TeeReader(content, document)
+		}
+		if err := write(entry.Path, content); err != nil {
+			return nil, err
+		}
+		seen.files[entry.Path] = index.File{Path: entry.Path, Size: header.Size, SHA256: hex.EncodeToString(hash.Sum(nil))}
+	}
+	// zstd's own checksum comes after the tar's end.
+	if _, err := io.CopyN(io.Discard, plain, maxPadding); err == nil {
+		return nil, damaged(errors.New("data follows the last file"))
+	} else if !errors.Is(err, io.EOF) {
+		return nil, damaged(err)
+	}
+	if documents[contentsPath].Len() == 0 {
+		return nil, fmt.Errorf("this is not a bundle: it lacks %s; name a release's hyperkube-linux-ARCH.tar.zst", contentsPath)
+	}
+	description, err := payload.Describe(documents[contentsPath].Bytes(), documents[releasePath].Bytes())
+	if err != nil {
+		return nil, err
+	}
+	if err := seen.matches(description); err != nil {
+		return nil, fmt.Errorf("the bundle was altered after it was built: %w; fetch it again", err)
+	}
+	return &Bundle{Description: *description, Size: seen.size, source: source}, nil
+}
+
+// inventory is what a bundle has been seen to hold.
+type inventory struct {
+	tree    fstree.Tree
+	files   map[string]index.File
+	entries int
+	size    int64
+}
+
+func sizeLimit(name string) int64 {
+	switch {
+	case name == payload.Binary:
+		return maxBinary
+	case path.Dir(name) == payload.DataDir && strings.Contains(path.Base(name), "image"):
+		return maxImageSize
+	}
+	return maxOtherSize
+}
+
+func (v *inventory) admit(header *tar.Header) (fstree.Entry, error) {
+	name := strings.TrimSuffix(strings.TrimPrefix(header.Name, "./"), "/")
+	entry := fstree.Dir(name, 0o755)
+	if v.entries++; v.entries > maxEntries {
+		return entry, fmt.Errorf("is past the limit of %d entries", maxEntries)
+	}
+	if header.Typeflag == tar.TypeDir && (name == "" || name == ".") {
+		return entry, nil
+	}
+	if !payload.Holds(name) || len(name) > maxPath {
+		return entry, fmt.Errorf("is not a path of at most %d bytes inside usr/", maxPath)
+	}
+	if _, repeated := v.files[name]; repeated {
+		return entry, errors.New("appears twice")
+	}
+	switch header.Typeflag {
+	case tar.TypeDir:
+	case tar.TypeSymlink:
+		// A clean target has ".." only at its start, where no other link can change the meaning.
+		target := header.Linkname
+		if path.IsAbs(target) || path.Clean(target) != target || !payload.Holds(path.Join(path.Dir(name), target)) {
+			return entry, errors.New("is a link that leads outside usr/")
+		}
+		entry, v.files[name] = fstree.Symlink(name, target), index.File{Path: name, Link: target}
+	case tar.TypeReg:
+		if header.Size > sizeLimit(name) {
+			return entry, fmt.Errorf("claims %d bytes, and the limit is %d MiB", header.Size, sizeLimit(name)>>20)
+		}
+		if v.size += header.Size; v.size > MaxSize {
+			return entry, fmt.Errorf("takes the bundle past the limit of %d GiB", MaxSize>>30)
+		}
+		entry = fstree.File(name, 0o644, fstree.Content{})
+	default:
+		return entry, errors.New("is not a file, a folder or a symbolic link")
+	}
+	if err := v.tree.Add(entry); err != nil {
+		return entry, fmt.Errorf("does not fit: %w", err)
+	}
+	return entry, nil
+}
+
+func (v *inventory) matches(description *payload.Description) error {
+	if v.files[payload.Binary].SHA256 == "" || v.files[payload.Binary].SHA256 != description.Platform().BinarySHA256 {
+		return fmt.Errorf("%s is not the binary that %s names", payload.Binary, index.FileName)
+	}
+	delete(v.files, contentsPath)
+	for _, listed := range description.Files {
+		if v.files[listed.Path] != listed {
+			return fmt.Errorf("%s is missing, or differs from %s", listed.Path, payload.ContentsName)
+		}
+		delete(v.files, listed.Path)
+	}
+	for name := range v.files {
+		return fmt.Errorf("%s is not in %s", name, payload.ContentsName)
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package bundle
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"hyperpack/internal/fetch"
+	"hyperpack/internal/sums"
+)
+
+const maxSumsSize = 4 << 20
+
+// Source is where a bundle comes from, and what vouches for it.
+type Source struct {
+	// Location is a path, or an http or https URL.
+	Location string
+	// SHA256 is the bundle's digest in hex, if the operator gave one.
+	SHA256 string
+	// Key, if set, must have signed the SHA256SUMS that lies beside the bundle.
+	Key    *ecdsa.PublicKey
+	Client fetch.Client
+}
+
+// IsURL reports whether the bundle has to be downloaded.
+func (s Source) IsURL() bool { return strings.Contains(s.Location, "://") }
+
+// String returns the location without any password in it.
+func (s Source) String() string {
+	if s.IsURL() {
+		return fetch.Redact(s.Location)
+	}
+	return s.Location
+}
+
+// Check refuses a source that could not be trusted whatever it held.
+func (s Source) Check() error {
+	if digest, err := hex.DecodeString(s.SHA256); s.SHA256 != "" && (err != nil || len(digest) != sha256.Size) {
+		return fmt.Errorf("--sha256 takes the 64 hex digits from the release's %s, not %q", sums.FileName, s.SHA256)
+	}
+	if !s.IsURL() {
+		return nil
+	}
+	if s.SHA256 == "" && s.Key == nil {
+		return fmt.Errorf("a URL needs --sha256, from the release's %s, or --key", sums.FileName)
+	}
+	return fetch.CheckURL(s.Location)
+}
+
+// Open returns the bundle's file with its digest checked. A download goes to scratch, an existing
+// folder, and takes no room once the file is closed.
+func (s Source) Open(ctx context.Context, scratch string) (*os.File, error) {
+	if err := s.Check(); err != nil {
+		return nil, err
+	}
+	want := strings.ToLower(s.SHA256)
+	if s.Key != nil {
+		signed, err := s.signedDigest(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("--key needs %s and %s beside the bundle: %w", sums.FileName, sums.SignatureName, err)
+		}
+		if want != "" && want != signed {
+			return nil, fmt.Errorf("--sha256 is %s, but the signed %s says %s", want, sums.FileName, signed)
+		}
+		want = signed
+	}
+	if s.IsURL() {
+		download := filepath.Join(scratch, "bundle")
+		if err := s.Client.File(ctx, fetch.Request{URL: s.Location, MaxSize: MaxSize, SHA256: want}, download); err != nil {
+			return nil, err
+		}
+		defer os.Remove(download)
+		return os.Open(download)
+	}
+	if info, err := os.Stat(s.Location); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a file; name a release's hyperkube-linux-ARCH.tar.zst", s.Location)
+	}
+	file, err := os.Open(s.Location)
+	if err != nil || want == "" {
+		return file, err
+	}
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	if got := hex.EncodeToString(hash.Sum(nil)); err == nil && got != want {
+		err = fmt.Errorf("%s has the SHA-256 %s, not %s; fetch it again", s.Location, got, want)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func (s Source) signedDigest(ctx context.Context) (string, error) {
+	name, read := filepath.Base(s.Location), func(sibling string) ([]byte, error) {
+		file, err := os.Open(filepath.Join(filepath.Dir(s.Location), sibling))
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		return io.ReadAll(io.LimitReader(file, maxSumsSize))
+	}
+	if s.IsURL() {
+		location, err := url.Parse(s.Location)
+		if err != nil {
+			return "", err
+		}
+		name, read = path.Base(location.Path), func(sibling string) ([]byte, error) {
+			return s.Client.Bytes(ctx, fetch.Request{URL: location.JoinPath("..", sibling).String(), MaxSize: maxSumsSize})
+		}
+	}
+	text, err := read(sums.FileName)
+	if err != nil {
+		return "", err
+	}
+	signature, err := read(sums.SignatureName)
+	if err != nil {
+		return "", err
+	}
+	if err := sums.Verify(s.Key, text, signature); err != nil {
+		return "", err
+	}
+	list, err := sums.Parse(text)
+	if err == nil && list[name] == "" {
+		err = fmt.Errorf("%s does not list %s; keep the bundle's own name", sums.FileName, name)
+	}
+	return list[name], err
+}

@@ -1,0 +1,159 @@
+// Package cri asks a container runtime what the kubelet would ask it.
+package cri
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	api "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"hyperpack/internal/node/host"
+)
+
+// Endpoint is a runtime's socket, as unix:///PATH. Each call connects afresh, so a runtime that was
+// restarted is reached at once.
+type Endpoint string
+
+func (e Endpoint) call(do func(*grpc.ClientConn) error) error {
+	connection, err := grpc.NewClient(string(e), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	switch err := do(connection); {
+	case err == nil:
+		return nil
+	case status.Code(err) == codes.Unimplemented:
+		return host.Permanent(fmt.Errorf(`%s does not serve CRI v1; take "cri" out of disabled_plugins in containerd's config.toml, and restart it`, e))
+	default:
+		return fmt.Errorf("%s: %s", e, status.Convert(err).Message())
+	}
+}
+
+// Config is the part of its settings that containerd tells. Other runtimes leave it empty.
+type Config struct {
+	SandboxImage string `json:"sandboxImage"`
+	CNI          struct {
+		BinDir  string   `json:"binDir"`
+		BinDirs []string `json:"binDirs"`
+	} `json:"cni"`
+	Containerd struct {
+		Default  string `json:"defaultRuntimeName"`
+		Runtimes map[string]struct {
+			Options struct{ SystemdCgroup bool } `json:"options"`
+		} `json:"runtimes"`
+	} `json:"containerd"`
+}
+
+// Status fails unless the runtime says that it is ready.
+func (e Endpoint) Status(ctx context.Context) (config Config, err error) {
+	err = e.call(func(connection *grpc.ClientConn) error {
+		response, err := api.NewRuntimeServiceClient(connection).Status(ctx, &api.StatusRequest{Verbose: true})
+		if err != nil {
+			return err
+		}
+		for _, condition := range response.GetStatus().GetConditions() {
+			if condition.Type == api.RuntimeReady && !condition.Status {
+				return errors.New("not ready: " + condition.Message)
+			}
+		}
+		if text := response.Info["config"]; text != "" {
+			return json.Unmarshal([]byte(text), &config)
+		}
+		return nil
+	})
+	return config, err
+}
+
+// Ping is Status for those who only want to know whether the runtime works.
+func (e Endpoint) Ping(ctx context.Context) error {
+	_, err := e.Status(ctx)
+	return err
+}
+
+// ImageIDs returns the ID of the image that the runtime has under each name, where it has one.
+func (e Endpoint) ImageIDs(ctx context.Context, names []string) (map[string]string, error) {
+	ids := map[string]string{}
+	return ids, e.call(func(connection *grpc.ClientConn) error {
+		for _, name := range names {
+			response, err := api.NewImageServiceClient(connection).ImageStatus(ctx, &api.ImageStatusRequest{Image: &api.ImageSpec{Image: name}})
+			if err != nil {
+				return err
+			}
+			ids[name] = response.GetImage().GetId()
+		}
+		return nil
+	})
+}
+
+// Pod is a sandbox.
+type Pod struct {
+	ID, Namespace, Name string
+	Labels              map[string]string
+	// Static says that the pod came from a file, not from the API.
+	Static  bool
+	Running bool
+}
+
+// Pods lists the sandboxes, stopped ones too.
+func (e Endpoint) Pods(ctx context.Context) (pods []Pod, err error) {
+	err = e.call(func(connection *grpc.ClientConn) error {
+		response, err := api.NewRuntimeServiceClient(connection).ListPodSandbox(ctx, &api.ListPodSandboxRequest{})
+		for _, item := range response.GetItems() {
+			pods = append(pods, Pod{
+				ID: item.Id, Namespace: item.GetMetadata().GetNamespace(), Name: item.GetMetadata().GetName(), Labels: item.Labels,
+				Static: item.Annotations["kubernetes.io/config.source"] == "file", Running: item.State == api.PodSandboxState_SANDBOX_READY,
+			})
+		}
+		return err
+	})
+	return pods, err
+}
+
+// stopSeconds is how long a container gets to stop by itself.
+const stopSeconds = 5
+
+// RemovePods stops the pods side by side, and returns when they are gone.
+func (e Endpoint) RemovePods(ctx context.Context, pods []Pod) error {
+	failures := make([]error, len(pods))
+	var group sync.WaitGroup
+	for i, pod := range pods {
+		group.Go(func() {
+			failures[i] = e.call(func(connection *grpc.ClientConn) error {
+				return removePod(ctx, api.NewRuntimeServiceClient(connection), pod.ID)
+			})
+		})
+	}
+	group.Wait()
+	return errors.Join(failures...)
+}
+
+func removePod(ctx context.Context, client api.RuntimeServiceClient, id string) error {
+	// Stopping the sandbox would kill its containers without warning.
+	containers, err := client.ListContainers(ctx, &api.ListContainersRequest{Filter: &api.ContainerFilter{PodSandboxId: id}})
+	if err != nil {
+		return err
+	}
+	for _, container := range containers.Containers {
+		if _, err := client.StopContainer(ctx, &api.StopContainerRequest{ContainerId: container.Id, Timeout: stopSeconds}); failed(err) {
+			return err
+		}
+	}
+	if _, err := client.StopPodSandbox(ctx, &api.StopPodSandboxRequest{PodSandboxId: id}); failed(err) {
+		return err
+	}
+	if _, err := client.RemovePodSandbox(ctx, &api.RemovePodSandboxRequest{PodSandboxId: id}); failed(err) {
+		return err
+	}
+	return nil
+}
+
+// failed passes over what the kubelet removed first.
+func failed(err error) bool { return err != nil && status.Code(err) != codes.NotFound }

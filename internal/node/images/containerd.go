@@ -1,0 +1,96 @@
+package images
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/index"
+	"hyperpack/internal/node/cri"
+	"hyperpack/internal/node/host"
+)
+
+const (
+	pinLabel = "io.cri-containerd.pinned"
+	// releaseLabel tells a release's pins from the operator's.
+	releaseLabel = "hyperkube.release"
+)
+
+// containerd is changed through ctr, and questioned through CRI, which is what the kubelet sees.
+type containerd struct{ endpoint cri.Endpoint }
+
+func (c containerd) images(ctx context.Context, stdin io.Reader, args ...string) ([]string, error) {
+	ctr := []string{"ctr", "--address=" + c.endpoint.Socket(), "--namespace=k8s.io", "images"}
+	output, err := host.Command{Args: append(ctr, args...), Stdin: stdin}.Run(ctx)
+	return strings.Fields(output), err
+}
+
+func (c containerd) ping(ctx context.Context) error { return c.endpoint.Ping(ctx) }
+
+func (c containerd) missing(ctx context.Context, images []index.Image) ([]string, error) {
+	ids, err := c.endpoint.ImageIDs(ctx, tagsOf(images))
+	if err != nil {
+		return nil, err
+	}
+	// CRI also lists an image whose import was cut short.
+	check := []string{"check", "--quiet"}
+	for _, tag := range tagsOf(images) {
+		check = append(check, fmt.Sprintf("name==%q", fullName(tag)))
+	}
+	whole, err := c.images(ctx, nil, check...)
+	if err != nil {
+		return nil, err
+	}
+	var missing []string
+	for _, image := range images {
+		for _, tag := range image.Tags {
+			if ids[tag] != image.ID || !slices.Contains(whole, fullName(tag)) {
+				missing = append(missing, tag)
+			}
+		}
+	}
+	return missing, nil
+}
+
+func (c containerd) load(ctx context.Context, plainTar io.Reader, _ []index.Image) error {
+	_, err := c.images(ctx, plainTar, "import", "-")
+	return err
+}
+
+func (c containerd) pin(ctx context.Context, archive Archive) error {
+	labels, filter := []string{pinLabel + "=pinned"}, fmt.Sprintf("labels.%q==pinned", pinLabel)
+	if archive.ofRelease {
+		labels, filter = append(labels, releaseLabel+"=true"), filter+fmt.Sprintf(",labels.%q==true", releaseLabel)
+	}
+	pinned, err := c.images(ctx, nil, "list", "--quiet", filter)
+	if err != nil {
+		return err
+	}
+	for _, tag := range tagsOf(archive.Images) {
+		if name := fullName(tag); !slices.Contains(pinned, name) {
+			if _, err := c.images(ctx, nil, append([]string{"label", name}, labels...)...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c containerd) retire(ctx context.Context, keep []string) ([]string, error) {
+	pinned, err := c.images(ctx, nil, "list", "--quiet", fmt.Sprintf("labels.%q==true", releaseLabel))
+	if err != nil {
+		return nil, err
+	}
+	retired := slices.DeleteFunc(pinned, func(name string) bool {
+		return slices.ContainsFunc(keep, func(tag string) bool { return fullName(tag) == name })
+	})
+	for _, name := range retired {
+		// An empty value removes a label.
+		if _, err := c.images(ctx, nil, "label", name, pinLabel+"=", releaseLabel+"="); err != nil {
+			return nil, err
+		}
+	}
+	return retired, nil
+}

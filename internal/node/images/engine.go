@@ -1,0 +1,84 @@
+package images
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/index"
+	"hyperpack/internal/node/host"
+)
+
+// engine is the store behind docker or podman, which take the same commands and have no pins.
+type engine struct{ program string }
+
+func (e engine) ping(ctx context.Context) error {
+	_, err := e.list(ctx)
+	return err
+}
+
+// list returns the ID under each full name, and under the ID itself.
+func (e engine) list(ctx context.Context) (map[string]string, error) {
+	output, err := host.Run(ctx, e.program, "images", "--no-trunc", "--format={{.Repository}}:{{.Tag}} {{.ID}}")
+	ids := map[string]string{}
+	for line := range strings.Lines(output) {
+		name, id, _ := strings.Cut(strings.TrimSpace(line), " ")
+		ids[fullName(name)], ids[id] = id, id
+	}
+	return ids, err
+}
+
+// knownAs reports whether id names the image. Docker on containerd's store uses the manifest's digest.
+func knownAs(image index.Image, id string) bool {
+	return id != "" && slices.Contains([]string{image.ID, image.Digest}, id)
+}
+
+// lookupName is the key in list's result. Loading records no digests, so such a name is met by the ID.
+func lookupName(image index.Image, tag string) string {
+	if strings.Contains(tag, "@") {
+		return image.ID
+	}
+	return fullName(tag)
+}
+
+func (e engine) missing(ctx context.Context, images []index.Image) ([]string, error) {
+	ids, err := e.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var missing []string
+	for _, image := range images {
+		for _, tag := range image.Tags {
+			if !knownAs(image, ids[lookupName(image, tag)]) {
+				missing = append(missing, tag)
+			}
+		}
+	}
+	return missing, nil
+}
+
+func (e engine) load(ctx context.Context, plainTar io.Reader, images []index.Image) error {
+	if _, err := (host.Command{Args: []string{e.program, "load", "--quiet"}, Stdin: plainTar}).Run(ctx); err != nil {
+		return err
+	}
+	// podman keeps only one name from an OCI archive, and files a short name under localhost/.
+	ids, err := e.list(ctx)
+	if err != nil {
+		return err
+	}
+	for _, image := range images {
+		for _, tag := range image.Tags {
+			if ids[image.ID] != "" && !knownAs(image, ids[lookupName(image, tag)]) {
+				if _, err := host.Run(ctx, e.program, "tag", image.ID, fullName(tag)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (engine) pin(context.Context, Archive) error { return nil }
+
+func (engine) retire(context.Context, []string) ([]string, error) { return nil, nil }

@@ -1,0 +1,191 @@
+package images
+
+import (
+	"archive/tar"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"hyperpack/internal/index"
+)
+
+// The limits on an image archive, far above real use.
+const (
+	maxEntries       = 100_000
+	maxEntrySize     = 256 << 30
+	maxDocument      = 4 << 20
+	maxDocumentsSize = 64 << 20
+	maxIndexDepth    = 4
+)
+
+// documents are an archive's JSON files by path.
+type documents map[string][]byte
+
+// scan lists the images in a plain tar.
+func scan(r io.Reader, arch string) ([]index.Image, error) {
+	found, err := readDocuments(r)
+	if err != nil {
+		return nil, err
+	}
+	var images []index.Image
+	switch {
+	case found["manifest.json"] != nil:
+		images, err = found.dockerImages()
+	case found["index.json"] != nil:
+		images, err = found.ociImages(arch)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(images) == 0 {
+		return nil, errors.New("it holds no image; name an archive such as `docker save` writes")
+	}
+	for i, image := range images {
+		if len(image.Tags) == 0 {
+			return nil, fmt.Errorf("image %s has no name, so no pod could use it; save it by a full name, such as example.com/app:1", image.ID)
+		}
+		for _, tag := range image.Tags {
+			if !namePattern.MatchString(tag) {
+				return nil, fmt.Errorf("%q is not an image name", tag)
+			}
+		}
+		images[i].Name = image.Tags[0]
+	}
+	return images, nil
+}
+
+func readDocuments(r io.Reader) (documents, error) {
+	found, total := documents{}, 0
+	reader := tar.NewReader(r)
+	for range maxEntries {
+		header, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			return found, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("it is cut short, or is not a tar archive (plain, gzip or zstd): %w", err)
+		}
+		switch {
+		case !filepath.IsLocal(header.Name):
+			return nil, fmt.Errorf("its entry %q lies outside the archive", header.Name)
+		case path.IsAbs(header.Linkname) || !filepath.IsLocal(path.Join(path.Dir(header.Name), header.Linkname)):
+			return nil, fmt.Errorf("its link %q leads outside the archive", header.Name)
+		case header.Size > maxEntrySize:
+			return nil, fmt.Errorf("its entry %q claims %d bytes, and the limit is %d GiB", header.Name, header.Size, maxEntrySize>>30)
+		case header.Size > maxDocument:
+			continue
+		}
+		data, err := io.ReadAll(reader)
+		if err != nil {
+			return nil, fmt.Errorf("it is cut short in %s: %w", header.Name, err)
+		}
+		if !json.Valid(data) {
+			continue
+		}
+		if total += len(data) + len(header.Name); total > maxDocumentsSize {
+			return nil, fmt.Errorf("it holds over %d MiB of manifests and configs; split it up", maxDocumentsSize>>20)
+		}
+		found[path.Clean(header.Name)] = data
+	}
+	return nil, fmt.Errorf("it has over %d entries; split it up", maxEntries)
+}
+
+func (d documents) decode(name string, into any) error {
+	data, ok := d[path.Clean(name)]
+	if !ok {
+		return fmt.Errorf("it lacks %q, or that is not JSON of at most %d MiB", name, maxDocument>>20)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func (d documents) dockerImages() ([]index.Image, error) {
+	var entries []struct {
+		Config   string
+		RepoTags []string
+	}
+	if err := d.decode("manifest.json", &entries); err != nil {
+		return nil, err
+	}
+	var images []index.Image
+	ids := map[string]string{}
+	for _, entry := range entries {
+		config := path.Clean(entry.Config)
+		if ids[config] == "" {
+			if err := d.decode(config, &struct{}{}); err != nil {
+				return nil, err
+			}
+			ids[config] = fmt.Sprintf("sha256:%x", sha256.Sum256(d[config]))
+		}
+		images = append(images, index.Image{Tags: entry.RepoTags, ID: ids[config]})
+	}
+	return images, nil
+}
+
+type descriptor struct {
+	Digest      string
+	Annotations map[string]string
+	Platform    *struct{ OS, Architecture string }
+}
+
+// manifest is an image's manifest or an index of them.
+type manifest struct {
+	Config    descriptor
+	Manifests []descriptor
+}
+
+func (d documents) ociImages(arch string) ([]index.Image, error) {
+	var top manifest
+	if err := d.decode("index.json", &top); err != nil {
+		return nil, err
+	}
+	var images []index.Image
+	ids := map[string]string{}
+	for _, entry := range top.Manifests {
+		if ids[entry.Digest] == "" {
+			id, err := d.configOf(entry.Digest, arch)
+			if err != nil {
+				return nil, err
+			}
+			ids[entry.Digest] = id
+		}
+		image := index.Image{ID: ids[entry.Digest], Digest: entry.Digest}
+		// OCI's own annotation is often a bare tag, which names nothing.
+		name := cmp.Or(entry.Annotations["io.containerd.image.name"], entry.Annotations["org.opencontainers.image.ref.name"])
+		if strings.ContainsAny(name, "/:") {
+			image.Tags = []string{name}
+		}
+		images = append(images, image)
+	}
+	return images, nil
+}
+
+// configOf follows indexes down to this architecture's image, and returns its ID.
+func (d documents) configOf(digest, arch string) (string, error) {
+	for range maxIndexDepth {
+		var next manifest
+		if err := d.decode("blobs/"+strings.Replace(digest, ":", "/", 1), &next); err != nil {
+			return "", err
+		}
+		if next.Config.Digest != "" {
+			return next.Config.Digest, nil
+		}
+		digest = ""
+		for _, child := range next.Manifests {
+			if digest == "" && (child.Platform == nil || child.Platform.OS == "linux" && child.Platform.Architecture == arch) {
+				digest = child.Digest
+			}
+		}
+		if digest == "" {
+			return "", fmt.Errorf("it holds no image for linux/%s", arch)
+		}
+	}
+	return "", fmt.Errorf("its indexes nest more than %d deep", maxIndexDepth)
+}

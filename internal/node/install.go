@@ -1,0 +1,147 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/node/bundle"
+	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/slots"
+	"hyperpack/internal/node/upgrade"
+	"hyperpack/internal/sums"
+)
+
+func installCommand() *cobra.Command {
+	var source bundle.Source
+	var upgrader upgrade.Upgrader
+	var keyFile string
+	cmd := &cobra.Command{
+		Use:   "install BUNDLE|URL",
+		Short: "Install a release's bundle, or upgrade to it",
+		Long: "Checks the whole bundle, then installs its binary, links, units and images. On a running node it\n" +
+			"saves etcd's data, switches, and goes back by itself if the node does not become healthy.",
+		Example: "  hyperkube node install hyperkube-linux-amd64.tar.zst\n" +
+			"  hyperkube node install https://example.com/v1.37.2/hyperkube-linux-amd64.tar.zst --key release.pub\n" +
+			"  hyperkube node install hyperkube-linux-arm64.tar.zst --root /mnt/image",
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, arguments []string) (err error) {
+			source.Location, source.Client.Notef = arguments[0], notef(cmd)
+			if cmd.Flags().Changed("key") {
+				if source.Key, err = sums.ReadPublicKey(keyFile); err != nil {
+					return err
+				}
+			}
+			// An unset shell variable must not turn a check off, or aim at the running machine.
+			for _, name := range []string{"sha256", "root"} {
+				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+					return wrongUsage{fmt.Errorf("--%s is empty", name)}
+				}
+			}
+			if err := source.Check(); err != nil {
+				return wrongUsage{err}
+			}
+			if upgrader.Root, err = realDir(upgrader.Root); err != nil {
+				return err
+			}
+			verified, file, err := openBundle(cmd, source)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			return withUpgrader(cmd, &upgrader, func() (string, error) { return upgrader.Install(cmd.Context(), verified) })
+		},
+	}
+	cmd.Flags().StringVar(&source.SHA256, "sha256", "", "the bundle's SHA-256 in `HEX`; a URL needs this or --key")
+	cmd.Flags().StringVar(&keyFile, "key", "", "require the SHA256SUMS beside the bundle to be signed by the public key in `FILE`")
+	cmd.Flags().StringVar(&upgrader.Root, "root", "/", "install into the mounted image at `DIR`, and run nothing")
+	switchFlags(cmd, &upgrader)
+	return cmd
+}
+
+func rollbackCommand() *cobra.Command {
+	upgrader := upgrade.Upgrader{Root: "/"}
+	var restore bool
+	cmd := &cobra.Command{
+		Use:   "rollback",
+		Short: "Return to the release before the last install",
+		Long: "Switches back as an upgrade would. Within a minor version the cluster's data stays as it is.\n" +
+			"An older minor version cannot read it, so that takes --restore-snapshot.",
+		Example: "  hyperkube node rollback\n  hyperkube node rollback --restore-snapshot",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return withUpgrader(cmd, &upgrader, func() (string, error) { return upgrader.Rollback(cmd.Context(), restore) })
+		},
+	}
+	cmd.Flags().BoolVar(&restore, "restore-snapshot", false, "also put back etcd's data from before the upgrade, dropping every change since")
+	switchFlags(cmd, &upgrader)
+	return cmd
+}
+
+func switchFlags(cmd *cobra.Command, upgrader *upgrade.Upgrader) {
+	cmd.Flags().DurationVar(&upgrader.Timeout, "timeout", upgrade.DefaultTimeout, "how long to wait for health before going back")
+	cmd.Flags().BoolVar(&upgrader.Force, "force", false, "go back a minor version, having restored etcd's data yourself")
+}
+
+// realDir resolves a --root, so that every spelling of / is known for the running machine.
+func realDir(dir string) (string, error) {
+	absolute, err := filepath.Abs(dir)
+	if err == nil {
+		absolute, err = filepath.EvalSymlinks(absolute)
+	}
+	if err != nil {
+		return "", fmt.Errorf("--root: %w", err)
+	}
+	return absolute, nil
+}
+
+func openBundle(cmd *cobra.Command, source bundle.Source) (*bundle.Bundle, *os.File, error) {
+	var scratch string
+	if source.IsURL() {
+		// /tmp is often in memory.
+		var err error
+		if scratch, err = os.MkdirTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "hyperkube-"); err != nil {
+			return nil, nil, err
+		}
+		defer os.RemoveAll(scratch)
+		notef(cmd)("downloading %s", source)
+	}
+	file, err := source.Open(cmd.Context(), scratch)
+	if err != nil {
+		return nil, nil, err
+	}
+	verified, err := bundle.Verify(cmd.Context(), file)
+	if err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("%s: %w", source, err), file.Close())
+	}
+	return verified, file, nil
+}
+
+func withUpgrader(cmd *cobra.Command, upgrader *upgrade.Upgrader, do func() (string, error)) error {
+	lock := host.Lock(upgrader.Root)
+	if upgrader.Root == "/" {
+		if err := needRoot(); err != nil {
+			return err
+		}
+		lock = host.NodeLock
+	}
+	held, err := lock.Wait(cmd.Context(), notef(cmd))
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	if upgrader.Machine, err = slots.Open(upgrader.Root); err != nil {
+		return err
+	}
+	defer upgrader.Machine.Close()
+	upgrader.Notef, upgrader.Log = notef(cmd), cmd.ErrOrStderr()
+	result, err := do()
+	if err == nil {
+		fmt.Fprintln(cmd.OutOrStdout(), result)
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package join
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hyperpack/internal/node/kube"
+)
+
+const (
+	systemNamespace = metav1.NamespaceSystem
+	publicNamespace = metav1.NamespacePublic
+	secretsPath     = "/api/v1/namespaces/" + systemNamespace + "/secrets/"
+	clusterInfoName = "cluster-info"
+	clusterInfoPath = "/api/v1/namespaces/" + publicNamespace + "/configmaps/" + clusterInfoName
+	proxyAccount    = "kube-proxy"
+	// proxySecret holds the token of proxyAccount. A static pod gets no ServiceAccount, and only a
+	// kubelet's certificate is approved unasked, so a worker's kube-proxy has no other way in.
+	proxySecret = "hyperkube-kube-proxy"
+	rbacPath    = "/apis/rbac.authorization.k8s.io/v1/"
+)
+
+// object is something to apply, and its path in the API.
+type object struct {
+	path string
+	body any
+}
+
+// Publish binds the roles that administrators and nodes need, and publishes the cluster's CA.
+func Publish(ctx context.Context, admin *kube.Client, server string, caPEM []byte) error {
+	info, err := kube.Kubeconfig{Server: server, CA: caPEM}.Encode()
+	if err != nil {
+		return err
+	}
+	account := corev1.ServiceAccount{TypeMeta: coreKind("ServiceAccount"), ObjectMeta: named(systemNamespace, proxyAccount)}
+	secret := corev1.Secret{TypeMeta: coreKind("Secret"), ObjectMeta: named(systemNamespace, proxySecret), Type: corev1.SecretTypeServiceAccountToken}
+	secret.Annotations = map[string]string{corev1.ServiceAccountNameKey: proxyAccount}
+	const csr = "system:certificates.k8s.io:certificatesigningrequests:"
+	objects := []object{
+		clusterBinding("cluster-admins", "cluster-admin", subject(rbacv1.GroupKind, "kubeadm:cluster-admins")),
+		clusterBinding("apiserver-kubelet-client", "system:kubelet-api-admin", subject(rbacv1.UserKind, "kube-apiserver-kubelet-client")),
+		clusterBinding("kubelet-bootstrap", "system:node-bootstrapper", subject(rbacv1.GroupKind, group)),
+		clusterBinding("approve-new-nodes", csr+"nodeclient", subject(rbacv1.GroupKind, group)),
+		clusterBinding("approve-renewals", csr+"selfnodeclient", subject(rbacv1.GroupKind, "system:nodes")),
+		clusterBinding("node-proxier", "system:node-proxier", rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: systemNamespace, Name: proxyAccount}),
+		// The account comes first: a token without one is deleted.
+		{"/api/v1/namespaces/" + systemNamespace + "/serviceaccounts/" + proxyAccount, account},
+		{secretsPath + proxySecret, secret},
+		{clusterInfoPath, corev1.ConfigMap{
+			TypeMeta: coreKind("ConfigMap"), ObjectMeta: named(publicNamespace, clusterInfoName), Data: map[string]string{"kubeconfig": string(info)},
+		}},
+	}
+	objects = append(objects, mayRead(systemNamespace, "secrets", proxySecret, subject(rbacv1.GroupKind, group))...)
+	objects = append(objects, mayRead(publicNamespace, "configmaps", clusterInfoName, subject(rbacv1.UserKind, "system:anonymous"))...)
+	for _, each := range objects {
+		if err := admin.Apply(ctx, each.path, each.body); err != nil {
+			return fmt.Errorf("%s: %w", each.path, err)
+		}
+	}
+	return nil
+}
+
+func coreKind(kind string) metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: kind} }
+
+func rbacKind(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
+}
+
+func named(namespace, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name}
+}
+
+func subject(kind, name string) rbacv1.Subject {
+	return rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: kind, Name: name}
+}
+
+func clusterBinding(name, role string, to rbacv1.Subject) object {
+	name = "hyperkube:" + name
+	return object{rbacPath + "clusterrolebindings/" + name, rbacv1.ClusterRoleBinding{
+		TypeMeta: rbacKind("ClusterRoleBinding"), ObjectMeta: named("", name),
+		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role}, Subjects: []rbacv1.Subject{to},
+	}}
+}
+
+// mayRead lets a subject get one object, and do nothing else.
+func mayRead(namespace, resource, target string, who rbacv1.Subject) []object {
+	name, base := "hyperkube:read-"+target, rbacPath+"namespaces/"+namespace
+	return []object{
+		{base + "/roles/" + name, rbacv1.Role{
+			TypeMeta: rbacKind("Role"), ObjectMeta: named(namespace, name),
+			Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{resource}, ResourceNames: []string{target}}},
+		}},
+		{base + "/rolebindings/" + name, rbacv1.RoleBinding{
+			TypeMeta: rbacKind("RoleBinding"), ObjectMeta: named(namespace, name),
+			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}, Subjects: []rbacv1.Subject{who},
+		}},
+	}
+}

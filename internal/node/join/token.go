@@ -1,0 +1,79 @@
+// Package join lets workers into a cluster: the token, what the control plane publishes for its
+// holders, and what a worker does with it.
+package join
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/cert"
+
+	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/node/kube"
+)
+
+// group is kubeadm's, so that a token also serves `kubeadm join`.
+const group = "system:bootstrappers:kubeadm:default-node-token"
+
+// Token is a Kubernetes bootstrap token, and the hash by which its holder knows the cluster's CA.
+type Token struct {
+	ID     string
+	Secret kubeenv.Secret
+	// CAHash is the SHA-256 of the CA's public key in hex, as in kubeadm.
+	CAHash string
+}
+
+var tokenPattern = regexp.MustCompile(`^([a-z0-9]{6})\.([a-z0-9]{16})\.([0-9a-f]{64})$`)
+
+// Parse reads what Text returns. Its error never quotes the token.
+func Parse(text kubeenv.Secret) (Token, error) {
+	match := tokenPattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(string(text))))
+	if match == nil {
+		return Token{}, errors.New("KUBE_JOIN_TOKEN must be the whole line that `hyperkube node token` prints on the control-plane node: 6, 16 and 64 characters, with dots between")
+	}
+	return Token{ID: match[1], Secret: kubeenv.Secret(match[2]), CAHash: match[3]}, nil
+}
+
+// Text returns the value of KUBE_JOIN_TOKEN.
+func (t Token) Text() string { return t.Bootstrap() + "." + t.CAHash }
+
+// Bootstrap returns the part that the API server knows.
+func (t Token) Bootstrap() string { return t.ID + "." + string(t.Secret) }
+
+// Issue registers a new token with the cluster whose CA is in caPEM.
+func Issue(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.Time) (Token, error) {
+	authorities, err := cert.ParseCertsPEM(caPEM)
+	if err != nil {
+		return Token{}, err
+	}
+	random := strings.ToLower(rand.Text())
+	token := Token{ID: random[:6], Secret: kubeenv.Secret(random[6:22]), CAHash: keyHash(authorities[0].RawSubjectPublicKeyInfo)}
+	secret := corev1.Secret{Type: corev1.SecretTypeBootstrapToken, StringData: map[string]string{
+		"description": "Made by hyperkube node token", "expiration": expires.UTC().Format(time.RFC3339),
+		"token-id": token.ID, "token-secret": string(token.Secret), "auth-extra-groups": group,
+		"usage-bootstrap-authentication": "true", "usage-bootstrap-signing": "true",
+	}}
+	secret.TypeMeta, secret.ObjectMeta = coreKind("Secret"), named(systemNamespace, "bootstrap-token-"+token.ID)
+	return token, admin.Apply(ctx, secretsPath+secret.Name, secret)
+}
+
+func keyHash(publicKey []byte) string { return fmt.Sprintf("%x", sha256.Sum256(publicKey)) }
+
+// trusted returns the one certificate in caPEM that the token names. Any other could be an impostor's.
+func (t Token) trusted(caPEM []byte) ([]byte, bool) {
+	authorities, _ := cert.ParseCertsPEM(caPEM)
+	for _, authority := range authorities {
+		if keyHash(authority.RawSubjectPublicKeyInfo) == t.CAHash {
+			return pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: authority.Raw}), true
+		}
+	}
+	return nil, false
+}

@@ -1,0 +1,103 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/node/cri"
+	"hyperpack/internal/node/images"
+	"hyperpack/internal/node/state"
+)
+
+func loadImagesCommand() *cobra.Command {
+	var runtimeName string
+	var options images.Options
+	cmd := &cobra.Command{
+		Use:   "load-images [ARCHIVE...]",
+		Short: "Load the release's images, or these archives, into the container runtime",
+		Long: "Waits for the runtime, imports what it lacks, pins each image and confirms that it is there.\n" +
+			"An archive is a docker or OCI archive: plain, gzip or zstd.",
+		Example: "  hyperkube node load-images\n  hyperkube node load-images --runtime docker kube-proxy.tar app.tar.zst",
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		if options.Attempts < 1 || options.Wait <= 0 || options.Timeout < 0 {
+			return wrongUsage{errors.New("--attempts, --wait and --timeout must be above zero")}
+		}
+		target, err := chooseRuntime(runtimeName)
+		if err != nil {
+			return err
+		}
+		archives, err := archivesToLoad(paths)
+		if err != nil {
+			return err
+		}
+		if err := needRoot(); err != nil {
+			return err
+		}
+		loader, err := images.NewLoader(target, notef(cmd))
+		if err != nil {
+			return err
+		}
+		loader.Options = options
+		results, err := loader.Load(cmd.Context(), archives)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd, results)
+		}
+		for _, result := range results {
+			what := "already there"
+			if result.Imported {
+				what = "imported"
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", result.Archive, what)
+		}
+		return nil
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&runtimeName, "runtime", "", "`NAME`: containerd, docker or crio (default: the node's)")
+	flags.DurationVar(&options.Wait, "wait", images.DefaultWait, "how long the runtime may take to answer")
+	flags.DurationVar(&options.Timeout, "timeout", 0, "the deadline for one import (default: a minute, and a second more for each 2 MiB)")
+	flags.IntVar(&options.Attempts, "attempts", images.DefaultAttempts, "how often to try each archive")
+	flags.BoolVar(&options.NoRestart, "no-restart", false, "never restart a runtime that hangs")
+	return cmd
+}
+
+func chooseRuntime(name string) (cri.Runtime, error) {
+	own, err := state.Runtime()
+	if name == "" {
+		return own, err
+	}
+	named, err := cri.Named(name)
+	if err != nil {
+		return named, wrongUsage{err}
+	}
+	if named.Name == own.Name {
+		// The node's may listen on another socket.
+		return own, nil
+	}
+	return named, nil
+}
+
+func archivesToLoad(paths []string) (archives []images.Archive, err error) {
+	if len(paths) == 0 {
+		slot, err := installed("/")
+		if err != nil {
+			return nil, err
+		}
+		return images.OfRelease(slot.Platform(), slot.Dir, slot.Binary), nil
+	}
+	for _, path := range paths {
+		archive, err := images.FromFile(path, runtime.GOARCH)
+		if err != nil {
+			return nil, err
+		}
+		archives = append(archives, archive)
+	}
+	return archives, nil
+}

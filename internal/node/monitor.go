@@ -1,0 +1,37 @@
+package node
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/node/monitor"
+)
+
+func monitorCommand() *cobra.Command {
+	policy := monitor.DefaultPolicy
+	cmd := &cobra.Command{
+		Use:     "monitor",
+		Short:   "Restart the runtime, the kubelet or kube-proxy when it hangs",
+		Long:    "Runs as hyperkube-monitor.service. To give that flags, set DAEMON_ARGS in /etc/default/hyperkube-monitor.",
+		Example: "  hyperkube node monitor --interval 30s --failures 5",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if min(policy.Interval, policy.Timeout, policy.Grace, policy.MaxBackoff) <= 0 || policy.Failures < 1 {
+				return wrongUsage{errors.New("every duration, and --failures, must be above zero")}
+			}
+			if err := needRunningMachine(); err != nil {
+				return err
+			}
+			return monitor.New(policy, time.Now, notef(cmd)).Run(cmd.Context())
+		},
+	}
+	flags := cmd.Flags()
+	flags.DurationVar(&policy.Interval, "interval", policy.Interval, "the time between probes")
+	flags.DurationVar(&policy.Timeout, "timeout", policy.Timeout, "how long a probe may take")
+	flags.DurationVar(&policy.Grace, "grace", policy.Grace, "how long to leave alone what has just started")
+	flags.DurationVar(&policy.MaxBackoff, "max-backoff", policy.MaxBackoff, "the longest wait between restarts that do not help")
+	flags.IntVar(&policy.Failures, "failures", policy.Failures, "how many probes in a row must fail")
+	return cmd
+}

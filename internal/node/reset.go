@@ -1,0 +1,85 @@
+package node
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/reset"
+)
+
+func resetCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "reset",
+		Short: "Stop everything, and remove this node's cluster data",
+		Long: "Removes the node's pods, credentials and generated files, and the embedded etcd's data. The release,\n" +
+			"its images and your own files stay; the kube-env is kept as " + reset.KeptKubeEnv + ".",
+		Example: "  hyperkube node reset\n  hyperkube node reset --yes",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := needRunningMachine(); err != nil {
+				return err
+			}
+			slot, err := installed("/")
+			if err != nil {
+				return err
+			}
+			if !yes {
+				plan, err := reset.Plan(slot.Release)
+				if err != nil {
+					return err
+				}
+				if err := confirm(cmd, plan.Data); err != nil {
+					return err
+				}
+			}
+			if err := reset.StopSetup(cmd.Context()); err != nil {
+				return err
+			}
+			held, err := host.NodeLock.Wait(cmd.Context(), notef(cmd))
+			if err != nil {
+				return err
+			}
+			defer held.Close()
+			// Planned under the lock, since set-up may have written more.
+			plan, err := reset.Plan(slot.Release)
+			if err == nil {
+				err = plan.Run(cmd.Context(), notef(cmd))
+			}
+			if err == nil {
+				fmt.Fprintln(cmd.OutOrStdout(), "the node is reset, and sets itself up again when it gets a kube-env")
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
+}
+
+func confirm(cmd *cobra.Command, data []string) error {
+	cmd.PrintErrln("This removes every pod on this node, with its emptyDir volumes, and the node's certificates and keys.")
+	if len(data) > 0 {
+		cmd.PrintErrln("It also removes the CLUSTER'S DATA:", strings.Join(data, ", "))
+	}
+	cmd.PrintErr("Go on? [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-cmd.Context().Done():
+		return context.Cause(cmd.Context())
+	case answer := <-answers:
+		if answer != "y" && answer != "yes" {
+			return errors.New("nothing was removed; answer yes, or pass --yes")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,184 @@
+// Package reset takes a machine out of its cluster, and leaves the release and the operator's files.
+package reset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"hyperpack/internal/component"
+	"hyperpack/internal/index"
+	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/node/bridge"
+	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/kubeadm"
+	"hyperpack/internal/node/pki"
+	"hyperpack/internal/node/state"
+	"hyperpack/internal/node/upgrade"
+	"hyperpack/internal/payload"
+	"hyperpack/internal/render"
+)
+
+const (
+	kubeletDir = "/var/lib/kubelet"
+	// KeptKubeEnv is where the kube-env goes, so that the node does not set itself up again at once.
+	KeptKubeEnv = component.KubeEnvFile + ".reset"
+	podsLimit   = 2 * time.Minute
+)
+
+// Reset is what there is to remove.
+type Reset struct {
+	// Data lists the folders whose loss cannot be undone.
+	Data []string
+
+	release *index.Release
+	files   []string
+	// spared lists the units that are the operator's to run.
+	spared []string
+}
+
+// Plan finds what a reset would remove. It also works on a node whose set-up failed.
+func Plan(release *index.Release) (*Reset, error) {
+	node, _ := state.ReadIfAny("/")
+	if node == nil {
+		node = &state.Node{}
+		if env, err := kubeenv.Read(component.KubeEnvFile); err == nil {
+			if plan, err := render.Node(release, env, render.Host{}); err == nil && env.ControlPlane && len(plan.Settings.EtcdServers) == 0 {
+				node.EtcdDataDir = plan.Settings.EtcdDataDir
+			}
+		}
+	}
+	r := &Reset{release: release, files: append(pki.Files(node.EtcdDataDir != ""),
+		component.BootstrapKubeconfig, kubeadm.ConfigFile, state.InterruptedMark, filepath.Join(bridge.ConfigDir, bridge.FileName), bridge.LeaseDir)}
+	generated, err := render.Generated("/")
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range generated {
+		r.files = append(r.files, file.Path)
+	}
+	for _, c := range component.Servers() {
+		if node.Mode == kubeenv.Kubeadm && c.Server.ControlPlane && (c.Name != component.Etcd || node.EtcdDataDir != "") {
+			r.files = append(r.files, c.ManifestFile())
+		}
+	}
+	data := []string{upgrade.SnapshotDir}
+	if node.EtcdDataDir != "" {
+		data = append(data, filepath.Join(node.EtcdDataDir, "member"))
+	} else {
+		r.spared = []string{component.Etcd + ".service"}
+	}
+	r.Data = slices.DeleteFunc(data, func(path string) bool { return !host.Exists(path) })
+	return r, nil
+}
+
+// StopSetup ends a set-up that is under way, which would hold the node's lock.
+func StopSetup(ctx context.Context) error {
+	return host.Systemctl(ctx, "stop", payload.StartUnit, payload.ConfigureUnit)
+}
+
+// Run stops everything, then removes it. The caller has called StopSetup and holds the node's lock.
+func (r *Reset) Run(ctx context.Context, notef host.Notef) error {
+	units := slices.DeleteFunc(payload.Units(r.release), func(unit string) bool { return unit == payload.StartUnit || slices.Contains(r.spared, unit) })
+	if _, err := host.TurnOff(ctx, units...); err != nil {
+		return err
+	}
+	if err := removePods(ctx); err != nil {
+		return fmt.Errorf("removing the pods: %w; start the runtime and try again", err)
+	}
+	if err := os.Rename(component.KubeEnvFile, KeptKubeEnv); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if r.release.Has(component.Proxy) {
+		if _, err := (host.Command{Path: host.Self, Args: []string{component.Proxy, "--cleanup"}}).Run(ctx); err != nil {
+			notef("warning: some of kube-proxy's rules may stay until the next boot: %.300s", err)
+		}
+	}
+	if host.Exists(filepath.Join(bridge.ConfigDir, bridge.FileName)) && host.Exists("/sys/class/net/"+bridge.Device) {
+		if _, err := host.Run(ctx, "ip", "link", "delete", bridge.Device); err != nil {
+			notef("warning: %v", err)
+		}
+	}
+	if err := emptyKubeletDir(); err != nil {
+		return err
+	}
+	for _, path := range slices.Concat(r.files, r.Data) {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	if err := state.Forget(); err != nil {
+		return err
+	}
+	return host.Systemctl(ctx, "start", payload.StartUnit)
+}
+
+func removePods(ctx context.Context) error {
+	runtime, err := state.Runtime()
+	if err != nil || !host.Exists(runtime.Endpoint.Socket()) && !host.Exists(kubeletDir+"/pods") {
+		return nil //nolint:nilerr // No pod ever ran here.
+	}
+	ctx, cancel := context.WithTimeout(ctx, podsLimit)
+	defer cancel()
+	pods, err := runtime.Endpoint.Pods(ctx)
+	if err != nil {
+		return err
+	}
+	return runtime.Endpoint.RemovePods(ctx, pods)
+}
+
+// emptyKubeletDir unmounts the pods' volumes first, or removing would reach into them.
+func emptyKubeletDir() error {
+	dir, err := filepath.EvalSymlinks(kubeletDir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for {
+		table, err := os.ReadFile("/proc/self/mounts")
+		if err != nil {
+			return err
+		}
+		points := mountsBelow(string(table), dir)
+		if len(points) == 0 {
+			break
+		}
+		if err := unix.Unmount(points[len(points)-1], unix.MNT_DETACH); err != nil {
+			return fmt.Errorf("unmounting %s: %w; unmount it yourself and try again", points[len(points)-1], err)
+		}
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		// These are the operator's: registry credentials, seccomp profiles and volume drivers.
+		if !slices.Contains([]string{"config.json", "seccomp", filepath.Base(component.VolumePluginDir)}, entry.Name()) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return err
+}
+
+// unescape reads the kernel's spelling of a mount point.
+var unescape = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
+// mountsBelow lists the mount points inside dir, in the order of the kernel's table.
+func mountsBelow(table, dir string) (points []string) {
+	for line := range strings.Lines(table) {
+		fields := strings.Split(line, " ")
+		if len(fields) < 2 {
+			continue
+		}
+		if point := unescape.Replace(fields[1]); strings.HasPrefix(point, dir+"/") {
+			points = append(points, point)
+		}
+	}
+	return points
+}

@@ -1,0 +1,85 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/component"
+	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/join"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/pki"
+	"hyperpack/internal/node/state"
+)
+
+const maxTokenLife = 365 * 24 * time.Hour
+
+func tokenCommand() *cobra.Command {
+	var life time.Duration
+	cmd := &cobra.Command{
+		Use:     "token",
+		Short:   "Print a new KUBE_JOIN_TOKEN for workers",
+		Long:    "The token lets its holder add nodes until it expires, and lets them verify this cluster's CA.",
+		Example: "  echo \"KUBE_JOIN_TOKEN: $(hyperkube node token --ttl 1h)\" >>worker-kube-env",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.Flags().DurationVar(&life, "ttl", 24*time.Hour, "how long the token lasts")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if life <= 0 || life > maxTokenLife {
+			return wrongUsage{errors.New("--ttl must be above zero and at most a year")}
+		}
+		if err := needRoot(); err != nil {
+			return err
+		}
+		node, err := state.Read()
+		if err != nil {
+			return err
+		}
+		expires := time.Now().Add(life).UTC().Truncate(time.Second)
+		token, err := issueToken(cmd.Context(), expires)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd, struct {
+				Token   string    `json:"token"`
+				Server  string    `json:"server"`
+				Expires time.Time `json:"expires"`
+			}{token.Text(), node.APIServer, expires})
+		}
+		notef(cmd)("Until %s a worker joins with KUBERNETES_MASTER_NAME: %s and this KUBE_JOIN_TOKEN:", expires.Format(time.RFC3339), node.APIServer)
+		fmt.Fprintln(cmd.OutOrStdout(), token.Text())
+		return nil
+	}
+	return cmd
+}
+
+func issueToken(ctx context.Context, expires time.Time) (token join.Token, err error) {
+	kubeconfig := pki.AdminKubeconfig()
+	if !host.Exists(kubeconfig) {
+		return token, errors.New("this node has no " + component.AdminKubeconfig + "; run this on a control-plane node")
+	}
+	ca, err := os.ReadFile(component.CAFile)
+	if err != nil {
+		return token, err
+	}
+	admin, err := kube.FromFile(kubeconfig)
+	if err != nil {
+		return token, err
+	}
+	defer admin.Close()
+	err = host.Briefly(ctx, func(ctx context.Context) error {
+		token, err = join.Issue(ctx, admin, ca, expires)
+		return err
+	})
+	if err != nil {
+		return token, fmt.Errorf("%w; see `hyperkube node status`", err)
+	}
+	return token, nil
+}

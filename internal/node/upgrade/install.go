@@ -1,0 +1,155 @@
+// Package upgrade moves a machine from one release to another, and back if the new one does not work.
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"hyperpack/internal/component"
+	"hyperpack/internal/index"
+	"hyperpack/internal/node/bundle"
+	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/slots"
+	"hyperpack/internal/node/state"
+	"hyperpack/internal/payload"
+)
+
+// DefaultTimeout is how long a node gets to become healthy.
+const DefaultTimeout = 4 * time.Minute
+
+// Upgrader changes the release below one root. The caller holds that root's lock.
+type Upgrader struct {
+	Machine *slots.Machine
+	// Root is "/" for the running machine. Below any other, nothing is run or loaded.
+	Root string
+	// Timeout is how long the new release gets to become healthy.
+	Timeout time.Duration
+	// Force goes back a minor version although the stored data is newer.
+	Force bool
+	Notef host.Notef
+	// Log gets the progress of each release's own `node configure`.
+	Log io.Writer
+}
+
+func (u *Upgrader) live() bool { return u.Root == "/" && host.HasSystemd() }
+
+// Install puts the bundle's release in use, and returns a line that says how the machine stands.
+func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error) {
+	if arch := b.Platform().Arch; u.Root == "/" && arch != runtime.GOARCH {
+		return "", fmt.Errorf("the bundle is for %s and this machine is %s; use hyperkube-linux-%s.tar.zst", arch, runtime.GOARCH, runtime.GOARCH)
+	}
+	if err := u.Machine.Settle(); err != nil {
+		return "", err
+	}
+	if u.Machine.Holds(&b.Description) {
+		u.Notef("%s is already installed", b.Release.Tag)
+		if err := u.Machine.Align(); err != nil {
+			return "", err
+		}
+		return u.activate(ctx, b.Release)
+	}
+	node, err := u.admit(ctx, b.Release)
+	if errors.Is(err, state.ErrDataTooNew) && !u.Force {
+		return "", fmt.Errorf("%w; if it was this node's previous release, use `hyperkube node rollback`", err)
+	} else if err != nil && !errors.Is(err, state.ErrDataTooNew) {
+		return "", err
+	}
+	if err := u.Machine.Stage(ctx, b); err != nil {
+		return "", err
+	}
+	return u.switchToStaged(ctx, node, "")
+}
+
+// Rollback puts the previous release back in use. With restore, the cluster's data goes back too, to
+// what it was when that release was left.
+func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
+	if err := u.Machine.Settle(); err != nil {
+		return "", err
+	}
+	previous, err := u.Machine.Previous()
+	if errors.Is(err, slots.ErrEmpty) {
+		return "", errors.New("there is no previous release: `hyperkube node install` has not replaced one on this machine")
+	} else if err != nil {
+		return "", err
+	}
+	node, err := u.admit(ctx, previous.Release)
+	if err != nil && !errors.Is(err, state.ErrDataTooNew) {
+		return "", err
+	}
+	snapshot := snapshotOf(previous)
+	restorable := node != nil && node.RunsEtcd() && host.Exists(snapshot)
+	switch {
+	case restore && !restorable:
+		return "", fmt.Errorf("there is no snapshot of etcd from %s on this node", previous.Release.Tag)
+	case restore:
+	case err == nil || u.Force:
+		snapshot = ""
+	case restorable:
+		return "", fmt.Errorf("%w; --restore-snapshot also puts back the data from before the upgrade, and drops every change since", err)
+	default:
+		return "", fmt.Errorf("%w; restore etcd from your own backup, then add --force", err)
+	}
+	if err := u.Machine.StagePrevious(); err != nil {
+		return "", err
+	}
+	return u.switchToStaged(ctx, node, snapshot)
+}
+
+// admit checks that the machine may move to the release. It returns the node's record, if it has one,
+// also beside ErrDataTooNew.
+func (u *Upgrader) admit(ctx context.Context, release *index.Release) (*state.Node, error) {
+	if err := u.checkNotPackaged(ctx); err != nil {
+		return nil, err
+	}
+	node, err := state.ReadIfAny(u.Root)
+	if err != nil || node == nil {
+		return nil, err
+	}
+	if !node.ControlPlane && u.live() {
+		if err := checkControlPlaneFirst(ctx, release); err != nil {
+			return nil, err
+		}
+	}
+	return node, node.Admits(release)
+}
+
+// checkNotPackaged leaves to a package manager the files that it owns.
+func (u *Upgrader) checkNotPackaged(ctx context.Context) error {
+	owned := "/" + payload.DataDir + "/" + payload.ContentsName
+	if !host.Exists(filepath.Join(u.Root, owned)) {
+		return nil
+	}
+	for _, manager := range []struct {
+		database string
+		query    []string
+	}{
+		{"var/lib/dpkg", []string{"dpkg-query", "--admindir=" + filepath.Join(u.Root, "var/lib/dpkg"), "--search", owned}},
+		{"var/lib/rpm", []string{"rpm", "--root=" + u.Root, "--query", "--file", owned}},
+	} {
+		if host.Exists(filepath.Join(u.Root, manager.database)) {
+			if _, err := host.Run(ctx, manager.query...); err == nil {
+				return errors.New("hyperkube was installed here as a package; change its version with the package manager, or remove the package first")
+			}
+		}
+	}
+	return nil
+}
+
+// checkControlPlaneFirst refuses a kubelet that is newer than the API server, if that can be reached.
+func checkControlPlaneFirst(ctx context.Context, release *index.Release) error {
+	var server struct{ GitVersion string }
+	if client, err := kube.FromFile(component.KubeletKubeconfig); err == nil {
+		defer client.Close()
+		_ = host.Briefly(ctx, func(ctx context.Context) error { return client.Get(ctx, "/version", &server) })
+	}
+	if steps, _ := state.MinorSteps(server.GitVersion, release.Kubernetes); steps > 0 {
+		return fmt.Errorf("the control plane runs %s, and a worker may not be newer; install %s there first", server.GitVersion, release.Kubernetes)
+	}
+	return nil
+}
