@@ -12,6 +12,10 @@ import (
 // FeatureGates is the one flag whose values merge across layers.
 const FeatureGates = "feature-gates"
 
+// MaxSize is the most bytes in one list. A unit holds all its layers, quoted, in one variable, of which
+// the kernel allows 128 KiB.
+const MaxSize = 16 << 10
+
 // Flag is one flag with its value.
 type Flag struct {
 	// Name has no leading dashes, and dashes for underscores, as the components normalise it.
@@ -33,6 +37,9 @@ func New(name, value string) Flag {
 // Parse groups words into flags. No server takes positional arguments, so a word that is not a flag
 // is the value of the flag before it.
 func Parse(words []string) (List, error) {
+	if len(strings.Join(words, " ")) > MaxSize {
+		return nil, fmt.Errorf("the flags take more than %d KiB; move settings to the component's configuration file", MaxSize>>10)
+	}
 	var list List
 	for _, word := range words {
 		if err := systemd.CheckText(word); err != nil {

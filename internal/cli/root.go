@@ -60,6 +60,7 @@ func newRoot() *cobra.Command {
 	root.SetVersionTemplate("hyperpack {{.Version}}\n")
 	root.AddCommand(
 		newBuildCommand(), newInitCommand(), newLockCommand(), newCacheCommand(), newVersionCommand(),
+		newRenderCommand(), newImportFlagsCommand(),
 	)
 	root.AddCommand(releaseCommands()...)
 	root.InitDefaultCompletionCmd()

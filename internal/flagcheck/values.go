@@ -17,7 +17,12 @@ var numberType = regexp.MustCompile(`^(int|uint|float)(8|16|32|64)?$`)
 func wanted(kind, value string) string {
 	if element, ok := strings.CutSuffix(kind, "Slice"); ok {
 		for item := range strings.SplitSeq(value, ",") {
-			if want := wanted(element, item); want != "" {
+			// Alone among the numbers, these are always decimal.
+			if element == "int" {
+				if _, err := strconv.Atoi(item); err != nil {
+					return "a list of whole numbers with commas between"
+				}
+			} else if want := wanted(element, item); want != "" {
 				return "a list with commas between, each item " + want
 			}
 		}

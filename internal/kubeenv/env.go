@@ -99,11 +99,11 @@ func errorAt(line int, format string, a ...any) error {
 	return lineError{line, fmt.Errorf(format, a...)}
 }
 
-// ReadFile returns the bytes of the kube-env at path, reading no more than Parse needs to refuse it.
+// ReadFile returns the bytes of a settings file, reading no more than Text needs to refuse it.
 func ReadFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the kube-env: %w", err)
+		return nil, fmt.Errorf("%w; check the path", err)
 	}
 	defer file.Close()
 	return io.ReadAll(io.LimitReader(file, MaxSize+1))

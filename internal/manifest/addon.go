@@ -28,7 +28,7 @@ type Object struct {
 }
 
 // YAML returns the object as one YAML document.
-func (o Object) YAML() ([]byte, error) { return yaml.JSONToYAML(o.JSON) }
+func (o Object) YAML() ([]byte, error) { return jsonToYAML(o.JSON) }
 
 // Addon is an add-on's manifest, split by how its objects get into a cluster.
 type Addon struct {

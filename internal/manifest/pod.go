@@ -2,7 +2,10 @@
 package manifest
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -77,7 +80,23 @@ func (s Server) Pod() *corev1.Pod {
 }
 
 // Encode returns the static pod as YAML.
-func (s Server) Encode() ([]byte, error) { return yaml.Marshal(s.Pod()) }
+func (s Server) Encode() ([]byte, error) {
+	data, err := json.Marshal(s.Pod())
+	if err != nil {
+		return nil, err
+	}
+	return jsonToYAML(data)
+}
+
+// notYAML matches what JSON leaves unescaped, and YAML refuses or takes for a line break.
+var notYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
+
+// jsonToYAML escapes those first, since the library reads the JSON as YAML.
+func jsonToYAML(data []byte) ([]byte, error) {
+	return yaml.JSONToYAML(notYAML.ReplaceAllFunc(data, func(match []byte) []byte {
+		return fmt.Appendf(nil, `\u%04x`, bytes.Runes(match)[0])
+	}))
+}
 
 func (s Server) command() []string {
 	var command []string

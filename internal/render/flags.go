@@ -63,9 +63,11 @@ func (n *node) derivedDefaults(name string) args.List {
 	var flags args.List
 	switch name {
 	case component.APIServer:
-		flags = args.List{
-			args.New("secure-port", strconv.Itoa(s.APIServerPort)),
-			args.New("service-account-issuer", "https://kubernetes.default.svc."+s.DNSDomain),
+		flags = args.List{args.New("service-account-issuer", "https://kubernetes.default.svc."+s.DNSDomain)}
+	case component.Kubelet:
+		// The kubelet refuses the first flag unless this default of the second is spelled out.
+		if n.spec[name].Has("system-cgroups") || s.Args[name].Has("system-cgroups") {
+			flags = args.List{args.New("cgroup-root", "/")}
 		}
 	case component.ControllerManager:
 		// The controller gives each node a /24 or a /64, and refuses a range that is smaller than that.
@@ -98,6 +100,7 @@ func (n *node) settingFlags(name string) args.List {
 	switch name {
 	case component.APIServer:
 		add("advertise-address", ip)
+		add("secure-port", strconv.Itoa(s.APIServerPort))
 		add("service-cluster-ip-range", Join(s.ServiceRanges))
 		servers, ca, cert, key := strings.Join(s.EtcdServers, ","), s.EtcdCAFile, s.EtcdCertFile, s.EtcdKeyFile
 		if servers == "" {

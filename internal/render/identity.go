@@ -44,6 +44,18 @@ func (id identity) given(flags map[string]args.List, name string) string {
 func (id identity) resolve(flags map[string]args.List, key, host string) (string, error) {
 	kubelet := cmp.Or(id.given(flags, component.Kubelet), key, host)
 	proxy := cmp.Or(id.given(flags, component.Proxy), key, host)
+	// A blank flag displaces ours, and sends its component back to the host. Only kube-proxy's
+	// address is then still the kubelet's, which it reads from the Node.
+	found := ""
+	if id == nodeName {
+		found = host
+		if flags[component.Proxy].Has(id.proxyFlag) {
+			proxy = cmp.Or(id.given(flags, component.Proxy), found)
+		}
+	}
+	if flags[component.Kubelet].Has(id.kubeletFlag) {
+		kubelet = cmp.Or(id.given(flags, component.Kubelet), found)
+	}
 	remedy := fmt.Sprintf("remove --%s from KUBELET_ARGS and --%s from KUBE_PROXY_ARGS, and set %s, which goes to both", id.kubeletFlag, id.proxyFlag, id.key)
 	if kubelet != proxy {
 		return "", fmt.Errorf("the node's %s would be %s for the kubelet but %s for kube-proxy; %s", id.what, cmp.Or(kubelet, "the host's"), cmp.Or(proxy, "the host's"), remedy)

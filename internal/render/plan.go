@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,6 +98,10 @@ func Node(release *index.Release, env *kubeenv.Env, host Host) (*Plan, error) {
 	}
 	n, err := newNode(release, env, host)
 	if err != nil {
+		// A mistyped key is often the cause.
+		for _, warning := range env.Warnings {
+			err = fmt.Errorf("%w\nnote: %s", err, warning)
+		}
 		return nil, err
 	}
 	plan := &Plan{
@@ -193,6 +198,9 @@ func (n *node) addServer(plan *Plan, c component.Component) error {
 	server := Server{Name: c.Name, Flags: flags, Health: c.Server.Health.With(flags)}
 	if c.Name == component.Proxy && flags.Has("config") {
 		plan.Warnings = append(plan.Warnings, "with --config, kube-proxy keeps the node's name but ignores its other flags; that file must give the kubeconfig, the mode and the pod range, and no bindAddress but the node's")
+	}
+	if dir, ok := flags.Lookup("pod-manifest-path"); ok && path.Clean(dir) != component.ManifestDir && n.settings.Mode != kubeenv.Units {
+		return fmt.Errorf("--pod-manifest-path=%s would hide the static pods in %s; remove the flag and move your manifests there", dir, component.ManifestDir)
 	}
 	if n.settings.Mode == kubeenv.Pods && c.HasImage {
 		pod := n.pod(c)

@@ -12,6 +12,9 @@ import (
 // component.ArgsDir replaces those with the node's.
 const ArgsVariable = "HYPERKUBE_ARGS"
 
+// unitMarker opens every unit, and tells it from another package's.
+const unitMarker = "Part of hyperkube"
+
 // UnitEnvironment returns the optional environment files that a server's unit reads, and the variables
 // whose words make its command line. In both, a later one wins.
 func UnitEnvironment(c component.Component) (files, variables []string) {
@@ -36,7 +39,7 @@ func (n *node) unit(c component.Component) systemd.Unit {
 	set := systemd.Set
 	files, variables := UnitEnvironment(c)
 	unit := systemd.Unit{
-		Comment: fmt.Sprintf("Part of hyperkube %s. To add flags, set DAEMON_ARGS in %s.\nFor anything else, run: systemctl edit %s", n.release.Tag, operatorFiles(c)[0], c.Name),
+		Comment: fmt.Sprintf(unitMarker+" %s. To add flags, set DAEMON_ARGS in %s.\nFor anything else, run: systemctl edit %s", n.release.Tag, operatorFiles(c)[0], c.Name),
 		Unit: []systemd.Setting{
 			set("Description", c.Name+": "+c.Summary),
 			set("Documentation", documentation(c)),
