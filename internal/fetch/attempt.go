@@ -120,13 +120,13 @@ func statusFailure(response *http.Response) error {
 	case code == http.StatusNotFound || code == http.StatusGone:
 		return fmt.Errorf("%w (HTTP %d)", ErrNotFound, code)
 	case code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= 500:
-		return &transient{error: err, after: retryAfter(response.Header)}
+		return &transient{error: err, after: RetryAfter(response.Header)}
 	}
 	return err
 }
 
-// retryAfter reads both forms of Retry-After. A date is measured against the server's own clock.
-func retryAfter(header http.Header) time.Duration {
+// RetryAfter reads both forms of Retry-After. A date is measured against the server's own clock.
+func RetryAfter(header http.Header) time.Duration {
 	value := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second
