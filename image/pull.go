@@ -1,6 +1,7 @@
 package image
 
 import (
+	"fmt"
 	"io"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -27,6 +28,12 @@ func adopt(source v1.Image) (Image, error) {
 	described, err := partial.Descriptor(source)
 	if err != nil {
 		return Image{}, err
+	}
+	// The library reads the config whole, whatever size the manifest claims for it.
+	if parsed, err := source.Manifest(); err != nil {
+		return Image{}, err
+	} else if size := parsed.Config.Size; size < 0 || size > maxDocument {
+		return Image{}, fmt.Errorf("its config claims %d bytes, and may have %d", size, maxDocument)
 	}
 	manifest, err := source.RawManifest()
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -18,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"hyperpack/internal/index"
+	"hyperpack/internal/releasetest"
 	"hyperpack/internal/sums"
 )
 
@@ -55,24 +55,7 @@ func wantEqual(t *testing.T, what string, got, want any) {
 	}
 }
 
-// snapshot describes everything below dir: each path's mode, and its digest or link target.
-func snapshot(t *testing.T, dir string) map[string]string {
-	t.Helper()
-	files := map[string]string{}
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		must(t, err)
-		info, err := entry.Info()
-		must(t, err)
-		files[name] = info.Mode().String()
-		if target, err := os.Readlink(filepath.Join(dir, name)); err == nil {
-			files[name] += " -> " + target
-		} else if !entry.IsDir() {
-			files[name] += fmt.Sprintf(" %x", sha256.Sum256(readFile(t, dir, name)))
-		}
-		return nil
-	}))
-	return files
-}
+var snapshot = releasetest.Snapshot
 
 // checkSums does what `sha256sum -c` does, and returns the index.
 func checkSums(t *testing.T, dir string) *index.Release {
