@@ -42,7 +42,7 @@ func TestDirectionOfImports(t *testing.T) {
 		"hyperpack/multicall": {in + "dispatch", in + "suggest"},
 		"hyperpack/image":     {in + "fstree"},
 		in + "cache":          {in + "fstree"},
-		in + "component":      {in + "suggest"},
+		in + "component":      {in + "suggest", in + "args", "hyperpack/systemd"},
 	} {
 		deps, exists := packages[name]
 		if !exists {

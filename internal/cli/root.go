@@ -63,7 +63,7 @@ func newRoot() *cobra.Command {
 		newRenderCommand(), newImportFlagsCommand(),
 	)
 	root.AddCommand(releaseCommands()...)
-	root.InitDefaultCompletionCmd()
+	addCompletion(root)
 	classifyErrors(root)
 	return root
 }

@@ -62,10 +62,10 @@ func TestBadLocksAreRefused(t *testing.T) {
 		`{"format": 2, "date": 1}`:           "newer hyperpack",
 		strings.Repeat("[", 1<<20):           "not valid JSON",
 		strings.Repeat(" ", maxSize) + clean: "at most 16 MiB",
-		strings.Replace(clean, `"3.10.2"`, `"3 -X a=b"`, 1):   "not a version",
-		strings.Replace(clean, ` h1:`, `\nreplace h1:`, 1):    "not a line of go.sum",
-		strings.Replace(clean, `"sha256:`, `"sha256:../`, 1):  "image ",
-		strings.Replace(clean, `"pool/`, `"../../pool/`, 1): "../../pool",
+		strings.Replace(clean, `"3.10.2"`, `"3 -X a=b"`, 1):  "not a version",
+		strings.Replace(clean, ` h1:`, `\nreplace h1:`, 1):   "not a line of go.sum",
+		strings.Replace(clean, `"sha256:`, `"sha256:../`, 1): "image ",
+		strings.Replace(clean, `"pool/`, `"../../pool/`, 1):  "../../pool",
 	} {
 		if _, err := Decode(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
