@@ -156,22 +156,22 @@ func TestOrderOfPackagesDoesNotMatter(t *testing.T) {
 func TestHostilePackagesAreRefused(t *testing.T) {
 	header := func(h tar.Header) files { return files{{Header: h}} }
 	for want, content := range map[string]files{
-		`"./../escape" is not a path inside`:      {regular("./../escape", "")},
-		`"./usr/../../x" is not a path inside`:    {regular("./usr/../../x", "")},
-		`"/etc/absolute" is not a path inside`:    {regular("/etc/absolute", "")},
-		`"etc/up" leads outside`:                  {symlink("./etc/up", "../../host")},
-		`"etc/top" leads outside`:                 {symlink("./etc/top", "/..")},
-		"too many levels":                         {symlink("./loop", "loop"), regular("./loop/x", "")},
-		"taken for a deletion":                    {regular("./etc/.wh.passwd", "")},
-		"longer than 1024":                        {regular(strings.Repeat("a/", 600)+"x", "")},
-		"would replace a folder":                  {regular("./etc", "")},
-		"which is not a folder":                   {regular("./file", ""), regular("./file/x", "")},
-		"more than 4 GiB":                         header(tar.Header{Name: "./usr/share/man/huge", Size: 1 << 60}),
-		"cut: unexpected EOF":                     header(tar.Header{Name: "./cut", Size: 1 << 20}),
-		"a device":                                header(tar.Header{Name: "./dev/sda", Typeflag: tar.TypeBlock}),
-		`hard link to "/etc/shadow"`:              header(tar.Header{Name: "./x", Typeflag: tar.TypeLink, Linkname: "/etc/shadow"}),
-		"/usr/bin/broken: damaged ELF":            {regular("./usr/bin/broken", "\x7fELF and no more")},
-		"/usr/bin/needy needs libgone.so.1, whic": {regular("./usr/bin/needy", debiantest.Program("libc.so.6", "libgone.so.1"))},
+		`"./../escape" is not a path inside`:   {regular("./../escape", "")},
+		`"./usr/../../x" is not a path inside`: {regular("./usr/../../x", "")},
+		`"/etc/absolute" is not a path inside`: {regular("/etc/absolute", "")},
+		`"etc/up" leads outside`:               {symlink("./etc/up", "../../host")},
+		`"etc/top" leads outside`:              {symlink("./etc/top", "/..")},
+		"too many levels":                      {symlink("./loop", "loop"), regular("./loop/x", "")},
+		"taken for a deletion":                 {regular("./etc/.wh.passwd", "")},
+		"longer than 1024":                     {regular(strings.Repeat("a/", 600)+"x", "")},
+		"would replace a folder":               {regular("./etc", "")},
+		"which is not a folder":                {regular("./file", ""), regular("./file/x", "")},
+		"more than 4 GiB":                      header(tar.Header{Name: "./usr/share/man/huge", Size: 1 << 60}),
+		"cut: unexpected EOF":                  header(tar.Header{Name: "./cut", Size: 1 << 20}),
+		"a device":                             header(tar.Header{Name: "./dev/sda", Typeflag: tar.TypeBlock}),
+		`hard link to "/etc/shadow"`:           header(tar.Header{Name: "./x", Typeflag: tar.TypeLink, Linkname: "/etc/shadow"}),
+		"/usr/bin/broken: damaged ELF":         {regular("./usr/bin/broken", "\x7fELF and no more")},
+		"/usr/bin/needy needs libgone.so.1,":   {regular("./usr/bin/needy", debiantest.Program("libc.so.6", "libgone.so.1"))},
 	} {
 		_, _, err := Assemble(t.Context(), writeDebs(t, pkg{Name: "zz", Files: content}), t.TempDir())
 		if err == nil || !strings.Contains(err.Error(), want) {

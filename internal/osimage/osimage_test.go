@@ -76,11 +76,12 @@ func expectPayload(t *testing.T, p Payload, got listing, others ...string) {
 	t.Helper()
 	want := listing{}
 	for _, entry := range p.Tree.Entries() {
-		if entry.Kind == fstree.Regular {
+		switch entry.Kind {
+		case fstree.Regular:
 			data, err := entry.Content.ReadAll()
 			must(t, err)
 			want.add(entry.Path, entry.Mode, string(data))
-		} else if entry.Kind == fstree.SymbolicLink {
+		case fstree.SymbolicLink:
 			want.add(entry.Path, entry.Mode, entry.Target)
 		}
 	}
