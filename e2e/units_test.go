@@ -70,12 +70,13 @@ func handMadeNode(t *testing.T, release string) *testnode.Node {
 	n.Run("hyperkube", "--make-symlinks", "/usr/bin")
 	n.Await("", "ctr", "--namespace=k8s.io", "images", "import", "/root/images.tar")
 	sandbox := regexp.MustCompile(`sandbox_image = "(.*)"`).FindStringSubmatch(n.Run("containerd", "config", "dump"))[1]
-	index := readRelease(t, dist(t))
-	n.Run("ctr", "--namespace=k8s.io", "images", "tag", "--force", index.Registry+"/pause:"+index.Tag, sandbox)
+	built := readRelease(t, dist(t))
+	n.Run("ctr", "--namespace=k8s.io", "images", "tag", "--force", built.Registry+"/pause:"+built.Tag, sandbox)
 	for _, phase := range []string{"certs", "kubeconfig"} {
-		n.Run("kubeadm", "init", "phase", phase, "all", "--kubernetes-version="+index.Kubernetes, "--apiserver-advertise-address="+n.IP)
+		n.Run("kubeadm", "init", "phase", phase, "all", "--kubernetes-version="+built.Kubernetes, "--apiserver-advertise-address="+n.IP)
 	}
-	n.Shell("cd /etc/kubernetes && cp super-admin.conf kube-proxy.conf && install -D super-admin.conf /root/.kube/config")
+	// These phases bind no roles, so only the super-admin may do anything.
+	n.Shell("cd /etc/kubernetes && cp super-admin.conf kube-proxy.conf && cp super-admin.conf admin.conf")
 	return n
 }
 

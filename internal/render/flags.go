@@ -81,7 +81,17 @@ func (n *node) derivedDefaults(name string) args.List {
 			}
 		}
 	}
+	if (name == component.ControllerManager || name == component.Scheduler) && n.isOnlyControlPlane() {
+		// After each restart they would wait out the lease of their own former process.
+		flags = append(flags, args.New("leader-elect", "false"))
+	}
 	return flags
+}
+
+// isOnlyControlPlane reports whether the cluster's data is in this node's etcd alone.
+func (n *node) isOnlyControlPlane() bool {
+	etcd := args.Layer(n.spec[component.Etcd], n.settings.Args[component.Etcd])
+	return !n.portable && len(n.settings.EtcdServers) == 0 && !etcd.Has("listen-peer-urls") && !etcd.Has("listen-client-urls")
 }
 
 // settingFlags carry the settings, which already take the spec into account.

@@ -164,7 +164,9 @@ func (n *node) addServers(plan *Plan) error {
 		}
 		switch {
 		case !n.wants(c):
-			if len(n.settings.Args[name]) > 0 {
+			// On a control-plane node, kubeadm's configuration carries them.
+			toKubeadm := n.settings.Mode == kubeenv.Kubeadm && n.settings.ControlPlane
+			if len(n.settings.Args[name]) > 0 && !toKubeadm {
 				plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s is not used: with this role and KUBE_MODE, hyperkube does not start %s", c.Server.ArgsKey, name))
 			}
 		case n.release.Has(name):

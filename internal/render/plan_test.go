@@ -125,6 +125,9 @@ func TestFlags(t *testing.T) {
 		{"", "CLUSTER_IP_RANGE: 10.5.0.0/25", []string{"kube-proxy cluster-cidr=10.5.0.0/25", "kube-controller-manager node-cidr-mask-size-ipv4=25"}},
 		{"", "ETCD_SERVERS: https://a:1 https://b:1\nETCD_CA_FILE: /ca", []string{"kube-apiserver etcd-servers=https://a:1,https://b:1", "kube-apiserver etcd-cafile=/ca", "kube-apiserver etcd-keyfile"}},
 		{"kubelet --system-cgroups=/system", "", []string{"kubelet cgroup-root=/"}},
+		{"", "", []string{"kube-scheduler leader-elect=false", "kube-controller-manager leader-elect=false"}},
+		{"", "ETCD_SERVERS: https://a:1", []string{"kube-scheduler leader-elect"}},
+		{"etcd --listen-peer-urls=https://0.0.0.0:2380", "", []string{"kube-scheduler leader-elect"}},
 		{"", "ETCD_DATA_DIR: /mnt/etcd/", []string{"etcd data-dir=/mnt/etcd"}},
 		{"kube-apiserver --authorization-config=/a.yaml", "", []string{"kube-apiserver authorization-mode"}},
 	} {

@@ -22,6 +22,8 @@ type node struct {
 	spec     map[string]args.List
 	host     Host
 	settings kubeenv.Env
+	// portable marks the stand-in for any node, of whose cluster nothing is known.
+	portable bool
 }
 
 // binding ties a kube-env key to the flags that say the same. Certificates, the kubelet's file and
@@ -59,7 +61,12 @@ func texts[T fmt.Stringer](items []T) []string {
 
 // anyNode returns the settings that the units and manifests in a release folder are made for.
 func anyNode(release *index.Release) (*node, error) {
-	return newNode(release, &kubeenv.Env{ControlPlane: true}, Host{})
+	n, err := newNode(release, &kubeenv.Env{ControlPlane: true}, Host{})
+	if err != nil {
+		return nil, err
+	}
+	n.portable = true
+	return n, nil
 }
 
 func newNode(release *index.Release, env *kubeenv.Env, host Host) (*node, error) {
