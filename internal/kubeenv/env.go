@@ -141,6 +141,10 @@ func parse(data []byte) (*Env, error) {
 	}
 	assignments, err := read(text)
 	if err != nil {
+		// Text pasted from a web page has these, and they look like the spaces that the syntax needs.
+		if before, _, found := strings.Cut(text, "\u00a0"); found {
+			err = fmt.Errorf("%w (line %d has a no-break space; replace it with a plain one)", err, strings.Count(before, "\n")+1)
+		}
 		return nil, err
 	}
 	return fromAssignments(assignments)

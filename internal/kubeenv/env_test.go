@@ -104,6 +104,7 @@ func TestFaultsNameTheirLineAndCause(t *testing.T) {
 		{"A=1\nKUBE_MODE: pods", "line 2: this is not KEY=value"},
 		{"A: 1\nKUBE_MODE=pods", "KEY: value"},
 		{"KUBE_MODE = pods", "no space"},
+		{"A: 1\nKUBE_MODE:\u00a0pods\nB: 2", "line 2 has a no-break space"},
 		{"KUBE_MODE:pods", "line 1: this is not a setting"},
 		{"KUBELET_ARGS=--v=2 --max-pods=9", "put a value that has spaces in quotes"},
 		{"A=1\nKUBELET_ARGS=\"--v=2\nB=2", `line 2: the quote " that opens here is never closed`},
