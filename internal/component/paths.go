@@ -4,6 +4,8 @@ package component
 const (
 	BinDir  = "/usr/bin"
 	UnitDir = "/usr/lib/systemd/system"
+	// ModulesDir holds the kernel's modules.
+	ModulesDir = "/lib/modules"
 
 	ConfigDir   = "/etc/kubernetes"
 	KubeEnvFile = ConfigDir + "/kube-env"

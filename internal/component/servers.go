@@ -103,7 +103,7 @@ func proxy() *Server {
 		CPU:        "100m", Memory: "32Mi",
 		Mounts: []Mount{
 			{Path: "/run/xtables.lock", File: true, Writable: true, Create: true},
-			{Path: "/lib/modules", Optional: true},
+			{Path: ModulesDir, Optional: true},
 		},
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -112,6 +113,9 @@ func TestFaultsNameTheirLineAndCause(t *testing.T) {
 		{"KUBELET_ARGS: --a='b", "unterminated"},
 		{"KUBELET_ARGS: v=2", "neither a flag nor"},
 		{"KUBELET_ARGS: {v: 2}", "nested"},
+		{"KUBE_JOIN_TOKEN: 'a b'", "holds white space"},
+		{"KUBE_ADDONS: logging/fluentd.yaml", "not an add-on's name"},
+		{"A: a: b\nB: c", "line 1: mapping values"},
 		{"NODE_IP: 127.0.0.1", "cannot be a node's address"},
 		{"NODE_IP: 10.0.0.256", "not an IP address"},
 		{"KUBERNETES_MASTER_NAME: 10.0.0.256", "not a host name or an IP address"},
@@ -159,7 +163,7 @@ func TestTheTokenIsNeverShown(t *testing.T) {
 	env := mustParse(t, "KUBE_JOIN_TOKEN=hush.hush")
 	encoded, _ := json.Marshal(env)
 	shown := fmt.Sprintf("%v %+v %#v %s %q", env, env, env, encoded, env.JoinToken)
-	for _, text := range []string{"KUBE_JOIN_TOKEN= hush", "KUBE_JOIN_TOKEN='hush", "A=1\nhush", "KUBE_JOIN_TOKEN:hush", "KUBE_JOIN_TOKEN: 'hush", "A: b\nKUBE_JOIN_TOKEN=hush: x"} {
+	for _, text := range []string{"KUBE_JOIN_TOKEN= hush", "KUBE_JOIN_TOKEN: hush hush", "KUBE_JOIN_TOKEN='hush", "A=1\nhush", "KUBE_JOIN_TOKEN:hush", "KUBE_JOIN_TOKEN: 'hush", "A: b\nKUBE_JOIN_TOKEN=hush: x"} {
 		_, err := Parse("kube-env", []byte(text))
 		shown += err.Error()
 	}
@@ -216,7 +220,7 @@ func FuzzLineEndsChangeNothing(f *testing.F) {
 	f.Add(asShell)
 	f.Fuzz(func(t *testing.T, text string) {
 		want, err := Parse("kube-env", []byte(text))
-		if err != nil || strings.ContainsAny(text, "\r\ufeff\xff") || len(text) > MaxSize/4 {
+		if err != nil || strings.ContainsAny(text, "\r\ufeff") || !utf8.ValidString(text) || len(text) > MaxSize/4 {
 			return
 		}
 		if diff := cmp.Diff(want, mustParse(t, "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), comparison...); diff != "" {

@@ -34,9 +34,9 @@ var setters = map[string]func(e *Env, value string) error{
 	"ETCD_CERT_FILE":             func(e *Env, v string) (err error) { e.EtcdCertFile, err = absolutePath(v); return },
 	"ETCD_KEY_FILE":              func(e *Env, v string) (err error) { e.EtcdKeyFile, err = absolutePath(v); return },
 	"ETCD_DATA_DIR":              func(e *Env, v string) (err error) { e.EtcdDataDir, err = absolutePath(v); return },
-	"KUBE_JOIN_TOKEN":            func(e *Env, v string) error { e.JoinToken = Secret(v); return nil },
+	"KUBE_JOIN_TOKEN":            func(e *Env, v string) (err error) { e.JoinToken, err = token(v); return },
 	"KUBE_BRIDGE":                func(e *Env, v string) error { on, err := boolean(v); e.NoBridge = !on; return err },
-	"KUBE_ADDONS":                func(e *Env, v string) error { e.Addons = fields(v); return nil },
+	"KUBE_ADDONS":                func(e *Env, v string) (err error) { e.Addons, err = list(v, addonName); return },
 }
 
 // oldKeys maps the spellings of old cluster scripts to today's.

@@ -1,6 +1,7 @@
 package kubeenv
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -170,4 +171,18 @@ func socket(value string) (string, error) {
 		return "", invalid(value, "a socket such as unix:///run/containerd/containerd.sock")
 	}
 	return "unix://" + file, nil
+}
+
+func token(value string) (Secret, error) {
+	if strings.ContainsFunc(value, unicode.IsSpace) {
+		return "", errors.New("the token holds white space; paste it again, on one line")
+	}
+	return Secret(value), nil
+}
+
+func addonName(value string) (string, error) {
+	if strings.ContainsAny(value, "/.") {
+		return "", invalid(value, "an add-on's name; give its key under the spec's addons, not its file")
+	}
+	return value, nil
 }

@@ -20,7 +20,12 @@ func readYAML(text string) ([]assignment, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return assignments, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s; %s", strings.TrimPrefix(err.Error(), "yaml: "), bothForms)
+			message := strings.TrimPrefix(err.Error(), "yaml: ")
+			// The library leaves out the number of the first line.
+			if strings.HasPrefix(message, "mapping values") || strings.HasPrefix(message, "found ") {
+				message = "line 1: " + message
+			}
+			return nil, fmt.Errorf("%s; %s", message, bothForms)
 		}
 		root := document.Content[0]
 		if root.Tag == "!!null" {

@@ -55,7 +55,7 @@ func Check(release *index.Release, record *flagcheck.Record) ([]string, error) {
 		}
 	}
 	if len(unchecked) > 0 {
-		warnings = append(warnings, fmt.Sprintf("could not check the flags of %s: there is no record of them (%s), which comes from running the binary; add this machine's platform to the spec, or build on a Linux machine of the target's architecture",
+		warnings = append(warnings, fmt.Sprintf("could not check the flags of %s: there is no record of them (%s); a release has one when it is built with the target bin, on Linux, with the building machine's platform among the spec's",
 			strings.Join(unchecked, ", "), flagcheck.FileName))
 	}
 	return warnings, err

@@ -32,6 +32,9 @@ type Host struct {
 	CgroupDriver string
 	// ResolvConf is the resolver file for pods, where /etc/resolv.conf names a stub on loopback.
 	ResolvConf string
+	// NoModules says that component.ModulesDir is missing. A runtime creates a missing folder to mount
+	// it, which fails on a read-only /usr.
+	NoModules bool
 }
 
 // Plan is everything that one node should have and run. It holds no secret but Settings.JoinToken.
@@ -227,6 +230,11 @@ func (n *node) addServer(plan *Plan, c component.Component) error {
 }
 
 func (n *node) pod(c component.Component) manifest.Server {
+	if n.host.NoModules {
+		server := *c.Server
+		server.Mounts = slices.DeleteFunc(slices.Clone(server.Mounts), func(m component.Mount) bool { return m.Path == component.ModulesDir })
+		c.Server = &server
+	}
 	return manifest.Server{
 		Component: c,
 		Image:     n.settings.Registry + "/" + c.Name + ":" + n.release.Tag,

@@ -213,3 +213,15 @@ func TestIPv6ForwardingOnlyWhereNeeded(t *testing.T) {
 		}
 	}
 }
+
+func TestModulesAreMountedWhereTheHostHasThem(t *testing.T) {
+	for _, missing := range []bool{false, true} {
+		plan, err := Node(testRelease(), &kubeenv.Env{APIServerHost: "api"}, Host{NoModules: missing})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if pod := fileAt(t, plan, component.ManifestDir+"/kube-proxy.yaml"); strings.Contains(string(pod), component.ModulesDir) == missing {
+			t.Errorf("with NoModules %t:\n%s", missing, pod)
+		}
+	}
+}
