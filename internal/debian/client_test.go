@@ -142,17 +142,18 @@ func TestResolveRefuses(t *testing.T) {
 			f.mirror.ReleaseFields = "Valid-Until: Tue, 2 Sep 2025 00:00:00 +0000\n"
 			f.mirror.Publish()
 		},
-		"check this machine's clock": func(f *fixture) { f.client.Now = time.Unix(1, 0) },
-		"mirror is stale":            func(f *fixture) { f.request.NotBefore = debiantest.FirstDate.Add(time.Second) },
-		"wrong SHA-256":              func(f *fixture) { f.tamper("binary-amd64", flipped) },
-		"check base.suite":           func(f *fixture) { f.request.Suite = "trixy" },
-		"not a Debian suite":         func(f *fixture) { f.request.Suite = "../x" },
-		"not a Debian package name":  func(f *fixture) { f.request.Packages = []string{"tool=1.0"} },
-		`did you mean "tool"`:        func(f *fixture) { f.request.Packages = []string{"tol"} },
-		"unsupported architecture":   func(f *fixture) { f.request.Archs = []string{"mips"} },
-		"resolved offline":           func(f *fixture) { f.client.Offline = true },
-		"no Debian mirror is known":  func(f *fixture) { f.client.Mirror = "" },
-		"not an address":             func(f *fixture) { f.client.Mirror = "/debian" },
+		"check this machine's clock":      func(f *fixture) { f.client.Now = time.Unix(1, 0) },
+		"mirror is stale":                 func(f *fixture) { f.request.NotBefore = debiantest.FirstDate.Add(time.Second) },
+		"wrong SHA-256":                   func(f *fixture) { f.tamper("binary-amd64", flipped) },
+		"check base.suite":                func(f *fixture) { f.request.Suite = "trixy" },
+		"not a Debian suite":              func(f *fixture) { f.request.Suite = "../x" },
+		"not a Debian package name":       func(f *fixture) { f.request.Packages = []string{"tool=1.0"} },
+		`did you mean "tool"`:             func(f *fixture) { f.request.Packages = []string{"tol"} },
+		"unsupported architecture":        func(f *fixture) { f.request.Archs = []string{"mips"} },
+		"resolved offline":                func(f *fixture) { f.client.Offline = true },
+		"no Debian mirror is known":       func(f *fixture) { f.client.Mirror = "" },
+		"choose another with --cache-dir": func(f *fixture) { f.client.CacheDir = os.DevNull },
+		"not an address":                  func(f *fixture) { f.client.Mirror = "/debian" },
 		"connection refused": func(f *fixture) {
 			closed := httptest.NewServer(nil)
 			closed.Close()

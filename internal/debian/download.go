@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -77,27 +78,37 @@ func (c *Client) download(ctx context.Context, p Package, addresses []string, da
 		_, err := c.cached(ctx, blob{p.SHA256, p.Size}, ".deb", locations, advance)
 		return err
 	}
-	err := from(addresses)
-	hint := mirrorHint
-	if dropped := errors.Is(err, fetch.ErrNotFound); dropped || len(addresses) == 0 {
-		// A Release is signed some hours before the snapshot service takes it in.
-		if snapshots := c.snapshots(p.Archive, date, date.Add(24*time.Hour)); snapshots != nil && dropped {
-			if snapshotErr := from(snapshots); snapshotErr == nil {
-				err = nil
-			} else {
-				err = fmt.Errorf("%w, and %w", err, snapshotErr)
+	// A Release is signed some hours before the snapshot service takes it in.
+	snapshots := c.snapshots(p.Archive, date, date.Add(24*time.Hour))
+	if len(addresses) == 0 {
+		addresses, snapshots = snapshots, nil
+	}
+	err, hint := from(addresses), mirrorHint
+	if errors.Is(err, fetch.ErrNotFound) {
+		hint = "mirrors drop replaced packages, so run hyperpack lock --update"
+		if snapshots != nil {
+			snapshotErr := from(snapshots)
+			if snapshotErr == nil {
+				return nil
 			}
-		} else if snapshots != nil {
-			err = from(snapshots)
-		}
-		if dropped {
-			hint = "mirrors drop replaced packages, so run hyperpack lock --update"
+			err = fmt.Errorf("%w, and %w", err, snapshotErr)
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("downloading %s %s: %w; %s", p.Name, p.Version, err, hint)
+		return fmt.Errorf("downloading %s %s: %w", p.Name, p.Version, advise(err, hint))
 	}
 	return nil
+}
+
+// advise adds the hint to a failed download, unless the fault is this machine's or the user stopped it.
+func advise(err error, hint string) error {
+	var local *fs.PathError
+	if errors.As(err, &local) {
+		hint = "make room in the cache folder, or choose another with --cache-dir"
+	} else if errors.Is(err, context.Canceled) || errors.Is(err, errNoMirror) {
+		return err
+	}
+	return fmt.Errorf("%w; %s", err, hint)
 }
 
 // cached returns the path of the blob in the cache, after fetching it from the first location that

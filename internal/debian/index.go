@@ -94,7 +94,7 @@ func (c *Client) readIndex(ctx context.Context, r *release, arch string, into *c
 		}
 		file, err := c.cached(ctx, index, ".index", locations, nil)
 		if err != nil {
-			return fmt.Errorf("%w; try again later, or %s", err, mirrorHint)
+			return advise(err, "try again later, or "+mirrorHint)
 		}
 		if err := into.readFile(file, path.Ext(name), r.archive); err != nil {
 			return fmt.Errorf("%s: %w", fetch.Redact(location), err)

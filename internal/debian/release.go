@@ -38,7 +38,7 @@ func (c *Client) releases(ctx context.Context, request Request) ([]*release, err
 	if errors.Is(err, fetch.ErrNotFound) {
 		return nil, fmt.Errorf("%w; check base.suite, or %s", err, mirrorHint)
 	} else if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, mirrorHint)
+		return nil, advise(err, mirrorHint)
 	}
 	releases := []*release{main}
 	found[MainArchive] = []string{main.address}
@@ -48,7 +48,7 @@ func (c *Client) releases(ctx context.Context, request Request) ([]*release, err
 		case errors.Is(err, fetch.ErrNotFound):
 			c.reporter().Notef("the Debian mirror has no %s, so the base goes without those updates; --mirror URL,SECURITY-URL names both archives", suite)
 		case err != nil:
-			return nil, fmt.Errorf("%w; %s", err, mirrorHint)
+			return nil, advise(err, mirrorHint+"; URL,SECURITY-URL names both archives")
 		default:
 			releases = append(releases, release)
 		}
