@@ -95,8 +95,8 @@ func TestUnitsAndStaticPods(t *testing.T) {
 			pods = append(pods, c.Name)
 		}
 	}
-	systemctl := func(n *testnode.Node, verb string, units ...string) string {
-		return n.Run(append([]string{"systemctl", verb}, units...)...)
+	systemctl := func(n *testnode.Node, verb string, units ...string) {
+		n.Run(append([]string{"systemctl", verb}, units...)...)
 	}
 	step := func(name string, test func(*testing.T, *testnode.Node)) {
 		if !t.Run(name, func(t *testing.T) { test(t, node.For(t)) }) {
