@@ -7,6 +7,7 @@ import (
 
 	"hyperpack/cmd/hyperkube/initgate"
 	"hyperpack/internal/component"
+	"hyperpack/internal/node"
 	"hyperpack/multicall"
 )
 
@@ -35,6 +36,11 @@ func main() {
 		if entry.main != nil {
 			program.Commands = append(program.Commands, multicall.Command{Name: c.Name, Aliases: c.Names()[1:], Summary: c.Summary, Main: entry.main})
 		}
+	}
+	if !printFlags {
+		program.Commands = append(program.Commands, multicall.Command{
+			Name: "node", SubcommandOnly: true, Summary: "Installs, sets up, checks and upgrades this machine", Main: node.Main,
+		})
 	}
 	program.Main()
 }

@@ -71,12 +71,13 @@ func (s System) root(t testing.TB) string {
 	// Its own mount namespace, so that an interrupted run leaves nothing mounted in the cache.
 	onHost(t, "unshare", "--mount", "mmdebstrap", "--variant=minbase", "--include="+packages,
 		"--dpkgopt=path-exclude=/usr/share/man/*", "--dpkgopt=path-exclude=/usr/share/locale/*", "--dpkgopt=force-unsafe-io",
-		suite, aside, hostMirror(t))
+		suite, aside, HostMirror(t))
 	check(t, os.Rename(aside, root))
 	return root
 }
 
-func hostMirror(t testing.TB) string {
+// HostMirror returns the Debian mirror that this machine uses.
+func HostMirror(t testing.TB) string {
 	t.Helper()
 	if mirror := os.Getenv("HYPERPACK_MIRROR"); mirror != "" {
 		return mirror

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -117,17 +118,25 @@ func (e Endpoint) Pods(ctx context.Context) (pods []Pod, err error) {
 	return pods, err
 }
 
-// stopSeconds is how long a container gets to stop by itself.
-const stopSeconds = 5
+const (
+	// stopSeconds is how long a container gets to stop by itself.
+	stopSeconds  = 5
+	removalLimit = 2 * time.Minute
+)
 
 // RemovePods stops the pods side by side, and returns when they are gone.
 func (e Endpoint) RemovePods(ctx context.Context, pods []Pod) error {
+	ctx, cancel := context.WithTimeout(ctx, removalLimit)
+	defer cancel()
 	failures := make([]error, len(pods))
 	var group sync.WaitGroup
 	for i, pod := range pods {
 		group.Go(func() {
-			failures[i] = e.call(func(connection *grpc.ClientConn) error {
-				return removePod(ctx, api.NewRuntimeServiceClient(connection), pod.ID)
+			// A running kubelet may start a container again in the instant before its sandbox stops.
+			failures[i] = host.Poll(ctx, removalLimit, func(context.Context) error {
+				return e.call(func(connection *grpc.ClientConn) error {
+					return removePod(ctx, api.NewRuntimeServiceClient(connection), pod.ID)
+				})
 			})
 		})
 	}

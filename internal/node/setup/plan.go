@@ -15,6 +15,7 @@ import (
 
 	netutil "k8s.io/apimachinery/pkg/util/net"
 
+	"hyperpack/internal/component"
 	"hyperpack/internal/flagcheck"
 	"hyperpack/internal/index"
 	"hyperpack/internal/kubeenv"
@@ -56,7 +57,7 @@ func Facts(ctx context.Context, env *kubeenv.Env) (render.Host, error) {
 	if err != nil {
 		return render.Host{}, err
 	}
-	facts := render.Host{Name: name, IP: address(), ResolvConf: resolverForPods()}
+	facts := render.Host{Name: name, IP: address(), ResolvConf: resolverForPods(), NoModules: !host.Exists(component.ModulesDir)}
 	if runtime, err := cri.Detect(); err == nil {
 		facts.RuntimeEndpoint = string(runtime.Endpoint)
 	}

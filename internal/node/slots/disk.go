@@ -66,10 +66,14 @@ func (m *Machine) replace(name string, build func(aside string) error) error {
 	if err := m.change(func() error { return m.root.MkdirAll(path.Dir(name), 0o755) }); err != nil {
 		return err
 	}
-	if err := build(aside); err != nil {
+	err := build(aside)
+	if err == nil {
+		err = m.change(func() error { return m.root.Rename(aside, name) })
+	}
+	if err != nil {
 		return errors.Join(err, m.removeAll(aside))
 	}
-	return m.change(func() error { return m.root.Rename(aside, name) })
+	return nil
 }
 
 // copyIfThere makes one small file equal to another, if that exists.

@@ -66,7 +66,7 @@ func (m *Machine) Settle() error {
 	if err := m.removeAll(path.Join(spare, binaryName)); err != nil {
 		return err
 	}
-	if m.exists(path.Join(spare, trialMark)) {
+	if m.exists(path.Join(spare, trialMark)) && m.exists(current) {
 		if err := m.Align(); err != nil {
 			return err
 		}

@@ -1,0 +1,39 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"hyperpack/e2e/testnode"
+)
+
+// kubeadm's preflight judges the host's kernel and cgroups, which a test node cannot choose.
+const forgiveHost = "--ignore-preflight-errors=SystemVerification"
+
+func TestNodeInKubeadmMode(t *testing.T) {
+	master := nodeWithBundle(t, dist(t))
+	var url string
+	step(t, "kubeadm init finds our images", func(t *testing.T) {
+		master := master.For(t)
+		wantText(t, "the result", configureNode(master, controlPlane, "KUBE_MODE: kubeadm"), "kubeadm init --config /etc/kubernetes/kubeadm.yaml")
+		master.Run("kubeadm", "init", "--config", "/etc/kubernetes/kubeadm.yaml", forgiveHost)
+		url = proveWorkloads(t, master)
+		if pods := master.Kubectl("get", "pods", "--namespace=kube-system"); strings.Contains(pods, "coredns") {
+			t.Errorf("the release has no CoreDNS, and yet:\n%s", pods)
+		}
+		master.Run("hyperkube", "node", "check")
+		wantRestarts(t, master, func() { master.Run("hyperkube", "node", "configure") })
+	})
+	worker := nodeWithBundle(t, dist(t))
+	testnode.Link(master, worker)
+	step(t, "kubeadm join takes our token", func(t *testing.T) {
+		master, worker := master.For(t), worker.For(t)
+		configureNode(worker, "KUBE_MODE: kubeadm", "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"))
+		worker.Run("kubeadm", "join", "--config", "/etc/kubernetes/kubeadm.yaml", forgiveHost)
+		master.AwaitReady(worker)
+		addPodRoutes(master, worker)
+		awaitWeb(worker, url)
+	})
+}

@@ -1,0 +1,169 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"hyperpack/e2e/testnode"
+)
+
+const standInDNS = "example.test/coredns:v1.14.0"
+
+// richerSpec is a rebuild with an add-on and an extra image, the workload under CoreDNS's name.
+func richerSpec(t *testing.T) string {
+	dir := t.TempDir()
+	image, err := tarball.ImageFromPath(testnode.WorkloadArchive(t), nil)
+	must(t, err)
+	tag, err := name.NewTag(standInDNS)
+	must(t, err)
+	must(t, tarball.WriteToFile(filepath.Join(dir, "dns.tar"), tag, image))
+	addon := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: from-addon, namespace: default}\n"
+	must(t, os.WriteFile(filepath.Join(dir, "addon.yaml"), []byte(addon), 0o644))
+	return fmt.Sprintf("revision: 2\nextraImages: ['docker-archive:%[1]s/dns.tar']\naddons: {extra: '%[1]s/addon.yaml'}\n", dir)
+}
+
+func wantConfigMaps(t *testing.T, n *testnode.Node, want string) {
+	t.Helper()
+	if got := n.Kubectl("get", "configmaps", "--selector=test", "--output=jsonpath={.items[*].metadata.name}"); got != want {
+		t.Errorf("the ConfigMaps are %q, want %q", got, want)
+	}
+}
+
+func addConfigMap(n *testnode.Node, name string) {
+	n.Kubectl("create", "configmap", name)
+	n.Kubectl("label", "configmap", name, "test=yes")
+}
+
+// wantRelease checks that a node in pods mode runs this release, and pins no other.
+func wantRelease(t *testing.T, n *testnode.Node, dist string) {
+	t.Helper()
+	release := readRelease(t, dist)
+	wantText(t, "the status", n.Await("", "hyperkube", "node", "status", "--json"), `"release": "`+release.Tag+`"`)
+	n.Await(release.Tag+" end", "kubectl", "get", "pod", "--namespace=kube-system", "kube-apiserver-"+n.Name, "--output=jsonpath={.spec.containers[0].image} end")
+	wantText(t, "the versions", n.Kubectl("version"), "Server Version: "+release.Version)
+	pinned := n.Shell(`ctr --namespace=k8s.io images list --quiet 'labels."io.cri-containerd.pinned"==pinned' | grep /kube-apiserver:`)
+	if want := release.Registry + "/kube-apiserver:" + release.Tag; pinned != want {
+		t.Errorf("pinned: %q, want %q", pinned, want)
+	}
+}
+
+func TestUpgradeAndRollback(t *testing.T) {
+	old, next := dist(t), repack(t, richerSpec(t), "--only", "bundle")
+	// The API server of this one passes every check of its flags, and then cannot start.
+	broken := repack(t, "revision: 3\nargs: {kube-apiserver: [--audit-policy-file=/etc/hostname]}\n", "--only", "bundle")
+	n := nodeWithBundle(t, old)
+	n.Copy(bundleIn(next), "/root/next.tar.zst")
+	n.Copy(bundleIn(broken), "/root/broken.tar.zst")
+	n.WriteFile("/etc/default/kubelet", "DAEMON_ARGS=--v=1\n", 0o644)
+	configureNode(n, controlPlane)
+	url := deployWeb(n, n)
+	addConfigMap(n, "before")
+	const kept = "sha256sum /etc/default/kubelet /etc/kubernetes/*.conf /etc/kubernetes/pki/*.*"
+	keptBefore := n.Shell(kept)
+
+	step(t, "a truncated bundle changes nothing", func(t *testing.T) {
+		n := n.For(t)
+		before := installedFiles(n)
+		wantRestarts(t, n, func() {
+			for _, size := range []string{"20000000", "-2"} {
+				n.Shell("head --bytes=" + size + " /root/next.tar.zst >/root/cut.tar.zst")
+				wantRefusal(t, n, "cut short", "hyperkube", "node", "install", "/root/cut.tar.zst")
+			}
+			wantRefusal(t, n, "no previous release", "hyperkube", "node", "rollback")
+		})
+		if after := installedFiles(n); after != before {
+			t.Errorf("before:\n%s\nafter:\n%s", before, after)
+		}
+	})
+	step(t, "an upgrade keeps the cluster", func(t *testing.T) {
+		n := n.For(t)
+		n.Run("hyperkube", "node", "install", "/root/next.tar.zst")
+		wantRelease(t, n, next)
+		wantConfigMaps(t, n, "before")
+		awaitWeb(n, url)
+		addConfigMap(n, "between")
+	})
+	step(t, "the release's extra image and add-on are put to use", func(t *testing.T) {
+		n := n.For(t)
+		n.Await(standInDNS+" sha256:", "kubectl", "get", "pods", "--namespace=kube-system", "--selector=k8s-app=kube-dns",
+			"--output=jsonpath={.items[0].status.containerStatuses[0].image} {.items[0].status.containerStatuses[0].imageID}")
+		n.Kubectl("delete", "deployment", "--namespace=kube-system", "coredns")
+		configureNode(n, controlPlane, "KUBE_ADDONS: extra")
+		n.Kubectl("get", "configmap", "from-addon")
+		wantRefusal(t, n, `no add-on "extra"`, "hyperkube", "node", "rollback")
+		configureNode(n, controlPlane)
+	})
+	step(t, "a release that does not come up is taken back", func(t *testing.T) {
+		n := n.For(t)
+		wantRefusal(t, n, "the node is back on "+readRelease(t, next).Tag, "hyperkube", "node", "install", "/root/broken.tar.zst", "--timeout=10s")
+		wantRelease(t, n, next)
+		wantConfigMaps(t, n, "before between")
+	})
+	step(t, "a rollback keeps the cluster", func(t *testing.T) {
+		n := n.For(t)
+		n.Run("hyperkube", "node", "rollback")
+		wantRelease(t, n, old)
+		wantConfigMaps(t, n, "before between")
+		awaitWeb(n, url)
+		if after := n.Shell(kept); after != keptBefore {
+			t.Errorf("before:\n%s\nafter:\n%s", keptBefore, after)
+		}
+		addConfigMap(n, "dropped")
+	})
+	step(t, "a rollback with its snapshot drops what came after", func(t *testing.T) {
+		n := n.For(t)
+		n.Run("hyperkube", "node", "rollback", "--restore-snapshot")
+		wantRelease(t, n, next)
+		wantConfigMaps(t, n, "before between")
+	})
+	step(t, "the monitor restarts a node whose upgrade was killed", func(t *testing.T) {
+		n := n.For(t)
+		n.Shell(`hyperkube node rollback &
+			while systemctl is-active --quiet kubelet; do kill -0 $!; sleep 0.1; done; kill -KILL $!`)
+		n.WriteFile("/etc/default/hyperkube-monitor", "DAEMON_ARGS=--interval=1s --grace=5s\n", 0o644)
+		n.Run("systemctl", "restart", "hyperkube-monitor")
+		wantRelease(t, n, next)
+		wantConfigMaps(t, n, "before between")
+	})
+}
+
+// TestLongUpgradeFromThePreviousMinor needs HYPERPACK_OLD_DIST: a release of the minor version before the default's.
+func TestLongUpgradeFromThePreviousMinor(t *testing.T) {
+	old := setting(t, "HYPERPACK_OLD_DIST")
+	for _, mode := range []string{"pods", "units"} {
+		t.Run(mode, func(t *testing.T) { upgradeAcrossMinors(t, old, dist(t), mode) })
+	}
+}
+
+func upgradeAcrossMinors(t *testing.T, old, next, mode string) {
+	n := nodeWithBundle(t, old)
+	n.Copy(bundleIn(next), "/root/next.tar.zst")
+	configureNode(n, controlPlane, "KUBE_MODE: "+mode)
+	url := proveWorkloads(t, n)
+	addConfigMap(n, "before")
+	runs := func(dist string) {
+		t.Helper()
+		release := readRelease(t, dist)
+		wantText(t, "the versions", n.Kubectl("version"), "Server Version: "+release.Version)
+		wantText(t, "the Node", n.Kubectl("get", "nodes"), release.Version)
+		wantText(t, "etcd's metrics", n.Shell("curl --silent 127.0.0.1:2381/metrics | grep ^etcd_server_version"), strings.TrimPrefix(release.Etcd, "v"))
+		wantConfigMaps(t, n, "before")
+		awaitWeb(n, url)
+	}
+	runs(old)
+	n.Run("hyperkube", "node", "install", "/root/next.tar.zst")
+	runs(next)
+	addConfigMap(n, "dropped")
+	wantRefusal(t, n, "--restore-snapshot", "hyperkube", "node", "rollback")
+	wantRefusal(t, n, "cannot read", "hyperkube", "node", "install", "/root/bundle.tar.zst")
+	n.Run("hyperkube", "node", "rollback", "--restore-snapshot")
+	runs(old)
+}

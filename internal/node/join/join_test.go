@@ -1,0 +1,97 @@
+package join
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/cert"
+
+	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/node/kube"
+)
+
+var sample = "abcdef.0123456789abcdef." + strings.Repeat("ab", 32)
+
+func TestATokenNeverShowsItsSecret(t *testing.T) {
+	token, err := Parse(kubeenv.Secret(" " + strings.ToUpper(sample) + "\n"))
+	if err != nil || token.Text() != sample {
+		t.Fatal(token.Text(), err)
+	}
+	_, err = Parse(kubeenv.Secret(sample[:30]))
+	if shown := fmt.Sprintf("%v %+v %#v %v", token, token, token, err); err == nil || strings.Contains(shown, "0123456789") {
+		t.Error(shown)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(sample)
+	f.Fuzz(func(t *testing.T, text string) {
+		if token, err := Parse(kubeenv.Secret(text)); err == nil && (len(token.Text()) != len(sample) || !strings.Contains(strings.ToLower(text), token.Text())) {
+			t.Errorf("%q became %q", text, token.Text())
+		}
+	})
+}
+
+func hashOf(t *testing.T, caPEM []byte) string {
+	authorities, err := cert.ParseCertsPEM(caPEM)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return keyHash(authorities[0].RawSubjectPublicKeyInfo)
+}
+
+func TestFetchShowsTheTokenOnlyToTheRightCluster(t *testing.T) {
+	var published []byte
+	var sawToken atomic.Bool
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sawToken.Store(sawToken.Load() || r.Header.Get("Authorization") != "")
+		var answer any
+		switch {
+		case r.URL.Path == clusterInfoPath:
+			info, _ := kube.Kubeconfig{CA: published}.Encode()
+			answer = corev1.ConfigMap{Data: map[string]string{"kubeconfig": string(info)}}
+		case r.Header.Get("Authorization") == "Bearer "+sample[:23]:
+			answer = corev1.Secret{Data: map[string][]byte{"token": []byte("for kube-proxy")}}
+		default:
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		_ = json.NewEncoder(w).Encode(answer)
+	}))
+	defer server.Close()
+	own := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	other, _, err := cert.GenerateSelfSignedCertKey("other", nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, each := range map[string]struct {
+		published, pinned []byte
+		secret            kubeenv.Secret
+		want              string
+		showsToken        bool
+	}{
+		"the right cluster":                   {own, own, "0123456789abcdef", "", true},
+		"an expired token":                    {own, own, "xxxxxxxxxxxxxxxx", "token abcdef has expired", true},
+		"another cluster":                     {own, other, "0123456789abcdef", "another cluster", false},
+		"a server that only relays the CA":    {other, other, "0123456789abcdef", "failed to verify", false},
+		"a server that adds its own CA to it": {slices.Concat(other, own), other, "0123456789abcdef", "failed to verify", false},
+	} {
+		published = each.published
+		sawToken.Store(false)
+		got, err := Fetch(t.Context(), server.URL, Token{"abcdef", each.secret, hashOf(t, each.pinned)}, time.Minute)
+		if (err == nil) != (each.want == "") || !strings.Contains(fmt.Sprint(err), each.want) || sawToken.Load() != each.showsToken {
+			t.Errorf("%s: want %q, got %v; the server saw the token: %t", name, each.want, err, sawToken.Load())
+		}
+		if err == nil && (got.Proxy.Token != "for kube-proxy" || string(got.Bootstrap.CA) != string(own)) {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
