@@ -101,8 +101,9 @@ func writeFiles(dir string, files map[string][]byte) error {
 }
 
 func (c *Compiler) listPackages(ctx context.Context, gocmd goCommand) (graph, error) {
+	// Unless EmbedFiles is asked for, each package that embeds a file is reported as stale.
 	out, err := c.download(ctx, gocmd, slices.Concat(
-		[]string{"list", "-deps", "-json=ImportPath,Dir,Standard,Stale,Imports,Module"},
+		[]string{"list", "-deps", "-json=ImportPath,Dir,Standard,Stale,EmbedFiles,Imports,Module"},
 		buildFlags, []string{mainPackage}, slices.Sorted(maps.Values(tinyPrograms)))...)
 	if err != nil {
 		return nil, err
