@@ -104,7 +104,11 @@ func TestComponentsBehaveAsTheirStandalonePrograms(t *testing.T) {
 			}
 			// Hidden flags, metrics and feature gates are all registered by inits.
 			packages := initialised(t, theirs)
-			if diff := cmp.Diff(packages, initialised(t, ours)); diff != "" || len(packages) < 50 {
+			got := slices.DeleteFunc(initialised(t, ours), func(path string) bool {
+				// A package that imports nothing may come before the gate, and has nowhere to register anything.
+				return !slices.Contains(packages, path) && run(t, "go", "list", "-C", mainModule, "-f", "{{.Imports}}", path) == "[]\n"
+			})
+			if diff := cmp.Diff(packages, got); diff != "" || len(packages) < 50 {
 				t.Errorf("of %d initialised packages (-standalone +hyperkube):\n%s", len(packages), diff)
 			}
 		})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -15,6 +16,10 @@ import (
 
 	"hyperpack/release"
 )
+
+// memoryTarget is a soft limit. The heap is mostly buffers without pointers, so collecting it often
+// costs next to nothing.
+const memoryTarget = 80 << 20
 
 func newBuildCommand() *cobra.Command {
 	var options release.Options
@@ -45,6 +50,9 @@ On request only:  kind, rootfs, sysext, deb, rpm, salt, sysv`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if options.Epoch, err = sourceDateEpoch(); err != nil {
 			return err
+		}
+		if os.Getenv("GOMEMLIMIT") == "" {
+			debug.SetMemoryLimit(memoryTarget)
 		}
 		summary, err := withProgress(cmd, func(reporter release.Reporter) (*release.Summary, error) {
 			if err := completeInputs(&options.Inputs, reporter); err != nil {
