@@ -49,7 +49,7 @@ func TestProxyRoutesFromItsImage(t *testing.T) {
 	node.Shell("IP=" + node.IP + bareControlPlane)
 	node.Await("", "kubectl", "apply", "--filename=/root/objects.yaml")
 	node.Await("", "ctr", "images", "import", "/root/kube-proxy.tar")
-	request := []string{"curl", "--silent", "--fail", "--max-time=1", "http://10.96.0.80/"}
+	request := []string{"curl", "--silent", "--fail", "--max-time", "1", "http://10.96.0.80/"}
 
 	for _, test := range []struct{ name, mode, hint, dump string }{
 		{"iptables on nft", "iptables", "iptables-nft", "iptables-nft-save"},
@@ -59,8 +59,8 @@ func TestProxyRoutesFromItsImage(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			n := node.For(t)
 			n.Shell("nft flush ruleset; for table in nat filter mangle; do iptables-legacy -t $table -F; iptables-legacy -t $table -X; done; conntrack -F")
-			if _, err := n.Try(request...); err == nil {
-				t.Fatal("the Service answers with no proxy")
+			if _, err := n.Try(request...); err == nil || !regexp.MustCompile(`exit status (7|28)\b`).MatchString(err.Error()) {
+				t.Fatalf("with no proxy, the request should be refused or time out: %v", err)
 			}
 			// This chain is how a kubelet tells which back end the host uses.
 			n.Run(test.hint, "-t", "mangle", "-N", "KUBE-IPTABLES-HINT")
