@@ -1,3 +1,80 @@
 package release
 
-func sbomTargets() []target { return nil }
+import (
+	"bytes"
+	"fmt"
+
+	"hyperpack/internal/compile"
+	"hyperpack/internal/fstree"
+	"hyperpack/internal/index"
+	"hyperpack/internal/sbom"
+)
+
+func sbomTargets() []target {
+	return []target{{name: "sbom", images: allImages, perPlatform: (*platform).writeSBOMs}}
+}
+
+func (p *platform) writeSBOMs(out sink) error {
+	programs := map[string]sbom.Program{}
+	var all []sbom.Program
+	for _, name := range compile.Executables {
+		program, err := p.describeProgram(name)
+		if err != nil {
+			return fmt.Errorf("cannot list the Go modules of %s: %w", name, err)
+		}
+		programs[name], all = program, append(all, program)
+	}
+	document, err := sbom.ForPrograms(&p.header, p.arch, all)
+	if err != nil {
+		return err
+	}
+	entries := []fstree.Entry{fstree.File(sbom.Path(sbom.Programs, p.arch), 0o644, fstree.Bytes(document))}
+	for _, name := range p.spec.Images() {
+		if document, err = p.imageSBOM(name, programs); err != nil {
+			return err
+		}
+		entries = append(entries, fstree.File(sbom.Path(name, p.arch), 0o644, fstree.Bytes(document)))
+	}
+	return out.add(entries...)
+}
+
+func (p *platform) describeProgram(name string) (sbom.Program, error) {
+	content := p.programs.Files[name]
+	program := sbom.Program{Name: name, SHA256: content.SHA256, Modules: p.programs.Modules}
+	if name == compile.Hyperkube {
+		return program, nil
+	}
+	// The other programs are small.
+	data, err := content.ReadAll()
+	if err == nil {
+		program.Modules, err = sbom.ReadModules(bytes.NewReader(data))
+	}
+	return program, err
+}
+
+func (p *platform) imageSBOM(name string, programs map[string]sbom.Program) ([]byte, error) {
+	// The layout's form is the one that is pushed, and so the one that an SBOM gets attached to.
+	form := inArchives
+	if p.spec.Zstd {
+		form = allZstd
+	}
+	img, err := p.image(name, form)
+	if err != nil {
+		return nil, err
+	}
+	described := sbom.Image{Image: describeImage(name, img), Programs: []sbom.Program{programs[compile.Hyperkube], programs[compile.GoRunner]}}
+	if name == index.PauseImage {
+		described.Programs = []sbom.Program{programs[compile.Pause]}
+	}
+	if p.spec.OnDebian(name) {
+		described.Programs = append(described.Programs, programs[compile.IptablesWrapper])
+		described.Debian = p.lock.Debian.Packages[p.arch]
+	} else if pin, pinned := p.lock.Image(p.spec.Bases[name], p.arch); pinned {
+		// A path on the builder's machine says nothing to a reader, and would differ between builds.
+		described.Base = &index.Image{Name: "base", Digest: pin.Digest.String()}
+		if pin.Name != "" {
+			described.Base.Name = pin.Name
+		}
+	}
+	return sbom.ForImage(&p.header, p.arch, described)
+}
