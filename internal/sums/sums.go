@@ -27,13 +27,13 @@ func (l List) Encode() []byte {
 	return text
 }
 
-var linePattern = regexp.MustCompile(`^([0-9a-fA-F]{64}) [ *](?:\./)?(.+)$`)
+var linePattern = regexp.MustCompile(`^([0-9a-fA-F]{64}) [ *](?:\./)*(.+)$`)
 
 // Parse reads sha256sum's format.
 func Parse(data []byte) (List, error) {
 	list := List{}
 	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
-		if line = strings.TrimRight(line, "\r"); line == "" {
+		if line = strings.TrimRight(line, "\r"); strings.TrimSpace(line) == "" {
 			continue
 		}
 		match := linePattern.FindStringSubmatch(line)
