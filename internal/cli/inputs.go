@@ -7,11 +7,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/debian"
+	"hyperpack/internal/registry"
 	"hyperpack/release"
 )
 
@@ -23,6 +22,18 @@ func inputFlags(cmd *cobra.Command, inputs *release.Inputs) {
 	flags.BoolVar(&inputs.Offline, "offline", false, "use only what is in the caches")
 	cacheDirFlag(cmd, &inputs.CacheDir)
 	_ = cmd.MarkFlagFilename("file", "yaml", "yml")
+	registries := registryFlags(cmd)
+	flags.StringSliceVar(&registries.PlainHTTP, "plain-http", nil, "pull from these `HOSTS` without TLS (loopback needs no flag)")
+	// There is no reporter until the command runs.
+	registries.Notef = func(format string, args ...any) { inputs.Progress.Notef(format, args...) }
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		client, err := registry.New(*registries)
+		if err != nil {
+			return failure{err}
+		}
+		inputs.Remote = client.PullOptions()
+		return nil
+	}
 }
 
 func cacheDirFlag(cmd *cobra.Command, dir *string) {
@@ -49,7 +60,6 @@ func completeInputs(inputs *release.Inputs, reporter release.Reporter) (err erro
 		inputs.Snapshot = snapshot
 	}
 	inputs.AptSources, inputs.Now, inputs.Environ, inputs.Progress = os.DirFS("/etc/apt"), time.Now(), os.Environ(), reporter
-	inputs.Remote = []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain)}
 	inputs.CacheDir, err = cacheDir(inputs.CacheDir)
 	return err
 }

@@ -35,9 +35,9 @@ func Destination(release *index.Release, given string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("--registry: %w", err)
 	}
-	// Otherwise the name would be taken for an account on Docker Hub.
-	if host, _, _ := strings.Cut(destination, "/"); !strings.ContainsAny(host, ".:") {
-		return "", fmt.Errorf("--registry: %q does not start with a host that has a dot or a port; write it as registry.example.com/PATH or localhost:5000", given)
+	// go-containerregistry would take this one host for an account on Docker Hub.
+	if host, _, _ := strings.Cut(destination, "/"); host == "localhost" {
+		return "", errors.New("--registry: give localhost a port, as in localhost:5000")
 	}
 	return destination, nil
 }

@@ -49,8 +49,7 @@ func lookUp(file string, target authn.Resource) (authn.AuthConfig, error) {
 	// Podman can log in to one namespace of a registry, and the longest match counts.
 	for ; within != "."; within = path.Dir(within) {
 		if entry := settings.AuthConfigs[within]; entry.Password != "" && within != key {
-			key = within
-			break
+			return authn.AuthConfig{Username: entry.Username, Password: entry.Password}, nil
 		}
 	}
 	entry, err := settings.GetAuthConfig(key)

@@ -10,11 +10,12 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"hyperpack/internal/fetch"
 )
 
 // maxAnswer is the limit on every answer but a blob. The distribution spec sets it for manifests.
@@ -61,8 +62,7 @@ func (c *Client) exchange(request *http.Request) (*http.Response, error) {
 		if detailed := (*transport.Error)(nil); errors.As(transport.CheckError(response), &detailed) && len(detailed.Errors) > 0 {
 			cause = fmt.Errorf("%w: %.200q", cause, detailed.Errors[0].Message)
 		}
-		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-		return nil, &transient{error: cause, after: time.Duration(seconds) * time.Second}
+		return nil, &transient{error: cause, after: fetch.RetryAfter(response.Header)}
 	}
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
 	if err != nil {
