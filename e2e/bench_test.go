@@ -157,7 +157,9 @@ func BenchmarkStartUp(b *testing.B) {
 		alone := standalone(b, test.name)
 		var ours, theirs []float64
 		for range 61 {
-			ours = append(ours, 1000*seconds(func() { must(b, exec.Command(hyperkubeIn(dist(b)), append([]string{test.name}, test.args...)...).Run()) }))
+			ours = append(ours, 1000*seconds(func() {
+				must(b, exec.Command(hyperkubeIn(dist(b)), append([]string{test.name}, test.args...)...).Run())
+			}))
 			theirs = append(theirs, 1000*seconds(func() { must(b, exec.Command(alone, test.args...).Run()) }))
 		}
 		row(fmt.Sprintf("hyperkube %s %s : standalone", test.name, strings.Join(test.args, " ")), "ms", median(ours), median(theirs), test.goal)

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -86,17 +87,22 @@ func TestProxyRoutesFromItsImage(t *testing.T) {
 			"kube-scheduler": {[]string{"--kubeconfig=/etc/kubernetes/admin.conf", "--leader-elect=false", "--authorization-always-allow-paths=/metrics"}, "https://127.0.0.1:10259/metrics", "scheduler_cache_size"},
 		} {
 			n.Copy(standalone(t, name), "/root/"+name)
-			theirs := metricNames(n, server.url, server.lastToCome, "/root/"+name, server.flags)
-			if diff := cmp.Diff(theirs, metricNames(n, server.url, server.lastToCome, name, server.flags)); diff != "" || len(theirs) < 50 {
-				t.Errorf("%s, of %d names (-standalone +hyperkube):\n%s", name, len(theirs), diff)
-			}
+			// Some metrics appear only after a retry or a slow request. A leak would be there every time.
+			testnode.Until(t, "the same metrics from "+name, func() error {
+				theirs := metricNames(n, server.url, server.lastToCome, "/root/"+name, server.flags)
+				if diff := cmp.Diff(theirs, metricNames(n, server.url, server.lastToCome, name, server.flags)); diff != "" || len(theirs) < 50 {
+					return fmt.Errorf("of %d names (-standalone +hyperkube):\n%s", len(theirs), diff)
+				}
+				return nil
+			})
 		}
 	})
 
 	t.Run("JSON logs and signals", func(t *testing.T) {
 		n := node.For(t)
 		n.Run("systemctl", "kill", "--signal=TERM", "apiserver")
-		n.Await("SubState=exited", "systemctl", "show", "--property=SubState", "apiserver")
+		// It exits by itself (code 1) with status 0, where the signal's default would have killed it.
+		n.Await("ExecMainCode=1\nExecMainStatus=0", "systemctl", "show", "--property=ExecMainCode,ExecMainStatus", "apiserver")
 		line := n.Shell("journalctl --output=cat _SYSTEMD_UNIT=apiserver.service | grep 'Serving securely'")
 		var entry struct{ Caller string }
 		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Caller == "" {

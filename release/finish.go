@@ -2,6 +2,8 @@ package release
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -64,10 +66,13 @@ func (b *build) describe(images imageSet) (*index.Release, error) {
 // does not list it, so that signing changes no other file; the cache remembers which ones are ours.
 func (b *build) sign(out sink, signed []byte) error {
 	path := filepath.Join(b.options.OutDir, sums.SignatureName)
-	signature, readErr := os.ReadFile(path)
+	signature, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	ours := func() any { return []any{"signature", signature} }
 	if b.signKey == nil {
-		if readErr != nil || !b.out.Written(sums.FileName) {
+		if signature == nil || !b.out.Written(sums.FileName) {
 			return nil
 		}
 		var written index.File
@@ -78,8 +83,7 @@ func (b *build) sign(out sink, signed []byte) error {
 		}
 		return nil
 	}
-	var err error
-	if readErr != nil || sums.Verify(&b.signKey.PublicKey, signed, signature) != nil {
+	if sums.Verify(&b.signKey.PublicKey, signed, signature) != nil {
 		if signature, err = sums.Sign(b.signKey, signed); err != nil {
 			return err
 		}

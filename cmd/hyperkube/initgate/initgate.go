@@ -12,7 +12,7 @@ import (
 	"hyperpack/internal/dispatch"
 )
 
-// FlagsVerb, put before a component's name, asks for the record of its flags.
+// FlagsVerb asks for the record of the flags of the component that is named after it.
 const FlagsVerb = "__flags"
 
 // The values of the first word of the runtime's initTask.
