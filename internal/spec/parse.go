@@ -74,7 +74,7 @@ func Parse(data []byte, dir string) (*Spec, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return s, s.check()
 		} else if err != nil {
-			return nil, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, syntaxError(data, err)
 		}
 		root := document.Content[0]
 		if root.ShortTag() == "!!null" {

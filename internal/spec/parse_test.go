@@ -103,7 +103,9 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		"components: [etcd]\nargs: {proxy: [-v]}":  "which components leaves out",
 		"format: 2":                                "newer hyperpack",
 		"suffix: a\n---\nsuffix: b":                "line 3: a second YAML document",
-		"base:\n\tsuite: x":                        "not valid YAML: line 2",
+		"base:\n\tsuite: x":                        "line 2 is indented with a tab",
+		"suffix: a\nrevision:\u00a02\nregistry: b": "line 2 has a no-break space",
+		"```yaml\nsuffix: a\n```":                  "line 1 is a Markdown fence",
 		"args: &a {proxy: *a}":                     "expected a list",
 		strings.Repeat("[", 20000):                 "not valid YAML",
 	} {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -28,6 +29,22 @@ func at(node *yaml.Node, err error) error {
 		return err
 	}
 	return lineError{node.Line, err}
+}
+
+// syntaxError adds what the parser's message leaves out: characters that pass for a space, or for nothing.
+func syntaxError(data []byte, err error) error {
+	message := "not valid YAML: " + strings.TrimPrefix(err.Error(), "yaml: ")
+	for i, line := range strings.Split(string(data), "\n") {
+		switch {
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Errorf("%s; line %d is indented with a tab, so use spaces", message, i+1)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Errorf("%s; line %d has a no-break space, so type it again", message, i+1)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Errorf("%s; line %d is a Markdown fence, so remove it", message, i+1)
+		}
+	}
+	return errors.New(message)
 }
 
 // shaped returns a reader that skips an empty value and refuses one of another kind.
