@@ -47,6 +47,7 @@ func TestHostileArchivesAreRefusedInBoundedMemory(t *testing.T) {
 		{"twice", of(file("usr/x", "a"), file("./usr/x", "b"))},
 		{"longer than", of(file(strings.Repeat("a", 2000), ""))},
 		{"entries, or", of(deep...)},
+		{"items, which is the limit", of(file("usr/lib/hyperkube/release.json", "{}"), file("usr/lib/hyperkube/contents.json", `{"files":[{}`+strings.Repeat(",{}", 3<<20)+"]}"))},
 		{"absurd for its size", compress(t, bundle, &huge)},
 		{"absurd for its size", compress(t, bundle, io.LimitReader(zeros{}, 300<<20))},
 		{"after its end", append(of(file("usr/x", "")), of(file("usr/y", ""))...)},

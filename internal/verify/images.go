@@ -153,7 +153,7 @@ func (p place) checkImages(images []wanted) (found map[string]image.Image, used 
 	}
 	found, used = map[string]image.Image{}, []string{ocispec.ImageIndexFile, ocispec.ImageLayoutFile}
 	var have []string
-	err := layout.Visit(p.openBlob, func(named layout.Named) error {
+	err := layout.Visit(p.openDocument, func(named layout.Named) error {
 		used = append(used, layout.BlobPath(named.Top.Digest))
 		for _, img := range named.Images {
 			key := fmt.Sprintf("%s for %s/%s", named.Name, img.Manifest.Platform.OS, img.Manifest.Platform.Architecture)
@@ -188,9 +188,11 @@ func (p place) blob(name string) (fstree.Content, bool) {
 	return entry.Content, ok && (!strings.HasPrefix(name, ocispec.ImageBlobsDir) || path.Base(name) == entry.Content.SHA256)
 }
 
-func (p place) openBlob(name string) (io.ReadCloser, error) {
-	if content, ok := p.blob(name); ok {
-		return content.Open()
+func (p place) openDocument(name string) (io.ReadCloser, error) {
+	if _, ok := p.blob(name); !ok {
+		return nil, errReported
+	} else if data, ok := p.read(name); ok {
+		return fstree.Bytes(data).Open()
 	}
 	return nil, errReported
 }

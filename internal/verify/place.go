@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -11,8 +12,12 @@ import (
 	"hyperpack/internal/fstree"
 )
 
-// maxText is the size limit of a file that is read into memory: an index, SBOM, manifest or unit.
-const maxText = 16 << 20
+// The limits on a file that is read into memory: an index, SBOM, manifest or unit. Each item of a
+// JSON list becomes a struct, however short it is. A standard release's files have under 5,000.
+const (
+	maxText  = 16 << 20
+	maxItems = 100_000
+)
 
 // place is a folder of the release or of an archive in it. Its methods report what they find wrong.
 type place struct {
@@ -95,8 +100,12 @@ func (p place) read(name string) ([]byte, bool) {
 	data, err := entry.Content.ReadAll()
 	if err != nil {
 		p.fail(name, "%v", err)
+		return nil, false
+	} else if bytes.Count(data, []byte(",")) > maxItems {
+		p.fail(name, "it has more than %d items, which is the limit for such a file", maxItems)
+		return nil, false
 	}
-	return data, err == nil
+	return data, true
 }
 
 // says checks a file that holds one line.

@@ -21,7 +21,7 @@ import (
 	"hyperpack/internal/scratch"
 )
 
-// The limits on one archive. A standard release's have under 2,000 entries, and grow less than fourfold.
+// The limits on one archive. They are far above what any release needs.
 const (
 	maxEntries = 100_000
 	maxNames   = 16 << 20
