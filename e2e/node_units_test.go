@@ -92,7 +92,8 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 		}
 		master.Shell("systemctl is-active watch; systemctl stop watch; ! cat /root/twice")
 	})
-	t.Run("reset asks, then leaves only the operator's files", func(t *testing.T) { checkReset(t, master.For(t)) })
+	step(t, "reset asks, then leaves only the operator's files", func(t *testing.T) { checkReset(t, master.For(t)) })
+	t.Run("a new kube-env makes a new cluster, on an outside etcd", func(t *testing.T) { checkOutsideEtcd(t, master.For(t)) })
 }
 
 // addPodRoutes does what a CNI would between two nodes.
@@ -117,8 +118,15 @@ func checkReset(t *testing.T, n *testnode.Node) {
 	if left := n.Shell("ps ax -o args | grep -e '[k]ube' -e '[e]tcd' -e '[h]ttpd' || true; iptables-save | grep KUBE-SERVICES || true"); left != "" {
 		t.Errorf("left after a reset: %s", left)
 	}
-	n.Run("mv", "/etc/kubernetes/kube-env.reset", "/etc/kubernetes/kube-env")
+}
+
+func checkOutsideEtcd(t *testing.T, n *testnode.Node) {
+	const url = "http://127.0.0.1:12379"
+	n.Run("systemd-run", "--unit=outside", "hyperkube", "etcd", "--data-dir=/srv/etcd", "--listen-client-urls="+url, "--advertise-client-urls="+url)
+	n.WriteKubeEnv(controlPlane, "KUBE_MODE: units", "ETCD_SERVERS: "+url, "HOSTNAME_OVERRIDE: Renamed", "KUBE_BRIDGE: false")
 	awaitSetup(n)
+	n.Kubectl("get", "node", "renamed")
+	n.Shell("! systemctl is-active etcd && ! ls /var/lib/etcd/member && ! ls /etc/kubernetes/pki/etcd/* && ! ls /etc/cni/net.d/*")
 	if deployments := n.Kubectl("get", "deployments", "--output=name"); deployments != "" {
 		t.Errorf("the new cluster has %s", deployments)
 	}

@@ -112,11 +112,16 @@ func printChanges(cmd *cobra.Command, changes *render.Changes) {
 }
 
 func (o configureOptions) prepare(cmd *cobra.Command, slot *slots.Slot) (*setup.Setup, error) {
-	env, err := kubeenv.Read(o.envFile)
+	// Read once, since it may be a pipe.
+	text, err := kubeenv.ReadFile(o.envFile)
 	if err != nil {
 		return nil, err
 	}
-	s := &setup.Setup{Slot: slot, Env: env, Now: time.Now(), Timeout: o.timeout, Notef: notef(cmd)}
+	env, err := kubeenv.Parse(o.envFile, text)
+	if err != nil {
+		return nil, err
+	}
+	s := &setup.Setup{Slot: slot, Env: env, EnvText: text, Now: time.Now(), Timeout: o.timeout, Notef: notef(cmd)}
 	return s, s.Prepare(cmd.Context())
 }
 
@@ -145,6 +150,10 @@ func (o configureOptions) configure(cmd *cobra.Command) error {
 	if err := needRunningMachine(); err != nil {
 		return err
 	}
+	started, err := installed("/")
+	if err != nil {
+		return err
+	}
 	unlock := func() {}
 	if !o.lockHeld {
 		held, err := host.NodeLock.Wait(cmd.Context(), notef(cmd))
@@ -160,6 +169,10 @@ func (o configureOptions) configure(cmd *cobra.Command) error {
 	slot, err := installed("/")
 	if err != nil {
 		return err
+	}
+	if slot.ID != started.ID {
+		// This program would write the files of the release that it came with.
+		return fmt.Errorf("%s was installed meanwhile; run this again", slot.Release.Tag)
 	}
 	s, err := o.prepare(cmd, slot)
 	if err != nil && o.envFile != component.KubeEnvFile {
@@ -180,9 +193,6 @@ func (o configureOptions) configure(cmd *cobra.Command) error {
 
 func (o configureOptions) apply(cmd *cobra.Command, s *setup.Setup, unlock func()) (string, error) {
 	if err := (state.Outcome{Phase: state.Running}).Publish(s.Slot.Release.Version); err != nil {
-		return "", err
-	}
-	if err := setup.AdoptKubeEnv(o.envFile, s.Notef); err != nil {
 		return "", err
 	}
 	if err := s.Apply(cmd.Context()); err != nil {

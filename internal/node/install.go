@@ -42,6 +42,9 @@ func installCommand() *cobra.Command {
 					return wrongUsage{fmt.Errorf("--%s is empty", name)}
 				}
 			}
+			if upgrader.Force && cmd.Flags().Changed("root") {
+				return wrongUsage{errors.New("--force is for a running machine, and does not go with --root")}
+			}
 			if err := source.Check(); err != nil {
 				return wrongUsage{err}
 			}

@@ -90,7 +90,7 @@ func TestInstallHoldsANodeToOneMinorVersionAtATime(t *testing.T) {
 		}
 	}
 	setUpWith("v1.35.4")
-	wantRun(t, 1, "skips a minor version", "install", bundleOf(t, "v1.37.2"), "--root", root, "--force")
+	wantRun(t, 1, "skips a minor version", "install", bundleOf(t, "v1.37.2"), "--root", root)
 	wantRun(t, 0, "v1.36.3 is installed", "install", bundleOf(t, "v1.36.3"), "--root", root)
 	setUpWith("v1.36.3")
 	wantRun(t, 1, "v1.35.4 cannot read what that has stored", "install", bundleOf(t, "v1.35.4"), "--root", root)

@@ -1,6 +1,7 @@
 package join
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -86,6 +87,13 @@ func fetchProxyToken(ctx context.Context, server string, token Token, ca []byte)
 		return "", errors.New("kube-controller-manager has not yet issued kube-proxy's token")
 	}
 	return string(secret.Data[corev1.ServiceAccountTokenKey]), err
+}
+
+// Installed reports whether Install has written these credentials, and the kubelet still has them.
+func (c *Credentials) Installed() bool {
+	have, _ := os.ReadFile(component.BootstrapKubeconfig)
+	want, err := c.Bootstrap.Encode()
+	return err == nil && bytes.Equal(have, want) && host.Exists(component.ProxyKubeconfig)
 }
 
 // Install writes the credentials in place of any earlier ones. The kubelet must not be running.

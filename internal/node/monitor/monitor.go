@@ -99,8 +99,9 @@ func (m *Monitor) watch(ctx context.Context, t target, h *history) bool {
 	defer cancel()
 	instance, err := t.instance(probing)
 	if err != nil || instance == "" {
+		// It is not ours to restart, but something else may be running it.
 		h.failures = 0
-		return false
+		return t.probe(probing) == nil
 	}
 	now := m.Now()
 	if instance != h.instance {

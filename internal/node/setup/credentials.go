@@ -42,6 +42,10 @@ func (s *Setup) ensureJoined(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Another run has just done this, and its kubelet is at work or already through.
+	if credentials.Installed() || join.Joined(settings.NodeName, s.Now) {
+		return nil
+	}
 	if err := host.Systemctl(ctx, "stop", component.Kubelet); err != nil {
 		return err
 	}

@@ -181,6 +181,8 @@ func (s *Setup) inputs(server render.Server) string {
 	for _, flag := range server.Flags {
 		switch {
 		case flag.Value == component.BootstrapKubeconfig:
+		case flag.Value == component.KubeletKubeconfig && s.plan.Settings.Mode == kubeenv.Kubeadm:
+			// kubeadm restarts the kubelet when it writes this file.
 		case flag.Value == component.KubeletKubeconfig && !s.plan.Settings.ControlPlane:
 			// A worker's kubelet writes this file itself.
 			fmt.Fprintln(hash, s.plan.APIServer())

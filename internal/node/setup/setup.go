@@ -26,7 +26,9 @@ import (
 type Setup struct {
 	Slot *slots.Slot
 	Env  *kubeenv.Env
-	Now  time.Time
+	// EnvText is the file that Env was read from.
+	EnvText []byte
+	Now     time.Time
 	// Timeout bounds each wait for the cluster.
 	Timeout time.Duration
 	Notef   host.Notef
@@ -92,6 +94,9 @@ func (s *Setup) Apply(ctx context.Context) error {
 		if err := s.before.Admits(s.Slot.Release); err != nil {
 			return fmt.Errorf("the installed release does not fit: %w", err)
 		}
+	}
+	if err := adoptKubeEnv(s.EnvText, s.Notef); err != nil {
+		return err
 	}
 	// Another machine's control plane may be slow to come, and is no reason to break off an import.
 	var group errgroup.Group
@@ -172,12 +177,8 @@ func (s *Setup) applyKernelSettings(ctx context.Context) {
 	}
 }
 
-// AdoptKubeEnv makes the file at path the one that every boot reads, and closes it to other users.
-func AdoptKubeEnv(path string, notef host.Notef) error {
-	data, err := kubeenv.ReadFile(path)
-	if err != nil {
-		return err
-	}
+// adoptKubeEnv makes this the kube-env that every boot reads, and closes it to other users.
+func adoptKubeEnv(data []byte, notef host.Notef) error {
 	old, err := kubeenv.ReadFile(component.KubeEnvFile)
 	if err == nil && string(old) == string(data) {
 		// It may be on a read-only disk, such as a cloud's config drive.
