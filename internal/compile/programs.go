@@ -2,7 +2,6 @@ package compile
 
 import (
 	"bytes"
-	"debug/buildinfo"
 	"debug/elf"
 	"encoding/json"
 	"errors"
@@ -19,6 +18,7 @@ import (
 	"hyperpack/internal/flagcheck"
 	"hyperpack/internal/fstree"
 	"hyperpack/internal/index"
+	"hyperpack/internal/sbom"
 )
 
 // The files of a compile, as they are named in a release's bin/linux/ARCH.
@@ -106,18 +106,9 @@ func linkedModules(binary fstree.Content) ([]index.Module, error) {
 		return nil, err
 	}
 	defer file.Close()
-	info, err := buildinfo.Read(file.(io.ReaderAt))
+	modules, err := sbom.ReadModules(file.(io.ReaderAt))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", Hyperkube, err)
-	}
-	modules := []index.Module{{Path: "stdlib", Version: info.GoVersion}}
-	for _, dep := range info.Deps {
-		if dep.Path == packagerModule {
-			continue
-		} else if dep.Replace != nil {
-			dep = dep.Replace
-		}
-		modules = append(modules, index.Module{Path: dep.Path, Version: dep.Version})
 	}
 	return modules, nil
 }
