@@ -6,12 +6,11 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-	"time"
 
 	"hyperpack/e2e/testnode"
 )
 
-const eagerMonitor = "DAEMON_ARGS=--interval=1s --timeout=2s --grace=1s --max-backoff=10m --failures=3\n"
+const eagerMonitor = "DAEMON_ARGS=--interval=1s --timeout=3s --grace=8s --max-backoff=10m --failures=3\n"
 
 func TestNodeInPodsMode(t *testing.T) {
 	n := testnode.New(t, testnode.Containerd)
@@ -51,12 +50,10 @@ func TestNodeInPodsMode(t *testing.T) {
 
 	n.Kubectl("create", "configmap", "kept", "--from-literal=key=value")
 	n.PowerCut()
-	booted := time.Now()
 	n.Boot()
 	step(t, "comes back from a power cut, and imports nothing", func(t *testing.T) {
 		n := n.For(t)
 		awaitWeb(n, url)
-		t.Logf("from boot to the Service's first answer: %.1f s", time.Since(booted).Seconds())
 		awaitSetup(n)
 		wantText(t, "the ConfigMap", n.Kubectl("get", "configmap", "kept", "--output=jsonpath={.data.key}"), "value")
 		log := n.Shell("journalctl --invocation=0 --unit=hyperkube-load-images; journalctl --invocation=0 --unit=hyperkube-configure")

@@ -6,13 +6,19 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"hyperpack/e2e/testnode"
+	"hyperpack/internal/index"
 )
 
 const standInDNS = "example.test/coredns:v1.14.0"
@@ -49,10 +55,35 @@ func wantRelease(t *testing.T, n *testnode.Node, dist string) {
 	wantText(t, "the status", n.Await("", "hyperkube", "node", "status", "--json"), `"release": "`+release.Tag+`"`)
 	n.Await(release.Tag+" end", "kubectl", "get", "pod", "--namespace=kube-system", "kube-apiserver-"+n.Name, "--output=jsonpath={.spec.containers[0].image} end")
 	wantText(t, "the versions", n.Kubectl("version"), "Server Version: "+release.Version)
-	pinned := n.Shell(`ctr --namespace=k8s.io images list --quiet 'labels."io.cri-containerd.pinned"==pinned' | grep /kube-apiserver:`)
-	if want := release.Registry + "/kube-apiserver:" + release.Tag; pinned != want {
-		t.Errorf("pinned: %q, want %q", pinned, want)
+	wantPinned(t, n, release)
+}
+
+func wantPinned(t *testing.T, n *testnode.Node, release *index.Release) {
+	t.Helper()
+	var want []string
+	for _, image := range slices.Concat(release.Platforms[0].Images, release.Platforms[0].ExtraImages) {
+		want = append(want, image.ID)
 	}
+	slices.Sort(want)
+	if diff := cmp.Diff(want, pinnedImages(t, n)); diff != "" {
+		t.Errorf("the pinned images are not those of %s:\n%s", release.Tag, diff)
+	}
+}
+
+// pinnedImages returns the sorted IDs that the kubelet's garbage collector is told to spare.
+func pinnedImages(t *testing.T, n *testnode.Node) (ids []string) {
+	connection, err := grpc.NewClient("unix://"+n.LivePath("/run/containerd/containerd.sock"), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(t, err)
+	defer connection.Close()
+	list, err := cri.NewImageServiceClient(connection).ListImages(t.Context(), &cri.ListImagesRequest{})
+	must(t, err)
+	for _, image := range list.Images {
+		if image.Pinned {
+			ids = append(ids, image.Id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 func TestUpgradeAndRollback(t *testing.T) {
@@ -135,9 +166,13 @@ func TestUpgradeAndRollback(t *testing.T) {
 	})
 }
 
-// TestLongUpgradeFromThePreviousMinor needs HYPERPACK_OLD_DIST: a release of the minor version before the default's.
+// TestLongUpgradeFromThePreviousMinor compiles the minor version before the default's, unless
+// HYPERPACK_OLD_DIST names a release of it.
 func TestLongUpgradeFromThePreviousMinor(t *testing.T) {
-	old := setting(t, "HYPERPACK_OLD_DIST")
+	old := os.Getenv("HYPERPACK_OLD_DIST")
+	if old == "" {
+		old = compiled(t, "kubernetes: v1.36.3", "--only=bin,bundle")
+	}
 	for _, mode := range []string{"pods", "units"} {
 		t.Run(mode, func(t *testing.T) { upgradeAcrossMinors(t, old, dist(t), mode) })
 	}
@@ -156,6 +191,7 @@ func upgradeAcrossMinors(t *testing.T, old, next, mode string) {
 		wantText(t, "the Node", n.Kubectl("get", "nodes"), release.Version)
 		wantText(t, "etcd's metrics", n.Shell("curl --silent 127.0.0.1:2381/metrics | grep ^etcd_server_version"), strings.TrimPrefix(release.Etcd, "v"))
 		wantConfigMaps(t, n, "before")
+		wantPinned(t, n, release)
 		awaitWeb(n, url)
 	}
 	runs(old)

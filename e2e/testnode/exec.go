@@ -99,6 +99,9 @@ func Until(t testing.TB, what string, condition func() error) {
 // and /tmp, is not there.
 func (n *Node) Path(path string) string { return filepath.Join(n.Root, path) }
 
+// LivePath returns where the host finds a path as the booted node sees it, mounts included.
+func (n *Node) LivePath(path string) string { return filepath.Join("/proc", n.pid(), "root", path) }
+
 // WriteFile puts a file on the node's disk, whether or not it is booted.
 func (n *Node) WriteFile(path, content string, mode fs.FileMode) {
 	n.t.Helper()

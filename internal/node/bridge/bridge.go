@@ -18,8 +18,9 @@ const (
 	ConfigDir = "/etc/cni/net.d"
 	// FileName sorts last, so that a CNI that is installed later takes over.
 	FileName = "99-hyperkube-bridge.conflist"
-	// Device is the bridge, and LeaseDir the addresses that are in use.
-	Device   = "cni0"
+	// Device is the bridge.
+	Device = "cni0"
+	// LeaseDir holds the addresses that are in use.
 	LeaseDir = "/var/lib/cni/networks/" + network
 	network  = "hyperkube"
 )

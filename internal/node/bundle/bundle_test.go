@@ -96,18 +96,17 @@ func TestHostileEntriesAreRefusedByTheirHeaders(t *testing.T) {
 
 func TestAnAlteredBundleIsRefused(t *testing.T) {
 	const unit = payload.UnitDir + "/kubelet.service"
-	for want, alter := range map[string]func(*fstree.Tree) error{
-		unit + " is missing, or differs": func(tree *fstree.Tree) error { return tree.Add(fstree.File(unit, 0o644, fstree.Text("x"))) },
-		"usr/bin/kubectl is missing":     func(tree *fstree.Tree) error { tree.Remove("usr/bin/kubectl"); return nil },
-		"usr/bin/extra is not in":        func(tree *fstree.Tree) error { return tree.Add(fstree.Symlink("usr/bin/extra", "hyperkube")) },
-		"is not the binary":              func(tree *fstree.Tree) error { return tree.Add(fstree.File(payload.Binary, 0o755, fstree.Text("x"))) },
-		"this is not a bundle":           func(tree *fstree.Tree) error { tree.Remove(contentsPath); return nil },
-		"has format 2": func(tree *fstree.Tree) error {
-			return tree.Add(fstree.File(contentsPath, 0o644, fstree.Text(`{"format":2}`)))
-		},
+	// A folder stands for an entry that is taken out.
+	for want, altered := range map[string]fstree.Entry{
+		unit + " is missing, or differs": fstree.File(unit, 0o644, fstree.Text("x")),
+		"usr/bin/kubectl is missing":     fstree.Dir("usr/bin/kubectl", 0o755),
+		"usr/bin/extra is not in":        fstree.Symlink("usr/bin/extra", "hyperkube"),
+		"is not the binary":              fstree.File(payload.Binary, 0o755, fstree.Text("x")),
+		"this is not a bundle":           fstree.Dir(contentsPath, 0o755),
+		"has format 2":                   fstree.File(contentsPath, 0o644, fstree.Text(`{"format":2}`)),
 	} {
 		tree := payloadtest.Tree(t, payloadtest.Release("v1.37.2"))
-		if err := alter(tree); err != nil {
+		if err := tree.Add(altered); err != nil {
 			t.Fatal(err)
 		}
 		if _, err := verify(t, payloadtest.Compress(payloadtest.Tar(t, tree.Entries()))); err == nil || !strings.Contains(err.Error(), want) {

@@ -124,7 +124,8 @@ func (r *Reset) Run(ctx context.Context, notef host.Notef) error {
 func removePods(ctx context.Context) error {
 	runtime, err := state.Runtime()
 	if err != nil || !host.Exists(runtime.Endpoint.Socket()) && !host.Exists(kubeletDir+"/pods") {
-		return nil //nolint:nilerr // No pod ever ran here.
+		// No pod ever ran here.
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, podsLimit)
 	defer cancel()

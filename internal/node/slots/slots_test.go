@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -51,11 +53,31 @@ func open(t testing.TB, root string) *Machine {
 	return m
 }
 
-func bundleOf(t testing.TB, release *index.Release) *bundle.Bundle {
-	b, err := bundle.Verify(t.Context(), bytes.NewReader(payloadtest.Bundle(t, release)))
-	must(t, err)
-	return b
+// once makes a fixture of each release only once, since the tests ask for them hundreds of times.
+func once[T any](build func(testing.TB, *index.Release) T) func(testing.TB, *index.Release) T {
+	var built sync.Map
+	return func(t testing.TB, release *index.Release) T {
+		fixture, ok := built.Load(release)
+		if !ok {
+			fixture, _ = built.LoadOrStore(release, build(t, release))
+		}
+		return fixture.(T)
+	}
 }
+
+var (
+	treeOf   = once(payloadtest.Tree)
+	bundleOf = once(func(t testing.TB, release *index.Release) *bundle.Bundle {
+		b, err := bundle.Verify(t.Context(), bytes.NewReader(payloadtest.Bundle(t, release)))
+		must(t, err)
+		return b
+	})
+	filesOf = once(func(t testing.TB, release *index.Release) map[string]string {
+		root := scratch(t)
+		unpackOverlay(t, root, release)
+		return visible(t, root)
+	})
+)
 
 // install ends with finish, which is Commit or Revert.
 func install(t testing.TB, m *Machine, b *bundle.Bundle, finish func(*Machine) error) error {
@@ -69,7 +91,7 @@ func install(t testing.TB, m *Machine, b *bundle.Bundle, finish func(*Machine) e
 }
 
 func unpackOverlay(t testing.TB, root string, release *index.Release) {
-	for _, entry := range payloadtest.Tree(t, release).Entries() {
+	for _, entry := range treeOf(t, release).Entries() {
 		path := filepath.Join(root, entry.Path)
 		if entry.Kind == fstree.Directory {
 			must(t, os.MkdirAll(path, 0o755))
@@ -105,10 +127,8 @@ func visible(t testing.TB, root string) map[string]string {
 
 func wantExactly(t testing.TB, root string, release *index.Release) {
 	t.Helper()
-	reference := scratch(t)
-	unpackOverlay(t, reference, release)
-	if diff := cmp.Diff(visible(t, reference), visible(t, root)); diff != "" {
-		t.Fatalf("the files are not those of %s:\n%s", release.Tag, diff)
+	if want, got := filesOf(t, release), visible(t, root); !maps.Equal(want, got) {
+		t.Fatalf("the files are not those of %s:\n%s", release.Tag, cmp.Diff(want, got))
 	}
 	if info, err := os.Stat(filepath.Join(root, payload.Binary)); err != nil || info.Mode()&0o100 == 0 {
 		t.Fatalf("the binary cannot be run: %v", err)

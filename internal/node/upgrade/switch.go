@@ -167,6 +167,9 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, node *state.Node, old,
 	if err := u.Machine.Commit(); err != nil {
 		return "", err
 	}
+	if node.Mode == kubeenv.Kubeadm && node.ControlPlane {
+		u.Notef("the control plane is kubeadm's to change: run `kubeadm upgrade apply %s`", next.Release.Version)
+	}
 	return fmt.Sprintf("%s is installed and running; `hyperkube node rollback` returns to %s", next.Release.Tag, old.Release.Tag), pruneSnapshots(saved)
 }
 

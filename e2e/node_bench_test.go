@@ -1,0 +1,41 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"hyperpack/e2e/testnode"
+)
+
+// BenchmarkBootToService times a node from power-on to a Service's first answer: at its first boot,
+// which loads the images, makes the cluster and deploys the workload, and after a power cut.
+func BenchmarkBootToService(b *testing.B) {
+	for _, mode := range []string{"pods", "units"} {
+		b.Run(mode, func(b *testing.B) {
+			var first, again time.Duration
+			for range b.N {
+				n := testnode.New(b, testnode.Containerd)
+				run(b, hyperkubeIn(dist(b)), "node", "install", bundleIn(dist(b)), "--root", n.Root)
+				n.WriteKubeEnv(controlPlane, "KUBE_MODE: "+mode)
+				start := time.Now()
+				n.Boot()
+				awaitSetup(n)
+				url := deployWeb(n, n)
+				awaitWeb(n, url)
+				first += time.Since(start)
+
+				n.PowerCut()
+				start = time.Now()
+				n.Boot()
+				awaitWeb(n, url)
+				again += time.Since(start)
+				n.PowerCut()
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(first.Seconds()/float64(b.N), "s/first-boot")
+			b.ReportMetric(again.Seconds()/float64(b.N), "s/after-power-cut")
+		})
+	}
+}
