@@ -17,7 +17,7 @@ import (
 
 const osTargets = "rootfs,sysext,deb,rpm,salt,sysv"
 
-// osForms is a release with every OS form, and its next revision with the packages.
+// osForms is a release with every OS form, and its next revision with those that can be upgraded.
 type osForms struct{ first, second string }
 
 // formIn returns the one file in a release's os/ folder that matches the pattern.
@@ -32,7 +32,7 @@ func formIn(t *testing.T, dist, pattern string) string {
 
 func TestOSImages(t *testing.T) {
 	testnode.Require(t, "dpkg", "rpm", "rpmbuild", "lintian", "fsck.erofs")
-	forms := osForms{repack(t, "", "--only", osTargets), repack(t, "revision: 2\n", "--only", "deb,rpm")}
+	forms := osForms{repack(t, "", "--only", osTargets), repack(t, "revision: 2\n", "--only", "sysext,deb,rpm")}
 	t.Run("reproducible", forms.areReproducible)
 	t.Run("lintian", forms.passLintian)
 	t.Run("dpkg", forms.inDpkgsRoot)
@@ -81,7 +81,7 @@ func awaitWaiting(t *testing.T, n *testnode.Node) {
 
 // awaitConfigured waits for configuring to end since the last boot or restart, and for a Ready node.
 func awaitConfigured(n *testnode.Node) {
-	n.Await("exited", "systemctl", "show", "--property=SubState", payload.ConfigureUnit)
+	awaitSetup(n)
 	n.AwaitReady(n)
 }
 
@@ -113,6 +113,16 @@ func (f osForms) sysextMakesANode(t *testing.T) {
 	n.Reboot()
 	awaitConfigured(n)
 	n.Await("", "kubectl", "logs", "--namespace=kube-system", "--tail=1", "kube-scheduler-"+n.Name)
+
+	n.Copy(formIn(t, f.second, runtime.GOARCH+"/hyperkube.raw"), "/root/hyperkube.raw")
+	n.Shell("mv /root/hyperkube.raw /var/lib/extensions; systemd-sysext refresh; systemctl restart hyperkube-configure")
+	f.awaitUpgrade(t, n)
+}
+
+func (f osForms) awaitUpgrade(t *testing.T, n *testnode.Node) {
+	t.Helper()
+	n.Await(":"+readRelease(t, f.second).Tag, "cat", "/etc/kubernetes/manifests/kube-apiserver.yaml")
+	awaitConfigured(n)
 }
 
 func (f osForms) debMakesANode(t *testing.T) {
@@ -125,8 +135,7 @@ func (f osForms) debMakesANode(t *testing.T) {
 	awaitConfigured(n)
 
 	n.Run("apt-get", "install", "--yes", "/root/second.deb")
-	n.Await(":"+readRelease(t, f.second).Tag, "cat", "/etc/kubernetes/manifests/kube-apiserver.yaml")
-	awaitConfigured(n)
+	f.awaitUpgrade(t, n)
 
 	n.Run("apt-get", "purge", "--yes", "hyperkube")
 	left := n.Shell(`test -s /etc/kubernetes/kube-env; find /etc/systemd -name '*kube*'

@@ -58,4 +58,7 @@ func (f osForms) initScriptsRun(t *testing.T) {
 	n.Await("", "ctr", "version")
 	expect("hyperkube-load-images start", "0", "loaded")
 	n.Await("/kube-proxy:"+readRelease(t, f.first).Tag, "ctr", "--namespace=k8s.io", "images", "list", "--quiet")
+
+	// update-rc.d takes the run levels from the script's header.
+	n.Shell("install /root/init.d/etcd /etc/init.d/; update-rc.d etcd defaults; ls /etc/rc2.d/S*etcd /etc/rc0.d/K*etcd")
 }
