@@ -39,7 +39,7 @@ func TestDirectionOfImports(t *testing.T) {
 		in + "fstree":         nil,
 		in + "index":          nil,
 		"hyperpack/systemd":   nil,
-		"hyperpack/multicall": {in + "dispatch", in + "suggest"},
+		"hyperpack/multicall": {in + "command", in + "dispatch", in + "suggest"},
 		"hyperpack/image":     {in + "fstree"},
 		in + "cache":          {in + "fstree"},
 		in + "component":      {in + "suggest", in + "args", "hyperpack/systemd"},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -59,6 +60,9 @@ func Build(ctx context.Context, options Options) (_ *Summary, err error) {
 		}
 		err = errors.Join(err, b.out.Close())
 	}()
+	if err := b.checkKeepsPlatforms(); err != nil {
+		return nil, err
+	}
 	if err := b.gatherPrograms(targets); err != nil {
 		return nil, err
 	}
@@ -71,9 +75,17 @@ func Build(ctx context.Context, options Options) (_ *Summary, err error) {
 
 // prepare does the checks that cost nothing, before anything slow starts.
 func (b *build) prepare() (err error) {
+	if b.options.OutDir == "" {
+		return UsageError{errors.New("the release folder's name is empty; name one with -o")}
+	}
+	for _, bin := range b.options.Prebuilt {
+		if _, err := os.Stat(filepath.Join(bin, "linux")); err != nil {
+			return fmt.Errorf("--prebuilt: %s is not the bin folder of a release: %w", bin, err)
+		}
+	}
 	if b.options.SignKey != "" {
 		if b.signKey, err = sums.ReadPrivateKey(b.options.SignKey); err != nil {
-			return err
+			return fmt.Errorf("--sign-key: %w", err)
 		}
 	}
 	archs, err := b.chosenArchs()

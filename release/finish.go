@@ -1,6 +1,7 @@
 package release
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io/fs"
@@ -46,6 +47,7 @@ func (b *build) finish(targets []target) (*Summary, error) {
 	if summary.Removed, err = b.out.Commit(); err != nil {
 		return nil, err
 	}
+	b.noteDropped(targets)
 	return summary, nil
 }
 
@@ -72,12 +74,13 @@ func (b *build) sign(out sink, signed []byte) error {
 	}
 	ours := func() any { return []any{"signature", signature} }
 	if b.signKey == nil {
-		if signature == nil || !b.out.Written(sums.FileName) {
+		if before, _ := os.ReadFile(filepath.Join(b.options.OutDir, sums.FileName)); signature == nil || bytes.Equal(before, signed) {
 			return nil
 		}
 		var written index.File
 		if b.cache.Recall(ours(), &written) {
 			b.out.Own(written)
+			b.Progress.Notef("The release has changed, so it loses %s; pass --sign-key to sign it again.", sums.SignatureName)
 		} else {
 			b.Progress.Notef("%s was made for an earlier %s; sign again, or remove it.", path, sums.FileName)
 		}

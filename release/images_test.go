@@ -224,15 +224,15 @@ func TestExtraImagesArePinnedAndKeepTheirDigests(t *testing.T) {
 
 	second := randomImage(t, arch)
 	publish(t, p, host, second)
-	p.Options.Offline = true
-	wantEqual(t, "offline, after the sources moved on", digests(), all(first))
-
-	p.Options.Offline = false
-	p.SetSpec("extraImages: ['docker-archive:app.tar']")
-	must(t, os.RemoveAll(p.Options.CacheDir))
 	_, err := p.Try("images")
 	wantError(t, err, "no longer the image that the lock pins", "lock --update")
 
+	must(t, os.RemoveAll(p.Path("layout")))
+	must(t, os.Remove(p.Path("app.tar")))
+	p.Options.Offline = true
+	wantEqual(t, "offline, with the tag moved and the files gone", digests(), all(first))
+
+	publish(t, p, host, first)
 	p.SetSpec("extraImages: ['oci:layout']")
 	_, err = p.Try("images")
 	wantError(t, err, "has no name")

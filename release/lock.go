@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -64,13 +66,20 @@ func openProject(ctx context.Context, inputs Inputs) (*project, error) {
 }
 
 func readSpec(file string) (*spec.Spec, error) {
-	if file != "" {
-		return spec.Read(file)
+	if _, err := os.Lstat(spec.FileName); file != "" || !errors.Is(err, fs.ErrNotExist) {
+		return spec.Read(cmp.Or(file, spec.FileName))
 	}
-	if _, err := os.Lstat(spec.FileName); errors.Is(err, fs.ErrNotExist) {
-		return spec.Parse(nil, ".")
+	// Building the default release in place of one that somebody wrote down would go unnoticed.
+	files, err := os.ReadDir(".")
+	if err != nil {
+		return nil, err
 	}
-	return spec.Read(spec.FileName)
+	for _, file := range files {
+		if name := strings.ToLower(file.Name()); name == spec.FileName || name == "hyperpack.yml" || name == spec.FileName+".txt" {
+			return nil, fmt.Errorf("there is %s but no %s; rename it, or name it with -f", file.Name(), spec.FileName)
+		}
+	}
+	return spec.Parse(nil, ".")
 }
 
 func (p *project) lockPath() string { return filepath.Join(p.spec.Dir, lock.FileName) }
@@ -174,6 +183,8 @@ func (p *project) resolveImages(update bool) ([]outside.Pin, error) {
 				if pin, err = p.outside.Pin(source, arch); err != nil {
 					return nil, err
 				}
+			} else if err := p.outside.CheckLocal(pin); err != nil {
+				return nil, err
 			}
 			pins = append(pins, pin)
 		}

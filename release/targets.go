@@ -125,31 +125,6 @@ func (b *build) missing(t target) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(t.needs), b.spec.Has), ", ")
 }
 
-// carriedTargets returns the previous release's targets that were not asked for and may still be current.
-func (b *build) carriedTargets(asked []target) []target {
-	previous := b.out.Previous
-	if previous == nil || previous.Version != b.header.Version {
-		return nil
-	}
-	return slices.DeleteFunc(allTargets(), func(t target) bool {
-		return slices.ContainsFunc(asked, func(other target) bool { return other.name == t.name }) ||
-			len(filesOf(previous.Files, t)) == 0 || b.missing(t) != "" ||
-			// Whatever holds an image holds its tag.
-			(previous.Tag != b.header.Tag && t.images.all)
-	})
-}
-
-// keepCurrent returns the carried targets that came out as they were, and drops the rest as stale.
-func (b *build) keepCurrent(carried []target) []target {
-	return slices.DeleteFunc(carried, func(t target) bool {
-		stale := !slices.Equal(filesOf(b.out.Previous.Files, t), filesOf(b.out.Files(), t))
-		if stale {
-			b.out.Drop(t.name)
-		}
-		return stale
-	})
-}
-
 func filesOf(files []index.File, t target) []index.File {
 	return slices.DeleteFunc(slices.Clone(files), func(file index.File) bool { return file.Target != t.name })
 }

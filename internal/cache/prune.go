@@ -3,6 +3,7 @@ package cache
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -22,6 +23,9 @@ var entryName = regexp.MustCompile(`^\.?[0-9a-f]{64}`)
 // Prune removes the entries last used before the given time.
 func Prune(dir string, before time.Time) (Pruned, error) {
 	var pruned Pruned
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return pruned, nil
+	}
 	c, err := newCache(dir)
 	if err != nil {
 		return pruned, err

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/diff"
 )
 
@@ -22,13 +23,13 @@ Go modules, the components' flags and feature gates, units, manifests and sizes.
 		Example: "  hyperpack diff dist-v1.36.3 dist\n  hyperpack diff old new --json | jq .packages",
 	}
 	takesReleases(cmd, 2)
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		report, err := diff.Compare(args[0], args[1])
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return printJSON(cmd, report)
+			return command.PrintJSON(cmd, report)
 		}
 		return printDiff(cmd.OutOrStdout(), report)
 	}

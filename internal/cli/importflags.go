@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/component"
 	"hyperpack/internal/flagcheck"
 	"hyperpack/internal/importflags"
@@ -26,7 +27,7 @@ environment files: no file that it names is opened, and nothing is run.`,
 	}
 	name := cmd.Flags().String("component", "", "the server `NAME` that the files are for, where they do not say")
 	dist := cmd.Flags().String("release", "", "also check each flag against the binary of the release in `DIR`")
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {
 		options, err := importOptions(*name, *dist)
 		if err != nil {
@@ -46,7 +47,7 @@ environment files: no file that it names is opened, and nothing is run.`,
 		}
 		printWarnings(cmd, result.Warnings)
 		if *asJSON {
-			return printJSON(cmd, result)
+			return command.PrintJSON(cmd, result)
 		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), result.YAML())
 		return err
@@ -58,10 +59,10 @@ func importOptions(name, dist string) (options importflags.Options, err error) {
 	if name != "" {
 		c, err := component.Find(name)
 		if err != nil {
-			return options, usageError{err}
+			return options, command.WrongUsage(err)
 		}
 		if c.Server == nil {
-			return options, usageError{fmt.Errorf("%s is not a server, and has no args in a spec", c.Name)}
+			return options, command.WrongUsage(fmt.Errorf("%s is not a server, and has no args in a spec", c.Name))
 		}
 		options.Component = c.Name
 	}

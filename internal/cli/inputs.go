@@ -29,7 +29,7 @@ func inputFlags(cmd *cobra.Command, inputs *release.Inputs) {
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		client, err := registry.New(*registries)
 		if err != nil {
-			return failure{err}
+			return err
 		}
 		inputs.Remote = client.PullOptions()
 		return nil

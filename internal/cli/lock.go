@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/release"
 )
 
@@ -26,7 +27,7 @@ pass --update.`,
 	}
 	inputFlags(cmd, &inputs)
 	update := cmd.Flags().Bool("update", false, "move every pin to the newest version that fits")
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		changes, err := withProgress(cmd, func(reporter release.Reporter) ([]release.Change, error) {
 			if err := completeInputs(&inputs, reporter); err != nil {
@@ -37,7 +38,7 @@ pass --update.`,
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return printJSON(cmd, changes)
+			return command.PrintJSON(cmd, changes)
 		}
 		return printChanges(cmd.OutOrStdout(), changes)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/index"
 	"hyperpack/internal/progress"
 	"hyperpack/internal/push"
@@ -34,14 +35,14 @@ Credentials are those of "docker login" or "podman login".`,
 	flags.BoolVar(&options.KubeadmNames, "kubeadm-names", false, "also push the tags that kubeadm asks for, such as etcd's and pause's")
 	plain := flags.Bool("plain-http", false, "reach the registry without TLS (on loopback this needs no flag)")
 	registries := registryFlags(cmd)
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		options.Dir = args[0]
 		if options.Release, err = index.Read(options.Dir); err != nil {
 			return err
 		}
 		if options.Registry, err = push.Destination(options.Release, *given); err != nil {
-			return usageError{err}
+			return command.WrongUsage(err)
 		}
 		if host, _, _ := strings.Cut(options.Registry, "/"); *plain {
 			registries.PlainHTTP = []string{host}
@@ -56,7 +57,7 @@ Credentials are those of "docker login" or "podman login".`,
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return printJSON(cmd, result)
+			return command.PrintJSON(cmd, result)
 		}
 		return printPushed(cmd.OutOrStdout(), result)
 	}

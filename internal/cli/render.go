@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/cloudinit"
+	"hyperpack/internal/command"
 	"hyperpack/internal/flagcheck"
 	"hyperpack/internal/index"
 	"hyperpack/internal/kubeenv"
@@ -46,10 +47,10 @@ and configures the node. It holds the whole kube-env, with any join token.`,
 	flags.StringVar(&options.URL, "url", "", "cloud-init: the `URL` of the release folder, or of its bundle")
 	flags.BoolVar(&options.Multipart, "multipart", false, "cloud-init: wrap the user data in MIME")
 	flags.IntVar(&options.MaxSize, "max-size", cloudinit.DefaultMaxSize, "cloud-init: the most `BYTES` of user data")
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkRenderFlags(cmd, *format); err != nil {
-			return usageError{err}
+			return command.WrongUsage(err)
 		}
 		release, err := index.Read(args[0])
 		if err != nil {
@@ -142,7 +143,7 @@ func writeNodeFiles(cmd *cobra.Command, release *index.Release, plan *render.Pla
 		return err
 	}
 	if asJSON {
-		return printJSON(cmd, struct {
+		return command.PrintJSON(cmd, struct {
 			Files    []string `json:"files"`
 			Removed  []string `json:"removed,omitempty"`
 			Units    []string `json:"units"`

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/payload/payloadtest"
 )
 
@@ -33,13 +35,10 @@ func transcript(line string) string {
 	root.SetArgs(strings.Fields(line))
 	root.SetOut(&stdout)
 	root.SetErr(&stderr)
-	outcome := "ok"
-	if err := root.Execute(); errors.As(err, &failure{}) {
-		outcome = "failure: " + err.Error()
-	} else if err != nil {
-		outcome = "usage: " + err.Error()
-	}
-	return outcome + "\nstdout: " + stdout.String() + "\nstderr: " + stderr.String()
+	status := command.Run(context.Background(), root, nil)
+	progress, message, _ := strings.Cut(stderr.String(), "hyperpack: ")
+	outcome := []string{"ok", "failure: ", "usage: "}[status] + strings.TrimSpace(message)
+	return outcome + "\nstdout: " + stdout.String() + "\nstderr: " + progress
 }
 
 func TestRenderAndImportFlags(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/progress"
 	"hyperpack/internal/sums"
 	"hyperpack/internal/verify"
@@ -23,7 +24,7 @@ It names each file that is wrong, and then exits with status 1.`,
 	}
 	takesReleases(cmd, 1)
 	keyFile := cmd.Flags().String("key", "", "require a signature by the ECDSA public key in `FILE`")
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		options := verify.Options{Dir: args[0], ScratchDir: os.TempDir()}
 		// An empty variable in a script must not turn the check off.
@@ -40,7 +41,7 @@ It names each file that is wrong, and then exits with status 1.`,
 			return err
 		}
 		if *asJSON {
-			err = printJSON(cmd, report)
+			err = command.PrintJSON(cmd, report)
 		} else {
 			printVerified(cmd, report)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/spec"
 )
 
@@ -22,10 +23,10 @@ func version() string {
 
 func newVersionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print hyperpack's version", Example: "  hyperpack version --json", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *asJSON {
-			return printJSON(cmd, struct {
+			return command.PrintJSON(cmd, struct {
 				Version           string `json:"version"`
 				Go                string `json:"go"`
 				DefaultKubernetes string `json:"defaultKubernetes"`

@@ -88,11 +88,7 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 		}
 		writers[name] = content.CopyTo
 	}
-	goRoot, err := gocmd.setting(ctx, "GOROOT")
-	if err != nil {
-		return nil, err
-	}
-	licenses, err := c.licenses(packages, goRoot)
+	licenses, err := c.licenses(packages)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 var licenseName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents|unlicense)([-._].*)?$`)
 
 // licenses gathers the licence files of every linked package, laid out as upstream's LICENSES/ is.
-func (c *Compiler) licenses(packages graph, goRoot string) (*fstree.Tree, error) {
+func (c *Compiler) licenses(packages graph) (*fstree.Tree, error) {
 	own, err := fs.ReadFile(c.Sources, "LICENSE")
 	if err != nil {
 		return nil, err
@@ -23,7 +23,7 @@ func (c *Compiler) licenses(packages graph, goRoot string) (*fstree.Tree, error)
 	if err != nil {
 		return nil, err
 	}
-	folders := map[string]string{goRoot: "go"}
+	folders := map[string]string{}
 	for _, p := range packages {
 		if p.Module == nil || p.Module.Path == packagerModule || p.Module.Path == mainPackage {
 			continue
@@ -31,16 +31,20 @@ func (c *Compiler) licenses(packages graph, goRoot string) (*fstree.Tree, error)
 		// A folder between a package and its module's root may be under terms of its own.
 		for dir, name := p.Dir, p.ImportPath; ; dir, name = filepath.Dir(dir), path.Dir(name) {
 			if inside, ok := strings.CutPrefix(name+"/", kubernetesModule+"/"); ok {
-				folders[dir] = inside
+				folders[inside] = dir
 			} else {
-				folders[dir] = path.Join("vendor", name)
+				folders[path.Join("vendor", name)] = dir
 			}
 			if len(name) <= len(p.Module.Path) {
 				break
 			}
 		}
 	}
-	for dir, name := range folders {
+	// This module has Go's own licence, which some distributions take out of GOROOT.
+	if dir, linked := folders["vendor/golang.org/x/sys"]; linked {
+		folders["go"] = dir
+	}
+	for name, dir := range folders {
 		files, err := os.ReadDir(dir)
 		if err != nil {
 			return nil, err

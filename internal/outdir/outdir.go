@@ -189,6 +189,9 @@ func makeDirs(dir string) ([]string, error) {
 	} else if err == nil || filepath.Dir(dir) == dir {
 		return nil, err
 	}
+	if target, err := os.Readlink(filepath.Clean(dir)); err == nil {
+		return nil, fmt.Errorf("%s is a link to %s, which does not exist; make that folder, or remove the link", dir, target)
+	}
 	made, err := makeDirs(filepath.Dir(filepath.Clean(dir)))
 	if err != nil {
 		return made, err

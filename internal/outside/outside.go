@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -56,6 +57,29 @@ func (f *Fetcher) Pin(source spec.Source, arch string) (Pin, error) {
 		}
 	}
 	return pin, nil
+}
+
+func (pin Pin) check(img image.Image) error {
+	// An old docker archive has no manifest, and the one made for it may change with the compressor.
+	if _, archive := pin.Source.Archive(); img.Config.Digest != pin.ID || (!archive && img.Manifest.Digest != pin.Digest) {
+		return fmt.Errorf("%s is no longer the image that the lock pins (%s); restore it, or run `hyperpack lock --update`", pin.Source, pin.Digest)
+	}
+	return nil
+}
+
+// CheckLocal refuses a layout or archive that has changed since it was pinned, which a warm cache
+// would hide until somebody builds with a cold one. One that is gone is left to the cache.
+func (f *Fetcher) CheckLocal(pin Pin) error {
+	if pin.Source.Reference() != nil {
+		return nil
+	}
+	img, err := f.find(pin)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return pin.check(img.Image)
 }
 
 // find looks the image up, by the pin's digest where it has one and the source allows that.
@@ -121,9 +145,8 @@ func (f *Fetcher) store(pin Pin) (_ stored, err error) {
 	if err != nil {
 		return stored{}, err
 	}
-	// An old docker archive has no manifest, and the one made for it may change with the compressor.
-	if _, archive := pin.Source.Archive(); img.Config.Digest != pin.ID || (!archive && img.Manifest.Digest != pin.Digest) {
-		return stored{}, fmt.Errorf("%s is no longer the image that the lock pins (%s); restore it, or run `hyperpack lock --update`", pin.Source, pin.Digest)
+	if err := pin.check(img.Image); err != nil {
+		return stored{}, err
 	}
 	step := f.Progress.Start(fmt.Sprintf("fetch %s for linux/%s", pin.Source, pin.Arch), int64(len(img.Blobs())))
 	defer func() { step.End(err) }()

@@ -43,7 +43,7 @@ var (
 func Read(file string) (*Spec, error) {
 	data, err := readFile(file)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot read the spec: %w; check -f, or write one with `hyperpack init`", err)
 	}
 	s, err := Parse(data, filepath.Dir(file))
 	if err != nil {

@@ -3,6 +3,7 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -40,11 +41,17 @@ func (s Source) localPath() (string, bool) {
 	return s.Archive()
 }
 
+// notAReference matches what would parse as a registry reference, and was surely meant as something
+// else: a URL, another transport, a file, or a bare word such as a mistyped "scratch".
+var notAReference = regexp.MustCompile(`://|^(oci-archive|docker-daemon|dir):|\.(tar|tgz|tar\.gz)$|^[^:/@]*$`)
+
 func parseSource(text string) (Source, error) {
 	source := Source(text)
 	if path, local := source.localPath(); local && path == "" {
 		return "", fmt.Errorf("%q needs a path after the colon", text)
-	} else if !local && source != Scratch && (source.Reference() == nil || strings.Contains(text, "://")) {
+	} else if local && strings.Contains(path, ":") {
+		return "", fmt.Errorf("%q has a tag after its path; give a layout or archive that holds just the image that you want", text)
+	} else if !local && source != Scratch && (source.Reference() == nil || notAReference.MatchString(text)) {
 		return "", fmt.Errorf("%q is not scratch, a registry reference such as example.com/app:v1, oci:DIR or docker-archive:FILE", text)
 	}
 	return source, nil
