@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/component"
 	"hyperpack/internal/kubeenv"
 	"hyperpack/internal/node/check"
@@ -27,7 +28,7 @@ func checkCommand() *cobra.Command {
 		Example: "  hyperkube node check",
 		Args:    cobra.NoArgs,
 	}
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := needRoot(); err != nil {
 			return err
@@ -62,7 +63,7 @@ func currentPlan(cmd *cobra.Command, slot *slots.Slot) (*render.Plan, error) {
 
 func report(cmd *cobra.Command, findings []check.Finding, asJSON bool) error {
 	if asJSON {
-		if err := printJSON(cmd, findings); err != nil {
+		if err := command.PrintJSON(cmd, findings); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/component"
 	"hyperpack/internal/index"
 	"hyperpack/internal/kubeenv"
@@ -42,7 +43,7 @@ func configureCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if o.root == "" {
-				return wrongUsage{errors.New("--root is empty")}
+				return command.WrongUsage(errors.New("--root is empty"))
 			}
 			if o.root, err = realDir(o.root); err != nil {
 				return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/slots"
@@ -39,14 +40,14 @@ func installCommand() *cobra.Command {
 			// An unset shell variable must not turn a check off, or aim at the running machine.
 			for _, name := range []string{"sha256", "root"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-					return wrongUsage{fmt.Errorf("--%s is empty", name)}
+					return command.WrongUsage(fmt.Errorf("--%s is empty", name))
 				}
 			}
 			if upgrader.Force && cmd.Flags().Changed("root") {
-				return wrongUsage{errors.New("--force is for a running machine, and does not go with --root")}
+				return command.WrongUsage(errors.New("--force is for a running machine, and does not go with --root"))
 			}
 			if err := source.Check(); err != nil {
-				return wrongUsage{err}
+				return command.WrongUsage(err)
 			}
 			if upgrader.Root, err = realDir(upgrader.Root); err != nil {
 				return err

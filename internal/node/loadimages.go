@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/images"
 	"hyperpack/internal/node/state"
@@ -22,10 +23,10 @@ func loadImagesCommand() *cobra.Command {
 			"An archive is a docker or OCI archive: plain, gzip or zstd.",
 		Example: "  hyperkube node load-images\n  hyperkube node load-images --runtime docker kube-proxy.tar app.tar.zst",
 	}
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if options.Attempts < 1 || options.Wait <= 0 || options.Timeout < 0 {
-			return wrongUsage{errors.New("--attempts, --wait and --timeout must be above zero")}
+			return command.WrongUsage(errors.New("--attempts, --wait and --timeout must be above zero"))
 		}
 		target, err := chooseRuntime(runtimeName)
 		if err != nil {
@@ -48,7 +49,7 @@ func loadImagesCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd, results)
+			return command.PrintJSON(cmd, results)
 		}
 		for _, result := range results {
 			what := "already there"
@@ -75,7 +76,7 @@ func chooseRuntime(name string) (cri.Runtime, error) {
 	}
 	named, err := cri.Named(name)
 	if err != nil {
-		return named, wrongUsage{err}
+		return named, command.WrongUsage(err)
 	}
 	if named.Name == own.Name {
 		// The node's may listen on another socket.

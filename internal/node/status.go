@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/component"
 	"hyperpack/internal/kubeenv"
 	"hyperpack/internal/node/host"
@@ -45,7 +46,7 @@ func statusCommand() *cobra.Command {
 		Example: "  hyperkube node status --json",
 		Args:    cobra.NoArgs,
 	}
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := needRoot(); err != nil {
 			return err
@@ -55,7 +56,7 @@ func statusCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			err = printJSON(cmd, s)
+			err = command.PrintJSON(cmd, s)
 		} else {
 			err = s.print(cmd.OutOrStdout())
 		}

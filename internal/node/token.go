@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/command"
 	"hyperpack/internal/component"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/join"
@@ -28,11 +29,11 @@ func tokenCommand() *cobra.Command {
 		Example: "  echo \"KUBE_JOIN_TOKEN: $(hyperkube node token --ttl 1h)\" >>worker-kube-env",
 		Args:    cobra.NoArgs,
 	}
-	asJSON := jsonFlag(cmd)
+	asJSON := command.JSONFlag(cmd)
 	cmd.Flags().DurationVar(&life, "ttl", 24*time.Hour, "how long the token lasts")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if life <= 0 || life > maxTokenLife {
-			return wrongUsage{errors.New("--ttl must be above zero and at most a year")}
+			return command.WrongUsage(errors.New("--ttl must be above zero and at most a year"))
 		}
 		if err := needRoot(); err != nil {
 			return err
@@ -47,7 +48,7 @@ func tokenCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd, struct {
+			return command.PrintJSON(cmd, struct {
 				Token   string    `json:"token"`
 				Server  string    `json:"server"`
 				Expires time.Time `json:"expires"`
