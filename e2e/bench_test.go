@@ -174,7 +174,7 @@ func BenchmarkNodeMemory(b *testing.B) {
 		n.Reboot()
 		n.AwaitReady(n)
 		// The collector and the first lists and watches have settled by then.
-		time.Sleep(time.Minute)
+		time.Sleep(30 * time.Second)
 		for _, c := range component.Servers() {
 			pss, err := strconv.ParseFloat(n.Shell("awk '/^Pss:/ {print $2}' /proc/$(systemctl show --value -p MainPID "+c.Unit()+")/smaps_rollup"), 64)
 			must(b, err)

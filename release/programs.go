@@ -1,11 +1,14 @@
 package release
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"hyperpack/internal/compile"
 	"hyperpack/internal/fstree"
@@ -13,22 +16,12 @@ import (
 
 // gatherPrograms settles the lock, and compiles or loads each platform's programs.
 func (b *build) gatherPrograms(targets []target) error {
-	compiling := len(b.options.Prebuilt) == 0
-	if !compiling {
-		for _, p := range b.platforms {
-			if err := p.loadPrebuilt(); err != nil {
-				return err
-			}
-		}
+	gather := b.compile
+	if len(b.options.Prebuilt) > 0 {
+		gather = b.loadPrebuilt
 	}
-	if err := b.settleLock(b.ctx, false, compiling); err != nil {
+	if err := gather(imagesOf(targets)); err != nil {
 		return err
-	}
-	b.header.Created = b.timestamp(b.lock.Date)
-	if compiling {
-		if err := b.compile(imagesOf(targets)); err != nil {
-			return err
-		}
 	}
 	info := b.platforms[0].programs.Info
 	b.header.Etcd, b.header.Kubeadm = info.Etcd, info.Kubeadm
@@ -40,12 +33,24 @@ func (b *build) gatherPrograms(targets []target) error {
 	return b.checkFlags()
 }
 
-func (b *build) compile(images imageSet) error {
-	// A fault in a base must not wait behind a compile that takes minutes.
+// gatherBases settles the lock, and fetches and checks what the images stand on.
+func (b *build) gatherBases(images imageSet, withGo bool) error {
+	if err := b.settleLock(b.ctx, false, withGo); err != nil {
+		return err
+	}
+	b.header.Created = b.timestamp(b.lock.Date)
 	for _, p := range b.platforms {
 		if err := p.checkBases(images); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (b *build) compile(images imageSet) error {
+	// A fault in a base must not wait behind a compile that takes minutes.
+	if err := b.gatherBases(images, true); err != nil {
+		return err
 	}
 	for _, p := range b.platforms {
 		var err error
@@ -61,7 +66,20 @@ func (b *build) compile(images imageSet) error {
 	return nil
 }
 
-func (p *platform) loadPrebuilt() (err error) {
+// loadPrebuilt hashes the programs, which takes one core, while the others work on the bases.
+func (b *build) loadPrebuilt(images imageSet) error {
+	var bases errgroup.Group
+	bases.Go(func() error { return b.gatherBases(images, false) })
+	for _, p := range b.platforms {
+		if err := p.loadPrograms(); err != nil {
+			b.cancel(err)
+			return cmp.Or(err, bases.Wait())
+		}
+	}
+	return bases.Wait()
+}
+
+func (p *platform) loadPrograms() (err error) {
 	for _, bin := range p.options.Prebuilt {
 		dir := filepath.Join(bin, "linux", p.arch)
 		if _, err := os.Stat(dir); err != nil {
