@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"debug/macho"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -104,4 +105,14 @@ tar -C / -c usr etc bin lib* tmp -C /root seed | docker import - builder \
 	n.Run("docker", "build", "--network=none", "--build-arg=BUILDER=builder", "--tag=hyperkube", "/root/source")
 	output := n.Run("docker", "run", "--rm", "--network=none", "hyperkube", "sh", "-c", "/hyperkube proxy --version && nft --version")
 	wantText(t, "the image's programs", output, "Kubernetes "+readRelease(t, dist(t)).Version, "nftables v")
+}
+
+func TestLongHyperpackForMacOS(t *testing.T) {
+	run(t, "env", "GOOS=darwin", "GOARCH=arm64", "make", "-C", "..", "archive")
+	program, err := macho.Open("../build/hyperpack-darwin-arm64/hyperpack")
+	must(t, err)
+	defer program.Close()
+	if program.Cpu != macho.CpuArm64 {
+		t.Errorf("it is built for %v", program.Cpu)
+	}
 }
