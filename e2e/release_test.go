@@ -95,12 +95,12 @@ func TestBarsOnATerminalOfAnyWidth(t *testing.T) {
 			return run(t, "tmux", append([]string{"-S", dir + "/socket"}, args...)...)
 		}
 		// The raw stream shows the bars, and the screen shows what they leave behind.
-		tmux("new-session", "-d", "-x", width, "-y", "60", "-c", dir, "script", "-qec",
-			hyperpack(t)+" build --cache-dir=cache --only=tarball/client --prebuilt "+dist(t)+"/bin; sleep 600", "-f", "raw")
+		tmux("start-server", ";", "set-option", "-g", "remain-on-exit", "on", ";", "new-session", "-d", "-x", width, "-y", "60", "-c", dir, "script", "-qec",
+			hyperpack(t)+" build --cache-dir=cache --only=tarball/client --prebuilt "+dist(t)+"/bin", "-f", "raw")
 		t.Cleanup(func() { _ = exec.Command("tmux", "-S", dir+"/socket", "kill-server").Run() })
 		var screen string
 		testnode.Until(t, "the table", func() error {
-			if screen = tmux("capture-pane", "-p", "-J"); !strings.Contains(screen, "is in dist") {
+			if screen = tmux("capture-pane", "-p", "-J", "-S", "-"); !strings.Contains(screen, "is in dist") {
 				return fmt.Errorf("the screen shows %q", screen)
 			}
 			return nil
