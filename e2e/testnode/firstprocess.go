@@ -4,6 +4,7 @@ package testnode
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -97,6 +98,13 @@ func (m machine) mountFileSystems() {
 	must(err)
 	devices := append(loops, "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 	run("", append([]string{"cp", "--archive", "--target-directory=dev"}, devices...)...)
+	// The kernel makes loop devices on demand, and their files would appear only in the host's /dev.
+	const loopMajor, loopDevices = 7, 64
+	for minor := range uint32(loopDevices) {
+		if err := unix.Mknod(fmt.Sprint("dev/loop", minor), unix.S_IFBLK|0o660, int(unix.Mkdev(loopMajor, minor))); !errors.Is(err, unix.EEXIST) {
+			must(err)
+		}
+	}
 	must(os.Symlink("pts/ptmx", "dev/ptmx"))
 	must(os.Symlink("null", "dev/kmsg"))
 	if len(m.Cgroups) > 1 {
