@@ -34,6 +34,9 @@ e2e-long: release ## other Kubernetes versions and arm64: three more cold compil
 bench: release ## hyperpack beside its peers; needs what e2e does
 	$(E2E) -timeout=1h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x ./e2e
 
+# The linter finds cached results by content but stores them with absolute paths, so another
+# checkout's results would be reported without their nolint comments. Each location has its own cache.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache$(CURDIR)
 lint:
 	go vet $(E2E_TAGS) ./...
 	golangci-lint run ./...
