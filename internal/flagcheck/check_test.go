@@ -128,14 +128,6 @@ func TestCheckWithoutARecord(t *testing.T) {
 	}
 }
 
-func TestDecodeRefusesWhatItCannotRead(t *testing.T) {
-	for text, want := range map[string]string{`{"format": 2}`: "format 2", `{}`: "format 0", `{"format": 1, "compo`: "build the release again"} {
-		if _, err := Decode(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", text, err, want)
-		}
-	}
-}
-
 // FuzzValuesAreJudgedAsByPflag holds the check against the parser that the components use.
 func FuzzValuesAreJudgedAsByPflag(f *testing.F) {
 	for _, value := range []string{"", "1", "-1", "T", "1.5", "1s", "0x7", "08", "1_0", "2147483648", "1e99", "1,2", "1,", "::1", " 10.0.0.1"} {

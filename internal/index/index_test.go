@@ -2,12 +2,11 @@ package index
 
 import (
 	"bytes"
-	"encoding/json"
 	"os"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"hyperpack/internal/formattest"
 )
 
 // format1 returns an index as the first release wrote it. Every later release must read it whole.
@@ -24,14 +23,7 @@ func TestFormat1IsReadWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	encoded, err := release.Encode()
-	var want, got any
-	if err != nil || json.Unmarshal(format1(t), &want) != nil || json.Unmarshal(encoded, &got) != nil {
-		t.Fatalf("it was written back as %s (%v)", encoded, err)
-	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
-	}
+	formattest.ReadWhole(t, format1(t), release)
 }
 
 func TestBadIndexesAreRefused(t *testing.T) {
