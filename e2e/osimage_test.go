@@ -38,6 +38,7 @@ func TestOSImages(t *testing.T) {
 	t.Run("dpkg", forms.inDpkgsRoot)
 	t.Run("rpm", forms.inRPMsRoot)
 	t.Run("init scripts", forms.initScriptsRun)
+	t.Run("salt", forms.saltRecipeRenders)
 	t.Run("overlay follows no link", forms.overlayFollowsNoLink)
 	t.Run("overlay node", forms.overlayMakesANode)
 	t.Run("sysext node", forms.sysextMakesANode)
