@@ -33,7 +33,9 @@ func Set(key, value string) Setting {
 	if strings.ContainsAny(value, "\r\n") || strings.HasSuffix(strings.TrimRight(value, " \t"), `\`) {
 		err = fmt.Errorf("%q would continue on another line; remove the line break or the last backslash", value)
 	}
-	return Setting{key, strings.ReplaceAll(value, "%", "%%"), err}
+	escaped := strings.ReplaceAll(value, "%", "%%")
+	// A last "%" means itself in every directive, while those such as CPUQuota= refuse "%%".
+	return Setting{key, strings.TrimSuffix(escaped, "%"), err}
 }
 
 // Exec returns a directive such as ExecStart= that runs exactly argv, followed by the words of each

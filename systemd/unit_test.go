@@ -34,6 +34,13 @@ func ExampleUnit() {
 	// <nil>
 }
 
+func TestAPercentageStaysOne(t *testing.T) {
+	data, err := systemd.Unit{Service: []systemd.Setting{systemd.Set("CPUQuota", "20%"), systemd.Set("SyslogIdentifier", "%n%%")}}.Encode()
+	if want := "[Service]\nCPUQuota=20%\nSyslogIdentifier=%%n%%%\n"; string(data) != want {
+		t.Errorf("got %q, %v; want %q", data, err, want)
+	}
+}
+
 // checkRoundTrip reads back each way of passing words. The e2e tests do the same with a real systemd.
 func checkRoundTrip(t *testing.T, words []string) {
 	t.Helper()
