@@ -38,6 +38,14 @@ func TestExpand(t *testing.T) {
 	}
 }
 
+func TestUnknownEscapesKeepTheirBackslash(t *testing.T) {
+	got := Words(`a\ b c\;d \; "\;" \;e \x00 \000 \u0000 \400 \q \'\" \;`)
+	want := []string{`a\ b`, `c\;d`, ";", `\;`, `\;e`, `\x00`, `\000`, `\u0000`, `\400`, `\q`, `'"`, ";"}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func FuzzLinesExist(f *testing.F) {
 	f.Add("[Service]\nA=\"b\\\n c\" \\x4 $D\n")
 	f.Fuzz(func(t *testing.T, text string) {

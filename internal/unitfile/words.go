@@ -26,6 +26,8 @@ func split(text string, cEscapes bool) []string {
 	for text != "" {
 		c, size := text[0], 1
 		switch {
+		case !started && loneSemicolon(text):
+			word, started, size = []byte{';'}, true, 2
 		case c == '\\' && len(text) > 1:
 			var unescaped string
 			unescaped, size = unescape(text, cEscapes)
@@ -47,9 +49,15 @@ func split(text string, cEscapes bool) []string {
 	return words
 }
 
+// loneSemicolon reports whether the next word is \;, which is no escape within a longer one.
+func loneSemicolon(text string) bool {
+	rest, found := strings.CutPrefix(text, `\;`)
+	return found && (rest == "" || rest[0] == ' ' || rest[0] == '\t')
+}
+
 // unescape reads the escape at the start of text, and returns its meaning and its length.
 func unescape(text string, cEscapes bool) (string, int) {
-	if !cEscapes || strings.IndexByte(`"' ;`, text[1]) >= 0 {
+	if !cEscapes || text[1] == '"' || text[1] == '\'' {
 		return text[1:2], 2
 	}
 	if text[1] == 's' {
@@ -57,7 +65,7 @@ func unescape(text string, cEscapes bool) (string, int) {
 	}
 	r, multibyte, rest, err := strconv.UnquoteChar(text, 0)
 	switch {
-	case err != nil:
+	case err != nil || r == 0:
 		return text[:2], 2
 	case multibyte:
 		return string(r), len(text) - len(rest)
