@@ -88,7 +88,7 @@ func merge(packages []*unpacked) (*fstree.Tree, error) {
 			owner := owners[entry.Path]
 			keepOld := entry.Path == "." || exists && (old.Kind == fstree.Directory && entry.Kind != fstree.Regular ||
 				old.Kind == fstree.SymbolicLink && owner == nil ||
-				owner != nil && slices.Contains(owner.control.Replaces, p.Name))
+				owner != nil && owner.control.Replaces(p.Package))
 			if keepOld {
 				continue
 			}

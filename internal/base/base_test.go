@@ -135,6 +135,20 @@ func TestAddedPackages(t *testing.T) {
 	}
 }
 
+func TestControlFieldsAreReadAsDpkgReadsThem(t *testing.T) {
+	shipping := func(name, fields string, paths ...string) pkg {
+		p := pkg{Name: name, Fields: fields}
+		for _, path := range paths {
+			p.Files = append(p.Files, regular(path, name))
+		}
+		return p
+	}
+	tree := mustAssemble(t, writeDebs(t,
+		shipping("aa", "Replaces: bb:any, cc (<< 1), dd:i386, virtual\nmulti-arch:same\n", "./b", "./c", "./d", "./e"),
+		shipping("bb", "", "./b"), shipping("cc", "", "./c"), shipping("dd", "", "./d"), shipping("ee", "Provides: virtual\n", "./e")))
+	expect(t, tree, map[string]string{"b": "aa", "c": "cc", "d": "dd", "e": "ee", "var/lib/dpkg/info/aa.md5sums": "absent"})
+}
+
 func TestOrderOfPackagesDoesNotMatter(t *testing.T) {
 	debs := writeDebs(t, pkg{Name: "aa", Files: files{regular("./etc/protocols", "other")}})
 	random := rand.New(rand.NewPCG(1, 2))

@@ -126,7 +126,7 @@ func dpkgRecords(tree *fstree.Tree, packages []*unpacked) []fstree.Entry {
 			}
 		}
 		name := p.Name
-		if strings.Contains(p.control.Text, "\nMulti-Arch: same\n") {
+		if p.control.MultiArchSame {
 			name += ":" + p.Arch
 		}
 		entries = append(entries, fstree.File("var/lib/dpkg/info/"+name+".md5sums", 0o644, fstree.Text(sums.String())))

@@ -15,7 +15,7 @@ const (
 	// WrapperPath is where the caller of Assemble adds the program built from cmd/iptables-wrapper.
 	WrapperPath = "usr/sbin/iptables-wrapper"
 	// Recipe belongs in the key of a cached base. It rises whenever the same packages give another tree.
-	Recipe = 1
+	Recipe = 2
 )
 
 // standardPackages is what upstream's debian-iptables held, with nft, and with BusyBox in place of

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"time"
 
 	"hyperpack/internal/fetch"
@@ -87,10 +88,21 @@ func (c *Client) Resolve(ctx context.Context, request Request) (*Lock, error) {
 }
 
 func (c *Client) resolveArch(ctx context.Context, request Request, releases []*release, arch string) ([]Package, error) {
-	available := newCatalogue()
+	available := newCatalogue(arch)
 	for _, release := range releases {
-		if err := c.readIndex(ctx, release, arch, available); err != nil {
+		// Long-term support drops architectures, and an empty index may be left out.
+		if release.suite != request.Suite && len(release.archs) > 0 && release.indexNames(arch) == nil {
+			if !slices.Contains(release.archs, arch) {
+				c.reporter().Notef("%s does not cover %s, so that base goes without those updates; a newer base.suite may have them", release.suite, arch)
+				continue
+			}
+		} else if err := c.readIndex(ctx, release, arch, available); err != nil {
 			return nil, err
+		}
+		if release.keepsAllApart && release.indexNames("all") != nil {
+			if err := c.readIndex(ctx, release, "all", available); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return available.resolve(request.names(), request.Ignore)

@@ -8,12 +8,15 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/mikelolasagasti/xz"
+	"pault.ag/go/debian/dependency"
+	"pault.ag/go/debian/version"
 )
 
 const (
@@ -35,8 +38,18 @@ type Control struct {
 	Text string
 	// MD5Sums is the list of the package's files that dpkg keeps.
 	MD5Sums string
-	// Replaces names the packages whose files this one may overwrite.
-	Replaces []string
+	// MultiArchSame says that dpkg tells this package's records apart by architecture.
+	MultiArchSame bool
+	replaces      []dependency.Possibility
+}
+
+// Replaces reports whether this package may overwrite the other's files. By Debian policy 7.6.1,
+// what the other provides does not count.
+func (c Control) Replaces(other Package) bool {
+	number, err := version.Parse(other.Version)
+	return slices.ContainsFunc(c.replaces, func(p dependency.Possibility) bool {
+		return p.Name == other.Name && (p.Version == nil || err == nil && p.Version.SatisfiedBy(number))
+	})
 }
 
 // Read calls visit for each entry of the package's file system, and returns its control data.
@@ -56,7 +69,7 @@ func readDeb(r io.Reader, want Package, visit func(*tar.Header, io.Reader) error
 		return Control{}, errors.New("it is not a .deb file")
 	}
 	var control Control
-	for {
+	for first := true; ; first = false {
 		var header [60]byte
 		if _, err := io.ReadFull(r, header[:]); err != nil {
 			return Control{}, fmt.Errorf("it ends before its data.tar: %w", err)
@@ -67,7 +80,11 @@ func readDeb(r io.Reader, want Package, visit func(*tar.Header, io.Reader) error
 			return Control{}, fmt.Errorf("its member %q has no size", name)
 		}
 		member := &io.LimitedReader{R: r, N: int64(size)}
-		if extension, ok := strings.CutPrefix(name, "control.tar"); ok {
+		if first {
+			if err := checkFormat(name, member); err != nil {
+				return Control{}, err
+			}
+		} else if extension, ok := strings.CutPrefix(name, "control.tar"); ok {
 			if control, err = readControl(member, extension, want); err != nil {
 				return Control{}, fmt.Errorf("%s: %w", name, err)
 			}
@@ -76,12 +93,26 @@ func readDeb(r io.Reader, want Package, visit func(*tar.Header, io.Reader) error
 				return Control{}, errors.New("it has no control.tar before its data.tar")
 			}
 			return control, walkTar(member, extension, visit)
+		} else if !strings.HasPrefix(name, "_") {
+			return Control{}, fmt.Errorf("its member %q is unknown, and not marked as safe to skip", name)
 		}
 		// Members are padded to an even length.
 		if _, err := io.CopyN(io.Discard, r, member.N+int64(size%2)); err != nil {
 			return Control{}, fmt.Errorf("its member %q is cut short: %w", name, err)
 		}
 	}
+}
+
+// checkFormat accepts any minor version, since those only add what may be skipped.
+func checkFormat(name string, member io.Reader) error {
+	if name != "debian-binary" {
+		return fmt.Errorf("it does not start with debian-binary, but with %q", name)
+	}
+	start, err := io.ReadAll(io.LimitReader(member, 16))
+	if format, _, _ := strings.Cut(string(start), "\n"); err == nil && !strings.HasPrefix(format, "2.") {
+		return fmt.Errorf("its format is %q, not 2", format)
+	}
+	return err
 }
 
 func readControl(member io.Reader, extension string, want Package) (Control, error) {
@@ -106,11 +137,11 @@ func readControl(member io.Reader, extension string, want Package) (Control, err
 		return Control{}, fmt.Errorf("it is %q version %q for %q, which is not what the lock says", name, version, arch)
 	}
 	control := Control{Text: strings.TrimSpace(string(files["control"])) + "\n", MD5Sums: string(files["md5sums"])}
-	for replaced := range strings.SplitSeq(fields.get("Replaces"), ",") {
-		if name, _, _ := strings.Cut(replaced, "("); name != "" {
-			control.Replaces = append(control.Replaces, strings.TrimSpace(name))
-		}
+	replaces, err := parseRelations(fields.get("Replaces"), want.Arch)
+	if err != nil {
+		return Control{}, fmt.Errorf("control: its Replaces: %w", err)
 	}
+	control.replaces, control.MultiArchSame = replaces.GetAllPossibilities(), fields.get("Multi-Arch") == "same"
 	return control, nil
 }
 

@@ -3,6 +3,7 @@ package debian
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -50,13 +51,14 @@ func (c candidate) locked() Package {
 
 // catalogue is every package on offer for one architecture.
 type catalogue struct {
+	arch   string
 	byName map[string][]candidate
 	// providers maps a virtual package to the entries that provide it.
 	providers map[string][]candidate
 }
 
-func newCatalogue() *catalogue {
-	return &catalogue{byName: map[string][]candidate{}, providers: map[string][]candidate{}}
+func newCatalogue(arch string) *catalogue {
+	return &catalogue{arch: arch, byName: map[string][]candidate{}, providers: map[string][]candidate{}}
 }
 
 func (c *catalogue) read(index io.Reader, archive string) error {
@@ -69,7 +71,9 @@ func (c *catalogue) read(index io.Reader, archive string) error {
 		name := entry.packed[:len(values[0])]
 		c.byName[name] = append(c.byName[name], entry)
 		for provided := range strings.SplitSeq(p.get("Provides"), ",") {
-			provided, _, _ = strings.Cut(provided, "(")
+			if end := strings.IndexAny(provided, ":("); end >= 0 {
+				provided = provided[:end]
+			}
 			if provided = strings.Clone(strings.TrimSpace(provided)); provided != "" {
 				c.providers[provided] = append(c.providers[provided], entry)
 			}
@@ -80,28 +84,32 @@ func (c *catalogue) read(index io.Reader, archive string) error {
 
 // readIndex adds the release's main component to the catalogue.
 func (c *Client) readIndex(ctx context.Context, r *release, arch string, into *catalogue) error {
-	folder := "main/binary-" + arch
-	for _, name := range []string{"Packages.xz", "Packages.gz", "Packages"} {
-		index, listed := r.indexes[path.Join(folder, name)]
-		if !listed {
-			continue
-		}
-		location := join(r.address, "dists", r.suite, folder, name)
+	var failure error
+	for _, name := range r.indexNames(arch) {
+		index, location := r.indexes[name], join(r.address, "dists", r.suite, name)
 		locations := []string{location}
 		if r.byHash {
 			// This name still has the right bytes while the mirror is being updated.
-			locations = []string{join(r.address, "dists", r.suite, folder, "by-hash/SHA256", index.sha256), location}
+			locations = []string{join(r.address, "dists", r.suite, path.Dir(name), "by-hash/SHA256", index.sha256), location}
 		}
 		file, err := c.cached(ctx, index, ".index", locations, nil)
-		if err != nil {
-			return advise(err, "try again later, or "+mirrorHint)
+		if errors.Is(err, fetch.ErrNotFound) {
+			// A mirror need not carry every form that is listed.
+			failure = cmp.Or(failure, err)
+			continue
+		} else if err != nil {
+			failure = err
+			break
 		}
 		if err := into.readFile(file, path.Ext(name), r.archive); err != nil {
 			return fmt.Errorf("%s: %w", fetch.Redact(location), err)
 		}
 		return nil
 	}
-	return fmt.Errorf("%s on the mirror has no %s; %s", r.suite, folder, mirrorHint)
+	if failure != nil {
+		return advise(failure, "try again later, or "+mirrorHint)
+	}
+	return fmt.Errorf("%s on the mirror has no main/binary-%s; %s", r.suite, arch, mirrorHint)
 }
 
 func (c *catalogue) readFile(name, extension, archive string) error {

@@ -84,12 +84,18 @@ type aptSource struct {
 
 var debianSuite = regexp.MustCompile(`^(buster|bullseye|bookworm|trixie|forky|duke|sid|(old)*stable|testing|unstable)(-updates|-security|/updates)?$`)
 
+// aptFileName matches the files that apt does not ignore.
+var aptFileName = regexp.MustCompile(`^[\w-][\w.-]*$`)
+
 // hostMirrors finds the Debian entries among apt's sources. They are only a hint, since signatures
 // decide what is trusted, so a file that cannot be read is passed over.
 func hostMirrors(apt fs.FS) mirrors {
 	files, _ := fs.Glob(apt, "sources.list.d/*")
 	var sources []aptSource
 	for _, name := range append([]string{"sources.list"}, files...) {
+		if !aptFileName.MatchString(path.Base(name)) {
+			continue
+		}
 		data, _ := fs.ReadFile(apt, name)
 		switch path.Ext(name) {
 		case ".list":
@@ -161,7 +167,7 @@ func parseSourcesList(text string) []aptSource {
 func parseSourcesStanzas(text string) []aptSource {
 	var sources []aptSource
 	_ = readParagraphs(strings.NewReader(text), func(p paragraph) error {
-		disabled := slices.Contains([]string{"no", "false", "off", "0"}, strings.ToLower(p.get("Enabled")))
+		disabled := slices.Contains([]string{"no", "false", "off", "disable", "without", "0"}, strings.ToLower(p.get("Enabled")))
 		if !disabled && slices.Contains(strings.Fields(p.get("Types")), "deb") {
 			sources = append(sources, aptSource{
 				uris: strings.Fields(p.get("URIs")), suites: strings.Fields(p.get("Suites")),

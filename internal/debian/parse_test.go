@@ -45,6 +45,12 @@ Components: main
 Enabled: no
 
 Types: deb
+URIs: http://disabled.test/debian
+Suites: trixie
+Components: main
+Enabled: disable
+
+Types: deb
 URIs:
  http://safe.test/security
 Suites: bookworm-security
@@ -58,6 +64,8 @@ func aptFolder(oneLine, stanzas string) fstest.MapFS {
 		"sources.list":                  {Data: []byte(oneLine)},
 		"sources.list.d/debian.sources": {Data: []byte(stanzas)},
 		"sources.list.d/old.list.save":  {Data: []byte("deb http://saved.test/debian trixie main\n")},
+		"sources.list.d/a copy.list":    {Data: []byte("deb http://copied.test/debian trixie main\n")},
+		"sources.list.d/.hidden.list":   {Data: []byte("deb http://hidden.test/debian trixie main\n")},
 		"mirrors/debian.list":           {Data: []byte("# Nearest first.\nhttps://two.test/debian\tpriority:1\n")},
 	}
 }
@@ -152,10 +160,13 @@ func readSample(deb []byte) (text string, control Control, err error) {
 func TestReadDeb(t *testing.T) {
 	deb := sample.Deb("amd64")
 	text, control, err := readSample(deb)
-	if err != nil || text != "text" || !cmp.Equal(control.Replaces, []string{"aa", "bb"}) || !strings.HasSuffix(control.MD5Sums, "  file\n") {
+	if err != nil || text != "text" || !control.Replaces(Package{Name: "aa", Version: "0.9"}) || !strings.HasSuffix(control.MD5Sums, "  file\n") {
 		t.Errorf("got %q, %+v, %v", text, control, err)
 	}
 	swap := func(old, replacement string) []byte { return bytes.Replace(deb, []byte(old), []byte(replacement), 1) }
+	if _, _, err := readSample(swap("4         `\n2.0\n", "9         `\n2.1\nmore\n\n")); err != nil {
+		t.Errorf("a later minor version: %v", err)
+	}
 	bomb := sample
 	bomb.Fields = "Long: " + strings.Repeat("x", maxControl) + "\n"
 	for want, damaged := range map[string][]byte{
@@ -163,6 +174,9 @@ func TestReadDeb(t *testing.T) {
 		"ends before its data":   deb[:80],
 		"has no size":            swap("4         `", "-4        `"),
 		"cut short":              swap("4         `", "9999999999`"),
+		"its format is":          swap("2.0\n", "3.0\n"),
+		"start with debian-bin":  swap("debian-binary", "_other-member"),
+		`member "unknown.tar"`:   swap("control.tar", "unknown.tar"),
 		"no control.tar":         swap("control.tar", "_other.part"),
 		"not xz, gzip or zstd":   swap("data.tar    ", "data.tar.bz2"),
 		"not what the lock says": sample.Deb("arm64"),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +20,22 @@ type release struct {
 	date                    time.Time
 	byHash                  bool
 	indexes                 map[string]blob
+	// archs is empty if the file does not name its architectures.
+	archs []string
+	// keepsAllApart says that packages for every architecture may be only in binary-all.
+	keepsAllApart bool
+}
+
+// indexNames returns the listed forms of the main component's index, smallest first.
+func (r *release) indexNames(arch string) []string {
+	var names []string
+	for _, extension := range []string{".xz", ".gz", ""} {
+		name := "main/binary-" + arch + "/Packages" + extension
+		if _, listed := r.indexes[name]; listed {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // releases fetches the suite, its updates and its security updates.
@@ -95,6 +112,9 @@ func parseRelease(text []byte, suite string, now time.Time) (*release, error) {
 		return nil, fmt.Errorf("it describes %q, not %s", fields.get("Codename"), suite)
 	}
 	parsed := &release{suite: suite, byHash: fields.get("Acquire-By-Hash") == "yes", indexes: map[string]blob{}}
+	parsed.archs = strings.Fields(fields.get("Architectures"))
+	parsed.keepsAllApart = (len(parsed.archs) == 0 || slices.Contains(parsed.archs, "all")) &&
+		!slices.Contains(strings.Fields(fields.get("No-Support-for-Architecture-all")), "Packages")
 	if parsed.date, err = parseDate(fields.get("Date")); err != nil {
 		return nil, fmt.Errorf("its Date: %w", err)
 	}

@@ -23,7 +23,7 @@ type choice struct {
 	conflicts []dependency.Possibility
 }
 
-func parseChoice(entry candidate) (*choice, error) {
+func parseChoice(entry candidate, arch string) (*choice, error) {
 	fields := entry.fields()
 	parsed := &choice{
 		Package:  entry.locked(),
@@ -34,7 +34,7 @@ func parseChoice(entry candidate) (*choice, error) {
 		return nil, fmt.Errorf("the index gives %s a bad version: %w", parsed.Name, err)
 	}
 	for _, name := range []string{"Pre-Depends", "Depends", "Provides", "Conflicts", "Breaks"} {
-		list, err := dependency.Parse(fields.get(name))
+		list, err := parseRelations(fields.get(name), arch)
 		if err != nil {
 			return nil, fmt.Errorf("the index gives %s a bad %s: %w", parsed.Name, name, err)
 		}
@@ -48,6 +48,23 @@ func parseChoice(entry candidate) (*choice, error) {
 		}
 	}
 	return parsed, nil
+}
+
+// parseRelations reads a field such as Depends for a system of one architecture. Another
+// architecture's qualifier stays in the name, as in libc6:i386, so that no package matches it.
+func parseRelations(text, arch string) (*dependency.Dependency, error) {
+	list, err := dependency.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	for _, relation := range list.Relations {
+		for i := range relation.Possibilities {
+			if p := &relation.Possibilities[i]; p.Arch != nil && p.Arch.String() != "any" && p.Arch.String() != arch {
+				p.Name, p.Arch = p.Name+":"+p.Arch.String(), nil
+			}
+		}
+	}
+	return list, nil
 }
 
 // satisfies follows Debian policy 7.5: a versioned relation is met only by a versioned Provides.
@@ -138,7 +155,7 @@ func (c *catalogue) pick(n need, chosen map[string]*choice) (*choice, error) {
 		for _, entries := range [][]candidate{c.byName[wanted.Name], c.providers[wanted.Name]} {
 			var fitting []*choice
 			for _, entry := range entries {
-				option, err := parseChoice(entry)
+				option, err := parseChoice(entry, c.arch)
 				if err != nil {
 					return nil, err
 				}

@@ -17,7 +17,7 @@ func indexOf(entries ...string) string {
 }
 
 func resolveIndex(index string, names ...string) (string, error) {
-	available := newCatalogue()
+	available := newCatalogue("ppc64el")
 	if err := available.read(strings.NewReader(index), MainArchive); err != nil {
 		return "", err
 	}
@@ -43,6 +43,9 @@ func TestResolution(t *testing.T) {
 		"versioned provides": {indexOf("top 1; Depends: api (>= 2)", "aa 5; Provides: api", "bb 1; Provides: api (= 2)"), "bb=1 top=1"},
 		"ignored":            {indexOf("top 1; Depends: perl, aa", "aa 1; Depends: cdebconf | debconf"), "aa=1 top=1"},
 		"ignored for one":    {indexOf("top 1; Depends: perl, aa", "aa 1; Depends: perl", "perl 5"), "aa=1 perl=5 top=1"},
+		"foreign conflict":   {indexOf("top 1; Depends: aa; Conflicts: aa:x32", "aa 1"), "aa=1 top=1"},
+		"foreign dependency": {indexOf("top 1; Depends: aa:arm64 | bb:ppc64el", "aa 1", "bb 1"), "bb=1 top=1"},
+		"foreign provides":   {indexOf("top 1; Depends: api", "aa 1; Provides: api:i386", "bb 1; Provides: api:ppc64el"), "bb=1 top=1"},
 		"old breakage":       {indexOf("top 1; Depends: aa; Breaks: aa (<< 2)", "aa 2"), "aa=2 top=1"},
 	} {
 		if got, err := resolveIndex(test.index, "top"); got != test.want {
@@ -55,6 +58,8 @@ func TestResolution(t *testing.T) {
 		"top a bad Depends":        indexOf("top 1; Depends: aa (>= 2", "aa 2"),
 		"top a bad version":        indexOf("top x:y"),
 		"aa 1 conflicts with top":  indexOf("top 1; Depends: aa", "aa 1; Conflicts: top"),
+		"top 1 conflicts with aa":  indexOf("top 1; Depends: aa; Breaks: aa:any", "aa 1"),
+		"top depends on aa:i386":   indexOf("top 1; Depends: aa:i386", "aa 1"),
 		"line 1 is not":            "<html>\n",
 	} {
 		_, err := resolveIndex(index, "top")
