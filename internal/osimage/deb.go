@@ -31,6 +31,9 @@ const debCopyright = `Kubernetes is Copyright The Kubernetes Authors, and etcd i
 Authors. They and hyperpack, which made this package, are under the Apache
 License 2.0: see /usr/share/common-licenses/Apache-2.0.
 
+Their sources are the Go modules published from
+https://github.com/kubernetes/kubernetes and https://github.com/etcd-io/etcd.
+
 The licence of each Go module that is linked into the binary is in
 /` + payload.DataDir + "/" + payload.LicensesName + `. Each container image carries the
 copyright files of its own packages in /usr/share/doc.
@@ -48,6 +51,13 @@ hyperkube: copyright-without-copyright-notice
 # Each program documents itself with --help.
 hyperkube: no-manual-page *
 `
+
+// askPolicy defines "allowed UNIT ACTION". 101 and 106 are the two ways in which policy-rc.d says no.
+const askPolicy = `allowed() {
+	policy=0
+	if [ -x /usr/sbin/policy-rc.d ]; then /usr/sbin/policy-rc.d "$1" "$2" || policy=$?; fi
+	[ $policy != 101 ] && [ $policy != 106 ]
+}`
 
 // DebName returns the package's file name.
 func DebName(release *index.Release, arch string) string {
@@ -119,19 +129,21 @@ func (p Payload) debControlFiles(entries []fstree.Entry) ([]fstree.Entry, error)
 		}
 	}
 	// With DPKG_ROOT set, a script runs outside the root that is being changed.
-	script := func(name, action, commands string) fstree.Entry {
-		return fstree.File(name, 0o755, fstree.Text("#!/bin/sh\nset -e\n[ \"$1\" = "+action+" ] && [ -z \"$DPKG_ROOT\" ] || exit 0\n"+commands))
+	script := func(name, actions string, lines ...string) fstree.Entry {
+		head := "#!/bin/sh\nset -e\ncase $1 in " + actions + ") ;; *) exit 0 ;; esac\n[ -z \"$DPKG_ROOT\" ] || exit 0\n"
+		return fstree.File(name, 0o755, fstree.Text(head+strings.TrimSpace(strings.Join(lines, "\n"))+"\n"))
+	}
+	ifAllowed := func(action, command string) string {
+		return fmt.Sprintf("if allowed %s %s; then %s; fi", payload.ConfigureUnit, action, command)
 	}
 	return []fstree.Entry{
 		fstree.File("control", 0o644, fstree.Text(p.debControl(kibibytes))),
 		fstree.File("md5sums", 0o644, fstree.Bytes(sums)),
-		script("postinst", "configure", systemdRuns+" || exit 0\n"+reloadUnits+`
-policy=0
-if [ -x /usr/sbin/policy-rc.d ]; then /usr/sbin/policy-rc.d `+payload.ConfigureUnit+` start || policy=$?; fi
-if [ $policy != 101 ]; then
-	`+startUnits+"\nfi\n"),
-		script("postrm", "remove", systemdRuns+" || exit 0\n"+reloadUnits+"\n"),
-		script("prerm", "remove", stopUnits(p.Release)),
+		// After abort-remove the package stays, but prerm has stopped and disabled its units.
+		script("postinst", "configure | abort-remove", systemdRuns+" || exit 0", askPolicy, reloadUnits,
+			ifAllowed("restart", configureAgain), ifAllowed("start", awaitKubeEnv)),
+		script("postrm", "remove", systemdRuns+" || exit 0", reloadUnits),
+		script("prerm", "remove", askPolicy, stopUnits(p.Release, systemdRuns+` && allowed "$unit" stop`)),
 	}, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -107,7 +108,7 @@ func TestRootfs(t *testing.T) {
 
 func TestSysext(t *testing.T) {
 	p, got := sample(t), listing{}
-	p.Arch = "ppc64le"
+	p.Arch, p.Release.Tag = "ppc64le", "v1.37.2_ACME"
 	image, err := erofs.Open(bytes.NewReader(written(t, p, "sysext")))
 	must(t, err)
 	must(t, fs.WalkDir(image, "usr", func(name string, entry fs.DirEntry, err error) error {
@@ -128,7 +129,8 @@ func TestSysext(t *testing.T) {
 	identity := "usr/lib/extension-release.d/extension-release." + strings.TrimSuffix(path.Base(SysextName(p.Release, p.Arch)), ".raw")
 	dropIn := payload.UnitDir + "/multi-user.target.d/10-hyperkube.conf"
 	expectPayload(t, p, got, identity, dropIn)
-	if !strings.Contains(got[identity], "ID=_any\nARCHITECTURE=ppc64-le\n") || !strings.Contains(got[dropIn], "Upholds=hyperkube-configure.path") {
+	if !strings.Contains(got[identity], "ID=_any\nARCHITECTURE=ppc64-le\n") || !strings.Contains(got[identity], "VERSION_ID=v1.37.2_acme\n") ||
+		!strings.Contains(got[dropIn], "Upholds=hyperkube-configure.path") {
 		t.Errorf("got %q and %q", got[identity], got[dropIn])
 	}
 }
@@ -156,9 +158,37 @@ func TestDeb(t *testing.T) {
 			t.Errorf("no %q in:\n%s", want, control.Text)
 		}
 	}
+	if copyright := got["usr/share/doc/hyperkube/copyright"]; !strings.Contains(copyright, "https://github.com/kubernetes/kubernetes") {
+		t.Errorf("the copyright file names no source:\n%s", copyright)
+	}
 	_, control = readDeb(t, sample(t, component.Kubelet))
 	if !strings.Contains(control.Text, "\nConflicts: kubelet\nReplaces: kubelet\nProvides: kubelet (= 1.37.2-1)\n") {
 		t.Errorf("with the kubelet alone:\n%s", control.Text)
+	}
+}
+
+func TestMaintainerScripts(t *testing.T) {
+	wanted := map[string][]string{
+		"postinst": {
+			"configure | abort-remove)",
+			"if allowed hyperkube-configure.service restart; then systemctl try-restart ",
+			"if allowed hyperkube-configure.service start; then systemctl start ",
+		},
+		"prerm":  {`allowed "$unit" stop; then systemctl stop `},
+		"postrm": {"daemon-reload"},
+	}
+	entries, err := sample(t).debControlFiles(nil)
+	must(t, err)
+	for _, entry := range entries {
+		script, err := entry.Content.ReadAll()
+		must(t, err)
+		for _, want := range wanted[entry.Path] {
+			check := exec.Command("sh", "-n")
+			check.Stdin = bytes.NewReader(script)
+			if output, err := check.CombinedOutput(); err != nil || !bytes.Contains(script, []byte(want)) {
+				t.Errorf("%v %s; want %q in %s:\n%s", err, output, want, entry.Path, script)
+			}
+		}
 	}
 }
 

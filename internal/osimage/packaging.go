@@ -69,17 +69,19 @@ const (
 	systemdRuns = "[ -d /run/systemd/system ]"
 	reloadUnits = "systemctl daemon-reload || true"
 	// Configuring again restarts what the new release changes.
-	startUnits = "systemctl try-restart --no-block " + payload.ConfigureUnit + " || true\n\tsystemctl start " + payload.StartUnit + " || true"
+	configureAgain = "systemctl try-restart --no-block " + payload.ConfigureUnit + " || true"
+	awaitKubeEnv   = "systemctl start " + payload.StartUnit + " || true"
 )
 
 // stopUnits returns commands that undo what configuring enabled. The operator's files stay. One by
-// one, since the path unit and the monitor would bring back what stops before them.
-func stopUnits(release *index.Release) string {
+// one, since the path unit and the monitor would bring back what stops before them. mayStop
+// is a shell condition, which can use $unit.
+func stopUnits(release *index.Release, mayStop string) string {
 	return fmt.Sprintf(`if command -v systemctl >/dev/null; then
 	for unit in %s; do
 		if %s; then systemctl stop "$unit" || true; fi
 		systemctl --no-reload --quiet disable "$unit" || true
 	done
 fi
-`, strings.Join(payload.Units(release), " "), systemdRuns)
+`, strings.Join(payload.Units(release), " "), mayStop)
 }

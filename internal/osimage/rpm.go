@@ -98,8 +98,8 @@ func (p Payload) rpmIdentity() rpmHeader {
 		// A package that names no source package is taken for one.
 		tagSourceRPM: name + "-" + fullVersion(p.Release) + ".src.rpm",
 		// $1 counts the versions that will remain installed.
-		tagPostIn:     "if " + systemdRuns + "; then\n\t" + reloadUnits + "\n\t" + startUnits + "\nfi\n",
-		tagPreUn:      "[ \"$1\" = 0 ] || exit 0\n" + stopUnits(p.Release),
+		tagPostIn:     "if " + systemdRuns + "; then\n\t" + reloadUnits + "\n\t" + configureAgain + "\n\t" + awaitKubeEnv + "\nfi\n",
+		tagPreUn:      "[ \"$1\" = 0 ] || exit 0\n" + stopUnits(p.Release, systemdRuns),
 		tagPostUn:     "[ \"$1\" = 0 ] && " + systemdRuns + " || exit 0\n" + reloadUnits + "\n",
 		tagPostInProg: "/bin/sh", tagPreUnProg: "/bin/sh", tagPostUnProg: "/bin/sh",
 	} {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"strings"
 
 	"github.com/erofs/go-erofs"
 
@@ -23,9 +24,9 @@ const upholdDropIn = "[Unit]\nUpholds=" + payload.StartUnit + "\n"
 
 // WriteSysext writes a systemd system extension: an EROFS image that is laid over /usr.
 func (p Payload) WriteSysext(w io.Writer) error {
-	// The binary is static, so any distribution will do.
+	// The binary is static, so any distribution will do. os-release(5) wants a version in lower case.
 	identity := fmt.Sprintf("ID=_any\nARCHITECTURE=%s\nEXTENSION_RELOAD_MANAGER=1\nSYSEXT_SCOPE=system\nSYSEXT_ID=%s\nSYSEXT_VERSION_ID=%s\n",
-		archNames[p.Arch].systemd, name, p.Release.Tag)
+		archNames[p.Arch].systemd, name, strings.ToLower(p.Release.Tag))
 	entries, err := p.with(
 		fstree.File("usr/lib/extension-release.d/extension-release."+name, 0o644, fstree.Text(identity)),
 		fstree.File(payload.UnitDir+"/multi-user.target.d/10-"+name+".conf", 0o644, fstree.Text(upholdDropIn)))

@@ -30,6 +30,9 @@ func TestInitScriptsFollowTheComponents(t *testing.T) {
 		if output, err := check.CombinedOutput(); err != nil || !bytes.Contains(script, []byte(" /etc/default/"+filepath.Base(entry.Path))) {
 			t.Errorf("%v %s in:\n%s", err, output, script)
 		}
+		if !bytes.Contains(script, []byte("\nreload) fail 3 ")) {
+			t.Errorf("%s does not give LSB's status for an action that it lacks", entry.Path)
+		}
 	}
 	if want := []string{"init.d/kubelet", "init.d/etcd", "init.d/hyperkube-load-images"}; !slices.Equal(names, want) {
 		t.Errorf("got %v", names)
