@@ -72,6 +72,27 @@ func TestImport(t *testing.T) {
 			},
 			warnings: []string{"the kubelet called the node a and kube-proxy called it b"},
 		},
+		"drop-ins apply after the unit, by name, and can reset it": {
+			inputs: files(
+				"kubelet.service.d/20.conf", "[Service]\nEnvironment=\nEnvironment=B=--v=3\nExecStart=\nExecStart=/usr/bin/kubelet $A $B --max-pods=20",
+				"kubelet.service.d/10.conf", "[Service]\nEnvironment=B=--v=2\nExecStart=\nExecStart=/usr/bin/kubelet --max-pods=10",
+				"kubelet.service", "[Service]\nEnvironment=A=--fail-swap-on B=--v=1\nExecStart=/usr/bin/kubelet"),
+			want:     []string{"kubelet kept --v=3 [--v=3]", "kubelet kept --max-pods=20 [--max-pods=20]"},
+			warnings: []string{"$A is not set"},
+		},
+		"a command that is reset and not replaced": {
+			inputs: files(
+				"kubelet.service", "[Service]\nExecStart=/usr/bin/kubelet --max-pods=9",
+				"kubelet.service.d/10.conf", "[Service]\nExecStart=\nEnvironment=A=--v=2"),
+			want: []string{"kubelet kept --v=2 [--v=2]"},
+		},
+		"prefixes of a command": {
+			inputs: files(
+				"a.service", "[Service]\nExecStart=-@/usr/bin/kube-scheduler old-scheduler --v=1",
+				"b.service", "[Service]\nExecStart=@/opt/all-in-one kube-proxy --v=2",
+				"c.service", "[Service]\nEnvironment=A=b\nExecStart=:/usr/bin/kubelet --x=${A}"),
+			want: []string{"kube-scheduler kept --v=1 [--v=1]", "kube-proxy kept --v=2 [--v=2]", "kubelet dropped --x=${A} []"},
+		},
 		"a pod": {
 			inputs: files("api.manifest", oldPod),
 			want: []string{

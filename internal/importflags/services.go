@@ -24,6 +24,16 @@ type unit struct {
 	environment []variable
 	// start is the last ExecStart=, not yet expanded.
 	start []string
+	// An empty ExecStart= or Environment= forgets what earlier files set.
+	resetsStart, resetsEnvironment bool
+}
+
+// order is systemd's, in whichever order the files were given: the unit, then its drop-ins by name.
+func (u unit) order() string {
+	if path.Ext(u.file) == ".service" {
+		return ""
+	}
+	return filepath.Base(u.file)
 }
 
 // variable is one assignment. Its component is empty in a file that all servers read.
@@ -57,10 +67,12 @@ func (s *services) addUnit(file, text string) error {
 	for _, setting := range settings {
 		switch words := unitfile.Words(setting.Value); {
 		case setting.Section != "Service":
-		case setting.Key == "ExecStart" && len(words) > 0:
-			// Prefixes such as "-" say how to run the program.
-			words[0] = strings.TrimLeft(words[0], "-@:+!")
-			u.start = words
+		case setting.Key == "ExecStart" && len(words) == 0:
+			u.start, u.resetsStart = nil, true
+		case setting.Key == "ExecStart":
+			u.start = withoutPrefixes(words)
+		case setting.Key == "Environment" && len(words) == 0:
+			u.environment, u.resetsEnvironment = nil, true
 		case setting.Key == "Environment":
 			for _, word := range words {
 				name, value, _ := strings.Cut(word, "=")
@@ -70,6 +82,27 @@ func (s *services) addUnit(file, text string) error {
 	}
 	s.units = append(s.units, u)
 	return err
+}
+
+// withoutPrefixes returns the same command without the marks, such as "-", that say how to run it.
+func withoutPrefixes(words []string) []string {
+	program := strings.TrimLeft(words[0], "-@:+!")
+	marks := strings.TrimSuffix(words[0], program)
+	words[0] = program
+	if strings.Contains(marks, "@") && len(words) > 1 {
+		// The second word is the name that the program runs under, by which a multicall binary chooses.
+		if serverNamed(words[1]) != "" {
+			program = words[1]
+		}
+		words = append([]string{program}, words[2:]...)
+	}
+	if strings.Contains(marks, ":") {
+		// Variables are not expanded.
+		for i, word := range words {
+			words[i] = strings.ReplaceAll(word, "$", "$$")
+		}
+	}
+	return words
 }
 
 // owner returns the server that a unit or a drop-in is for.
@@ -118,10 +151,13 @@ func (s *services) commandsOf(r *Result, name string, units []unit) ([]command, 
 	// As in systemd, environment files win over Environment=. A server's own wins over the shared one.
 	var variables []variable
 	var started unit
+	slices.SortStableFunc(units, func(a, b unit) int { return strings.Compare(a.order(), b.order()) })
 	for _, u := range units {
+		if u.resetsEnvironment {
+			variables = nil
+		}
 		variables = append(variables, u.environment...)
-		// A drop-in's command replaces the unit's, in whichever order the files were given.
-		if u.start != nil && (started.start == nil || path.Ext(u.file) != ".service") {
+		if u.start != nil || u.resetsStart {
 			started = u
 		}
 	}
