@@ -138,6 +138,15 @@ func (f osForms) debMakesANode(t *testing.T) {
 	n.Run("apt-get", "install", "--yes", "/root/second.deb")
 	f.awaitUpgrade(t, n)
 
+	// A removal that may stop nothing still disables the units, and the same version enables them again.
+	const enabled = "systemctl is-enabled kubelet " + payload.ImagesUnit + " " + payload.MonitorUnit
+	n.WriteFile("/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0o755)
+	n.Run("apt-get", "remove", "--yes", "hyperkube")
+	n.Shell("systemctl is-active kubelet; test -z \"$(find /etc/systemd -name '*kube*' -type l)\"; rm /usr/sbin/policy-rc.d")
+	n.Run("apt-get", "install", "--yes", "/root/second.deb")
+	n.Await("enabled\nenabled\nenabled", "sh", "-c", enabled)
+	awaitConfigured(n)
+
 	n.Run("apt-get", "purge", "--yes", "hyperkube")
 	left := n.Shell(`test -s /etc/kubernetes/kube-env; find /etc/systemd -name '*kube*'
 		systemctl list-units --no-legend --state=active kubelet.service 'hyperkube*'`)

@@ -109,15 +109,14 @@ func (s *Setup) ran(name string) bool {
 }
 
 func (s *Setup) startUnits(ctx context.Context, restart []string) error {
-	enable := append(s.plan.Units(), payload.ImagesUnit, payload.MonitorUnit)
-	if s.releaseChanged() || len(restart) > 0 {
-		// Enabling also has systemd read the units anew.
-		if err := host.Systemctl(ctx, append([]string{"enable"}, enable...)...); err != nil {
-			return err
-		}
+	// Every time, since removing a package disables the units and leaves our record as it was.
+	enable := slices.Concat([]string{"enable"}, s.plan.Units(), []string{payload.ImagesUnit, payload.MonitorUnit})
+	if !s.releaseChanged() && len(restart) == 0 {
+		// Having systemd read the units anew is the slow part.
+		enable = append(enable, "--no-reload")
 	}
-	var err error
-	if len(restart) > 0 {
+	err := host.Systemctl(ctx, enable...)
+	if err == nil && len(restart) > 0 {
 		err = host.Systemctl(ctx, append([]string{"restart"}, restart...)...)
 	}
 	if err == nil {
