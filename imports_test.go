@@ -38,9 +38,10 @@ func TestDirectionOfImports(t *testing.T) {
 		in + "dispatch":       nil,
 		in + "fstree":         nil,
 		in + "index":          nil,
+		in + "oci":            nil,
 		"hyperpack/systemd":   nil,
 		"hyperpack/multicall": {in + "command", in + "dispatch", in + "suggest"},
-		"hyperpack/image":     {in + "fstree"},
+		"hyperpack/image":     {in + "fstree", in + "oci"},
 		in + "cache":          {in + "fstree"},
 		in + "component":      {in + "suggest", in + "args", "hyperpack/systemd"},
 	} {

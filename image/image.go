@@ -15,10 +15,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"hyperpack/internal/fstree"
+	"hyperpack/internal/oci"
 )
-
-// maxDocument is the size limit of a manifest, index or config, as it is in containerd.
-const maxDocument = 4 << 20
 
 // Blob is a descriptor, and a way to read the bytes that it describes.
 type Blob struct {
@@ -32,8 +30,8 @@ func (b Blob) content() fstree.Content {
 
 // decode reads a JSON document, and checks it against its digest.
 func (b Blob) decode(document any) error {
-	if b.Size < 0 || b.Size > maxDocument {
-		return fmt.Errorf("blob %s has %d bytes, and a manifest or config may have %d", b.Digest, b.Size, maxDocument)
+	if b.Size < 0 || b.Size > oci.MaxDocument {
+		return fmt.Errorf("blob %s has %d bytes, and a manifest or config may have %d", b.Digest, b.Size, oci.MaxDocument)
 	}
 	data, err := b.content().ReadAll()
 	if err != nil {

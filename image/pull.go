@@ -12,6 +12,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"hyperpack/internal/fstree"
+	"hyperpack/internal/oci"
 )
 
 // Pull returns a registry's image for a Linux architecture. Layers are fetched when they are opened.
@@ -32,8 +33,8 @@ func adopt(source v1.Image) (Image, error) {
 	// The library reads the config whole, whatever size the manifest claims for it.
 	if parsed, err := source.Manifest(); err != nil {
 		return Image{}, err
-	} else if size := parsed.Config.Size; size < 0 || size > maxDocument {
-		return Image{}, fmt.Errorf("its config claims %d bytes, and may have %d", size, maxDocument)
+	} else if size := parsed.Config.Size; size < 0 || size > oci.MaxDocument {
+		return Image{}, fmt.Errorf("its config claims %d bytes, and may have %d", size, oci.MaxDocument)
 	}
 	manifest, err := source.RawManifest()
 	if err != nil {

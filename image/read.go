@@ -16,6 +16,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"hyperpack/internal/oci"
 )
 
 // Limits on what is read, far above real images.
@@ -53,8 +55,8 @@ func readJSON(open opener, name string, document any) error {
 		return err
 	}
 	defer file.Close()
-	if err := json.NewDecoder(io.LimitReader(file, maxDocument)).Decode(document); err != nil {
-		return fmt.Errorf("%s is not valid JSON of at most %d MiB: %w", name, maxDocument>>20, err)
+	if err := json.NewDecoder(io.LimitReader(file, oci.MaxDocument)).Decode(document); err != nil {
+		return fmt.Errorf("%s is not valid JSON of at most %d MiB: %w", name, oci.MaxDocument>>20, err)
 	}
 	return nil
 }
@@ -64,9 +66,9 @@ func readLayout(open opener) ([]Tagged, error) {
 	if err := readJSON(open, ocispec.ImageIndexFile, &index); err != nil {
 		return nil, err
 	}
-	reader := layoutReader{open: func(d ocispec.Descriptor) (io.ReadCloser, error) { return open(blobPath(d)) }}
+	reader := layoutReader{open: func(d ocispec.Descriptor) (io.ReadCloser, error) { return open(oci.BlobPath(d.Digest)) }}
 	for _, d := range index.Manifests {
-		if err := reader.visit(d, cmp.Or(d.Annotations[containerdName], d.Annotations[ocispec.AnnotationRefName]), 0); err != nil {
+		if err := reader.visit(d, cmp.Or(d.Annotations[oci.ContainerdName], d.Annotations[ocispec.AnnotationRefName]), 0); err != nil {
 			return nil, err
 		}
 	}
@@ -163,7 +165,7 @@ func indexArchive(name string) (opener, error) {
 // readDockerArchive reads the form from before Docker 25, which has no manifest of its own to keep.
 func readDockerArchive(file string, open opener) ([]Tagged, error) {
 	var entries []dockerEntry
-	if err := readJSON(open, dockerManifestFile, &entries); err != nil {
+	if err := readJSON(open, oci.DockerManifestFile, &entries); err != nil {
 		return nil, err
 	}
 	if len(entries) != 1 {

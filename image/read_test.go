@@ -17,6 +17,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"hyperpack/internal/fstree"
+	"hyperpack/internal/oci"
 )
 
 func must(t testing.TB, err error) {
@@ -81,7 +82,7 @@ func TestHostileArchivesAreRefused(t *testing.T) {
 		{"not a whole", oneEntry("index.json", 1<<50, "{}")},
 		{"not a whole", good[:1500]},
 		{"uncompressed", append([]byte{0x1f, 0x8b}, good...)},
-		{"at most 4 MiB", oneEntry("index.json", 0, strings.Repeat(" ", maxDocument)+"{}")},
+		{"at most 4 MiB", oneEntry("index.json", 0, strings.Repeat(" ", oci.MaxDocument)+"{}")},
 		{"not a SHA-256 digest", indexOf("sha256:../../../etc/passwd", 10)},
 		{"may have 4194304", indexOf(img.Manifest.Digest, 1<<40)},
 		{"does not match its digest", bytes.Replace(good, []byte(`"architecture":"arm64"`), []byte(`"architecture":"amd64"`), 1)},

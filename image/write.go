@@ -2,19 +2,13 @@ package image
 
 import (
 	"io"
-	"path"
 	"time"
 
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"hyperpack/internal/fstree"
-)
-
-const (
-	// containerdName is the annotation from which containerd takes an imported image's name.
-	containerdName     = "io.containerd.image.name"
-	dockerManifestFile = "manifest.json"
+	"hyperpack/internal/oci"
 )
 
 // Tagged is an image with its names, each a full reference such as example.com/app:v1.
@@ -36,10 +30,6 @@ type File struct {
 	Blob Blob
 }
 
-func blobPath(d ocispec.Descriptor) string {
-	return path.Join(ocispec.ImageBlobsDir, d.Digest.Algorithm().String(), d.Digest.Encoded())
-}
-
 // layout gathers an OCI layout's files, each blob once, in the order in which they are added.
 type layout struct {
 	files []File
@@ -52,7 +42,7 @@ func (l *layout) add(blobs ...Blob) {
 		l.added = map[string]bool{}
 	}
 	for _, blob := range blobs {
-		if name := blobPath(blob.Descriptor); !l.added[name] {
+		if name := oci.BlobPath(blob.Digest); !l.added[name] {
 			l.added[name] = true
 			l.files = append(l.files, File{name, blob})
 		}
@@ -60,7 +50,7 @@ func (l *layout) add(blobs ...Blob) {
 }
 
 func (l *layout) name(d ocispec.Descriptor, tag string) {
-	d.Annotations = map[string]string{containerdName: tag, ocispec.AnnotationRefName: tag}
+	d.Annotations = map[string]string{oci.ContainerdName: tag, ocispec.AnnotationRefName: tag}
 	l.names = append(l.names, d)
 }
 
@@ -91,16 +81,16 @@ func WriteArchive(w io.Writer, images []Tagged, modified time.Time) error {
 	var docker []dockerEntry
 	for _, img := range images {
 		l.add(img.Config, img.Manifest)
-		entry := dockerEntry{Config: blobPath(img.Config.Descriptor), RepoTags: img.Tags}
+		entry := dockerEntry{Config: oci.BlobPath(img.Config.Digest), RepoTags: img.Tags}
 		for _, layer := range img.Layers {
-			entry.Layers = append(entry.Layers, blobPath(layer.Descriptor))
+			entry.Layers = append(entry.Layers, oci.BlobPath(layer.Digest))
 		}
 		docker = append(docker, entry)
 		for _, tag := range img.Tags {
 			l.name(img.Manifest.Descriptor, tag)
 		}
 	}
-	if err := l.addJSON(dockerManifestFile, docker); err != nil {
+	if err := l.addJSON(oci.DockerManifestFile, docker); err != nil {
 		return err
 	}
 	if err := l.finish(); err != nil {

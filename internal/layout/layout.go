@@ -6,23 +6,19 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"path"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"hyperpack/image"
+	"hyperpack/internal/oci"
 )
 
 const (
 	// Dir is the layout's folder in a release.
 	Dir = "oci"
-	// maxDocument is the size limit of an index, as it is in registries.
-	maxDocument = 4 << 20
 	// maxNames and maxPlatforms are far above any release.
 	maxNames, maxPlatforms = 1000, 16
-	// containerdName is the annotation from which containerd takes an imported image's name.
-	containerdName = "io.containerd.image.name"
 )
 
 // Named is one entry of a layout's index.json.
@@ -37,11 +33,6 @@ type Named struct {
 // Opener opens a file of a layout by its slash-separated name.
 type Opener func(name string) (io.ReadCloser, error)
 
-// BlobPath returns where a layout keeps a blob.
-func BlobPath(d digest.Digest) string {
-	return path.Join(ocispec.ImageBlobsDir, d.Algorithm().String(), d.Encoded())
-}
-
 // Visit calls visit for each name in a layout. It checks indexes, manifests and configs against
 // their digests, and does not read layers.
 func Visit(open Opener, visit func(Named) error) error {
@@ -51,7 +42,7 @@ func Visit(open Opener, visit func(Named) error) error {
 	}
 	for _, d := range top.Manifests {
 		name := d.Annotations[ocispec.AnnotationRefName]
-		if other := d.Annotations[containerdName]; name == "" || other != name {
+		if other := d.Annotations[oci.ContainerdName]; name == "" || other != name {
 			return fmt.Errorf("%s names one image both %q and %q", ocispec.ImageIndexFile, name, other)
 		}
 		named, err := load(open, name, d)
@@ -69,11 +60,11 @@ func load(open Opener, name string, top ocispec.Descriptor) (Named, error) {
 	if err := top.Digest.Validate(); err != nil {
 		return Named{}, fmt.Errorf("%q: %w", top.Digest, err)
 	}
-	openBlob := func(d ocispec.Descriptor) (io.ReadCloser, error) { return open(BlobPath(d.Digest)) }
+	openBlob := func(d ocispec.Descriptor) (io.ReadCloser, error) { return open(oci.BlobPath(d.Digest)) }
 	named := Named{Name: name, Top: image.Blob{Descriptor: top, Open: func() (io.ReadCloser, error) { return openBlob(top) }}}
 	manifests := []ocispec.Descriptor{top}
 	if top.MediaType == ocispec.MediaTypeImageIndex {
-		index, data, err := readIndex(open, BlobPath(top.Digest), maxPlatforms)
+		index, data, err := readIndex(open, oci.BlobPath(top.Digest), maxPlatforms)
 		if err != nil {
 			return Named{}, err
 		} else if digest.FromBytes(data) != top.Digest || int64(len(data)) != top.Size {
@@ -101,11 +92,11 @@ func readIndex(open Opener, name string, maxEntries int) (index ocispec.Index, d
 		return index, nil, err
 	}
 	defer file.Close()
-	if data, err = io.ReadAll(io.LimitReader(file, maxDocument)); err != nil {
+	if data, err = io.ReadAll(io.LimitReader(file, oci.MaxDocument)); err != nil {
 		return index, nil, err
 	}
 	if err := json.Unmarshal(data, &index); err != nil {
-		return index, nil, fmt.Errorf("%s is not an index of at most %d MiB: %w", name, maxDocument>>20, err)
+		return index, nil, fmt.Errorf("%s is not an index of at most %d MiB: %w", name, oci.MaxDocument>>20, err)
 	}
 	if count := len(index.Manifests); count == 0 || count > maxEntries {
 		return index, nil, fmt.Errorf("%s has %d entries, and should have from 1 to %d", name, count, maxEntries)

@@ -16,10 +16,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"hyperpack/internal/fetch"
+	"hyperpack/internal/oci"
 )
-
-// maxAnswer is the limit on every answer but a blob. The distribution spec sets it for manifests.
-const maxAnswer = 4 << 20
 
 // RoundTrip sends a request, again and again if need be. One whose body cannot be sent twice is
 // tried once, and its caller may start over.
@@ -64,11 +62,11 @@ func (c *Client) exchange(request *http.Request) (*http.Response, error) {
 		}
 		return nil, &transient{error: cause, after: fetch.RetryAfter(response.Header)}
 	}
-	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
+	answer, err := io.ReadAll(io.LimitReader(response.Body, oci.MaxDocument+1))
 	if err != nil {
 		return nil, err
-	} else if len(answer) > maxAnswer {
-		return nil, fmt.Errorf("the answer is larger than %d MiB, which no manifest is; check that this is a registry's address", maxAnswer>>20)
+	} else if len(answer) > oci.MaxDocument {
+		return nil, fmt.Errorf("the answer is larger than %d MiB, which no manifest is; check that this is a registry's address", oci.MaxDocument>>20)
 	}
 	whole := *response
 	whole.Body = io.NopCloser(bytes.NewReader(answer))

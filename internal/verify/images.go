@@ -16,12 +16,10 @@ import (
 	"hyperpack/internal/fstree"
 	"hyperpack/internal/index"
 	"hyperpack/internal/layout"
+	"hyperpack/internal/oci"
 )
 
-const (
-	tagSuffix      = ".docker_tag"
-	dockerManifest = "manifest.json"
-)
+const tagSuffix = ".docker_tag"
 
 // wanted is an image that an archive or layout must hold.
 type wanted struct {
@@ -63,8 +61,8 @@ func (p place) checkArchive(images []wanted) {
 	if found == nil {
 		return
 	}
-	p.holdsOnly(append(used, dockerManifest)...)
-	data, ok := p.read(dockerManifest)
+	p.holdsOnly(append(used, oci.DockerManifestFile)...)
+	data, ok := p.read(oci.DockerManifestFile)
 	if !ok {
 		return
 	}
@@ -73,7 +71,7 @@ func (p place) checkArchive(images []wanted) {
 		RepoTags, Layers []string
 	}
 	if err := json.Unmarshal(data, &entries); err != nil {
-		p.fail(dockerManifest, "%v", err)
+		p.fail(oci.DockerManifestFile, "%v", err)
 		return
 	}
 	var have, want []string
@@ -81,21 +79,21 @@ func (p place) checkArchive(images []wanted) {
 		have = append(have, entry.RepoTags...)
 		for _, tag := range entry.RepoTags {
 			img, known := found[tag]
-			if known && !slices.Equal(append(entry.Layers, entry.Config, layout.BlobPath(img.Manifest.Digest)), blobPaths(img)) {
-				p.fail(dockerManifest, "its image %s is not the one in %s", tag, ocispec.ImageIndexFile)
+			if known && !slices.Equal(append(entry.Layers, entry.Config, oci.BlobPath(img.Manifest.Digest)), blobPaths(img)) {
+				p.fail(oci.DockerManifestFile, "its image %s is not the one in %s", tag, ocispec.ImageIndexFile)
 			}
 		}
 	}
 	for _, img := range images {
 		want = append(want, img.Tags...)
 	}
-	p.sameSet(dockerManifest, "the tag", have, want)
+	p.sameSet(oci.DockerManifestFile, "the tag", have, want)
 }
 
 func blobPaths(img image.Image) []string {
 	var paths []string
 	for _, blob := range img.Blobs() {
-		paths = append(paths, layout.BlobPath(blob.Digest))
+		paths = append(paths, oci.BlobPath(blob.Digest))
 	}
 	return paths
 }
@@ -154,7 +152,7 @@ func (p place) checkImages(images []wanted) (found map[string]image.Image, used 
 	found, used = map[string]image.Image{}, []string{ocispec.ImageIndexFile, ocispec.ImageLayoutFile}
 	var have []string
 	err := layout.Visit(p.openDocument, func(named layout.Named) error {
-		used = append(used, layout.BlobPath(named.Top.Digest))
+		used = append(used, oci.BlobPath(named.Top.Digest))
 		for _, img := range named.Images {
 			key := fmt.Sprintf("%s for %s/%s", named.Name, img.Manifest.Platform.OS, img.Manifest.Platform.Architecture)
 			want, ok := expected[key]
@@ -209,9 +207,9 @@ func (p place) checkImage(img image.Image, want wanted) {
 		p.fail(ocispec.ImageIndexFile, "%s has the digest %s, and %s says %s", subject, img.Manifest.Digest, index.FileName, want.Digest)
 	}
 	var config ocispec.Image
-	data, _ := p.read(layout.BlobPath(img.Config.Digest))
+	data, _ := p.read(oci.BlobPath(img.Config.Digest))
 	if err := json.Unmarshal(data, &config); err != nil {
-		p.fail(layout.BlobPath(img.Config.Digest), "%v", err)
+		p.fail(oci.BlobPath(img.Config.Digest), "%v", err)
 		return
 	}
 	if !want.extra {

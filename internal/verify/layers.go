@@ -19,7 +19,7 @@ import (
 	"hyperpack/internal/compile"
 	"hyperpack/internal/fstree"
 	"hyperpack/internal/index"
-	"hyperpack/internal/layout"
+	"hyperpack/internal/oci"
 )
 
 // role says what a layer must hold.
@@ -59,7 +59,7 @@ const maxForeignGrowth = 1100
 
 // checkLayer reads each layer once, and reports what is wrong with it in every artefact that has it.
 func (p place) checkLayer(layer image.Blob, diffID digest.Digest, on platform, r role) {
-	name := layout.BlobPath(layer.Digest)
+	name := oci.BlobPath(layer.Digest)
 	content, ok := p.blob(name)
 	if !ok {
 		return

@@ -13,13 +13,13 @@ import (
 	"strings"
 
 	"hyperpack/internal/index"
+	"hyperpack/internal/oci"
 )
 
 // The limits on an image archive, far above real use.
 const (
 	maxEntries       = 100_000
 	maxEntrySize     = 256 << 30
-	maxDocument      = 4 << 20
 	maxDocumentsSize = 64 << 20
 	maxIndexDepth    = 4
 )
@@ -35,7 +35,7 @@ func scan(r io.Reader, arch string) ([]index.Image, error) {
 	}
 	var images []index.Image
 	switch {
-	case found["manifest.json"] != nil:
+	case found[oci.DockerManifestFile] != nil:
 		images, err = found.dockerImages()
 	case found["index.json"] != nil:
 		images, err = found.ociImages(arch)
@@ -77,7 +77,7 @@ func readDocuments(r io.Reader) (documents, error) {
 			return nil, fmt.Errorf("its link %q leads outside the archive", header.Name)
 		case header.Size > maxEntrySize:
 			return nil, fmt.Errorf("its entry %q claims %d bytes, and the limit is %d GiB", header.Name, header.Size, maxEntrySize>>30)
-		case header.Size > maxDocument:
+		case header.Size > oci.MaxDocument:
 			continue
 		}
 		data, err := io.ReadAll(reader)
@@ -98,7 +98,7 @@ func readDocuments(r io.Reader) (documents, error) {
 func (d documents) decode(name string, into any) error {
 	data, ok := d[path.Clean(name)]
 	if !ok {
-		return fmt.Errorf("it lacks %q, or that is not JSON of at most %d MiB", name, maxDocument>>20)
+		return fmt.Errorf("it lacks %q, or that is not JSON of at most %d MiB", name, oci.MaxDocument>>20)
 	}
 	if err := json.Unmarshal(data, into); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
@@ -111,7 +111,7 @@ func (d documents) dockerImages() ([]index.Image, error) {
 		Config   string
 		RepoTags []string
 	}
-	if err := d.decode("manifest.json", &entries); err != nil {
+	if err := d.decode(oci.DockerManifestFile, &entries); err != nil {
 		return nil, err
 	}
 	var images []index.Image
@@ -158,7 +158,7 @@ func (d documents) ociImages(arch string) ([]index.Image, error) {
 		}
 		image := index.Image{ID: ids[entry.Digest], Digest: entry.Digest}
 		// OCI's own annotation is often a bare tag, which names nothing.
-		name := cmp.Or(entry.Annotations["io.containerd.image.name"], entry.Annotations["org.opencontainers.image.ref.name"])
+		name := cmp.Or(entry.Annotations[oci.ContainerdName], entry.Annotations["org.opencontainers.image.ref.name"])
 		if strings.ContainsAny(name, "/:") {
 			image.Tags = []string{name}
 		}
@@ -171,7 +171,7 @@ func (d documents) ociImages(arch string) ([]index.Image, error) {
 func (d documents) configOf(digest, arch string) (string, error) {
 	for range maxIndexDepth {
 		var next manifest
-		if err := d.decode("blobs/"+strings.Replace(digest, ":", "/", 1), &next); err != nil {
+		if err := d.decode(oci.BlobPath(digest), &next); err != nil {
 			return "", err
 		}
 		if next.Config.Digest != "" {
