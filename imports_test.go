@@ -39,6 +39,7 @@ func TestDirectionOfImports(t *testing.T) {
 		in + "fstree":         nil,
 		in + "index":          nil,
 		in + "oci":            nil,
+		in + "retry":          nil,
 		"hyperpack/systemd":   nil,
 		"hyperpack/multicall": {in + "command", in + "dispatch", in + "suggest"},
 		"hyperpack/image":     {in + "fstree", in + "oci"},

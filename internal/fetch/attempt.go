@@ -12,9 +12,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
+
+	"hyperpack/internal/retry"
 )
 
 // defaultTransport leaves compression off, because a digest is of the bytes as they are stored.
@@ -26,17 +27,6 @@ var defaultTransport http.RoundTripper = &http.Transport{
 	MaxIdleConnsPerHost: 8,
 	DisableCompression:  true,
 }
-
-// transient is a failure that another attempt may not meet.
-type transient struct {
-	error
-	// after is how long the server asked us to wait.
-	after time.Duration
-	// costly failures take long to find out, so the same one twice in a row is final.
-	costly bool
-}
-
-func (t *transient) Unwrap() error { return t.error }
 
 // download is the state that one request's attempts share.
 type download struct {
@@ -91,14 +81,14 @@ func (d *download) attempt(ctx context.Context, destination io.Writer) error {
 		}
 	}
 	if sum := hex.EncodeToString(hash.Sum(nil)); d.SHA256 != "" && !strings.EqualFold(sum, d.SHA256) {
-		return &transient{error: fmt.Errorf("%w: got %s, expected %s", ErrChecksum, sum, d.SHA256), costly: true}
+		return &retry.Transient{Err: fmt.Errorf("%w: got %s, expected %s", ErrChecksum, sum, d.SHA256), Costly: true}
 	}
 	return nil
 }
 
 func networkFailure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
-		return &transient{error: context.Cause(ctx), costly: true}
+		return &retry.Transient{Err: context.Cause(ctx), Costly: true}
 	}
 	// url.Error repeats the address, query and all.
 	var withAddress *url.Error
@@ -110,7 +100,7 @@ func networkFailure(ctx context.Context, err error) error {
 		return fmt.Errorf("%w; for a private CA, name its certificate in SSL_CERT_FILE", err)
 	}
 	var network net.Error
-	return &transient{error: err, costly: errors.As(err, &network) && network.Timeout()}
+	return &retry.Transient{Err: err, Costly: errors.As(err, &network) && network.Timeout()}
 }
 
 func statusFailure(response *http.Response) error {
@@ -120,21 +110,7 @@ func statusFailure(response *http.Response) error {
 	case code == http.StatusNotFound || code == http.StatusGone:
 		return fmt.Errorf("%w (HTTP %d)", ErrNotFound, code)
 	case code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= 500:
-		return &transient{error: err, after: RetryAfter(response.Header)}
+		return &retry.Transient{Err: err, After: retry.After(response.Header)}
 	}
 	return err
-}
-
-// RetryAfter reads both forms of Retry-After. A date is measured against the server's own clock.
-func RetryAfter(header http.Header) time.Duration {
-	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	then, thenErr := http.ParseTime(value)
-	now, nowErr := http.ParseTime(header.Get("Date"))
-	if thenErr != nil || nowErr != nil {
-		return 0
-	}
-	return then.Sub(now)
 }

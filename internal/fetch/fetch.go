@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"hyperpack/internal/retry"
 )
 
 // The failures that callers tell apart with errors.Is.
@@ -64,7 +66,7 @@ func (c Client) File(ctx context.Context, request Request, path string) error {
 		return err
 	}
 	defer pending.Cleanup() //nolint:errcheck // The download's own error is the one to report.
-	err = c.retry(ctx, request, func() (io.Writer, error) {
+	err = c.get(ctx, request, func() (io.Writer, error) {
 		_, err := pending.Seek(0, io.SeekStart)
 		return pending, errors.Join(err, pending.Truncate(0))
 	})
@@ -77,7 +79,7 @@ func (c Client) File(ctx context.Context, request Request, path string) error {
 // Bytes downloads into memory.
 func (c Client) Bytes(ctx context.Context, request Request) ([]byte, error) {
 	var buffer bytes.Buffer
-	err := c.retry(ctx, request, func() (io.Writer, error) {
+	err := c.get(ctx, request, func() (io.Writer, error) {
 		buffer.Reset()
 		return &buffer, nil
 	})
@@ -87,44 +89,24 @@ func (c Client) Bytes(ctx context.Context, request Request) ([]byte, error) {
 	return buffer.Bytes(), nil
 }
 
-// retry makes attempts until one succeeds or another would not help. rewind gives an empty destination.
-func (c Client) retry(ctx context.Context, request Request, rewind func() (io.Writer, error)) error {
+// get makes attempts until one succeeds or another would not help. rewind gives an empty destination.
+func (c Client) get(ctx context.Context, request Request, rewind func() (io.Writer, error)) error {
 	if err := CheckURL(request.URL); err != nil {
 		return err
 	}
 	download := download{Request: request, transport: c.Transport, stall: cmp.Or(c.Stall, defaultStall)}
-	backoff := cmp.Or(c.Backoff, defaultBackoff)
-	var previous string
-	for attempt := 1; ; attempt++ {
+	policy := retry.Policy{Attempts: cmp.Or(c.Attempts, defaultAttempts), Backoff: cmp.Or(c.Backoff, defaultBackoff), MaxWait: maxWait, Notef: c.Notef}
+	err := policy.Do(ctx, Redact(request.URL), func() error {
 		destination, err := rewind()
 		if err != nil {
 			return err
 		}
-		if err = download.attempt(ctx, destination); err == nil {
-			return nil
-		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		var passing *transient
-		if !errors.As(err, &passing) {
-			return fmt.Errorf("%s: %w", Redact(request.URL), err)
-		}
-		if attempt >= cmp.Or(c.Attempts, defaultAttempts) || passing.costly && err.Error() == previous {
-			return fmt.Errorf("%s: %w (tried %d times)", Redact(request.URL), err, attempt)
-		}
-		previous = err.Error()
-		wait := min(max(backoff, passing.after), maxWait)
-		backoff = min(2*backoff, maxWait)
-		if c.Notef != nil {
-			c.Notef("%s: %v; trying again in %s", Redact(request.URL), err, wait)
-		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+		return download.attempt(ctx, destination)
+	})
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%s: %w", Redact(request.URL), err)
 	}
+	return err
 }
 
 // CheckURL refuses an address that a Client cannot download from.

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"hyperpack/internal/retry"
 )
 
 const (
@@ -22,6 +24,8 @@ const (
 	defaultBackoff  = 500 * time.Millisecond
 	// defaultStall leaves a registry time to move a large upload into its storage before it answers.
 	defaultStall = 60 * time.Second
+	// maxWait caps what a registry's Retry-After can ask for.
+	maxWait = time.Minute
 )
 
 // Options says how registries are reached.
@@ -46,6 +50,7 @@ type Options struct {
 // Client reaches registries. It is safe for concurrent use.
 type Client struct {
 	options Options
+	retry   retry.Policy
 	network *http.Transport
 	// plain is the set of hosts that speak HTTP, and reached the set of those that have ever answered.
 	plain, reached sync.Map
@@ -55,14 +60,16 @@ type Client struct {
 
 // New returns a client. It makes no request yet.
 func New(options Options) (*Client, error) {
-	options.Attempts = cmp.Or(options.Attempts, defaultAttempts)
-	options.Backoff = cmp.Or(options.Backoff, defaultBackoff)
+	policy := retry.Policy{
+		Attempts: cmp.Or(options.Attempts, defaultAttempts), Backoff: cmp.Or(options.Backoff, defaultBackoff), MaxWait: maxWait,
+		Advice: "run the same command again once the registry is well", Notef: options.Notef,
+	}
 	options.Stall = cmp.Or(options.Stall, defaultStall)
 	roots, err := trustedRoots(options.CAFiles)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{options: options, network: &http.Transport{
+	c := &Client{options: options, retry: policy, network: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		TLSClientConfig:     &tls.Config{RootCAs: roots},

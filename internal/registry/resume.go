@@ -20,7 +20,7 @@ type resuming struct {
 
 func (r *resuming) Read(p []byte) (n int, err error) {
 	ended := false
-	err = r.client.retry(r.request.Context(), label(r.request), func() (err error) {
+	err = r.client.retry.Do(r.request.Context(), label(r.request), func() (err error) {
 		if r.body == nil {
 			if r.body, err = r.reopen(); err != nil {
 				return err

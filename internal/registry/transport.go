@@ -15,8 +15,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
-	"hyperpack/internal/fetch"
 	"hyperpack/internal/oci"
+	"hyperpack/internal/retry"
 )
 
 // RoundTrip sends a request, again and again if need be. One whose body cannot be sent twice is
@@ -25,7 +25,7 @@ func (c *Client) RoundTrip(request *http.Request) (response *http.Response, err 
 	if request.Body != nil && request.GetBody == nil {
 		return c.exchange(request)
 	}
-	err = c.retry(request.Context(), label(request), func() (err error) {
+	err = c.retry.Do(request.Context(), label(request), func() (err error) {
 		response, err = c.exchange(request) //nolint:bodyclose // The caller closes it.
 		return err
 	})
@@ -60,7 +60,7 @@ func (c *Client) exchange(request *http.Request) (*http.Response, error) {
 		if detailed := (*transport.Error)(nil); errors.As(transport.CheckError(response), &detailed) && len(detailed.Errors) > 0 {
 			cause = fmt.Errorf("%w: %.200q", cause, detailed.Errors[0].Message)
 		}
-		return nil, &transient{error: cause, after: fetch.RetryAfter(response.Header)}
+		return nil, &retry.Transient{Err: cause, After: retry.After(response.Header)}
 	}
 	answer, err := io.ReadAll(io.LimitReader(response.Body, oci.MaxDocument+1))
 	if err != nil {
@@ -102,7 +102,7 @@ func isLoopback(host string) bool {
 // send ends a request once no byte has moved, in either direction, for too long.
 func (c *Client) send(original *http.Request, scheme string) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(original.Context())
-	stalled := &transient{error: fmt.Errorf("nothing moved for %s", c.options.Stall), stalled: true}
+	stalled := &retry.Transient{Err: fmt.Errorf("nothing moved for %s", c.options.Stall), Costly: true}
 	dog := &watchdog{ctx: ctx, cancel: cancel, stall: c.options.Stall, timer: time.AfterFunc(c.options.Stall, func() { cancel(stalled) })}
 	request := original.Clone(ctx)
 	request.URL.Scheme = scheme
@@ -142,7 +142,7 @@ func (c *Client) classify(ctx context.Context, host string, err error) error {
 		// A mistyped address is far likelier than a registry that is just restarting.
 		return advised{fmt.Errorf("%w; check the registry's address", err)}
 	}
-	return &transient{error: err}
+	return &retry.Transient{Err: err}
 }
 
 // advised is a failure whose message says what to do.
@@ -187,7 +187,7 @@ func (b receivedBody) Read(p []byte) (int, error) {
 	case b.dog.ctx.Err() != nil:
 		return n, context.Cause(b.dog.ctx)
 	}
-	return n, &transient{error: fmt.Errorf("the answer broke off: %w", err)}
+	return n, &retry.Transient{Err: fmt.Errorf("the answer broke off: %w", err)}
 }
 
 func (b receivedBody) Close() error {

@@ -21,6 +21,7 @@ import (
 
 	"hyperpack/image"
 	"hyperpack/internal/fstree"
+	"hyperpack/internal/retry"
 )
 
 // manifestTypes must name every kind, or a registry may hide or convert what a tag holds.
@@ -67,10 +68,10 @@ func (c *Client) PutManifest(ctx context.Context, reference name.Reference, mani
 		return err
 	}
 	// A registry with replicas may need a moment.
-	return c.retry(ctx, reference.String(), func() error {
+	return c.retry.Do(ctx, reference.String(), func() error {
 		stored, err := c.Resolve(ctx, reference)
 		if err == nil && stored != manifest.Digest {
-			return &transient{error: fmt.Errorf("the registry took the manifest %s, but serves %q in its place", manifest.Digest, stored)}
+			return &retry.Transient{Err: fmt.Errorf("the registry took the manifest %s, but serves %q in its place", manifest.Digest, stored)}
 		}
 		return err
 	})
@@ -103,7 +104,7 @@ type Upload struct {
 func (c *Client) PutBlob(ctx context.Context, upload Upload) (mounted bool, err error) {
 	var reported atomic.Int64
 	sent := false
-	err = c.retry(ctx, fmt.Sprintf("upload of %.19s to %s", upload.Blob.Digest, upload.To), func() error {
+	err = c.retry.Do(ctx, fmt.Sprintf("upload of %.19s to %s", upload.Blob.Digest, upload.To), func() error {
 		// Perhaps only the answer was lost.
 		if sent {
 			if arrived, err := c.HasBlob(ctx, upload.To, upload.Blob); arrived || err != nil {
@@ -167,7 +168,7 @@ func (s *session) finishUpload(ctx context.Context, location *url.URL, upload Up
 	stored, err := s.do(request, http.StatusCreated, http.StatusNoContent)
 	var refused refusal
 	if errors.As(err, &refused) && lostUpload(refused.cause) {
-		return &transient{error: err}
+		return &retry.Transient{Err: err}
 	}
 	if have := stored.header.Get("Docker-Content-Digest"); strings.HasPrefix(have, "sha256:") && have != upload.Blob.Digest.String() {
 		return fmt.Errorf("the registry stored it as %q; something on the way changes uploads", have)
