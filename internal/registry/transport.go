@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"strings"
 	"time"
 
@@ -39,12 +41,15 @@ func label(request *http.Request) string {
 	return request.Method + " " + request.URL.Host + request.URL.Path
 }
 
+// blobAddress goes by the end of a path, since "blobs" may be part of a repository's name.
+var blobAddress = regexp.MustCompile(`/blobs/[^/]+:[^/]+$`)
+
 // isBlob reports whether a response carries a blob, be it from the storage that a registry redirects to.
 func isBlob(request *http.Request, response *http.Response) bool {
 	for request.Response != nil {
 		request = request.Response.Request
 	}
-	return request.Method == http.MethodGet && response.StatusCode/100 == 2 && strings.Contains(request.URL.Path, "/blobs/sha")
+	return request.Method == http.MethodGet && response.StatusCode/100 == 2 && blobAddress.MatchString(request.URL.Path)
 }
 
 // exchange makes one try. It reads any answer but a blob to its end, so that a cut one is tried again.
@@ -58,7 +63,7 @@ func (c *Client) exchange(request *http.Request) (*http.Response, error) {
 		// The caller knows the request, and a page of HTML from a proxy would only bury the status.
 		cause := fmt.Errorf("the registry answered %d %s", code, http.StatusText(code))
 		if detailed := (*transport.Error)(nil); errors.As(transport.CheckError(response), &detailed) && len(detailed.Errors) > 0 {
-			cause = fmt.Errorf("%w: %.200q", cause, detailed.Errors[0].Message)
+			cause = fmt.Errorf("%w: %.200q", cause, cmp.Or(detailed.Errors[0].Message, string(detailed.Errors[0].Code)))
 		}
 		return nil, &retry.Transient{Err: cause, After: retry.After(response.Header)}
 	}
@@ -67,6 +72,10 @@ func (c *Client) exchange(request *http.Request) (*http.Response, error) {
 		return nil, err
 	} else if len(answer) > oci.MaxDocument {
 		return nil, fmt.Errorf("the answer is larger than %d MiB, which no manifest is; check that this is a registry's address", oci.MaxDocument>>20)
+	}
+	// Clients are to ignore a media type's parameters, and go-containerregistry compares the whole header.
+	if mediaType, _, found := strings.Cut(response.Header.Get("Content-Type"), ";"); found {
+		response.Header.Set("Content-Type", strings.TrimSpace(mediaType))
 	}
 	whole := *response
 	whole.Body = io.NopCloser(bytes.NewReader(answer))
