@@ -3,7 +3,9 @@
 package image
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -17,6 +19,12 @@ import (
 	"hyperpack/internal/fstree"
 	"hyperpack/internal/oci"
 )
+
+// rootFSType is the only kind of root file system that the image spec knows.
+const rootFSType = "layers"
+
+// errArtefact marks a manifest of something else than an image, such as a signature or a chart.
+var errArtefact = errors.New("not a container image")
 
 // Blob is a descriptor, and a way to read the bytes that it describes.
 type Blob struct {
@@ -77,7 +85,7 @@ type Addition struct {
 func Scratch(arch string) (Image, error) {
 	return assemble(ocispec.Image{
 		Platform: ocispec.Platform{OS: "linux", Architecture: arch},
-		RootFS:   ocispec.RootFS{Type: "layers"},
+		RootFS:   ocispec.RootFS{Type: rootFSType, DiffIDs: []digest.Digest{}},
 	}, nil, nil)
 }
 
@@ -96,12 +104,7 @@ func Append(base Image, addition Addition) (Image, error) {
 	config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, addition.Layer.DiffID)
 	layers := append(slices.Clone(base.Layers), addition.Layer.Blob)
 	for i, layer := range layers {
-		switch types.MediaType(layer.MediaType) {
-		case types.DockerLayer:
-			layers[i].MediaType = ocispec.MediaTypeImageLayerGzip
-		case types.DockerUncompressedLayer:
-			layers[i].MediaType = ocispec.MediaTypeImageLayer
-		}
+		layers[i].MediaType = oci.LayerType(layer.MediaType)
 	}
 	return assemble(config, layers, addition.Annotations)
 }
@@ -124,7 +127,7 @@ func assemble(config ocispec.Image, layers []Blob, annotations map[string]string
 	}
 	manifest := ocispec.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
-		Config: configBlob.Descriptor, Annotations: annotations,
+		Config: configBlob.Descriptor, Layers: []ocispec.Descriptor{}, Annotations: annotations,
 	}
 	for _, layer := range layers {
 		manifest.Layers = append(manifest.Layers, layer.Descriptor)
@@ -147,6 +150,14 @@ func Load(descriptor ocispec.Descriptor, open func(ocispec.Descriptor) (io.ReadC
 	if err := img.Manifest.decode(&manifest); err != nil {
 		return Image{}, err
 	}
+	// A registry wants a manifest pushed under the type that it states, whatever it was filed as.
+	img.Manifest.MediaType = cmp.Or(manifest.MediaType, descriptor.MediaType)
+	if !types.MediaType(img.Manifest.MediaType).IsImage() {
+		return Image{}, fmt.Errorf("%s has the type %q, which is not that of an image's manifest", descriptor.Digest, img.Manifest.MediaType)
+	}
+	if !types.MediaType(manifest.Config.MediaType).IsConfig() {
+		return Image{}, fmt.Errorf("manifest %s is %w: its config has the type %q", descriptor.Digest, errArtefact, manifest.Config.MediaType)
+	}
 	for _, d := range append([]ocispec.Descriptor{manifest.Config}, manifest.Layers...) {
 		if err := checkDigest(d); err != nil {
 			return Image{}, err
@@ -157,6 +168,9 @@ func Load(descriptor ocispec.Descriptor, open func(ocispec.Descriptor) (io.ReadC
 	var config ocispec.Image
 	if err := img.Config.decode(&config); err != nil {
 		return Image{}, err
+	}
+	if kind := config.RootFS.Type; kind != "" && kind != rootFSType {
+		return Image{}, fmt.Errorf("manifest %s has a root file system of the type %q, and runtimes know only %q", descriptor.Digest, kind, rootFSType)
 	}
 	if len(config.RootFS.DiffIDs) != len(img.Layers) {
 		return Image{}, fmt.Errorf("manifest %s has %d layers, but its config lists %d", descriptor.Digest, len(img.Layers), len(config.RootFS.DiffIDs))

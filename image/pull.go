@@ -17,11 +17,36 @@ import (
 
 // Pull returns a registry's image for a Linux architecture. Layers are fetched when they are opened.
 func Pull(reference name.Reference, arch string, options ...remote.Option) (Image, error) {
-	source, err := remote.Image(reference, append(options, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))...)
+	found, err := remote.Get(reference, append(options, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))...)
+	if err != nil {
+		return Image{}, err
+	}
+	source, err := baseline(found, arch)
 	if err != nil {
 		return Image{}, err
 	}
 	return adopt(source)
+}
+
+// baseline prefers the variant that every machine runs. The library takes whichever comes first.
+func baseline(found *remote.Descriptor, arch string) (v1.Image, error) {
+	if !found.MediaType.IsIndex() {
+		return found.Image()
+	}
+	index, err := found.ImageIndex()
+	if err != nil {
+		return nil, err
+	}
+	listed, err := index.IndexManifest()
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range listed.Manifests {
+		if on := d.Platform; d.MediaType.IsImage() && on != nil && on.OS == "linux" && on.Architecture == arch && oci.IsBaseline(arch, on.Variant) {
+			return index.Image(d.Digest)
+		}
+	}
+	return found.Image()
 }
 
 // adopt keeps an image's manifest and config byte for byte, and so its digest and ID.

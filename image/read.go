@@ -30,6 +30,14 @@ const (
 // opener opens a file of a layout by its slash-separated name.
 type opener func(name string) (io.ReadCloser, error)
 
+func (open opener) has(name string) bool {
+	file, err := open(name)
+	if err == nil {
+		file.Close()
+	}
+	return err == nil
+}
+
 // ReadLayout returns the images of an OCI layout, of every platform. Layers are not read yet.
 func ReadLayout(dir string) ([]Tagged, error) {
 	return readLayout(func(name string) (io.ReadCloser, error) { return os.Open(filepath.Join(dir, name)) })
@@ -42,8 +50,7 @@ func ReadArchive(file string) ([]Tagged, error) {
 		return nil, err
 	}
 	// Only the OCI half of an archive holds the original manifests, and so keeps their digests.
-	if index, err := open(ocispec.ImageIndexFile); err == nil {
-		index.Close()
+	if oci.IsLayout(open.has) {
 		return readLayout(open)
 	}
 	return readDockerArchive(file, open)
@@ -85,10 +92,15 @@ func (r *layoutReader) visit(d ocispec.Descriptor, tag string, depth int) error 
 	if r.visited++; r.visited > maxManifests || depth > maxIndexDepth {
 		return fmt.Errorf("more than %d manifests, or indexes nested more than %d deep", maxManifests, maxIndexDepth)
 	}
+	// A layout may list anything. Attestations are filed under the platform "unknown".
+	kind := types.MediaType(d.MediaType)
+	if !kind.IsIndex() && !kind.IsImage() || d.Platform != nil && d.Platform.OS == "unknown" {
+		return nil
+	}
 	if err := checkDigest(d); err != nil {
 		return err
 	}
-	if types.MediaType(d.MediaType).IsIndex() {
+	if kind.IsIndex() {
 		var index ocispec.Index
 		if err := (Blob{d, func() (io.ReadCloser, error) { return r.open(d) }}).decode(&index); err != nil {
 			return err
@@ -101,14 +113,12 @@ func (r *layoutReader) visit(d ocispec.Descriptor, tag string, depth int) error 
 		}
 		return nil
 	}
-	// Attestations are filed under the platform "unknown".
-	if !types.MediaType(d.MediaType).IsImage() || (d.Platform != nil && d.Platform.OS == "unknown") {
-		return nil
-	}
 	at := slices.IndexFunc(r.images, func(img Tagged) bool { return img.Manifest.Digest == d.Digest })
 	if at < 0 {
 		img, err := Load(d, r.open)
-		if err != nil {
+		if errors.Is(err, errArtefact) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		at, r.images = len(r.images), append(r.images, Tagged{Image: img})

@@ -68,6 +68,9 @@ func (l *layout) finish() error {
 }
 
 func newIndex(manifests []ocispec.Descriptor) ocispec.Index {
+	if manifests == nil {
+		manifests = []ocispec.Descriptor{}
+	}
 	return ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: manifests}
 }
 
@@ -88,6 +91,9 @@ func WriteArchive(w io.Writer, images []Tagged, modified time.Time) error {
 		docker = append(docker, entry)
 		for _, tag := range img.Tags {
 			l.name(img.Manifest.Descriptor, tag)
+		}
+		if len(img.Tags) == 0 {
+			l.names = append(l.names, img.Manifest.Descriptor)
 		}
 	}
 	if err := l.addJSON(oci.DockerManifestFile, docker); err != nil {

@@ -18,6 +18,7 @@ import (
 	"hyperpack/image"
 	"hyperpack/internal/cache"
 	"hyperpack/internal/fstree"
+	"hyperpack/internal/oci"
 	"hyperpack/internal/progress"
 	"hyperpack/internal/spec"
 )
@@ -94,6 +95,10 @@ func (f *Fetcher) find(pin Pin) (image.Tagged, error) {
 		platforms = append(platforms, platform)
 		return platform != "linux/"+pin.Arch
 	})
+	baseline := func(img image.Tagged) bool { return oci.IsBaseline(pin.Arch, img.Manifest.Platform.Variant) }
+	if slices.ContainsFunc(images, baseline) {
+		images = slices.DeleteFunc(images, func(img image.Tagged) bool { return !baseline(img) })
+	}
 	switch len(images) {
 	case 0:
 		return image.Tagged{}, fmt.Errorf("%s has no image for linux/%s, only for [%s]", pin.Source, pin.Arch, strings.Join(platforms, ", "))

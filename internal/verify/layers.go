@@ -9,7 +9,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"pault.ag/go/debian/control"
@@ -49,9 +48,8 @@ func roleOf(position int, config *ocispec.Image, img wanted) role {
 	return foreignLayer
 }
 
-var decompressors = map[types.MediaType]decompressor{
-	types.OCIUncompressedLayer: uncompressed, types.DockerUncompressedLayer: uncompressed,
-	types.OCILayer: gunzip, types.DockerLayer: gunzip, types.OCILayerZStd: unzstd,
+var decompressors = map[string]decompressor{
+	ocispec.MediaTypeImageLayer: uncompressed, ocispec.MediaTypeImageLayerGzip: gunzip, ocispec.MediaTypeImageLayerZstd: unzstd,
 }
 
 // maxForeignGrowth is a little over what gzip can reach, since other people's layers may hold anything.
@@ -86,7 +84,8 @@ func (p place) checkLayer(layer image.Blob, diffID digest.Digest, on platform, r
 
 // readLayer checks what a layer holds, and returns the digest of its tar stream.
 func (p place) readLayer(content fstree.Content, mediaType string, on platform, r role) (digest.Digest, error) {
-	decompress, known := decompressors[types.MediaType(mediaType)]
+	// A layer that may not be passed on is packed like any other.
+	decompress, known := decompressors[strings.Replace(oci.LayerType(mediaType), ".nondistributable.", ".", 1)]
 	if !known {
 		return "", fmt.Errorf("its media type %q is unknown", mediaType)
 	}
