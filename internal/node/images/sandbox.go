@@ -112,6 +112,11 @@ func (l *Loader) setContainerdSandbox(ctx context.Context, name string) error {
 		return err
 	}
 	defer held.Close()
+	// Only containerd 1 has the image in its status.
+	status, err := l.runtime.Endpoint.Status(ctx)
+	if err != nil {
+		return err
+	}
 	mode := fs.FileMode(0o644)
 	old, err := os.ReadFile(containerdConfig)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -122,7 +127,7 @@ func (l *Loader) setContainerdSandbox(ctx context.Context, name string) error {
 		// The file may hold a registry's password.
 		mode = info.Mode().Perm()
 	}
-	edited, err := withSandboxImage(string(old), name)
+	edited, err := withSandboxImage(string(old), name, status.SandboxImage == "")
 	if err != nil {
 		return fmt.Errorf("%s: %w; set its sandbox image to %s yourself", containerdConfig, err, name)
 	}

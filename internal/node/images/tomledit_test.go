@@ -25,14 +25,30 @@ var sandboxEdits = []struct{ name, before, after string }{
 		"version = 2\n[plugins.\"io.containerd.grpc.v1.cri\".cni]\nbin_dir = \"/x\"\n",
 		"version = 2\n[plugins.\"io.containerd.grpc.v1.cri\".cni]\nbin_dir = \"/x\"\n\n[plugins.\"io.containerd.grpc.v1.cri\"]\n  sandbox_image = \"" + pause + "\"\n",
 	},
-	{"version 3", "version = 3\n", "version = 3\n\n[plugins.\"io.containerd.cri.v1.images\".pinned_images]\n  sandbox = \"" + pause + "\"\n"},
 	{"version 1", "# empty\n", "# empty\n\n[plugins.cri]\n  sandbox_image = \"" + pause + "\"\n"},
 }
 
 func TestWithSandboxImage(t *testing.T) {
 	for _, each := range sandboxEdits {
-		if got, err := withSandboxImage(each.before, pause); err != nil || got != each.after {
+		if got, err := withSandboxImage(each.before, pause, false); err != nil || got != each.after {
 			t.Errorf("%s: %v\n%s", each.name, err, got)
+		}
+	}
+}
+
+func TestWithSandboxImageForContainerd2(t *testing.T) {
+	const pinned = "\n[plugins.\"io.containerd.cri.v1.images\".pinned_images]\n  sandbox = \"" + pause + "\"\n"
+	for _, before := range []string{
+		"# no version\n",
+		"[plugins.cri]\nsandbox_image = \"old\"\n",
+		"[plugins.\"io.containerd.grpc.v1.cri\"]\nother = 1\n",
+		"version = 2\n[plugins.\"io.containerd.grpc.v1.cri\"]\nsandbox_image = \"old\"\n",
+		"version = 3\n",
+		"version = 3\n[plugins.\"io.containerd.grpc.v1.cri\"]\nsandbox_image = \"old\"\n",
+		"version = 4\n",
+	} {
+		if got, err := withSandboxImage(before, pause, true); err != nil || got != strings.Replace(before, "old", pause, 1)+pinned {
+			t.Errorf("%q became %q, %v", before, got, err)
 		}
 	}
 }
@@ -44,7 +60,7 @@ func TestWithSandboxImageRefusesWhatItWouldBreak(t *testing.T) {
 		"version = 2\nplugins = {\"io.containerd.grpc.v1.cri\" = {sandbox_image = \"old\"}}\n",
 		"version = 2\ntext = '''\n[plugins.\"io.containerd.grpc.v1.cri\"]\n'''\n",
 	} {
-		if got, err := withSandboxImage(config, pause); err == nil {
+		if got, err := withSandboxImage(config, pause, false); err == nil {
 			t.Errorf("%q became %q", config, got)
 		}
 	}
@@ -52,10 +68,11 @@ func TestWithSandboxImageRefusesWhatItWouldBreak(t *testing.T) {
 
 func FuzzWithSandboxImage(f *testing.F) {
 	for _, each := range sandboxEdits {
-		f.Add(each.before)
+		f.Add(each.before, false)
+		f.Add(each.before, true)
 	}
-	f.Fuzz(func(t *testing.T, config string) {
-		edited, err := withSandboxImage(config, pause)
+	f.Fuzz(func(t *testing.T, config string, containerd2 bool) {
+		edited, err := withSandboxImage(config, pause, containerd2)
 		if err == nil && (toml.Unmarshal([]byte(edited), &map[string]any{}) != nil || !strings.Contains(edited, pause)) {
 			t.Errorf("%q became %q", config, edited)
 		}
