@@ -54,9 +54,21 @@ func (c containerd) missing(ctx context.Context, images []index.Image) ([]string
 	return missing, nil
 }
 
-func (c containerd) load(ctx context.Context, plainTar io.Reader, _ []index.Image) error {
-	_, err := c.images(ctx, plainTar, "import", "-")
-	return err
+func (c containerd) load(ctx context.Context, plainTar io.Reader, images []index.Image) error {
+	if _, err := c.images(ctx, plainTar, "import", "-"); err != nil {
+		return err
+	}
+	// containerd completes the short names of a docker archive, which has no digests, but not those of a layout.
+	for _, image := range images {
+		for _, tag := range image.Tags {
+			if image.Digest != "" && tag != fullName(tag) {
+				if _, err := c.images(ctx, nil, "tag", "--force", tag, fullName(tag)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (c containerd) pin(ctx context.Context, archive Archive) error {

@@ -2,7 +2,6 @@ package images
 
 import (
 	"archive/tar"
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -10,7 +9,6 @@ import (
 	"io"
 	"path"
 	"path/filepath"
-	"strings"
 
 	"hyperpack/internal/index"
 	"hyperpack/internal/oci"
@@ -35,10 +33,10 @@ func scan(r io.Reader, arch string) ([]index.Image, error) {
 	}
 	var images []index.Image
 	switch {
-	case found[oci.DockerManifestFile] != nil:
-		images, err = found.dockerImages()
-	case found["index.json"] != nil:
+	case oci.IsLayout(found.has):
 		images, err = found.ociImages(arch)
+	case found.has(oci.DockerManifestFile):
+		images, err = found.dockerImages()
 	}
 	if err != nil {
 		return nil, err
@@ -46,6 +44,7 @@ func scan(r io.Reader, arch string) ([]index.Image, error) {
 	if len(images) == 0 {
 		return nil, errors.New("it holds no image; name an archive such as `docker save` writes")
 	}
+	ids := map[string]string{}
 	for i, image := range images {
 		if len(image.Tags) == 0 {
 			return nil, fmt.Errorf("image %s has no name, so no pod could use it; save it by a full name, such as example.com/app:1", image.ID)
@@ -54,6 +53,12 @@ func scan(r io.Reader, arch string) ([]index.Image, error) {
 			if !namePattern.MatchString(tag) {
 				return nil, fmt.Errorf("%q is not an image name", tag)
 			}
+			// containerd would keep the last, whatever platform that is for.
+			name := fullName(tag)
+			if id, taken := ids[name]; taken && id != image.ID {
+				return nil, fmt.Errorf("it names two images %s; save only the one for this machine", name)
+			}
+			ids[name] = image.ID
 		}
 		images[i].Name = image.Tags[0]
 	}
@@ -95,6 +100,8 @@ func readDocuments(r io.Reader) (documents, error) {
 	return nil, fmt.Errorf("it has over %d entries; split it up", maxEntries)
 }
 
+func (d documents) has(name string) bool { return d[name] != nil }
+
 func (d documents) decode(name string, into any) error {
 	data, ok := d[path.Clean(name)]
 	if !ok {
@@ -127,65 +134,4 @@ func (d documents) dockerImages() ([]index.Image, error) {
 		images = append(images, index.Image{Tags: entry.RepoTags, ID: ids[config]})
 	}
 	return images, nil
-}
-
-type descriptor struct {
-	Digest      string
-	Annotations map[string]string
-	Platform    *struct{ OS, Architecture string }
-}
-
-// manifest is an image's manifest or an index of them.
-type manifest struct {
-	Config    descriptor
-	Manifests []descriptor
-}
-
-func (d documents) ociImages(arch string) ([]index.Image, error) {
-	var top manifest
-	if err := d.decode("index.json", &top); err != nil {
-		return nil, err
-	}
-	var images []index.Image
-	ids := map[string]string{}
-	for _, entry := range top.Manifests {
-		if ids[entry.Digest] == "" {
-			id, err := d.configOf(entry.Digest, arch)
-			if err != nil {
-				return nil, err
-			}
-			ids[entry.Digest] = id
-		}
-		image := index.Image{ID: ids[entry.Digest], Digest: entry.Digest}
-		// OCI's own annotation is often a bare tag, which names nothing.
-		name := cmp.Or(entry.Annotations[oci.ContainerdName], entry.Annotations["org.opencontainers.image.ref.name"])
-		if strings.ContainsAny(name, "/:") {
-			image.Tags = []string{name}
-		}
-		images = append(images, image)
-	}
-	return images, nil
-}
-
-// configOf follows indexes down to this architecture's image, and returns its ID.
-func (d documents) configOf(digest, arch string) (string, error) {
-	for range maxIndexDepth {
-		var next manifest
-		if err := d.decode(oci.BlobPath(digest), &next); err != nil {
-			return "", err
-		}
-		if next.Config.Digest != "" {
-			return next.Config.Digest, nil
-		}
-		digest = ""
-		for _, child := range next.Manifests {
-			if digest == "" && (child.Platform == nil || child.Platform.OS == "linux" && child.Platform.Architecture == arch) {
-				digest = child.Digest
-			}
-		}
-		if digest == "" {
-			return "", fmt.Errorf("it holds no image for linux/%s", arch)
-		}
-	}
-	return "", fmt.Errorf("its indexes nest more than %d deep", maxIndexDepth)
 }

@@ -107,6 +107,8 @@ func TestFullName(t *testing.T) {
 		"busybox":                           "docker.io/library/busybox:latest",
 		"acme/app:1":                        "docker.io/acme/app:1",
 		"index.docker.io/library/busybox:1": "docker.io/library/busybox:1",
+		"Registry/app:1":                    "Registry/app:1",
+		"registry:5000/app:1@sha256:abc":    "registry:5000/app@sha256:abc",
 		"localhost/app":                     "localhost/app:latest",
 		"registry:5000/app":                 "registry:5000/app:latest",
 		"example.test/app@sha256:abc":       "example.test/app@sha256:abc",
