@@ -12,15 +12,41 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"hyperpack/internal/fstree"
+	"hyperpack/internal/oci"
 )
 
 // Pull returns a registry's image for a Linux architecture. Layers are fetched when they are opened.
 func Pull(reference name.Reference, arch string, options ...remote.Option) (Image, error) {
-	source, err := remote.Image(reference, append(options, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))...)
+	found, err := remote.Get(reference, append(options, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))...)
+	if err != nil {
+		return Image{}, err
+	}
+	source, err := baseline(found, arch)
 	if err != nil {
 		return Image{}, err
 	}
 	return adopt(source)
+}
+
+// baseline prefers the variant that every machine runs. The library takes whichever comes first.
+func baseline(found *remote.Descriptor, arch string) (v1.Image, error) {
+	if !found.MediaType.IsIndex() {
+		return found.Image()
+	}
+	index, err := found.ImageIndex()
+	if err != nil {
+		return nil, err
+	}
+	listed, err := index.IndexManifest()
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range listed.Manifests {
+		if on := d.Platform; d.MediaType.IsImage() && on != nil && on.OS == "linux" && on.Architecture == arch && oci.IsBaseline(arch, on.Variant) {
+			return index.Image(d.Digest)
+		}
+	}
+	return found.Image()
 }
 
 // adopt keeps an image's manifest and config byte for byte, and so its digest and ID.
@@ -32,8 +58,8 @@ func adopt(source v1.Image) (Image, error) {
 	// The library reads the config whole, whatever size the manifest claims for it.
 	if parsed, err := source.Manifest(); err != nil {
 		return Image{}, err
-	} else if size := parsed.Config.Size; size < 0 || size > maxDocument {
-		return Image{}, fmt.Errorf("its config claims %d bytes, and may have %d", size, maxDocument)
+	} else if size := parsed.Config.Size; size < 0 || size > oci.MaxDocument {
+		return Image{}, fmt.Errorf("its config claims %d bytes, and may have %d", size, oci.MaxDocument)
 	}
 	manifest, err := source.RawManifest()
 	if err != nil {

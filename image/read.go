@@ -16,6 +16,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"hyperpack/internal/oci"
 )
 
 // Limits on what is read, far above real images.
@@ -27,6 +29,14 @@ const (
 
 // opener opens a file of a layout by its slash-separated name.
 type opener func(name string) (io.ReadCloser, error)
+
+func (open opener) has(name string) bool {
+	file, err := open(name)
+	if err == nil {
+		file.Close()
+	}
+	return err == nil
+}
 
 // ReadLayout returns the images of an OCI layout, of every platform. Layers are not read yet.
 func ReadLayout(dir string) ([]Tagged, error) {
@@ -40,8 +50,7 @@ func ReadArchive(file string) ([]Tagged, error) {
 		return nil, err
 	}
 	// Only the OCI half of an archive holds the original manifests, and so keeps their digests.
-	if index, err := open(ocispec.ImageIndexFile); err == nil {
-		index.Close()
+	if oci.IsLayout(open.has) {
 		return readLayout(open)
 	}
 	return readDockerArchive(file, open)
@@ -53,8 +62,8 @@ func readJSON(open opener, name string, document any) error {
 		return err
 	}
 	defer file.Close()
-	if err := json.NewDecoder(io.LimitReader(file, maxDocument)).Decode(document); err != nil {
-		return fmt.Errorf("%s is not valid JSON of at most %d MiB: %w", name, maxDocument>>20, err)
+	if err := json.NewDecoder(io.LimitReader(file, oci.MaxDocument)).Decode(document); err != nil {
+		return fmt.Errorf("%s is not valid JSON of at most %d MiB: %w", name, oci.MaxDocument>>20, err)
 	}
 	return nil
 }
@@ -64,9 +73,9 @@ func readLayout(open opener) ([]Tagged, error) {
 	if err := readJSON(open, ocispec.ImageIndexFile, &index); err != nil {
 		return nil, err
 	}
-	reader := layoutReader{open: func(d ocispec.Descriptor) (io.ReadCloser, error) { return open(blobPath(d)) }}
+	reader := layoutReader{open: func(d ocispec.Descriptor) (io.ReadCloser, error) { return open(oci.BlobPath(d.Digest)) }}
 	for _, d := range index.Manifests {
-		if err := reader.visit(d, cmp.Or(d.Annotations[containerdName], d.Annotations[ocispec.AnnotationRefName]), 0); err != nil {
+		if err := reader.visit(d, cmp.Or(d.Annotations[oci.ContainerdName], d.Annotations[ocispec.AnnotationRefName]), 0); err != nil {
 			return nil, err
 		}
 	}
@@ -83,10 +92,15 @@ func (r *layoutReader) visit(d ocispec.Descriptor, tag string, depth int) error 
 	if r.visited++; r.visited > maxManifests || depth > maxIndexDepth {
 		return fmt.Errorf("more than %d manifests, or indexes nested more than %d deep", maxManifests, maxIndexDepth)
 	}
+	// A layout may list anything. Attestations are filed under the platform "unknown".
+	kind := types.MediaType(d.MediaType)
+	if !kind.IsIndex() && !kind.IsImage() || d.Platform != nil && d.Platform.OS == "unknown" {
+		return nil
+	}
 	if err := checkDigest(d); err != nil {
 		return err
 	}
-	if types.MediaType(d.MediaType).IsIndex() {
+	if kind.IsIndex() {
 		var index ocispec.Index
 		if err := (Blob{d, func() (io.ReadCloser, error) { return r.open(d) }}).decode(&index); err != nil {
 			return err
@@ -99,14 +113,12 @@ func (r *layoutReader) visit(d ocispec.Descriptor, tag string, depth int) error 
 		}
 		return nil
 	}
-	// Attestations are filed under the platform "unknown".
-	if !types.MediaType(d.MediaType).IsImage() || (d.Platform != nil && d.Platform.OS == "unknown") {
-		return nil
-	}
 	at := slices.IndexFunc(r.images, func(img Tagged) bool { return img.Manifest.Digest == d.Digest })
 	if at < 0 {
 		img, err := Load(d, r.open)
-		if err != nil {
+		if errors.Is(err, errArtefact) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		at, r.images = len(r.images), append(r.images, Tagged{Image: img})
@@ -163,7 +175,7 @@ func indexArchive(name string) (opener, error) {
 // readDockerArchive reads the form from before Docker 25, which has no manifest of its own to keep.
 func readDockerArchive(file string, open opener) ([]Tagged, error) {
 	var entries []dockerEntry
-	if err := readJSON(open, dockerManifestFile, &entries); err != nil {
+	if err := readJSON(open, oci.DockerManifestFile, &entries); err != nil {
 		return nil, err
 	}
 	if len(entries) != 1 {

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,16 +11,15 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
-	"hyperpack/internal/fetch"
+	"hyperpack/internal/oci"
+	"hyperpack/internal/retry"
 )
-
-// maxAnswer is the limit on every answer but a blob. The distribution spec sets it for manifests.
-const maxAnswer = 4 << 20
 
 // RoundTrip sends a request, again and again if need be. One whose body cannot be sent twice is
 // tried once, and its caller may start over.
@@ -27,7 +27,7 @@ func (c *Client) RoundTrip(request *http.Request) (response *http.Response, err 
 	if request.Body != nil && request.GetBody == nil {
 		return c.exchange(request)
 	}
-	err = c.retry(request.Context(), label(request), func() (err error) {
+	err = c.retry.Do(request.Context(), label(request), func() (err error) {
 		response, err = c.exchange(request) //nolint:bodyclose // The caller closes it.
 		return err
 	})
@@ -41,12 +41,15 @@ func label(request *http.Request) string {
 	return request.Method + " " + request.URL.Host + request.URL.Path
 }
 
+// blobAddress goes by the end of a path, since "blobs" may be part of a repository's name.
+var blobAddress = regexp.MustCompile(`/blobs/[^/]+:[^/]+$`)
+
 // isBlob reports whether a response carries a blob, be it from the storage that a registry redirects to.
 func isBlob(request *http.Request, response *http.Response) bool {
 	for request.Response != nil {
 		request = request.Response.Request
 	}
-	return request.Method == http.MethodGet && response.StatusCode/100 == 2 && strings.Contains(request.URL.Path, "/blobs/sha")
+	return request.Method == http.MethodGet && response.StatusCode/100 == 2 && blobAddress.MatchString(request.URL.Path)
 }
 
 // exchange makes one try. It reads any answer but a blob to its end, so that a cut one is tried again.
@@ -60,15 +63,19 @@ func (c *Client) exchange(request *http.Request) (*http.Response, error) {
 		// The caller knows the request, and a page of HTML from a proxy would only bury the status.
 		cause := fmt.Errorf("the registry answered %d %s", code, http.StatusText(code))
 		if detailed := (*transport.Error)(nil); errors.As(transport.CheckError(response), &detailed) && len(detailed.Errors) > 0 {
-			cause = fmt.Errorf("%w: %.200q", cause, detailed.Errors[0].Message)
+			cause = fmt.Errorf("%w: %.200q", cause, cmp.Or(detailed.Errors[0].Message, string(detailed.Errors[0].Code)))
 		}
-		return nil, &transient{error: cause, after: fetch.RetryAfter(response.Header)}
+		return nil, &retry.Transient{Err: cause, After: retry.After(response.Header)}
 	}
-	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
+	answer, err := io.ReadAll(io.LimitReader(response.Body, oci.MaxDocument+1))
 	if err != nil {
 		return nil, err
-	} else if len(answer) > maxAnswer {
-		return nil, fmt.Errorf("the answer is larger than %d MiB, which no manifest is; check that this is a registry's address", maxAnswer>>20)
+	} else if len(answer) > oci.MaxDocument {
+		return nil, fmt.Errorf("the answer is larger than %d MiB, which no manifest is; check that this is a registry's address", oci.MaxDocument>>20)
+	}
+	// Clients are to ignore a media type's parameters, and go-containerregistry compares the whole header.
+	if mediaType, _, found := strings.Cut(response.Header.Get("Content-Type"), ";"); found {
+		response.Header.Set("Content-Type", strings.TrimSpace(mediaType))
 	}
 	whole := *response
 	whole.Body = io.NopCloser(bytes.NewReader(answer))
@@ -104,7 +111,7 @@ func isLoopback(host string) bool {
 // send ends a request once no byte has moved, in either direction, for too long.
 func (c *Client) send(original *http.Request, scheme string) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(original.Context())
-	stalled := &transient{error: fmt.Errorf("nothing moved for %s", c.options.Stall), stalled: true}
+	stalled := &retry.Transient{Err: fmt.Errorf("nothing moved for %s", c.options.Stall), Costly: true}
 	dog := &watchdog{ctx: ctx, cancel: cancel, stall: c.options.Stall, timer: time.AfterFunc(c.options.Stall, func() { cancel(stalled) })}
 	request := original.Clone(ctx)
 	request.URL.Scheme = scheme
@@ -144,7 +151,7 @@ func (c *Client) classify(ctx context.Context, host string, err error) error {
 		// A mistyped address is far likelier than a registry that is just restarting.
 		return advised{fmt.Errorf("%w; check the registry's address", err)}
 	}
-	return &transient{error: err}
+	return &retry.Transient{Err: err}
 }
 
 // advised is a failure whose message says what to do.
@@ -189,7 +196,7 @@ func (b receivedBody) Read(p []byte) (int, error) {
 	case b.dog.ctx.Err() != nil:
 		return n, context.Cause(b.dog.ctx)
 	}
-	return n, &transient{error: fmt.Errorf("the answer broke off: %w", err)}
+	return n, &retry.Transient{Err: fmt.Errorf("the answer broke off: %w", err)}
 }
 
 func (b receivedBody) Close() error {
