@@ -1,5 +1,7 @@
 version: "2"
 run:
+  # Each checkout has a cache of its own; see the Makefile.
+  allow-parallel-runners: true
   build-tags: [e2e, selinux, notest, grpcnotrace]
 linters:
   default: standard
