@@ -13,7 +13,8 @@ func TestLoaderFillsEachRuntime(t *testing.T) {
 	n := testnode.New(t, testnode.Docker)
 	run(t, hyperkubeIn(dist(t)), "node", "install", bundleIn(dist(t)), "--root", n.Root)
 	n.Copy(testnode.WorkloadArchive(t), "/root/workload.tar")
-	testnode.Require(t, "zstd")
+	testnode.Require(t, "zstd", "skopeo")
+	run(t, "skopeo", "copy", "--quiet", "docker-archive:"+n.Path("/root/workload.tar"), "oci-archive:"+n.Path("/root/layout.tar")+":short/app:v1")
 	run(t, "gzip", "--keep", n.Path("/root/workload.tar"))
 	run(t, "zstd", "--quiet", n.Path("/root/workload.tar"))
 	n.Boot()
@@ -49,6 +50,11 @@ func TestLoaderFillsEachRuntime(t *testing.T) {
 			wantText(t, "the log", n.Shell(load+" --wait 3s --attempts 10 2>&1"), "restarting it", "imported")
 		})
 	}
+	t.Run("containerd gets the full form of a layout's short name", func(t *testing.T) {
+		n := n.For(t)
+		n.Run("hyperkube", "node", "load-images", "--runtime=containerd", "/root/layout.tar")
+		wantText(t, "the images", n.Run("ctr", "--namespace=k8s.io", "images", "list", "--quiet"), "docker.io/short/app:v1")
+	})
 	t.Run("containerd pins an archive's image", func(t *testing.T) {
 		pinned := n.For(t).Run("ctr", "--namespace=k8s.io", "images", "list", "--quiet", `labels."io.cri-containerd.pinned"==pinned`)
 		wantText(t, "the pinned images", pinned, testnode.WorkloadImage)
