@@ -91,6 +91,8 @@ func (f osForms) overlayMakesANode(t *testing.T) {
 	run(t, "tar", "-xf", formIn(t, f.first, "*-rootfs.tar.gz"), "-C", n.Root)
 	// As in a real image, so that this is a first boot and systemd applies presets.
 	must(t, os.Remove(n.Path("/etc/machine-id")))
+	// They also enable this, which would wait two minutes for a link that networkd manages.
+	must(t, os.Symlink("/dev/null", n.Path("/etc/systemd/system/systemd-networkd-wait-online.service")))
 	n.Boot()
 	awaitWaiting(t, n)
 	n.WriteKubeEnv("KUBERNETES_MASTER: true")
