@@ -28,8 +28,9 @@ test: ## needs only Go
 e2e: release ## needs root, and the programs that .ci/run installs; RUN selects tests
 	$(E2E) -p=1 -timeout=70m -run='$(RUN)' -skip='^TestLong' -v ./e2e/...
 
-e2e-long: release ## other Kubernetes versions and arm64: three more cold compiles
+e2e-long: release ## other Kubernetes versions, arm64 and containerd 2: three more cold compiles
 	$(E2E) -timeout=4h -run='^TestLong' -v ./e2e
+	TESTNODE_NEWER=containerd/forky $(E2E) -timeout=1h -run='^TestNodeIn|^TestLoader|^TestUpgrade' -v ./e2e
 
 bench: release ## hyperpack beside its peers; needs what e2e does
 	$(E2E) -timeout=1h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x ./e2e

@@ -4,7 +4,8 @@
 // namespaces of their own, with no route to the host or beyond. It needs root.
 //
 // With TESTNODE_HOLD set to a duration, a failed test keeps its nodes running that long and prints
-// the command that opens a shell in each.
+// the command that opens a shell in each. TESTNODE_NEWER lists packages that every node takes from
+// a later Debian, each as NAME/SUITE.
 package testnode
 
 import (

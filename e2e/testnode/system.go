@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -56,7 +57,8 @@ func (s System) root(t testing.TB) string {
 	Require(t, "mmdebstrap", "nsenter", "ip")
 	cache, err := os.UserCacheDir()
 	check(t, err)
-	packages := strings.Join(s, ",")
+	newer := strings.Fields(os.Getenv("TESTNODE_NEWER"))
+	packages := strings.Join(s.With(newer...), ",")
 	sum := sha256.Sum256([]byte(packages))
 	root := filepath.Join(cache, "hyperpack-testnode", fmt.Sprintf("%s-%x", suite, sum[:6]))
 	check(t, os.MkdirAll(filepath.Dir(root), 0o700))
@@ -69,11 +71,26 @@ func (s System) root(t testing.TB) string {
 	aside := root + ".new"
 	check(t, os.RemoveAll(aside))
 	// Its own mount namespace, so that an interrupted run leaves nothing mounted in the cache.
-	onHost(t, "unshare", "--mount", "mmdebstrap", "--variant=minbase", "--include="+packages,
+	onHost(t, "unshare", append([]string{"--mount", "mmdebstrap", "--variant=minbase", "--include=" + packages,
 		"--dpkgopt=path-exclude=/usr/share/man/*", "--dpkgopt=path-exclude=/usr/share/locale/*", "--dpkgopt=force-unsafe-io",
-		suite, aside, HostMirror(t))
+		suite, aside, HostMirror(t)}, laterSuites(t, newer)...)...)
 	check(t, os.Rename(aside, root))
 	return root
+}
+
+// laterSuites returns the arguments with which mmdebstrap finds each NAME/SUITE, and nothing else there.
+func laterSuites(t testing.TB, packages []string) (args []string) {
+	for _, name := range packages {
+		args = append(args, "deb "+HostMirror(t)+" "+path.Base(name)+" main")
+	}
+	if len(args) == 0 {
+		return nil
+	}
+	// Whether a mirror may be a frozen copy is the host's decision.
+	if setting := strings.TrimSpace(onHost(t, "apt-config", "dump", "Acquire::Check-Valid-Until")); setting != "" {
+		args = append(args, "--aptopt="+setting)
+	}
+	return append(args, `--aptopt=APT::Default-Release "`+suite+`"`, `--customize-hook=rm "$1/etc/apt/apt.conf.d/99mmdebstrap"`)
 }
 
 // HostMirror returns the Debian mirror that this machine uses.
