@@ -22,11 +22,14 @@ func SysextName(_ *index.Release, arch string) string { return path.Join(arch, n
 // extensions, so a link in multi-user.target.wants comes too late.
 const upholdDropIn = "[Unit]\nUpholds=" + payload.StartUnit + "\n"
 
+// SysextVersion returns the extension's version, which os-release(5) wants in lower case.
+func SysextVersion(release *index.Release) string { return strings.ToLower(release.Tag) }
+
 // WriteSysext writes a systemd system extension: an EROFS image that is laid over /usr.
 func (p Payload) WriteSysext(w io.Writer) error {
-	// The binary is static, so any distribution will do. os-release(5) wants a version in lower case.
+	// The binary is static, so any distribution will do.
 	identity := fmt.Sprintf("ID=_any\nARCHITECTURE=%s\nEXTENSION_RELOAD_MANAGER=1\nSYSEXT_SCOPE=system\nSYSEXT_ID=%s\nSYSEXT_VERSION_ID=%s\n",
-		archNames[p.Arch].systemd, name, strings.ToLower(p.Release.Tag))
+		archNames[p.Arch].systemd, name, SysextVersion(p.Release))
 	entries, err := p.with(
 		fstree.File("usr/lib/extension-release.d/extension-release."+name, 0o644, fstree.Text(identity)),
 		fstree.File(payload.UnitDir+"/multi-user.target.d/10-"+name+".conf", 0o644, fstree.Text(upholdDropIn)))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/erofs/go-erofs"
 
+	"hyperpack/internal/osimage"
 	"hyperpack/internal/payload"
 )
 
@@ -72,7 +73,7 @@ func (p place) checkSysext(on platform) {
 	p.checkPayload(on, identity, dropIn)
 	p.file(dropIn)
 	if text, ok := p.readConfig(identity); ok {
-		for _, line := range []string{"ARCHITECTURE=" + systemdArchs[on.Arch], "SYSEXT_VERSION_ID=" + p.release.Tag} {
+		for _, line := range []string{"ARCHITECTURE=" + systemdArchs[on.Arch], "SYSEXT_VERSION_ID=" + osimage.SysextVersion(p.release)} {
 			if !slices.Contains(strings.Split(string(text), "\n"), line) {
 				p.fail(identity, "it lacks the line %s", line)
 			}

@@ -43,6 +43,10 @@ func TestEveryTargetOfTwoPlatformsIsWhole(t *testing.T) {
 	wantWhole(t, p.Build(everyTarget...))
 }
 
+func TestASuffixInUpperCaseIsWholeInEveryTarget(t *testing.T) {
+	wantWhole(t, releasetest.New(t, "suffix: ACME-Lab.1").Build(everyTarget...))
+}
+
 func TestAnUnusualSpecIsWhole(t *testing.T) {
 	p := releasetest.New(t, "")
 	img, err := random.Image(100, 2)
