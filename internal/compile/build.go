@@ -78,7 +78,7 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 		return nil, err
 	}
 
-	writers := map[string]func(io.Writer) error{infoFile: newInfo(request).write}
+	writers := map[string]func(io.Writer) error{InfoFile: newInfo(request).write}
 	programs := maps.Clone(tinyPrograms)
 	programs[Hyperkube] = mainPackage
 	for name, importPath := range programs {

@@ -30,7 +30,7 @@ const (
 	LicensesFile    = "licenses.tar.gz"
 	// FlagsFile is absent after a cross-build, whose binary cannot be run.
 	FlagsFile = flagcheck.FileName
-	infoFile  = "build.json"
+	InfoFile  = "build.json"
 	// SumSuffix names the file that holds another's SHA-256.
 	SumSuffix = ".sha256"
 )
@@ -85,15 +85,15 @@ type Programs struct {
 
 func newPrograms(files map[string]fstree.Content) (*Programs, error) {
 	programs := &Programs{Files: files}
-	data, err := files[infoFile].ReadAll()
+	data, err := files[InfoFile].ReadAll()
 	if err != nil {
 		return nil, err
 	}
 	if err := json.Unmarshal(data, &programs.Info); err != nil {
-		return nil, fmt.Errorf("%s: %w", infoFile, err)
+		return nil, fmt.Errorf("%s: %w", InfoFile, err)
 	}
 	if programs.Format != infoFormat {
-		return nil, fmt.Errorf("%s has format %d, and this hyperpack reads %d; use a newer hyperpack", infoFile, programs.Format, infoFormat)
+		return nil, fmt.Errorf("%s has format %d, and this hyperpack reads %d; use a newer hyperpack", InfoFile, programs.Format, infoFormat)
 	}
 	programs.Modules, err = linkedModules(files[Hyperkube])
 	return programs, err
@@ -129,7 +129,7 @@ func LoadPrebuilt(store *cache.Cache, dir, arch string) (*Programs, error) {
 		return nil, fmt.Errorf("%s is unstamped: it carries no version, so `hyperpack build` did not compile it", filepath.Join(dir, Hyperkube))
 	}
 	files := map[string]fstree.Content{}
-	for _, name := range append([]string{infoFile, LicensesFile, FlagsFile}, Executables...) {
+	for _, name := range append([]string{InfoFile, LicensesFile, FlagsFile}, Executables...) {
 		path := filepath.Join(dir, name)
 		content, err := fstree.FromFile(path)
 		if name == FlagsFile && errors.Is(err, fs.ErrNotExist) {
@@ -144,7 +144,7 @@ func LoadPrebuilt(store *cache.Cache, dir, arch string) (*Programs, error) {
 	}
 	programs, err := newPrograms(files)
 	if err == nil && programs.Version != stamped {
-		return nil, fmt.Errorf("in %s, %s is stamped %s but %s says %s", dir, Hyperkube, stamped, infoFile, programs.Version)
+		return nil, fmt.Errorf("in %s, %s is stamped %s but %s says %s", dir, Hyperkube, stamped, InfoFile, programs.Version)
 	}
 	return programs, err
 }

@@ -18,7 +18,7 @@ func TestFormat1IsReadWhole(t *testing.T) {
 	must(t, err)
 	binary, err := fstree.FromFile(self)
 	must(t, err)
-	programs, err := newPrograms(map[string]fstree.Content{infoFile: fstree.Bytes(format1), Hyperkube: binary})
+	programs, err := newPrograms(map[string]fstree.Content{InfoFile: fstree.Bytes(format1), Hyperkube: binary})
 	must(t, err)
 	formattest.ReadWhole(t, format1, programs.Info)
 }

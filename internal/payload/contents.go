@@ -3,7 +3,6 @@ package payload
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -75,13 +74,12 @@ func addContents(tree *fstree.Tree) error {
 		if entry.Kind == fstree.Directory {
 			continue
 		}
-		file := index.File{Path: entry.Path, Link: entry.Target, Size: entry.Content.Size, SHA256: entry.Content.SHA256}
-		if entry.Kind == fstree.Regular && file.SHA256 == "" {
-			hash := sha256.New()
-			if err := entry.Content.CopyTo(hash); err != nil {
+		file := index.File{Path: entry.Path, Link: entry.Target, Size: entry.Content.Size}
+		if entry.Kind == fstree.Regular {
+			var err error
+			if file.SHA256, err = entry.Content.Digest(); err != nil {
 				return fmt.Errorf("%s: %w", entry.Path, err)
 			}
-			file.SHA256 = hex.EncodeToString(hash.Sum(nil))
 		}
 		list.Files = append(list.Files, file)
 	}

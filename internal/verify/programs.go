@@ -71,11 +71,10 @@ func archOf(machine elf.Machine) string {
 
 // checkBin checks a platform's folder of programs.
 func (p place) checkBin(on platform) {
-	const infoFile = "build.json"
 	for _, name := range compile.Executables {
 		p.checkProgram(name, on, name)
 	}
-	summed := append([]string{infoFile, compile.LicensesFile}, compile.Executables...)
+	summed := append([]string{compile.InfoFile, compile.LicensesFile}, compile.Executables...)
 	// A cross-built platform has no record of flags.
 	if _, ok := p.lookup(compile.FlagsFile + compile.SumSuffix); ok {
 		summed = append(summed, compile.FlagsFile)
@@ -96,12 +95,12 @@ func (p place) checkBin(on platform) {
 			p.fail(compile.Hyperkube, "it is stamped %q, and the release is %s", stamp, p.release.Version)
 		}
 	}
-	if data, ok := p.read(infoFile); ok {
+	if data, ok := p.read(compile.InfoFile); ok {
 		var info compile.Info
 		if err := json.Unmarshal(data, &info); err != nil {
-			p.fail(infoFile, "%v", err)
+			p.fail(compile.InfoFile, "%v", err)
 		} else if have, want := fmt.Sprint(info.Version, " ", info.Components, info.Kubeadm), fmt.Sprint(p.release.Version, " ", p.release.Components, p.release.Kubeadm); have != want {
-			p.fail(infoFile, "it describes %s, and the release is %s", have, want)
+			p.fail(compile.InfoFile, "it describes %s, and the release is %s", have, want)
 		}
 	}
 }
