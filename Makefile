@@ -44,7 +44,7 @@ lint:
 	cd cmd/hyperkube && golangci-lint run ./...
 
 generate: ## after a change in cmd/hyperkube, or to what it imports
-	go test ./internal/compile -run=TestGeneratedFilesAreCurrent -update
+	go test ./internal/pack/compile -run=TestGeneratedFilesAreCurrent -update
 	cd cmd/hyperkube && go list -mod=mod -deps ./... >/dev/null
 
 clean:

@@ -81,7 +81,7 @@ func TestDirectionOfImports(t *testing.T) {
 func TestTheHostStaysOutOfTheRelease(t *testing.T) {
 	forbidden := []string{"os.Getenv", "os.LookupEnv", "os.Environ", "os.Hostname", "os.Stdout", "os.Stderr", "time.Now", "fmt.Print", "fmt.Printf", "fmt.Println"}
 	// These need the clock for entries' ages and for deadlines, which reach no output.
-	clocks := []string{"internal/cache", "internal/debian", "internal/fetch"}
+	clocks := []string{"internal/pack/cache", "internal/pack/debian", "internal/lib/fetch"}
 	for _, dep := range append(list(t, `{{join .Deps " "}}`)["hyperpack/release"], "hyperpack/release") {
 		dir, ours := strings.CutPrefix(dep, "hyperpack/")
 		if !ours {

@@ -11,12 +11,12 @@ import (
 	"testing"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // archiveIn returns an image's archive, and its name according to the tag file.
 func archiveIn(t testing.TB, dist, name string) (path, reference string) {
-	stem := filepath.Join(dist, index.BinDir(runtime.GOARCH), name)
+	stem := filepath.Join(dist, releaseinfo.BinDir(runtime.GOARCH), name)
 	tag, err := os.ReadFile(stem + ".docker_tag")
 	must(t, err)
 	return stem + ".tar", "registry.k8s.io/" + name + ":" + strings.TrimSuffix(string(tag), "\n")

@@ -9,14 +9,14 @@ import (
 	"testing"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 func TestTheBaseWorksOnAReadOnlyRoot(t *testing.T) {
 	built := repack(t, "base: {packages: [nfs-common]}\n", "--only", "image/kube-proxy")
 	release := readRelease(t, built)
 	n := testnode.Start(t, testnode.Containerd)
-	n.Copy(filepath.Join(built, index.BinDir(runtime.GOARCH), "kube-proxy.tar"), "/root/image.tar")
+	n.Copy(filepath.Join(built, releaseinfo.BinDir(runtime.GOARCH), "kube-proxy.tar"), "/root/image.tar")
 	n.Await("", "ctr", "images", "import", "/root/image.tar")
 	inImage := func(script string) string {
 		return n.Run("ctr", "run", "--rm", "--read-only", "--net-host", "--cap-add=CAP_NET_ADMIN",

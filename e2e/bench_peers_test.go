@@ -18,11 +18,11 @@ import (
 
 	"hyperpack/e2e/testnode"
 	"hyperpack/image"
-	"hyperpack/internal/base"
-	"hyperpack/internal/component"
-	"hyperpack/internal/debian"
-	"hyperpack/internal/gz"
-	"hyperpack/internal/lock"
+	"hyperpack/internal/lib/gzsplice"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/pack/baseimage"
+	"hyperpack/internal/pack/debian"
+	"hyperpack/internal/pack/lock"
 )
 
 // baseLayer returns the path of the release's compressed base layer, which the peers build on too.
@@ -94,10 +94,10 @@ func BenchmarkBase(b *testing.B) {
 		return seconds(func() {
 			debs, err = client.Download(b.Context(), locked.Debian, runtime.GOARCH)
 			must(b, err)
-			tree, files, err := base.Assemble(b.Context(), debs, p.dir)
+			tree, files, err := baseimage.Assemble(b.Context(), debs, p.dir)
 			must(b, err)
 			defer files.Close()
-			must(b, gz.WriteTar(io.Discard, tree.Entries(), locked.Date, nil))
+			must(b, gzsplice.WriteTar(io.Discard, tree.Entries(), locked.Date, nil))
 		})
 	})
 

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/component"
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // row prints one measure beside its peer's, and their ratio.
@@ -146,7 +146,7 @@ func BenchmarkOneImage(b *testing.B) {
 	})
 	craneSeconds, craneSize := craneAppend(b)
 	row("--only image/kube-proxy, base cached : crane append", "s", ours, craneSeconds, "at most 0.500")
-	row("kube-proxy.tar : crane's archive", "MB", megabytes(b, p.dir, "dist", index.BinDir(runtime.GOARCH), "kube-proxy.tar"), craneSize, "at most 1")
+	row("kube-proxy.tar : crane's archive", "MB", megabytes(b, p.dir, "dist", releaseinfo.BinDir(runtime.GOARCH), "kube-proxy.tar"), craneSize, "at most 1")
 }
 
 func BenchmarkStartUp(b *testing.B) {

@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/mod/modfile"
 
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
 )
 
 const mainModule = "../cmd/hyperkube"

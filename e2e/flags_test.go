@@ -15,14 +15,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"hyperpack/internal/flagcheck"
-	"hyperpack/internal/flagdump"
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/flagcheck"
+	"hyperpack/internal/model/flagdump"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 func flagRecord(t *testing.T) *flagcheck.Record {
 	t.Helper()
-	record, err := flagcheck.ReadFile(filepath.Join(dist(t), index.BinDir(runtime.GOARCH), flagcheck.FileName))
+	record, err := flagcheck.ReadFile(filepath.Join(dist(t), releaseinfo.BinDir(runtime.GOARCH), flagcheck.FileName))
 	must(t, err)
 	return record
 }

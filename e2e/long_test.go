@@ -13,7 +13,7 @@ import (
 
 	"hyperpack/e2e/testnode"
 	"hyperpack/image"
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
 )
 
 // compiled builds a release from source. The tests named TestLong each need a cold compile, and run

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // setting returns a path that `make e2e` passes in. Without it a test is skipped, except under CI.
@@ -38,7 +38,7 @@ func dist(t testing.TB) string { return setting(t, "HYPERPACK_DIST") }
 
 // hyperkubeIn returns the path of a release's binary for this machine.
 func hyperkubeIn(dist string) string {
-	return filepath.Join(dist, index.BinDir(runtime.GOARCH), "hyperkube")
+	return filepath.Join(dist, releaseinfo.BinDir(runtime.GOARCH), "hyperkube")
 }
 
 // bundleIn returns the path of a release's bundle for this machine.
@@ -46,9 +46,9 @@ func bundleIn(dist string) string {
 	return filepath.Join(dist, "hyperkube-linux-"+runtime.GOARCH+".tar.zst")
 }
 
-func readRelease(t testing.TB, dist string) *index.Release {
+func readRelease(t testing.TB, dist string) *releaseinfo.Release {
 	t.Helper()
-	release, err := index.Read(dist)
+	release, err := releaseinfo.Read(dist)
 	must(t, err)
 	return release
 }

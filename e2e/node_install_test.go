@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/sums"
+	"hyperpack/internal/lib/checksums"
 )
 
 // installedFiles describes every file and link that an install may touch.
@@ -27,9 +27,9 @@ func TestInstallChecksFirstAndSurvivesFaults(t *testing.T) {
 	n := testnode.Start(t, testnode.Containerd)
 	bundleName := filepath.Base(bundleIn(dist(t)))
 	copyInstaller(n, dist(t), "www/"+bundleName)
-	n.Copy(filepath.Join(dist(t), sums.FileName), "/root/www/"+sums.FileName)
+	n.Copy(filepath.Join(dist(t), checksums.FileName), "/root/www/"+checksums.FileName)
 	n.Run("systemd-run", "busybox", "httpd", "-f", "-p", "127.0.0.1:8000", "-h", "/root/www")
-	n.Await("", "curl", "--silent", "--fail", "http://127.0.0.1:8000/"+sums.FileName)
+	n.Await("", "curl", "--silent", "--fail", "http://127.0.0.1:8000/"+checksums.FileName)
 	url, file := "http://127.0.0.1:8000/"+bundleName, "/root/www/"+bundleName
 	install := func(args ...string) []string { return append([]string{"/root/hyperkube", "node", "install"}, args...) }
 
@@ -85,12 +85,12 @@ func TestInstallChecksFirstAndSurvivesFaults(t *testing.T) {
 func signSums(t *testing.T, n *testnode.Node, publicPath string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
-	list, err := os.ReadFile(n.Path("/root/www/" + sums.FileName))
+	list, err := os.ReadFile(n.Path("/root/www/" + checksums.FileName))
 	must(t, err)
-	signature, err := sums.Sign(key, list)
+	signature, err := checksums.Sign(key, list)
 	must(t, err)
 	public, err := x509.MarshalPKIXPublicKey(key.Public())
 	must(t, err)
-	n.WriteFile("/root/www/"+sums.SignatureName, string(signature), 0o644)
+	n.WriteFile("/root/www/"+checksums.SignatureName, string(signature), 0o644)
 	n.WriteFile(publicPath, string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})), 0o644)
 }

@@ -18,7 +18,7 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 const standInDNS = "example.test/coredns:v1.14.0"
@@ -58,7 +58,7 @@ func wantRelease(t *testing.T, n *testnode.Node, dist string) {
 	wantPinned(t, n, release)
 }
 
-func wantPinned(t *testing.T, n *testnode.Node, release *index.Release) {
+func wantPinned(t *testing.T, n *testnode.Node, release *releaseinfo.Release) {
 	t.Helper()
 	var want []string
 	for _, image := range slices.Concat(release.Platforms[0].Images, release.Platforms[0].ExtraImages) {

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/index"
-	"hyperpack/internal/payload"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 const osTargets = "rootfs,sysext,deb,rpm,salt,sysv"
@@ -51,7 +51,7 @@ func (f osForms) areReproducible(t *testing.T) {
 		"-f", filepath.Join(f.first, "..", "hyperpack.yaml"), "--prebuilt", filepath.Join(dist(t), "bin"), "--cache-dir", t.TempDir())
 	run(t, "diff", "--recursive", filepath.Join(f.first, "os"), filepath.Join(again, "os"))
 	for target := range strings.SplitSeq(osTargets, ",") {
-		if !slices.ContainsFunc(readRelease(t, again).Files, func(file index.File) bool { return file.Target == target }) {
+		if !slices.ContainsFunc(readRelease(t, again).Files, func(file releaseinfo.File) bool { return file.Target == target }) {
 			t.Errorf("the target %s wrote nothing", target)
 		}
 	}
@@ -74,7 +74,7 @@ func (f osForms) overlayFollowsNoLink(t *testing.T) {
 // awaitWaiting checks that an installed node with no kube-env runs nothing and fails nothing.
 func awaitWaiting(t *testing.T, n *testnode.Node) {
 	t.Helper()
-	n.Await("waiting", "systemctl", "show", "--property=SubState", payload.StartUnit)
+	n.Await("waiting", "systemctl", "show", "--property=SubState", installtree.StartUnit)
 	if busy := n.Run("systemctl", "list-units", "--no-legend", "--type=service", "kube*", "etcd*", "hyperkube*"); busy != "" {
 		t.Errorf("with no kube-env, these are running or failed:\n%s", busy)
 	}
@@ -141,7 +141,7 @@ func (f osForms) debMakesANode(t *testing.T) {
 	f.awaitUpgrade(t, n)
 
 	// A removal that may stop nothing still disables the units, and the same version enables them again.
-	const enabled = "systemctl is-enabled kubelet " + payload.ImagesUnit + " " + payload.MonitorUnit
+	const enabled = "systemctl is-enabled kubelet " + installtree.ImagesUnit + " " + installtree.MonitorUnit
 	n.WriteFile("/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0o755)
 	n.Run("apt-get", "remove", "--yes", "hyperkube")
 	n.Shell("systemctl is-active kubelet; test -z \"$(find /etc/systemd -name '*kube*' -type l)\"; rm /usr/sbin/policy-rc.d")

@@ -27,8 +27,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"hyperpack/internal/push"
-	"hyperpack/internal/registry/registrytest"
+	"hyperpack/internal/testkit/registrytest"
+	"hyperpack/internal/tools/push"
 )
 
 // privateRegistry is Debian's docker-registry on loopback, with TLS and a password.

@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/releasetest"
+	"hyperpack/internal/testkit/releasetest"
 )
 
 // asNobody runs its arguments as an ordinary user in $HOME/empty. Overlays lend that user root's Go

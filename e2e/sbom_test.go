@@ -16,8 +16,8 @@ import (
 	spdxjson "github.com/spdx/tools-golang/json"
 	"github.com/spdx/tools-golang/spdxlib"
 
-	"hyperpack/internal/index"
-	"hyperpack/internal/sbom"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/sbom"
 )
 
 // offline runs a program where there is no network.
@@ -49,7 +49,7 @@ func syftFinds(t *testing.T, args ...string) (debs, modules []string) {
 }
 
 func TestSyftAgreesWithTheSBOM(t *testing.T) {
-	archive := filepath.Join(dist(t), index.BinDir(runtime.GOARCH), "kube-proxy.tar")
+	archive := filepath.Join(dist(t), releaseinfo.BinDir(runtime.GOARCH), "kube-proxy.tar")
 	debs, modules := syftFinds(t, "scan", "--from", "docker-archive", archive, "--override-default-catalogers", "dpkg-db-cataloger,go-module-binary-cataloger")
 	ourDebs, ourModules := syftFinds(t, "convert", filepath.Join(dist(t), sbom.Path("kube-proxy", runtime.GOARCH)))
 	if diff := cmp.Diff([][]string{debs, modules}, [][]string{ourDebs, ourModules}); diff != "" {

@@ -16,9 +16,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/args"
-	"hyperpack/internal/argstest"
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flaglist"
+	"hyperpack/internal/testkit/flagtest"
 	"hyperpack/systemd"
 )
 
@@ -26,8 +26,8 @@ import (
 // value that lets the server run.
 func awkwardFlags(flag, last string, seed uint64) []string {
 	var words []string
-	for _, value := range append(argstest.Awkward(), argstest.Random(rand.New(rand.NewPCG(seed, 0)), 80)...) {
-		if words = append(words, flag+"="+value); !args.IsFlag(value) {
+	for _, value := range append(flagtest.Awkward(), flagtest.Random(rand.New(rand.NewPCG(seed, 0)), 80)...) {
+		if words = append(words, flag+"="+value); !flaglist.IsFlag(value) {
 			words = append(words, flag, value)
 		}
 	}
@@ -118,7 +118,7 @@ func TestUnitsAndStaticPods(t *testing.T) {
 	})
 
 	step("a command line keeps its words", func(t *testing.T, n *testnode.Node) {
-		words := append(argstest.Awkward(), argstest.Random(rand.New(rand.NewPCG(3, 0)), 500)...)
+		words := append(flagtest.Awkward(), flagtest.Random(rand.New(rand.NewPCG(3, 0)), 500)...)
 		unit, err := systemd.Unit{Service: []systemd.Setting{
 			systemd.Set("Type", "oneshot"), systemd.Environment("TEXT", strings.Join(words, "")),
 			systemd.Exec("ExecStart", append([]string{"/bin/sh", "-c", `printf '%s\0' "$@" "$TEXT" >/root/words`, "sh"}, words...)),

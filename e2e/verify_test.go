@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"hyperpack/internal/verify"
-	"hyperpack/internal/verify/verifytest"
+	"hyperpack/internal/testkit/verifytest"
+	"hyperpack/internal/tools/verify"
 )
 
 func TestOpenSSLAndCosignAcceptTheSignature(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/oci"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/lib/oci"
 )
 
 // rootFSType is the only kind of root file system that the image spec knows.

@@ -11,8 +11,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/oci"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/lib/oci"
 )
 
 // Pull returns a registry's image for a Linux architecture. Layers are fetched when they are opened.

@@ -17,7 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"hyperpack/internal/oci"
+	"hyperpack/internal/lib/oci"
 )
 
 // Limits on what is read, far above real images.

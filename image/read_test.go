@@ -16,8 +16,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/oci"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/lib/oci"
 )
 
 func must(t testing.TB, err error) {

@@ -22,8 +22,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/oci"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/lib/oci"
 )
 
 // files is a layout in memory.

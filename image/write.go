@@ -7,8 +7,8 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/oci"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/lib/oci"
 )
 
 // Tagged is an image with its names, each a full reference such as example.com/app:v1.

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"hyperpack/internal/dispatch"
+	"hyperpack/internal/lib/dispatch"
 )
 
 // Command is one of the programs in the binary.

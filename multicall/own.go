@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
+	"hyperpack/internal/lib/cliutil"
 )
 
 // runOwn handles a command line that selects no command, and returns the exit status.
@@ -20,7 +20,7 @@ func (p Program) runOwn(args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(append([]string{}, args...))
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	return command.Run(context.Background(), root, nil)
+	return cliutil.Run(context.Background(), root, nil)
 }
 
 func (p Program) ownCommand() *cobra.Command {
@@ -30,10 +30,10 @@ func (p Program) ownCommand() *cobra.Command {
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !makeLinks {
-				return command.NeedSubcommand(cmd, args)
+				return cliutil.NeedSubcommand(cmd, args)
 			}
 			if len(args) > 1 {
-				return command.WrongUsage(errors.New("--make-symlinks takes one folder"))
+				return cliutil.WrongUsage(errors.New("--make-symlinks takes one folder"))
 			}
 			return p.linkSelf(cmd.OutOrStdout(), append(args, ".")[0])
 		},
@@ -53,7 +53,7 @@ func (p Program) ownCommand() *cobra.Command {
 		root.AddCommand(&cobra.Command{
 			Use: c.Name, Aliases: c.Aliases, Short: summary, GroupID: "programs", DisableFlagParsing: true,
 			RunE: func(*cobra.Command, []string) error {
-				return command.WrongUsage(fmt.Errorf("put %s first, before any flag", c.Name))
+				return cliutil.WrongUsage(fmt.Errorf("put %s first, before any flag", c.Name))
 			},
 		})
 	}

@@ -14,10 +14,10 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sync/errgroup"
 
-	"hyperpack/internal/index"
-	"hyperpack/internal/outdir"
-	"hyperpack/internal/spec"
-	"hyperpack/internal/sums"
+	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/outdir"
+	"hyperpack/internal/pack/spec"
 )
 
 // build is one run of Build.
@@ -32,7 +32,7 @@ type build struct {
 	out       *outdir.Folder
 	platforms []*platform
 	// header is the release's index without its platforms and files.
-	header index.Release
+	header releaseinfo.Release
 }
 
 // Build makes or updates a release folder. If it fails, the folder is as it was.
@@ -84,7 +84,7 @@ func (b *build) prepare() (err error) {
 		}
 	}
 	if b.options.SignKey != "" {
-		if b.signKey, err = sums.ReadPrivateKey(b.options.SignKey); err != nil {
+		if b.signKey, err = checksums.ReadPrivateKey(b.options.SignKey); err != nil {
 			return fmt.Errorf("--sign-key: %w", err)
 		}
 	}
@@ -96,8 +96,8 @@ func (b *build) prepare() (err error) {
 		b.platforms = append(b.platforms, newPlatform(b, arch))
 	}
 	s := b.spec
-	b.header = index.Release{
-		Format: index.Format, Version: s.Version(), Kubernetes: s.Kubernetes, Revision: s.Revision, Tag: s.Tag(),
+	b.header = releaseinfo.Release{
+		Format: releaseinfo.Format, Version: s.Version(), Kubernetes: s.Kubernetes, Revision: s.Revision, Tag: s.Tag(),
 		Registry: s.Registry, Components: s.ComponentNames(), Args: s.Args, LogFiles: s.LogFiles, Addons: s.Addons,
 	}
 	if err := b.checkFlagsEarly(); err != nil {

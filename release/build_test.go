@@ -15,10 +15,10 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"hyperpack/image"
-	"hyperpack/internal/compile"
-	"hyperpack/internal/index"
-	"hyperpack/internal/releasetest"
-	"hyperpack/internal/spec"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/compile"
+	"hyperpack/internal/pack/spec"
+	"hyperpack/internal/testkit/releasetest"
 )
 
 // withBigBinary makes hyperkube large enough for its deflate blocks to be shared, and returns it.
@@ -144,9 +144,9 @@ func TestRebuildWritesOnlyWhatIsWrong(t *testing.T) {
 	must(t, os.Chmod(filepath.Join(dist, "kubernetes-manifests.tar.gz"), 0o600))
 	wantEqual(t, "after damage", written(), []string{"bin", "image/etcd", "oci", "config"})
 
-	must(t, os.WriteFile(filepath.Join(dist, index.FileName), []byte("{"), 0o644))
+	must(t, os.WriteFile(filepath.Join(dist, releaseinfo.FileName), []byte("{"), 0o644))
 	wantEqual(t, "after damage to the index", written(), []string{"index"})
-	must(t, os.Remove(filepath.Join(dist, index.FileName)))
+	must(t, os.Remove(filepath.Join(dist, releaseinfo.FileName)))
 	must(t, os.Remove(filepath.Join(dist, "SHA256SUMS")))
 	wantEqual(t, "after the loss of the index and sums", written(), []string{"index"})
 }
@@ -183,7 +183,7 @@ func TestStaleFilesGoAndOthersStay(t *testing.T) {
 	wantEqual(t, "targets left", slices.Compact(targets), []string{"bin", "image/pause", "tarball/client", "tarball/node"})
 	var unlisted []string
 	for name, state := range snapshot(t, dist) {
-		if state[0] != 'd' && !slices.ContainsFunc(release.Files, func(f index.File) bool { return f.Path == name }) {
+		if state[0] != 'd' && !slices.ContainsFunc(release.Files, func(f releaseinfo.File) bool { return f.Path == name }) {
 			unlisted = append(unlisted, name)
 		}
 	}

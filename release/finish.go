@@ -8,9 +8,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/index"
-	"hyperpack/internal/sums"
+	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // finish writes the index, the sums and their signature, and makes the new files the release.
@@ -25,16 +25,16 @@ func (b *build) finish(targets []target) (*Summary, error) {
 		return nil, err
 	}
 	always := target{name: "index"}
-	if err := b.sink(always).add(fstree.File(index.FileName, 0o644, fstree.Bytes(encoded))); err != nil {
+	if err := b.sink(always).add(fstree.File(releaseinfo.FileName, 0o644, fstree.Bytes(encoded))); err != nil {
 		return nil, err
 	}
-	list := sums.List{}
+	list := checksums.List{}
 	for _, file := range b.out.Files() {
 		if file.Link == "" {
 			list[file.Path] = file.SHA256
 		}
 	}
-	if err := b.sink(always).add(fstree.File(sums.FileName, 0o644, fstree.Bytes(list.Encode()))); err != nil {
+	if err := b.sink(always).add(fstree.File(checksums.FileName, 0o644, fstree.Bytes(list.Encode()))); err != nil {
 		return nil, err
 	}
 	if err := b.sign(b.sink(always), list.Encode()); err != nil {
@@ -52,7 +52,7 @@ func (b *build) finish(targets []target) (*Summary, error) {
 }
 
 // describe returns the index with every platform and the chosen images, and no files yet.
-func (b *build) describe(images imageSet) (*index.Release, error) {
+func (b *build) describe(images imageSet) (*releaseinfo.Release, error) {
 	release := b.header
 	for _, p := range b.platforms {
 		described, err := p.describe(images)
@@ -67,27 +67,27 @@ func (b *build) describe(images imageSet) (*index.Release, error) {
 // sign keeps a signature that still holds, since a new one would differ for no reason. The index
 // does not list it, so that signing changes no other file; the cache remembers which ones are ours.
 func (b *build) sign(out sink, signed []byte) error {
-	path := filepath.Join(b.options.OutDir, sums.SignatureName)
+	path := filepath.Join(b.options.OutDir, checksums.SignatureName)
 	signature, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	ours := func() any { return []any{"signature", signature} }
 	if b.signKey == nil {
-		if before, _ := os.ReadFile(filepath.Join(b.options.OutDir, sums.FileName)); signature == nil || bytes.Equal(before, signed) {
+		if before, _ := os.ReadFile(filepath.Join(b.options.OutDir, checksums.FileName)); signature == nil || bytes.Equal(before, signed) {
 			return nil
 		}
-		var written index.File
+		var written releaseinfo.File
 		if b.cache.Recall(ours(), &written) {
 			b.out.Own(written)
-			b.Progress.Notef("The release has changed, so it loses %s; pass --sign-key to sign it again.", sums.SignatureName)
+			b.Progress.Notef("The release has changed, so it loses %s; pass --sign-key to sign it again.", checksums.SignatureName)
 		} else {
-			b.Progress.Notef("%s was made for an earlier %s; sign again, or remove it.", path, sums.FileName)
+			b.Progress.Notef("%s was made for an earlier %s; sign again, or remove it.", path, checksums.FileName)
 		}
 		return nil
 	}
-	if sums.Verify(&b.signKey.PublicKey, signed, signature) != nil {
-		if signature, err = sums.Sign(b.signKey, signed); err != nil {
+	if checksums.Verify(&b.signKey.PublicKey, signed, signature) != nil {
+		if signature, err = checksums.Sign(b.signKey, signed); err != nil {
 			return err
 		}
 	}
@@ -95,11 +95,11 @@ func (b *build) sign(out sink, signed []byte) error {
 	if content.SHA256, err = content.Digest(); err != nil {
 		return err
 	}
-	if err := b.cache.Remember(ours(), index.File{Path: sums.SignatureName, SHA256: content.SHA256}); err != nil {
+	if err := b.cache.Remember(ours(), releaseinfo.File{Path: checksums.SignatureName, SHA256: content.SHA256}); err != nil {
 		return err
 	}
-	b.out.Claim(sums.SignatureName)
-	return out.add(fstree.File(sums.SignatureName, 0o644, content))
+	b.out.Claim(checksums.SignatureName)
+	return out.add(fstree.File(checksums.SignatureName, 0o644, content))
 }
 
 func (b *build) summarise(targets []target) *Summary {

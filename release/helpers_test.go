@@ -16,14 +16,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"hyperpack/internal/index"
-	"hyperpack/internal/releasetest"
-	"hyperpack/internal/sums"
+	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/testkit/releasetest"
 )
 
 const arch = runtime.GOARCH
 
-var binDir = index.BinDir(arch)
+var binDir = releaseinfo.BinDir(arch)
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -58,14 +58,14 @@ func wantEqual(t *testing.T, what string, got, want any) {
 var snapshot = releasetest.Snapshot
 
 // checkSums does what `sha256sum -c` does, and returns the index.
-func checkSums(t *testing.T, dir string) *index.Release {
+func checkSums(t *testing.T, dir string) *releaseinfo.Release {
 	t.Helper()
-	list, err := sums.Parse(readFile(t, dir, sums.FileName))
+	list, err := checksums.Parse(readFile(t, dir, checksums.FileName))
 	must(t, err)
 	for name, want := range list {
 		wantEqual(t, name, fmt.Sprintf("%x", sha256.Sum256(readFile(t, dir, name))), want)
 	}
-	release, err := index.Read(dir)
+	release, err := releaseinfo.Read(dir)
 	must(t, err)
 	for _, file := range release.Files {
 		wantEqual(t, file.Path+" in the index", file.SHA256, list[file.Path])

@@ -10,11 +10,11 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"hyperpack/image"
-	"hyperpack/internal/compile"
-	"hyperpack/internal/component"
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/index"
-	"hyperpack/internal/spec"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/compile"
+	"hyperpack/internal/pack/spec"
 )
 
 // layering says how the layers that we make are compressed. An image's ID does not depend on it.
@@ -35,7 +35,7 @@ func (p *platform) image(name string, form layering) (image.Tagged, error) {
 	config := ocispec.ImageConfig{Env: []string{imagePath}, Cmd: []string{"/" + imageBinDir + "/" + name}, WorkingDir: "/"}
 	source, err := p.binaryLayer()
 	topForm := form.binary
-	if name == index.PauseImage {
+	if name == releaseinfo.PauseImage {
 		config.Cmd, config.Entrypoint, config.User = nil, []string{"/" + compile.Pause}, "65535:65535"
 		source, err = p.layerOf(fstree.File(compile.Pause, 0o755, p.programs.Files[compile.Pause]))
 		topForm = form.others
@@ -85,7 +85,7 @@ func (p *platform) annotations(name string) map[string]string {
 	description := "Every Kubernetes component in one binary"
 	if c, err := component.Find(name); err == nil {
 		description = c.Summary
-	} else if name == index.PauseImage {
+	} else if name == releaseinfo.PauseImage {
 		description = "Holds a pod's namespaces open"
 	}
 	annotations := map[string]string{
@@ -108,9 +108,9 @@ func (p *platform) tags(name string) []string {
 	switch {
 	case name == component.Etcd:
 		return append(tags, repo+":"+p.header.Kubeadm.Etcd)
-	case name == index.PauseImage:
+	case name == releaseinfo.PauseImage:
 		return append(tags, repo+":"+p.header.Kubeadm.Pause)
-	case name != index.HyperkubeImage && p.header.Revision > 1:
+	case name != releaseinfo.HyperkubeImage && p.header.Revision > 1:
 		return append(tags, repo+":"+p.spec.VersionTag())
 	}
 	return tags
@@ -163,8 +163,8 @@ func (p *platform) extraImages() ([]image.Tagged, error) {
 	return images, nil
 }
 
-func describeImage(name string, img image.Tagged) index.Image {
-	return index.Image{Name: name, Tags: img.Tags, ID: img.Config.Digest.String(), Digest: img.Manifest.Digest.String()}
+func describeImage(name string, img image.Tagged) releaseinfo.Image {
+	return releaseinfo.Image{Name: name, Tags: img.Tags, ID: img.Config.Digest.String(), Digest: img.Manifest.Digest.String()}
 }
 
 // repository returns a tagged reference without its tag.

@@ -23,9 +23,9 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"hyperpack/image"
-	"hyperpack/internal/debian/debiantest"
-	"hyperpack/internal/index"
-	"hyperpack/internal/releasetest"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/testkit/debiantest"
+	"hyperpack/internal/testkit/releasetest"
 	"hyperpack/release"
 )
 
@@ -259,7 +259,7 @@ func TestLockUpdateTakesSecurityUpdates(t *testing.T) {
 	p.SetSpec("revision: 2")
 	after := checkSums(t, p.Build("image/proxy"))
 	wantEqual(t, "the binary", after.Platforms[0].BinarySHA256, before.Platforms[0].BinarySHA256)
-	if !slices.ContainsFunc(after.Platforms[0].Packages, func(p index.Package) bool { return p.Version == fixed.Version }) {
+	if !slices.ContainsFunc(after.Platforms[0].Packages, func(p releaseinfo.Package) bool { return p.Version == fixed.Version }) {
 		t.Errorf("the release lacks %s %s", fixed.Name, fixed.Version)
 	}
 }

@@ -8,9 +8,9 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"hyperpack/image"
-	"hyperpack/internal/cache"
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/gz"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/lib/gzsplice"
+	"hyperpack/internal/pack/cache"
 )
 
 // compression is how a layer is stored, named by its media type.
@@ -74,7 +74,7 @@ func (b *build) layer(source layerSource, form compression) (image.Layer, error)
 func (b *build) writeTar(w io.Writer, tree *fstree.Tree, form compression) error {
 	switch form {
 	case gzipped:
-		return gz.WriteTar(w, tree.Entries(), b.header.Created, b.deflated)
+		return gzsplice.WriteTar(w, tree.Entries(), b.header.Created, b.deflated)
 	case zstandard:
 		// One worker and a fixed window give the same bytes on any machine, in little memory.
 		z, err := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(4<<20))
@@ -96,7 +96,7 @@ func (b *build) deflated(content fstree.Content) (fstree.Content, error) {
 		return fstree.Content{}, err
 	}
 	sum, err := cache.Step(b.cache, []string{"deflate", b.toolID, identity}, func() (cache.Sum, error) {
-		return b.cache.Put(func(w io.Writer) error { return gz.Deflate(w, content) })
+		return b.cache.Put(func(w io.Writer) error { return gzsplice.Deflate(w, content) })
 	})
 	return b.interruptible(b.cache.Content(sum)), err
 }

@@ -18,14 +18,14 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"hyperpack"
-	"hyperpack/internal/base"
-	"hyperpack/internal/cache"
-	"hyperpack/internal/compile"
-	"hyperpack/internal/debian"
-	"hyperpack/internal/lock"
-	"hyperpack/internal/outside"
-	"hyperpack/internal/progress"
-	"hyperpack/internal/spec"
+	"hyperpack/internal/lib/progress"
+	"hyperpack/internal/pack/baseimage"
+	"hyperpack/internal/pack/cache"
+	"hyperpack/internal/pack/compile"
+	"hyperpack/internal/pack/debian"
+	"hyperpack/internal/pack/imagesource"
+	"hyperpack/internal/pack/lock"
+	"hyperpack/internal/pack/spec"
 )
 
 // project is a spec, its lock, and the ways to reach what they name.
@@ -35,7 +35,7 @@ type project struct {
 	lock     *lock.Lock
 	cache    *cache.Cache
 	debian   *debian.Client
-	outside  *outside.Fetcher
+	outside  *imagesource.Fetcher
 	compiler *compile.Compiler
 }
 
@@ -58,7 +58,7 @@ func openProject(ctx context.Context, inputs Inputs) (*project, error) {
 		CacheDir: p.cache.DebianDir(), Mirror: p.Mirror, AptSources: p.AptSources, Snapshot: p.Snapshot,
 		Offline: p.Offline, Now: p.Now, Progress: p.Progress,
 	}
-	p.outside = &outside.Fetcher{
+	p.outside = &imagesource.Fetcher{
 		Spec: p.spec, Cache: p.cache, Remote: append(slices.Clip(p.Remote), remote.WithContext(ctx)), Offline: p.Offline, Progress: p.Progress,
 	}
 	p.compiler = &compile.Compiler{Cache: p.cache, Sources: hyperpack.Sources, Environ: p.Environ, Offline: p.Offline, Progress: p.Progress}
@@ -144,7 +144,7 @@ func (p *project) resolveDebian(ctx context.Context, next *lock.Lock, update boo
 		next.Debian = nil
 		return nil
 	}
-	request := base.Request(p.spec.Base.Suite, p.spec.Base.Packages, p.spec.Base.Keyring, p.spec.Archs)
+	request := baseimage.Request(p.spec.Base.Suite, p.spec.Base.Packages, p.spec.Base.Keyring, p.spec.Archs)
 	old, answers := next.Debian, false
 	if old != nil {
 		outdated := old.Satisfies(request)
@@ -168,13 +168,13 @@ func (p *project) resolveDebian(ctx context.Context, next *lock.Lock, update boo
 	return nil
 }
 
-func (p *project) resolveImages(update bool) ([]outside.Pin, error) {
+func (p *project) resolveImages(update bool) ([]imagesource.Pin, error) {
 	sources := slices.Collect(maps.Values(p.spec.Bases))
 	for _, extra := range p.spec.ExtraImages {
 		sources = append(sources, extra.From)
 	}
 	slices.Sort(sources)
-	var pins []outside.Pin
+	var pins []imagesource.Pin
 	for _, source := range slices.DeleteFunc(slices.Compact(sources), func(s spec.Source) bool { return s == spec.Scratch }) {
 		for _, arch := range p.spec.Archs {
 			pin, pinned := p.lock.Image(source, arch)

@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
-	"hyperpack/internal/lock"
-	"hyperpack/internal/progress"
+	"hyperpack/internal/lib/progress"
+	"hyperpack/internal/pack/lock"
 )
 
 // Reporter receives news of the work, from several goroutines at once.

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"sync"
 
-	"hyperpack/internal/base"
-	"hyperpack/internal/cache"
-	"hyperpack/internal/compile"
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/index"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/baseimage"
+	"hyperpack/internal/pack/cache"
+	"hyperpack/internal/pack/compile"
 )
 
 // platform is the part of a build for one architecture.
@@ -43,13 +43,13 @@ func (p *platform) assembleDebian() (tree *fstree.Tree, err error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, p.debianFiles, err = base.Assemble(p.ctx, debs, p.cache.Scratch())
+	tree, p.debianFiles, err = baseimage.Assemble(p.ctx, debs, p.cache.Scratch())
 	return tree, err
 }
 
 // debianKey stands for the files of debian-iptables that come from Debian.
 func (p *platform) debianKey() any {
-	return []any{base.Recipe, p.lock.Debian.Suite, p.lock.Debian.Packages[p.arch]}
+	return []any{baseimage.Recipe, p.lock.Debian.Suite, p.lock.Debian.Packages[p.arch]}
 }
 
 // passed is the cached outcome of a check.
@@ -87,7 +87,7 @@ func (p *platform) debianLayer() layerSource {
 		if err != nil {
 			return nil, err
 		}
-		return fstree.New(append(tree.Entries(), fstree.File(base.WrapperPath, 0o755, wrapper))...)
+		return fstree.New(append(tree.Entries(), fstree.File(baseimage.WrapperPath, 0o755, wrapper))...)
 	}}
 }
 
@@ -119,8 +119,8 @@ func (p *platform) layerOf(entries ...fstree.Entry) (layerSource, error) {
 func (p *platform) binary() fstree.Content { return p.programs.Files[compile.Hyperkube] }
 
 // describe returns this platform's part of the index, with the chosen images.
-func (p *platform) describe(images imageSet) (index.Platform, error) {
-	described := index.Platform{Arch: p.arch, BinarySHA256: p.binary().SHA256, Modules: p.programs.Modules}
+func (p *platform) describe(images imageSet) (releaseinfo.Platform, error) {
+	described := releaseinfo.Platform{Arch: p.arch, BinarySHA256: p.binary().SHA256, Modules: p.programs.Modules}
 	names := slices.DeleteFunc(p.spec.Images(), func(name string) bool { return !images.has(name) })
 	for _, name := range names {
 		img, err := p.image(name, inArchives)
@@ -131,7 +131,7 @@ func (p *platform) describe(images imageSet) (index.Platform, error) {
 	}
 	if slices.ContainsFunc(names, p.spec.OnDebian) {
 		for _, deb := range p.lock.Debian.Packages[p.arch] {
-			described.Packages = append(described.Packages, index.Package{Name: deb.Name, Version: deb.Version, Arch: deb.Arch, SHA256: deb.SHA256})
+			described.Packages = append(described.Packages, releaseinfo.Package{Name: deb.Name, Version: deb.Version, Arch: deb.Arch, SHA256: deb.SHA256})
 		}
 	}
 	if !images.all {

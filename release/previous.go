@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"hyperpack/internal/debian"
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/debian"
 )
 
 // checkKeepsPlatforms stops --platform from costing a release the platforms that it leaves out.
@@ -39,9 +39,9 @@ func (b *build) carriedTargets(asked []target) []target {
 	})
 }
 
-func (b *build) hadOtherPackages(had index.Platform) bool {
+func (b *build) hadOtherPackages(had releaseinfo.Platform) bool {
 	return len(had.Packages) > 0 && b.lock.Debian != nil && slices.Contains(b.spec.Archs, had.Arch) &&
-		!slices.EqualFunc(had.Packages, b.lock.Debian.Packages[had.Arch], func(old index.Package, locked debian.Package) bool {
+		!slices.EqualFunc(had.Packages, b.lock.Debian.Packages[had.Arch], func(old releaseinfo.Package, locked debian.Package) bool {
 			return old.SHA256 == locked.SHA256
 		})
 }
@@ -51,7 +51,7 @@ func (b *build) hadOtherPackages(had index.Platform) bool {
 func (b *build) keepCurrent(carried []target) []target {
 	return slices.DeleteFunc(carried, func(t target) bool {
 		had := filesOf(b.out.Previous.Files, t)
-		stale := t.name != binTarget && slices.ContainsFunc(filesOf(b.out.Files(), t), func(file index.File) bool { return !slices.Contains(had, file) })
+		stale := t.name != binTarget && slices.ContainsFunc(filesOf(b.out.Files(), t), func(file releaseinfo.File) bool { return !slices.Contains(had, file) })
 		if stale {
 			b.out.Drop(t.name)
 		}

@@ -9,8 +9,8 @@ import (
 	"os"
 	"testing"
 
-	"hyperpack/internal/debian/debiantest"
-	"hyperpack/internal/releasetest"
+	"hyperpack/internal/testkit/debiantest"
+	"hyperpack/internal/testkit/releasetest"
 	"hyperpack/release"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"hyperpack/internal/compile"
-	"hyperpack/internal/fstree"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/pack/compile"
 )
 
 // gatherPrograms settles the lock, and compiles or loads each platform's programs.

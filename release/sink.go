@@ -5,9 +5,9 @@ import (
 	"io"
 	"io/fs"
 
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/gz"
-	"hyperpack/internal/index"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/lib/gzsplice"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // sink takes one target's files.
@@ -22,7 +22,7 @@ func (b *build) sink(t target) sink { return sink{b, t.name} }
 func (s sink) add(entries ...fstree.Entry) error {
 	for _, entry := range entries {
 		var err error
-		switch file := (index.File{Path: entry.Path, Link: entry.Target, Target: s.target}); entry.Kind {
+		switch file := (releaseinfo.File{Path: entry.Path, Link: entry.Target, Target: s.target}); entry.Kind {
 		case fstree.Regular:
 			err = s.build.out.Copy(file, fs.FileMode(entry.Mode), entry.Content)
 		case fstree.SymbolicLink:
@@ -37,7 +37,7 @@ func (s sink) add(entries ...fstree.Entry) error {
 
 // generate writes a file unless the folder has it already. recipe stands for all that write depends on.
 func (s sink) generate(path, recipe string, write func(io.Writer) error) error {
-	return s.build.out.Generate(index.File{Path: path, Target: s.target}, 0o644, []string{s.build.toolID, path, recipe}, write)
+	return s.build.out.Generate(releaseinfo.File{Path: path, Target: s.target}, 0o644, []string{s.build.toolID, path, recipe}, write)
 }
 
 // pack is generate for a file that depends only on a tree, its own path and the release's time.
@@ -56,6 +56,6 @@ func (s sink) tarball(path string, entries ...fstree.Entry) error {
 		return err
 	}
 	return s.pack(path, tree, func(w io.Writer) error {
-		return gz.WriteTar(w, tree.Entries(), s.build.header.Created, s.build.deflated)
+		return gzsplice.WriteTar(w, tree.Entries(), s.build.header.Created, s.build.deflated)
 	})
 }

@@ -4,14 +4,14 @@ import (
 	"path"
 	"slices"
 
-	"hyperpack/internal/compile"
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/index"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/compile"
 )
 
 // writeBin writes all that a later build's --prebuilt needs, and a link for each component.
 func (p *platform) writeBin(out sink) error {
-	dir := index.BinDir(p.arch)
+	dir := releaseinfo.BinDir(p.arch)
 	sumFile := func(name string, content fstree.Content) fstree.Entry {
 		return fstree.File(path.Join(dir, name+compile.SumSuffix), 0o644, fstree.Text(content.SHA256+"\n"))
 	}

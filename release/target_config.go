@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"fmt"
 
-	"hyperpack/internal/compile"
-	"hyperpack/internal/flagcheck"
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/render"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/flagcheck"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/pack/compile"
 )
 
 func (b *build) writeConfig(out sink) error {

@@ -6,8 +6,8 @@ import (
 	"path"
 
 	"hyperpack/image"
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/index"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // archiveRecipe stands for all that an archive of these images depends on.
@@ -39,10 +39,10 @@ func (p *platform) writeImage(out sink, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := p.writeArchive(out, path.Join(index.BinDir(p.arch), name+".tar"), img); err != nil {
+	if err := p.writeArchive(out, path.Join(releaseinfo.BinDir(p.arch), name+".tar"), img); err != nil {
 		return err
 	}
-	return out.add(p.tagFile(index.BinDir(p.arch), name))
+	return out.add(p.tagFile(releaseinfo.BinDir(p.arch), name))
 }
 
 func (p *platform) allImagesName() string { return "images-linux-" + p.arch + ".tar" }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"hyperpack/internal/releasetest"
+	"hyperpack/internal/testkit/releasetest"
 )
 
 func TestOSFormsAreNamedForEachPlatform(t *testing.T) {

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"fmt"
 
-	"hyperpack/internal/compile"
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/index"
-	"hyperpack/internal/sbom"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/compile"
+	"hyperpack/internal/pack/sbom"
 )
 
 func sbomTargets() []target {
@@ -63,7 +63,7 @@ func (p *platform) imageSBOM(name string, programs map[string]sbom.Program) ([]b
 		return nil, err
 	}
 	described := sbom.Image{Image: describeImage(name, img), Programs: []sbom.Program{programs[compile.Hyperkube], programs[compile.GoRunner]}}
-	if name == index.PauseImage {
+	if name == releaseinfo.PauseImage {
 		described.Programs = []sbom.Program{programs[compile.Pause]}
 	}
 	if p.spec.OnDebian(name) {
@@ -71,7 +71,7 @@ func (p *platform) imageSBOM(name string, programs map[string]sbom.Program) ([]b
 		described.Debian = p.lock.Debian.Packages[p.arch]
 	} else if pin, pinned := p.lock.Image(p.spec.Bases[name], p.arch); pinned {
 		// A path on the builder's machine says nothing to a reader, and would differ between builds.
-		described.Base = &index.Image{Name: "base", Digest: pin.Digest.String()}
+		described.Base = &releaseinfo.Image{Name: "base", Digest: pin.Digest.String()}
 		if pin.Name != "" {
 			described.Base.Name = pin.Name
 		}

@@ -3,9 +3,9 @@ package release_test
 import (
 	"testing"
 
-	"hyperpack/internal/debian/debiantest"
-	"hyperpack/internal/releasetest"
-	"hyperpack/internal/sbom"
+	"hyperpack/internal/pack/sbom"
+	"hyperpack/internal/testkit/debiantest"
+	"hyperpack/internal/testkit/releasetest"
 )
 
 func TestEachSBOMListsWhatItsImageHolds(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
-	"hyperpack/internal/compile"
-	"hyperpack/internal/component"
-	"hyperpack/internal/fstree"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/pack/compile"
 )
 
 // What `kind build node-image` takes from a server tarball.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/index"
-	"hyperpack/internal/spec"
-	"hyperpack/internal/suggest"
+	"hyperpack/internal/lib/suggest"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/spec"
 )
 
 // target is a named set of files in the release folder.
@@ -55,7 +55,7 @@ func allTargets() []target {
 			name: "image/" + name, group: "images", images: imageSet{names: []string{name}},
 			perPlatform: func(p *platform, out sink) error { return p.writeImage(out, name) },
 		}
-		if name != index.HyperkubeImage && name != index.PauseImage {
+		if name != releaseinfo.HyperkubeImage && name != releaseinfo.PauseImage {
 			t.needs = []string{name}
 		}
 		targets = append(targets, t)
@@ -125,6 +125,6 @@ func (b *build) missing(t target) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(t.needs), b.spec.Has), ", ")
 }
 
-func filesOf(files []index.File, t target) []index.File {
-	return slices.DeleteFunc(slices.Clone(files), func(file index.File) bool { return file.Target != t.name })
+func filesOf(files []releaseinfo.File, t target) []releaseinfo.File {
+	return slices.DeleteFunc(slices.Clone(files), func(file releaseinfo.File) bool { return file.Target != t.name })
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"hyperpack/internal/argstest"
-	"hyperpack/internal/unitfile"
+	"hyperpack/internal/lib/unitfile"
+	"hyperpack/internal/testkit/flagtest"
 	"hyperpack/systemd"
 )
 
@@ -79,10 +79,10 @@ func checkRoundTrip(t *testing.T, words []string) {
 }
 
 func TestAnyWordsSurvive(t *testing.T) {
-	checkRoundTrip(t, argstest.Awkward())
+	checkRoundTrip(t, flagtest.Awkward())
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 1000 {
-		checkRoundTrip(t, argstest.Random(random, random.IntN(5)))
+		checkRoundTrip(t, flagtest.Random(random, random.IntN(5)))
 	}
 }
 
@@ -96,7 +96,7 @@ func FuzzAnyWordsSurvive(f *testing.F) {
 }
 
 func TestAShellReadsAWordsFile(t *testing.T) {
-	words := append(argstest.Awkward(), argstest.Random(rand.New(rand.NewPCG(3, 4)), 500)...)
+	words := append(flagtest.Awkward(), flagtest.Random(rand.New(rand.NewPCG(3, 4)), 500)...)
 	file, err := systemd.WordsFile("heading", "WORDS", words)
 	if err != nil {
 		t.Fatal(err)

@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"hyperpack/cmd/hyperkube/initgate"
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/node"
 	"hyperpack/multicall"
 )

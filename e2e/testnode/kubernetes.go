@@ -17,7 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
-	"hyperpack/internal/fstree"
+	"hyperpack/internal/lib/fstree"
 )
 
 // containerdConfig is Debian's, for a host that may not lower a process's OOM score.

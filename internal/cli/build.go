@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
+	"hyperpack/internal/lib/cliutil"
 	"hyperpack/release"
 )
 
@@ -47,7 +47,7 @@ On request only:  kind, rootfs, sysext, deb, rpm, salt, sysv`,
 	flags.StringVar(&options.SignKey, "sign-key", "", "sign SHA256SUMS with the ECDSA key in `FILE`")
 	_, _ = cmd.MarkFlagDirname("output"), cmd.MarkFlagDirname("prebuilt")
 	_ = cmd.RegisterFlagCompletionFunc("only", completeTargets)
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if options.Epoch, err = sourceDateEpoch(); err != nil {
 			return err
@@ -64,7 +64,7 @@ On request only:  kind, rootfs, sysext, deb, rpm, salt, sysv`,
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return command.PrintJSON(cmd, summary)
+			return cliutil.PrintJSON(cmd, summary)
 		}
 		return printSummary(cmd.OutOrStdout(), summary)
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/cache"
-	"hyperpack/internal/command"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/pack/cache"
 )
 
 func newCacheCommand() *cobra.Command {
@@ -25,7 +25,7 @@ func newCacheCommand() *cobra.Command {
 	age := prune.Flags().Duration("older-than", 30*24*time.Hour, "remove what has been unused for this long")
 	all := prune.Flags().Bool("all", false, "remove everything")
 	prune.MarkFlagsMutuallyExclusive("older-than", "all")
-	asJSON := command.JSONFlag(prune)
+	asJSON := cliutil.JSONFlag(prune)
 	prune.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := cacheDir(dir)
 		if err != nil {
@@ -38,7 +38,7 @@ func newCacheCommand() *cobra.Command {
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return command.PrintJSON(cmd, pruned)
+			return cliutil.PrintJSON(cmd, pruned)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Removed %s (%s) from %s.\n", english.Plural(pruned.Files, "file", ""), humanize.Bytes(uint64(pruned.Bytes)), dir)
 		return nil

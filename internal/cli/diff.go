@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
-	"hyperpack/internal/diff"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/tools/diff"
 )
 
 func newDiffCommand() *cobra.Command {
@@ -23,13 +23,13 @@ Go modules, the components' flags and feature gates, units, manifests and sizes.
 		Example: "  hyperpack diff dist-v1.36.3 dist\n  hyperpack diff old new --json | jq .packages",
 	}
 	takesReleases(cmd, 2)
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		report, err := diff.Compare(args[0], args[1])
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return command.PrintJSON(cmd, report)
+			return cliutil.PrintJSON(cmd, report)
 		}
 		return printDiff(cmd.OutOrStdout(), report)
 	}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
-	"hyperpack/internal/index"
-	"hyperpack/internal/releasetest"
-	"hyperpack/internal/spec"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/spec"
+	"hyperpack/internal/testkit/releasetest"
 	"hyperpack/release"
 )
 
@@ -99,7 +99,7 @@ hyperpack() { case "$*" in *"--only bin"*) "$real" "$@" --prebuilt prebuilt;; *)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	if built, err := index.Read(p.Path("dist-r2")); err != nil || built.Revision != 2 || len(built.Platforms) != 2 {
+	if built, err := releaseinfo.Read(p.Path("dist-r2")); err != nil || built.Revision != 2 || len(built.Platforms) != 2 {
 		t.Errorf("got %+v, %v", built, err)
 	}
 }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"hyperpack/internal/releasetest"
+	"hyperpack/internal/testkit/releasetest"
 )
 
 func hyperpack(args ...string) *exec.Cmd { return exec.Command("hyperpack", args...) }

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"hyperpack/internal/compile"
-	"hyperpack/internal/releasetest"
+	"hyperpack/internal/pack/compile"
+	"hyperpack/internal/testkit/releasetest"
 )
 
 // bomb returns a small .tar.gz whose one file is 4 GiB of zeros, as many gzip members.

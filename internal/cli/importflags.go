@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
-	"hyperpack/internal/component"
-	"hyperpack/internal/flagcheck"
-	"hyperpack/internal/importflags"
-	"hyperpack/internal/index"
-	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flagcheck"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/tools/importflags"
 )
 
 func newImportFlagsCommand() *cobra.Command {
@@ -27,7 +27,7 @@ environment files: no file that it names is opened, and nothing is run.`,
 	}
 	name := cmd.Flags().String("component", "", "the server `NAME` that the files are for, where they do not say")
 	dist := cmd.Flags().String("release", "", "also check each flag against the binary of the release in `DIR`")
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {
 		options, err := importOptions(*name, *dist)
 		if err != nil {
@@ -47,7 +47,7 @@ environment files: no file that it names is opened, and nothing is run.`,
 		}
 		printWarnings(cmd, result.Warnings)
 		if *asJSON {
-			return command.PrintJSON(cmd, result)
+			return cliutil.PrintJSON(cmd, result)
 		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), result.YAML())
 		return err
@@ -59,17 +59,17 @@ func importOptions(name, dist string) (options importflags.Options, err error) {
 	if name != "" {
 		c, err := component.Find(name)
 		if err != nil {
-			return options, command.WrongUsage(err)
+			return options, cliutil.WrongUsage(err)
 		}
 		if c.Server == nil {
-			return options, command.WrongUsage(fmt.Errorf("%s is not a server, and has no args in a spec", c.Name))
+			return options, cliutil.WrongUsage(fmt.Errorf("%s is not a server, and has no args in a spec", c.Name))
 		}
 		options.Component = c.Name
 	}
 	if dist == "" {
 		return options, nil
 	}
-	release, err := index.Read(dist)
+	release, err := releaseinfo.Read(dist)
 	if err != nil {
 		return options, err
 	}

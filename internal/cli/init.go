@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/spec"
+	"hyperpack/internal/pack/spec"
 )
 
 func newInitCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/debian"
-	"hyperpack/internal/registry"
+	"hyperpack/internal/pack/debian"
+	"hyperpack/internal/tools/registry"
 	"hyperpack/release"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
+	"hyperpack/internal/lib/cliutil"
 	"hyperpack/release"
 )
 
@@ -27,7 +27,7 @@ pass --update.`,
 	}
 	inputFlags(cmd, &inputs)
 	update := cmd.Flags().Bool("update", false, "move every pin to the newest version that fits")
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		changes, err := withProgress(cmd, func(reporter release.Reporter) ([]release.Change, error) {
 			if err := completeInputs(&inputs, reporter); err != nil {
@@ -38,7 +38,7 @@ pass --update.`,
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return command.PrintJSON(cmd, changes)
+			return cliutil.PrintJSON(cmd, changes)
 		}
 		return printChanges(cmd.OutOrStdout(), changes)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"hyperpack/internal/cli"
-	"hyperpack/internal/releasetest"
+	"hyperpack/internal/testkit/releasetest"
 )
 
 // TestMain puts this binary on PATH as hyperpack.

@@ -13,7 +13,7 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 	"golang.org/x/term"
 
-	"hyperpack/internal/progress"
+	"hyperpack/internal/lib/progress"
 )
 
 // withProgress runs work with bars if stderr is a terminal, and with plain lines if not.

@@ -10,11 +10,11 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
-	"hyperpack/internal/index"
-	"hyperpack/internal/progress"
-	"hyperpack/internal/push"
-	"hyperpack/internal/registry"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/lib/progress"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/tools/push"
+	"hyperpack/internal/tools/registry"
 )
 
 func newPushCommand() *cobra.Command {
@@ -35,14 +35,14 @@ Credentials are those of "docker login" or "podman login".`,
 	flags.BoolVar(&options.KubeadmNames, "kubeadm-names", false, "also push the tags that kubeadm asks for, such as etcd's and pause's")
 	plain := flags.Bool("plain-http", false, "reach the registry without TLS (on loopback this needs no flag)")
 	registries := registryFlags(cmd)
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		options.Dir = args[0]
-		if options.Release, err = index.Read(options.Dir); err != nil {
+		if options.Release, err = releaseinfo.Read(options.Dir); err != nil {
 			return err
 		}
 		if options.Registry, err = push.Destination(options.Release, *given); err != nil {
-			return command.WrongUsage(err)
+			return cliutil.WrongUsage(err)
 		}
 		if host, _, _ := strings.Cut(options.Registry, "/"); *plain {
 			registries.PlainHTTP = []string{host}
@@ -57,7 +57,7 @@ Credentials are those of "docker login" or "podman login".`,
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return command.PrintJSON(cmd, result)
+			return cliutil.PrintJSON(cmd, result)
 		}
 		return printPushed(cmd.OutOrStdout(), result)
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/registry"
+	"hyperpack/internal/tools/registry"
 )
 
 // registryFlags adds the flags of every command that reaches registries, and finds the user's credentials.

@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/cloudinit"
-	"hyperpack/internal/command"
-	"hyperpack/internal/flagcheck"
-	"hyperpack/internal/index"
-	"hyperpack/internal/kubeenv"
-	"hyperpack/internal/render"
-	"hyperpack/internal/suggest"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/lib/suggest"
+	"hyperpack/internal/model/flagcheck"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/tools/cloudinit"
 )
 
 // The values of render's --format.
@@ -47,12 +47,12 @@ and configures the node. It holds the whole kube-env, with any join token.`,
 	flags.StringVar(&options.URL, "url", "", "cloud-init: the `URL` of the release folder, or of its bundle")
 	flags.BoolVar(&options.Multipart, "multipart", false, "cloud-init: wrap the user data in MIME")
 	flags.IntVar(&options.MaxSize, "max-size", cloudinit.DefaultMaxSize, "cloud-init: the most `BYTES` of user data")
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkRenderFlags(cmd, *format); err != nil {
-			return command.WrongUsage(err)
+			return cliutil.WrongUsage(err)
 		}
-		release, err := index.Read(args[0])
+		release, err := releaseinfo.Read(args[0])
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func checkRenderFlags(cmd *cobra.Command, format string) error {
 }
 
 // checkedPlan plans a node for which nothing is known but its kube-env, and checks its flags.
-func checkedPlan(dist string, release *index.Release, name string, kubeEnv []byte) (*render.Plan, error) {
+func checkedPlan(dist string, release *releaseinfo.Release, name string, kubeEnv []byte) (*render.Plan, error) {
 	env, err := kubeenv.Parse(name, kubeEnv)
 	if err != nil {
 		return nil, err
@@ -127,9 +127,9 @@ func checkedPlan(dist string, release *index.Release, name string, kubeEnv []byt
 }
 
 // readFlagRecord returns the record of any of a release's platforms, or nil if none has one.
-func readFlagRecord(dist string, release *index.Release) (*flagcheck.Record, error) {
+func readFlagRecord(dist string, release *releaseinfo.Release) (*flagcheck.Record, error) {
 	for _, platform := range release.Platforms {
-		record, err := flagcheck.ReadFile(filepath.Join(dist, index.BinDir(platform.Arch), flagcheck.FileName))
+		record, err := flagcheck.ReadFile(filepath.Join(dist, releaseinfo.BinDir(platform.Arch), flagcheck.FileName))
 		if !errors.Is(err, fs.ErrNotExist) {
 			return record, err
 		}
@@ -137,13 +137,13 @@ func readFlagRecord(dist string, release *index.Release) (*flagcheck.Record, err
 	return nil, nil
 }
 
-func writeNodeFiles(cmd *cobra.Command, release *index.Release, plan *render.Plan, root string, asJSON bool) error {
+func writeNodeFiles(cmd *cobra.Command, release *releaseinfo.Release, plan *render.Plan, root string, asJSON bool) error {
 	files, removed, err := plan.Write(release, root)
 	if err != nil {
 		return err
 	}
 	if asJSON {
-		return command.PrintJSON(cmd, struct {
+		return cliutil.PrintJSON(cmd, struct {
 			Files    []string `json:"files"`
 			Removed  []string `json:"removed,omitempty"`
 			Units    []string `json:"units"`

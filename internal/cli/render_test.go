@@ -8,15 +8,15 @@ import (
 	"strings"
 	"testing"
 
-	"hyperpack/internal/command"
-	"hyperpack/internal/payload/payloadtest"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/testkit/treetest"
 )
 
 // inNodeFolder changes to a folder that holds a release's index in dist, and these files.
 func inNodeFolder(t *testing.T, files map[string]string) {
 	t.Helper()
 	t.Chdir(t.TempDir())
-	index, err := payloadtest.Release("v1.37.2").Encode()
+	index, err := treetest.Release("v1.37.2").Encode()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +35,7 @@ func transcript(line string) string {
 	root.SetArgs(strings.Fields(line))
 	root.SetOut(&stdout)
 	root.SetErr(&stderr)
-	status := command.Run(context.Background(), root, nil)
+	status := cliutil.Run(context.Background(), root, nil)
 	progress, message, _ := strings.Cut(stderr.String(), "hyperpack: ")
 	outcome := []string{"ok", "failure: ", "usage: "}[status] + strings.TrimSpace(message)
 	return outcome + "\nstdout: " + stdout.String() + "\nstderr: " + progress

@@ -8,19 +8,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
+	"hyperpack/internal/lib/cliutil"
 	"hyperpack/release"
 )
 
 // Main runs hyperpack, and returns its exit status.
 func Main() int {
-	ctx := command.Interruptible()
-	return command.Run(ctx, newRoot(), func(err error) error {
+	ctx := cliutil.Interruptible()
+	return cliutil.Run(ctx, newRoot(), func(err error) error {
 		switch {
 		case ctx.Err() != nil:
 			return errors.New("interrupted; run the same command to carry on")
 		case errors.As(err, &release.UsageError{}):
-			return command.WrongUsage(err)
+			return cliutil.WrongUsage(err)
 		case errors.Is(err, syscall.ENOSPC):
 			return fmt.Errorf("%w; free some disk space, for instance with `hyperpack cache prune --all`, and run it again", err)
 		}

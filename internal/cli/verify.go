@@ -7,10 +7,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
-	"hyperpack/internal/progress"
-	"hyperpack/internal/sums"
-	"hyperpack/internal/verify"
+	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/lib/progress"
+	"hyperpack/internal/tools/verify"
 )
 
 func newVerifyCommand() *cobra.Command {
@@ -24,12 +24,12 @@ It names each file that is wrong, and then exits with status 1.`,
 	}
 	takesReleases(cmd, 1)
 	keyFile := cmd.Flags().String("key", "", "require a signature by the ECDSA public key in `FILE`")
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		options := verify.Options{Dir: args[0], ScratchDir: os.TempDir()}
 		// An empty variable in a script must not turn the check off.
 		if cmd.Flags().Changed("key") {
-			if options.Key, err = sums.ReadPublicKey(*keyFile); err != nil {
+			if options.Key, err = checksums.ReadPublicKey(*keyFile); err != nil {
 				return fmt.Errorf("--key: %w", err)
 			}
 		}
@@ -41,7 +41,7 @@ It names each file that is wrong, and then exits with status 1.`,
 			return err
 		}
 		if *asJSON {
-			err = command.PrintJSON(cmd, report)
+			err = cliutil.PrintJSON(cmd, report)
 		} else {
 			printVerified(cmd, report)
 		}

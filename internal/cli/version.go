@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
-	"hyperpack/internal/spec"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/pack/spec"
 )
 
 // stampedVersion is set by the Makefile.
@@ -23,10 +23,10 @@ func version() string {
 
 func newVersionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print hyperpack's version", Example: "  hyperpack version --json", Args: cobra.NoArgs}
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *asJSON {
-			return command.PrintJSON(cmd, struct {
+			return cliutil.PrintJSON(cmd, struct {
 				Version           string `json:"version"`
 				Go                string `json:"go"`
 				DefaultKubernetes string `json:"defaultKubernetes"`

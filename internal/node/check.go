@@ -9,15 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
-	"hyperpack/internal/component"
-	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/check"
 	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/setup"
-	"hyperpack/internal/node/slots"
-	"hyperpack/internal/node/state"
-	"hyperpack/internal/render"
 )
 
 func checkCommand() *cobra.Command {
@@ -28,17 +28,17 @@ func checkCommand() *cobra.Command {
 		Example: "  hyperkube node check",
 		Args:    cobra.NoArgs,
 	}
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := needRoot(); err != nil {
 			return err
 		}
 		machine := check.Machine{Files: os.DirFS("/"), Run: host.Run, Now: time.Now()}
-		machine.Runtime, _ = state.Runtime()
+		machine.Runtime, _ = record.Runtime()
 		var err error
-		if machine.Slot, err = installed("/"); err == nil {
+		if machine.Slot, err = releaseInUse("/"); err == nil {
 			machine.Plan, machine.PlanErr = currentPlan(cmd, machine.Slot)
-		} else if !errors.Is(err, slots.ErrEmpty) {
+		} else if !errors.Is(err, installed.ErrEmpty) {
 			return err
 		}
 		return report(cmd, machine.All(cmd.Context()), *asJSON)
@@ -47,7 +47,7 @@ func checkCommand() *cobra.Command {
 }
 
 // currentPlan returns nothing on a machine without a kube-env.
-func currentPlan(cmd *cobra.Command, slot *slots.Slot) (*render.Plan, error) {
+func currentPlan(cmd *cobra.Command, slot *installed.Slot) (*render.Plan, error) {
 	env, err := kubeenv.Read(component.KubeEnvFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -63,7 +63,7 @@ func currentPlan(cmd *cobra.Command, slot *slots.Slot) (*render.Plan, error) {
 
 func report(cmd *cobra.Command, findings []check.Finding, asJSON bool) error {
 	if asJSON {
-		if err := command.PrintJSON(cmd, findings); err != nil {
+		if err := cliutil.PrintJSON(cmd, findings); err != nil {
 			return err
 		}
 	}

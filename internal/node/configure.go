@@ -10,17 +10,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
-	"hyperpack/internal/component"
-	"hyperpack/internal/index"
-	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/setup"
-	"hyperpack/internal/node/slots"
-	"hyperpack/internal/node/state"
 	"hyperpack/internal/node/upgrade"
-	"hyperpack/internal/payload"
-	"hyperpack/internal/render"
 )
 
 type configureOptions struct {
@@ -43,7 +43,7 @@ func configureCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if o.root == "" {
-				return command.WrongUsage(errors.New("--root is empty"))
+				return cliutil.WrongUsage(errors.New("--root is empty"))
 			}
 			if o.root, err = realDir(o.root); err != nil {
 				return err
@@ -77,9 +77,9 @@ func (o configureOptions) writeFiles(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	slot, err := installed(o.root)
-	if errors.Is(err, slots.ErrEmpty) {
-		if own, ownErr := installed("/"); ownErr == nil {
+	slot, err := releaseInUse(o.root)
+	if errors.Is(err, installed.ErrEmpty) {
+		if own, ownErr := releaseInUse("/"); ownErr == nil {
 			slot, err = own, nil
 		}
 	}
@@ -112,7 +112,7 @@ func printChanges(cmd *cobra.Command, changes *render.Changes) {
 	}
 }
 
-func (o configureOptions) prepare(cmd *cobra.Command, slot *slots.Slot) (*setup.Setup, error) {
+func (o configureOptions) prepare(cmd *cobra.Command, slot *installed.Slot) (*setup.Setup, error) {
 	// Read once, since it may be a pipe.
 	text, err := kubeenv.ReadFile(o.envFile)
 	if err != nil {
@@ -127,11 +127,11 @@ func (o configureOptions) prepare(cmd *cobra.Command, slot *slots.Slot) (*setup.
 }
 
 func (o configureOptions) rehearse(cmd *cobra.Command) (err error) {
-	slot := &slots.Slot{Dir: o.releaseDir}
+	slot := &installed.Slot{Dir: o.releaseDir}
 	if o.releaseDir == "" {
-		slot, err = installed("/")
+		slot, err = releaseInUse("/")
 	} else {
-		slot.Release, err = index.Read(o.releaseDir)
+		slot.Release, err = releaseinfo.Read(o.releaseDir)
 	}
 	if err != nil {
 		return err
@@ -151,7 +151,7 @@ func (o configureOptions) configure(cmd *cobra.Command) error {
 	if err := needRunningMachine(); err != nil {
 		return err
 	}
-	started, err := installed("/")
+	started, err := releaseInUse("/")
 	if err != nil {
 		return err
 	}
@@ -167,7 +167,7 @@ func (o configureOptions) configure(cmd *cobra.Command) error {
 			return err
 		}
 	}
-	slot, err := installed("/")
+	slot, err := releaseInUse("/")
 	if err != nil {
 		return err
 	}
@@ -180,12 +180,12 @@ func (o configureOptions) configure(cmd *cobra.Command) error {
 		// The node itself is as it was.
 		return err
 	}
-	outcome := state.Outcome{Phase: state.Finished}
+	outcome := record.Outcome{Phase: record.Finished}
 	if err == nil {
 		outcome.Message, err = o.apply(cmd, s, unlock)
 	}
 	if err != nil {
-		outcome = state.Outcome{Phase: state.Failed, Message: err.Error()}
+		outcome = record.Outcome{Phase: record.Failed, Message: err.Error()}
 	} else {
 		fmt.Fprintln(cmd.OutOrStdout(), outcome.Message)
 	}
@@ -193,7 +193,7 @@ func (o configureOptions) configure(cmd *cobra.Command) error {
 }
 
 func (o configureOptions) apply(cmd *cobra.Command, s *setup.Setup, unlock func()) (string, error) {
-	if err := (state.Outcome{Phase: state.Running}).Publish(s.Slot.Release.Version); err != nil {
+	if err := (record.Outcome{Phase: record.Running}).Publish(s.Slot.Release.Version); err != nil {
 		return "", err
 	}
 	if err := s.Apply(cmd.Context()); err != nil {
@@ -205,7 +205,7 @@ func (o configureOptions) apply(cmd *cobra.Command, s *setup.Setup, unlock func(
 
 // settle finishes an install that was killed.
 func settle() error {
-	machine, err := slots.Open("/")
+	machine, err := installed.Open("/")
 	if err != nil {
 		return err
 	}
@@ -218,12 +218,12 @@ func networkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "network",
 		Short:   "Wait for kubeadm to register the node, then set up its bridge and add-ons",
-		Example: "  systemctl restart " + payload.NetworkUnit,
+		Example: "  systemctl restart " + installtree.NetworkUnit,
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			node, err := state.Read()
+			node, err := record.Read()
 			for err == nil && !host.Exists(component.KubeletKubeconfig) {
 				err = host.Sleep(ctx, time.Second)
 			}

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
+	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/host"
-	"hyperpack/internal/node/slots"
+	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/upgrade"
-	"hyperpack/internal/sums"
 )
 
 func installCommand() *cobra.Command {
@@ -33,21 +33,21 @@ func installCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, arguments []string) (err error) {
 			source.Location, source.Client.Notef = arguments[0], notef(cmd)
 			if cmd.Flags().Changed("key") {
-				if source.Key, err = sums.ReadPublicKey(keyFile); err != nil {
+				if source.Key, err = checksums.ReadPublicKey(keyFile); err != nil {
 					return err
 				}
 			}
 			// An unset shell variable must not turn a check off, or aim at the running machine.
 			for _, name := range []string{"sha256", "root"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-					return command.WrongUsage(fmt.Errorf("--%s is empty", name))
+					return cliutil.WrongUsage(fmt.Errorf("--%s is empty", name))
 				}
 			}
 			if upgrader.Force && cmd.Flags().Changed("root") {
-				return command.WrongUsage(errors.New("--force is for a running machine, and does not go with --root"))
+				return cliutil.WrongUsage(errors.New("--force is for a running machine, and does not go with --root"))
 			}
 			if err := source.Check(); err != nil {
-				return command.WrongUsage(err)
+				return cliutil.WrongUsage(err)
 			}
 			if upgrader.Root, err = realDir(upgrader.Root); err != nil {
 				return err
@@ -138,7 +138,7 @@ func withUpgrader(cmd *cobra.Command, upgrader *upgrade.Upgrader, do func() (str
 		return err
 	}
 	defer held.Close()
-	if upgrader.Machine, err = slots.Open(upgrader.Root); err != nil {
+	if upgrader.Machine, err = installed.Open(upgrader.Root); err != nil {
 		return err
 	}
 	defer upgrader.Machine.Close()

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
+	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/images"
-	"hyperpack/internal/node/state"
+	"hyperpack/internal/node/record"
 )
 
 func loadImagesCommand() *cobra.Command {
@@ -23,10 +23,10 @@ func loadImagesCommand() *cobra.Command {
 			"An archive is a docker or OCI archive: plain, gzip or zstd.",
 		Example: "  hyperkube node load-images\n  hyperkube node load-images --runtime docker kube-proxy.tar app.tar.zst",
 	}
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if options.Attempts < 1 || options.Wait <= 0 || options.Timeout < 0 {
-			return command.WrongUsage(errors.New("--attempts, --wait and --timeout must be above zero"))
+			return cliutil.WrongUsage(errors.New("--attempts, --wait and --timeout must be above zero"))
 		}
 		target, err := chooseRuntime(runtimeName)
 		if err != nil {
@@ -49,7 +49,7 @@ func loadImagesCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return command.PrintJSON(cmd, results)
+			return cliutil.PrintJSON(cmd, results)
 		}
 		for _, result := range results {
 			what := "already there"
@@ -70,13 +70,13 @@ func loadImagesCommand() *cobra.Command {
 }
 
 func chooseRuntime(name string) (cri.Runtime, error) {
-	own, err := state.Runtime()
+	own, err := record.Runtime()
 	if name == "" {
 		return own, err
 	}
 	named, err := cri.Named(name)
 	if err != nil {
-		return named, command.WrongUsage(err)
+		return named, cliutil.WrongUsage(err)
 	}
 	if named.Name == own.Name {
 		// The node's may listen on another socket.
@@ -87,7 +87,7 @@ func chooseRuntime(name string) (cri.Runtime, error) {
 
 func archivesToLoad(paths []string) (archives []images.Archive, err error) {
 	if len(paths) == 0 {
-		slot, err := installed("/")
+		slot, err := releaseInUse("/")
 		if err != nil {
 			return nil, err
 		}

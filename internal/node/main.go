@@ -13,16 +13,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
+	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/host"
-	"hyperpack/internal/node/slots"
+	"hyperpack/internal/node/installed"
 )
 
 // Main runs the command in os.Args[1:], and exits.
 func Main() {
 	// Every file is made with the mode that it is meant to have.
 	syscall.Umask(0o022)
-	os.Exit(run(command.Interruptible(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(run(cliutil.Interruptible(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
 func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stderr io.Writer) int {
@@ -41,7 +41,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(&lockedWriter{w: stderr})
-	return command.Run(ctx, root, nil)
+	return cliutil.Run(ctx, root, nil)
 }
 
 // lockedWriter lets work that runs side by side report a line at a time.
@@ -75,15 +75,15 @@ func needRunningMachine() error {
 	return needRoot()
 }
 
-// installed returns the release in use below root.
-func installed(root string) (*slots.Slot, error) {
-	machine, err := slots.Open(root)
+// releaseInUse returns the release in use below root.
+func releaseInUse(root string) (*installed.Slot, error) {
+	machine, err := installed.Open(root)
 	if err != nil {
 		return nil, err
 	}
 	defer machine.Close()
 	slot, err := machine.Current()
-	if errors.Is(err, slots.ErrEmpty) {
+	if errors.Is(err, installed.ErrEmpty) {
 		return nil, fmt.Errorf("%w under %s; run `hyperkube node install BUNDLE` first", err, root)
 	}
 	return slot, err

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/host"
-	"hyperpack/internal/node/state"
-	"hyperpack/internal/payload/payloadtest"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/testkit/treetest"
 )
 
 // Every command here that gets past its usage has a --root, so none touches this machine.
@@ -35,7 +35,7 @@ func write(t *testing.T, data []byte) string {
 }
 
 func bundleOf(t *testing.T, version string) string {
-	return write(t, payloadtest.Bundle(t, payloadtest.Release(version)))
+	return write(t, treetest.Bundle(t, treetest.Release(version)))
 }
 
 func TestEveryHelpHasAnExample(t *testing.T) {
@@ -58,7 +58,7 @@ func TestWrongUsageIsStatus2(t *testing.T) {
 }
 
 func TestInstallAndConfigureAnImage(t *testing.T) {
-	root, whole := t.TempDir(), payloadtest.Bundle(t, payloadtest.Release("v1.35.4"))
+	root, whole := t.TempDir(), treetest.Bundle(t, treetest.Release("v1.35.4"))
 	wantRun(t, 1, "cut short", "install", write(t, whole[:len(whole)/2]), "--root", root)
 	if entries, _ := os.ReadDir(root); len(entries) > 0 {
 		t.Errorf("a truncated bundle left %v", entries)
@@ -85,7 +85,7 @@ func TestInstallHoldsANodeToOneMinorVersionAtATime(t *testing.T) {
 	root := t.TempDir()
 	wantRun(t, 0, "installed", "install", bundleOf(t, "v1.35.4"), "--root", root)
 	setUpWith := func(version string) {
-		if err := host.WriteRecord(filepath.Join(root, host.StateDir, "node.json"), state.Node{Kubernetes: version, ControlPlane: true}); err != nil {
+		if err := host.WriteRecord(filepath.Join(root, host.StateDir, "node.json"), record.Node{Kubernetes: version, ControlPlane: true}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -94,7 +94,7 @@ func TestInstallHoldsANodeToOneMinorVersionAtATime(t *testing.T) {
 	wantRun(t, 0, "v1.36.3 is installed", "install", bundleOf(t, "v1.36.3"), "--root", root)
 	setUpWith("v1.36.3")
 	wantRun(t, 1, "v1.35.4 cannot read what that has stored", "install", bundleOf(t, "v1.35.4"), "--root", root)
-	if binary, _ := os.ReadFile(filepath.Join(root, "usr/bin/hyperkube")); string(binary) != payloadtest.Binary("v1.36.3") {
+	if binary, _ := os.ReadFile(filepath.Join(root, "usr/bin/hyperkube")); string(binary) != treetest.Binary("v1.36.3") {
 		t.Error("a refused install changed the binary")
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
+	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/monitor"
 )
 
@@ -20,7 +20,7 @@ func monitorCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if min(policy.Interval, policy.Timeout, policy.Grace, policy.MaxBackoff) <= 0 || policy.Failures < 1 {
-				return command.WrongUsage(errors.New("every duration, and --failures, must be above zero"))
+				return cliutil.WrongUsage(errors.New("every duration, and --failures, must be above zero"))
 			}
 			if err := needRunningMachine(); err != nil {
 				return err

@@ -26,7 +26,7 @@ func resetCommand() *cobra.Command {
 			if err := needRunningMachine(); err != nil {
 				return err
 			}
-			slot, err := installed("/")
+			slot, err := releaseInUse("/")
 			if err != nil {
 				return err
 			}

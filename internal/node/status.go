@@ -11,24 +11,24 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
-	"hyperpack/internal/component"
-	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/slots"
-	"hyperpack/internal/node/state"
+	"hyperpack/internal/node/record"
 )
 
 type status struct {
-	Release  string        `json:"release"`
-	Previous string        `json:"previous,omitempty"`
-	Setup    state.Outcome `json:"setup"`
-	Name     string        `json:"name,omitempty"`
-	Role     string        `json:"role,omitempty"`
-	Mode     kubeenv.Mode  `json:"mode,omitempty"`
-	Parts    []part        `json:"parts"`
-	Healthy  bool          `json:"healthy"`
+	Release  string         `json:"release"`
+	Previous string         `json:"previous,omitempty"`
+	Setup    record.Outcome `json:"setup"`
+	Name     string         `json:"name,omitempty"`
+	Role     string         `json:"role,omitempty"`
+	Mode     kubeenv.Mode   `json:"mode,omitempty"`
+	Parts    []part         `json:"parts"`
+	Healthy  bool           `json:"healthy"`
 }
 
 // part is the runtime, a server, or the Node as the cluster sees it.
@@ -46,7 +46,7 @@ func statusCommand() *cobra.Command {
 		Example: "  hyperkube node status --json",
 		Args:    cobra.NoArgs,
 	}
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := needRoot(); err != nil {
 			return err
@@ -56,7 +56,7 @@ func statusCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			err = command.PrintJSON(cmd, s)
+			err = cliutil.PrintJSON(cmd, s)
 		} else {
 			err = s.print(cmd.OutOrStdout())
 		}
@@ -69,25 +69,25 @@ func statusCommand() *cobra.Command {
 }
 
 func readStatus(ctx context.Context) (*status, error) {
-	current, err := installed("/")
+	current, err := releaseInUse("/")
 	if err != nil {
 		return nil, err
 	}
 	s := &status{Release: current.Release.Tag, Parts: []part{}}
-	if machine, err := slots.Open("/"); err == nil {
+	if machine, err := installed.Open("/"); err == nil {
 		defer machine.Close()
 		if previous, err := machine.Previous(); err == nil {
 			s.Previous = previous.Release.Tag
 		}
 	}
-	if s.Setup, err = state.ReadOutcome(); err != nil {
+	if s.Setup, err = record.ReadOutcome(); err != nil {
 		return nil, err
 	}
-	node, err := state.ReadIfAny("/")
+	node, err := record.ReadIfAny("/")
 	if err != nil || node == nil {
 		return s, err
 	}
-	s.Name, s.Mode, s.Role, s.Healthy = node.Name, node.Mode, "worker", s.Setup.Phase != state.Failed
+	s.Name, s.Mode, s.Role, s.Healthy = node.Name, node.Mode, "worker", s.Setup.Phase != record.Failed
 	if node.ControlPlane {
 		s.Role = "control plane"
 	}
@@ -104,10 +104,10 @@ func readStatus(ctx context.Context) (*status, error) {
 		if server.Unit == "" {
 			form = "static pod"
 		}
-		add(server.Name, form, func(ctx context.Context) error { return state.Probe(ctx, server.Ready) })
+		add(server.Name, form, func(ctx context.Context) error { return record.Probe(ctx, server.Ready) })
 	}
 	add(node.Name, "Node", func(ctx context.Context) error {
-		registered, err := state.Registered(ctx, node.Name)
+		registered, err := record.Registered(ctx, node.Name)
 		if err != nil {
 			return err
 		}

@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/command"
-	"hyperpack/internal/component"
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/pki"
-	"hyperpack/internal/node/state"
+	"hyperpack/internal/node/record"
 )
 
 const maxTokenLife = 365 * 24 * time.Hour
@@ -29,16 +29,16 @@ func tokenCommand() *cobra.Command {
 		Example: "  echo \"KUBE_JOIN_TOKEN: $(hyperkube node token --ttl 1h)\" >>worker-kube-env",
 		Args:    cobra.NoArgs,
 	}
-	asJSON := command.JSONFlag(cmd)
+	asJSON := cliutil.JSONFlag(cmd)
 	cmd.Flags().DurationVar(&life, "ttl", 24*time.Hour, "how long the token lasts")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if life <= 0 || life > maxTokenLife {
-			return command.WrongUsage(errors.New("--ttl must be above zero and at most a year"))
+			return cliutil.WrongUsage(errors.New("--ttl must be above zero and at most a year"))
 		}
 		if err := needRoot(); err != nil {
 			return err
 		}
-		node, err := state.Read()
+		node, err := record.Read()
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func tokenCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return command.PrintJSON(cmd, struct {
+			return cliutil.PrintJSON(cmd, struct {
 				Token   string    `json:"token"`
 				Server  string    `json:"server"`
 				Expires time.Time `json:"expires"`

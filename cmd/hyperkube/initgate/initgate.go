@@ -9,7 +9,7 @@ package initgate
 import (
 	_ "unsafe" // go:linkname
 
-	"hyperpack/internal/dispatch"
+	"hyperpack/internal/lib/dispatch"
 )
 
 // FlagsVerb asks for the record of the flags of the component that is named after it.

@@ -16,9 +16,9 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"hyperpack/internal/fstree"
-	"hyperpack/internal/index"
-	"hyperpack/internal/payload"
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // The limits on a bundle. A default one has about 40 entries and 300 MB.
@@ -34,13 +34,13 @@ const (
 )
 
 var (
-	contentsPath = path.Join(payload.DataDir, payload.ContentsName)
-	releasePath  = path.Join(payload.DataDir, index.FileName)
+	contentsPath = path.Join(installtree.DataDir, installtree.ContentsName)
+	releasePath  = path.Join(installtree.DataDir, releaseinfo.FileName)
 )
 
 // Bundle is a bundle that was read to its end and found whole.
 type Bundle struct {
-	payload.Description
+	installtree.Description
 	// Size is the room that its files take.
 	Size   int64
 	source io.ReaderAt
@@ -91,7 +91,7 @@ func walk(ctx context.Context, source io.ReaderAt, write func(string, io.Reader)
 		return nil, err
 	}
 	defer plain.Close()
-	seen := inventory{files: map[string]index.File{}}
+	seen := inventory{files: map[string]releaseinfo.File{}}
 	documents := map[string]*bytes.Buffer{contentsPath: {}, releasePath: {}}
 	for reader := tar.NewReader(plain); ; {
 		header, err := reader.Next()
@@ -115,7 +115,7 @@ func walk(ctx context.Context, source io.ReaderAt, write func(string, io.Reader)
 		if err := write(entry.Path, content); err != nil {
 			return nil, err
 		}
-		seen.files[entry.Path] = index.File{Path: entry.Path, Size: header.Size, SHA256: hex.EncodeToString(hash.Sum(nil))}
+		seen.files[entry.Path] = releaseinfo.File{Path: entry.Path, Size: header.Size, SHA256: hex.EncodeToString(hash.Sum(nil))}
 	}
 	// zstd's own checksum comes after the tar's end.
 	if _, err := io.CopyN(io.Discard, plain, maxPadding); err == nil {
@@ -126,7 +126,7 @@ func walk(ctx context.Context, source io.ReaderAt, write func(string, io.Reader)
 	if documents[contentsPath].Len() == 0 {
 		return nil, fmt.Errorf("this is not a bundle: it lacks %s; name a release's hyperkube-linux-ARCH.tar.zst", contentsPath)
 	}
-	description, err := payload.Describe(documents[contentsPath].Bytes(), documents[releasePath].Bytes())
+	description, err := installtree.Describe(documents[contentsPath].Bytes(), documents[releasePath].Bytes())
 	if err != nil {
 		return nil, err
 	}
@@ -139,16 +139,16 @@ func walk(ctx context.Context, source io.ReaderAt, write func(string, io.Reader)
 // inventory is what a bundle has been seen to hold.
 type inventory struct {
 	tree    fstree.Tree
-	files   map[string]index.File
+	files   map[string]releaseinfo.File
 	entries int
 	size    int64
 }
 
 func sizeLimit(name string) int64 {
 	switch {
-	case name == payload.Binary:
+	case name == installtree.Binary:
 		return maxBinary
-	case path.Dir(name) == payload.DataDir && strings.Contains(path.Base(name), "image"):
+	case path.Dir(name) == installtree.DataDir && strings.Contains(path.Base(name), "image"):
 		return maxImageSize
 	}
 	return maxOtherSize
@@ -163,7 +163,7 @@ func (v *inventory) admit(header *tar.Header) (fstree.Entry, error) {
 	if header.Typeflag == tar.TypeDir && (name == "" || name == ".") {
 		return entry, nil
 	}
-	if !payload.Holds(name) || len(name) > maxPath {
+	if !installtree.Holds(name) || len(name) > maxPath {
 		return entry, fmt.Errorf("is not a path of at most %d bytes inside usr/", maxPath)
 	}
 	if _, repeated := v.files[name]; repeated {
@@ -174,10 +174,10 @@ func (v *inventory) admit(header *tar.Header) (fstree.Entry, error) {
 	case tar.TypeSymlink:
 		// A clean target has ".." only at its start, where no other link can change the meaning.
 		target := header.Linkname
-		if path.IsAbs(target) || path.Clean(target) != target || !payload.Holds(path.Join(path.Dir(name), target)) {
+		if path.IsAbs(target) || path.Clean(target) != target || !installtree.Holds(path.Join(path.Dir(name), target)) {
 			return entry, errors.New("is a link that leads outside usr/")
 		}
-		entry, v.files[name] = fstree.Symlink(name, target), index.File{Path: name, Link: target}
+		entry, v.files[name] = fstree.Symlink(name, target), releaseinfo.File{Path: name, Link: target}
 	case tar.TypeReg:
 		if header.Size > sizeLimit(name) {
 			return entry, fmt.Errorf("claims %d bytes, and the limit is %d MiB", header.Size, sizeLimit(name)>>20)
@@ -195,19 +195,19 @@ func (v *inventory) admit(header *tar.Header) (fstree.Entry, error) {
 	return entry, nil
 }
 
-func (v *inventory) matches(description *payload.Description) error {
-	if v.files[payload.Binary].SHA256 == "" || v.files[payload.Binary].SHA256 != description.Platform().BinarySHA256 {
-		return fmt.Errorf("%s is not the binary that %s names", payload.Binary, index.FileName)
+func (v *inventory) matches(description *installtree.Description) error {
+	if v.files[installtree.Binary].SHA256 == "" || v.files[installtree.Binary].SHA256 != description.Platform().BinarySHA256 {
+		return fmt.Errorf("%s is not the binary that %s names", installtree.Binary, releaseinfo.FileName)
 	}
 	delete(v.files, contentsPath)
 	for _, listed := range description.Files {
 		if v.files[listed.Path] != listed {
-			return fmt.Errorf("%s is missing, or differs from %s", listed.Path, payload.ContentsName)
+			return fmt.Errorf("%s is missing, or differs from %s", listed.Path, installtree.ContentsName)
 		}
 		delete(v.files, listed.Path)
 	}
 	for name := range v.files {
-		return fmt.Errorf("%s is not in %s", name, payload.ContentsName)
+		return fmt.Errorf("%s is not in %s", name, installtree.ContentsName)
 	}
 	return nil
 }

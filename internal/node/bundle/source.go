@@ -14,8 +14,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"hyperpack/internal/fetch"
-	"hyperpack/internal/sums"
+	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/lib/fetch"
 )
 
 const maxSumsSize = 4 << 20
@@ -45,13 +45,13 @@ func (s Source) String() string {
 // Check refuses a source that could not be trusted whatever it held.
 func (s Source) Check() error {
 	if digest, err := hex.DecodeString(s.SHA256); s.SHA256 != "" && (err != nil || len(digest) != sha256.Size) {
-		return fmt.Errorf("--sha256 takes the 64 hex digits from the release's %s, not %q", sums.FileName, s.SHA256)
+		return fmt.Errorf("--sha256 takes the 64 hex digits from the release's %s, not %q", checksums.FileName, s.SHA256)
 	}
 	if !s.IsURL() {
 		return nil
 	}
 	if s.SHA256 == "" && s.Key == nil {
-		return fmt.Errorf("a URL needs --sha256, from the release's %s, or --key", sums.FileName)
+		return fmt.Errorf("a URL needs --sha256, from the release's %s, or --key", checksums.FileName)
 	}
 	return fetch.CheckURL(s.Location)
 }
@@ -66,10 +66,10 @@ func (s Source) Open(ctx context.Context, scratch string) (*os.File, error) {
 	if s.Key != nil {
 		signed, err := s.signedDigest(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("--key needs %s and %s beside the bundle: %w", sums.FileName, sums.SignatureName, err)
+			return nil, fmt.Errorf("--key needs %s and %s beside the bundle: %w", checksums.FileName, checksums.SignatureName, err)
 		}
 		if want != "" && want != signed {
-			return nil, fmt.Errorf("--sha256 is %s, but the signed %s says %s", want, sums.FileName, signed)
+			return nil, fmt.Errorf("--sha256 is %s, but the signed %s says %s", want, checksums.FileName, signed)
 		}
 		want = signed
 	}
@@ -117,20 +117,20 @@ func (s Source) signedDigest(ctx context.Context) (string, error) {
 			return s.Client.Bytes(ctx, fetch.Request{URL: location.JoinPath("..", sibling).String(), MaxSize: maxSumsSize})
 		}
 	}
-	text, err := read(sums.FileName)
+	text, err := read(checksums.FileName)
 	if err != nil {
 		return "", err
 	}
-	signature, err := read(sums.SignatureName)
+	signature, err := read(checksums.SignatureName)
 	if err != nil {
 		return "", err
 	}
-	if err := sums.Verify(s.Key, text, signature); err != nil {
+	if err := checksums.Verify(s.Key, text, signature); err != nil {
 		return "", err
 	}
-	list, err := sums.Parse(text)
+	list, err := checksums.Parse(text)
 	if err == nil && list[name] == "" {
-		err = fmt.Errorf("%s does not list %s; keep the bundle's own name", sums.FileName, name)
+		err = fmt.Errorf("%s does not list %s; keep the bundle's own name", checksums.FileName, name)
 	}
 	return list[name], err
 }

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"hyperpack/internal/fetch"
-	"hyperpack/internal/sums"
+	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/lib/fetch"
 )
 
 func TestSourceOpensOnlyWhatIsVouchedFor(t *testing.T) {
@@ -25,14 +25,14 @@ func TestSourceOpensOnlyWhatIsVouchedFor(t *testing.T) {
 	digest, wrong := fmt.Sprintf("%x", sha256.Sum256([]byte(content))), strings.Repeat("0", 64)
 	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	other, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	list := sums.List{"good": digest, "swapped": wrong}.Encode()
-	signature, err := sums.Sign(key, list)
+	list := checksums.List{"good": digest, "swapped": wrong}.Encode()
+	signature, err := checksums.Sign(key, list)
 	if err != nil {
 		t.Fatal(err)
 	}
 	dir := t.TempDir()
 	for name, data := range map[string]string{
-		"good": content, "swapped": content, "unlisted": content, sums.FileName: string(list), sums.SignatureName: string(signature),
+		"good": content, "swapped": content, "unlisted": content, checksums.FileName: string(list), checksums.SignatureName: string(signature),
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(data), 0o644); err != nil {
 			t.Fatal(err)

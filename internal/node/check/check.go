@@ -10,11 +10,11 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"hyperpack/internal/args"
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flaglist"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/slots"
-	"hyperpack/internal/render"
+	"hyperpack/internal/node/installed"
 )
 
 // Level is how bad a finding is.
@@ -51,7 +51,7 @@ type Machine struct {
 	Run func(ctx context.Context, args ...string) (string, error)
 	Now time.Time
 	// Slot is nil where no release is installed.
-	Slot *slots.Slot
+	Slot *installed.Slot
 	// Plan is nil where there is no kube-env, or PlanErr says what is wrong with it.
 	Plan    *render.Plan
 	PlanErr error
@@ -93,7 +93,7 @@ func (m *Machine) has(path string) bool {
 }
 
 // running returns the flags of each process of a component.
-func (m *Machine) running(name string) (processes []args.List) {
+func (m *Machine) running(name string) (processes []flaglist.List) {
 	paths, _ := fs.Glob(m.Files, "proc/[0-9]*/cmdline")
 	for _, path := range paths {
 		words := strings.Split(strings.TrimSuffix(m.read(path), "\x00"), "\x00")
@@ -101,7 +101,7 @@ func (m *Machine) running(name string) (processes []args.List) {
 			words = words[1:]
 		}
 		if c, err := component.Find(words[0][strings.LastIndex(words[0], "/")+1:]); err == nil && c.Name == name && !strings.HasSuffix(words[0], "/proxy") {
-			flags, _ := args.Parse(words[1:])
+			flags, _ := flaglist.Parse(words[1:])
 			processes = append(processes, flags)
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"hyperpack/internal/kubeenv"
-	"hyperpack/internal/payload/payloadtest"
-	"hyperpack/internal/render"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/testkit/treetest"
 )
 
 type texts = map[string]string
@@ -37,7 +37,7 @@ func soundMachine(t *testing.T, kubeEnv string, changes texts) *Machine {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan, err := render.Node(payloadtest.Release("v1.37.2"), env, render.Host{Name: "one"})
+	plan, err := render.Node(treetest.Release("v1.37.2"), env, render.Host{Name: "one"})
 	if err != nil {
 		t.Fatal(err)
 	}

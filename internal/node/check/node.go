@@ -12,9 +12,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/pki"
-	"hyperpack/internal/render"
 )
 
 func (m *Machine) manifests(context.Context) Finding {

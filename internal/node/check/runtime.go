@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"hyperpack/internal/node/bridge"
 	"hyperpack/internal/node/images"
+	"hyperpack/internal/node/podnet"
 )
 
 func (m *Machine) runtime(ctx context.Context) Finding {
@@ -74,7 +74,7 @@ func (m *Machine) sandbox(ctx context.Context) Finding {
 }
 
 func (m *Machine) cni(ctx context.Context) Finding {
-	if other, _ := bridge.Other(bridge.ConfigDir); other != "" {
+	if other, _ := podnet.Other(podnet.ConfigDir); other != "" {
 		return ok("%s is in use, not the bridge", other)
 	}
 	if m.Plan != nil && m.Plan.Settings.NoBridge {
@@ -85,7 +85,7 @@ func (m *Machine) cni(ctx context.Context) Finding {
 	if len(dirs) == 0 {
 		dirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
 	}
-	for _, plugin := range bridge.Plugins {
+	for _, plugin := range podnet.Plugins {
 		if !slices.ContainsFunc(dirs, func(dir string) bool { return m.has(path.Join(dir, plugin)) }) {
 			return fail(fmt.Sprintf("the plugin %s is not in %s", plugin, strings.Join(dirs, " or ")),
 				"install containernetworking-plugins, and point the runtime's CNI bin_dir at them")

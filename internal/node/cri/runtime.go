@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"hyperpack/internal/lib/suggest"
 	"hyperpack/internal/node/host"
-	"hyperpack/internal/suggest"
 )
 
 // The runtimes' names.

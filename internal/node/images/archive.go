@@ -12,14 +12,14 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"hyperpack/internal/index"
-	"hyperpack/internal/payload"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // Archive is a tar of images, and what it is known to hold.
 type Archive struct {
 	Name   string
-	Images []index.Image
+	Images []releaseinfo.Image
 	// parts are the files that, end to end, make the archive.
 	parts []string
 	// ofRelease marks images that are unpinned when a later release retires them.
@@ -27,15 +27,15 @@ type Archive struct {
 }
 
 // OfRelease returns the archives of a release whose data folder and binary are at these paths.
-func OfRelease(platform *index.Platform, dataDir, binary string) []Archive {
+func OfRelease(platform *releaseinfo.Platform, dataDir, binary string) []Archive {
 	var archives []Archive
 	if len(platform.Images) > 0 {
-		parts := []string{filepath.Join(dataDir, payload.ImagesHeadName), binary, filepath.Join(dataDir, payload.ImagesTailName)}
+		parts := []string{filepath.Join(dataDir, installtree.ImagesHeadName), binary, filepath.Join(dataDir, installtree.ImagesTailName)}
 		archives = append(archives, Archive{Name: "the release's images", Images: platform.Images, parts: parts, ofRelease: true})
 	}
 	for i, image := range platform.ExtraImages {
-		parts := []string{filepath.Join(dataDir, payload.ExtraImageName(i))}
-		archives = append(archives, Archive{Name: image.Name, Images: []index.Image{image}, parts: parts, ofRelease: true})
+		parts := []string{filepath.Join(dataDir, installtree.ExtraImageName(i))}
+		archives = append(archives, Archive{Name: image.Name, Images: []releaseinfo.Image{image}, parts: parts, ofRelease: true})
 	}
 	return archives
 }
@@ -103,7 +103,7 @@ func (a Archive) size() (total int64) {
 	return total
 }
 
-func tagsOf(images []index.Image) (tags []string) {
+func tagsOf(images []releaseinfo.Image) (tags []string) {
 	for _, image := range images {
 		tags = append(tags, image.Tags...)
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/host"
 )
@@ -29,7 +29,7 @@ func (c containerd) images(ctx context.Context, stdin io.Reader, args ...string)
 
 func (c containerd) ping(ctx context.Context) error { return c.endpoint.Ping(ctx) }
 
-func (c containerd) missing(ctx context.Context, images []index.Image) ([]string, error) {
+func (c containerd) missing(ctx context.Context, images []releaseinfo.Image) ([]string, error) {
 	ids, err := c.endpoint.ImageIDs(ctx, tagsOf(images))
 	if err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func (c containerd) missing(ctx context.Context, images []index.Image) ([]string
 	return missing, nil
 }
 
-func (c containerd) load(ctx context.Context, plainTar io.Reader, images []index.Image) error {
+func (c containerd) load(ctx context.Context, plainTar io.Reader, images []releaseinfo.Image) error {
 	if _, err := c.images(ctx, plainTar, "import", "-"); err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/host"
 )
 
@@ -30,19 +30,19 @@ func (e engine) list(ctx context.Context) (map[string]string, error) {
 }
 
 // knownAs reports whether id names the image. Docker on containerd's store uses the manifest's digest.
-func knownAs(image index.Image, id string) bool {
+func knownAs(image releaseinfo.Image, id string) bool {
 	return id != "" && slices.Contains([]string{image.ID, image.Digest}, id)
 }
 
 // lookupName is the key in list's result. Loading records no digests, so such a name is met by the ID.
-func lookupName(image index.Image, tag string) string {
+func lookupName(image releaseinfo.Image, tag string) string {
 	if strings.Contains(tag, "@") {
 		return image.ID
 	}
 	return fullName(tag)
 }
 
-func (e engine) missing(ctx context.Context, images []index.Image) ([]string, error) {
+func (e engine) missing(ctx context.Context, images []releaseinfo.Image) ([]string, error) {
 	ids, err := e.list(ctx)
 	if err != nil {
 		return nil, err
@@ -58,7 +58,7 @@ func (e engine) missing(ctx context.Context, images []index.Image) ([]string, er
 	return missing, nil
 }
 
-func (e engine) load(ctx context.Context, plainTar io.Reader, images []index.Image) error {
+func (e engine) load(ctx context.Context, plainTar io.Reader, images []releaseinfo.Image) error {
 	if _, err := (host.Command{Args: []string{e.program, "load", "--quiet"}, Stdin: plainTar}).Run(ctx); err != nil {
 		return err
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"hyperpack/internal/index"
-	"hyperpack/internal/oci"
+	"hyperpack/internal/lib/oci"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // The media types that lead to an image, as OCI and Docker name them. A layout may list any other.
@@ -63,12 +63,12 @@ func (m manifest) choose(arch string) string {
 	return cmp.Or(unstated, demanding)
 }
 
-func (d documents) ociImages(arch string) ([]index.Image, error) {
+func (d documents) ociImages(arch string) ([]releaseinfo.Image, error) {
 	var top manifest
 	if err := d.decode("index.json", &top); err != nil {
 		return nil, err
 	}
-	var images []index.Image
+	var images []releaseinfo.Image
 	configs := map[string]descriptor{}
 	for _, entry := range top.Manifests {
 		if !entry.mayBeImage() {
@@ -82,7 +82,7 @@ func (d documents) ociImages(arch string) ([]index.Image, error) {
 			configs[entry.Digest] = config
 		}
 		if config := configs[entry.Digest]; slices.Contains(configTypes, config.MediaType) {
-			image := index.Image{ID: config.Digest, Digest: entry.Digest}
+			image := releaseinfo.Image{ID: config.Digest, Digest: entry.Digest}
 			if name := entry.name(); name != "" {
 				image.Tags = []string{name}
 			}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/host"
 )
@@ -19,8 +19,8 @@ import (
 type store interface {
 	ping(ctx context.Context) error
 	// missing returns the tags under which the store does not hold the whole of the right image.
-	missing(ctx context.Context, images []index.Image) ([]string, error)
-	load(ctx context.Context, plainTar io.Reader, images []index.Image) error
+	missing(ctx context.Context, images []releaseinfo.Image) ([]string, error)
+	load(ctx context.Context, plainTar io.Reader, images []releaseinfo.Image) error
 	// pin keeps the archive's images from garbage collection.
 	pin(ctx context.Context, archive Archive) error
 	// retire unpins the tags that a release pinned, but for those to keep, and returns them.
@@ -192,7 +192,7 @@ func (l *Loader) Retire(ctx context.Context, current []Archive) error {
 	return err
 }
 
-func imagesOf(archives []Archive) (images []index.Image) {
+func imagesOf(archives []Archive) (images []releaseinfo.Image) {
 	for _, archive := range archives {
 		images = append(images, archive.Images...)
 	}

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/host"
-	"hyperpack/internal/payload"
 )
 
 // fakeStore fails as it is told to, and logs what was done to it.
@@ -29,14 +29,14 @@ type fakeStore struct {
 
 func (f *fakeStore) ping(context.Context) error { return f.down }
 
-func (f *fakeStore) missing(_ context.Context, images []index.Image) ([]string, error) {
+func (f *fakeStore) missing(_ context.Context, images []releaseinfo.Image) ([]string, error) {
 	if f.holds {
 		return nil, nil
 	}
 	return tagsOf(images), nil
 }
 
-func (f *fakeStore) load(ctx context.Context, r io.Reader, _ []index.Image) error {
+func (f *fakeStore) load(ctx context.Context, r io.Reader, _ []releaseinfo.Image) error {
 	f.log = append(f.log, "import")
 	if len(f.imports) > 0 {
 		next := f.imports[0]
@@ -57,12 +57,12 @@ func (f *fakeStore) retire(context.Context, []string) ([]string, error) { return
 
 func TestLoader(t *testing.T) {
 	dir := t.TempDir()
-	for name, text := range map[string]string{payload.ImagesHeadName: "head ", "binary": "binary ", payload.ImagesTailName: "tail"} {
+	for name, text := range map[string]string{installtree.ImagesHeadName: "head ", "binary": "binary ", installtree.ImagesTailName: "tail"} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	archives := OfRelease(&index.Platform{Images: []index.Image{{Tags: []string{"example.test/a:1"}}}}, dir, filepath.Join(dir, "binary"))
+	archives := OfRelease(&releaseinfo.Platform{Images: []releaseinfo.Image{{Tags: []string{"example.test/a:1"}}}}, dir, filepath.Join(dir, "binary"))
 	hang := func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
 	fail := func(context.Context) error { return errors.New("bad layer") }
 	type imports = []func(context.Context) error

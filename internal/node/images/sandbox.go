@@ -12,7 +12,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/host"
 )
@@ -21,9 +21,9 @@ const containerdConfig = "/etc/containerd/config.toml"
 
 // SandboxName returns the name under which a runtime should know the release's pause image. It is
 // kubeadm's name where the image has that, since it seldom changes from one release to the next.
-func SandboxName(release *index.Release, platform *index.Platform) string {
+func SandboxName(release *releaseinfo.Release, platform *releaseinfo.Platform) string {
 	for _, image := range platform.Images {
-		if image.Name == index.PauseImage && len(image.Tags) > 0 {
+		if image.Name == releaseinfo.PauseImage && len(image.Tags) > 0 {
 			if name := release.Registry + "/pause:" + release.Kubeadm.Pause; slices.Contains(image.Tags, name) {
 				return name
 			}

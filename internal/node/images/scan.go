@@ -10,8 +10,8 @@ import (
 	"path"
 	"path/filepath"
 
-	"hyperpack/internal/index"
-	"hyperpack/internal/oci"
+	"hyperpack/internal/lib/oci"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // The limits on an image archive, far above real use.
@@ -26,12 +26,12 @@ const (
 type documents map[string][]byte
 
 // scan lists the images in a plain tar.
-func scan(r io.Reader, arch string) ([]index.Image, error) {
+func scan(r io.Reader, arch string) ([]releaseinfo.Image, error) {
 	found, err := readDocuments(r)
 	if err != nil {
 		return nil, err
 	}
-	var images []index.Image
+	var images []releaseinfo.Image
 	switch {
 	case oci.IsLayout(found.has):
 		images, err = found.ociImages(arch)
@@ -113,7 +113,7 @@ func (d documents) decode(name string, into any) error {
 	return nil
 }
 
-func (d documents) dockerImages() ([]index.Image, error) {
+func (d documents) dockerImages() ([]releaseinfo.Image, error) {
 	var entries []struct {
 		Config   string
 		RepoTags []string
@@ -121,7 +121,7 @@ func (d documents) dockerImages() ([]index.Image, error) {
 	if err := d.decode(oci.DockerManifestFile, &entries); err != nil {
 		return nil, err
 	}
-	var images []index.Image
+	var images []releaseinfo.Image
 	ids := map[string]string{}
 	for _, entry := range entries {
 		config := path.Clean(entry.Config)
@@ -131,7 +131,7 @@ func (d documents) dockerImages() ([]index.Image, error) {
 			}
 			ids[config] = fmt.Sprintf("sha256:%x", sha256.Sum256(d[config]))
 		}
-		images = append(images, index.Image{Tags: entry.RepoTags, ID: ids[config]})
+		images = append(images, releaseinfo.Image{Tags: entry.RepoTags, ID: ids[config]})
 	}
 	return images, nil
 }

@@ -16,7 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/cert"
 
-	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/kube"
 )
 

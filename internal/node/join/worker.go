@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/pki"

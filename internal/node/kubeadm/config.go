@@ -12,11 +12,11 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"hyperpack/internal/args"
-	"hyperpack/internal/component"
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flaglist"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/host"
-	"hyperpack/internal/render"
 )
 
 // ConfigFile is for `kubeadm init --config` or `kubeadm join --config`.
@@ -34,7 +34,7 @@ func Run(ctx context.Context, config []byte, arguments ...string) (string, error
 
 // Config makes the configurations of one node.
 type Config struct {
-	Release      *index.Release
+	Release      *releaseinfo.Release
 	Plan         *render.Plan
 	CgroupDriver string
 }
@@ -49,18 +49,18 @@ func (c Config) ForPhases(dir string) ([]byte, error) {
 // ForInit returns the whole configuration of `kubeadm init`, and what it cannot express.
 func (c Config) ForInit() (data []byte, warnings []string, err error) {
 	cluster := c.cluster()
-	flags := map[string]args.List{}
+	flags := map[string]flaglist.List{}
 	for _, each := range component.Servers() {
-		spec, err := args.Parse(c.Release.Args[each.Name])
+		spec, err := flaglist.Parse(c.Release.Args[each.Name])
 		if err != nil {
 			return nil, nil, err
 		}
-		flags[each.Name] = args.Layer(spec, c.Plan.Settings.Args[each.Name])
+		flags[each.Name] = flaglist.Layer(spec, c.Plan.Settings.Args[each.Name])
 	}
 	cluster.APIServer.ExtraArgs = extraArgs(flags[component.APIServer])
 	cluster.Scheduler.ExtraArgs = extraArgs(flags[component.Scheduler])
-	cluster.ControllerManager.ExtraArgs = extraArgs(args.Layer(
-		args.List{args.New("flex-volume-plugin-dir", component.VolumePluginDir)}, flags[component.ControllerManager]))
+	cluster.ControllerManager.ExtraArgs = extraArgs(flaglist.Layer(
+		flaglist.List{flaglist.New("flex-volume-plugin-dir", component.VolumePluginDir)}, flags[component.ControllerManager]))
 	if cluster.Etcd.Local != nil {
 		cluster.Etcd.Local.ExtraArgs = extraArgs(flags[component.Etcd])
 	}
@@ -125,9 +125,9 @@ func ServerNames(plan *render.Plan) []string {
 }
 
 // HasCoreDNS reports whether the release carries an image named coredns.
-func HasCoreDNS(release *index.Release) bool { return !coreDNS(release).Disabled }
+func HasCoreDNS(release *releaseinfo.Release) bool { return !coreDNS(release).Disabled }
 
-func coreDNS(release *index.Release) addon {
+func coreDNS(release *releaseinfo.Release) addon {
 	for _, platform := range release.Platforms {
 		for _, image := range platform.ExtraImages {
 			for _, name := range image.Tags {
@@ -141,7 +141,7 @@ func coreDNS(release *index.Release) addon {
 	return addon{Disabled: true}
 }
 
-func extraArgs(flags args.List) (extra []arg) {
+func extraArgs(flags flaglist.List) (extra []arg) {
 	for _, flag := range flags {
 		value := flag.Value
 		if !flag.HasValue {
@@ -152,7 +152,7 @@ func extraArgs(flags args.List) (extra []arg) {
 	return extra
 }
 
-func (c Config) kubelet(flags args.List) kubeletConfiguration {
+func (c Config) kubelet(flags flaglist.List) kubeletConfiguration {
 	driver, _ := flags.Lookup("cgroup-driver")
 	kubelet := kubeletConfiguration{
 		typeMeta:     typeMeta{"kubelet.config.k8s.io/v1beta1", "KubeletConfiguration"},
@@ -168,7 +168,7 @@ func (c Config) kubelet(flags args.List) kubeletConfiguration {
 }
 
 // proxy turns flags into settings, since kubeadm gives kube-proxy only a file.
-func (c Config) proxy(flags args.List) (proxy proxyConfiguration, warnings []string) {
+func (c Config) proxy(flags flaglist.List) (proxy proxyConfiguration, warnings []string) {
 	proxy.typeMeta = typeMeta{"kubeproxy.config.k8s.io/v1alpha1", "KubeProxyConfiguration"}
 	proxy.Mode = c.Plan.Settings.ProxyMode
 	for _, flag := range flags {

@@ -5,13 +5,13 @@ import (
 	"strings"
 	"testing"
 
-	"hyperpack/internal/index"
-	"hyperpack/internal/kubeenv"
-	"hyperpack/internal/payload/payloadtest"
-	"hyperpack/internal/render"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/testkit/treetest"
 )
 
-func configFor(t *testing.T, release *index.Release, text string) Config {
+func configFor(t *testing.T, release *releaseinfo.Release, text string) Config {
 	env, err := kubeenv.Parse("kube-env", []byte("KUBE_MODE: kubeadm\n"+text))
 	if err != nil {
 		t.Fatal(err)
@@ -33,7 +33,7 @@ func wantParts(t *testing.T, data []byte, err error, parts ...string) {
 }
 
 func TestForInitCarriesTheReleaseAndTheKubeEnv(t *testing.T) {
-	release := payloadtest.Release("v1.37.2+acme.1")
+	release := treetest.Release("v1.37.2+acme.1")
 	release.Args = map[string][]string{"kube-scheduler": {"--v=1", "--profiling"}}
 	data, warnings, err := configFor(t, release, `KUBERNETES_MASTER: true
 EXTRA_SANS: api.example.test
@@ -50,14 +50,14 @@ KUBE_PROXY_ARGS: --conntrack-max-per-core=0 --masquerade-all
 }
 
 func TestCoreDNSIsTheOneThatTheReleaseCarries(t *testing.T) {
-	release := payloadtest.Release("v1.37.2")
-	release.Platforms[0].ExtraImages = []index.Image{{Tags: []string{"example.test/not-coredns:1"}}, {Tags: []string{"registry.k8s.io/coredns/coredns:v1.13.0"}}}
+	release := treetest.Release("v1.37.2")
+	release.Platforms[0].ExtraImages = []releaseinfo.Image{{Tags: []string{"example.test/not-coredns:1"}}, {Tags: []string{"registry.k8s.io/coredns/coredns:v1.13.0"}}}
 	data, _, err := configFor(t, release, "KUBERNETES_MASTER: true\n").ForInit()
 	wantParts(t, data, err, "dns:\n  imageRepository: registry.k8s.io/coredns\n  imageTag: v1.13.0\n")
 }
 
 func TestForJoinPinsTheCA(t *testing.T) {
-	data, err := configFor(t, payloadtest.Release("v1.37.2"), "KUBERNETES_MASTER_NAME: api.example.test\n").ForJoin("id.secret", "abc")
+	data, err := configFor(t, treetest.Release("v1.37.2"), "KUBERNETES_MASTER_NAME: api.example.test\n").ForJoin("id.secret", "abc")
 	wantParts(t, data, err, "apiServerEndpoint: api.example.test:6443\n", "- sha256:abc\n", "token: id.secret\n")
 	if strings.Contains(string(data), "controlPlane") {
 		t.Error("a worker would join as a control-plane node")

@@ -5,18 +5,18 @@ import (
 	"errors"
 	"time"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/pki"
-	"hyperpack/internal/node/state"
-	"hyperpack/internal/payload"
+	"hyperpack/internal/node/record"
 )
 
 // nodeTargets is read anew each round, since set-up may have changed the node.
 func nodeTargets(now func() time.Time) ([]target, error) {
-	node, err := state.Read()
+	node, err := record.Read()
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func nodeTargets(now func() time.Time) ([]target, error) {
 }
 
 func probeURL(url string) func(context.Context) error {
-	return func(ctx context.Context) error { return state.Probe(ctx, url) }
+	return func(ctx context.Context) error { return record.Probe(ctx, url) }
 }
 
 func unitTarget(name, unit string, probe func(context.Context) error) target {
@@ -82,12 +82,12 @@ func proxyPodTarget(runtime cri.Runtime, url string) target {
 }
 
 // setupTarget runs set-up again on a node that would otherwise have to be rebooted for it.
-func setupTarget(node *state.Node, now func() time.Time) target {
+func setupTarget(node *record.Node, now func() time.Time) target {
 	return target{
 		name:     "set-up",
 		instance: func(context.Context) (string, error) { return "the only one", nil },
 		probe: func(context.Context) error {
-			if host.Exists(state.InterruptedMark) {
+			if host.Exists(record.InterruptedMark) {
 				return errors.New("an install was interrupted")
 			}
 			if !node.ControlPlane || node.Mode == kubeenv.Kubeadm {
@@ -96,7 +96,7 @@ func setupTarget(node *state.Node, now func() time.Time) target {
 			return pki.Expiring("/", now(), pki.RenewBefore/2, false, node.RunsEtcd())
 		},
 		restart: func(ctx context.Context) error {
-			return host.Systemctl(ctx, "restart", "--no-block", payload.ConfigureUnit)
+			return host.Systemctl(ctx, "restart", "--no-block", installtree.ConfigureUnit)
 		},
 	}
 }

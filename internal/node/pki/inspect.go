@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
 )

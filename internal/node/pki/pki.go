@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/kubeadm"

@@ -16,7 +16,7 @@ import (
 
 	"k8s.io/client-go/util/keyutil"
 
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
 )
 
 var issued = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)

@@ -14,17 +14,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/index"
-	"hyperpack/internal/kubeenv"
-	"hyperpack/internal/node/bridge"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/pki"
-	"hyperpack/internal/node/state"
+	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/upgrade"
-	"hyperpack/internal/payload"
-	"hyperpack/internal/render"
 )
 
 const (
@@ -39,17 +39,17 @@ type Reset struct {
 	// Data lists the folders whose loss cannot be undone.
 	Data []string
 
-	release *index.Release
+	release *releaseinfo.Release
 	files   []string
 	// spared lists the units that are the operator's to run.
 	spared []string
 }
 
 // Plan finds what a reset would remove. It also works on a node whose set-up failed.
-func Plan(release *index.Release) (*Reset, error) {
-	node, _ := state.ReadIfAny("/")
+func Plan(release *releaseinfo.Release) (*Reset, error) {
+	node, _ := record.ReadIfAny("/")
 	if node == nil {
-		node = &state.Node{}
+		node = &record.Node{}
 		if env, err := kubeenv.Read(component.KubeEnvFile); err == nil {
 			if plan, err := render.Node(release, env, render.Host{}); err == nil && env.ControlPlane && len(plan.Settings.EtcdServers) == 0 {
 				node.EtcdDataDir = plan.Settings.EtcdDataDir
@@ -57,7 +57,7 @@ func Plan(release *index.Release) (*Reset, error) {
 		}
 	}
 	r := &Reset{release: release, files: append(pki.Files(node.EtcdDataDir != ""),
-		component.BootstrapKubeconfig, kubeadm.ConfigFile, state.InterruptedMark, filepath.Join(bridge.ConfigDir, bridge.FileName), bridge.LeaseDir)}
+		component.BootstrapKubeconfig, kubeadm.ConfigFile, record.InterruptedMark, filepath.Join(podnet.ConfigDir, podnet.FileName), podnet.LeaseDir)}
 	generated, err := render.Generated("/")
 	if err != nil {
 		return nil, err
@@ -82,12 +82,12 @@ func Plan(release *index.Release) (*Reset, error) {
 
 // StopSetup ends a set-up that is under way, which would hold the node's lock.
 func StopSetup(ctx context.Context) error {
-	return host.Systemctl(ctx, "stop", payload.StartUnit, payload.ConfigureUnit)
+	return host.Systemctl(ctx, "stop", installtree.StartUnit, installtree.ConfigureUnit)
 }
 
 // Run stops everything, then removes it. The caller has called StopSetup and holds the node's lock.
 func (r *Reset) Run(ctx context.Context, notef host.Notef) error {
-	units := slices.DeleteFunc(payload.Units(r.release), func(unit string) bool { return unit == payload.StartUnit || slices.Contains(r.spared, unit) })
+	units := slices.DeleteFunc(installtree.Units(r.release), func(unit string) bool { return unit == installtree.StartUnit || slices.Contains(r.spared, unit) })
 	if _, err := host.TurnOff(ctx, units...); err != nil {
 		return err
 	}
@@ -102,8 +102,8 @@ func (r *Reset) Run(ctx context.Context, notef host.Notef) error {
 			notef("warning: some of kube-proxy's rules may stay until the next boot: %.300s", err)
 		}
 	}
-	if host.Exists(filepath.Join(bridge.ConfigDir, bridge.FileName)) && host.Exists("/sys/class/net/"+bridge.Device) {
-		if _, err := host.Run(ctx, "ip", "link", "delete", bridge.Device); err != nil {
+	if host.Exists(filepath.Join(podnet.ConfigDir, podnet.FileName)) && host.Exists("/sys/class/net/"+podnet.Device) {
+		if _, err := host.Run(ctx, "ip", "link", "delete", podnet.Device); err != nil {
 			notef("warning: %v", err)
 		}
 	}
@@ -115,14 +115,14 @@ func (r *Reset) Run(ctx context.Context, notef host.Notef) error {
 			return err
 		}
 	}
-	if err := state.Forget(); err != nil {
+	if err := record.Forget(); err != nil {
 		return err
 	}
-	return host.Systemctl(ctx, "start", payload.StartUnit)
+	return host.Systemctl(ctx, "start", installtree.StartUnit)
 }
 
 func removePods(ctx context.Context) error {
-	runtime, err := state.Runtime()
+	runtime, err := record.Runtime()
 	if err != nil || !host.Exists(runtime.Endpoint.Socket()) && !host.Exists(kubeletDir+"/pods") {
 		// No pod ever ran here.
 		return nil

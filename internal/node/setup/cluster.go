@@ -11,16 +11,16 @@ import (
 	"strings"
 	"time"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/kubeenv"
-	"hyperpack/internal/node/bridge"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/pki"
-	"hyperpack/internal/node/state"
-	"hyperpack/internal/render"
+	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/record"
 )
 
 // Finish does what needs a running cluster, and waits for the node's health. It returns a line that
@@ -96,8 +96,8 @@ func (s *Setup) publish(ctx context.Context) error {
 	})
 }
 
-func probe(ctx context.Context, server state.Server) error {
-	if err := state.Probe(ctx, server.Ready); err != nil {
+func probe(ctx context.Context, server record.Server) error {
+	if err := record.Probe(ctx, server.Ready); err != nil {
 		return fmt.Errorf("%s: %w; see `%s`", server.Name, err, server.Log())
 	}
 	return nil
@@ -129,7 +129,7 @@ func (s *Setup) runDNS(ctx context.Context) error {
 		return err
 	}
 	// Read again, since another run may have written the record meanwhile.
-	latest, err := state.Read()
+	latest, err := record.Read()
 	if err != nil {
 		return err
 	}
@@ -160,20 +160,20 @@ func ApplyAddons(ctx context.Context, limit time.Duration) error {
 
 // Connect waits until the node is registered, and gives its pods the bridge network unless they are
 // to have another. It reports whether they have the bridge.
-func Connect(ctx context.Context, node *state.Node, limit time.Duration, notef host.Notef) (bridged bool, err error) {
+func Connect(ctx context.Context, node *record.Node, limit time.Duration, notef host.Notef) (bridged bool, err error) {
 	err = host.Poll(ctx, limit, func(ctx context.Context) error {
-		registered, err := state.Registered(ctx, node.Name)
+		registered, err := record.Registered(ctx, node.Name)
 		if kube.Refused(err, http.StatusNotFound) || errors.Is(err, os.ErrNotExist) {
 			return errors.New("the kubelet has not registered the node; see `journalctl -u kubelet`")
 		} else if err != nil {
 			return fmt.Errorf("asking the API server for this node: %w", err)
 		}
-		other, err := bridge.Other(bridge.ConfigDir)
+		other, err := podnet.Other(podnet.ConfigDir)
 		if err != nil {
 			return err
 		}
 		if bridged = other == "" && !node.NoBridge; !bridged {
-			_, err := host.Remove(filepath.Join(bridge.ConfigDir, bridge.FileName))
+			_, err := host.Remove(filepath.Join(podnet.ConfigDir, podnet.FileName))
 			return err
 		}
 		if len(registered.Spec.PodCIDRs) == 0 {
@@ -183,7 +183,7 @@ func Connect(ctx context.Context, node *state.Node, limit time.Duration, notef h
 		for _, address := range registered.Status.Addresses {
 			mtu = max(mtu, mtuAt(address.Address))
 		}
-		changed, err := bridge.Write(bridge.ConfigDir, registered.Spec.PodCIDRs, mtu)
+		changed, err := podnet.Write(podnet.ConfigDir, registered.Spec.PodCIDRs, mtu)
 		if changed {
 			notef("pods get addresses from %s", strings.Join(registered.Spec.PodCIDRs, " and "))
 		}
@@ -198,7 +198,7 @@ func (s *Setup) healthy(ctx context.Context, bridged bool) error {
 			return err
 		}
 	}
-	registered, err := state.Registered(ctx, s.node.Name)
+	registered, err := record.Registered(ctx, s.node.Name)
 	if err != nil {
 		return err
 	}

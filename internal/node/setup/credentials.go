@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/kubeadm"

@@ -15,20 +15,20 @@ import (
 
 	netutil "k8s.io/apimachinery/pkg/util/net"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/flagcheck"
-	"hyperpack/internal/index"
-	"hyperpack/internal/kubeenv"
-	"hyperpack/internal/node/bridge"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flagcheck"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/join"
-	"hyperpack/internal/payload"
-	"hyperpack/internal/render"
+	"hyperpack/internal/node/podnet"
 )
 
 // Plan renders a node and checks its flags against the record in the release's data folder.
-func Plan(release *index.Release, dataDir string, env *kubeenv.Env, facts render.Host) (*render.Plan, error) {
+func Plan(release *releaseinfo.Release, dataDir string, env *kubeenv.Env, facts render.Host) (*render.Plan, error) {
 	plan, err := render.Node(release, env, facts)
 	if err != nil {
 		return nil, err
@@ -38,11 +38,11 @@ func Plan(release *index.Release, dataDir string, env *kubeenv.Env, facts render
 			return nil, err
 		}
 	}
-	record, err := flagcheck.ReadFile(filepath.Join(dataDir, payload.FlagsName))
+	known, err := flagcheck.ReadFile(filepath.Join(dataDir, installtree.FlagsName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	warnings, err := plan.Check(record)
+	warnings, err := plan.Check(known)
 	for _, warning := range warnings {
 		if !slices.Contains(plan.Warnings, warning) {
 			plan.Warnings = append(plan.Warnings, warning)
@@ -89,7 +89,7 @@ func address() netip.Addr {
 	}
 	var found netip.Addr
 	eachAddress(func(device net.Interface, ip netip.Addr) {
-		if !found.IsValid() && ip.IsGlobalUnicast() && !slices.Contains([]string{bridge.Device, "docker0", "podman0"}, device.Name) {
+		if !found.IsValid() && ip.IsGlobalUnicast() && !slices.Contains([]string{podnet.Device, "docker0", "podman0"}, device.Name) {
 			found = ip
 		}
 	})

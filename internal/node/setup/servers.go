@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strings"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/host"
-	"hyperpack/internal/node/state"
-	"hyperpack/internal/payload"
-	"hyperpack/internal/render"
+	"hyperpack/internal/node/record"
 )
 
 // runServers writes the plan's files, and leaves each server running from them in exactly one form.
@@ -110,7 +110,7 @@ func (s *Setup) ran(name string) bool {
 
 func (s *Setup) startUnits(ctx context.Context, restart []string) error {
 	// Every time, since removing a package disables the units and leaves our record as it was.
-	enable := slices.Concat([]string{"enable"}, s.plan.Units(), []string{payload.ImagesUnit, payload.MonitorUnit})
+	enable := slices.Concat([]string{"enable"}, s.plan.Units(), []string{installtree.ImagesUnit, installtree.MonitorUnit})
 	if !s.releaseChanged() && len(restart) == 0 {
 		// Having systemd read the units anew is the slow part.
 		enable = append(enable, "--no-reload")
@@ -128,19 +128,19 @@ func (s *Setup) startUnits(ctx context.Context, restart []string) error {
 func (s *Setup) releaseChanged() bool { return s.before == nil || s.before.Tag != s.node.Tag }
 
 func (s *Setup) startHelpers(ctx context.Context) error {
-	verb, units := "start", []string{payload.MonitorUnit}
+	verb, units := "start", []string{installtree.MonitorUnit}
 	if s.releaseChanged() {
 		verb = "restart"
 	}
 	if s.node.Mode == kubeenv.Kubeadm {
-		units = append(units, payload.NetworkUnit)
+		units = append(units, installtree.NetworkUnit)
 	}
 	return host.Systemctl(ctx, append([]string{verb, "--no-block"}, units...)...)
 }
 
-func (s *Setup) record() *state.Node {
+func (s *Setup) record() *record.Node {
 	settings, release := &s.plan.Settings, s.Slot.Release
-	node := &state.Node{
+	node := &record.Node{
 		Tag: release.Tag, Kubernetes: release.Kubernetes, Etcd: release.Etcd, Mode: settings.Mode, ControlPlane: settings.ControlPlane,
 		Name: settings.NodeName, APIServer: s.plan.APIServer(), RuntimeEndpoint: settings.RuntimeEndpoint, NoBridge: settings.NoBridge,
 	}
@@ -151,7 +151,7 @@ func (s *Setup) record() *state.Node {
 		node.DNS = s.before.DNS
 	}
 	for _, planned := range s.plan.Servers {
-		server := state.Server{Name: planned.Name, Unit: planned.Unit, Inputs: s.inputs(planned)}
+		server := record.Server{Name: planned.Name, Unit: planned.Unit, Inputs: s.inputs(planned)}
 		if health := planned.Health; health.Port != 0 {
 			server.Live, server.Ready = health.URL(health.Live), health.URL(health.Live)
 			if health.Ready != "" {
@@ -175,7 +175,7 @@ func (s *Setup) inputs(server render.Server) string {
 	}
 	var paths []string
 	if server.Unit != "" {
-		paths = []string{"/" + payload.UnitDir + "/" + server.Unit, "/etc/default/" + server.Name, "/etc/sysconfig/" + server.Name, component.ConfigDir + "/config"}
+		paths = []string{"/" + installtree.UnitDir + "/" + server.Unit, "/etc/default/" + server.Name, "/etc/sysconfig/" + server.Name, component.ConfigDir + "/config"}
 	}
 	for _, flag := range server.Flags {
 		switch {

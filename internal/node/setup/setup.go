@@ -11,20 +11,20 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/images"
+	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/kubeadm"
-	"hyperpack/internal/node/slots"
-	"hyperpack/internal/node/state"
-	"hyperpack/internal/render"
+	"hyperpack/internal/node/record"
 )
 
 // Setup is one run of `node configure` on the running machine.
 type Setup struct {
-	Slot *slots.Slot
+	Slot *installed.Slot
 	Env  *kubeenv.Env
 	// EnvText is the file that Env was read from.
 	EnvText []byte
@@ -36,7 +36,7 @@ type Setup struct {
 	facts render.Host
 	plan  *render.Plan
 	// before is the record from the last run, or nil; node is this run's.
-	before, node *state.Node
+	before, node *record.Node
 	loader       *images.Loader
 }
 
@@ -58,7 +58,7 @@ func (s *Setup) Prepare(ctx context.Context) (err error) {
 	if !s.Slot.Release.Has(component.Kubeadm) && (settings.ControlPlane || settings.Mode == kubeenv.Kubeadm) {
 		return fmt.Errorf("this node needs kubeadm, which release %s lacks; add it to the spec's components", s.Slot.Release.Tag)
 	}
-	if s.before, err = state.ReadIfAny("/"); err != nil {
+	if s.before, err = record.ReadIfAny("/"); err != nil {
 		return err
 	}
 	if err := checkChange(s.before, settings); err != nil {
@@ -69,7 +69,7 @@ func (s *Setup) Prepare(ctx context.Context) (err error) {
 }
 
 // checkChange refuses the edits to kube-env that would leave the node's cluster behind.
-func checkChange(before *state.Node, settings *kubeenv.Env) error {
+func checkChange(before *record.Node, settings *kubeenv.Env) error {
 	const afresh = "; undo that, or start afresh with `hyperkube node reset`"
 	switch {
 	case before == nil:
@@ -121,7 +121,7 @@ func (s *Setup) Apply(ctx context.Context) error {
 	if err := s.runServers(ctx); err != nil {
 		return err
 	}
-	if _, err := host.Remove(state.InterruptedMark); err != nil {
+	if _, err := host.Remove(record.InterruptedMark); err != nil {
 		return err
 	}
 	return s.loader.Retire(ctx, s.archives())

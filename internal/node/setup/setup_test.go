@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/kubeenv"
-	"hyperpack/internal/node/state"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/record"
 )
 
 func TestCheckChangeRefusesToLeaveTheClusterBehind(t *testing.T) {
@@ -19,7 +19,7 @@ func TestCheckChangeRefusesToLeaveTheClusterBehind(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	before := &state.Node{ControlPlane: true, Mode: kubeenv.Pods, EtcdDataDir: data, Servers: []state.Server{{Name: component.Etcd}}}
+	before := &record.Node{ControlPlane: true, Mode: kubeenv.Pods, EtcdDataDir: data, Servers: []record.Server{{Name: component.Etcd}}}
 	for _, each := range []struct {
 		settings kubeenv.Env
 		want     string

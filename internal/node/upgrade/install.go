@@ -10,14 +10,14 @@ import (
 	"runtime"
 	"time"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/index"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/slots"
-	"hyperpack/internal/node/state"
-	"hyperpack/internal/payload"
+	"hyperpack/internal/node/record"
 )
 
 // DefaultTimeout is how long a node gets to become healthy.
@@ -25,7 +25,7 @@ const DefaultTimeout = 4 * time.Minute
 
 // Upgrader changes the release below one root. The caller holds that root's lock.
 type Upgrader struct {
-	Machine *slots.Machine
+	Machine *installed.Machine
 	// Root is "/" for the running machine. Below any other, nothing is run or loaded.
 	Root string
 	// Timeout is how long the new release gets to become healthy.
@@ -55,9 +55,9 @@ func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error
 		return u.activate(ctx, b.Release)
 	}
 	node, err := u.admit(ctx, b.Release)
-	if errors.Is(err, state.ErrDataTooNew) && !u.Force {
+	if errors.Is(err, record.ErrDataTooNew) && !u.Force {
 		return "", fmt.Errorf("%w; if it was this node's previous release, use `hyperkube node rollback`", err)
-	} else if err != nil && !errors.Is(err, state.ErrDataTooNew) {
+	} else if err != nil && !errors.Is(err, record.ErrDataTooNew) {
 		return "", err
 	}
 	if err := u.Machine.Stage(ctx, b); err != nil {
@@ -73,13 +73,13 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 		return "", err
 	}
 	previous, err := u.Machine.Previous()
-	if errors.Is(err, slots.ErrEmpty) {
+	if errors.Is(err, installed.ErrEmpty) {
 		return "", errors.New("there is no previous release: `hyperkube node install` has not replaced one on this machine")
 	} else if err != nil {
 		return "", err
 	}
 	node, err := u.admit(ctx, previous.Release)
-	if err != nil && !errors.Is(err, state.ErrDataTooNew) {
+	if err != nil && !errors.Is(err, record.ErrDataTooNew) {
 		return "", err
 	}
 	snapshot := snapshotOf(previous)
@@ -103,11 +103,11 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 
 // admit checks that the machine may move to the release. It returns the node's record, if it has one,
 // also beside ErrDataTooNew.
-func (u *Upgrader) admit(ctx context.Context, release *index.Release) (*state.Node, error) {
+func (u *Upgrader) admit(ctx context.Context, release *releaseinfo.Release) (*record.Node, error) {
 	if err := u.checkNotPackaged(ctx); err != nil {
 		return nil, err
 	}
-	node, err := state.ReadIfAny(u.Root)
+	node, err := record.ReadIfAny(u.Root)
 	if err != nil || node == nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func (u *Upgrader) admit(ctx context.Context, release *index.Release) (*state.No
 
 // checkNotPackaged leaves to a package manager the files that it owns.
 func (u *Upgrader) checkNotPackaged(ctx context.Context) error {
-	owned := "/" + payload.DataDir + "/" + payload.ContentsName
+	owned := "/" + installtree.DataDir + "/" + installtree.ContentsName
 	if !host.Exists(filepath.Join(u.Root, owned)) {
 		return nil
 	}
@@ -142,13 +142,13 @@ func (u *Upgrader) checkNotPackaged(ctx context.Context) error {
 }
 
 // checkControlPlaneFirst refuses a kubelet that is newer than the API server, if that can be reached.
-func checkControlPlaneFirst(ctx context.Context, release *index.Release) error {
+func checkControlPlaneFirst(ctx context.Context, release *releaseinfo.Release) error {
 	var server struct{ GitVersion string }
 	if client, err := kube.FromFile(component.KubeletKubeconfig); err == nil {
 		defer client.Close()
 		_ = host.Briefly(ctx, func(ctx context.Context) error { return client.Get(ctx, "/version", &server) })
 	}
-	if steps, _ := state.MinorSteps(server.GitVersion, release.Kubernetes); steps > 0 {
+	if steps, _ := record.MinorSteps(server.GitVersion, release.Kubernetes); steps > 0 {
 		return fmt.Errorf("the control plane runs %s, and a worker may not be newer; install %s there first", server.GitVersion, release.Kubernetes)
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hyperpack/internal/node/host"
-	"hyperpack/internal/node/slots"
+	"hyperpack/internal/node/installed"
 )
 
 // SnapshotDir holds copies of etcd's data, taken while it was stopped.
@@ -21,7 +21,7 @@ const SnapshotDir = host.StateDir + "/etcd-snapshots"
 const member = "member"
 
 // snapshotOf returns the place of the data as it was when this release was left.
-func snapshotOf(slot *slots.Slot) string { return filepath.Join(SnapshotDir, slot.ID[:12]) }
+func snapshotOf(slot *installed.Slot) string { return filepath.Join(SnapshotDir, slot.ID[:12]) }
 
 func takeSnapshot(ctx context.Context, dataDir, snapshot string) error {
 	if err := os.MkdirAll(filepath.Dir(snapshot), 0o700); err != nil {

@@ -5,19 +5,19 @@ import (
 	"errors"
 	"fmt"
 
-	"hyperpack/internal/component"
-	"hyperpack/internal/index"
-	"hyperpack/internal/kubeenv"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/images"
-	"hyperpack/internal/node/slots"
-	"hyperpack/internal/node/state"
-	"hyperpack/internal/payload"
+	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/record"
 )
 
 // switchToStaged takes the machine to the staged release, with the data in restore if that is not "".
-func (u *Upgrader) switchToStaged(ctx context.Context, node *state.Node, restore string) (string, error) {
+func (u *Upgrader) switchToStaged(ctx context.Context, node *record.Node, restore string) (string, error) {
 	next, err := u.Machine.Staged()
 	if err == nil && u.live() {
 		err = u.rehearse(ctx, next, node)
@@ -40,13 +40,13 @@ func (u *Upgrader) switchToStaged(ctx context.Context, node *state.Node, restore
 
 // leftToKubeadm reports whether the kubelet must not yet be restarted, since it would then be newer
 // than the control plane that kubeadm runs here.
-func leftToKubeadm(node *state.Node, release *index.Release) bool {
-	steps, _ := state.MinorSteps(node.Kubernetes, release.Kubernetes)
+func leftToKubeadm(node *record.Node, release *releaseinfo.Release) bool {
+	steps, _ := record.MinorSteps(node.Kubernetes, release.Kubernetes)
 	return node.Mode == kubeenv.Kubeadm && node.ControlPlane && steps > 0
 }
 
 // rehearse does all that can fail while the old release still runs.
-func (u *Upgrader) rehearse(ctx context.Context, next *slots.Slot, node *state.Node) error {
+func (u *Upgrader) rehearse(ctx context.Context, next *installed.Slot, node *record.Node) error {
 	if node != nil {
 		dryRun := []string{next.Binary, "node", "configure", "--dry-run", "--release-dir=" + next.Dir}
 		if _, err := host.Run(ctx, dryRun...); err != nil {
@@ -58,8 +58,8 @@ func (u *Upgrader) rehearse(ctx context.Context, next *slots.Slot, node *state.N
 }
 
 // loadImages returns no loader on a machine whose runtime is yet to be installed or started.
-func (u *Upgrader) loadImages(ctx context.Context, slot *slots.Slot) (*images.Loader, error) {
-	runtime, err := state.Runtime()
+func (u *Upgrader) loadImages(ctx context.Context, slot *installed.Slot) (*images.Loader, error) {
+	runtime, err := record.Runtime()
 	if errors.Is(err, cri.ErrNoRuntime) || err == nil && !host.Exists(runtime.Endpoint.Socket()) {
 		return nil, nil
 	} else if err != nil {
@@ -72,12 +72,12 @@ func (u *Upgrader) loadImages(ctx context.Context, slot *slots.Slot) (*images.Lo
 	return loader, err
 }
 
-func archivesOf(slot *slots.Slot) []images.Archive {
+func archivesOf(slot *installed.Slot) []images.Archive {
 	return images.OfRelease(slot.Platform(), slot.Dir, slot.Binary)
 }
 
 // activate brings a machine into line with the release that is installed on it.
-func (u *Upgrader) activate(ctx context.Context, release *index.Release) (string, error) {
+func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (string, error) {
 	installed := release.Tag + " is installed"
 	if !u.live() {
 		return installed + "; the machine sets itself up when it boots with a " + component.KubeEnvFile, nil
@@ -85,7 +85,7 @@ func (u *Upgrader) activate(ctx context.Context, release *index.Release) (string
 	if err := host.Systemctl(ctx, "daemon-reload"); err != nil {
 		return "", err
 	}
-	node, err := state.ReadIfAny("/")
+	node, err := record.ReadIfAny("/")
 	switch {
 	case err != nil:
 		return "", err
@@ -100,7 +100,7 @@ func (u *Upgrader) activate(ctx context.Context, release *index.Release) (string
 		err = u.keepOnlyCurrentImages(ctx)
 		installed += "; the node sets itself up when " + component.KubeEnvFile + " appears"
 	}
-	return installed, errors.Join(err, host.Systemctl(ctx, "start", payload.StartUnit))
+	return installed, errors.Join(err, host.Systemctl(ctx, "start", installtree.StartUnit))
 }
 
 func (u *Upgrader) keepOnlyCurrentImages(ctx context.Context) error {
@@ -117,14 +117,14 @@ func (u *Upgrader) keepOnlyCurrentImages(ctx context.Context) error {
 
 // configure runs the installed release's own set-up, since only that knows its flags and files.
 func (u *Upgrader) configure(ctx context.Context) error {
-	arguments := []string{"/" + payload.Binary, "node", "configure", "--lock-held", "--timeout=" + u.Timeout.String()}
+	arguments := []string{"/" + installtree.Binary, "node", "configure", "--lock-held", "--timeout=" + u.Timeout.String()}
 	_, err := host.Command{Args: arguments, Stderr: u.Log}.Run(ctx)
 	return err
 }
 
-func (u *Upgrader) switchRunningNode(ctx context.Context, node *state.Node, old, next *slots.Slot, restore string) (string, error) {
+func (u *Upgrader) switchRunningNode(ctx context.Context, node *record.Node, old, next *installed.Slot, restore string) (string, error) {
 	// If we are killed from here on, the monitor sees this and has the node started again.
-	if _, err := host.WriteFile(state.InterruptedMark, nil, 0o644); err != nil {
+	if _, err := host.WriteFile(record.InterruptedMark, nil, 0o644); err != nil {
 		return "", errors.Join(err, u.Machine.Revert())
 	}
 	// saved is set once there is a snapshot, and the data may change.
@@ -174,7 +174,7 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, node *state.Node, old,
 }
 
 // rewind restores a snapshot, if there is one, and records whose data the node now holds.
-func (u *Upgrader) rewind(ctx context.Context, node *state.Node, snapshot string, release *index.Release) error {
+func (u *Upgrader) rewind(ctx context.Context, node *record.Node, snapshot string, release *releaseinfo.Release) error {
 	if snapshot != "" {
 		u.Notef("restoring etcd's data from %s", snapshot)
 		if err := restoreSnapshot(ctx, snapshot, node.EtcdDataDir); err != nil {
@@ -186,12 +186,12 @@ func (u *Upgrader) rewind(ctx context.Context, node *state.Node, snapshot string
 }
 
 // goBack restores the data first: both releases can read the old data, so it is safe to be killed between.
-func (u *Upgrader) goBack(ctx context.Context, old *slots.Slot, snapshot string) error {
-	node, err := state.Read()
+func (u *Upgrader) goBack(ctx context.Context, old *installed.Slot, snapshot string) error {
+	node, err := record.Read()
 	if err != nil {
 		return err
 	}
-	if _, err := host.WriteFile(state.InterruptedMark, nil, 0o644); err != nil {
+	if _, err := host.WriteFile(record.InterruptedMark, nil, 0o644); err != nil {
 		return errors.Join(err, u.Machine.Revert())
 	}
 	if snapshot != "" {
@@ -215,7 +215,7 @@ func (u *Upgrader) goBack(ctx context.Context, old *slots.Slot, snapshot string)
 }
 
 // stopServers stops the components, etcd last. Workloads go on running.
-func stopServers(ctx context.Context, node *state.Node) error {
+func stopServers(ctx context.Context, node *record.Node) error {
 	ctx, cancel := context.WithTimeout(ctx, DefaultTimeout)
 	defer cancel()
 	stop := []string{"stop"}

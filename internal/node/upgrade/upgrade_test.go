@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"hyperpack/internal/component"
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/host"
-	"hyperpack/internal/node/slots"
-	"hyperpack/internal/node/state"
-	"hyperpack/internal/payload/payloadtest"
+	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/testkit/treetest"
 )
 
 func must(t *testing.T, err error) {
@@ -35,18 +35,18 @@ func TestRollbackRefusesWhatTheDataCannotSurvive(t *testing.T) {
 		"a snapshot that is not there": {from: "v1.36.3", controlPlane: true, restore: true, want: "no snapshot of etcd from v1.36.3"},
 	} {
 		root := t.TempDir()
-		machine, err := slots.Open(root)
+		machine, err := installed.Open(root)
 		must(t, err)
 		u := Upgrader{Machine: machine, Root: root, Notef: t.Logf}
 		for _, version := range []string{each.from, "v1.37.2"} {
-			b, err := bundle.Verify(t.Context(), bytes.NewReader(payloadtest.Bundle(t, payloadtest.Release(version))))
+			b, err := bundle.Verify(t.Context(), bytes.NewReader(treetest.Bundle(t, treetest.Release(version))))
 			must(t, err)
 			_, err = u.Install(t.Context(), b)
 			must(t, err)
 		}
-		node := state.Node{Kubernetes: "v1.37.2", Etcd: "v3.7.0", ControlPlane: each.controlPlane}
+		node := record.Node{Kubernetes: "v1.37.2", Etcd: "v3.7.0", ControlPlane: each.controlPlane}
 		if each.controlPlane {
-			node.Servers = []state.Server{{Name: component.Etcd}}
+			node.Servers = []record.Server{{Name: component.Etcd}}
 		}
 		must(t, host.WriteRecord(filepath.Join(root, host.StateDir, "node.json"), node))
 

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.etcd.io/etcd/server/v3/embed"
 
-	"hyperpack/internal/flagdump"
+	"hyperpack/internal/model/flagdump"
 )
 
 // Flags prints the component's flags and feature gates.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/kubernetes/cmd/kubelet/app/options"
 
-	"hyperpack/internal/flagdump"
+	"hyperpack/internal/model/flagdump"
 )
 
 // Flags prints the component's flags and feature gates.

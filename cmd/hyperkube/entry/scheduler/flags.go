@@ -7,7 +7,7 @@ import (
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 
-	"hyperpack/internal/flagdump"
+	"hyperpack/internal/model/flagdump"
 )
 
 // Flags prints the component's flags and feature gates.

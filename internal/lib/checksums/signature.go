@@ -1,0 +1,68 @@
+package checksums
+
+import (
+	"crypto/ecdsa"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// ReadPrivateKey reads an unencrypted ECDSA key in either of the PEM forms that openssl writes.
+func ReadPrivateKey(path string) (*ecdsa.PrivateKey, error) {
+	const advice = "make one with: openssl ecparam -name prime256v1 -genkey -noout -out key.pem"
+	return readKey[*ecdsa.PrivateKey](path, "an unencrypted ECDSA private key", advice, func(block *pem.Block) (any, error) {
+		if block.Type == "EC PRIVATE KEY" {
+			return x509.ParseECPrivateKey(block.Bytes)
+		}
+		return x509.ParsePKCS8PrivateKey(block.Bytes)
+	})
+}
+
+// ReadPublicKey reads an ECDSA public key in PEM form.
+func ReadPublicKey(path string) (*ecdsa.PublicKey, error) {
+	const advice = "derive it with: openssl ec -in key.pem -pubout -out key.pub"
+	return readKey[*ecdsa.PublicKey](path, "an ECDSA public key", advice, func(block *pem.Block) (any, error) {
+		return x509.ParsePKIXPublicKey(block.Bytes)
+	})
+}
+
+// readKey tries each PEM block, since openssl may put the curve's parameters before the key.
+func readKey[Key any](path, want, advice string, parse func(*pem.Block) (any, error)) (Key, error) {
+	var none Key
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return none, err
+	}
+	rest := []byte(strings.TrimPrefix(string(data), "\ufeff"))
+	for {
+		var block *pem.Block
+		if block, rest = pem.Decode(rest); block == nil {
+			return none, fmt.Errorf("%s is not %s in PEM form; %s", path, want, advice)
+		}
+		if parsed, err := parse(block); err == nil {
+			if key, ok := parsed.(Key); ok {
+				return key, nil
+			}
+		}
+	}
+}
+
+// Sign returns the DER signature of data's SHA-256, as `openssl dgst -sha256 -sign` would.
+func Sign(key *ecdsa.PrivateKey, data []byte) ([]byte, error) {
+	digest := sha256.Sum256(data)
+	return ecdsa.SignASN1(rand.Reader, key, digest[:])
+}
+
+// Verify checks a signature made by Sign.
+func Verify(key *ecdsa.PublicKey, data, signature []byte) error {
+	digest := sha256.Sum256(data)
+	if !ecdsa.VerifyASN1(key, digest[:], signature) {
+		return errors.New("the signature does not match: " + FileName + " was changed, or was signed with another key")
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+// Package installtree is the one tree of files that a node has installed, whether it came as the bundle,
+// an overlay, a system extension or a package.
+package installtree
+
+import (
+	"fmt"
+	"path"
+
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/releaseinfo"
+)
+
+// Where things are, relative to a machine's root.
+const (
+	Binary  = "usr/bin/hyperkube"
+	DataDir = "usr/lib/hyperkube"
+	UnitDir = "usr/lib/systemd/system"
+	// Motd is shown at login until a file of the same name in /run/motd.d replaces it.
+	Motd = "usr/lib/motd.d/hyperkube"
+)
+
+// The files in DataDir, beside release.json.
+const (
+	FlagsName    = "flags.json"
+	LicensesName = "licenses.tar.gz"
+	// ImagesHeadName, the binary and ImagesTailName, end to end, are an archive of the release's images.
+	ImagesHeadName = "images.head"
+	ImagesTailName = "images.tail"
+)
+
+// ExtraImageName is the archive, in DataDir, of the platform's extra image at this position.
+func ExtraImageName(position int) string { return fmt.Sprintf("extra-image-%d.tar", position+1) }
+
+// Inputs are what a release provides for one platform. A content with no Open is left out.
+type Inputs struct {
+	Release                                         *releaseinfo.Release
+	Arch                                            string
+	Binary, Flags, Licenses, ImagesHead, ImagesTail fstree.Content
+	// ExtraImages are whole archives, in the order of the platform's ExtraImages.
+	ExtraImages []fstree.Content
+}
+
+// Tree returns the files. All are under usr/, and StartUnit is enabled.
+func Tree(in Inputs) (*fstree.Tree, error) {
+	platform, err := in.Release.Platform(in.Arch)
+	if err != nil {
+		return nil, err
+	}
+	if len(in.ExtraImages) != len(platform.ExtraImages) {
+		return nil, fmt.Errorf("got %d archives for %d extra images", len(in.ExtraImages), len(platform.ExtraImages))
+	}
+	// The list of files would depend on which targets were built, and would have to list this tree.
+	release := *in.Release
+	release.Platforms, release.Files = []releaseinfo.Platform{*platform}, nil
+	encoded, err := release.Encode()
+	if err != nil {
+		return nil, err
+	}
+	entries, err := unitFiles(&release)
+	if err != nil {
+		return nil, err
+	}
+	entries = append(entries,
+		fstree.File(Binary, 0o755, in.Binary),
+		fstree.File(Motd, 0o644, fstree.Text("Kubernetes "+release.Version+" is installed but not set up: it waits for /etc/kubernetes/kube-env.\n"+
+			"Its log: journalctl -u hyperkube-configure\n")))
+	for _, name := range release.Components {
+		entries = append(entries, fstree.Symlink(path.Join(path.Dir(Binary), name), path.Base(Binary)))
+	}
+	data := map[string]fstree.Content{
+		releaseinfo.FileName: fstree.Bytes(encoded), FlagsName: in.Flags, LicensesName: in.Licenses,
+		ImagesHeadName: in.ImagesHead, ImagesTailName: in.ImagesTail,
+	}
+	for i, archive := range in.ExtraImages {
+		data[ExtraImageName(i)] = archive
+	}
+	for name, content := range data {
+		if content.Open != nil {
+			entries = append(entries, fstree.File(path.Join(DataDir, name), 0o644, content))
+		}
+	}
+	tree, err := fstree.New(entries...)
+	if err != nil {
+		return nil, err
+	}
+	return tree, addContents(tree)
+}

@@ -1,0 +1,136 @@
+package installtree
+
+import (
+	"path"
+
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/model/render"
+)
+
+// The units of `hyperkube node`.
+const (
+	// StartUnit waits for a kube-env, and is the only unit that is enabled from the start.
+	// ConfigureUnit enables those that the node needs.
+	StartUnit     = "hyperkube-configure.path"
+	ConfigureUnit = "hyperkube-configure.service"
+	ImagesUnit    = "hyperkube-load-images.service"
+	MonitorUnit   = "hyperkube-monitor.service"
+	NetworkUnit   = "hyperkube-network.service"
+)
+
+const runtimes = "containerd.service crio.service docker.service cri-docker.service"
+
+var nodeUnits = []struct{ name, text string }{
+	{StartUnit, `[Unit]
+Description=Wait for a kube-env
+
+[Path]
+PathExists=` + component.KubeEnvFile + `
+
+[Install]
+WantedBy=multi-user.target
+`},
+	{ConfigureUnit, `[Unit]
+Description=Set up this Kubernetes node from its kube-env
+ConditionPathExists=` + component.KubeEnvFile + `
+Wants=network-online.target
+After=network-online.target ` + ImagesUnit + `
+StartLimitIntervalSec=0
+
+[Service]
+Type=oneshot
+# While it stays active, the path unit does not start it again.
+RemainAfterExit=yes
+ExecStart=/` + Binary + ` node configure
+SyslogIdentifier=hyperkube-configure
+Restart=on-failure
+RestartSec=10s
+`},
+	{MonitorUnit, `[Unit]
+Description=Restart the runtime, the kubelet or kube-proxy when it hangs
+ConditionPathExists=` + component.KubeEnvFile + `
+After=kubelet.service
+StartLimitIntervalSec=0
+
+[Service]
+Type=exec
+Environment=DAEMON_ARGS=
+EnvironmentFile=-/etc/default/hyperkube-monitor
+ExecStart=/` + Binary + ` node monitor $DAEMON_ARGS
+SyslogIdentifier=hyperkube-monitor
+Restart=always
+RestartSec=10s
+OOMScoreAdjust=-997
+NoNewPrivileges=yes
+ProtectSystem=full
+ProtectHome=yes
+
+[Install]
+WantedBy=multi-user.target
+`},
+	{NetworkUnit, `[Unit]
+Description=Give pods a bridge network once kubeadm has registered this node
+ConditionPathExists=` + component.KubeEnvFile + `
+StartLimitIntervalSec=0
+
+[Service]
+Type=exec
+ExecStart=/` + Binary + ` node network
+SyslogIdentifier=hyperkube-network
+Restart=on-failure
+RestartSec=10s
+`},
+	{ImagesUnit, `[Unit]
+Description=Load the release's images into the container runtime
+ConditionPathExists=` + component.KubeEnvFile + `
+# Ordering only: the loader may restart the runtime, and must outlive that.
+After=` + runtimes + `
+Before=kubelet.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+Environment=DAEMON_ARGS=
+EnvironmentFile=-/etc/default/hyperkube-load-images
+ExecStart=/` + Binary + ` node load-images $DAEMON_ARGS
+SyslogIdentifier=hyperkube-load-images
+
+[Install]
+WantedBy=multi-user.target
+`},
+}
+
+// Units returns every unit of the release, in the order in which to stop them.
+func Units(release *releaseinfo.Release) []string {
+	var names []string
+	for _, unit := range nodeUnits {
+		names = append(names, unit.name)
+	}
+	for _, c := range component.Servers() {
+		if release.Has(c.Name) {
+			names = append(names, c.Unit())
+		}
+	}
+	return names
+}
+
+func unitFiles(release *releaseinfo.Release) ([]fstree.Entry, error) {
+	entries, err := render.Units(release, UnitDir)
+	if err != nil {
+		return nil, err
+	}
+	for _, unit := range nodeUnits {
+		entries = append(entries, fstree.File(path.Join(UnitDir, unit.name), 0o644, fstree.Text(unit.text)))
+	}
+	preset := "# On a first boot systemd enables every unit that no preset names. kube-env chooses among these.\n"
+	for _, name := range Units(release) {
+		if name != StartUnit {
+			preset += "disable " + name + "\n"
+		}
+	}
+	return append(entries,
+		fstree.File("usr/lib/systemd/system-preset/50-hyperkube.preset", 0o644, fstree.Text(preset)),
+		fstree.Symlink(path.Join(UnitDir, "multi-user.target.wants", StartUnit), "../"+StartUnit)), nil
+}

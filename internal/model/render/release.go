@@ -1,0 +1,73 @@
+package render
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/releaseinfo"
+)
+
+// Units returns DIR/NAME.service for each of the release's servers. The folder is relative:
+// "systemd" in a release, "usr/lib/systemd/system" on a node.
+func Units(release *releaseinfo.Release, dir string) ([]fstree.Entry, error) {
+	n, err := anyNode(release)
+	if err != nil {
+		return nil, err
+	}
+	var entries []fstree.Entry
+	for _, c := range servers(release) {
+		data, err := n.unit(c).Encode()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.Unit(), err)
+		}
+		entries = append(entries, fstree.File(path.Join(dir, c.Unit()), 0o644, fstree.Bytes(data)))
+	}
+	return entries, nil
+}
+
+// ReleaseFiles returns the release folder's systemd/*.service, manifests/NAME.yaml and
+// manifests/addons/NAME.yaml. They say nothing of any one node.
+func ReleaseFiles(release *releaseinfo.Release) ([]fstree.Entry, error) {
+	entries, err := Units(release, "systemd")
+	if err != nil {
+		return nil, err
+	}
+	n, err := anyNode(release)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range servers(release) {
+		if !c.HasImage {
+			continue
+		}
+		data, err := n.pod(c).Encode()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.Name, err)
+		}
+		entries = append(entries, fstree.File("manifests/"+c.Name+".yaml", 0o644, fstree.Bytes(data)))
+	}
+	for _, addon := range release.Addons {
+		if _, err := addonFiles(addon); err != nil {
+			return nil, err
+		}
+		entries = append(entries, fstree.File("manifests/addons/"+addon.Name+".yaml", 0o644, fstree.Text(addon.Manifest)))
+	}
+	return entries, nil
+}
+
+// DefaultFlags returns the flags that a server's unit has until a node is configured.
+func DefaultFlags(release *releaseinfo.Release, c component.Component) ([]string, error) {
+	n, err := anyNode(release)
+	if err != nil {
+		return nil, err
+	}
+	return n.flags(c).Words(), nil
+}
+
+// servers returns the servers that the release holds.
+func servers(release *releaseinfo.Release) []component.Component {
+	return slices.DeleteFunc(component.Servers(), func(c component.Component) bool { return !release.Has(c.Name) })
+}

@@ -1,0 +1,157 @@
+// Package record is what `node configure` last applied, and how it ended. The other commands go by it,
+// so an edit to kube-env has no effect until it is applied.
+package record
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/cri"
+	"hyperpack/internal/node/host"
+)
+
+const (
+	nodeFile    = host.StateDir + "/node.json"
+	outcomeFile = "/run/hyperkube/setup.json"
+	// InterruptedMark is there while an install has the node's servers stopped.
+	InterruptedMark = host.StateDir + "/switching"
+)
+
+// MotdFile replaces the payload's message of the day.
+var MotdFile = "/run/motd.d/" + path.Base(installtree.Motd)
+
+// Node is a node as it was configured.
+type Node struct {
+	Tag string `json:"tag"`
+	// Kubernetes and Etcd are the versions whose data the node holds.
+	Kubernetes   string       `json:"kubernetes"`
+	Etcd         string       `json:"etcd,omitempty"`
+	Mode         kubeenv.Mode `json:"mode"`
+	ControlPlane bool         `json:"controlPlane"`
+	Name         string       `json:"name"`
+	// APIServer is the host:port at which other nodes reach the cluster.
+	APIServer       string `json:"apiServer"`
+	RuntimeEndpoint string `json:"runtimeEndpoint"`
+	// EtcdDataDir is set where this node stores the cluster's data.
+	EtcdDataDir string   `json:"etcdDataDir,omitempty"`
+	Servers     []Server `json:"servers"`
+	// NoBridge is kube-env's KUBE_BRIDGE: false.
+	NoBridge bool `json:"noBridge,omitempty"`
+	// DNS is a digest of what CoreDNS was last set up from.
+	DNS string `json:"dns,omitempty"`
+}
+
+// Server is a component that the node runs.
+type Server struct {
+	Name string `json:"name"`
+	// Unit is empty for a static pod.
+	Unit string `json:"unit,omitempty"`
+	// Live and Ready are URLs, and are empty where flags turn them off.
+	Live  string `json:"live,omitempty"`
+	Ready string `json:"ready,omitempty"`
+	// Inputs is a digest of all that the running server was started from.
+	Inputs string `json:"inputs"`
+}
+
+// ErrNotConfigured says that there is no record.
+var ErrNotConfigured = errors.New("this node is not set up; write " + component.KubeEnvFile + " and run `hyperkube node configure`")
+
+// Read returns the record, or ErrNotConfigured.
+func Read() (*Node, error) {
+	node, err := host.ReadRecord[*Node](nodeFile)
+	if err == nil && node == nil {
+		return nil, ErrNotConfigured
+	}
+	return node, err
+}
+
+// ReadIfAny returns the record below root, or nil for a node that is not set up.
+func ReadIfAny(root string) (*Node, error) {
+	return host.ReadRecord[*Node](filepath.Join(root, nodeFile))
+}
+
+// Write stores the record.
+func (n *Node) Write() error { return host.WriteRecord(nodeFile, n) }
+
+// Runtime returns the node's container runtime.
+func (n *Node) Runtime() cri.Runtime { return cri.At(n.RuntimeEndpoint) }
+
+// Server returns the named component, if the node runs it.
+func (n *Node) Server(name string) (Server, bool) {
+	i := slices.IndexFunc(n.Servers, func(s Server) bool { return s.Name == name })
+	if i < 0 {
+		return Server{}, false
+	}
+	return n.Servers[i], true
+}
+
+// PodsOf returns those of the pods that are a component's static pod on this node.
+func (n *Node) PodsOf(pods []cri.Pod, name string) []cri.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod cri.Pod) bool {
+		return !pod.Static || pod.Namespace != "kube-system" || pod.Name != name+"-"+n.Name
+	})
+}
+
+// Phase is how far set-up has come since the machine booted.
+type Phase string
+
+// The phases. Before set-up starts there is none.
+const (
+	Running  Phase = "running"
+	Finished Phase = "finished"
+	Failed   Phase = "failed"
+)
+
+// Outcome is how the latest `node configure` stands.
+type Outcome struct {
+	Phase   Phase  `json:"phase"`
+	Message string `json:"message,omitempty"`
+}
+
+// ReadOutcome returns the zero Outcome if set-up has not run since the machine booted.
+func ReadOutcome() (Outcome, error) { return host.ReadRecord[Outcome](outcomeFile) }
+
+// Publish stores the outcome, and makes it the message of the day.
+func (o Outcome) Publish(version string) error {
+	if err := host.WriteRecord(outcomeFile, o); err != nil {
+		return err
+	}
+	_, err := host.WriteFile(MotdFile, []byte(o.motd(version)), 0o644)
+	return err
+}
+
+func (o Outcome) motd(version string) string {
+	text := fmt.Sprintf("Kubernetes %s: set-up %s", version, map[Phase]string{Running: "is under way", Finished: "finished", Failed: "FAILED"}[o.Phase])
+	if first, _, _ := strings.Cut(o.Message, "\n"); first != "" {
+		text += ": " + first
+	}
+	return text + "\nIts log: journalctl -u hyperkube-configure    Now: hyperkube node status\n"
+}
+
+// Forget removes the record and the outcome.
+func Forget() error {
+	var failures []error
+	for _, file := range []string{nodeFile, outcomeFile, MotdFile} {
+		_, err := host.Remove(file)
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+// Runtime returns the runtime that this machine was set up with, or else the one that it has.
+func Runtime() (cri.Runtime, error) {
+	if node, err := Read(); err == nil {
+		return node.Runtime(), nil
+	}
+	if env, err := kubeenv.Read(component.KubeEnvFile); err == nil && env.RuntimeEndpoint != "" {
+		return cri.At(env.RuntimeEndpoint), nil
+	}
+	return cri.Detect()
+}

@@ -1,0 +1,166 @@
+package compile
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/semver"
+
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/lib/gzsplice"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flagcheck"
+	"hyperpack/internal/pack/cache"
+)
+
+// Request says what to compile.
+type Request struct {
+	Lock *Lock
+	// Version is what the components will report: the lock's, with any +suffix.
+	Version    string
+	Components []component.Component
+	Arch       string
+	BuildDate  time.Time
+}
+
+// compiled is the cached outcome of a compile, by file name.
+type compiled map[string]cache.Sum
+
+func (c compiled) Blobs() []cache.Sum { return slices.Collect(maps.Values(c)) }
+
+// Build compiles the programs, or takes them from the cache without running the go command.
+// toolID identifies this build of hyperpack, and so the sources that it embeds.
+func (c *Compiler) Build(ctx context.Context, toolID string, request Request) (*Programs, error) {
+	sums, err := cache.Step(c.Cache, []any{"compile", toolID, request}, func() (compiled, error) {
+		return c.compile(ctx, request)
+	})
+	if err != nil {
+		return nil, err
+	}
+	files := map[string]fstree.Content{}
+	for name, sum := range sums {
+		files[name] = c.Cache.Content(sum)
+	}
+	return newPrograms(files)
+}
+
+func (c *Compiler) compile(ctx context.Context, request Request) (compiled, error) {
+	dir, err := os.MkdirTemp(c.Cache.Scratch(), "module")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	gocmd := c.goCommand(dir, request.Arch)
+	packages, err := c.writeModule(ctx, gocmd, request.Lock, request.Components)
+	if err != nil {
+		return nil, err
+	}
+	if toolchain, err := gocmd.setting(ctx, "GOVERSION"); err != nil {
+		return nil, err
+	} else if toolchain != request.Lock.Toolchain {
+		return nil, fmt.Errorf("the lock pins %s, but the go command is %s and would give other bytes; set GOTOOLCHAIN=%[1]s, or run `hyperpack lock --update`",
+			request.Lock.Toolchain, toolchain)
+	}
+	if err := writeFiles(dir, map[string][]byte{initTableFile: initTable(packages, request.Components)}); err != nil {
+		return nil, err
+	}
+	outDir := filepath.Join(dir, "_out") + "/"
+	if err := c.link(ctx, gocmd, request, packages, outDir); err != nil {
+		return nil, err
+	}
+
+	writers := map[string]func(io.Writer) error{InfoFile: newInfo(request).write}
+	programs := maps.Clone(tinyPrograms)
+	programs[Hyperkube] = mainPackage
+	for name, importPath := range programs {
+		content, err := fstree.FromFile(outDir + path.Base(importPath))
+		if err != nil {
+			return nil, err
+		}
+		writers[name] = content.CopyTo
+	}
+	licenses, err := c.licenses(packages)
+	if err != nil {
+		return nil, err
+	}
+	writers[LicensesFile] = func(w io.Writer) error { return gzsplice.WriteTar(w, licenses.Entries(), request.BuildDate, nil) }
+	if runtime.GOOS == "linux" && runtime.GOARCH == request.Arch {
+		writers[FlagsFile] = func(w io.Writer) error { return recordFlags(ctx, w, outDir+Hyperkube, request) }
+	}
+	result := compiled{}
+	for name, write := range writers {
+		if result[name], err = c.Cache.Put(write); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return result, nil
+}
+
+// coldPackages is the number of uncompiled packages from which the wait deserves a warning.
+const coldPackages = 300
+
+func (c *Compiler) link(ctx context.Context, gocmd goCommand, request Request, packages graph, outDir string) (err error) {
+	var stale int64
+	for _, p := range packages {
+		if p.Stale {
+			stale++
+		}
+	}
+	if stale >= coldPackages {
+		c.Progress.Notef("%d packages are not in Go's build cache. A cold compile takes minutes (about 11 on 2 cores); later builds only relink.", stale)
+	}
+	step := c.Progress.Start(fmt.Sprintf("compile %s for linux/%s", request.Version, request.Arch), stale)
+	defer func() { step.End(err) }()
+	build := func(ldflags string, targets ...string) error {
+		_, err := gocmd.run(ctx, func(line string) bool {
+			_, compiling := packages[line]
+			if compiling {
+				step.Advance(1)
+			}
+			return compiling
+		}, slices.Concat([]string{"build", "-v", "-o", outDir, "-ldflags=-s -w " + ldflags}, buildFlags, targets)...)
+		return err
+	}
+	if err := build("-buildid=", slices.Sorted(maps.Values(tinyPrograms))...); err != nil {
+		return err
+	}
+	return build(stamps(request), mainPackage)
+}
+
+// stamps returns the linker flags that set the version.
+func stamps(request Request) string {
+	major, minor, _ := strings.Cut(semver.MajorMinor(request.Version)[1:], ".")
+	flags := []string{"-buildid=" + buildIDPrefix + request.Version, "-X main.version=" + request.Version}
+	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
+		for _, setting := range []string{
+			"gitVersion=" + request.Version, "gitMajor=" + major, "gitMinor=" + minor,
+			"gitCommit=" + request.Lock.Commit, "gitTreeState=clean",
+			"buildDate=" + request.BuildDate.UTC().Format(time.RFC3339),
+		} {
+			flags = append(flags, "-X "+pkg+"."+setting)
+		}
+	}
+	return strings.Join(flags, " ")
+}
+
+func recordFlags(ctx context.Context, w io.Writer, binary string, request Request) error {
+	record, err := flagcheck.Collect(ctx, binary, request.Lock.Kubernetes, newInfo(request).Components)
+	if err != nil {
+		return err
+	}
+	data, err := record.Encode()
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(data)
+	return err
+}

@@ -1,0 +1,314 @@
+package spec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/mod/semver"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"hyperpack/internal/lib/suggest"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/compile"
+	"hyperpack/internal/pack/debian"
+)
+
+const (
+	// maxFileSize limits the spec, and each file that it names.
+	maxFileSize = 1 << 20
+	// maxTag is the distribution spec's limit.
+	maxTag = 128
+)
+
+var (
+	suffixPattern   = regexp.MustCompile(`^[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*$`)
+	addonPattern    = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+	registryPattern = regexp.MustCompile(`^([a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*)(:[0-9]{1,5})?(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)*$`)
+)
+
+// Read reads the spec in a file.
+func Read(file string) (*Spec, error) {
+	data, err := readFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the spec: %w; check -f, or write one with `hyperpack init`", err)
+	}
+	s, err := Parse(data, filepath.Dir(file))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return s, nil
+}
+
+func readFile(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, maxFileSize>>20)
+	}
+	return data, err
+}
+
+// Parse reads a spec whose paths are relative to dir. No data at all is the default spec.
+func Parse(data []byte, dir string) (*Spec, error) {
+	s := defaults(dir)
+	found := false
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return s, s.check()
+		} else if err != nil {
+			return nil, syntaxError(data, err)
+		}
+		root := document.Content[0]
+		if root.ShortTag() == "!!null" {
+			continue
+		} else if found {
+			return nil, at(root, errors.New("a second YAML document starts here, and a spec is one"))
+		}
+		found = true
+		if err := s.reader()(root); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (s *Spec) reader() reader {
+	return fields(map[string]reader{
+		"format":     scalar(checkFormat),
+		"kubernetes": scalar(s.setKubernetes),
+		"suffix":     scalar(s.setSuffix),
+		"revision":   scalar(s.setRevision),
+		"registry":   scalar(s.setRegistry),
+		"platforms":  choices(&s.Archs, "platform", ParsePlatform, slices.Sorted(maps.Keys(compile.Machines))),
+		"components": s.readComponents,
+		"base": fields(map[string]reader{
+			"suite": scalar(func(suite string) error {
+				s.Base.Suite = suite
+				return debian.CheckSuite(suite)
+			}),
+			"packages": list(scalar(func(name string) error {
+				s.Base.Packages = append(s.Base.Packages, name)
+				return debian.CheckPackageName(name)
+			})),
+			"keyring": scalar(func(file string) (err error) {
+				s.Base.Keyring, err = readFile(s.Path(file))
+				return err
+			}),
+		}),
+		"images":      keyed(s.imageEntry),
+		"extraImages": list(s.readExtraImage),
+		"addons":      keyed(s.addonEntry),
+		"compression": scalar(s.setCompression),
+		"args":        keyed(s.argsEntry),
+	})
+}
+
+// Path returns where a path in the spec leads.
+func (s *Spec) Path(written string) string {
+	if filepath.IsAbs(written) {
+		return written
+	}
+	return filepath.Join(s.Dir, written)
+}
+
+func checkFormat(text string) error {
+	if format, err := strconv.Atoi(text); err != nil || format < 1 || format > Format {
+		return fmt.Errorf("format %s is not one that this hyperpack reads (1 to %d); use a newer hyperpack", text, Format)
+	}
+	return nil
+}
+
+func (s *Spec) setKubernetes(text string) error {
+	version := "v" + strings.TrimPrefix(strings.ToLower(text), "v")
+	if semver.Canonical(version) != version {
+		return fmt.Errorf("kubernetes: %q is not a full version such as %s; your own mark goes in suffix", text, DefaultKubernetes)
+	}
+	minor, err := strconv.Atoi(strings.TrimPrefix(semver.MajorMinor(version), "v1."))
+	if err != nil || minor < oldestMinor || minor > newestMinor {
+		return fmt.Errorf("kubernetes: %s is not supported; this hyperpack builds v1.%d to v1.%d", version, oldestMinor, newestMinor)
+	}
+	s.Kubernetes = version
+	return nil
+}
+
+func (s *Spec) setSuffix(text string) error {
+	if s.Suffix = text; text != "" && !suffixPattern.MatchString(text) {
+		return fmt.Errorf("suffix %q is invalid: use letters, digits and hyphens, with single dots between, such as acme.1", text)
+	}
+	return nil
+}
+
+func (s *Spec) setRevision(text string) (err error) {
+	if s.Revision, err = strconv.Atoi(text); err != nil || s.Revision < 1 {
+		return fmt.Errorf("revision %q is not a whole number from 1 up", text)
+	}
+	return nil
+}
+
+func (s *Spec) setRegistry(text string) (err error) {
+	s.Registry, err = ParseRegistry(text)
+	return err
+}
+
+// ParseRegistry checks HOST[:PORT][/PATH], the part of an image's name that all of a release's share.
+func ParseRegistry(text string) (string, error) {
+	registry := strings.TrimSuffix(text, "/")
+	host, _, _ := strings.Cut(registry, "/")
+	// Runtimes take a first part with no dot or port for a path on Docker Hub.
+	if !registryPattern.MatchString(registry) || len(registry) > 200 || (!strings.ContainsAny(host, ".:") && host != "localhost") {
+		return "", fmt.Errorf("registry %q is invalid: write HOST[:PORT][/PATH] in lower case with no https://, such as registry.example.com/k8s", text)
+	}
+	return registry, nil
+}
+
+// ParsePlatform returns the architecture of linux/ARCH.
+func ParsePlatform(text string) (string, error) {
+	var known []string
+	for _, arch := range slices.Sorted(maps.Keys(compile.Machines)) {
+		if strings.EqualFold(text, "linux/"+arch) {
+			return arch, nil
+		}
+		known = append(known, "linux/"+arch)
+	}
+	return "", fmt.Errorf("unknown platform %q; use one of: %s", text, strings.Join(known, ", "))
+}
+
+// choices reads a list into chosen, in the order of all and with nothing twice, so that the way a
+// list is written does not change the release.
+func choices(chosen *[]string, what string, parse func(string) (string, error), all []string) reader {
+	return shaped(yaml.SequenceNode, "a list, such as [a, b]", func(node *yaml.Node) error {
+		named := map[string]bool{}
+		err := list(scalar(func(text string) error {
+			name, err := parse(text)
+			named[name] = true
+			return err
+		}))(node)
+		if err == nil && len(named) == 0 {
+			return fmt.Errorf("name at least one %s, or leave the key out", what)
+		}
+		*chosen = slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !named[name] })
+		return err
+	})
+}
+
+func (s *Spec) readComponents(node *yaml.Node) error {
+	names := s.ComponentNames()
+	err := choices(&names, "component", func(text string) (string, error) {
+		c, err := component.Find(text)
+		return c.Name, err
+	}, names)(node)
+	s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool { return !slices.Contains(names, c.Name) })
+	return err
+}
+
+func (s *Spec) imageEntry(key string) (string, reader, error) {
+	name := strings.ToLower(key)
+	if c, err := component.Find(key); err == nil {
+		name = c.Name
+	}
+	if all := ImageNames(component.All()); !slices.Contains(all, name) {
+		return "", nil, fmt.Errorf("unknown image %q; %s", key, suggest.Hint(key, all))
+	}
+	return name, fields(map[string]reader{
+		"base": scalar(func(text string) (err error) {
+			if text != "debian-iptables" {
+				s.Bases[name], err = parseSource(text)
+			}
+			return err
+		}),
+		"logFile": scalar(func(file string) error {
+			if name == releaseinfo.HyperkubeImage || name == releaseinfo.PauseImage {
+				return fmt.Errorf("the %s image has no pod of its own, and so no logFile", name)
+			}
+			if path.Clean(file) != file || !strings.HasPrefix(file, "/var/log/") {
+				return fmt.Errorf("logFile %q is not a file under /var/log, such as /var/log/%s.log", file, name)
+			}
+			s.LogFiles[name] = file
+			return nil
+		}),
+	}), nil
+}
+
+func (s *Spec) readExtraImage(node *yaml.Node) error {
+	var extra ExtraImage
+	read := scalar(func(text string) (err error) {
+		extra.From, err = parseSource(text)
+		return err
+	})
+	if node.Kind == yaml.MappingNode {
+		read = fields(map[string]reader{"from": read, "name": scalar(func(text string) (err error) {
+			extra.Name, err = FullName(text)
+			return err
+		})})
+	}
+	if err := read(node); err != nil {
+		return err
+	}
+	if extra.From == "" || extra.From == Scratch {
+		return at(node, errors.New("an extra image comes from a registry reference, oci:DIR or docker-archive:FILE"))
+	}
+	s.ExtraImages = append(s.ExtraImages, extra)
+	return nil
+}
+
+func (s *Spec) addonEntry(name string) (string, reader, error) {
+	if !addonPattern.MatchString(name) {
+		return "", nil, fmt.Errorf("add-on name %q is invalid: use lower-case letters, digits and hyphens", name)
+	}
+	return name, scalar(func(file string) error {
+		data, err := readFile(s.Path(file))
+		if err != nil {
+			return err
+		}
+		text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+		s.Addons = append(s.Addons, releaseinfo.Addon{Name: name, Manifest: strings.ReplaceAll(string(text), "\r\n", "\n")})
+		slices.SortFunc(s.Addons, func(a, b releaseinfo.Addon) int { return strings.Compare(a.Name, b.Name) })
+		return err
+	}), nil
+}
+
+func (s *Spec) setCompression(text string) error {
+	if s.Zstd = strings.EqualFold(text, "zstd"); !s.Zstd && !strings.EqualFold(text, "gzip") {
+		return fmt.Errorf("unknown compression %q; use gzip or zstd", text)
+	}
+	return nil
+}
+
+func (s *Spec) argsEntry(key string) (string, reader, error) {
+	c, err := component.Find(key)
+	return c.Name, list(scalar(func(arg string) error {
+		s.Args[c.Name] = append(s.Args[c.Name], arg)
+		return nil
+	})), err
+}
+
+// check looks at what no single key can get wrong.
+func (s *Spec) check() error {
+	if len(s.Tag()) > maxTag {
+		return fmt.Errorf("the suffix makes the image tag %d characters long, and a tag may have %d", len(s.Tag()), maxTag)
+	}
+	for _, c := range component.All() {
+		_, hasBase := s.Bases[c.Name]
+		if !s.Has(c.Name) && (hasBase || s.LogFiles[c.Name] != "" || s.Args[c.Name] != nil) {
+			return fmt.Errorf("args or images has settings for %s, which components leaves out; add it there, or remove them", c.Name)
+		}
+	}
+	return nil
+}

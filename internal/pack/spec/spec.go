@@ -1,0 +1,123 @@
+// Package spec is hyperpack.yaml: what a release should be.
+package spec
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/releaseinfo"
+)
+
+const (
+	// FileName is the spec's usual name.
+	FileName = "hyperpack.yaml"
+	// Format is the newest format number that this program reads. A spec that gives none has format 1.
+	Format = 1
+
+	// DefaultKubernetes is the version of a spec that names none.
+	DefaultKubernetes = "v1.37.2"
+	defaultRegistry   = "registry.k8s.io"
+	// The supported minor versions of Kubernetes.
+	oldestMinor, newestMinor = 35, 37
+)
+
+// Spec is a checked spec, with its defaults filled in.
+type Spec struct {
+	// Dir is the folder that the spec's paths are relative to.
+	Dir        string
+	Kubernetes string
+	Suffix     string
+	Revision   int
+	Registry   string
+	// Archs holds Go's names of architectures, sorted.
+	Archs []string
+	// Components is in the table's order.
+	Components []component.Component
+	Base       Base
+	// Bases holds, by image name, the bases that are not debian-iptables.
+	Bases       map[string]Source
+	ExtraImages []ExtraImage
+	// LogFiles and Args are by component name.
+	LogFiles map[string]string
+	Args     map[string][]string
+	Addons   []releaseinfo.Addon
+	Zstd     bool
+}
+
+// Base is the spec's part about debian-iptables.
+type Base struct {
+	// Suite is empty for the default.
+	Suite    string
+	Packages []string
+	// Keyring is nil for Debian's own keys.
+	Keyring []byte
+}
+
+// ExtraImage is an image that the release carries unchanged.
+type ExtraImage struct {
+	From Source
+	// Name is the full reference to give it; empty for the one that it has.
+	Name string
+}
+
+func defaults(dir string) *Spec {
+	return &Spec{
+		Dir: dir, Kubernetes: DefaultKubernetes, Revision: 1, Registry: defaultRegistry,
+		Archs: []string{runtime.GOARCH}, Components: component.All(),
+		Bases: map[string]Source{}, LogFiles: map[string]string{}, Args: map[string][]string{},
+	}
+}
+
+// Version returns what the components report: v1.37.2+acme.1.
+func (s *Spec) Version() string {
+	if s.Suffix == "" {
+		return s.Kubernetes
+	}
+	return s.Kubernetes + "+" + s.Suffix
+}
+
+// VersionTag returns the version as an image tag, which is what kubeadm asks for.
+func (s *Spec) VersionTag() string { return strings.ReplaceAll(s.Version(), "+", "_") }
+
+// Tag returns the images' tag: v1.37.2_acme.1-r2.
+func (s *Spec) Tag() string {
+	if s.Revision == 1 {
+		return s.VersionTag()
+	}
+	return fmt.Sprintf("%s-r%d", s.VersionTag(), s.Revision)
+}
+
+// ComponentNames returns the components' full names.
+func (s *Spec) ComponentNames() []string {
+	var names []string
+	for _, c := range s.Components {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+// Has reports whether the spec includes a component.
+func (s *Spec) Has(name string) bool { return slices.Contains(s.ComponentNames(), name) }
+
+// Images returns the names of the images that the release builds.
+func (s *Spec) Images() []string { return ImageNames(s.Components) }
+
+// ImageNames returns the names of the images of a release with these components.
+func ImageNames(components []component.Component) []string {
+	var names []string
+	for _, c := range components {
+		if c.HasImage {
+			names = append(names, c.Name)
+		}
+	}
+	return append(names, releaseinfo.HyperkubeImage, releaseinfo.PauseImage)
+}
+
+// OnDebian reports whether an image is built on debian-iptables.
+func (s *Spec) OnDebian(image string) bool {
+	_, other := s.Bases[image]
+	return !other && image != releaseinfo.PauseImage
+}

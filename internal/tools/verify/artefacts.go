@@ -1,0 +1,103 @@
+package verify
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/ospackage"
+	"hyperpack/internal/tools/ocilayout"
+)
+
+const osDir = "os"
+
+// artefacts returns the checks of every target that the index lists a file of. Each asks for the
+// files that its target always has, so one that was dropped from the lists as well is still missed.
+func (v *verifier) artefacts() []job {
+	var targets []string
+	for _, file := range v.release.Files {
+		targets = append(targets, file.Target)
+	}
+	slices.Sort(targets)
+	var jobs []job
+	for _, target := range slices.Compact(targets) {
+		before := len(jobs)
+		jobs = append(jobs, v.wholeJobs(target)...)
+		for i := range v.release.Platforms {
+			jobs = append(jobs, v.platformJobs(target, platform{&v.release.Platforms[i]})...)
+		}
+		if len(jobs) == before {
+			v.note("this hyperpack does not know the target %q, so only the sums of its files were checked", target)
+		}
+	}
+	return jobs
+}
+
+func (v *verifier) wholeJobs(target string) []job {
+	top := v.folder
+	switch target {
+	case "oci":
+		return []job{{ocilayout.Dir, top.in(ocilayout.Dir).checkLayout}}
+	case "config":
+		const tarball = "kubernetes-manifests.tar.gz"
+		return []job{{"manifests", top.checkConfig}, v.archiveJob(tarball, tarFormat(gunzip), func(p place) { p.in(tarballRoot).checkConfig() })}
+	case "salt":
+		return []job{{path.Join(osDir, ospackage.SaltName), top.in(osDir).checkPillar}}
+	case "sysv":
+		return []job{{path.Join(osDir, "init.d"), top.in(osDir).in("init.d").checkInitScripts}}
+	}
+	return nil
+}
+
+func (v *verifier) platformJobs(target string, on platform) []job {
+	bin := v.folder.in(releaseinfo.BinDir(on.Arch))
+	suffix := "-linux-" + on.Arch
+	var j job
+	switch group, name, _ := strings.Cut(target, "/"); group {
+	case "bin":
+		j = job{bin.dir, func() { bin.checkBin(on) }}
+	case "image":
+		j = job{path.Join(bin.dir, name+".tar"), func() { bin.checkImageWithTag(on, name) }}
+	case "images":
+		j = job{on.allImagesName(), func() { v.folder.checkImageArchive(on.allImagesName(), on, on.everyImage()) }}
+	case "tarball":
+		j = v.archiveJob("kubernetes-"+name+suffix+".tar.gz", tarFormat(gunzip), func(p place) { p.checkTarball(on, name) })
+	case "kind":
+		j = v.archiveJob("kind/kubernetes-server"+suffix+".tar.gz", tarFormat(gunzip), func(p place) { p.checkKindTarball(on) })
+	case "sbom":
+		j = job{"sbom", func() { v.folder.checkSBOMs(on) }}
+	case "bundle":
+		j = v.archiveJob("hyperkube"+suffix+".tar.zst", tarFormat(unzstd), func(p place) { p.checkPayload(on) })
+	case "rootfs":
+		j = v.archiveJob(path.Join(osDir, ospackage.RootfsName(v.release, on.Arch)), tarFormat(gunzip), func(p place) { p.checkPayload(on) })
+	case "sysext":
+		j = v.archiveJob(path.Join(osDir, ospackage.SysextName(v.release, on.Arch)), readEROFS, func(p place) { p.checkSysext(on) })
+	case "deb":
+		j = v.archiveJob(path.Join(osDir, ospackage.DebName(v.release, on.Arch)), readAr, func(p place) { p.checkDeb(on) })
+	case "rpm":
+		name := path.Join(osDir, ospackage.RPMName(v.release, on.Arch))
+		j = v.archiveJob(name, rpmFormat(path.Base(name)), func(p place) { p.checkPayload(on) })
+	default:
+		return nil
+	}
+	return []job{j}
+}
+
+func (v *verifier) archiveJob(name string, read format, check func(place)) job {
+	return job{name, func() { v.folder.open(name, read, check) }}
+}
+
+// platform is what the index says of one architecture.
+type platform struct{ *releaseinfo.Platform }
+
+func (on platform) allImagesName() string { return "images-linux-" + on.Arch + ".tar" }
+
+// inBin returns the path of one of this platform's programs in the release folder.
+func (on platform) inBin(name string) string { return path.Join(releaseinfo.BinDir(on.Arch), name) }
+
+// components returns the table's rows for the release's components.
+func (v *verifier) components() []component.Component {
+	return slices.DeleteFunc(component.All(), func(c component.Component) bool { return !v.release.Has(c.Name) })
+}

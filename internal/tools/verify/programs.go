@@ -1,0 +1,114 @@
+package verify
+
+import (
+	"debug/elf"
+	"encoding/json"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/compile"
+	"hyperpack/internal/pack/sbom"
+)
+
+// program is what a Go program says of itself.
+type program struct {
+	machine elf.Machine
+	modules []releaseinfo.Module
+	err     error
+}
+
+func (v *verifier) inspect(content fstree.Content) program {
+	return once(&v.programs, content.SHA256, func() (found program) {
+		found.err = randomAccess(content, func(r *io.SectionReader) error {
+			file, err := elf.NewFile(r)
+			if err == nil {
+				found.machine = file.Machine
+				found.modules, err = sbom.ReadModules(r)
+			}
+			return err
+		})
+		return found
+	})
+}
+
+// checkProgram checks a copy of the program that bin/ has as original.
+func (p place) checkProgram(name string, on platform, original string) {
+	entry, ok := p.file(name)
+	if !ok {
+		return
+	}
+	if entry.Mode&0o111 != 0o111 {
+		p.fail(name, "it is not executable")
+	}
+	isBinary := original == compile.Hyperkube
+	if !isBinary {
+		p.sameAs(name, on.inBin(original))
+	} else if entry.Content.SHA256 != on.BinarySHA256 {
+		p.fail(name, "it is not the release's one hyperkube binary for linux/%s", on.Arch)
+	}
+	switch found := p.inspect(entry.Content); {
+	case found.err != nil:
+		p.fail(name, "it is not a whole Go program for Linux: %v", found.err)
+	case found.machine != compile.Machines[on.Arch]:
+		p.fail(name, "it is built for %s, not for %s", archOf(found.machine), on.Arch)
+	case isBinary && entry.Content.SHA256 == on.BinarySHA256 && !slices.Equal(found.modules, on.Modules):
+		p.folder.fail(releaseinfo.FileName, "its Go modules for linux/%s are not the ones that the binary links", on.Arch)
+	}
+}
+
+func archOf(machine elf.Machine) string {
+	for arch, known := range compile.Machines {
+		if known == machine {
+			return arch
+		}
+	}
+	return machine.String()
+}
+
+// checkBin checks a platform's folder of programs.
+func (p place) checkBin(on platform) {
+	for _, name := range compile.Executables {
+		p.checkProgram(name, on, name)
+	}
+	summed := append([]string{compile.InfoFile, compile.LicensesFile}, compile.Executables...)
+	// A cross-built platform has no record of flags.
+	if _, ok := p.lookup(compile.FlagsFile + compile.SumSuffix); ok {
+		summed = append(summed, compile.FlagsFile)
+	}
+	for _, name := range summed {
+		if entry, ok := p.file(name); ok {
+			p.says(name+compile.SumSuffix, p.describedSum(on.inBin(name), entry.Content.SHA256))
+		}
+	}
+	for _, name := range p.release.Components {
+		p.link(name, compile.Hyperkube)
+		p.says(name+compile.SumSuffix, on.BinarySHA256)
+	}
+	if _, ok := p.file(compile.Hyperkube); ok {
+		if stamp, err := compile.Inspect(filepath.Join(p.Dir, on.inBin(compile.Hyperkube)), on.Arch); err != nil {
+			p.fail(compile.Hyperkube, "%v", err)
+		} else if stamp != p.release.Version {
+			p.fail(compile.Hyperkube, "it is stamped %q, and the release is %s", stamp, p.release.Version)
+		}
+	}
+	if data, ok := p.read(compile.InfoFile); ok {
+		var info compile.Info
+		if err := json.Unmarshal(data, &info); err != nil {
+			p.fail(compile.InfoFile, "%v", err)
+		} else if have, want := fmt.Sprint(info.Version, " ", info.Components, info.Kubeadm), fmt.Sprint(p.release.Version, " ", p.release.Components, p.release.Kubeadm); have != want {
+			p.fail(compile.InfoFile, "it describes %s, and the release is %s", have, want)
+		}
+	}
+}
+
+// describedSum returns the index's sum of a file. Its real one would blame others for its damage.
+func (v *verifier) describedSum(name, otherwise string) string {
+	if at := slices.IndexFunc(v.release.Files, func(file releaseinfo.File) bool { return file.Path == name }); at >= 0 {
+		return v.release.Files[at].SHA256
+	}
+	return otherwise
+}
