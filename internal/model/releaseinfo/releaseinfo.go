@@ -44,6 +44,7 @@ type Release struct {
 	// Etcd is the version of the linked etcd, such as v3.7.0; empty without that component.
 	Etcd    string      `json:"etcd,omitempty"`
 	Kubeadm KubeadmTags `json:"kubeadm"`
+	Changes
 	// Components holds full names, in the table's order.
 	Components []string `json:"components"`
 	// Args and LogFiles are the spec's, by component name.

@@ -57,6 +57,7 @@ type Info struct {
 	Components []string                `json:"components"`
 	Etcd       string                  `json:"etcd,omitempty"`
 	Kubeadm    releaseinfo.KubeadmTags `json:"kubeadm"`
+	releaseinfo.Changes
 }
 
 func newInfo(request Request) Info {

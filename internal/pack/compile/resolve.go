@@ -43,6 +43,8 @@ type Lock struct {
 	Commit    string                  `json:"commit,omitempty"`
 	Kubeadm   releaseinfo.KubeadmTags `json:"kubeadm"`
 	Toolchain string                  `json:"toolchain"`
+	// Changes pins the patches and modules, as they are with every component linked.
+	releaseinfo.Changes
 	// Sums holds the lines of go.sum.
 	Sums []string `json:"sums"`
 }
