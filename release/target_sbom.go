@@ -24,13 +24,21 @@ func (p *platform) writeSBOMs(out sink) error {
 		}
 		programs[name], all = program, append(all, program)
 	}
-	document, err := sbom.ForPrograms(&p.header, p.arch, all)
+	on, err := p.classifyLicenses(all)
+	if err != nil {
+		return err
+	}
+	document, err := on.ForPrograms(all)
 	if err != nil {
 		return err
 	}
 	entries := []fstree.Entry{fstree.File(sbom.Path(sbom.Programs, p.arch), 0o644, fstree.Bytes(document))}
 	for _, name := range p.spec.Images() {
-		if document, err = p.imageSBOM(name, programs); err != nil {
+		described, err := p.imageContents(name, programs)
+		if err != nil {
+			return err
+		}
+		if document, err = on.ForImage(described); err != nil {
 			return err
 		}
 		entries = append(entries, fstree.File(sbom.Path(name, p.arch), 0o644, fstree.Bytes(document)))
@@ -52,7 +60,7 @@ func (p *platform) describeProgram(name string) (sbom.Program, error) {
 	return program, err
 }
 
-func (p *platform) imageSBOM(name string, programs map[string]sbom.Program) ([]byte, error) {
+func (p *platform) imageContents(name string, programs map[string]sbom.Program) (sbom.Image, error) {
 	// The layout's form is the one that is pushed, and so the one that an SBOM gets attached to.
 	form := inArchives
 	if p.spec.Zstd {
@@ -60,7 +68,7 @@ func (p *platform) imageSBOM(name string, programs map[string]sbom.Program) ([]b
 	}
 	img, err := p.image(name, form)
 	if err != nil {
-		return nil, err
+		return sbom.Image{}, err
 	}
 	described := sbom.Image{Image: describeImage(name, img), Programs: []sbom.Program{programs[compile.Hyperkube], programs[compile.GoRunner]}}
 	if name == releaseinfo.PauseImage {
@@ -76,5 +84,5 @@ func (p *platform) imageSBOM(name string, programs map[string]sbom.Program) ([]b
 			described.Base.Name = pin.Name
 		}
 	}
-	return sbom.ForImage(&p.header, p.arch, described)
+	return described, nil
 }

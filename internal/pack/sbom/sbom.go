@@ -9,6 +9,7 @@ import (
 
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/debian"
+	"hyperpack/internal/pack/licenses"
 )
 
 // Programs stands in Path for the programs outside any image: bin/ and the tarballs.
@@ -52,17 +53,26 @@ type Image struct {
 	Base *releaseinfo.Image
 }
 
-// ForPrograms returns the SBOM of one platform's programs.
-func ForPrograms(release *releaseinfo.Release, arch string, programs []Program) ([]byte, error) {
-	d := newDocument(fmt.Sprintf("hyperkube %s linux/%s", release.Version, arch), release.Created)
+// Platform is what the SBOMs of one architecture share.
+type Platform struct {
+	Release *releaseinfo.Release
+	Arch    string
+	// ModuleTerms is by module path, and PackageTerms by the name of a Debian package.
+	ModuleTerms, PackageTerms map[string]licenses.Terms
+}
+
+// ForPrograms returns the SBOM of the platform's programs.
+func (on Platform) ForPrograms(programs []Program) ([]byte, error) {
+	d := newDocument(fmt.Sprintf("hyperkube %s linux/%s", on.Release.Version, on.Arch), on.Release.Created)
 	for _, program := range programs {
-		d.addProgram(documentID, "DESCRIBES", release, program)
+		d.addProgram(documentID, "DESCRIBES", on, program)
 	}
 	return d.encode()
 }
 
 // ForImage returns the SBOM of one image.
-func ForImage(release *releaseinfo.Release, arch string, img Image) ([]byte, error) {
+func (on Platform) ForImage(img Image) ([]byte, error) {
+	release, arch := on.Release, on.Arch
 	d := newDocument(img.Tags[0]+" linux/"+arch, release.Created)
 	repository := release.Registry + "/" + img.Name
 	root := d.add(documentID, "DESCRIBES", "Image", element{
@@ -77,28 +87,29 @@ func ForImage(release *releaseinfo.Release, arch string, img Image) ([]byte, err
 		})
 	}
 	for _, program := range img.Programs {
-		d.addProgram(root, "CONTAINS", release, program)
+		d.addProgram(root, "CONTAINS", on, program)
 	}
-	d.addDebian(root, img.Debian)
+	d.addDebian(root, img.Debian, on.PackageTerms)
 	return d.encode()
 }
 
 const idComment = "Image ID "
 
-func (d *document) addProgram(from, relation string, release *releaseinfo.Release, program Program) {
+func (d *document) addProgram(from, relation string, on Platform, program Program) {
 	id := d.add(from, relation, "Program", element{
-		Name: program.Name, Version: release.Version, Purpose: "APPLICATION", Checksums: sha256Sum(program.SHA256),
+		Name: program.Name, Version: on.Release.Version, Purpose: "APPLICATION", Checksums: sha256Sum(program.SHA256),
 	})
 	for _, module := range program.Modules {
 		// Advisories know Go's releases as 1.26.8, without the name of any experiment after it.
 		version, _, _ := strings.Cut(strings.TrimPrefix(module.Version, "go"), " ")
 		d.add(id, "DEPENDS_ON", "Go", element{
-			Name: module.Path, Version: module.Version, Purpose: "LIBRARY", References: purl("golang", module.Path, version, nil),
+			Name: module.Path, Version: module.Version, Purpose: "LIBRARY",
+			License: d.declare(on.ModuleTerms[module.Path]), References: purl("golang", module.Path, version, nil),
 		})
 	}
 }
 
-func (d *document) addDebian(root string, packages []debian.Package) {
+func (d *document) addDebian(root string, packages []debian.Package, terms map[string]licenses.Terms) {
 	// base-files has the release's number, which scanners need to choose the right advisories.
 	var number string
 	for _, p := range packages {
@@ -120,7 +131,8 @@ func (d *document) addDebian(root string, packages []debian.Package) {
 		}
 		d.add(root, "CONTAINS", "Deb", element{
 			Name: p.Name, Version: p.Version, Supplier: "Organization: Debian", Purpose: "LIBRARY", Checksums: sha256Sum(p.SHA256),
-			Source: "built package from: " + p.Source + " " + p.SourceVersion, References: purl("deb", "debian/"+p.Name, p.Version, qualifiers),
+			Source:  "built package from: " + p.Source + " " + p.SourceVersion,
+			License: d.declare(terms[p.Name]), References: purl("deb", "debian/"+p.Name, p.Version, qualifiers),
 		})
 	}
 }

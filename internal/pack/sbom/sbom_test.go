@@ -13,6 +13,7 @@ import (
 
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/debian"
+	"hyperpack/internal/pack/licenses"
 )
 
 var sum = strings.Repeat("a", 64)
@@ -34,7 +35,14 @@ func sample() Image {
 
 func encode(t testing.TB, img Image) []byte {
 	release := &releaseinfo.Release{Version: "v1.37.2+a", Tag: "v1.37.2_a", Registry: "example.com/k8s", Created: time.Unix(0, 0)}
-	data, err := ForImage(release, "ppc64le", img)
+	data, err := Platform{
+		Release: release, Arch: "ppc64le",
+		ModuleTerms: map[string]licenses.Terms{"stdlib": {All: []string{"BSD-3-Clause"}}},
+		PackageTerms: map[string]licenses.Terms{
+			"base-files": {All: []string{"GPL-2.0-only OR MIT", "LicenseRef-a"}, Texts: map[string]string{"LicenseRef-a": "Be kind."}},
+			"libstdc++6": {All: []string{"LicenseRef-a"}, Texts: map[string]string{"LicenseRef-a": "Be kind."}},
+		},
+	}.ForImage(img)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,7 +57,7 @@ func TestSPDXsOwnLibraryReadsIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var purls []string
+	var purls, declared []string
 	ids := map[string]bool{}
 	for _, p := range document.Packages {
 		id := string(p.PackageSPDXIdentifier)
@@ -59,6 +67,7 @@ func TestSPDXsOwnLibraryReadsIt(t *testing.T) {
 		ids[id] = true
 		for _, reference := range p.PackageExternalReferences {
 			purls = append(purls, reference.Locator)
+			declared = append(declared, p.PackageLicenseDeclared)
 		}
 	}
 	if diff := cmp.Diff([]string{
@@ -70,6 +79,14 @@ func TestSPDXsOwnLibraryReadsIt(t *testing.T) {
 		"pkg:deb/debian/libstdc%2B%2B6@1%3A14-1%2Bb1?arch=ppc64el&distro=debian-13&upstream=gcc-14%401%3A14-1",
 	}, purls); diff != "" {
 		t.Error(diff)
+	}
+	if diff := cmp.Diff([]string{
+		"", "BSD-3-Clause", "NOASSERTION", "NOASSERTION", "(GPL-2.0-only OR MIT) AND LicenseRef-a", "LicenseRef-a",
+	}, declared); diff != "" {
+		t.Error(diff)
+	}
+	if other := document.OtherLicenses; len(other) != 1 || other[0].ExtractedText != "Be kind." {
+		t.Errorf("the quoted licences are %+v", other)
 	}
 }
 

@@ -2,11 +2,16 @@
 package sbom
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"time"
+
+	"hyperpack/internal/pack/licenses"
 )
 
 // document and the types below are the part of SPDX that is used. They are written here so that
@@ -20,6 +25,13 @@ type document struct {
 	Creation      creation       `json:"creationInfo"`
 	Packages      []element      `json:"packages"`
 	Relationships []relationship `json:"relationships"`
+	Quoted        []quoted       `json:"hasExtractedLicensingInfos,omitempty"`
+}
+
+// quoted is the wording of a licence that SPDX has no identifier for.
+type quoted struct {
+	ID   string `json:"licenseId"`
+	Text string `json:"extractedText"`
 }
 
 type creation struct {
@@ -37,6 +49,7 @@ type element struct {
 	FilesAnalyzed bool        `json:"filesAnalyzed"`
 	Checksums     []checksum  `json:"checksums,omitempty"`
 	Source        string      `json:"sourceInfo,omitempty"`
+	License       string      `json:"licenseDeclared,omitempty"`
 	Comment       string      `json:"comment,omitempty"`
 	References    []reference `json:"externalRefs,omitempty"`
 	Purpose       string      `json:"primaryPackagePurpose"`
@@ -59,7 +72,10 @@ type relationship struct {
 	To   string `json:"relatedSpdxElement"`
 }
 
-const documentID = "SPDXRef-DOCUMENT"
+const (
+	documentID  = "SPDXRef-DOCUMENT"
+	noAssertion = "NOASSERTION"
+)
 
 func newDocument(name string, created time.Time) *document {
 	return &document{
@@ -74,7 +90,7 @@ var notInID = regexp.MustCompile(`[^A-Za-z0-9.]+`)
 func (d *document) add(from, relation, kind string, e element) string {
 	// The hash tells apart the names that differ only in what an ID cannot hold.
 	hash := sha256.Sum256([]byte(e.Name + " " + e.Version))
-	e.ID, e.Download = fmt.Sprintf("SPDXRef-%s-%s-%x", kind, notInID.ReplaceAllString(e.Name, "-"), hash[:4]), "NOASSERTION"
+	e.ID, e.Download = fmt.Sprintf("SPDXRef-%s-%s-%x", kind, notInID.ReplaceAllString(e.Name, "-"), hash[:4]), noAssertion
 	d.Relationships = append(d.Relationships, relationship{from, relation, e.ID})
 	for _, other := range d.Packages {
 		if other.ID == e.ID {
@@ -83,6 +99,16 @@ func (d *document) add(from, relation, kind string, e element) string {
 	}
 	d.Packages = append(d.Packages, e)
 	return e.ID
+}
+
+// declare returns the expression for an element's licences, and quotes those that SPDX does not list.
+func (d *document) declare(terms licenses.Terms) string {
+	for _, id := range slices.Sorted(maps.Keys(terms.Texts)) {
+		if q := (quoted{id, terms.Texts[id]}); !slices.Contains(d.Quoted, q) {
+			d.Quoted = append(d.Quoted, q)
+		}
+	}
+	return cmp.Or(terms.Expression(), noAssertion)
 }
 
 // encode names the document after its content: SPDX wants a unique name, and a build a repeatable one.

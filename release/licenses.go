@@ -1,0 +1,51 @@
+package release
+
+import (
+	"fmt"
+	"slices"
+
+	"hyperpack/internal/pack/cache"
+	"hyperpack/internal/pack/compile"
+	"hyperpack/internal/pack/licenses"
+	"hyperpack/internal/pack/sbom"
+)
+
+// classified is the cached outcome of reading licences, by module or package.
+type classified map[string]licenses.Terms
+
+func (classified) Blobs() []cache.Sum { return nil }
+
+// classifyLicenses names the licences of the programs' modules and of the base's packages. It goes by
+// the texts that the release itself carries, so any bin folder given to --prebuilt will do.
+func (p *platform) classifyLicenses(programs []sbom.Program) (on sbom.Platform, err error) {
+	on = sbom.Platform{Release: &p.header, Arch: p.arch}
+	var modules []string
+	for _, program := range programs {
+		for _, module := range program.Modules {
+			modules = append(modules, module.Path)
+		}
+	}
+	classifier, texts := licenses.NewClassifier(), p.programs.Files[compile.LicensesFile]
+	on.ModuleTerms, err = cache.Step(p.cache, []any{"module licences", p.toolID, texts.SHA256, modules}, func() (classified, error) {
+		tarball, err := texts.Open()
+		if err != nil {
+			return nil, err
+		}
+		defer tarball.Close()
+		return classifier.OfModules(tarball, modules)
+	})
+	if err != nil {
+		return on, fmt.Errorf("cannot read %s: %w", compile.LicensesFile, err)
+	}
+	if !slices.ContainsFunc(p.spec.Images(), p.spec.OnDebian) {
+		return on, nil
+	}
+	on.PackageTerms, err = cache.Step(p.cache, []any{"package licences", p.toolID, p.debianKey()}, func() (classified, error) {
+		root, err := p.debianTree()
+		if err != nil {
+			return nil, err
+		}
+		return classifier.OfPackages(root, p.lock.Debian.Packages[p.arch])
+	})
+	return on, err
+}
