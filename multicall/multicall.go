@@ -34,8 +34,12 @@ type Program struct {
 
 // Main runs the command that os.Args selects, or else the binary's own help, version, completion
 // and --make-symlinks, and exits. It parses no flag of a command and installs no signal handler.
+//
+// A command finds its name in the variable MULTICALL_COMMAND. If it executes its own file again with
+// a command line that selects nothing, that command gets the line as it is.
 func (p Program) Main() {
-	if command, args := p.choose(os.Args); command != nil {
+	if command, args := p.choose(os.Args, os.Environ()); command != nil {
+		_ = os.Setenv(dispatch.RunningVariable, command.Name) // It fails only for a name with a NUL in it.
 		os.Args = args
 		command.Main()
 		os.Exit(0)
@@ -44,7 +48,7 @@ func (p Program) Main() {
 }
 
 // choose returns the selected command, if any, and the os.Args that it would have on its own.
-func (p Program) choose(args []string) (*Command, []string) {
+func (p Program) choose(args, environ []string) (*Command, []string) {
 	var names []dispatch.Name
 	for _, command := range p.Commands {
 		for _, word := range append([]string{command.Name}, command.Aliases...) {
@@ -52,9 +56,15 @@ func (p Program) choose(args []string) (*Command, []string) {
 		}
 	}
 	name, rest := dispatch.Choose(args, names)
+	resumed := name == ""
+	if resumed {
+		name = dispatch.Resume(args, environ, names)
+	}
 	for _, command := range p.Commands {
 		if command.Name != name {
 			continue
+		} else if resumed {
+			return &command, args
 		}
 		self := command.Name
 		if command.SubcommandOnly {

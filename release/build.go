@@ -98,7 +98,8 @@ func (b *build) prepare() (err error) {
 	s := b.spec
 	b.header = releaseinfo.Release{
 		Format: releaseinfo.Format, Version: s.Version(), Kubernetes: s.Kubernetes, Revision: s.Revision, Tag: s.Tag(),
-		Registry: s.Registry, Components: s.ComponentNames(), Args: s.Args, LogFiles: s.LogFiles, Addons: s.Addons,
+		Registry: s.Registry, Components: s.ComponentNames(), Table: s.Components,
+		Args: s.Args, LogFiles: s.LogFiles, Addons: s.Addons,
 	}
 	if err := b.checkFlagsEarly(); err != nil {
 		return err

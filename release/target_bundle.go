@@ -6,6 +6,7 @@ import (
 
 	"hyperpack/image"
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/cache"
@@ -17,7 +18,7 @@ func (p *platform) writeBundle(out sink) error {
 	if err != nil {
 		return err
 	}
-	return out.pack("hyperkube-linux-"+p.arch+".tar.zst", tree, func(w io.Writer) error { return p.writeTar(w, tree, zstandard) })
+	return out.pack(artefact.Bundle(p.arch), tree, func(w io.Writer) error { return p.writeTar(w, tree, zstandard) })
 }
 
 func (p *platform) assemblePayload() (*fstree.Tree, error) {

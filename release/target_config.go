@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/flagcheck"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/pack/compile"
@@ -19,9 +20,9 @@ func (b *build) writeConfig(out sink) error {
 		return err
 	}
 	for i := range entries {
-		entries[i].Path = tarballRoot + "/" + entries[i].Path
+		entries[i].Path = artefact.TarballRoot + "/" + entries[i].Path
 	}
-	return out.tarball("kubernetes-manifests.tar.gz", entries...)
+	return out.tarball(artefact.ManifestsTarball, entries...)
 }
 
 // checkFlagsEarly refuses what is wrong whatever the binary's flags turn out to be.

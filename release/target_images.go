@@ -7,6 +7,7 @@ import (
 
 	"hyperpack/image"
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -31,7 +32,7 @@ func (p *platform) archive(images ...image.Tagged) (fstree.Content, error) {
 }
 
 func (p *platform) tagFile(dir, name string) fstree.Entry {
-	return fstree.File(path.Join(dir, name+".docker_tag"), 0o644, fstree.Text(p.header.Tag+"\n"))
+	return fstree.File(path.Join(dir, artefact.ImageTag(name)), 0o644, fstree.Text(p.header.Tag+"\n"))
 }
 
 func (p *platform) writeImage(out sink, name string) error {
@@ -39,20 +40,18 @@ func (p *platform) writeImage(out sink, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := p.writeArchive(out, path.Join(releaseinfo.BinDir(p.arch), name+".tar"), img); err != nil {
+	if err := p.writeArchive(out, path.Join(releaseinfo.BinDir(p.arch), artefact.ImageArchive(name)), img); err != nil {
 		return err
 	}
 	return out.add(p.tagFile(releaseinfo.BinDir(p.arch), name))
 }
-
-func (p *platform) allImagesName() string { return "images-linux-" + p.arch + ".tar" }
 
 func (p *platform) writeAllImages(out sink) error {
 	images, err := p.everyImage(inArchives)
 	if err != nil {
 		return err
 	}
-	return p.writeArchive(out, p.allImagesName(), images...)
+	return p.writeArchive(out, artefact.AllImages(p.arch), images...)
 }
 
 func (b *build) writeLayout(out sink) error {
@@ -77,7 +76,7 @@ func (b *build) writeLayout(out sink) error {
 	}
 	for _, file := range files {
 		content := fstree.Content{Size: file.Blob.Size, SHA256: file.Blob.Digest.Encoded(), Open: file.Blob.Open}
-		if err := out.add(fstree.File(path.Join("oci", file.Path), 0o644, content)); err != nil {
+		if err := out.add(fstree.File(path.Join(artefact.LayoutDir, file.Path), 0o644, content)); err != nil {
 			return err
 		}
 	}

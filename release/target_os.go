@@ -5,20 +5,19 @@ import (
 	"path"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/ospackage"
 )
 
-const osDir = "os"
-
 // osTargets returns the targets that write the payload in the forms that OS images take.
 func osTargets() []target {
 	return []target{
-		payloadTarget("rootfs", ospackage.RootfsName, ospackage.Payload.WriteRootfs),
-		payloadTarget("sysext", ospackage.SysextName, ospackage.Payload.WriteSysext),
-		payloadTarget("deb", ospackage.DebName, ospackage.Payload.WriteDeb),
-		payloadTarget("rpm", ospackage.RPMName, ospackage.Payload.WriteRPM),
+		payloadTarget("rootfs", artefact.Rootfs, ospackage.Payload.WriteRootfs),
+		payloadTarget("sysext", artefact.Sysext, ospackage.Payload.WriteSysext),
+		payloadTarget("deb", artefact.Deb, ospackage.Payload.WriteDeb),
+		payloadTarget("rpm", artefact.RPM, ospackage.Payload.WriteRPM),
 		{name: "salt", onRequest: true, images: allImages, whole: (*build).writePillar},
 		{name: "sysv", onRequest: true, whole: (*build).writeInitScripts},
 	}
@@ -34,7 +33,7 @@ func payloadTarget(name string, fileName func(*releaseinfo.Release, string) stri
 			}
 			files := ospackage.Payload{Release: &p.header, Arch: p.arch, Tree: tree, Blocks: p.deflated, ScratchDir: p.cache.Scratch()}
 			// The tree holds release.json, so it stands for a package's own fields too.
-			return out.pack(path.Join(osDir, fileName(&p.header, p.arch)), tree, func(w io.Writer) error { return write(files, w) })
+			return out.pack(fileName(&p.header, p.arch), tree, func(w io.Writer) error { return write(files, w) })
 		},
 	}
 }
@@ -44,7 +43,7 @@ func (b *build) writePillar(out sink) error {
 	if err != nil {
 		return err
 	}
-	return out.add(fstree.File(path.Join(osDir, ospackage.SaltName), 0o644, fstree.Bytes(ospackage.SaltPillar(release))))
+	return out.add(fstree.File(artefact.SaltPillar, 0o644, fstree.Bytes(ospackage.SaltPillar(release))))
 }
 
 func (b *build) writeInitScripts(out sink) error {
@@ -53,7 +52,7 @@ func (b *build) writeInitScripts(out sink) error {
 		return err
 	}
 	for i := range scripts {
-		scripts[i].Path = path.Join(osDir, scripts[i].Path)
+		scripts[i].Path = path.Join(artefact.OSDir, scripts[i].Path)
 	}
 	return out.add(scripts...)
 }

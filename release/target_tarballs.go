@@ -11,6 +11,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/pack/compile"
 )
@@ -21,24 +22,21 @@ var (
 	kindPrograms = []string{component.Kubeadm, component.Kubelet, component.Kubectl}
 )
 
-const (
-	tarballRoot = "kubernetes"
-	serverBin   = tarballRoot + "/server/bin"
-)
+const serverBin = artefact.TarballRoot + "/server/bin"
 
-// writeTarball writes upstream's kubernetes-KIND-linux-ARCH.tar.gz into dir.
-func (p *platform) writeTarball(out sink, dir, kind string, entries ...fstree.Entry) error {
+// writeTarball writes one of upstream's tarballs, with the version and the licences that each has.
+func (p *platform) writeTarball(out sink, name string, entries ...fstree.Entry) error {
 	licenses, err := unpackLicenses(p.programs.Files[compile.LicensesFile])
 	if err != nil {
 		return fmt.Errorf("%s: %w", compile.LicensesFile, err)
 	}
-	entries = append(entries, fstree.File(tarballRoot+"/version", 0o644, fstree.Text(p.header.Version+"\n")))
-	return out.tarball(path.Join(dir, fmt.Sprintf("kubernetes-%s-linux-%s.tar.gz", kind, p.arch)), append(entries, licenses...)...)
+	entries = append(entries, fstree.File(artefact.TarballRoot+"/version", 0o644, fstree.Text(p.header.Version+"\n")))
+	return out.tarball(name, append(entries, licenses...)...)
 }
 
 // programEntries returns the binary, and links for the components that upstream puts in this tarball.
 func (p *platform) programEntries(kind string) []fstree.Entry {
-	dir := path.Join(tarballRoot, kind, "bin")
+	dir := path.Join(artefact.TarballRoot, kind, "bin")
 	entries := []fstree.Entry{
 		fstree.File(path.Join(dir, compile.Hyperkube), 0o755, p.binary()),
 		fstree.File(path.Join(dir, "kube-log-runner"), 0o755, p.programs.Files[compile.GoRunner]),
@@ -60,21 +58,21 @@ func (p *platform) writeServerTarball(out sink) error {
 	if err != nil {
 		return err
 	}
-	entries := append(p.programEntries("server"), fstree.File(path.Join(serverBin, p.allImagesName()), 0o644, archive))
+	entries := append(p.programEntries("server"), fstree.File(path.Join(serverBin, artefact.AllImages(p.arch)), 0o644, archive))
 	for _, name := range p.spec.Images() {
-		entries = append(entries, fstree.Symlink(path.Join(serverBin, name+".tar"), p.allImagesName()), p.tagFile(serverBin, name))
+		entries = append(entries, fstree.Symlink(path.Join(serverBin, artefact.ImageArchive(name)), artefact.AllImages(p.arch)), p.tagFile(serverBin, name))
 	}
-	return p.writeTarball(out, "", "server", entries...)
+	return p.writeTarball(out, artefact.Tarball("server", p.arch), entries...)
 }
 
 func (p *platform) writeNodeTarball(out sink) error {
-	return p.writeTarball(out, "", "node", p.programEntries("node")...)
+	return p.writeTarball(out, artefact.Tarball("node", p.arch), p.programEntries("node")...)
 }
 
 // writeClientTarball makes kubectl the file itself, since people copy that one file out.
 func (p *platform) writeClientTarball(out sink) error {
-	dir := tarballRoot + "/client/bin/"
-	return p.writeTarball(out, "", "client",
+	dir := artefact.TarballRoot + "/client/bin/"
+	return p.writeTarball(out, artefact.Tarball("client", p.arch),
 		fstree.File(dir+component.Kubectl, 0o755, p.binary()), fstree.Symlink(dir+compile.Hyperkube, component.Kubectl))
 }
 
@@ -94,9 +92,9 @@ func (p *platform) writeKindTarball(out sink) error {
 		if err != nil {
 			return err
 		}
-		entries = append(entries, fstree.File(path.Join(serverBin, name+".tar"), 0o644, archive), p.tagFile(serverBin, name))
+		entries = append(entries, fstree.File(path.Join(serverBin, artefact.ImageArchive(name)), 0o644, archive), p.tagFile(serverBin, name))
 	}
-	return p.writeTarball(out, "kind", "server", entries...)
+	return p.writeTarball(out, artefact.KindTarball(p.arch), entries...)
 }
 
 // maxLicenses is some ten times the size of the licences of all that Kubernetes links.
@@ -129,7 +127,7 @@ func unpackLicenses(packed fstree.Content) ([]fstree.Entry, error) {
 			return nil, err
 		case header.Typeflag == tar.TypeReg:
 			// Not path.Join, which would clean away a ".." that the tree must refuse.
-			entries = append(entries, fstree.File(tarballRoot+"/"+header.Name, 0o644, fstree.Bytes(text)))
+			entries = append(entries, fstree.File(artefact.TarballRoot+"/"+header.Name, 0o644, fstree.Bytes(text)))
 		}
 	}
 }

@@ -13,13 +13,13 @@ import (
 	"hyperpack/cmd/hyperkube/entry/scheduler"
 )
 
-var linked = map[string]entry{
-	"kube-apiserver":          {main: apiserver.Main, flags: apiserver.Flags},
-	"kube-controller-manager": {main: controllermanager.Main, flags: controllermanager.Flags},
-	"kube-scheduler":          {main: scheduler.Main, flags: scheduler.Flags},
-	"kube-proxy":              {main: proxy.Main, flags: proxy.Flags},
-	"kubelet":                 {main: kubelet.Main, flags: kubelet.Flags},
-	"kubectl":                 {main: kubectl.Main},
-	"kubeadm":                 {main: kubeadm.Main},
-	"etcd":                    {main: etcd.Main, flags: etcd.Flags},
+var linked = []entry{
+	{names: []string{"kube-apiserver", "apiserver"}, summary: "Serves the Kubernetes API", main: apiserver.Main, flags: apiserver.Flags},
+	{names: []string{"kube-controller-manager", "controller-manager"}, summary: "Runs the core controllers", main: controllermanager.Main, flags: controllermanager.Flags},
+	{names: []string{"kube-scheduler", "scheduler"}, summary: "Assigns pods to nodes", main: scheduler.Main, flags: scheduler.Flags},
+	{names: []string{"kube-proxy", "proxy"}, summary: "Routes Service traffic on a node", main: proxy.Main, flags: proxy.Flags},
+	{names: []string{"kubelet"}, summary: "Runs a node's pods", main: kubelet.Main, flags: kubelet.Flags},
+	{names: []string{"kubectl"}, summary: "Controls a cluster from the command line", main: kubectl.Main},
+	{names: []string{"kubeadm"}, summary: "Bootstraps a cluster", main: kubeadm.Main},
+	{names: []string{"etcd"}, summary: "Stores the cluster's data", main: etcd.Main, flags: etcd.Flags},
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"hyperpack/cmd/hyperkube/initgate"
-	"hyperpack/internal/model/component"
 	"hyperpack/internal/node"
 	"hyperpack/multicall"
 )
@@ -14,8 +13,12 @@ import (
 // version is set by the linker.
 var version = "unstamped"
 
-// entry is how a linked component is run, and how it prints the record of its flags.
-type entry struct{ main, flags func() }
+// entry is how a linked component is named and run, and how it prints the record of its flags.
+type entry struct {
+	names       []string
+	summary     string
+	main, flags func()
+}
 
 func main() {
 	printFlags := len(os.Args) > 1 && os.Args[1] == initgate.FlagsVerb
@@ -23,18 +26,19 @@ func main() {
 		os.Args = append(os.Args[:1], os.Args[2:]...)
 	}
 	program := multicall.Program{
-		Name:    "hyperkube",
+		Name:    initgate.Binary,
 		Version: version,
 		Summary: "hyperkube is the Kubernetes components in one binary.\nName one as the first argument, or run this file through a link of that name.",
 		Example: "  hyperkube kubectl get nodes\n  hyperkube proxy --help\n  hyperkube --make-symlinks /usr/local/bin",
 	}
-	for _, c := range component.All() {
-		entry := linked[c.Name]
+	for _, entry := range linked {
 		if printFlags {
 			entry.main = entry.flags
 		}
 		if entry.main != nil {
-			program.Commands = append(program.Commands, multicall.Command{Name: c.Name, Aliases: c.Names()[1:], Summary: c.Summary, Main: entry.main})
+			program.Commands = append(program.Commands, multicall.Command{
+				Name: entry.names[0], Aliases: entry.names[1:], Summary: entry.summary, Main: entry.main,
+			})
 		}
 	}
 	if !printFlags {

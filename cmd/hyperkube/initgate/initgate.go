@@ -12,6 +12,9 @@ import (
 	"hyperpack/internal/lib/dispatch"
 )
 
+// Binary is the name of the file, under which it is no command.
+const Binary = "hyperkube"
+
 // FlagsVerb asks for the record of the flags of the component that is named after it.
 const FlagsVerb = "__flags"
 
@@ -21,10 +24,10 @@ const (
 	done    = 2
 )
 
-// task is a package's init task, and one bit for each of commands that imports the package.
+// task is a package's init task, and a '1' in the place of each of commands that imports the package.
 type task struct {
 	state *uint32
-	users uint32
+	users string
 }
 
 //go:linkname ownState hyperpack/cmd/hyperkube/initgate..inittask
@@ -34,6 +37,11 @@ var ownState uint32
 //
 //go:linkname commandLine os.runtime_args
 func commandLine() []string
+
+// environment is os.Environ, likewise.
+//
+//go:linkname environment syscall.runtime_envs
+func environment() []string
 
 func init() {
 	// Should a later Go keep this state differently, everything is initialised as usual.
@@ -45,14 +53,22 @@ func init() {
 		args = append([]string{args[0]}, args[2:]...)
 	}
 	chosen, _ := dispatch.Choose(args, names)
-	var bit uint32
+	if chosen == "" {
+		chosen = dispatch.Resume(args, environment(), names)
+	}
+	// Some command may have run this file again with an empty environment, for an init of its own to
+	// recognise the name. There is no telling which, so none is held back.
+	if chosen == "" && len(args) > 0 && dispatch.BaseName(args[0]) != Binary && !dispatch.IsOwn(args) {
+		return
+	}
+	place := -1
 	for i, command := range commands {
 		if command == chosen {
-			bit = 1 << i
+			place = i
 		}
 	}
 	for _, t := range tasks {
-		if t.users&bit == 0 {
+		if place < 0 || t.users[place] != '1' {
 			*t.state = done
 		}
 	}

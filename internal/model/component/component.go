@@ -1,5 +1,5 @@
-// Package component is the one table of components, from which links, images, units, pods and
-// health checks are all made.
+// Package component is the table of components. A row says how one is linked, packed and run, and a
+// release carries its rows.
 package component
 
 import (
@@ -22,61 +22,28 @@ const (
 	Etcd              = "etcd"
 )
 
-// Component is one row of the table.
+// Component is one row of the table. Its JSON is stored in release.json.
 type Component struct {
-	Name string
+	Name string `json:"name"`
 	// Short is the name without "kube-", where there is one.
-	Short   string
-	Summary string
-	// Entry is the package under cmd/hyperkube/entry that runs the component.
-	Entry string
+	Short   string `json:"short,omitempty"`
+	Summary string `json:"summary"`
+	// Entry is the package under cmd/hyperkube/entry that runs a built-in component.
+	Entry string `json:"entry,omitempty"`
 	// HasImage says that a release holds an image of this name.
-	HasImage bool
+	HasImage bool `json:"image,omitempty"`
+	// HostLink says that a node gets a link of this name in BinDir, where another package may own it.
+	HostLink bool `json:"hostLink,omitempty"`
 	// Tarballs lists which of upstream's tarballs (server, node, client) carry the component.
-	Tarballs []string
-	// Server says how the component runs on a node. It is nil for a command-line tool.
-	Server *Server
+	Tarballs []string `json:"tarballs,omitempty"`
+	// Server says how the component runs on a node. It is nil for one that no node starts.
+	Server *Server `json:"server,omitempty"`
 }
 
-// All returns every component, in the order in which they are shown.
-func All() []Component {
-	return []Component{
-		{
-			Name: APIServer, Short: "apiserver", Entry: "apiserver", Summary: "Serves the Kubernetes API",
-			HasImage: true, Tarballs: []string{"server"}, Server: apiServer(),
-		},
-		{
-			Name: ControllerManager, Short: "controller-manager", Entry: "controllermanager", Summary: "Runs the core controllers",
-			HasImage: true, Tarballs: []string{"server"}, Server: controllerManager(),
-		},
-		{
-			Name: Scheduler, Short: "scheduler", Entry: "scheduler", Summary: "Assigns pods to nodes",
-			HasImage: true, Tarballs: []string{"server"}, Server: scheduler(),
-		},
-		{
-			Name: Proxy, Short: "proxy", Entry: "proxy", Summary: "Routes Service traffic on a node",
-			HasImage: true, Tarballs: []string{"server", "node"}, Server: proxy(),
-		},
-		{
-			Name: Kubelet, Entry: "kubelet", Summary: "Runs a node's pods",
-			Tarballs: []string{"server", "node"}, Server: kubelet(),
-		},
-		{
-			Name: Kubectl, Entry: "kubectl", Summary: "Controls a cluster from the command line",
-			Tarballs: []string{"server", "node", "client"},
-		},
-		{
-			Name: Kubeadm, Entry: "kubeadm", Summary: "Bootstraps a cluster",
-			Tarballs: []string{"server", "node"},
-		},
-		{
-			Name: Etcd, Entry: "etcd", Summary: "Stores the cluster's data",
-			HasImage: true, Tarballs: []string{"server"}, Server: etcd(),
-		},
-	}
-}
+// IsStaticPod reports whether the component is a server that the kubelet can run.
+func (c Component) IsStaticPod() bool { return c.Server != nil && c.Server.StaticPod }
 
-// Servers returns the components that run as services, in the table's order.
+// Servers returns the built-in components that run as services, in the table's order.
 func Servers() []Component {
 	return slices.DeleteFunc(All(), func(c Component) bool { return c.Server == nil })
 }
@@ -84,7 +51,7 @@ func Servers() []Component {
 // Unit returns the name of a server's systemd unit.
 func (c Component) Unit() string { return c.Name + ".service" }
 
-// Find returns the component with this name or short name, in any letter case.
+// Find returns the built-in component with this name or short name, in any letter case.
 func Find(name string) (Component, error) {
 	var known []string
 	for _, c := range All() {

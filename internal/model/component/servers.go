@@ -1,6 +1,10 @@
 package component
 
-import "hyperpack/internal/model/flaglist"
+import (
+	"strings"
+
+	"hyperpack/internal/model/flaglist"
+)
 
 const (
 	loopback = "127.0.0.1"
@@ -12,9 +16,17 @@ const (
 	CAFile = PKIDir + "/ca.crt"
 )
 
+// kubeService returns the particulars that the units of Kubernetes' own servers share.
+func kubeService(name string, settings ...string) Service {
+	return Service{
+		Documentation: "https://kubernetes.io/docs/reference/command-line-tools-reference/" + name + "/",
+		Variables:     []string{"KUBE_LOG_LEVEL"}, Settings: settings,
+	}
+}
+
 func apiServer() *Server {
 	return &Server{
-		ControlPlane: true, ArgsKey: "KUBE_APISERVER_ARGS",
+		ControlPlane: true, StartOrder: 20, Essential: true, ArgsKey: "KUBE_APISERVER_ARGS",
 		Flags: flaglist.List{
 			flaglist.New("allow-privileged", "true"),
 			flaglist.New("authorization-mode", "Node,RBAC"),
@@ -40,10 +52,11 @@ func apiServer() *Server {
 			flaglist.New("tls-private-key-file", PKIDir+"/apiserver.key"),
 		},
 		Health: Health{Scheme: "https", Host: loopback, Port: 6443, Live: "/livez", Ready: "/readyz", HostFlag: "bind-address", PortFlag: "secure-port"},
-		Notify: true, After: []string{Etcd + ".service"},
+		Notify: true, After: []string{Etcd + ".service"}, Service: kubeService(APIServer),
 		// For port 443, and for an outside etcd's client key that another user owns.
 		Capabilities: []string{"NET_BIND_SERVICE", "DAC_READ_SEARCH"},
-		CPU:          "250m", Memory: "256Mi",
+		StaticPod:    true, CPU: "250m", Memory: "256Mi",
+		FromKubelet: PodField{Flag: "advertise-address", Variable: "HOST_IP", Field: "status.hostIP"},
 		// As a folder, so that the server sees a renewed certificate.
 		Mounts: []Mount{{Path: PKIDir}},
 	}
@@ -62,7 +75,7 @@ func controllerFlags(kubeconfig string) flaglist.List {
 
 func controllerManager() *Server {
 	return &Server{
-		ControlPlane: true, ArgsKey: "KUBE_CONTROLLER_MANAGER_ARGS",
+		ControlPlane: true, StartOrder: 30, Essential: true, ArgsKey: "KUBE_CONTROLLER_MANAGER_ARGS",
 		Flags: append(controllerFlags(ControllerManagerKubeconfig),
 			flaglist.New("allocate-node-cidrs", "true"),
 			flaglist.New("client-ca-file", CAFile),
@@ -75,32 +88,39 @@ func controllerManager() *Server {
 			flaglist.New("service-account-private-key-file", PKIDir+"/sa.key"),
 			flaglist.New("use-service-account-credentials", "true"),
 		),
-		Health: Health{Scheme: "https", Host: loopback, Port: 10257, Live: "/healthz", HostFlag: "bind-address", PortFlag: "secure-port"},
-		After:  []string{APIServer + ".service"},
-		CPU:    "200m", Memory: "64Mi",
+		Health:    Health{Scheme: "https", Host: loopback, Port: 10257, Live: "/healthz", HostFlag: "bind-address", PortFlag: "secure-port"},
+		After:     []string{APIServer + ".service"},
+		Service:   kubeService(ControllerManager),
+		StaticPod: true, CPU: "200m", Memory: "64Mi",
 		Mounts: []Mount{{Path: PKIDir}},
 	}
 }
 
 func scheduler() *Server {
 	return &Server{
-		ControlPlane: true, ArgsKey: "KUBE_SCHEDULER_ARGS",
-		Flags:  controllerFlags(SchedulerKubeconfig),
-		Health: Health{Scheme: "https", Host: loopback, Port: 10259, Live: "/livez", Ready: "/readyz", HostFlag: "bind-address", PortFlag: "secure-port"},
-		After:  []string{APIServer + ".service"},
-		CPU:    "100m", Memory: "32Mi",
+		ControlPlane: true, StartOrder: 40, Essential: true, ArgsKey: "KUBE_SCHEDULER_ARGS",
+		Flags:     controllerFlags(SchedulerKubeconfig),
+		Health:    Health{Scheme: "https", Host: loopback, Port: 10259, Live: "/livez", Ready: "/readyz", HostFlag: "bind-address", PortFlag: "secure-port"},
+		After:     []string{APIServer + ".service"},
+		Service:   kubeService(Scheduler),
+		StaticPod: true, CPU: "100m", Memory: "32Mi",
 	}
 }
 
 func proxy() *Server {
 	return &Server{
-		ArgsKey: "KUBE_PROXY_ARGS",
+		StartOrder: 60, ArgsKey: "KUBE_PROXY_ARGS",
+		Without: "the release has no kube-proxy, so Services need a CNI that replaces it",
 		Flags:   flaglist.List{flaglist.New("kubeconfig", ProxyKubeconfig)},
 		// Its /healthz also fails while the node is being deleted, which no restart mends.
 		Health:     Health{Scheme: "http", Host: loopback, Port: 10256, Live: "/livez", Ready: "/healthz", HostFlag: "healthz-bind-address", PortFlag: "healthz-port"},
 		After:      []string{APIServer + ".service"},
 		Privileged: true,
-		CPU:        "100m", Memory: "32Mi",
+		// It loads modules and writes sysctls.
+		Service:   kubeService(Proxy, "ProtectSystem=full", "ProtectHome=read-only", "PrivateTmp=yes", "NoNewPrivileges=yes"),
+		StaticPod: true, CPU: "100m", Memory: "32Mi",
+		// This keeps its idea of the node the kubelet's.
+		FromKubelet: PodField{Flag: "hostname-override", Variable: "NODE_NAME", Field: "spec.nodeName"},
 		Mounts: []Mount{
 			{Path: "/run/xtables.lock", File: true, Writable: true, Create: true},
 			{Path: ModulesDir, Optional: true},
@@ -109,8 +129,15 @@ func proxy() *Server {
 }
 
 func kubelet() *Server {
+	// Pods need the kubelet's mounts, so it gets no mount namespace; helpers that it starts for volumes
+	// must outlive a restart; and it fails if its drop-in folder is missing.
+	service := kubeService(Kubelet, "KillMode=process", "WatchdogSec=2min",
+		"ConfigurationDirectory="+strings.TrimPrefix(KubeletDropInDir, "/etc/"))
+	service.ConfiguredBy = KubeletConfigFile
+	service.EnvironmentFiles = []string{"/var/lib/kubelet/kubeadm-flags.env"}
+	service.Variables = []string{"KUBELET_KUBEADM_ARGS", "KUBE_LOG_LEVEL", "KUBELET_EXTRA_ARGS"}
 	return &Server{
-		ArgsKey: "KUBELET_ARGS",
+		StartOrder: 50, Essential: true, ArgsKey: "KUBELET_ARGS", Service: service,
 		Flags: flaglist.List{
 			flaglist.New("bootstrap-kubeconfig", BootstrapKubeconfig),
 			flaglist.New("config", KubeletConfigFile),
@@ -127,7 +154,7 @@ func kubelet() *Server {
 func etcd() *Server {
 	const pki = PKIDir + "/etcd"
 	return &Server{
-		ControlPlane: true, ArgsKey: "ETCD_ARGS",
+		ControlPlane: true, StartOrder: 10, Essential: true, ArgsKey: "ETCD_ARGS",
 		Flags: flaglist.List{
 			flaglist.New("advertise-client-urls", EtcdClientURL),
 			flaglist.New("cert-file", pki+"/server.crt"),
@@ -145,11 +172,13 @@ func etcd() *Server {
 			flaglist.New("trusted-ca-file", pki+"/ca.crt"),
 			flaglist.New("watch-progress-notify-interval", "5s"),
 		},
-		Health: Health{Scheme: "http", Host: loopback, Port: 2381, Live: "/livez", Ready: "/readyz", HostFlag: "listen-metrics-urls"},
-		Notify: true,
+		Health: Health{Scheme: "http", Host: loopback, Port: 2381, Live: "/livez", Ready: "/readyz", HostFlag: "listen-metrics-urls", MutualTLS: true},
+		// ETCD_DATA_DIR may be below /home, where some images mount their data disk.
+		Service: Service{Documentation: "https://etcd.io/docs/", WritesHome: true},
+		Notify:  true,
 		// For a data folder that another user owns.
 		Capabilities: []string{"DAC_OVERRIDE"},
-		CPU:          "100m", Memory: "100Mi",
+		StaticPod:    true, CPU: "100m", Memory: "100Mi",
 		Mounts: []Mount{{Path: pki}},
 	}
 }

@@ -64,8 +64,10 @@ func Tree(in Inputs) (*fstree.Tree, error) {
 		fstree.File(Binary, 0o755, in.Binary),
 		fstree.File(Motd, 0o644, fstree.Text("Kubernetes "+release.Version+" is installed but not set up: it waits for /etc/kubernetes/kube-env.\n"+
 			"Its log: journalctl -u hyperkube-configure\n")))
-	for _, name := range release.Components {
-		entries = append(entries, fstree.Symlink(path.Join(path.Dir(Binary), name), path.Base(Binary)))
+	for _, c := range release.Rows() {
+		if c.HostLink {
+			entries = append(entries, fstree.Symlink(path.Join(path.Dir(Binary), c.Name), path.Base(Binary)))
+		}
 	}
 	data := map[string]fstree.Content{
 		releaseinfo.FileName: fstree.Bytes(encoded), FlagsName: in.Flags, LicensesName: in.Licenses,

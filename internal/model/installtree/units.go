@@ -108,10 +108,8 @@ func Units(release *releaseinfo.Release) []string {
 	for _, unit := range nodeUnits {
 		names = append(names, unit.name)
 	}
-	for _, c := range component.Servers() {
-		if release.Has(c.Name) {
-			names = append(names, c.Unit())
-		}
+	for _, c := range release.Servers() {
+		names = append(names, c.Unit())
 	}
 	return names
 }

@@ -32,13 +32,6 @@ type Server struct {
 	LogFile string
 }
 
-// fromKubelet lists the flags that a pod takes from its kubelet when it is not given them. That makes
-// a manifest fit any node, and keeps kube-proxy's idea of the node the kubelet's.
-var fromKubelet = map[string]struct{ flag, variable, field string }{
-	component.Proxy:     {"hostname-override", "NODE_NAME", "spec.nodeName"},
-	component.APIServer: {"advertise-address", "HOST_IP", "status.hostIP"},
-}
-
 // Pod returns the server's static pod.
 func (s Server) Pod() *corev1.Pod {
 	name, server := s.Component.Name, s.Component.Server
@@ -54,9 +47,9 @@ func (s Server) Pod() *corev1.Pod {
 		SecurityContext:          securityContext(server),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
-	if from, ok := fromKubelet[name]; ok && !s.Flags.Has(from.flag) {
-		container.Command = append(container.Command, fmt.Sprintf("--%s=$(%s)", from.flag, from.variable))
-		container.Env = []corev1.EnvVar{{Name: from.variable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: from.field}}}}
+	if from := server.FromKubelet; from.Flag != "" && !s.Flags.Has(from.Flag) {
+		container.Command = append(container.Command, fmt.Sprintf("--%s=$(%s)", from.Flag, from.Variable))
+		container.Env = []corev1.EnvVar{{Name: from.Variable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: from.Field}}}}
 	}
 	s.addProbes(&container)
 	var volumes []corev1.Volume
@@ -150,7 +143,7 @@ func (s Server) addProbes(container *corev1.Container) {
 
 // refusesProbes reports whether the server wants credentials, which a kubelet's probe does not have.
 func (s Server) refusesProbes(health component.Health) bool {
-	if s.Component.Name == component.Etcd {
+	if health.MutualTLS {
 		return health.Scheme == "https"
 	}
 	value, _ := s.Flags.Lookup("anonymous-auth")

@@ -9,8 +9,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"time"
+
+	"hyperpack/internal/model/component"
 )
 
 const (
@@ -47,6 +48,8 @@ type Release struct {
 	Changes
 	// Components holds full names, in the table's order.
 	Components []string `json:"components"`
+	// Table holds their rows. The first releases have none, so read it through Rows.
+	Table []component.Component `json:"table,omitempty"`
 	// Args and LogFiles are the spec's, by component name.
 	Args      map[string][]string `json:"args,omitempty"`
 	LogFiles  map[string]string   `json:"logFiles,omitempty"`
@@ -118,9 +121,6 @@ type File struct {
 // BinDir returns the folder of a platform's programs and image archives within a release.
 func BinDir(arch string) string { return path.Join("bin/linux", arch) }
 
-// Has reports whether the component is linked into this release's binary.
-func (r *Release) Has(component string) bool { return slices.Contains(r.Components, component) }
-
 // Platform returns the release's part for an architecture.
 func (r *Release) Platform(arch string) (*Platform, error) {
 	var have []string
@@ -153,6 +153,9 @@ func Decode(r io.Reader) (*Release, error) {
 	}
 	if release.Format < 1 || release.Tag == "" {
 		return nil, errors.New("not a release index: it has no format number or no tag")
+	}
+	if err := release.checkTable(); err != nil {
+		return nil, err
 	}
 	for _, file := range release.Files {
 		if !filepath.IsLocal(file.Path) || path.Clean(file.Path) != file.Path {

@@ -25,7 +25,7 @@ func CheckEarly(release *releaseinfo.Release) ([]string, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(release.LogFiles)) {
-		if c, err := component.Find(name); err != nil || !c.HasImage {
+		if c, err := findRow(release, name); err != nil || !c.IsStaticPod() {
 			errs = append(errs, fmt.Errorf("images: %s: logFile is only for a server that runs as a static pod; remove it", name))
 		} else if err := manifest.CheckLogFile(release.LogFiles[name]); err != nil {
 			errs = append(errs, fmt.Errorf("images: %s: logFile: %w", name, err))
@@ -49,7 +49,7 @@ func Check(release *releaseinfo.Release, record *flagcheck.Record) ([]string, er
 	}
 	warnings, err := checkFlags(release, record)
 	var unchecked []string
-	for _, c := range servers(release) {
+	for _, c := range release.Servers() {
 		if record == nil || len(record.Components[c.Name].Flags) == 0 {
 			unchecked = append(unchecked, c.Name)
 		}
@@ -67,7 +67,7 @@ func checkFlags(release *releaseinfo.Release, record *flagcheck.Record) ([]strin
 		return nil, err
 	}
 	var report flagcheck.Report
-	for _, c := range component.Servers() {
+	for _, c := range knownServers(release) {
 		report.Check(record, "args: "+c.Name, c.Name, flaglist.Layer(spec[c.Name]))
 	}
 	if err := report.Err(); err != nil {
@@ -77,7 +77,7 @@ func checkFlags(release *releaseinfo.Release, record *flagcheck.Record) ([]strin
 	if err != nil {
 		return report.Warnings, err
 	}
-	for _, c := range servers(release) {
+	for _, c := range release.Servers() {
 		defaults := slices.DeleteFunc(n.flags(c), func(flag flaglist.Flag) bool { return spec[c.Name].Has(flag.Name) })
 		report.Check(record, "hyperpack's default flags for "+c.Name, c.Name, defaults)
 	}

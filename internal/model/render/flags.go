@@ -17,7 +17,7 @@ import (
 func specFlags(release *releaseinfo.Release) (map[string]flaglist.List, error) {
 	spec := map[string]flaglist.List{}
 	for _, name := range slices.Sorted(maps.Keys(release.Args)) {
-		c, err := component.Find(name)
+		c, err := findRow(release, name)
 		if err != nil {
 			return nil, fmt.Errorf("args: %w", err)
 		}

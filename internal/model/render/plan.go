@@ -156,15 +156,11 @@ func (p *Plan) add(file File, advice string) {
 	p.Files = append(p.Files, file)
 }
 
-// startOrder lets each server find what it needs.
-var startOrder = []string{component.Etcd, component.APIServer, component.ControllerManager, component.Scheduler, component.Kubelet, component.Proxy}
-
 func (n *node) addServers(plan *Plan) error {
-	for _, name := range startOrder {
-		c, err := component.Find(name)
-		if err != nil {
-			return err
-		}
+	servers := knownServers(n.release)
+	slices.SortStableFunc(servers, func(a, b component.Component) int { return a.Server.StartOrder - b.Server.StartOrder })
+	for _, c := range servers {
+		name := c.Name
 		switch {
 		case !n.wants(c):
 			// On a control-plane node, kubeadm's configuration carries them.
@@ -176,12 +172,12 @@ func (n *node) addServers(plan *Plan) error {
 			if err := n.addServer(plan, c); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
-		case name == component.Proxy:
-			plan.Warnings = append(plan.Warnings, "the release has no kube-proxy, so Services need a CNI that replaces it")
 		case name == component.Etcd:
 			return fmt.Errorf("release %s has no etcd; name an outside one in ETCD_SERVERS, or add etcd to the spec's components", n.release.Tag)
-		default:
+		case c.Server.Essential:
 			return fmt.Errorf("this node needs %s, which release %s lacks; add it to the spec's components", name, n.release.Tag)
+		case c.Server.Without != "":
+			plan.Warnings = append(plan.Warnings, c.Server.Without)
 		}
 	}
 	return nil
@@ -207,7 +203,7 @@ func (n *node) addServer(plan *Plan, c component.Component) error {
 	if dir, ok := flags.Lookup("pod-manifest-path"); ok && path.Clean(dir) != component.ManifestDir && n.settings.Mode != kubeenv.Units {
 		return fmt.Errorf("--pod-manifest-path=%s would hide the static pods in %s; remove the flag and move your manifests there", dir, component.ManifestDir)
 	}
-	if n.settings.Mode == kubeenv.Pods && c.HasImage {
+	if n.settings.Mode == kubeenv.Pods && c.IsStaticPod() {
 		pod := n.pod(c)
 		data, err := pod.Encode()
 		if err != nil {

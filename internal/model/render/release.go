@@ -18,7 +18,7 @@ func Units(release *releaseinfo.Release, dir string) ([]fstree.Entry, error) {
 		return nil, err
 	}
 	var entries []fstree.Entry
-	for _, c := range servers(release) {
+	for _, c := range release.Servers() {
 		data, err := n.unit(c).Encode()
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.Unit(), err)
@@ -39,8 +39,8 @@ func ReleaseFiles(release *releaseinfo.Release) ([]fstree.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range servers(release) {
-		if !c.HasImage {
+	for _, c := range release.Servers() {
+		if !c.IsStaticPod() {
 			continue
 		}
 		data, err := n.pod(c).Encode()
@@ -67,7 +67,16 @@ func DefaultFlags(release *releaseinfo.Release, c component.Component) ([]string
 	return n.flags(c).Words(), nil
 }
 
-// servers returns the servers that the release holds.
-func servers(release *releaseinfo.Release) []component.Component {
-	return slices.DeleteFunc(component.Servers(), func(c component.Component) bool { return !release.Has(c.Name) })
+// knownServers returns the release's servers, and then the built-in ones that it lacks.
+func knownServers(release *releaseinfo.Release) []component.Component {
+	lacking := slices.DeleteFunc(component.Servers(), func(c component.Component) bool { return release.Has(c.Name) })
+	return append(release.Servers(), lacking...)
+}
+
+// findRow returns the release's row of this name, or else the built-in one.
+func findRow(release *releaseinfo.Release, name string) (component.Component, error) {
+	if c, ok := release.Row(name); ok {
+		return c, nil
+	}
+	return component.Find(name)
 }

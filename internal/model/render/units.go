@@ -1,7 +1,9 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"hyperpack/internal/model/component"
@@ -18,16 +20,9 @@ const unitMarker = "Part of hyperkube"
 // UnitEnvironment returns the optional environment files that a server's unit reads, and the variables
 // whose words make its command line. In both, a later one wins.
 func UnitEnvironment(c component.Component) (files, variables []string) {
-	files, variables = []string{c.ArgsFile()}, []string{ArgsVariable, "KUBE_LOG_LEVEL", "DAEMON_ARGS"}
-	switch c.Name {
-	case component.Kubelet:
-		files = append(files, "/var/lib/kubelet/kubeadm-flags.env")
-		variables = []string{ArgsVariable, "KUBELET_KUBEADM_ARGS", "KUBE_LOG_LEVEL", "KUBELET_EXTRA_ARGS", "DAEMON_ARGS"}
-	case component.Etcd:
-		// KUBE_LOG_LEVEL is --v, which means nothing to etcd.
-		variables = []string{ArgsVariable, "DAEMON_ARGS"}
-	}
-	return append(append(files, component.ConfigDir+"/config"), operatorFiles(c)...), variables
+	service := c.Server.Service
+	return slices.Concat([]string{c.ArgsFile()}, service.EnvironmentFiles, []string{component.ConfigDir + "/config"}, operatorFiles(c)),
+		slices.Concat([]string{ArgsVariable}, service.Variables, []string{"DAEMON_ARGS"})
 }
 
 func operatorFiles(c component.Component) []string {
@@ -42,7 +37,7 @@ func (n *node) unit(c component.Component) systemd.Unit {
 		Comment: fmt.Sprintf(unitMarker+" %s. To add flags, set DAEMON_ARGS in %s.\nFor anything else, run: systemctl edit %s", n.release.Tag, operatorFiles(c)[0], c.Name),
 		Unit: []systemd.Setting{
 			set("Description", c.Name+": "+c.Summary),
-			set("Documentation", documentation(c)),
+			set("Documentation", c.Server.Service.Documentation),
 			set("Wants", "network-online.target"),
 			set("After", strings.Join(append([]string{"network-online.target"}, c.Server.After...), " ")),
 			set("StartLimitIntervalSec", "0"),
@@ -51,14 +46,11 @@ func (n *node) unit(c component.Component) systemd.Unit {
 	}
 
 	// An enabled unit waits quietly until something configures it, and never runs beside its static pod.
-	configured := c.ArgsFile()
-	if c.Name == component.Kubelet {
-		configured = component.KubeletConfigFile
-	}
+	configured := cmp.Or(c.Server.Service.ConfiguredBy, c.ArgsFile())
 	for _, file := range append([]string{configured}, operatorFiles(c)...) {
 		unit.Unit = append(unit.Unit, set("ConditionPathExists", "|"+file))
 	}
-	if c.HasImage {
+	if c.IsStaticPod() {
 		unit.Unit = append(unit.Unit, set("ConditionPathExists", "!"+c.ManifestFile()))
 	}
 
@@ -82,34 +74,19 @@ func (n *node) unit(c component.Component) systemd.Unit {
 		set("LimitNOFILE", "1048576"),
 		set("TasksMax", "infinity"),
 	)
-	unit.Service = append(unit.Service, confinement(c)...)
+	if !c.Server.Privileged {
+		unit.Service = append(unit.Service, sandbox(c)...)
+	}
+	for _, line := range c.Server.Service.Settings {
+		key, value, _ := strings.Cut(line, "=")
+		unit.Service = append(unit.Service, set(key, value))
+	}
 	return unit
 }
 
-func documentation(c component.Component) string {
-	if c.Name == component.Etcd {
-		return "https://etcd.io/docs/"
-	}
-	return "https://kubernetes.io/docs/reference/command-line-tools-reference/" + c.Name + "/"
-}
-
-// confinement returns as much of a sandbox as the server can work in.
-func confinement(c component.Component) []systemd.Setting {
+// sandbox confines a server that does not manage the host.
+func sandbox(c component.Component) []systemd.Setting {
 	set := systemd.Set
-	switch c.Name {
-	case component.Kubelet:
-		// Pods need the kubelet's mounts, so it gets no mount namespace; and helpers that it starts
-		// for volumes must outlive a restart.
-		return []systemd.Setting{
-			set("KillMode", "process"),
-			set("WatchdogSec", "2min"),
-			// The kubelet fails if its drop-in folder is missing.
-			set("ConfigurationDirectory", strings.TrimPrefix(component.KubeletDropInDir, "/etc/")),
-		}
-	case component.Proxy:
-		// It loads modules and writes sysctls.
-		return []systemd.Setting{set("ProtectSystem", "full"), set("ProtectHome", "read-only"), set("PrivateTmp", "yes"), set("NoNewPrivileges", "yes")}
-	}
 	var capabilities []string
 	for _, name := range c.Server.Capabilities {
 		capabilities = append(capabilities, "CAP_"+name)
@@ -122,8 +99,7 @@ func confinement(c component.Component) []systemd.Setting {
 		set("RestrictAddressFamilies", "AF_UNIX AF_INET AF_INET6 AF_NETLINK"),
 		set("SystemCallArchitectures", "native"),
 	}
-	if c.Name != component.Etcd {
-		// ETCD_DATA_DIR may be below /home, where some images mount their data disk.
+	if !c.Server.Service.WritesHome {
 		settings = append(settings, set("ProtectHome", "read-only"))
 	}
 	for _, key := range []string{

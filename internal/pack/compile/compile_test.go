@@ -73,7 +73,7 @@ func smallCompiler(t *testing.T) *Compiler {
 		must(t, err)
 		return data
 	}
-	for _, name := range []string{"internal/dispatch/dispatch.go", "cmd/pause/main.go"} {
+	for _, name := range []string{"internal/lib/dispatch/dispatch.go", "cmd/pause/main.go"} {
 		sources[name] = &fstest.MapFile{Data: genuine(name)}
 	}
 	var mainModule txtar.Archive

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,10 +23,13 @@ func initTable(packages graph, components []component.Component) []byte {
 			names = append(names, dispatch.Name{Word: word, Command: c.Name, AsLink: true})
 		}
 	}
-	users := map[string]uint32{}
-	for bit, root := range roots {
+	users := map[string][]byte{}
+	for place, root := range roots {
 		for path := range packages.closure(root) {
-			users[path] |= 1 << bit
+			if users[path] == nil {
+				users[path] = bytes.Repeat([]byte("0"), len(roots))
+			}
+			users[path][place] = '1'
 		}
 	}
 	// What package main itself uses runs for every command.
@@ -38,7 +42,7 @@ func initTable(packages graph, components []component.Component) []byte {
 		// The linker keeps the standard library's symbols to itself.
 		if p, ok := packages[path]; ok && !p.Standard && !always[path] {
 			fmt.Fprintf(&states, "//go:linkname state%d %s..inittask\nvar state%[1]d uint32\n", i, symbolPrefix(path))
-			fmt.Fprintf(&tasks, "\t{&state%d, %#b},\n", i, users[path])
+			fmt.Fprintf(&tasks, "\t{&state%d, %q},\n", i, users[path])
 		}
 	}
 	return fmt.Appendf(nil, `%spackage initgate

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flagcheck"
 	"hyperpack/internal/model/releaseinfo"
@@ -37,11 +38,6 @@ const (
 
 // Executables are the files of a compile that are programs.
 var Executables = []string{Hyperkube, Pause, GoRunner, IptablesWrapper}
-
-// Machines maps each supported architecture to its number in an ELF header.
-var Machines = map[string]elf.Machine{
-	"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "ppc64le": elf.EM_PPC64, "s390x": elf.EM_S390,
-}
 
 const (
 	infoFormat = 1
@@ -174,13 +170,8 @@ func Inspect(path, arch string) (version string, err error) {
 		return "", fmt.Errorf("%s is not a whole Linux program: %w", path, err)
 	}
 	defer file.Close()
-	if file.Machine != Machines[arch] {
-		found := file.Machine.String()
-		for name, machine := range Machines {
-			if machine == file.Machine {
-				found = name
-			}
-		}
+	if file.Machine != architecture.Of(arch).Machine {
+		found := architecture.NameOf(file.Machine)
 		return "", fmt.Errorf("%s has the wrong architecture: it is built for %s, not %s", path, found, arch)
 	}
 	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {

@@ -113,12 +113,12 @@ func linkedSource(components []component.Component) ([]byte, error) {
 	var imports, rows strings.Builder
 	for _, c := range components {
 		fmt.Fprintf(&imports, "%q\n", entryPackage(c))
-		fmt.Fprintf(&rows, "%q: {main: %s.Main", c.Name, c.Entry)
-		if slices.ContainsFunc(component.Servers(), func(server component.Component) bool { return server.Name == c.Name }) {
+		fmt.Fprintf(&rows, "{names: %#v, summary: %q, main: %s.Main", c.Names(), c.Summary, c.Entry)
+		if c.Server != nil {
 			fmt.Fprintf(&rows, ", flags: %s.Flags", c.Entry)
 		}
 		rows.WriteString("},\n")
 	}
-	return format.Source(fmt.Appendf(nil, "%spackage main\n\nimport (\n%s)\n\nvar linked = map[string]entry{\n%s}\n",
+	return format.Source(fmt.Appendf(nil, "%spackage main\n\nimport (\n%s)\n\nvar linked = []entry{\n%s}\n",
 		generatedHeader, imports.String(), rows.String()))
 }

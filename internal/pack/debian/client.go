@@ -14,6 +14,7 @@ import (
 
 	"hyperpack/internal/lib/fetch"
 	"hyperpack/internal/lib/progress"
+	"hyperpack/internal/model/architecture"
 )
 
 // Client resolves and downloads packages.
@@ -78,7 +79,7 @@ func (c *Client) Resolve(ctx context.Context, request Request) (*Lock, error) {
 	// One architecture at a time, since an index takes tens of megabytes.
 	for _, arch := range request.Archs {
 		step := c.reporter().Start(fmt.Sprintf("Resolve Debian %s for %s", request.Suite, arch), 0)
-		lock.Packages[arch], err = c.resolveArch(ctx, request, releases, debianArchs[arch])
+		lock.Packages[arch], err = c.resolveArch(ctx, request, releases, architecture.Of(arch).Debian)
 		step.End(err)
 		if err != nil {
 			return nil, fmt.Errorf("resolving Debian %s for %s: %w", request.Suite, arch, err)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"hyperpack/internal/model/architecture"
 )
 
 // The archives that a package can come from, as Debian's snapshot service names them.
@@ -19,15 +21,12 @@ const (
 // maxDownload is the limit on one package or index. Debian's largest packages are about half of it.
 const maxDownload = 4 << 30
 
-// debianArchs maps Go's names for architectures to Debian's.
-var debianArchs = map[string]string{"amd64": "amd64", "arm64": "arm64", "ppc64le": "ppc64el", "s390x": "s390x"}
-
 // Arch returns Debian's name for a Go architecture.
 func Arch(goArch string) (string, error) {
-	if arch, ok := debianArchs[goArch]; ok {
-		return arch, nil
+	if architecture.Known(goArch) {
+		return architecture.Of(goArch).Debian, nil
 	}
-	return "", fmt.Errorf("unsupported architecture %q; use one of %s", goArch, strings.Join(slices.Sorted(maps.Keys(debianArchs)), ", "))
+	return "", fmt.Errorf("unsupported architecture %q; use one of %s", goArch, strings.Join(architecture.Names(), ", "))
 }
 
 // Lock is the answer to a Request. It names no mirror.

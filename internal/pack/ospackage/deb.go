@@ -11,6 +11,8 @@ import (
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/lib/gzsplice"
+	"hyperpack/internal/model/architecture"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
@@ -58,11 +60,6 @@ const askPolicy = `allowed() {
 	if [ -x /usr/sbin/policy-rc.d ]; then /usr/sbin/policy-rc.d "$1" "$2" || policy=$?; fi
 	[ $policy != 101 ] && [ $policy != 106 ]
 }`
-
-// DebName returns the package's file name.
-func DebName(release *releaseinfo.Release, arch string) string {
-	return fmt.Sprintf("%s_%s_%s.deb", name, fullVersion(release), archNames[arch].deb)
-}
 
 // WriteDeb writes a Debian package. It uses gzip, which every dpkg reads, and has no conffile: all
 // of /etc is the operator's, so an upgrade has nothing to ask.
@@ -155,8 +152,8 @@ func (p Payload) debControl(kibibytes int64) string {
 		}
 	}
 	field("Package", name)
-	field("Version", fullVersion(p.Release))
-	field("Architecture", archNames[p.Arch].deb)
+	field("Version", artefact.FullVersion(p.Release))
+	field("Architecture", architecture.Of(p.Arch).Debian)
 	field("Maintainer", debMaintainer)
 	field("Installed-Size", fmt.Sprint(kibibytes))
 	field("Depends", "iptables", "mount")
@@ -181,7 +178,7 @@ func debChangelog(release *releaseinfo.Release) []byte {
 	// Policy asks for gzip -9. Writing to memory cannot fail.
 	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
 	fmt.Fprintf(writer, "%s (%s) stable; urgency=medium\n\n  * Kubernetes %s, packed by hyperpack.\n\n -- %s  %s\n",
-		name, fullVersion(release), release.Kubernetes, debMaintainer, release.Created.UTC().Format(time.RFC1123Z))
+		name, artefact.FullVersion(release), release.Kubernetes, debMaintainer, release.Created.UTC().Format(time.RFC1123Z))
 	writer.Close()
 	return packed.Bytes()
 }

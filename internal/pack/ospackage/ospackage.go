@@ -10,6 +10,7 @@ import (
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/lib/gzsplice"
 	"hyperpack/internal/lib/tempfile"
+	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -21,25 +22,12 @@ type Payload struct {
 	Release *releaseinfo.Release
 	// Arch is Go's name for the architecture.
 	Arch string
-	// Tree is what payload.Tree returns.
+	// Tree is what installtree.Tree returns.
 	Tree *fstree.Tree
 	// Blocks, if set, spares compressing the binary again.
 	Blocks gzsplice.Blocks
 	// ScratchDir takes a nameless file about as large as the output.
 	ScratchDir string
-}
-
-// archNames holds what each system calls an architecture.
-var archNames = map[string]struct{ deb, rpm, systemd string }{
-	"amd64":   {"amd64", "x86_64", "x86-64"},
-	"arm64":   {"arm64", "aarch64", "arm64"},
-	"ppc64le": {"ppc64el", "ppc64le", "ppc64-le"},
-	"s390x":   {"s390x", "s390x", "s390x"},
-}
-
-// RootfsName returns the overlay's file name, which like a tarball's has no version in it.
-func RootfsName(_ *releaseinfo.Release, arch string) string {
-	return fmt.Sprintf("%s-linux-%s-rootfs.tar.gz", name, arch)
 }
 
 // WriteRootfs writes the overlay: a tarball to unpack over a root file system. All of it is under
@@ -51,7 +39,7 @@ func (p Payload) WriteRootfs(w io.Writer) error {
 
 // with returns the payload's entries and some more, sorted.
 func (p Payload) with(more ...fstree.Entry) ([]fstree.Entry, error) {
-	if _, known := archNames[p.Arch]; !known {
+	if !architecture.Known(p.Arch) {
 		return nil, fmt.Errorf("the architecture %q has no OS packages", p.Arch)
 	}
 	tree, err := fstree.New(slices.Concat(p.Tree.Entries(), more)...)

@@ -26,6 +26,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
@@ -126,7 +127,7 @@ func TestSysext(t *testing.T) {
 		got.add(name, int64(info.Mode().Perm()), text)
 		return err
 	}))
-	identity := "usr/lib/extension-release.d/extension-release." + strings.TrimSuffix(path.Base(SysextName(p.Release, p.Arch)), ".raw")
+	identity := "usr/lib/extension-release.d/extension-release." + strings.TrimSuffix(path.Base(artefact.Sysext(p.Release, p.Arch)), ".raw")
 	dropIn := installtree.UnitDir + "/multi-user.target.d/10-hyperkube.conf"
 	expectPayload(t, p, got, identity, dropIn)
 	if !strings.Contains(got[identity], "ID=_any\nARCHITECTURE=ppc64-le\n") || !strings.Contains(got[identity], "VERSION_ID=v1.37.2_acme\n") ||
@@ -262,7 +263,7 @@ func TestVersionsSortAsReleasesDo(t *testing.T) {
 		{Version: "v1.37.2+acme-x.2", Revision: 3}, {Version: "v1.37.2+acme-x.10"}, {Version: "v1.37.10"},
 		{Version: "v1.38.0-alpha.1"}, {Version: "v1.38.0-rc.1"}, {Version: "v1.38.0-rc.1+acme.1"}, {Version: "v1.38.0"},
 	} {
-		current, err := version.Parse(fullVersion(&release))
+		current, err := version.Parse(artefact.FullVersion(&release))
 		must(t, err)
 		if version.Compare(previous, current) >= 0 || strings.Contains(current.Version, "-") {
 			t.Errorf("%s follows %s", current, previous)

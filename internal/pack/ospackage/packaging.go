@@ -2,9 +2,9 @@ package ospackage
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
@@ -16,25 +16,6 @@ func description(release *releaseinfo.Release) string {
 	return "One binary that is each of these programs:\n " + strings.Join(release.Components, "\n ") +
 		"\nWith it come their systemd units and container images. Nothing runs until\n" +
 		component.KubeEnvFile + " says what kind of node this is."
-}
-
-// packageVersion turns a semantic version into one that dpkg and rpm sort in the same order: a tilde
-// puts a pre-release first, and rpm allows no hyphen.
-func packageVersion(semantic string) string {
-	version, suffix, hasSuffix := strings.Cut(strings.TrimPrefix(semantic, "v"), "+")
-	if version = strings.Replace(version, "-", "~", 1); hasSuffix {
-		version += "+" + suffix
-	}
-	return strings.ReplaceAll(version, "-", ".")
-}
-
-func packageRevision(release *releaseinfo.Release) string {
-	return strconv.Itoa(max(release.Revision, 1))
-}
-
-// fullVersion returns the version with its revision: 1.37.2+acme.1-2.
-func fullVersion(release *releaseinfo.Release) string {
-	return packageVersion(release.Version) + "-" + packageRevision(release)
 }
 
 // rivals names the other packages that own a component's path in /usr/bin.
@@ -52,9 +33,9 @@ func relations(release *releaseinfo.Release, table map[string]rivals) (provides 
 	seen := map[string]bool{"": true}
 	for _, c := range release.Components {
 		if standIn := table[c].standIn; standIn != "" && c == component.Etcd {
-			provides = append(provides, relation{standIn, packageVersion(release.Etcd)})
+			provides = append(provides, relation{standIn, artefact.PackageVersion(release.Etcd)})
 		} else if standIn != "" {
-			provides = append(provides, relation{standIn, fullVersion(release)})
+			provides = append(provides, relation{standIn, artefact.FullVersion(release)})
 		}
 		for _, rival := range append([]string{table[c].standIn}, table[c].others...) {
 			if !seen[rival] {

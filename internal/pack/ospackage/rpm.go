@@ -12,9 +12,10 @@ import (
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/lib/gzsplice"
+	"hyperpack/internal/model/architecture"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/releaseinfo"
 )
 
 // rpmRivals covers Fedora's packages and those of pkgs.k8s.io.
@@ -36,11 +37,6 @@ const (
 )
 
 var fileTypes = map[fstree.Kind]int64{fstree.Regular: 0o100000, fstree.Directory: 0o040000, fstree.SymbolicLink: 0o120000}
-
-// RPMName returns the package's file name.
-func RPMName(release *releaseinfo.Release, arch string) string {
-	return fmt.Sprintf("%s-%s.%s.rpm", name, fullVersion(release), archNames[arch].rpm)
-}
 
 // WriteRPM writes an rpm package. Go's libraries for that hold every file in memory, so the format
 // is written here: a lead, a signature header, the main header and a gzipped cpio archive.
@@ -79,7 +75,7 @@ func (p Payload) WriteRPM(w io.Writer) error {
 			signature.setString(sigSHA256, fmt.Sprintf("%x", sha256.Sum256(encoded)))
 			signature.addInt32(sigSize, int64(len(encoded))+packedSize)
 			signature.addInt32(sigPayloadSize, archiveSize)
-			return slices.Concat(rpmLead(name+"-"+fullVersion(p.Release)), pad(signature.encode(sigRegion), 8), encoded), nil
+			return slices.Concat(rpmLead(name+"-"+artefact.FullVersion(p.Release)), pad(signature.encode(sigRegion), 8), encoded), nil
 		})
 	return err
 }
@@ -92,11 +88,11 @@ func (p Payload) rpmIdentity() rpmHeader {
 	header.setText(tagGroup, "Unspecified")
 	header.addInt32(tagBuildTime, p.Release.Created.Unix())
 	for tag, text := range map[rpmTag]string{
-		tagName: name, tagVersion: packageVersion(p.Release.Version), tagRelease: packageRevision(p.Release),
-		tagOS: "linux", tagArch: archNames[p.Arch].rpm, tagLicense: "Apache-2.0", tagBuildHost: "localhost",
+		tagName: name, tagVersion: artefact.PackageVersion(p.Release.Version), tagRelease: artefact.PackageRevision(p.Release),
+		tagOS: "linux", tagArch: architecture.Of(p.Arch).Kernel, tagLicense: "Apache-2.0", tagBuildHost: "localhost",
 		tagPayloadFormat: "cpio", tagPayloadCompressor: "gzip",
 		// A package that names no source package is taken for one.
-		tagSourceRPM: name + "-" + fullVersion(p.Release) + ".src.rpm",
+		tagSourceRPM: name + "-" + artefact.FullVersion(p.Release) + ".src.rpm",
 		// $1 counts the versions that will remain installed.
 		tagPostIn:     "if " + systemdRuns + "; then\n\t" + reloadUnits + "\n\t" + configureAgain + "\n\t" + awaitKubeEnv + "\nfi\n",
 		tagPreUn:      "[ \"$1\" = 0 ] || exit 0\n" + stopUnits(p.Release, systemdRuns),
@@ -110,7 +106,7 @@ func (p Payload) rpmIdentity() rpmHeader {
 
 func (p Payload) addRPMRelations(header rpmHeader) {
 	provides, conflicts := relations(p.Release, rpmRivals)
-	for _, provided := range append([]relation{{name, fullVersion(p.Release)}}, provides...) {
+	for _, provided := range append([]relation{{name, artefact.FullVersion(p.Release)}}, provides...) {
 		header.addRelation(tagsProvides, provided.name, senseEqual, provided.version)
 	}
 	for _, rival := range conflicts {
@@ -118,7 +114,7 @@ func (p Payload) addRPMRelations(header rpmHeader) {
 	}
 	header.addRelation(tagsRequires, "/bin/sh", senseScripts, "")
 	features := []relation{{"CompressedFileNames", "3.0.4-1"}, {"FileDigests", "4.6.0-1"}, {"PayloadFilesHavePrefix", "4.0-1"}, {"RichDependencies", "4.12.0-1"}}
-	if strings.Contains(fullVersion(p.Release), "~") {
+	if strings.Contains(artefact.FullVersion(p.Release), "~") {
 		features = append(features, relation{"TildeInVersions", "4.10.0-1"})
 	}
 	for _, needed := range []string{"iptables", "util-linux"} {

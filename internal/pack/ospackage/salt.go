@@ -7,9 +7,6 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 )
 
-// SaltName is the pillar's file name.
-const SaltName = "docker-images.sls"
-
 // SaltPillar returns the pillar from which Salt states take the release's tags and hashes.
 func SaltPillar(release *releaseinfo.Release) []byte {
 	// Every value is quoted, since Salt's YAML would read a tag such as 1.10 as a number.

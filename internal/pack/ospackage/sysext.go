@@ -5,18 +5,15 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
 	"strings"
 
 	"github.com/erofs/go-erofs"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 )
-
-// SysextName returns the extension's path. systemd requires the file's name to match the one inside.
-func SysextName(_ *releaseinfo.Release, arch string) string { return path.Join(arch, name+".raw") }
 
 // upholdDropIn starts the extension's unit. At boot systemd has planned its jobs before it merges
 // extensions, so a link in multi-user.target.wants comes too late.
@@ -29,7 +26,7 @@ func SysextVersion(release *releaseinfo.Release) string { return strings.ToLower
 func (p Payload) WriteSysext(w io.Writer) error {
 	// The binary is static, so any distribution will do.
 	identity := fmt.Sprintf("ID=_any\nARCHITECTURE=%s\nEXTENSION_RELOAD_MANAGER=1\nSYSEXT_SCOPE=system\nSYSEXT_ID=%s\nSYSEXT_VERSION_ID=%s\n",
-		archNames[p.Arch].systemd, name, SysextVersion(p.Release))
+		architecture.Of(p.Arch).Systemd, name, SysextVersion(p.Release))
 	entries, err := p.with(
 		fstree.File("usr/lib/extension-release.d/extension-release."+name, 0o644, fstree.Text(identity)),
 		fstree.File(installtree.UnitDir+"/multi-user.target.d/10-"+name+".conf", 0o644, fstree.Text(upholdDropIn)))

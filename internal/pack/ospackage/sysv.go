@@ -55,10 +55,7 @@ func InitScripts(release *releaseinfo.Release) ([]fstree.Entry, error) {
 		entries = append(entries, fstree.File("init.d/"+script.Name, 0o755, fstree.Bytes(text.Bytes())))
 		return err
 	}
-	for _, c := range component.Servers() {
-		if !release.Has(c.Name) {
-			continue
-		}
+	for _, c := range release.Servers() {
 		script, err := serverScript(release, c)
 		if err == nil {
 			err = add("server", script)
@@ -81,7 +78,7 @@ func serverScript(release *releaseinfo.Release, c component.Component) (initScri
 	for _, unit := range c.Server.After {
 		script.After = append(script.After, serviceName(unit))
 	}
-	if c.HasImage {
+	if c.IsStaticPod() {
 		script.Manifest = c.ManifestFile()
 	}
 	flags, err := render.DefaultFlags(release, c)

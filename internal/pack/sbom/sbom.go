@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/debian"
 	"hyperpack/internal/pack/licenses"
@@ -16,7 +17,7 @@ import (
 const Programs = "programs"
 
 // Path returns where a release keeps the SBOM of an image, or of Programs.
-func Path(subject, arch string) string { return "sbom/" + subject + "-linux-" + arch + ".spdx.json" }
+func Path(subject, arch string) string { return artefact.SBOM(subject, arch) }
 
 // Program is a Go program.
 type Program struct {

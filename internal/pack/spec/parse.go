@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -20,9 +19,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"hyperpack/internal/lib/suggest"
+	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/pack/compile"
 	"hyperpack/internal/pack/debian"
 )
 
@@ -96,7 +95,7 @@ func (s *Spec) reader() reader {
 		"suffix":     scalar(s.setSuffix),
 		"revision":   scalar(s.setRevision),
 		"registry":   scalar(s.setRegistry),
-		"platforms":  choices(&s.Archs, "platform", ParsePlatform, slices.Sorted(maps.Keys(compile.Machines))),
+		"platforms":  choices(&s.Archs, "platform", ParsePlatform, architecture.Names()),
 		"components": s.readComponents,
 		"base": fields(map[string]reader{
 			"suite": scalar(func(suite string) error {
@@ -181,7 +180,7 @@ func ParseRegistry(text string) (string, error) {
 // ParsePlatform returns the architecture of linux/ARCH.
 func ParsePlatform(text string) (string, error) {
 	var known []string
-	for _, arch := range slices.Sorted(maps.Keys(compile.Machines)) {
+	for _, arch := range architecture.Names() {
 		if strings.EqualFold(text, "linux/"+arch) {
 			return arch, nil
 		}

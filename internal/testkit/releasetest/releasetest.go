@@ -17,6 +17,7 @@ import (
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/lib/gzsplice"
+	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/compile"
@@ -145,6 +146,6 @@ func Program(t testing.TB, version, arch string) []byte {
 	}
 	program = slices.Clone(program)
 	const machineOffset = 18
-	binary.LittleEndian.PutUint16(program[machineOffset:], uint16(compile.Machines[arch]))
+	binary.LittleEndian.PutUint16(program[machineOffset:], uint16(architecture.Of(arch).Machine))
 	return program
 }

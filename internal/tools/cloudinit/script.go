@@ -11,6 +11,8 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"hyperpack/internal/lib/fetch"
+	"hyperpack/internal/model/architecture"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -19,15 +21,12 @@ import (
 //go:embed bootstrap.sh
 var bootstrap string
 
-// machines maps Go's architectures to what uname -m prints.
-var machines = map[string]string{"amd64": "x86_64", "arm64": "aarch64", "ppc64le": "ppc64le", "s390x": "s390x"}
-
 // script returns the program that installs the release, whichever of its platforms it runs on.
 func script(release *releaseinfo.Release, address *url.URL) (string, error) {
 	var cases string
 	for _, platform := range release.Platforms {
 		if settings := downloads(release, platform.Arch, address); settings != "" {
-			cases += fmt.Sprintf("%s)\n%s\t;;\n", machines[platform.Arch], settings)
+			cases += fmt.Sprintf("%s)\n%s\t;;\n", architecture.Of(platform.Arch).Kernel, settings)
 		}
 	}
 	if cases == "" && isBundle(address) {
@@ -42,7 +41,7 @@ func script(release *releaseinfo.Release, address *url.URL) (string, error) {
 		"*) fail \"this user data has no download for $(uname -m)\" ;;\nesac\n" + bootstrap, nil
 }
 
-func isBundle(address *url.URL) bool { return strings.HasSuffix(address.Path, ".tar.zst") }
+func isBundle(address *url.URL) bool { return strings.HasSuffix(address.Path, artefact.BundleSuffix) }
 
 // downloads returns the assignments that say where one platform's files are, or "" if it has no bundle.
 func downloads(release *releaseinfo.Release, arch string, address *url.URL) string {
@@ -53,7 +52,7 @@ func downloads(release *releaseinfo.Release, arch string, address *url.URL) stri
 		}
 		return fmt.Sprintf("\t%s=%s\n\t%[1]s_sum=%[3]s\n", variable, shellquote.Join(at.String()), shellquote.Join(release.Files[i].SHA256))
 	}
-	bundle, binary := "hyperkube-linux-"+arch+".tar.zst", path.Join(releaseinfo.BinDir(arch), "hyperkube")
+	bundle, binary := artefact.Bundle(arch), path.Join(releaseinfo.BinDir(arch), "hyperkube")
 	if isBundle(address) {
 		if path.Base(address.Path) != bundle {
 			return ""

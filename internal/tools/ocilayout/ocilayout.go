@@ -12,11 +12,12 @@ import (
 
 	"hyperpack/image"
 	"hyperpack/internal/lib/oci"
+	"hyperpack/internal/model/artefact"
 )
 
 const (
 	// Dir is the layout's folder in a release.
-	Dir = "oci"
+	Dir = artefact.LayoutDir
 	// maxNames and maxPlatforms are far above any release.
 	maxNames, maxPlatforms = 1000, 16
 )

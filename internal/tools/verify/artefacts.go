@@ -5,13 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/pack/ospackage"
 	"hyperpack/internal/tools/ocilayout"
 )
-
-const osDir = "os"
 
 // artefacts returns the checks of every target that the index lists a file of. Each asks for the
 // files that its target always has, so one that was dropped from the lists as well is still missed.
@@ -41,43 +38,41 @@ func (v *verifier) wholeJobs(target string) []job {
 	case "oci":
 		return []job{{ocilayout.Dir, top.in(ocilayout.Dir).checkLayout}}
 	case "config":
-		const tarball = "kubernetes-manifests.tar.gz"
-		return []job{{"manifests", top.checkConfig}, v.archiveJob(tarball, tarFormat(gunzip), func(p place) { p.in(tarballRoot).checkConfig() })}
+		return []job{{"manifests", top.checkConfig}, v.archiveJob(artefact.ManifestsTarball, tarFormat(gunzip), func(p place) { p.in(artefact.TarballRoot).checkConfig() })}
 	case "salt":
-		return []job{{path.Join(osDir, ospackage.SaltName), top.in(osDir).checkPillar}}
+		return []job{{artefact.SaltPillar, top.checkPillar}}
 	case "sysv":
-		return []job{{path.Join(osDir, "init.d"), top.in(osDir).in("init.d").checkInitScripts}}
+		return []job{{path.Join(artefact.OSDir, "init.d"), top.in(artefact.OSDir).in("init.d").checkInitScripts}}
 	}
 	return nil
 }
 
 func (v *verifier) platformJobs(target string, on platform) []job {
 	bin := v.folder.in(releaseinfo.BinDir(on.Arch))
-	suffix := "-linux-" + on.Arch
 	var j job
 	switch group, name, _ := strings.Cut(target, "/"); group {
 	case "bin":
 		j = job{bin.dir, func() { bin.checkBin(on) }}
 	case "image":
-		j = job{path.Join(bin.dir, name+".tar"), func() { bin.checkImageWithTag(on, name) }}
+		j = job{path.Join(bin.dir, artefact.ImageArchive(name)), func() { bin.checkImageWithTag(on, name) }}
 	case "images":
-		j = job{on.allImagesName(), func() { v.folder.checkImageArchive(on.allImagesName(), on, on.everyImage()) }}
+		j = job{artefact.AllImages(on.Arch), func() { v.folder.checkImageArchive(artefact.AllImages(on.Arch), on, on.everyImage()) }}
 	case "tarball":
-		j = v.archiveJob("kubernetes-"+name+suffix+".tar.gz", tarFormat(gunzip), func(p place) { p.checkTarball(on, name) })
+		j = v.archiveJob(artefact.Tarball(name, on.Arch), tarFormat(gunzip), func(p place) { p.checkTarball(on, name) })
 	case "kind":
-		j = v.archiveJob("kind/kubernetes-server"+suffix+".tar.gz", tarFormat(gunzip), func(p place) { p.checkKindTarball(on) })
+		j = v.archiveJob(artefact.KindTarball(on.Arch), tarFormat(gunzip), func(p place) { p.checkKindTarball(on) })
 	case "sbom":
-		j = job{"sbom", func() { v.folder.checkSBOMs(on) }}
+		j = job{artefact.SBOMDir, func() { v.folder.checkSBOMs(on) }}
 	case "bundle":
-		j = v.archiveJob("hyperkube"+suffix+".tar.zst", tarFormat(unzstd), func(p place) { p.checkPayload(on) })
+		j = v.archiveJob(artefact.Bundle(on.Arch), tarFormat(unzstd), func(p place) { p.checkPayload(on) })
 	case "rootfs":
-		j = v.archiveJob(path.Join(osDir, ospackage.RootfsName(v.release, on.Arch)), tarFormat(gunzip), func(p place) { p.checkPayload(on) })
+		j = v.archiveJob(artefact.Rootfs(v.release, on.Arch), tarFormat(gunzip), func(p place) { p.checkPayload(on) })
 	case "sysext":
-		j = v.archiveJob(path.Join(osDir, ospackage.SysextName(v.release, on.Arch)), readEROFS, func(p place) { p.checkSysext(on) })
+		j = v.archiveJob(artefact.Sysext(v.release, on.Arch), readEROFS, func(p place) { p.checkSysext(on) })
 	case "deb":
-		j = v.archiveJob(path.Join(osDir, ospackage.DebName(v.release, on.Arch)), readAr, func(p place) { p.checkDeb(on) })
+		j = v.archiveJob(artefact.Deb(v.release, on.Arch), readAr, func(p place) { p.checkDeb(on) })
 	case "rpm":
-		name := path.Join(osDir, ospackage.RPMName(v.release, on.Arch))
+		name := artefact.RPM(v.release, on.Arch)
 		j = v.archiveJob(name, rpmFormat(path.Base(name)), func(p place) { p.checkPayload(on) })
 	default:
 		return nil
@@ -92,12 +87,5 @@ func (v *verifier) archiveJob(name string, read format, check func(place)) job {
 // platform is what the index says of one architecture.
 type platform struct{ *releaseinfo.Platform }
 
-func (on platform) allImagesName() string { return "images-linux-" + on.Arch + ".tar" }
-
 // inBin returns the path of one of this platform's programs in the release folder.
 func (on platform) inBin(name string) string { return path.Join(releaseinfo.BinDir(on.Arch), name) }
-
-// components returns the table's rows for the release's components.
-func (v *verifier) components() []component.Component {
-	return slices.DeleteFunc(component.All(), func(c component.Component) bool { return !v.release.Has(c.Name) })
-}

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/pack/compile"
 	"hyperpack/internal/pack/ospackage"
@@ -34,9 +35,9 @@ func (p place) readConfig(name string) ([]byte, bool) {
 // checkConfig checks systemd/ and manifests/.
 func (p place) checkConfig() {
 	var units, manifests []string
-	for _, c := range p.servers() {
+	for _, c := range p.release.Servers() {
 		p.in("systemd").checkUnit(c)
-		if units = append(units, c.Unit()); c.HasImage {
+		if units = append(units, c.Unit()); c.IsStaticPod() {
 			p.in("manifests").checkManifest(c)
 			manifests = append(manifests, c.Name+".yaml")
 		}
@@ -121,7 +122,7 @@ func (p place) checkManifest(c component.Component) {
 
 func (p place) checkInitScripts() {
 	programs := map[string]string{"hyperkube-load-images": compile.Hyperkube}
-	for _, c := range p.servers() {
+	for _, c := range p.release.Servers() {
 		programs[c.Name] = c.Name
 	}
 	var names []string
@@ -142,7 +143,7 @@ func (p place) checkPillar() {
 	values := func(text []byte) []string {
 		return slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool { return line == "" || line[0] == '#' })
 	}
-	if data, ok := p.readConfig(ospackage.SaltName); ok {
-		p.sameSet(ospackage.SaltName, "the line", values(data), values(ospackage.SaltPillar(p.release)))
+	if data, ok := p.readConfig(artefact.SaltPillar); ok {
+		p.sameSet(artefact.SaltPillar, "the line", values(data), values(ospackage.SaltPillar(p.release)))
 	}
 }

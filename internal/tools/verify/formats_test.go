@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/baseimage"
 	"hyperpack/internal/pack/ospackage"
@@ -62,7 +63,7 @@ func FuzzFormats(f *testing.F) {
 	}{
 		{tarFormat(uncompressed), func(w io.Writer) error { return fstree.WriteTar(w, tree.Entries(), time.Unix(0, 0)) }},
 		{readAr, seed.WriteDeb},
-		{rpmFormat(ospackage.RPMName(v.release, "amd64")), seed.WriteRPM},
+		{rpmFormat(path.Base(artefact.RPM(v.release, "amd64"))), seed.WriteRPM},
 		{readEROFS, seed.WriteSysext},
 	}
 	for i, format := range formats {

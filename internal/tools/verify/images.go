@@ -15,11 +15,10 @@ import (
 	"hyperpack/image"
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/lib/oci"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/tools/ocilayout"
 )
-
-const tagSuffix = ".docker_tag"
 
 // wanted is an image that an archive or layout must hold.
 type wanted struct {
@@ -43,8 +42,8 @@ func (on platform) everyImage() []wanted {
 
 // checkImageWithTag checks NAME.tar, which holds one image, and NAME.docker_tag.
 func (p place) checkImageWithTag(on platform, name string) {
-	p.says(name+tagSuffix, p.release.Tag)
-	p.checkImageArchive(name+".tar", on, slices.DeleteFunc(on.wanted(on.Images, false), func(img wanted) bool { return img.Name != name }))
+	p.says(artefact.ImageTag(name), p.release.Tag)
+	p.checkImageArchive(artefact.ImageArchive(name), on, slices.DeleteFunc(on.wanted(on.Images, false), func(img wanted) bool { return img.Name != name }))
 }
 
 func (p place) checkImageArchive(name string, on platform, images []wanted) {

@@ -4,9 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/pack/compile"
 	"hyperpack/internal/pack/spec"
 )
 
@@ -21,7 +20,7 @@ func (v *verifier) checkIndex() bool {
 	if s := (spec.Spec{Kubernetes: r.Kubernetes, Suffix: suffix, Revision: r.Revision}); s.Version() != r.Version || s.Tag() != r.Tag {
 		fail("its version %s and tag %s do not follow from Kubernetes %s and revision %d", r.Version, r.Tag, r.Kubernetes, r.Revision)
 	}
-	if len(v.components()) != len(r.Components) {
+	if len(v.release.Rows()) != len(r.Components) {
 		fail("some of its components %v are unknown or listed twice", r.Components)
 	}
 	if len(r.Platforms) == 0 || len(r.Files) == 0 {
@@ -29,7 +28,7 @@ func (v *verifier) checkIndex() bool {
 	}
 	var archs []string
 	for _, on := range r.Platforms {
-		if _, known := compile.Machines[on.Arch]; !known || slices.Contains(archs, on.Arch) {
+		if !architecture.Known(on.Arch) || slices.Contains(archs, on.Arch) {
 			fail("its architecture %q is unknown or listed twice", on.Arch)
 			break
 		}
@@ -57,9 +56,4 @@ func (v *verifier) reference(name string) string {
 }
 
 // imageNames returns the names of the images of a whole release with these components.
-func (v *verifier) imageNames() []string { return spec.ImageNames(v.components()) }
-
-// servers returns the release's components that have a unit.
-func (v *verifier) servers() []component.Component {
-	return slices.DeleteFunc(v.components(), func(c component.Component) bool { return c.Server == nil })
-}
+func (v *verifier) imageNames() []string { return spec.ImageNames(v.release.Rows()) }

@@ -16,6 +16,7 @@ import (
 	"hyperpack/image"
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/lib/oci"
+	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/baseimage"
 	"hyperpack/internal/pack/compile"
@@ -140,8 +141,8 @@ func (p place) checkBase(on platform) {
 		if entry.Kind != fstree.Regular || entry.Mode&0o111 == 0 && !strings.Contains(entry.Path, ".so") {
 			continue
 		}
-		if machine, isELF := machineOf(entry.Content); isELF && machine != compile.Machines[on.Arch] {
-			p.fail(entry.Path, "it is built for %s, not for %s", archOf(machine), on.Arch)
+		if machine, isELF := machineOf(entry.Content); isELF && machine != architecture.Of(on.Arch).Machine {
+			p.fail(entry.Path, "it is built for %s, not for %s", architecture.NameOf(machine), on.Arch)
 		}
 	}
 	const status = "var/lib/dpkg/status"

@@ -17,10 +17,12 @@ func (p place) checkPayload(on platform, more ...string) {
 	data := p.in(installtree.DataDir)
 	p.checkContents(on, more)
 	p.checkProgram(installtree.Binary, on, compile.Hyperkube)
-	for _, name := range p.release.Components {
-		p.in(path.Dir(installtree.Binary)).link(name, path.Base(installtree.Binary))
+	for _, c := range p.release.Rows() {
+		if c.HostLink {
+			p.in(path.Dir(installtree.Binary)).link(c.Name, path.Base(installtree.Binary))
+		}
 	}
-	for _, c := range p.servers() {
+	for _, c := range p.release.Servers() {
 		p.in(installtree.UnitDir).checkUnit(c)
 	}
 	for _, name := range []string{installtree.StartUnit, installtree.ConfigureUnit, installtree.ImagesUnit} {

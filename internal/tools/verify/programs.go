@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/compile"
 	"hyperpack/internal/pack/sbom"
@@ -53,20 +54,11 @@ func (p place) checkProgram(name string, on platform, original string) {
 	switch found := p.inspect(entry.Content); {
 	case found.err != nil:
 		p.fail(name, "it is not a whole Go program for Linux: %v", found.err)
-	case found.machine != compile.Machines[on.Arch]:
-		p.fail(name, "it is built for %s, not for %s", archOf(found.machine), on.Arch)
+	case found.machine != architecture.Of(on.Arch).Machine:
+		p.fail(name, "it is built for %s, not for %s", architecture.NameOf(found.machine), on.Arch)
 	case isBinary && entry.Content.SHA256 == on.BinarySHA256 && !slices.Equal(found.modules, on.Modules):
 		p.folder.fail(releaseinfo.FileName, "its Go modules for linux/%s are not the ones that the binary links", on.Arch)
 	}
-}
-
-func archOf(machine elf.Machine) string {
-	for arch, known := range compile.Machines {
-		if known == machine {
-			return arch
-		}
-	}
-	return machine.String()
 }
 
 // checkBin checks a platform's folder of programs.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/erofs/go-erofs"
 
+	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/pack/ospackage"
 )
@@ -65,15 +66,12 @@ func (u *unpacker) readFS(image fs.FS, name string, kind fs.FileMode) error {
 	}
 }
 
-// systemdArchs holds the names by which systemd refuses an extension for another machine.
-var systemdArchs = map[string]string{"amd64": "x86-64", "arm64": "arm64", "ppc64le": "ppc64-le", "s390x": "s390x"}
-
 func (p place) checkSysext(on platform) {
 	const identity, dropIn = "usr/lib/extension-release.d/extension-release.hyperkube", installtree.UnitDir + "/multi-user.target.d/10-hyperkube.conf"
 	p.checkPayload(on, identity, dropIn)
 	p.file(dropIn)
 	if text, ok := p.readConfig(identity); ok {
-		for _, line := range []string{"ARCHITECTURE=" + systemdArchs[on.Arch], "SYSEXT_VERSION_ID=" + ospackage.SysextVersion(p.release)} {
+		for _, line := range []string{"ARCHITECTURE=" + architecture.Of(on.Arch).Systemd, "SYSEXT_VERSION_ID=" + ospackage.SysextVersion(p.release)} {
 			if !slices.Contains(strings.Split(string(text), "\n"), line) {
 				p.fail(identity, "it lacks the line %s", line)
 			}

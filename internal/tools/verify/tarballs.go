@@ -5,11 +5,10 @@ import (
 	"strings"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/pack/compile"
 )
-
-const tarballRoot = "kubernetes"
 
 // checkTarball checks upstream's server, node or client tarball.
 func (p place) checkTarball(on platform, kind string) {
@@ -24,19 +23,19 @@ func (p place) checkTarball(on platform, kind string) {
 	names := []string{compile.Hyperkube, logRunner}
 	bin.checkProgram(compile.Hyperkube, on, compile.Hyperkube)
 	bin.checkProgram(logRunner, on, compile.GoRunner)
-	for _, c := range p.components() {
+	for _, c := range p.release.Rows() {
 		if slices.Contains(c.Tarballs, kind) {
 			bin.link(c.Name, compile.Hyperkube)
 			names = append(names, c.Name)
 		}
 	}
 	if kind == "server" {
-		bin.checkImageArchive(on.allImagesName(), on, on.everyImage())
-		names = append(names, on.allImagesName())
+		bin.checkImageArchive(artefact.AllImages(on.Arch), on, on.everyImage())
+		names = append(names, artefact.AllImages(on.Arch))
 		for _, name := range p.imageNames() {
-			bin.link(name+".tar", on.allImagesName())
-			bin.says(name+tagSuffix, p.release.Tag)
-			names = append(names, name+".tar", name+tagSuffix)
+			bin.link(artefact.ImageArchive(name), artefact.AllImages(on.Arch))
+			bin.says(artefact.ImageTag(name), p.release.Tag)
+			names = append(names, artefact.ImageArchive(name), artefact.ImageTag(name))
 		}
 	}
 	bin.holdsOnly(names...)
@@ -51,25 +50,25 @@ func (p place) checkKindTarball(on platform) {
 	}
 	for _, name := range []string{component.APIServer, component.ControllerManager, component.Scheduler, component.Proxy} {
 		bin.checkImageWithTag(on, name)
-		names = append(names, name+".tar", name+tagSuffix)
+		names = append(names, artefact.ImageArchive(name), artefact.ImageTag(name))
 	}
 	bin.holdsOnly(names...)
 }
 
 // tarballBin checks what every tarball has beside its programs, and returns their folder.
 func (p place) tarballBin(kind string) place {
-	p.in(tarballRoot).says("version", p.release.Version)
-	bin := p.in(tarballRoot).in(kind).in("bin")
+	p.in(artefact.TarballRoot).says("version", p.release.Version)
+	bin := p.in(artefact.TarballRoot).in(kind).in("bin")
 	licenses := 0
 	for _, entry := range p.entries() {
-		if strings.HasPrefix(entry.Path, tarballRoot+"/LICENSES/") && entry.Kind == fstree.Regular {
+		if strings.HasPrefix(entry.Path, artefact.TarballRoot+"/LICENSES/") && entry.Kind == fstree.Regular {
 			licenses++
-		} else if entry.Path != tarballRoot+"/version" && !strings.HasPrefix(entry.Path, bin.dir+"/") {
+		} else if entry.Path != artefact.TarballRoot+"/version" && !strings.HasPrefix(entry.Path, bin.dir+"/") {
 			p.fail(entry.Path, "it does not belong there")
 		}
 	}
 	if licenses == 0 {
-		p.in(tarballRoot).fail("LICENSES", "it is missing")
+		p.in(artefact.TarballRoot).fail("LICENSES", "it is missing")
 	}
 	return bin
 }

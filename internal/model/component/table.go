@@ -1,0 +1,41 @@
+package component
+
+// All returns the built-in rows, in the order in which they are shown.
+func All() []Component {
+	server, node, client := []string{"server"}, []string{"server", "node"}, []string{"server", "node", "client"}
+	return []Component{
+		{
+			Name: APIServer, Short: "apiserver", Entry: "apiserver", Summary: "Serves the Kubernetes API",
+			HasImage: true, HostLink: true, Tarballs: server, Server: apiServer(),
+		},
+		{
+			Name: ControllerManager, Short: "controller-manager", Entry: "controllermanager",
+			Summary:  "Runs the core controllers",
+			HasImage: true, HostLink: true, Tarballs: server, Server: controllerManager(),
+		},
+		{
+			Name: Scheduler, Short: "scheduler", Entry: "scheduler", Summary: "Assigns pods to nodes",
+			HasImage: true, HostLink: true, Tarballs: server, Server: scheduler(),
+		},
+		{
+			Name: Proxy, Short: "proxy", Entry: "proxy", Summary: "Routes Service traffic on a node",
+			HasImage: true, HostLink: true, Tarballs: node, Server: proxy(),
+		},
+		{
+			Name: Kubelet, Entry: "kubelet", Summary: "Runs a node's pods",
+			HostLink: true, Tarballs: node, Server: kubelet(),
+		},
+		{
+			Name: Kubectl, Entry: "kubectl", Summary: "Controls a cluster from the command line",
+			HostLink: true, Tarballs: client,
+		},
+		{
+			Name: Kubeadm, Entry: "kubeadm", Summary: "Bootstraps a cluster",
+			HostLink: true, Tarballs: node,
+		},
+		{
+			Name: Etcd, Entry: "etcd", Summary: "Stores the cluster's data",
+			HasImage: true, HostLink: true, Tarballs: server, Server: etcd(),
+		},
+	}
+}
