@@ -30,48 +30,79 @@ func within(path string, roots ...string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(path+"/", root+"/") })
 }
 
-func TestDirectionOfImports(t *testing.T) {
-	const in = "hyperpack/internal/"
-	packages := list(t, `{{join .Deps " "}}`)
-	// Of this module, each of these may reach only what is listed.
-	for name, allowed := range map[string][]string{
-		in + "dispatch":       nil,
-		in + "fstree":         nil,
-		in + "index":          nil,
-		in + "oci":            nil,
-		in + "retry":          nil,
-		"hyperpack/systemd":   nil,
-		"hyperpack/multicall": {in + "command", in + "dispatch", in + "suggest"},
-		"hyperpack/image":     {in + "fstree", in + "oci"},
-		in + "cache":          {in + "fstree"},
-		in + "component":      {in + "suggest", in + "args", "hyperpack/systemd"},
-	} {
-		deps, exists := packages[name]
-		if !exists {
-			t.Errorf("there is no package %s", name)
+const (
+	module  = "hyperpack"
+	lib     = module + "/internal/lib"
+	model   = module + "/internal/model"
+	pack    = module + "/internal/pack"
+	tools   = module + "/internal/tools"
+	cli     = module + "/internal/cli"
+	node    = module + "/internal/node"
+	testkit = module + "/internal/testkit"
+
+	image     = module + "/image"
+	multicall = module + "/multicall"
+	release   = module + "/release"
+	systemd   = module + "/systemd"
+)
+
+// mayImport says which of this module's folders each may import, besides itself. docs/architecture.md draws it.
+var mayImport = map[string][]string{
+	lib:       nil,
+	systemd:   nil,
+	image:     {lib},
+	multicall: {lib},
+	model:     {lib, systemd},
+	pack:      {model, lib, image, systemd},
+	tools:     {pack, model, lib, image},
+	release:   {pack, model, lib, image},
+	cli:       {tools, release, pack, model, lib},
+	node:      {model, lib},
+	testkit:   {module},
+
+	module + "/cmd/hyperpack":        {cli},
+	module + "/cmd/pause":            nil,
+	module + "/cmd/iptables-wrapper": nil,
+}
+
+func TestEachFolderImportsOnlyWhatItMay(t *testing.T) {
+	for name, imports := range list(t, `{{join .Imports " "}}`) {
+		// The root package holds only the embedded sources.
+		var allowed []string
+		for folder, others := range mayImport {
+			if within(name, folder) {
+				allowed = append([]string{folder}, others...)
+			}
 		}
-		for _, dep := range deps {
-			if within(dep, "hyperpack") && !slices.Contains(allowed, dep) {
-				t.Errorf("%s imports %s", name, dep)
+		if allowed == nil && name != module {
+			t.Errorf("%s is in no group; move it into one, or add its folder to mayImport", name)
+		}
+		for _, imported := range imports {
+			if within(imported, module) && !within(imported, allowed...) && (name != release || imported != module) {
+				t.Errorf("%s imports %s, and may import only %v", name, imported, allowed)
 			}
 		}
 	}
+}
+
+func TestWhatIsLinked(t *testing.T) {
+	packages := list(t, `{{join .Deps " "}}`)
+	// The init gate runs first only as long as nothing that it imports has an init.
+	if deps, exists := packages[lib+"/dispatch"]; !exists || len(deps) > 0 {
+		t.Errorf("dispatch must exist and import nothing; it imports %v", deps)
+	}
 	for name, deps := range packages {
 		forbidden := []string{"k8s.io/kubernetes"}
-		if name != "hyperpack/cmd/hyperpack" {
-			forbidden = append(forbidden, in+"cli")
-		}
-		if !within(name, "hyperpack/cmd/hyperpack", in+"cli", in+"releasetest") {
-			forbidden = append(forbidden, "hyperpack/release")
+		if within(name, lib) {
+			forbidden = append(forbidden, "k8s.io")
 		}
 		// What hyperkube links must not raise the versions that Kubernetes pins.
-		if within(name, in+"node") {
-			forbidden = append(forbidden, "github.com/google/go-containerregistry", "hyperpack/image", in+"debian")
+		if within(name, node) {
+			forbidden = append(forbidden, "github.com/google/go-containerregistry")
 		}
 		for _, dep := range deps {
-			// initgate runs first only as long as nothing that it imports has an init.
-			if within(dep, forbidden...) || name == in+"dispatch" {
-				t.Errorf("%s imports %s", name, dep)
+			if within(dep, forbidden...) {
+				t.Errorf("%s links %s", name, dep)
 			}
 		}
 	}
@@ -79,11 +110,14 @@ func TestDirectionOfImports(t *testing.T) {
 
 // TestTheHostStaysOutOfTheRelease guards reproducibility at its source.
 func TestTheHostStaysOutOfTheRelease(t *testing.T) {
-	forbidden := []string{"os.Getenv", "os.LookupEnv", "os.Environ", "os.Hostname", "os.Stdout", "os.Stderr", "time.Now", "fmt.Print", "fmt.Printf", "fmt.Println"}
+	forbidden := []string{
+		"os.Getenv", "os.LookupEnv", "os.Environ", "os.Hostname", "os.Stdout", "os.Stderr", "time.Now",
+		"fmt.Print", "fmt.Printf", "fmt.Println",
+	}
 	// These need the clock for entries' ages and for deadlines, which reach no output.
-	clocks := []string{"internal/pack/cache", "internal/pack/debian", "internal/lib/fetch"}
-	for _, dep := range append(list(t, `{{join .Deps " "}}`)["hyperpack/release"], "hyperpack/release") {
-		dir, ours := strings.CutPrefix(dep, "hyperpack/")
+	clocks := []string{pack + "/cache", pack + "/debian", lib + "/fetch"}
+	for _, dep := range append(list(t, `{{join .Deps " "}}`)[release], release) {
+		dir, ours := strings.CutPrefix(dep, module+"/")
 		if !ours {
 			continue
 		}
@@ -93,10 +127,10 @@ func TestTheHostStaysOutOfTheRelease(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			for node := range ast.Preorder(file) {
-				if selector, ok := node.(*ast.SelectorExpr); ok {
+			for expression := range ast.Preorder(file) {
+				if selector, ok := expression.(*ast.SelectorExpr); ok {
 					use := types.ExprString(selector)
-					if slices.Contains(forbidden, use) && (use != "time.Now" || !slices.Contains(clocks, dir)) {
+					if slices.Contains(forbidden, use) && (use != "time.Now" || !slices.Contains(clocks, dep)) {
 						t.Errorf("%s uses %s, which is for the command layer", name, use)
 					}
 				}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -19,9 +20,23 @@ func box() {
 		Commands: []multicall.Command{
 			{Name: "long-name", Aliases: []string{"short"}, Summary: "Shows its arguments", Main: show("long")},
 			{Name: "fail", Summary: "Exits with 7", Main: func() { os.Exit(7) }},
+			{Name: "again", Summary: "Runs its own file as it is told", Main: again, SubcommandOnly: true},
 			{Name: "own", Summary: "Has no link", Main: show("own"), SubcommandOnly: true},
 		},
 	}.Main()
+}
+
+// again executes its own file with the name and arguments that follow "as", or else shows its arguments.
+func again() {
+	if len(os.Args) < 3 || os.Args[1] != "as" {
+		fmt.Printf("again %q\n", os.Args)
+		return
+	}
+	self, err := os.Executable()
+	if err == nil {
+		err = syscall.Exec(self, os.Args[2:], os.Environ())
+	}
+	panic(err)
 }
 
 func TestMain(m *testing.M) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -166,6 +165,3 @@ func (p *platform) extraImages() ([]image.Tagged, error) {
 func describeImage(name string, img image.Tagged) releaseinfo.Image {
 	return releaseinfo.Image{Name: name, Tags: img.Tags, ID: img.Config.Digest.String(), Digest: img.Manifest.Digest.String()}
 }
-
-// repository returns a tagged reference without its tag.
-func repository(reference string) string { return reference[:strings.LastIndexByte(reference, ':')] }

@@ -89,7 +89,7 @@ func (b *build) writeTar(w io.Writer, tree *fstree.Tree, form compression) error
 	return fstree.WriteTar(w, tree.Entries(), b.header.Created)
 }
 
-// deflated is a gz.Blocks: it compresses a big file once, for every layer and tarball that holds it.
+// deflated is a gzsplice.Blocks: it compresses a big file once, for every layer and tarball that holds it.
 func (b *build) deflated(content fstree.Content) (fstree.Content, error) {
 	identity, err := content.Identity()
 	if err != nil {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/distribution/reference"
+
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/baseimage"
@@ -139,7 +141,11 @@ func (p *platform) describe(images imageSet) (releaseinfo.Platform, error) {
 	}
 	extras, err := p.extraImages()
 	for _, img := range extras {
-		described.ExtraImages = append(described.ExtraImages, describeImage(repository(img.Tags[0]), img))
+		named, err := reference.ParseNamed(img.Tags[0])
+		if err != nil {
+			return described, err
+		}
+		described.ExtraImages = append(described.ExtraImages, describeImage(named.Name(), img))
 	}
 	return described, err
 }

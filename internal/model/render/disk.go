@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +11,8 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/google/renameio/v2"
 
 	"hyperpack/internal/model/component"
@@ -163,23 +164,9 @@ func readStart(root, name string, limit int) ([]byte, fs.FileMode, error) {
 // resolve follows the links in name as the kernel would if root were /, so none leads outside it.
 // os.Root would refuse the absolute links with which operators move /var/lib/kubelet to another disk.
 func resolve(root, name string) (string, error) {
-	const maxLinks = 40
-	resolved, rest, links := "/", strings.Split(name, "/"), 0
-	for len(rest) > 0 {
-		next := path.Join(resolved, rest[0])
-		rest = rest[1:]
-		target, err := os.Readlink(filepath.Join(root, next))
-		if err != nil || next == "/" {
-			resolved = next
-			continue
-		}
-		if links++; links > maxLinks {
-			return "", fmt.Errorf("%s: too many levels of symbolic links", filepath.Join(root, name))
-		}
-		if path.IsAbs(target) {
-			resolved = "/"
-		}
-		rest = append(strings.Split(target, "/"), rest...)
+	root, err := filepath.Abs(cmp.Or(root, "/"))
+	if err != nil {
+		return "", err
 	}
-	return filepath.Join(root, resolved), nil
+	return securejoin.SecureJoin(root, name)
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/distribution/reference"
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
@@ -27,11 +28,11 @@ func (s Source) Reference() name.Reference {
 	if _, local := s.localPath(); local || s == Scratch {
 		return nil
 	}
-	reference, err := name.ParseReference(string(s))
+	parsed, err := name.ParseReference(string(s))
 	if err != nil {
 		return nil
 	}
-	return reference
+	return parsed
 }
 
 func (s Source) localPath() (string, bool) {
@@ -58,17 +59,14 @@ func parseSource(text string) (Source, error) {
 }
 
 // FullName returns a tagged reference as containerd stores it: docker.io/library/alpine:3 for alpine:3.
-func FullName(reference string) (string, error) {
-	tagged, _, _ := strings.Cut(reference, "@")
-	tag, err := name.NewTag(tagged, name.WithDefaultTag(""))
+func FullName(text string) (string, error) {
+	named, err := reference.ParseNormalizedNamed(text)
 	if err != nil {
-		return "", fmt.Errorf("%q is not an image name such as example.com/app:v1", reference)
+		return "", fmt.Errorf("%q is not an image name such as example.com/app:v1", text)
 	}
-	if tag.TagStr() == "" {
-		return "", errors.New(reference + " has no tag")
+	tagged, ok := named.(reference.Tagged)
+	if !ok {
+		return "", errors.New(text + " has no tag")
 	}
-	if tag.RegistryStr() == name.DefaultRegistry {
-		return "docker.io/" + tag.RepositoryStr() + ":" + tag.TagStr(), nil
-	}
-	return tag.Name(), nil
+	return named.Name() + ":" + tagged.Tag(), nil
 }
