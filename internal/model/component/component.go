@@ -30,6 +30,10 @@ type Component struct {
 	Summary string `json:"summary"`
 	// Entry is the package under cmd/hyperkube/entry that runs a built-in component.
 	Entry string `json:"entry,omitempty"`
+	// Program says that one of the spec's programs runs under this name, and Separate that it is a
+	// file of its own, to which hyperkube passes the call.
+	Program  bool `json:"program,omitempty"`
+	Separate bool `json:"separate,omitempty"`
 	// HasImage says that a release holds an image of this name.
 	HasImage bool `json:"image,omitempty"`
 	// HostLink says that a node gets a link of this name in BinDir, where another package may own it.

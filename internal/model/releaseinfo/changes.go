@@ -11,6 +11,8 @@ type Changes struct {
 	Modules []ModuleChange `json:"modules,omitempty"`
 	// FIPS is the version of Go's FIPS 140-3 module, such as v1.0.0; empty without it.
 	FIPS string `json:"fips,omitempty"`
+	// Programs is sorted by name.
+	Programs []Program `json:"programs,omitempty"`
 }
 
 // Patch is one patch file.
