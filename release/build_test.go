@@ -188,7 +188,7 @@ func TestStaleFilesGoAndOthersStay(t *testing.T) {
 		}
 	}
 	slices.Sort(unlisted)
-	wantEqual(t, "files outside the index", unlisted, []string{"NOTES.md", "SHA256SUMS", "manifests/etcd.yaml", "oci/mine", "release.json"})
+	wantEqual(t, "files outside the index", unlisted, []string{"NOTES.md", "SHA256SUMS", "manifests/etcd.yaml", "oci/mine", "provenance.intoto.json", "release.json"})
 	if _, err := os.Stat(filepath.Join(dist, "systemd")); err == nil {
 		t.Error("an emptied folder was left")
 	}
@@ -196,7 +196,7 @@ func TestStaleFilesGoAndOthersStay(t *testing.T) {
 
 func TestForeignFilesAreNeverReplaced(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"release.json", "SHA256SUMS", "manifests/etcd.yaml", binDir + "/kubelet", binDir + "/hyperkube/inside", "systemd"} {
+	for _, name := range []string{"release.json", "SHA256SUMS", "provenance.intoto.json", "manifests/etcd.yaml", binDir + "/kubelet", binDir + "/hyperkube/inside", "systemd"} {
 		p := releasetest.New(t, "")
 		p.WriteFile("dist/"+name, []byte("mine"))
 		before := snapshot(t, p.Options.OutDir)

@@ -11,15 +11,21 @@ import (
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/provenance"
 )
 
-// finish writes the index, the sums and their signature, and makes the new files the release.
+// finish writes the index, the sums, their signature and the provenance, and makes the new files the release.
 func (b *build) finish(targets []target) (*Summary, error) {
 	release, err := b.describe(imagesOf(targets))
 	if err != nil {
 		return nil, err
 	}
 	release.Files = b.out.Files()
+	envelope, err := provenance.New(release, b.lock).Seal()
+	if err != nil {
+		return nil, err
+	}
+	release.Provenance = envelope.Digest()
 	encoded, err := release.Encode()
 	if err != nil {
 		return nil, err
@@ -38,6 +44,9 @@ func (b *build) finish(targets []target) (*Summary, error) {
 		return nil, err
 	}
 	if err := b.sign(b.sink(always), list.Encode()); err != nil {
+		return nil, err
+	}
+	if err := b.writeProvenance(b.sink(always), envelope); err != nil {
 		return nil, err
 	}
 	if err := context.Cause(b.ctx); err != nil {

@@ -1,11 +1,6 @@
 package release_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"os"
 	"testing"
 
@@ -44,14 +39,9 @@ func TestStaleImagesAreNotBuiltOnlyToBeDropped(t *testing.T) {
 func TestASignatureStaysForAsLongAsItHolds(t *testing.T) {
 	t.Parallel()
 	p := releasetest.New(t, "")
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	p.WriteFile("key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
 	signature := func() string { return snapshot(t, p.Build("config"))["SHA256SUMS.sig"] }
 
-	p.Options.SignKey = p.Path("key.pem")
+	p.Sign()
 	first := signature()
 	if first == "" {
 		t.Fatal("there is no signature")

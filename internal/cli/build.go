@@ -44,7 +44,7 @@ On request only:  kind, rootfs, sysext, deb, rpm, salt, sysv`,
 	flags.StringSliceVar(&options.Only, "only", nil, "build just these `TARGETS`")
 	flags.StringSliceVar(&options.Platforms, "platform", nil, "build just these of the spec's `PLATFORMS`")
 	flags.StringArrayVar(&options.Prebuilt, "prebuilt", nil, "take the programs from a release's bin `DIR`; may be repeated")
-	flags.StringVar(&options.SignKey, "sign-key", "", "sign SHA256SUMS with the ECDSA key in `FILE`")
+	flags.StringVar(&options.SignKey, "sign-key", "", "sign SHA256SUMS and the provenance with the ECDSA key in `FILE`")
 	_, _ = cmd.MarkFlagDirname("output"), cmd.MarkFlagDirname("prebuilt")
 	_ = cmd.RegisterFlagCompletionFunc("only", completeTargets)
 	asJSON := cliutil.JSONFlag(cmd)

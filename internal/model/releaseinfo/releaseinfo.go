@@ -56,6 +56,8 @@ type Release struct {
 	Addons    []Addon             `json:"addons,omitempty"`
 	Platforms []Platform          `json:"platforms"`
 	Files     []File              `json:"files"`
+	// Provenance is the digest of the statement in provenance.intoto.json; empty if there is none.
+	Provenance string `json:"provenance,omitempty"`
 }
 
 // KubeadmTags are the image tags that this version's kubeadm asks for.

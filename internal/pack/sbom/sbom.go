@@ -79,7 +79,7 @@ func (on Platform) ForImage(img Image) ([]byte, error) {
 	root := d.add(documentID, "DESCRIBES", "Image", element{
 		Name: repository, Version: release.Tag, Purpose: "CONTAINER", Comment: idComment + img.ID,
 		Checksums:  sha256Sum(strings.TrimPrefix(img.Digest, "sha256:")),
-		References: purl("oci", img.Name, img.Digest, url.Values{"arch": {arch}, "repository_url": {repository}, "tag": {release.Tag}}),
+		References: purl(PackageURL("oci", img.Name, img.Digest, url.Values{"arch": {arch}, "repository_url": {repository}, "tag": {release.Tag}})),
 	})
 	if img.Base != nil {
 		d.add(root, "DESCENDANT_OF", "Base", element{
@@ -101,11 +101,9 @@ func (d *document) addProgram(from, relation string, on Platform, program Progra
 		Name: program.Name, Version: on.Release.Version, Purpose: "APPLICATION", Checksums: sha256Sum(program.SHA256),
 	})
 	for _, module := range program.Modules {
-		// Advisories know Go's releases as 1.26.8, without the name of any experiment after it.
-		version, _, _ := strings.Cut(strings.TrimPrefix(module.Version, "go"), " ")
 		d.add(id, "DEPENDS_ON", "Go", element{
 			Name: module.Path, Version: module.Version, Purpose: "LIBRARY",
-			License: d.declare(on.ModuleTerms[module.Path]), References: purl("golang", module.Path, version, nil),
+			License: d.declare(on.ModuleTerms[module.Path]), References: purl(ModuleURL(module)),
 		})
 	}
 }
@@ -133,7 +131,7 @@ func (d *document) addDebian(root string, packages []debian.Package, terms map[s
 		d.add(root, "CONTAINS", "Deb", element{
 			Name: p.Name, Version: p.Version, Supplier: "Organization: Debian", Purpose: "LIBRARY", Checksums: sha256Sum(p.SHA256),
 			Source:  "built package from: " + p.Source + " " + p.SourceVersion,
-			License: d.declare(terms[p.Name]), References: purl("deb", "debian/"+p.Name, p.Version, qualifiers),
+			License: d.declare(terms[p.Name]), References: purl(PackageURL("deb", "debian/"+p.Name, p.Version, qualifiers)),
 		})
 	}
 }

@@ -13,6 +13,8 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/lock"
+	"hyperpack/internal/pack/provenance"
 )
 
 // Copy is a release that a test may damage. Its files are hard links, which its methods replace
@@ -86,12 +88,13 @@ func (c Copy) Flip(name string) {
 	c.Write(name, data)
 }
 
-// Files returns the files that are there now, but for the three that describe the others.
+// Files returns the files that are there now, but for those that describe the others.
 func (c Copy) Files() []releaseinfo.File {
 	c.t.Helper()
 	var files []releaseinfo.File
+	describing := []string{releaseinfo.FileName, checksums.FileName, checksums.SignatureName, provenance.FileName}
 	c.must(fs.WalkDir(os.DirFS(c.Dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || slices.Contains([]string{releaseinfo.FileName, checksums.FileName, checksums.SignatureName}, name) {
+		if err != nil || entry.IsDir() || slices.Contains(describing, name) {
 			return err
 		}
 		file := releaseinfo.File{Path: name}
@@ -135,7 +138,8 @@ func (c Copy) writeSums(files []releaseinfo.File) {
 	c.Write(checksums.FileName, list.Encode())
 }
 
-// Reseal is Resum that also rewrites the index's list of files, so that no checksum gives a change away.
+// Reseal is Resum that also rewrites the index's list of files and the provenance, so that no checksum
+// gives a change away.
 func (c Copy) Reseal(edits ...func(*releaseinfo.Release)) {
 	c.t.Helper()
 	release, err := releaseinfo.Read(c.Dir)
@@ -150,11 +154,26 @@ func (c Copy) Reseal(edits ...func(*releaseinfo.Release)) {
 		}
 	}
 	release.Files = files
+	sealed := release.Provenance
 	for _, edit := range edits {
 		edit(release)
+	}
+	if release.Provenance == sealed && sealed != "" {
+		release.Provenance = c.WriteProvenance(provenance.New(release, &lock.Lock{}))
 	}
 	encoded, err := release.Encode()
 	c.must(err)
 	c.Write(releaseinfo.FileName, encoded)
 	c.writeSums(files)
+}
+
+// WriteProvenance replaces the provenance with a statement, unsigned, and returns its digest.
+func (c Copy) WriteProvenance(statement *provenance.Statement) string {
+	c.t.Helper()
+	envelope, err := statement.Seal()
+	c.must(err)
+	encoded, err := envelope.Encode()
+	c.must(err)
+	c.Write(provenance.FileName, encoded)
+	return envelope.Digest()
 }

@@ -14,6 +14,7 @@ import (
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/provenance"
 )
 
 // checkFolder holds every file against SHA256SUMS and release.json, and sets v.folder. It sets
@@ -42,6 +43,9 @@ func (v *verifier) checkFolder() error {
 	var jobs []job
 	for _, name := range names {
 		jobs = append(jobs, job{name, func() { v.gather(name) }})
+	}
+	if _, listed := list[provenance.FileName]; !listed && v.hasProvenance() {
+		jobs = append(jobs, job{provenance.FileName, func() { v.gather(provenance.FileName) }})
 	}
 	v.run("check sums", jobs)
 	for _, name := range names {
@@ -189,10 +193,14 @@ func (v *verifier) checkListed(name string, list checksums.List, described map[s
 
 // noteUnlisted does not fail, since a build leaves other people's files alone.
 func (v *verifier) noteUnlisted(listed []string) {
+	unlistable := []string{releaseinfo.FileName, checksums.FileName, checksums.SignatureName}
+	if v.hasProvenance() {
+		unlistable = append(unlistable, provenance.FileName)
+	}
 	var unlisted []string
 	_ = fs.WalkDir(v.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		_, known := slices.BinarySearch(listed, name)
-		if err != nil || !known && !entry.IsDir() && !slices.Contains([]string{releaseinfo.FileName, checksums.FileName, checksums.SignatureName}, name) {
+		if err != nil || !known && !entry.IsDir() && !slices.Contains(unlistable, name) {
 			unlisted = append(unlisted, name)
 		}
 		return v.ctx.Err()

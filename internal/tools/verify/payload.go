@@ -52,7 +52,7 @@ func (p place) checkContents(on platform, more []string) {
 		return
 	}
 	want := *p.release
-	want.Platforms, want.Files = []releaseinfo.Platform{*on.Platform}, nil
+	want.Platforms, want.Files, want.Provenance = []releaseinfo.Platform{*on.Platform}, nil, ""
 	if described.Release.Tag != want.Tag {
 		data.fail(releaseinfo.FileName, "it describes %s, and the release is %s", described.Release.Tag, want.Tag)
 	} else if !reflect.DeepEqual(described.Release, &want) {

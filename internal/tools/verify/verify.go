@@ -14,6 +14,7 @@ import (
 
 	"hyperpack/internal/lib/progress"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/provenance"
 )
 
 // maxWorkers bounds the scratch space, since each holds one artefact unpacked.
@@ -62,7 +63,11 @@ func Release(ctx context.Context, options Options) (*Report, error) {
 		return nil, err
 	}
 	if v.release != nil && v.checkIndex() {
-		v.run("check contents", v.artefacts())
+		jobs := v.artefacts()
+		if v.hasProvenance() {
+			jobs = append(jobs, job{provenance.FileName, v.checkProvenance})
+		}
+		v.run("check contents", jobs)
 	}
 	if err := context.Cause(v.ctx); err != nil {
 		return nil, err

@@ -1,0 +1,91 @@
+package provenance
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/lock"
+	"hyperpack/internal/pack/sbom"
+)
+
+// dependencies lists all that went into a release from outside, sorted, and each thing once.
+func dependencies(release *releaseinfo.Release, pins *lock.Lock) []Resource {
+	all := goSources(release, pins)
+	for _, patch := range release.Patches {
+		all = append(all, withSHA256("patch "+patch.Name, "", patch.SHA256))
+	}
+	for _, addon := range release.Addons {
+		all = append(all, withSHA256("add-on "+addon.Name, "", fmt.Sprintf("%x", sha256.Sum256([]byte(addon.Manifest)))))
+	}
+	for _, on := range release.Platforms {
+		for _, deb := range on.Packages {
+			all = append(all, withSHA256("", sbom.PackageURL("deb", "debian/"+deb.Name, deb.Version, url.Values{"arch": {deb.Arch}}), deb.SHA256))
+		}
+		for _, pin := range pins.Images {
+			// A pin's source may be a path on the builder's machine.
+			if pin.Arch == on.Arch && len(on.Images) > 0 {
+				all = append(all, withSHA256(fmt.Sprintf("image %s for linux/%s", cmp.Or(pin.Name, "without a name"), pin.Arch), "", pin.Digest.String()))
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b Resource) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+	return slices.CompactFunc(all, func(a, b Resource) bool { return fmt.Sprint(a) == fmt.Sprint(b) })
+}
+
+// goSources lists the linked modules, with the hashes that the lock has of them, and Go itself.
+func goSources(release *releaseinfo.Release, pins *lock.Lock) []Resource {
+	var all []Resource
+	hashes := map[releaseinfo.Module]string{}
+	if pins.Go != nil {
+		for _, line := range pins.Go.Sums {
+			if fields := strings.Fields(line); len(fields) == 3 {
+				hashes[releaseinfo.Module{Path: fields[0], Version: fields[1]}] = fields[2]
+			}
+		}
+		if pins.Go.Commit != "" && pins.Go.Kubernetes == release.Kubernetes {
+			all = append(all, Resource{
+				URI:    "git+https://github.com/kubernetes/kubernetes@refs/tags/" + release.Kubernetes,
+				Digest: map[string]string{"gitCommit": pins.Go.Commit},
+			})
+		}
+	}
+	for _, moved := range release.Modules {
+		if moved.To == "" {
+			all = append(all, Resource{Name: "folder of " + moved.Path, Digest: dirHash(moved.Hash)})
+		} else {
+			hashes[releaseinfo.Module{Path: cmp.Or(moved.Fork, moved.Path), Version: moved.To}] = moved.Hash
+		}
+	}
+	for _, on := range release.Platforms {
+		for _, module := range on.Modules {
+			all = append(all, Resource{URI: sbom.ModuleURL(module), Digest: dirHash(hashes[module])})
+		}
+	}
+	return all
+}
+
+// dirHash turns a hash of go.sum into in-toto's form.
+func dirHash(h1 string) map[string]string {
+	sum, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(h1, "h1:"))
+	if err != nil || len(sum) == 0 {
+		return nil
+	}
+	return map[string]string{"dirHash": hex.EncodeToString(sum)}
+}
+
+// Covers reports whether r is the same thing as other, and has every digest that other has.
+func (r Resource) Covers(other Resource) bool {
+	for algorithm, sum := range other.Digest {
+		if r.Digest[algorithm] != sum {
+			return false
+		}
+	}
+	return r.Name == other.Name && r.URI == other.URI
+}
