@@ -23,7 +23,8 @@ func newPushCommand() *cobra.Command {
 		Use:   "push DIST",
 		Short: "Push a release's images to a registry",
 		Long: `Push the images in a release's oci/ folder to a registry, each as one index of
-its platforms, and print their digests. What the registry has is not sent again.
+its platforms, and print their digests. The SBOMs and the provenance are attached
+to them as OCI referrers. What the registry has is not sent again.
 Credentials are those of "docker login" or "podman login".`,
 		Example: `  hyperpack push dist --registry registry.example.com/k8s
   hyperpack push dist --registry localhost:5000 --kubeadm-names`,
@@ -33,6 +34,7 @@ Credentials are those of "docker login" or "podman login".`,
 	given := flags.String("registry", "", "push to `HOST/PATH` (default: the spec's registry, if it set one)")
 	flags.BoolVar(&options.Force, "force", false, "move tags that name other images")
 	flags.BoolVar(&options.KubeadmNames, "kubeadm-names", false, "also push the tags that kubeadm asks for, such as etcd's and pause's")
+	flags.BoolVar(&options.NoReferrers, "no-referrers", false, "do not attach the SBOMs and the provenance")
 	plain := flags.Bool("plain-http", false, "reach the registry without TLS (on loopback this needs no flag)")
 	registries := registryFlags(cmd)
 	asJSON := cliutil.JSONFlag(cmd)
@@ -71,5 +73,8 @@ func printPushed(w io.Writer, result *push.Result) error {
 	}
 	fmt.Fprintf(table, "Uploaded %s (%s); %d mounted, %d there already.\n",
 		english.Plural(result.Uploaded, "blob", ""), humanize.Bytes(uint64(result.UploadedBytes)), result.Mounted, result.Present)
+	if count := len(result.Referrers); count > 0 {
+		fmt.Fprintf(table, "Attached %s to the images.\n", english.Plural(count, "document", ""))
+	}
 	return table.Flush()
 }

@@ -16,6 +16,7 @@ const (
 	LayoutDir        = "oci"
 	ManifestsTarball = "kubernetes-manifests.tar.gz"
 	SBOMDir          = "sbom"
+	Provenance       = "provenance.intoto.json"
 	OSDir            = "os"
 	SaltPillar       = OSDir + "/docker-images.sls"
 	// TarballRoot is the one folder at the top of upstream's tarballs.

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// FileName is the envelope's name in a release folder.
-	FileName = "provenance.intoto.json"
 	// PredicateType is SLSA's name for version 1 of its provenance.
 	PredicateType = "https://slsa.dev/provenance/v1"
 	statementType = "https://in-toto.io/Statement/v1"

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/lock"
 	"hyperpack/internal/pack/provenance"
@@ -92,7 +93,7 @@ func (c Copy) Flip(name string) {
 func (c Copy) Files() []releaseinfo.File {
 	c.t.Helper()
 	var files []releaseinfo.File
-	describing := []string{releaseinfo.FileName, checksums.FileName, checksums.SignatureName, provenance.FileName}
+	describing := []string{releaseinfo.FileName, checksums.FileName, checksums.SignatureName, artefact.Provenance}
 	c.must(fs.WalkDir(os.DirFS(c.Dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || slices.Contains(describing, name) {
 			return err
@@ -174,6 +175,6 @@ func (c Copy) WriteProvenance(statement *provenance.Statement) string {
 	c.must(err)
 	encoded, err := envelope.Encode()
 	c.must(err)
-	c.Write(provenance.FileName, encoded)
+	c.Write(artefact.Provenance, encoded)
 	return envelope.Digest()
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/opencontainers/go-digest"
 
 	"hyperpack/image"
 	"hyperpack/internal/lib/fstree"
@@ -45,6 +44,8 @@ func Destination(release *releaseinfo.Release, given string) (string, error) {
 // item is one tag to set, with all that it needs.
 type item struct {
 	tag name.Tag
+	// own is the name of one of the release's own images; empty for an extra one.
+	own string
 	ocilayout.Named
 }
 
@@ -74,8 +75,12 @@ func plan(options Options) ([]item, error) {
 			if len(described.Tags) == 0 || !holds(inLayout[described.Tags[0]], described) {
 				return nil, damaged(options.Dir, fmt.Errorf("it lacks the image %s for linux/%s that %s describes", described.Name, platform.Arch, releaseinfo.FileName))
 			}
-			for _, reference := range options.namesOf(described, i >= len(platform.Images)) {
-				if items, err = add(items, options.Registry+"/"+reference, inLayout[described.Tags[0]]); err != nil {
+			next := item{Named: inLayout[described.Tags[0]]}
+			if i < len(platform.Images) {
+				next.own = described.Name
+			}
+			for _, reference := range options.namesOf(described, next.own == "") {
+				if items, err = add(items, options.Registry+"/"+reference, next); err != nil {
 					return nil, err
 				}
 			}
@@ -119,20 +124,19 @@ func (o Options) namesOf(described releaseinfo.Image, extra bool) []string {
 	return names
 }
 
-func add(items []item, reference string, named ocilayout.Named) ([]item, error) {
-	tag, err := name.NewTag(reference)
-	if err != nil {
-		return nil, fmt.Errorf("%s cannot be pushed as %s: %w", named.Name, reference, err)
+func add(items []item, reference string, next item) (_ []item, err error) {
+	if next.tag, err = name.NewTag(reference); err != nil {
+		return nil, fmt.Errorf("%s cannot be pushed as %s: %w", next.Name, reference, err)
 	}
 	for _, other := range items {
-		if other.tag.Name() != tag.Name() {
+		if other.tag.Name() != next.tag.Name() {
 			continue
-		} else if other.Top.Digest != named.Top.Digest {
-			return nil, fmt.Errorf("%s and %s would both be pushed as %s; give one of them another name in the spec's extraImages", other.Name, named.Name, reference)
+		} else if other.Top.Digest != next.Top.Digest {
+			return nil, fmt.Errorf("%s and %s would both be pushed as %s; give one of them another name in the spec's extraImages", other.Name, next.Name, reference)
 		}
 		return items, nil
 	}
-	return append(items, item{tag, named}), nil
+	return append(items, next), nil
 }
 
 // sharedBlob is a layer or config, and the repositories that need it.
@@ -141,20 +145,26 @@ type sharedBlob struct {
 	repos []name.Repository
 }
 
-func blobsOf(items []item) []*sharedBlob {
-	var blobs []*sharedBlob
-	byDigest := map[digest.Digest]*sharedBlob{}
+type sharedBlobs []*sharedBlob
+
+// add notes that a repository needs these blobs.
+func (all *sharedBlobs) add(repo name.Repository, blobs ...image.Blob) {
+	for _, blob := range blobs {
+		at := slices.IndexFunc(*all, func(other *sharedBlob) bool { return other.Digest == blob.Digest })
+		if at < 0 {
+			at, *all = len(*all), append(*all, &sharedBlob{Blob: blob})
+		}
+		if shared := (*all)[at]; !slices.Contains(shared.repos, repo) {
+			shared.repos = append(shared.repos, repo)
+		}
+	}
+}
+
+func blobsOf(items []item) (blobs sharedBlobs) {
 	for _, item := range items {
 		for _, img := range item.Images {
-			for _, blob := range append(slices.Clone(img.Layers), img.Config) {
-				if byDigest[blob.Digest] == nil {
-					byDigest[blob.Digest] = &sharedBlob{Blob: blob}
-					blobs = append(blobs, byDigest[blob.Digest])
-				}
-				if shared := byDigest[blob.Digest]; !slices.Contains(shared.repos, item.tag.Context()) {
-					shared.repos = append(shared.repos, item.tag.Context())
-				}
-			}
+			blobs.add(item.tag.Context(), img.Layers...)
+			blobs.add(item.tag.Context(), img.Config)
 		}
 	}
 	return blobs

@@ -1,4 +1,4 @@
-// Package push copies a release's images to a registry.
+// Package push copies a release's images to a registry, with their SBOMs and provenance.
 package push
 
 import (
@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
+	"hyperpack/image"
 	"hyperpack/internal/lib/progress"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/tools/registry"
@@ -29,14 +30,17 @@ type Options struct {
 	Force bool
 	// KubeadmNames adds the tags that kubeadm asks for, such as etcd's and pause's own versions.
 	KubeadmNames bool
-	Client       *registry.Client
-	Progress     progress.Reporter
+	// NoReferrers leaves out the SBOMs and the provenance.
+	NoReferrers bool
+	Client      *registry.Client
+	Progress    progress.Reporter
 }
 
 // Result says what the registry now holds, and what it took to get it there.
 type Result struct {
-	Tags []Tag `json:"tags"`
-	// Each layer and config counts once for each repository that needs it.
+	Tags      []Tag      `json:"tags"`
+	Referrers []Referrer `json:"referrers"`
+	// Each layer and config of an image counts once for each repository that needs it.
 	Uploaded      int   `json:"uploadedBlobs"`
 	UploadedBytes int64 `json:"uploadedBytes"`
 	Mounted       int   `json:"mountedBlobs"`
@@ -77,7 +81,11 @@ func Push(ctx context.Context, options Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &pusher{Options: options}
+	attachments, err := planAttachments(options, items)
+	if err != nil {
+		return nil, err
+	}
+	p := &pusher{Options: options, result: Result{Referrers: []Referrer{}}}
 	if _, err := p.surveyTags(ctx, items); err != nil {
 		return nil, err
 	}
@@ -88,6 +96,10 @@ func Push(ctx context.Context, options Options) (*Result, error) {
 		if err := p.putManifests(ctx, item); err != nil {
 			return nil, fmt.Errorf("%s: %w", item.tag, err)
 		}
+	}
+	if err := p.attach(ctx, attachments); err != nil {
+		return nil, fmt.Errorf("no tag was set, because the SBOMs and provenance could not be attached: %w\n"+
+			"If this registry takes only images, push with --no-referrers", err)
 	}
 	// The uploads may have taken minutes, in which somebody else may have set a tag.
 	if p.result.Tags, err = p.surveyTags(ctx, items); err != nil {
@@ -189,17 +201,22 @@ func (p *pusher) count(change func(*Result)) {
 	change(&p.result)
 }
 
-// putManifests stores each platform's manifest under its digest, as an index requires.
+// putManifests stores each platform's manifest under its digest, as an index requires, and then the
+// index, so that no referrer points at nothing.
 func (p *pusher) putManifests(ctx context.Context, item item) error {
 	for _, img := range item.Images {
-		reference := item.tag.Context().Digest(img.Manifest.Digest.String())
-		stored, err := p.Client.Resolve(ctx, reference)
-		if err == nil && stored != img.Manifest.Digest {
-			err = p.Client.PutManifest(ctx, reference, img.Manifest)
-		}
-		if err != nil {
+		if err := p.putByDigest(ctx, item.tag.Context(), img.Manifest); err != nil {
 			return err
 		}
 	}
-	return nil
+	return p.putByDigest(ctx, item.tag.Context(), item.Top)
+}
+
+func (p *pusher) putByDigest(ctx context.Context, repo name.Repository, manifest image.Blob) error {
+	reference := repo.Digest(manifest.Digest.String())
+	stored, err := p.Client.Resolve(ctx, reference)
+	if err != nil || stored == manifest.Digest {
+		return err
+	}
+	return p.Client.PutManifest(ctx, reference, manifest)
 }

@@ -76,6 +76,7 @@ func references(result *push.Result) []string {
 func TestPushTwice(t *testing.T) {
 	server := registrytest.New(t)
 	options := optionsFor(server, releasetest.New(t, "platforms: [linux/amd64, linux/arm64]\ncomponents: [proxy, etcd]").Build("oci"))
+	options.NoReferrers = true
 	result := must(push.Push(t.Context(), options))
 	wantPullable(t, result)
 	if diff := cmp.Diff([]string{"kube-proxy:v1.37.2 new", "etcd:v1.37.2 new", "hyperkube:v1.37.2 new", "pause:v1.37.2 new"}, references(result)); diff != "" {

@@ -37,16 +37,21 @@ func (c *Client) Resolve(ctx context.Context, reference name.Reference) (digest.
 		return "", err
 	}
 	// Not HEAD, whose digest header old registries leave out.
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url("manifests", reference.Identifier()).String(), nil)
-	if err != nil {
-		return "", err
-	}
-	request.Header.Set("Accept", manifestTypes)
-	found, err := s.do(request, http.StatusOK, http.StatusNotFound)
+	found, err := s.manifest(ctx, reference)
 	if err != nil || found.status == http.StatusNotFound {
 		return "", err
 	}
 	return digest.FromBytes(found.body), nil
+}
+
+// manifest gets a manifest of any kind, or the answer that there is none.
+func (s *session) manifest(ctx context.Context, reference name.Reference) (answer, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url("manifests", reference.Identifier()).String(), nil)
+	if err != nil {
+		return answer{}, err
+	}
+	request.Header.Set("Accept", manifestTypes)
+	return s.do(request, http.StatusOK, http.StatusNotFound)
 }
 
 // PutManifest stores a manifest or index, and reads it back to see that it kept its digest.

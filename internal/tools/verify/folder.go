@@ -13,8 +13,8 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/pack/provenance"
 )
 
 // checkFolder holds every file against SHA256SUMS and release.json, and sets v.folder. It sets
@@ -44,8 +44,8 @@ func (v *verifier) checkFolder() error {
 	for _, name := range names {
 		jobs = append(jobs, job{name, func() { v.gather(name) }})
 	}
-	if _, listed := list[provenance.FileName]; !listed && v.hasProvenance() {
-		jobs = append(jobs, job{provenance.FileName, func() { v.gather(provenance.FileName) }})
+	if _, listed := list[artefact.Provenance]; !listed && v.hasProvenance() {
+		jobs = append(jobs, job{artefact.Provenance, func() { v.gather(artefact.Provenance) }})
 	}
 	v.run("check sums", jobs)
 	for _, name := range names {
@@ -195,7 +195,7 @@ func (v *verifier) checkListed(name string, list checksums.List, described map[s
 func (v *verifier) noteUnlisted(listed []string) {
 	unlistable := []string{releaseinfo.FileName, checksums.FileName, checksums.SignatureName}
 	if v.hasProvenance() {
-		unlistable = append(unlistable, provenance.FileName)
+		unlistable = append(unlistable, artefact.Provenance)
 	}
 	var unlisted []string
 	_ = fs.WalkDir(v.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {

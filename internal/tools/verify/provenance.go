@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/lock"
 	"hyperpack/internal/pack/provenance"
@@ -18,7 +19,7 @@ func (v *verifier) hasProvenance() bool { return v.release != nil && v.release.P
 // checkProvenance holds the provenance against the index, which has its digest and so lends it the
 // signature of SHA256SUMS.
 func (v *verifier) checkProvenance() {
-	const name = provenance.FileName
+	const name = artefact.Provenance
 	data, ok := v.folder.read(name)
 	if !ok {
 		return
@@ -47,7 +48,7 @@ func (v *verifier) checkProvenance() {
 }
 
 func (v *verifier) checkStatement(have *provenance.Statement) {
-	const name = provenance.FileName
+	const name = artefact.Provenance
 	want := provenance.New(v.release, &lock.Lock{})
 	v.folder.sameSet(name, "the subject", describeSubjects(have), describeSubjects(want))
 	definition := have.Predicate.Definition

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/lib/progress"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/provenance"
 	"hyperpack/internal/testkit/releasetest"
@@ -12,7 +13,7 @@ import (
 )
 
 func TestProvenance(t *testing.T) {
-	const name = provenance.FileName
+	const name = artefact.Provenance
 	p := releasetest.New(t, "components: [proxy]")
 	key, dist := p.Sign(), p.Build("config", "image/proxy")
 	open := func() *provenance.Envelope {

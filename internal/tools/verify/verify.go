@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hyperpack/internal/lib/progress"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/pack/provenance"
 )
 
 // maxWorkers bounds the scratch space, since each holds one artefact unpacked.
@@ -65,7 +65,7 @@ func Release(ctx context.Context, options Options) (*Report, error) {
 	if v.release != nil && v.checkIndex() {
 		jobs := v.artefacts()
 		if v.hasProvenance() {
-			jobs = append(jobs, job{provenance.FileName, v.checkProvenance})
+			jobs = append(jobs, job{artefact.Provenance, v.checkProvenance})
 		}
 		v.run("check contents", jobs)
 	}
