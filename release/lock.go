@@ -37,6 +37,8 @@ type project struct {
 	debian   *debian.Client
 	outside  *imagesource.Fetcher
 	compiler *compile.Compiler
+	// repin accepts a patch or folder that was edited since the lock pinned it.
+	repin bool
 }
 
 func openProject(ctx context.Context, inputs Inputs) (*project, error) {
@@ -62,6 +64,7 @@ func openProject(ctx context.Context, inputs Inputs) (*project, error) {
 		Spec: p.spec, Cache: p.cache, Remote: append(slices.Clip(p.Remote), remote.WithContext(ctx)), Offline: p.Offline, Progress: p.Progress,
 	}
 	p.compiler = &compile.Compiler{Cache: p.cache, Sources: hyperpack.Sources, Environ: p.Environ, Offline: p.Offline, Progress: p.Progress}
+	p.compiler.WarnOfEnvironment(p.spec.Archs, p.spec.Changes)
 	return p, nil
 }
 
@@ -97,6 +100,7 @@ func Lock(ctx context.Context, inputs Inputs, update bool) (_ []Change, err erro
 		p.Progress.Notef("There is no go command, so the pins of Go's toolchain and modules are left as they are.")
 	}
 	old := p.lock
+	p.repin = true
 	if err := p.settleLock(ctx, update, noGo == nil); err != nil {
 		return nil, err
 	}
@@ -107,9 +111,14 @@ func Lock(ctx context.Context, inputs Inputs, update bool) (_ []Change, err erro
 func (p *project) settleLock(ctx context.Context, update, withGo bool) (err error) {
 	next := *p.lock
 	next.Format = lock.Format
-	resolveGo := withGo && (update || next.Go == nil || next.Go.Kubernetes != p.spec.Kubernetes)
+	keepGo := !update && next.Go != nil && next.Go.Kubernetes == p.spec.Kubernetes
+	resolveGo := withGo && (!keepGo || !next.Go.Answers(p.spec.Changes))
 	// The quick refusals come before the long download of Go modules.
-	if resolveGo {
+	if resolveGo && keepGo {
+		if edited := p.spec.Changes.EditedSince(next.Go.Changes); edited != "" && !p.repin {
+			return fmt.Errorf("%s has changed since %s pinned it; if that is meant, run `hyperpack lock`", edited, p.lockPath())
+		}
+	} else if resolveGo {
 		if err := p.compiler.CheckExists(ctx, p.spec.Kubernetes); err != nil {
 			return err
 		}
@@ -121,7 +130,12 @@ func (p *project) settleLock(ctx context.Context, update, withGo bool) (err erro
 		return err
 	}
 	if resolveGo {
-		if next.Go, err = p.compiler.Resolve(ctx, p.spec.Kubernetes); err != nil {
+		if next.Go, err = p.compiler.Resolve(ctx, p.spec.Kubernetes, p.spec.Changes); err != nil {
+			return err
+		}
+	}
+	if resolveGo && keepGo {
+		if err := next.Go.Keep(p.lock.Go); err != nil {
 			return err
 		}
 	}

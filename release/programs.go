@@ -56,7 +56,7 @@ func (b *build) compile(images imageSet) error {
 		var err error
 		// Upstream's date, where the rest has the lock's, keeps the binary the same when only the base changes.
 		p.programs, err = b.compiler.Build(b.ctx, b.toolID, compile.Request{
-			Lock: b.lock.Go, Version: b.spec.Version(), Components: b.spec.Components, Arch: p.arch,
+			Lock: b.lock.Go, Version: b.spec.Version(), Components: b.spec.Components, Changes: b.spec.Changes, Arch: p.arch,
 			BuildDate: b.timestamp(b.lock.Go.Released),
 		})
 		if err != nil {
@@ -93,6 +93,9 @@ func (p *platform) loadPrograms() (err error) {
 		}
 		if have := p.programs.Components; !slices.Equal(have, p.spec.ComponentNames()) {
 			return fmt.Errorf("--prebuilt: %s holds the components %v, but the spec asks for %v; make components match, or compile without --prebuilt", dir, have, p.spec.ComponentNames())
+		}
+		if difference := p.spec.Changes.Differs(p.programs.Changes); difference != "" {
+			return fmt.Errorf("--prebuilt: %s was compiled from other source: %s; make them match, or compile without --prebuilt", dir, difference)
 		}
 		return nil
 	}

@@ -27,7 +27,7 @@ func main() {
 	}
 	program := multicall.Program{
 		Name:    initgate.Binary,
-		Version: version,
+		Version: version + fipsLine(),
 		Summary: "hyperkube is the Kubernetes components in one binary.\nName one as the first argument, or run this file through a link of that name.",
 		Example: "  hyperkube kubectl get nodes\n  hyperkube proxy --help\n  hyperkube --make-symlinks /usr/local/bin",
 	}

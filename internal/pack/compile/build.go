@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -28,6 +29,7 @@ type Request struct {
 	// Version is what the components will report: the lock's, with any +suffix.
 	Version    string
 	Components []component.Component
+	Changes    Changes
 	Arch       string
 	BuildDate  time.Time
 }
@@ -50,7 +52,12 @@ func (c *Compiler) Build(ctx context.Context, toolID string, request Request) (*
 	for name, sum := range sums {
 		files[name] = c.Cache.Content(sum)
 	}
-	return newPrograms(files)
+	programs, err := newPrograms(files)
+	if err != nil {
+		return nil, err
+	}
+	c.announce(programs.Changes)
+	return programs, nil
 }
 
 func (c *Compiler) compile(ctx context.Context, request Request) (compiled, error) {
@@ -59,17 +66,22 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	gocmd := c.goCommand(dir, request.Arch)
-	packages, err := c.writeModule(ctx, gocmd, request.Lock, request.Components)
+	s, err := c.writeModule(ctx, c.goCommand(dir, request.Arch, request.Changes), request)
 	if err != nil {
 		return nil, err
 	}
-	if toolchain, err := gocmd.setting(ctx, "GOVERSION"); err != nil {
+	gocmd, packages := s.gocmd, s.packages
+	if toolchain, err := gocmd.toolchain(ctx); err != nil {
 		return nil, err
-	} else if toolchain != request.Lock.Toolchain {
-		return nil, fmt.Errorf("the lock pins %s, but the go command is %s and would give other bytes; set GOTOOLCHAIN=%[1]s, or run `hyperpack lock --update`",
-			request.Lock.Toolchain, toolchain)
+	} else if pinned := toolchainName(request.Lock.Toolchain); toolchain != pinned {
+		return nil, fmt.Errorf("the lock pins %s, but the go command is %s and would give other bytes; "+
+			"set GOTOOLCHAIN=%[1]s, or run `hyperpack lock --update`", pinned, toolchain)
 	}
+	info, err := s.info(request)
+	if err != nil {
+		return nil, err
+	}
+	c.announce(s.record)
 	if err := writeFiles(dir, map[string][]byte{initTableFile: initTable(packages, request.Components)}); err != nil {
 		return nil, err
 	}
@@ -78,7 +90,7 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 		return nil, err
 	}
 
-	writers := map[string]func(io.Writer) error{InfoFile: newInfo(request).write}
+	writers := map[string]func(io.Writer) error{InfoFile: info.write}
 	programs := maps.Clone(tinyPrograms)
 	programs[Hyperkube] = mainPackage
 	for name, importPath := range programs {
@@ -103,6 +115,21 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 		}
 	}
 	return result, nil
+}
+
+// info returns build.json, which follows the changes where they touch what it says.
+func (s *scratch) info(request Request) (info Info, err error) {
+	info = newInfo(request)
+	info.Changes = s.record
+	for _, moved := range s.record.Modules {
+		if moved.Path == etcdModule && moved.Fork == "" && info.Etcd != "" {
+			info.Etcd = cmp.Or(moved.To, info.Etcd)
+		}
+	}
+	if _, patched := s.mod.patched[kubernetesModule]; patched {
+		info.Kubeadm, err = readKubeadmTags(filepath.Join(s.gocmd.dir, localDir(patchedDir, kubernetesModule)))
+	}
+	return info, err
 }
 
 // coldPackages is the number of uncompiled packages from which the wait deserves a warning.
@@ -139,11 +166,15 @@ func (c *Compiler) link(ctx context.Context, gocmd goCommand, request Request, p
 // stamps returns the linker flags that set the version.
 func stamps(request Request) string {
 	major, minor, _ := strings.Cut(semver.MajorMinor(request.Version)[1:], ".")
+	treeState := "clean"
+	if request.Changes.EditsSource() {
+		treeState = "dirty"
+	}
 	flags := []string{"-buildid=" + buildIDPrefix + request.Version, "-X main.version=" + request.Version}
 	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
 		for _, setting := range []string{
 			"gitVersion=" + request.Version, "gitMajor=" + major, "gitMinor=" + minor,
-			"gitCommit=" + request.Lock.Commit, "gitTreeState=clean",
+			"gitCommit=" + request.Lock.Commit, "gitTreeState=" + treeState,
 			"buildDate=" + request.BuildDate.UTC().Format(time.RFC3339),
 		} {
 			flags = append(flags, "-X "+pkg+"."+setting)

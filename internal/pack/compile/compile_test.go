@@ -46,14 +46,23 @@ func folder(t *testing.T, dir string) map[string][]byte {
 	return files
 }
 
+// fixtureModules returns each PATH@VERSION of the fixture.
+func fixtureModules(t *testing.T) (modules []string) {
+	fixture, err := txtar.ParseFile("testdata/small.txtar")
+	must(t, err)
+	for _, file := range fixture.Files {
+		if dir, ok := strings.CutSuffix(file.Name, "/go.mod"); ok && strings.Contains(filepath.Base(dir), "@") {
+			modules = append(modules, dir)
+		}
+	}
+	return modules
+}
+
 // smallCompiler has the real compiler, gate and dispatch work on a Kubernetes of a few lines, which
 // comes from a module proxy in a folder.
 func smallCompiler(t *testing.T) *Compiler {
 	proxy := t.TempDir()
-	for _, m := range []string{
-		"k8s.io/kubernetes@v1.36.9", "k8s.io/component-base@v0.36.9", "go.etcd.io/etcd/server/v3@v3.6.6",
-		"example.test/pinned@v1.0.0", "example.test/pinned@v1.1.0",
-	} {
+	for _, m := range fixtureModules(t) {
 		path, version, _ := strings.Cut(m, "@")
 		files, dir := folder(t, m), t.TempDir()
 		must(t, writeFiles(dir, files))
@@ -100,7 +109,7 @@ func smallCompiler(t *testing.T) *Compiler {
 }
 
 func smallRequest(t *testing.T, c *Compiler) Request {
-	lock, err := c.resolve(t.Context(), "v1.36.9", clients(t))
+	lock, err := c.resolve(t.Context(), "v1.36.9", Request{Components: clients(t)})
 	must(t, err)
 	must(t, lock.Validate())
 	return Request{Lock: lock, Version: "v1.36.9+acme", Components: clients(t), Arch: runtime.GOARCH, BuildDate: lock.Released}

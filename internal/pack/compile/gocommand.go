@@ -12,25 +12,32 @@ import (
 	"syscall"
 )
 
+const buildTags = "selinux,notest,grpcnotrace"
+
 // buildFlags are upstream's. Any other set would miss Go's build cache and compile everything again.
-var buildFlags = []string{"-trimpath", "-tags=selinux,notest,grpcnotrace", "-buildvcs=false"}
+var buildFlags = []string{"-trimpath", "-tags=" + buildTags, "-buildvcs=false"}
 
 // goCommand runs the go command in one module, for one architecture.
 type goCommand struct {
 	dir string
 	env []string
+	// pinnedOnly stops it from taking the newest version of a module that nothing requires.
+	pinnedOnly bool
 }
 
-func (c *Compiler) goCommand(dir, arch string) goCommand {
+func (c *Compiler) goCommand(dir, arch string, changes Changes) goCommand {
 	// Where modules come from is the user's choice. What changes the bytes is not.
-	env := append(slices.Clone(c.Environ),
-		"GOOS=linux", "GOARCH="+arch, "CGO_ENABLED=0", "GOFLAGS=-mod=mod", "GOWORK=off", "GO111MODULE=on",
-		"GOAMD64=v1", "GOARM64=v8.0", "GOPPC64=power8", "GOFIPS140=off", "GOEXPERIMENT=,",
-		"GOTMPDIR="+c.Cache.Scratch())
+	gocmd := goCommand{dir: dir, env: c.Environ}.with(fixedSettings(arch, changes)...).with("GOTMPDIR=" + c.Cache.Scratch())
 	if c.Offline {
-		env = append(env, "GOPROXY=off")
+		// What is on this machine was checked when it came, and the checksum database is on the network.
+		return gocmd.with("GOPROXY=off", "GONOSUMDB=*")
 	}
-	return goCommand{dir: dir, env: env}
+	return gocmd
+}
+
+func (g goCommand) with(settings ...string) goCommand {
+	g.env = slices.Concat(g.env, settings)
+	return g
 }
 
 // run returns the command's output. Each line of its stderr goes to expected, if there is one, and
@@ -71,9 +78,7 @@ func (g goCommand) run(ctx context.Context, expected func(line string) bool, arg
 	return stdout.Bytes(), nil
 }
 
-func (g goCommand) setting(ctx context.Context, name string) (string, error) {
-	out, err := g.run(ctx, nil, "env", name)
-	// GOVERSION may go on to list experiments.
-	value, _, _ := strings.Cut(strings.TrimSpace(string(out)), " X:")
-	return value, err
+func (g goCommand) toolchain(ctx context.Context) (string, error) {
+	out, err := g.run(ctx, nil, "env", "GOVERSION")
+	return toolchainName(strings.TrimSpace(string(out))), err
 }

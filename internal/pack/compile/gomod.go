@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"golang.org/x/mod/modfile"
+	gomodule "golang.org/x/mod/module"
 	"golang.org/x/mod/semver"
 )
 
@@ -23,8 +24,12 @@ const (
 type goMod struct {
 	upstream, packager *modfile.File
 	lock               *Lock
-	// held lists modules that must be forced back to upstream's version.
+	// held lists modules that must be forced back to their pin.
 	held map[string]string
+	// moves holds the modules that the spec or a patch names, and needs what those require.
+	moves, needs map[string]move
+	// patched holds the modules that are read from an edited copy, each with what it is a copy of.
+	patched map[string]gomodule.Version
 }
 
 func newGoMod(sources fs.FS, upstream []byte, lock *Lock) (*goMod, error) {
@@ -40,26 +45,68 @@ func newGoMod(sources fs.FS, upstream []byte, lock *Lock) (*goMod, error) {
 	return m, err
 }
 
-// pins returns the version that upstream requires of each module.
-func (m *goMod) pins() map[string]string {
-	pins := map[string]string{}
-	for _, require := range m.upstream.Require {
-		pins[require.Mod.Path] = require.Mod.Version
+func requirements(file *modfile.File) map[string]string {
+	versions := map[string]string{}
+	for _, require := range file.Require {
+		versions[require.Mod.Path] = require.Mod.Version
 	}
-	return pins
+	return versions
 }
 
-// hold notes each linked module that something raised above upstream's version, and reports
-// whether there was a new one. etcd's own modules follow kubeadm instead.
+// pins returns the version that upstream requires of each module.
+func (m *goMod) pins() map[string]string { return requirements(m.upstream) }
+
+// wanted returns the version to link of a module for which the go command selects another, or the same.
+// That is upstream's pin, unless a move says otherwise. etcd's own modules follow kubeadm instead.
+func (m *goMod) wanted(path, selected string) string {
+	pin, pinned := m.pins()[path]
+	switch {
+	case m.moves[path].exact:
+		return m.moves[path].Version
+	case path == kubernetesModule:
+		return m.lock.Kubernetes
+	case !pinned || strings.HasPrefix(path, etcdModules):
+		return selected
+	}
+	return higher(pin, m.needs[path].Version)
+}
+
+func higher(a, b string) string { return slices.MaxFunc([]string{a, b}, semver.Compare) }
+
+// hold notes each of these modules that is not at its wanted version, and reports whether there was a new one.
 func (m *goMod) hold(linked []module) bool {
-	pins, before := m.pins(), len(m.held)
+	before := len(m.held)
 	for _, l := range linked {
-		if pin, ok := pins[l.Path]; ok && l.Replace == nil && l.Version != pin && !strings.HasPrefix(l.Path, etcdModules) {
-			m.held[l.Path] = pin
+		if version := m.wanted(l.Path, l.Version); l.Replace == nil && l.Version != version {
+			m.held[l.Path] = version
 		}
 	}
 	return len(m.held) > before
 }
+
+// replacements returns the modules that do not come from their own path at the selected version.
+func (m *goMod) replacements() map[string]gomodule.Version {
+	replaces := map[string]gomodule.Version{}
+	for path, version := range m.held {
+		replaces[path] = gomodule.Version{Path: path, Version: version}
+	}
+	for path, version := range m.pins() {
+		if version == stagingVersion {
+			replaces[path] = gomodule.Version{Path: path, Version: m.stagingRelease()}
+		}
+	}
+	for path, move := range m.moves {
+		if _, replaced := replaces[path]; move.Dir != "" {
+			replaces[path] = gomodule.Version{Path: localDir(foldersDir, path)}
+		} else if move.Fork != "" || (replaced && move.exact) {
+			replaces[path] = gomodule.Version{Path: cmp.Or(move.Fork, path), Version: move.Version}
+		}
+	}
+	return replaces
+}
+
+// stagingRelease is the version under which Kubernetes publishes its staging modules.
+func (m *goMod) stagingRelease() string { return "v0" + strings.TrimPrefix(m.lock.Kubernetes, "v1") }
 
 func (m *goMod) text(imports map[string]bool) []byte {
 	goVersion := slices.MaxFunc([]string{m.upstream.Go.Version, m.packager.Go.Version}, func(a, b string) int {
@@ -68,6 +115,10 @@ func (m *goMod) text(imports map[string]bool) []byte {
 	text := fmt.Appendf(nil, "module %s\ngo %s\n", mainPackage, goVersion)
 	for _, setting := range m.upstream.Godebug {
 		text = fmt.Appendf(text, "godebug %s=%s\n", setting.Key, setting.Value)
+	}
+	// A main package is vendored only as a tool.
+	for _, path := range slices.Sorted(maps.Values(tinyPrograms)) {
+		text = fmt.Appendf(text, "tool %s\n", path)
 	}
 	pins := m.pins()
 	requires := map[string]string{packagerModule: stagingVersion, kubernetesModule: m.lock.Kubernetes, etcdModule: m.lock.Etcd()}
@@ -78,11 +129,15 @@ func (m *goMod) text(imports map[string]bool) []byte {
 			}
 		}
 	}
-	replaces := maps.Clone(m.held)
-	for path, version := range pins {
-		if version == stagingVersion {
-			replaces[path] = "v0" + strings.TrimPrefix(m.lock.Kubernetes, "v1")
+	for path, move := range m.moves {
+		// Go's build cache is keyed on the required version, so a replaced module keeps the one it has.
+		if move.Dir == "" && move.Fork == "" && pins[path] != stagingVersion {
+			requires[path] = higher(requires[path], move.Version)
 		}
+	}
+	replaces := m.replacements()
+	for path := range m.patched {
+		replaces[path] = gomodule.Version{Path: localDir(patchedDir, path)}
 	}
 	text = append(text, "require (\n"...)
 	for _, path := range slices.Sorted(maps.Keys(requires)) {
@@ -90,9 +145,23 @@ func (m *goMod) text(imports map[string]bool) []byte {
 	}
 	text = fmt.Appendf(text, ")\nreplace (\n\t%s => ./%s\n", packagerModule, packagerDir)
 	for _, path := range slices.Sorted(maps.Keys(replaces)) {
-		text = fmt.Appendf(text, "\t%s => %[1]s %s\n", path, replaces[path])
+		text = fmt.Appendf(text, "\t%s => %s\n", path, spelled(replaces[path]))
 	}
 	return append(text, ")\n"...)
+}
+
+// spelled returns a replacement as go.mod and modules.txt write it.
+func spelled(v gomodule.Version) string { return strings.TrimSpace(v.Path + " " + v.Version) }
+
+// The folders of the scratch module that hold the spec's modules, and the patched copies of modules.
+const (
+	foldersDir = "modules"
+	patchedDir = "patched"
+)
+
+// localDir names a module's folder. One module's path may go on from another's, so they do not nest.
+func localDir(parent, path string) string {
+	return "./" + parent + "/" + strings.ReplaceAll(path, "/", "+")
 }
 
 // packagerText is a go.mod for the copied packages. It requires nothing, so it raises no version.

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +34,8 @@ type Compiler struct {
 	Environ  []string
 	Offline  bool
 	Progress progress.Reporter
+
+	announced bool
 }
 
 // Lock pins everything that a compile takes from outside.
@@ -74,19 +77,22 @@ func (l *Lock) Etcd() string {
 	return "v" + l.Kubeadm.Etcd[:max(0, strings.LastIndexByte(l.Kubeadm.Etcd, '-'))]
 }
 
-// Resolve downloads a Kubernetes version with the modules that it links, and pins them. The lock
-// serves every choice of components.
-func (c *Compiler) Resolve(ctx context.Context, version string) (*Lock, error) {
-	return c.resolve(ctx, version, component.All())
+// Resolve downloads a Kubernetes version with the modules that it links, tries the changes on it,
+// and pins them all. The lock serves every choice of components.
+func (c *Compiler) Resolve(ctx context.Context, version string, changes Changes) (*Lock, error) {
+	return c.resolve(ctx, version, Request{Components: component.All(), Changes: changes})
 }
 
-func (c *Compiler) resolve(ctx context.Context, version string, components []component.Component) (*Lock, error) {
+// resolve pins what a request needs that has no lock yet.
+func (c *Compiler) resolve(ctx context.Context, version string, request Request) (*Lock, error) {
 	dir, err := os.MkdirTemp(c.Cache.Scratch(), "resolve")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	gocmd := c.goCommand(dir, runtime.GOARCH)
+	// FIPS comes with the toolchain, and needs no pin of its own.
+	request.Changes.FIPS = false
+	gocmd := c.goCommand(dir, runtime.GOARCH, request.Changes)
 	upstream, err := findKubernetes(ctx, gocmd, version)
 	if err != nil {
 		return nil, err
@@ -99,22 +105,51 @@ func (c *Compiler) resolve(ctx context.Context, version string, components []com
 	if lock.Kubeadm, err = readKubeadmTags(upstream.Dir); err != nil {
 		return nil, err
 	}
-	if _, err := c.writeModule(ctx, gocmd, lock, components); err != nil {
+	request.Lock = lock
+	s, err := c.writeModule(ctx, gocmd, request)
+	if err != nil {
 		return nil, err
 	}
+	lock.Changes = s.record
 	sums, err := os.ReadFile(filepath.Join(dir, "go.sum"))
 	if err != nil {
 		return nil, err
 	}
 	lock.Sums = strings.Split(strings.TrimSpace(string(sums)), "\n")
-	lock.Toolchain, err = gocmd.setting(ctx, "GOVERSION")
+	lock.Toolchain, err = gocmd.toolchain(ctx)
 	return lock, err
+}
+
+// Answers reports whether the lock pins these patches and modules.
+func (l *Lock) Answers(changes Changes) bool {
+	changes.FIPS = false
+	return changes.Differs(l.Changes) == ""
+}
+
+// Keep takes over an earlier lock's toolchain, and refuses a module whose hash has changed since.
+func (l *Lock) Keep(old *Lock) error {
+	l.Toolchain, l.Released, l.Commit = old.Toolchain, old.Released, old.Commit
+	for _, line := range l.Sums {
+		name, _, _ := strings.Cut(line, " h1:")
+		if slices.ContainsFunc(old.Sums, func(had string) bool { return had != line && strings.HasPrefix(had, name+" ") }) {
+			return fmt.Errorf("%s has another hash than the lock pins; find out why before you run `hyperpack lock --update`", name)
+		}
+	}
+	return nil
 }
 
 // download runs a go command that may fetch modules, and shows that as a step if it does.
 func (c *Compiler) download(ctx context.Context, gocmd goCommand, args ...string) ([]byte, error) {
 	var step progress.Step
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var unpinned error
 	out, err := gocmd.run(ctx, func(line string) bool {
+		if path, ok := strings.CutPrefix(line, "go: finding module for package "); ok && gocmd.pinnedOnly && unpinned == nil {
+			unpinned = fmt.Errorf("with these patches and modules, no pinned module has the imported package %s; "+
+				"give a version that has it, under modules or in a patch to go.mod", path)
+			stop()
+		}
 		if !strings.HasPrefix(line, "go: downloading ") {
 			return false
 		}
@@ -124,6 +159,7 @@ func (c *Compiler) download(ctx context.Context, gocmd goCommand, args ...string
 		step.Advance(1)
 		return true
 	}, args...)
+	err = cmp.Or(unpinned, err)
 	if step != nil {
 		step.End(err)
 	}
@@ -133,6 +169,7 @@ func (c *Compiler) download(ctx context.Context, gocmd goCommand, args ...string
 // module is what the go command reports of a module.
 type module struct {
 	Path, Version, Dir, GoMod string
+	Sum, GoModSum             string
 	Time                      time.Time
 	Origin                    struct{ Hash string }
 	Replace                   *module
@@ -168,7 +205,7 @@ func readKubeadmTags(kubernetesDir string) (releaseinfo.KubeadmTags, error) {
 		return releaseinfo.KubeadmTags{}, err
 	}
 	constant := func(name string) string {
-		match := regexp.MustCompile(`(?m)^\s*` + name + `\s*= "([^"]+)"`).FindSubmatch(source)
+		match := regexp.MustCompile(`(?m)^\s*` + name + `\s*= "([0-9A-Za-z][0-9A-Za-z._-]*)"`).FindSubmatch(source)
 		if match == nil {
 			err = errors.Join(err, fmt.Errorf("%s has no constant %s; this Kubernetes needs a newer hyperpack", path, name))
 			return ""
@@ -181,6 +218,6 @@ func readKubeadmTags(kubernetesDir string) (releaseinfo.KubeadmTags, error) {
 
 // CheckExists refuses, in seconds, a Kubernetes version that cannot be had.
 func (c *Compiler) CheckExists(ctx context.Context, version string) error {
-	_, err := findKubernetes(ctx, c.goCommand(c.Cache.Scratch(), runtime.GOARCH), version)
+	_, err := findKubernetes(ctx, c.goCommand(c.Cache.Scratch(), runtime.GOARCH, Changes{}), version)
 	return err
 }

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io/fs"
@@ -11,7 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"hyperpack/internal/model/component"
+	gomodule "golang.org/x/mod/module"
+
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // goPackage is what the go command reports of a package.
@@ -19,6 +22,7 @@ type goPackage struct {
 	ImportPath, Dir string
 	Standard, Stale bool
 	Imports         []string
+	EmbedPatterns   []string
 	Module          *module
 }
 
@@ -47,13 +51,32 @@ func (g graph) modules() []module {
 	return slices.Collect(maps.Values(byPath))
 }
 
-// writeModule writes the scratch module, has the go command complete its go.mod, and returns its packages.
-func (c *Compiler) writeModule(ctx context.Context, gocmd goCommand, lock *Lock, components []component.Component) (graph, error) {
-	sources, err := gatherSources(c.Sources, components)
+// scratch is the Go module in which hyperkube is compiled.
+type scratch struct {
+	compiler *Compiler
+	gocmd    goCommand
+	mod      *goMod
+	// imports holds what the module's own packages import from others.
+	imports  map[string]bool
+	packages graph
+	vendored bool
+
+	changes Changes
+	patches []*appliedPatch
+	// unmoved holds the version that each module would have without the changes.
+	unmoved map[string]string
+	// record is what the changes came to.
+	record releaseinfo.Changes
+}
+
+// writeModule writes the scratch module with the request's changes, has the go command complete its
+// go.mod, and lists its packages.
+func (c *Compiler) writeModule(ctx context.Context, gocmd goCommand, request Request) (*scratch, error) {
+	sources, err := gatherSources(c.Sources, request.Components)
 	if err != nil {
 		return nil, err
 	}
-	upstream, err := findKubernetes(ctx, gocmd, lock.Kubernetes)
+	upstream, err := findKubernetes(ctx, gocmd, request.Lock.Kubernetes)
 	if err != nil {
 		return nil, err
 	}
@@ -61,8 +84,8 @@ func (c *Compiler) writeModule(ctx context.Context, gocmd goCommand, lock *Lock,
 	if err != nil {
 		return nil, err
 	}
-	mod, err := newGoMod(c.Sources, upstreamGoMod, lock)
-	if err != nil {
+	s := &scratch{compiler: c, gocmd: gocmd, imports: sources.foreign, changes: request.Changes}
+	if s.mod, err = newGoMod(c.Sources, upstreamGoMod, request.Lock); err != nil {
 		return nil, err
 	}
 	// The packager's sums cover what a newer hyperpack links that an older lock does not know.
@@ -71,20 +94,56 @@ func (c *Compiler) writeModule(ctx context.Context, gocmd goCommand, lock *Lock,
 		return nil, err
 	}
 	files := sources.files
-	files[packagerDir+"/go.mod"] = mod.packagerText()
-	if len(lock.Sums) > 0 {
-		files["go.sum"] = append([]byte(strings.Join(lock.Sums, "\n")+"\n"), packagerSums...)
+	files[packagerDir+"/go.mod"] = s.mod.packagerText()
+	if sums := request.Lock.Sums; len(sums) > 0 {
+		files["go.sum"] = append([]byte(strings.Join(sums, "\n")+"\n"), packagerSums...)
 	}
-	for {
-		files["go.mod"] = mod.text(sources.foreign)
-		if err := writeFiles(gocmd.dir, files); err != nil {
-			return nil, err
+	if err := writeFiles(gocmd.dir, files); err != nil {
+		return nil, err
+	}
+	if err := s.makeChanges(ctx, upstreamGoMod); err != nil {
+		return nil, err
+	}
+	if err := s.settle(ctx); err != nil {
+		return nil, cmp.Or(ctx.Err(), s.likelyCause(), err)
+	}
+	if s.record, err = s.describe(); err != nil {
+		return nil, err
+	}
+	if len(s.mod.patched) > 0 {
+		return s, s.vendor(ctx)
+	}
+	return s, nil
+}
+
+func (s *scratch) makeChanges(ctx context.Context, upstreamGoMod []byte) error {
+	if !s.changes.EditsSource() {
+		return nil
+	}
+	for _, p := range s.changes.Patches {
+		s.patches = append(s.patches, &appliedPatch{Patch: p, moves: map[string]gomodule.Version{}})
+	}
+	if err := s.moveModules(ctx, upstreamGoMod); err != nil || len(s.patches) == 0 {
+		return err
+	}
+	return s.applyPatches(ctx)
+}
+
+func (s *scratch) writeGoMod() error {
+	return writeFiles(s.gocmd.dir, map[string][]byte{"go.mod": s.mod.text(s.imports)})
+}
+
+// settle lists the packages, and again for as long as a linked module must be held back.
+func (s *scratch) settle(ctx context.Context) (err error) {
+	for again := true; again && err == nil; {
+		if err := s.writeGoMod(); err != nil {
+			return err
 		}
-		packages, err := c.listPackages(ctx, gocmd)
-		if err != nil || !mod.hold(packages.modules()) {
-			return packages, err
+		if s.packages, err = s.listPackages(ctx); err == nil {
+			again, err = s.holdModules(ctx, s.packages.modules())
 		}
 	}
+	return err
 }
 
 func writeFiles(dir string, files map[string][]byte) error {
@@ -100,10 +159,12 @@ func writeFiles(dir string, files map[string][]byte) error {
 	return nil
 }
 
-func (c *Compiler) listPackages(ctx context.Context, gocmd goCommand) (graph, error) {
+func (s *scratch) listPackages(ctx context.Context) (graph, error) {
+	gocmd := s.gocmd
+	gocmd.pinnedOnly = s.changes.EditsSource()
 	// Unless EmbedFiles is asked for, each package that embeds a file is reported as stale.
-	out, err := c.download(ctx, gocmd, slices.Concat(
-		[]string{"list", "-deps", "-json=ImportPath,Dir,Standard,Stale,EmbedFiles,Imports,Module"},
+	out, err := s.compiler.download(ctx, gocmd, slices.Concat(
+		[]string{"list", "-deps", "-json=ImportPath,Dir,Standard,Stale,EmbedFiles,EmbedPatterns,Imports,Module"},
 		buildFlags, []string{mainPackage}, slices.Sorted(maps.Values(tinyPrograms)))...)
 	if err != nil {
 		return nil, err

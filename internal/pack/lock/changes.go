@@ -8,7 +8,7 @@ import (
 
 // Change is one pin that differs between two locks. Old or New is empty if it was added or removed.
 type Change struct {
-	// Kind is debian, image, kubernetes, toolchain or module.
+	// Kind is debian, image, kubernetes, toolchain, module or patch.
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	Old  string `json:"old,omitempty"`
@@ -49,6 +49,14 @@ func (l *Lock) pins() map[string]string {
 			if fields := strings.Fields(line); !strings.HasSuffix(fields[1], "/go.mod") {
 				pins["module "+fields[0]] = fields[1]
 			}
+		}
+		for _, m := range l.Go.Modules {
+			if pins["module "+m.Path] = m.Source(); m.To == "" {
+				pins["module "+m.Path] = m.Hash
+			}
+		}
+		for _, p := range l.Go.Patches {
+			pins["patch "+p.Name] = "sha256:" + p.SHA256
 		}
 	}
 	return pins

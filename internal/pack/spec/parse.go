@@ -97,6 +97,9 @@ func (s *Spec) reader() reader {
 		"registry":   scalar(s.setRegistry),
 		"platforms":  choices(&s.Archs, "platform", ParsePlatform, architecture.Names()),
 		"components": s.readComponents,
+		"patches":    s.readPatches,
+		"modules":    keyed(s.moduleEntry),
+		"fips":       boolean(&s.Changes.FIPS),
 		"base": fields(map[string]reader{
 			"suite": scalar(func(suite string) error {
 				s.Base.Suite = suite
@@ -300,6 +303,9 @@ func (s *Spec) argsEntry(key string) (string, reader, error) {
 
 // check looks at what no single key can get wrong.
 func (s *Spec) check() error {
+	if s.Suffix == "" && (s.Changes.EditsSource() || s.Changes.FIPS) {
+		return fmt.Errorf("with patches, modules or fips the binary is not upstream's %s; give it your mark, such as `suffix: acme.1`", s.Kubernetes)
+	}
 	if len(s.Tag()) > maxTag {
 		return fmt.Errorf("the suffix makes the image tag %d characters long, and a tag may have %d", len(s.Tag()), maxTag)
 	}

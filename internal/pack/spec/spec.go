@@ -9,6 +9,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/compile"
 )
 
 const (
@@ -36,7 +37,9 @@ type Spec struct {
 	Archs []string
 	// Components is in the table's order.
 	Components []component.Component
-	Base       Base
+	// Changes holds patches, modules and fips.
+	Changes compile.Changes
+	Base    Base
 	// Bases holds, by image name, the bases that are not debian-iptables.
 	Bases       map[string]Source
 	ExtraImages []ExtraImage

@@ -21,6 +21,13 @@ kubernetes: ` + DefaultKubernetes + `
 
 #components: [apiserver, controller-manager, scheduler, proxy, kubelet, kubectl, kubeadm, etcd]
 
+# Your own Kubernetes; each of these needs a suffix. See docs/patching.md.
+# Patch files or folders of them, such as [patches/].
+#patches: []
+# Versions, forks or folders, such as {golang.org/x/net: v0.58.0}.
+#modules: {}
+#fips: false
+
 # The debian-iptables base, and packages to add to it.
 #base:
 #  suite: trixie

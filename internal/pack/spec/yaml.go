@@ -68,6 +68,15 @@ func scalar(read func(string) error) reader {
 	return shaped(yaml.ScalarNode, "a single value; quote it if it holds a colon or a bracket", func(node *yaml.Node) error { return read(node.Value) })
 }
 
+func boolean(value *bool) reader {
+	return shaped(yaml.ScalarNode, "true or false", func(node *yaml.Node) error {
+		if node.Decode(value) != nil {
+			return fmt.Errorf("expected true or false, not %q", node.Value)
+		}
+		return nil
+	})
+}
+
 func list(item reader) reader {
 	return shaped(yaml.SequenceNode, "a list, such as [a, b]", func(node *yaml.Node) error {
 		for _, child := range node.Content {

@@ -1,0 +1,83 @@
+package patch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const (
+	// maxPatches and maxBytes limit a series. A vendor's has tens of patches, and a few MiB with vendor/.
+	maxPatches = 1000
+	maxBytes   = 64 << 20
+)
+
+// Series is patches in the order in which they apply.
+type Series struct {
+	Patches []*Patch
+	size    int64
+}
+
+// Add appends a file, or a folder's *.patch files in the order of their names.
+func (s *Series) Add(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	} else if !info.IsDir() {
+		return s.addFile(path)
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return err
+	}
+	before := len(s.Patches)
+	for _, entry := range entries {
+		name, file := strings.ToLower(entry.Name()), filepath.Join(path, entry.Name())
+		switch {
+		case strings.HasPrefix(name, "."), strings.HasSuffix(name, "0000-cover-letter.patch"):
+		case strings.HasSuffix(name, ".patch"):
+			if err := s.addFile(file); err != nil {
+				return err
+			}
+		case strings.HasSuffix(name, ".diff"), strings.HasSuffix(name, ".patch.txt"):
+			// Leaving a fix out would go unnoticed.
+			return fmt.Errorf("%s looks like a patch, but only *.patch is taken from a folder; rename it, or move it out", file)
+		}
+	}
+	if len(s.Patches) == before {
+		return fmt.Errorf("the folder %s has no *.patch file; add one, or take the folder out of patches", path)
+	}
+	return nil
+}
+
+func (s *Series) addFile(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	name := filepath.Base(path)
+	switch s.size += info.Size(); {
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a file", path)
+	case s.size > maxBytes || len(s.Patches) == maxPatches:
+		return fmt.Errorf("with %s the patches pass the limit of %d files or %d MiB in all", path, maxPatches, maxBytes>>20)
+	case strings.ContainsFunc(name, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar }):
+		return fmt.Errorf("the name of %q is not printable UTF-8; rename it", path)
+	case slices.ContainsFunc(s.Patches, func(p *Patch) bool { return p.Name == name }):
+		return errors.New("two patches are named " + name + ", and a release lists them by name; name it once, or rename one")
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	p, err := Parse(name, data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	s.Patches = append(s.Patches, p)
+	return nil
+}
