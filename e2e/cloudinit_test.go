@@ -34,7 +34,10 @@ http.server.HTTPServer(("127.0.0.1", 8000), Handler).serve_forever()
 `
 
 func TestCloudInitMakesANode(t *testing.T) {
-	n := testnode.New(t, testnode.Containerd.With("cloud-init", "zstd"))
+	n := testnode.New(t, testnode.Docker)
+	for _, unit := range []string{"docker.service", "docker.socket"} {
+		must(t, os.Symlink("/dev/null", n.Path("/etc/systemd/system/"+unit)))
+	}
 	kubeEnv := filepath.Join(t.TempDir(), "kube-env")
 	must(t, os.WriteFile(kubeEnv, []byte(testnode.KubeEnv("KUBERNETES_MASTER: true")), 0o600))
 	userData := func(args ...string) string {
@@ -49,7 +52,7 @@ func TestCloudInitMakesANode(t *testing.T) {
 	n.Copy(bundleIn(dist(t)), "/srv/"+bundle)
 	n.Copy(hyperkubeIn(dist(t)), "/srv/bin/linux/"+runtime.GOARCH+"/hyperkube")
 	n.WriteFile("/srv/server.py", flakyServer, 0o644)
-	must(t, os.Rename(n.Path("/usr/bin/zstd"), n.Path("/root/zstd")))
+	must(t, os.Rename(n.Path("/usr/bin/zstd"), n.Path("/usr/zstd")))
 	n.Boot()
 	n.Run("systemd-run", "python3", "/srv/server.py")
 
@@ -62,7 +65,7 @@ func TestCloudInitMakesANode(t *testing.T) {
 	}
 
 	// With zstd, the bundle is the only download.
-	n.Shell("mv /root/zstd /usr/bin; sh /var/lib/hyperkube-bootstrap.sh")
+	n.Shell("mv /usr/zstd /usr/bin; sh /var/lib/hyperkube-bootstrap.sh")
 	if got, want := n.Run("cat", "/root/requests"), strings.Join([]string{"server.py", bundle, "hyperkube", bundle}, "\n"); got != want {
 		t.Errorf("the server sent:\n%s\nwant:\n%s", got, want)
 	}

@@ -94,7 +94,7 @@ git -C .. ls-files -z | tar -C .. --null -T - -cf $0/source.tar
 `
 
 func TestLongDockerfile(t *testing.T) {
-	n := testnode.Start(t, testnode.Docker.With("make"))
+	n := testnode.Start(t, testnode.Docker)
 	run(t, "sh", "-ec", seedBuilder, n.Path("/root"))
 	n.Copy("../hyperpack.lock", "/root/source/hyperpack.lock")
 	n.WriteFile("/root/source/hyperpack.yaml", "components: [proxy]\n", 0o644)

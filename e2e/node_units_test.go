@@ -60,7 +60,6 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 	})
 	master.Kubectl("delete", "secret", "--namespace=kube-system", "bootstrap-token-"+token[:6])
 	worker.Reboot()
-	testnode.Link(master, worker)
 	step(t, "a worker that has joined needs no token", func(t *testing.T) {
 		awaitSetup(worker.For(t))
 		addPodRoutes(master.For(t), worker.For(t))

@@ -18,8 +18,8 @@ import (
 
 // machine is what the node's first process needs to know.
 type machine struct {
-	Root, Name, IP, MAC string
-	Cgroups             []cgroup
+	Root, Name, IP string
+	Cgroups        []cgroup
 }
 
 // cgroup is the node's place in one of the host's hierarchies.
@@ -31,10 +31,7 @@ type cgroup struct {
 // Boot powers the node on, and returns once systemd takes commands. Services may still be starting.
 func (n *Node) Boot() {
 	n.t.Helper()
-	description, err := json.Marshal(machine{
-		Root: n.Root, Name: n.Name, IP: n.IP, Cgroups: n.cgroups(),
-		MAC: fmt.Sprintf("02:00:00:00:%02x:%02x", n.number>>8, n.number&0xff),
-	})
+	description, err := json.Marshal(machine{Root: n.Root, Name: n.Name, IP: n.IP, Cgroups: n.cgroups()})
 	check(n.t, err)
 	console, err := os.Create(filepath.Join(n.dir, "console"))
 	check(n.t, err)
@@ -47,8 +44,12 @@ func (n *Node) Boot() {
 		Pdeathsig:  syscall.SIGKILL,
 		Setsid:     true,
 	}
+	wired, err := command.StdinPipe()
+	check(n.t, err)
 	check(n.t, command.Start())
 	n.init = command
+	n.cable.connect(n.t, n.pid(), fmt.Sprintf("02:00:00:00:%02x:%02x", n.number>>8, n.number&0xff))
+	check(n.t, wired.Close())
 	Until(n.t, n.Name+" to boot", func() error {
 		// Until systemd runs, the namespaces still show the host's files, and its systemctl.
 		if name, _ := os.ReadFile("/proc/" + n.pid() + "/comm"); string(name) != "systemd\n" {
@@ -62,13 +63,14 @@ func (n *Node) Boot() {
 	})
 }
 
-// PowerCut kills every process of the node at once. Its mounts, /run and network are gone with them;
+// PowerCut kills every process of the node at once. Its mounts, /run and routes are gone with them;
 // unlike in a real power cut, writes that were not yet synced still reach the disk.
 func (n *Node) PowerCut() {
 	n.t.Helper()
 	if n.init == nil {
 		return
 	}
+	n.cable.disconnect(n.t)
 	_ = n.init.Process.Kill()
 	_ = n.init.Wait() // It reports the kill.
 	n.init = nil

@@ -105,7 +105,7 @@ func (n *Node) LivePath(path string) string { return filepath.Join("/proc", n.pi
 // WriteFile puts a file on the node's disk, whether or not it is booted.
 func (n *Node) WriteFile(path, content string, mode fs.FileMode) {
 	n.t.Helper()
-	aside := filepath.Join(n.dir, "aside")
+	aside := filepath.Join(filepath.Dir(n.Path(path)), ".testnode-aside")
 	check(n.t, os.MkdirAll(filepath.Dir(n.Path(path)), 0o755))
 	check(n.t, os.WriteFile(aside, []byte(content), mode))
 	check(n.t, os.Rename(aside, n.Path(path)))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,6 +22,7 @@ const machineVariable = "TESTNODE_MACHINE"
 func init() {
 	description := os.Getenv(machineVariable)
 	if description == "" || os.Getpid() != 1 {
+		enterPrivateMounts()
 		return
 	}
 	var m machine
@@ -75,19 +77,21 @@ func (m machine) joinCgroups() {
 	must(unix.Unshare(unix.CLONE_NEWCGROUP))
 }
 
-// wireNetwork makes eth0 a bridge with no ports but those that Link adds, so no packet leaves.
+// wireNetwork sets up eth0, which is there once Boot has closed the standard input.
 func (m machine) wireNetwork() {
+	_, err := io.Copy(io.Discard, os.Stdin)
+	must(err)
 	must(unix.Sethostname([]byte(m.Name)))
 	run(fmt.Sprintf(`link set lo up
-link add eth0 address %s up type bridge
+link set eth0 up
 address add %s/24 dev eth0
 route add default dev eth0
-`, m.MAC, m.IP), "ip", "-batch", "-")
+`, m.IP), "ip", "-batch", "-")
 }
 
 func (m machine) mountFileSystems() {
 	mount("", "/", unix.MS_REC|unix.MS_PRIVATE, "")
-	must(unix.Mount(m.Root, m.Root, "", unix.MS_BIND, ""))
+	must(unix.Mount(m.Root, m.Root, "", unix.MS_BIND|unix.MS_REC, ""))
 	must(os.Chdir(m.Root))
 	mount("proc", "proc", 0, "")
 	mount("sysfs", "sys", unix.MS_RDONLY, "")

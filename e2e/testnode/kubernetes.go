@@ -71,7 +71,7 @@ const (
 // WorkloadArchive returns the path of a docker archive of the workload.
 func WorkloadArchive(t testing.TB) string {
 	t.Helper()
-	busybox, err := fstree.FromFile(filepath.Join(Containerd.root(t), "usr/bin/busybox"))
+	busybox, err := fstree.FromFile(filepath.Join(Containerd.Root(t), "usr/bin/busybox"))
 	check(t, err)
 	tree, err := fstree.New(
 		fstree.File("bin/busybox", 0o755, busybox), fstree.Symlink("bin/sh", "busybox"),

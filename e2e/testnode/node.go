@@ -26,10 +26,17 @@ type Node struct {
 	// Root is the node's disk on the host. Tests may fill it before Boot.
 	Root string
 
-	t      testing.TB
+	t testing.TB
+	*hardware
+}
+
+// hardware is what every view of a node shares.
+type hardware struct {
 	dir    string
 	number int
-	init   *exec.Cmd
+	cable  *cable
+	// init is the first process, while the node has power.
+	init *exec.Cmd
 }
 
 var made atomic.Int32
@@ -37,17 +44,17 @@ var made atomic.Int32
 // New returns a node that is not yet booted, with a fresh copy of the system as its disk.
 func New(t testing.TB, system System) *Node {
 	t.Helper()
-	source := system.root(t)
+	source := system.Root(t)
 	// Not t.TempDir: its long names would overflow the paths of sockets.
 	dir, err := os.MkdirTemp("", "testnode-") //nolint:usetesting // See above.
 	check(t, err)
 	number := int(made.Add(1))
 	n := &Node{
 		Name: "node" + strconv.Itoa(number), IP: fmt.Sprintf("192.0.2.%d", 10+number%240),
-		Root: filepath.Join(dir, "root"), t: t, dir: dir, number: number,
+		Root: filepath.Join(dir, "root"), t: t, hardware: &hardware{dir: dir, number: number, cable: newCable(t)},
 	}
 	t.Cleanup(n.discard)
-	onHost(t, "cp", "--archive", "--reflink=auto", source, n.Root)
+	n.makeDisk(source)
 	n.WriteFile("/etc/hostname", n.Name+"\n", 0o644)
 	n.WriteFile("/etc/hosts", "127.0.0.1 localhost\n"+n.IP+" "+n.Name+"\n", 0o644)
 	n.WriteFile("/etc/resolv.conf", "", 0o644)
@@ -64,20 +71,11 @@ func Start(t testing.TB, system System) *Node {
 	return n
 }
 
-// For returns the node with its failures reported to t, for use in a subtest. Boot and PowerCut
-// are not to be called on the result.
+// For returns the node with its failures reported to t, for use in a subtest.
 func (n *Node) For(t testing.TB) *Node {
 	view := *n
 	view.t = t
 	return &view
-}
-
-// Link runs a cable between two booted nodes. It lasts until either loses power.
-func Link(a, b *Node) {
-	a.t.Helper()
-	onHost(a.t, "ip", "link", "add", "to-"+b.Name, "netns", a.pid(), "type", "veth", "peer", "to-"+a.Name, "netns", b.pid())
-	a.Run("ip", "link", "set", "to-"+b.Name, "master", "eth0", "up")
-	b.Run("ip", "link", "set", "to-"+a.Name, "master", "eth0", "up")
 }
 
 func (n *Node) discard() {
@@ -89,7 +87,7 @@ func (n *Node) discard() {
 		}
 	}
 	n.PowerCut()
-	check(n.t, os.RemoveAll(n.dir))
+	n.removeDisk()
 }
 
 func (n *Node) logState() {

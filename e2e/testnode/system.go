@@ -27,8 +27,8 @@ var (
 		"systemd", "systemd-sysv", "dbus", "containerd", "runc", "containernetworking-plugins", "iptables", "nftables",
 		"conntrack", "iproute2", "mount", "util-linux", "kmod", "curl", "procps", "busybox-static",
 	}
-	// Docker also has Docker and podman.
-	Docker = Containerd.With("docker.io", "docker-cli", "docker-buildx", "podman")
+	// Docker also has Docker, podman, make, zstd, and a cloud-init that does nothing unless it finds a seed.
+	Docker = Containerd.With("docker.io", "docker-cli", "docker-buildx", "podman", "make", "cloud-init", "zstd")
 )
 
 // With returns the system with more packages. Each new list costs one run of mmdebstrap.
@@ -51,8 +51,8 @@ func Require(t testing.TB, programs ...string) {
 	}
 }
 
-// root returns the system's root file system in the user's cache, and makes it on first use.
-func (s System) root(t testing.TB) string {
+// Root returns the system's root file system in the user's cache, and makes it on first use. It is only to be read.
+func (s System) Root(t testing.TB) string {
 	t.Helper()
 	Require(t, "mmdebstrap", "nsenter", "ip")
 	cache, err := os.UserCacheDir()
