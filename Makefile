@@ -3,13 +3,17 @@
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false -tags=selinux,notest,grpcnotrace
 E2E_TAGS := -tags=e2e,selinux,notest,grpcnotrace
-E2E := HYPERPACK=$(CURDIR)/build/hyperpack HYPERPACK_DIST=$(CURDIR)/dist go test $(E2E_TAGS) -count=1
+# Vet is left to the linter: the go command's own would analyse every dependency a second time.
+GO_TEST := go test -vet=off
+# Nodes spend much of their time waiting, so more tests run at once than a small machine has cores.
+PARALLEL ?= 4
+E2E := HYPERPACK=$(CURDIR)/build/hyperpack HYPERPACK_DIST=$(CURDIR)/dist $(GO_TEST) $(E2E_TAGS) -count=1 -v -parallel=$(PARALLEL)
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 GO_BUILD := go build -ldflags '-s -w -X hyperpack/internal/cli.stampedVersion=$(VERSION)'
 PLATFORM := $(shell go env GOOS)-$(shell go env GOARCH)
 
-.PHONY: release build archive test e2e e2e-long bench lint generate clean
+.PHONY: release build archive test e2e e2e-long e2e-containerd2 e2e-systems bench lint generate clean
 
 release: build ## the default release, in dist/; ARGS go to `hyperpack build`
 	build/hyperpack build $(ARGS)
@@ -23,14 +27,20 @@ archive: ## hyperpack itself, for GOOS and GOARCH, as build/hyperpack-OS-ARCH.ta
 	tar -C build -czf build/hyperpack-$(PLATFORM).tar.gz hyperpack-$(PLATFORM)
 
 test: ## needs only Go
-	go test ./...
+	$(GO_TEST) ./...
 
 e2e: release ## needs root, and the programs that .ci/run installs; RUN selects tests
-	$(E2E) -p=1 -timeout=70m -run='$(RUN)' -skip='^TestLong' -v ./e2e/...
+	$(E2E) -timeout=$(or $(TIMEOUT),60m) -run='$(RUN)' -skip='^TestLong' ./e2e/...
 
-e2e-long: release ## other Kubernetes versions, arm64 and containerd 2: three more cold compiles
-	$(E2E) -timeout=4h -run='^TestLong' -v ./e2e
-	TESTNODE_NEWER=containerd/forky $(E2E) -timeout=1h -run='^TestNodeIn|^TestLoader|^TestUpgrade' -v ./e2e
+e2e-long: release ## the tests named TestLong, which take hours; RUN selects among them
+	$(E2E) -timeout=$(or $(TIMEOUT),5h) -run='$(or $(RUN),^TestLong)' ./e2e
+
+e2e-containerd2: release ## the node tests on the next Debian's containerd; RUN selects others
+	TESTNODE_NEWER=containerd/forky $(E2E) -timeout=$(or $(TIMEOUT),60m) \
+		-run='$(or $(RUN),^TestNode|^TestLoader|^TestUpgrade)' -skip='^TestLong' ./e2e
+
+e2e-systems: ## makes the test nodes' systems now, which otherwise the first test does
+	$(E2E) -run='^TestSystemsAreMade$$' ./e2e/testnode
 
 bench: release ## hyperpack beside its peers; needs what e2e does
 	$(E2E) -timeout=1h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x ./e2e
@@ -39,7 +49,6 @@ bench: release ## hyperpack beside its peers; needs what e2e does
 # checkout's results would be reported without their nolint comments. Each location has its own cache.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache$(CURDIR)
 lint:
-	go vet $(E2E_TAGS) ./...
 	golangci-lint run ./...
 	cd cmd/hyperkube && golangci-lint run ./...
 

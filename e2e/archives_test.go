@@ -33,6 +33,7 @@ func imageID(t testing.TB, dist, name string) string {
 }
 
 func TestSkopeoReadsEveryForm(t *testing.T) {
+	t.Parallel()
 	testnode.Require(t, "skopeo")
 	archive, reference := archiveIn(t, dist(t), "kube-proxy")
 	zstd := repack(t, "compression: zstd", "--only=oci")
@@ -55,6 +56,7 @@ func TestSkopeoReadsEveryForm(t *testing.T) {
 }
 
 func TestRuntimesReadTheArchives(t *testing.T) {
+	t.Parallel()
 	archive, reference := archiveIn(t, dist(t), "kube-proxy")
 	pauseArchive, pause := archiveIn(t, dist(t), "pause")
 	id, version := imageID(t, dist(t), "kube-proxy"), "Kubernetes "+readRelease(t, dist(t)).Version
@@ -96,6 +98,7 @@ func TestRuntimesReadTheArchives(t *testing.T) {
 }
 
 func TestGNUTarUnpacksProgramsThatRun(t *testing.T) {
+	t.Parallel()
 	version := readRelease(t, dist(t)).Version
 	name := func(kind string) string { return "kubernetes-" + kind + "-linux-" + runtime.GOARCH + ".tar.gz" }
 	kind := filepath.Join(repack(t, "", "--only=kind"), "kind", name("server"))

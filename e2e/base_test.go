@@ -13,6 +13,7 @@ import (
 )
 
 func TestTheBaseWorksOnAReadOnlyRoot(t *testing.T) {
+	t.Parallel()
 	built := repack(t, "base: {packages: [nfs-common]}\n", "--only", "image/kube-proxy")
 	release := readRelease(t, built)
 	n := testnode.Start(t, testnode.Containerd)

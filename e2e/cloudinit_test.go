@@ -34,6 +34,7 @@ http.server.HTTPServer(("127.0.0.1", 8000), Handler).serve_forever()
 `
 
 func TestCloudInitMakesANode(t *testing.T) {
+	t.Parallel()
 	n := testnode.New(t, testnode.Docker)
 	for _, unit := range []string{"docker.service", "docker.socket"} {
 		must(t, os.Symlink("/dev/null", n.Path("/etc/systemd/system/"+unit)))

@@ -85,6 +85,13 @@ func deployWeb(master, member *testnode.Node) string {
 	return "http://" + master.Kubectl("get", "service", name, "--output=jsonpath={.spec.clusterIP}")
 }
 
+// addPodRoutes does what a CNI would between two nodes.
+func addPodRoutes(master, worker *testnode.Node) {
+	for from, to := range map[*testnode.Node]*testnode.Node{master: worker, worker: master} {
+		from.Run("ip", "route", "replace", master.Kubectl("get", "node", to.Name, "--output=jsonpath={.spec.podCIDR}"), "via", to.IP)
+	}
+}
+
 func awaitWeb(from *testnode.Node, url string) {
 	from.Await(testnode.WorkloadGreeting, "curl", "--silent", "--show-error", "--max-time", "1", url)
 }

@@ -70,6 +70,7 @@ func initialised(t *testing.T, program string) []string {
 }
 
 func TestComponentsBehaveAsTheirStandalonePrograms(t *testing.T) {
+	t.Parallel()
 	release, hyperkube := readRelease(t, dist(t)), hyperkubeIn(dist(t))
 	for _, c := range component.All() {
 		t.Run(c.Name, func(t *testing.T) {
@@ -116,6 +117,7 @@ func TestComponentsBehaveAsTheirStandalonePrograms(t *testing.T) {
 }
 
 func TestKubectlRunsPlugins(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "kubectl-greet"), []byte("#!/bin/sh\necho \"hello $*\"\nexit 3\n"), 0o755))
 	got := outcomeOf(t, []string{"PATH=" + dir}, hyperkubeIn(dist(t)), "kubectl", "greet", "--loud", "you")
@@ -125,12 +127,14 @@ func TestKubectlRunsPlugins(t *testing.T) {
 }
 
 func TestCompletionReachesIntoComponents(t *testing.T) {
+	t.Parallel()
 	if got := run(t, hyperkubeIn(dist(t)), "__complete", "kubectl", "rollout", "rest"); !strings.HasPrefix(got, "restart\t") {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestTheVersionStampIsComplete(t *testing.T) {
+	t.Parallel()
 	var got struct {
 		ClientVersion struct {
 			Major, Minor, GitVersion, GitTreeState string
@@ -177,6 +181,7 @@ func checkUpstreamVersions(t *testing.T, dist string) {
 }
 
 func TestModulesAreAtUpstreamsVersions(t *testing.T) {
+	t.Parallel()
 	checkUpstreamVersions(t, dist(t))
 	info, err := buildinfo.ReadFile(hyperkubeIn(dist(t)))
 	must(t, err)

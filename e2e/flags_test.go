@@ -32,6 +32,7 @@ func recordHas(c flagdump.Component, name string) bool {
 }
 
 func TestTheRecordHasWhatEachServersHelpShows(t *testing.T) {
+	t.Parallel()
 	flagLine := regexp.MustCompile(`(?m)^ {2}(?:-\w, | {4})?--([\w-]+)`)
 	gateLine := regexp.MustCompile(`(?m)^\s+(?:kube:)?(\w+)=true\|false \(`)
 	record := flagRecord(t)
@@ -63,6 +64,7 @@ func TestTheRecordHasWhatEachServersHelpShows(t *testing.T) {
 }
 
 func TestRetiredFlagsAreReallyGone(t *testing.T) {
+	t.Parallel()
 	record := flagRecord(t)
 	for _, row := range flagcheck.Retirements() {
 		for _, name := range row.Components {
@@ -79,6 +81,7 @@ func TestRetiredFlagsAreReallyGone(t *testing.T) {
 }
 
 func TestBuildAndRenderCheckFlags(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		flag, want string
 		status     int
@@ -117,6 +120,7 @@ func renderNode(t *testing.T, release, kubeEnv, root string) {
 }
 
 func TestBothStylesOfKubeEnvRenderTheSameFiles(t *testing.T) {
+	t.Parallel()
 	var rendered []map[string]string
 	for _, kubeEnv := range []string{
 		"KUBERNETES_MASTER: 'False'\nKUBERNETES_MASTER_IP: 192.0.2.1\nHOSTNAME_OVERRIDE: Edge-3.Test\nREGION: north\nKUBEPROXY_TEST_ARGS: --v=3\n",

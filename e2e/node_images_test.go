@@ -10,6 +10,7 @@ import (
 )
 
 func TestLoaderFillsEachRuntime(t *testing.T) {
+	t.Parallel()
 	n := testnode.New(t, testnode.Docker)
 	run(t, hyperkubeIn(dist(t)), "node", "install", bundleIn(dist(t)), "--root", n.Root)
 	n.Copy(testnode.WorkloadArchive(t), "/root/workload.tar")

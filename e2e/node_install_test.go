@@ -24,6 +24,7 @@ func installedFiles(n *testnode.Node) string {
 }
 
 func TestInstallChecksFirstAndSurvivesFaults(t *testing.T) {
+	t.Parallel()
 	n := testnode.Start(t, testnode.Containerd)
 	bundleName := filepath.Base(bundleIn(dist(t)))
 	copyInstaller(n, dist(t), "www/"+bundleName)

@@ -13,6 +13,7 @@ import (
 const forgiveHost = "--ignore-preflight-errors=SystemVerification"
 
 func TestNodeInKubeadmMode(t *testing.T) {
+	t.Parallel()
 	master := nodeWithBundle(t, dist(t))
 	var url string
 	step(t, "kubeadm init finds our images", func(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 const eagerMonitor = "DAEMON_ARGS=--interval=1s --timeout=3s --grace=8s --max-backoff=10m --failures=3\n"
 
 func TestNodeInPodsMode(t *testing.T) {
+	t.Parallel()
 	n := testnode.New(t, testnode.Containerd)
 	run(t, hyperkubeIn(dist(t)), "node", "install", bundleIn(dist(t)), "--root", n.Root)
 	n.Boot()

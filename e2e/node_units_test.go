@@ -10,6 +10,7 @@ import (
 )
 
 func TestNodeInUnitsModeWithAWorker(t *testing.T) {
+	t.Parallel()
 	master := nodeWithBundle(t, dist(t))
 	var url string
 	step(t, "runs workloads", func(t *testing.T) {
@@ -93,13 +94,6 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 	})
 	step(t, "reset asks, then leaves only the operator's files", func(t *testing.T) { checkReset(t, master.For(t)) })
 	t.Run("a new kube-env makes a new cluster, on an outside etcd", func(t *testing.T) { checkOutsideEtcd(t, master.For(t)) })
-}
-
-// addPodRoutes does what a CNI would between two nodes.
-func addPodRoutes(master, worker *testnode.Node) {
-	for from, to := range map[*testnode.Node]*testnode.Node{master: worker, worker: master} {
-		from.Run("ip", "route", "replace", master.Kubectl("get", "node", to.Name, "--output=jsonpath={.spec.podCIDR}"), "via", to.IP)
-	}
 }
 
 func checkReset(t *testing.T, n *testnode.Node) {

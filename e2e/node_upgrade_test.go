@@ -87,6 +87,7 @@ func pinnedImages(t *testing.T, n *testnode.Node) (ids []string) {
 }
 
 func TestUpgradeAndRollback(t *testing.T) {
+	t.Parallel()
 	old, next := dist(t), repack(t, richerSpec(t), "--only", "bundle")
 	// The API server of this one passes every check of its flags, and then cannot start.
 	broken := repack(t, "revision: 3\nargs: {kube-apiserver: [--audit-policy-file=/etc/hostname]}\n", "--only", "bundle")

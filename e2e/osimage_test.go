@@ -31,6 +31,7 @@ func formIn(t *testing.T, dist, pattern string) string {
 }
 
 func TestOSImages(t *testing.T) {
+	t.Parallel()
 	testnode.Require(t, "dpkg", "rpm", "rpmbuild", "lintian", "fsck.erofs")
 	forms := osForms{repack(t, "", "--only", osTargets), repack(t, "revision: 2\n", "--only", "sysext,deb,rpm")}
 	t.Run("reproducible", forms.areReproducible)

@@ -43,6 +43,7 @@ END
 var proxyFlags = []string{"--kubeconfig=/etc/kubernetes/admin.conf", "--hostname-override=node", testnode.ProxyArgs}
 
 func TestProxyRoutesFromItsImage(t *testing.T) {
+	t.Parallel()
 	archive, reference := archiveIn(t, dist(t), "kube-proxy")
 	node := testnode.Start(t, testnode.Containerd)
 	node.Copy(hyperkubeIn(dist(t)), "/usr/bin/hyperkube")

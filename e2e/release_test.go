@@ -36,6 +36,7 @@ exec setpriv --reuid=nobody --regid=nogroup --clear-groups "$@"
 `
 
 func TestAnOrdinaryUserBuildsTheSameBytes(t *testing.T) {
+	t.Parallel()
 	testnode.Require(t, "unshare", "setpriv", "sha256sum")
 	home := t.TempDir()
 	must(t, os.Chmod(filepath.Dir(home), 0o755))
@@ -62,6 +63,7 @@ func TestAnOrdinaryUserBuildsTheSameBytes(t *testing.T) {
 }
 
 func TestAFullDiskLeavesThePreviousRelease(t *testing.T) {
+	t.Parallel()
 	testnode.Require(t, "unshare")
 	script := `
 mount -t tmpfs -o size=100m tmpfs .; cd "$PWD"
@@ -79,6 +81,7 @@ grep r2 dist/bin/linux/*/kube-proxy.docker_tag; cd dist; sha256sum -c SHA256SUMS
 }
 
 func TestAVersionThatDoesNotExistIsRefusedBeforeAnyDownload(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	must(t, os.WriteFile(dir+"/hyperpack.yaml", []byte("kubernetes: v1.37.99\n"), 0o644))
 	got := outcomeOf(t, nil, hyperpack(t), "build", "-f", dir+"/hyperpack.yaml", "-o", dir+"/dist")
@@ -88,6 +91,7 @@ func TestAVersionThatDoesNotExistIsRefusedBeforeAnyDownload(t *testing.T) {
 }
 
 func TestBarsOnATerminalOfAnyWidth(t *testing.T) {
+	t.Parallel()
 	testnode.Require(t, "tmux")
 	for _, width := range []string{"40", "160"} {
 		dir := t.TempDir()

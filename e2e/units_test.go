@@ -81,6 +81,7 @@ func handMadeNode(t *testing.T, release string) *testnode.Node {
 }
 
 func TestUnitsAndStaticPods(t *testing.T) {
+	t.Parallel()
 	fromSpec := awkwardFlags("--leader-elect-resource-name", "kube-scheduler", 1)
 	fromKubeEnv := awkwardFlags("--leader-elect-resource-namespace", "kube-system", 2)
 	release := repack(t, fmt.Sprintf("images: {kube-proxy: {logFile: /var/log/kube-proxy.log}}\nargs:\n  kube-scheduler: %s\n  kube-proxy: [%s]\n",
