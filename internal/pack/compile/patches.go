@@ -208,7 +208,8 @@ func (r *checkout) write(changed map[string][]byte) error {
 // failure adds the patch's name, and the way out, to the error of an edit.
 func (s *scratch) failure(p *appliedPatch, err error) error {
 	if errors.Is(err, patch.ErrApplied) {
-		return fmt.Errorf("patch %s: %w, by Kubernetes %s or an earlier patch; take it out", p.Name, err, s.mod.lock.Kubernetes)
+		return fmt.Errorf("patch %s: %w, by Kubernetes %s or an earlier patch; "+
+			"take out that part, or the whole patch if the rest is applied too", p.Name, err, s.mod.lock.Kubernetes)
 	}
 	return fmt.Errorf("patch %s: %w; make the patch again on Kubernetes %s", p.Name, err, s.mod.lock.Kubernetes)
 }

@@ -81,7 +81,9 @@ func Parse(name string, data []byte) (*Patch, error) {
 		return nil, err
 	}
 	text := strings.TrimSuffix(strings.ReplaceAll(string(decoded), "\r\n", "\n"), "\r")
-	if !strings.HasSuffix(text, "\n") {
+	if strings.Contains(text, "\r@@ -") {
+		return nil, errors.New("its lines end in CR alone; save it with LF or CRLF")
+	} else if !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
 	p := &Patch{Name: name, SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(text)))}
@@ -96,7 +98,7 @@ func Parse(name string, data []byte) (*Patch, error) {
 		return nil, fmt.Errorf("%s; the patch is damaged or cut short, so make it again with `git diff` or `git format-patch`",
 			strings.TrimPrefix(err.Error(), "gitdiff: "))
 	} else if len(files) == 0 {
-		return nil, errors.New("it holds no unified diff with LF or CRLF line ends; make one with `git diff` or `git format-patch`")
+		return nil, errors.New("it holds no unified diff; make one with `git diff` or `git format-patch`")
 	}
 	plain := plainNames(lines)
 	for _, file := range files {
