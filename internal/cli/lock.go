@@ -19,9 +19,9 @@ func newLockCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lock",
 		Short: "Pin Debian packages, outside images and Go modules",
-		Long: `Pin the spec's Debian packages, outside images, Go toolchain and modules in
-hyperpack.lock, beside the spec. Pins that still fit the spec stay, unless you
-pass --update.`,
+		Long: `Pin the spec's Debian packages, outside images, Go toolchain, modules and patches
+in hyperpack.lock, beside the spec. Pins that still fit the spec stay, unless you
+pass --update. Run it after you edit a patch or a module's folder.`,
 		Example: "  hyperpack lock\n  hyperpack lock --update    # take Debian's security updates",
 		Args:    cobra.NoArgs,
 	}
