@@ -18,7 +18,9 @@ func (s *scratch) vendor(ctx context.Context) error {
 	if s.vendored {
 		return nil
 	}
-	if _, err := s.compiler.download(ctx, s.gocmd, "mod", "vendor"); err != nil {
+	// It looks for the imports of every system. Those of Linux were all found when the packages were
+	// listed, and with -e the others need be neither pinned nor downloaded.
+	if _, err := s.gocmd.with("GOPROXY=off").run(ctx, nil, "mod", "vendor", "-e"); err != nil {
 		return err
 	}
 	s.vendored, s.gocmd = true, s.gocmd.with("GOFLAGS=-mod=vendor")
