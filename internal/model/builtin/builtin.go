@@ -1,0 +1,121 @@
+// Package builtin is what makes a cluster whole: the objects of its DNS, network, storage and metrics,
+// and the settings that they are made from.
+package builtin
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/lib/suggest"
+)
+
+// Name is one built-in, as KUBE_BUILTINS spells it.
+type Name string
+
+// The built-ins.
+const (
+	DNS     Name = "dns"
+	Network Name = "network"
+	Policy  Name = "policy"
+	Storage Name = "storage"
+	Metrics Name = "metrics"
+)
+
+// All returns every built-in, in the order in which they are shown.
+func All() []Name { return []Name{DNS, Network, Policy, Storage, Metrics} }
+
+// Component returns the one that a release must have for this built-in.
+func (n Name) Component() string {
+	return map[Name]string{DNS: "coredns", Network: "bridge", Policy: "bridge", Storage: "local-path-provisioner", Metrics: "metrics-server"}[n]
+}
+
+// NodeLabel is on each Node whose release can run this built-in.
+func (n Name) NodeLabel() string { return "hyperkube/" + string(n) }
+
+// Offered returns the built-ins of a release that has these components.
+func Offered(components []string) []Name {
+	return slices.DeleteFunc(All(), func(n Name) bool { return !slices.Contains(components, n.Component()) })
+}
+
+// Choice is the value of KUBE_BUILTINS. The zero value leaves the cluster as it is.
+type Choice struct {
+	Given, All bool
+	Names      []Name
+}
+
+// ParseChoice reads `all`, `none` or some names, in any letter case.
+func ParseChoice(words []string) (Choice, error) {
+	choice := Choice{Given: true}
+	known := []string{"all", "none"}
+	for _, name := range All() {
+		known = append(known, string(name))
+		if slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(word, string(name)) }) {
+			choice.Names = append(choice.Names, name)
+		}
+	}
+	for _, word := range words {
+		switch i := slices.Index(known, strings.ToLower(word)); {
+		case i < 0:
+			return choice, fmt.Errorf("unknown built-in %q; %s", word, suggest.Hint(word, known))
+		case i < 2 && len(words) > 1:
+			return choice, fmt.Errorf("%q stands alone; give it, or a list of names", word)
+		case i == 0:
+			choice.All = true
+		}
+	}
+	return choice, nil
+}
+
+// Join returns names as KUBE_BUILTINS takes them.
+func Join(names []Name) string {
+	if len(names) == 0 {
+		return "none"
+	}
+	var words []string
+	for _, name := range names {
+		words = append(words, string(name))
+	}
+	return strings.Join(words, ", ")
+}
+
+// PodNetwork is how pods' packets get from node to node.
+type PodNetwork string
+
+// The values of KUBE_POD_NETWORK.
+const (
+	VXLAN  PodNetwork = "vxlan"
+	Routes PodNetwork = "routes"
+)
+
+// Settings are what every node of a cluster must agree on. They are stored in the cluster.
+type Settings struct {
+	ServiceRanges []netip.Prefix `json:"serviceRanges"`
+	PodRanges     []netip.Prefix `json:"podRanges"`
+	Domain        string         `json:"domain"`
+	DNSServers    []netip.Addr   `json:"dnsServers"`
+	Builtins      []Name         `json:"builtins,omitempty"`
+	PodNetwork    PodNetwork     `json:"podNetwork"`
+	// APIServer is the host:port at which nodes reach the cluster.
+	APIServer string `json:"apiServer"`
+}
+
+// Has reports whether a built-in is on.
+func (s Settings) Has(name Name) bool { return slices.Contains(s.Builtins, name) }
+
+// Objects returns those of the built-ins that are on, each after those that it needs.
+func Objects(s Settings) []Object {
+	var objects []Object
+	for _, each := range []struct {
+		on      bool
+		objects func(Settings) []Object
+	}{
+		{s.Has(Network) || s.Has(Policy), network}, {s.Has(DNS), dns}, {s.Has(Storage), storage}, {s.Has(Metrics), metrics},
+	} {
+		if each.on {
+			objects = append(objects, each.objects(s)...)
+		}
+	}
+	return objects
+}

@@ -1,0 +1,113 @@
+package builtin
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"hyperpack/internal/model/component"
+)
+
+const (
+	dnsName = "hyperkube-dns"
+	// UpstreamFile tells a node's DNS server whom that node asks for other names.
+	UpstreamFile = upstreamDir + "/upstream.conf"
+	upstreamDir  = component.ConfigDir + "/dns"
+)
+
+// The operator's ConfigMap adds to the main block with keys *.override, and other blocks with *.server.
+const corefile = `# Made by hyperkube. Put additions in the ConfigMap coredns-custom.
+.:53 {
+    import /etc/coredns/custom/*.override
+    kubernetes %[1]s in-addr.arpa ip6.arpa {
+        pods insecure
+        fallthrough in-addr.arpa ip6.arpa
+        ttl 30
+    }
+    import /etc/coredns/node/*.conf
+    cache 30 {
+        disable success %[1]s
+        disable denial %[1]s
+    }
+    loadbalance
+    errors
+    health :8080 {
+        lameduck 5s
+    }
+    ready :8181
+    prometheus :9153
+    reload 10s
+}
+import /etc/coredns/custom/*.server
+`
+
+// Upstream returns the text of UpstreamFile. With no resolver that a pod can reach it has no `forward`,
+// which would keep CoreDNS from starting.
+func Upstream(resolvers []netip.Addr) string {
+	if len(resolvers) == 0 {
+		return "# This node has no resolver that a pod can reach, so only the cluster's names resolve.\n"
+	}
+	var addresses []string
+	for _, ip := range resolvers {
+		addresses = append(addresses, netip.AddrPortFrom(ip, 53).String())
+	}
+	return "forward . " + strings.Join(addresses, " ") + " {\n    max_concurrent 1000\n}\n"
+}
+
+// dns runs on every node, so that the loss of any leaves the others their names.
+func dns(s Settings) []Object {
+	w := newWorkload(DNS, system, dnsName, "32Mi", "coredns", "-conf", "/etc/coredns/main/Corefile")
+	// Policies and dashboards everywhere know the cluster's DNS by this label, and by port 53.
+	w.Labels["k8s-app"] = "kube-dns"
+	w.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "53"}}
+	w.Spec.DNSPolicy = corev1.DNSDefault
+	fromMap := func(name string, optional bool) corev1.VolumeSource {
+		return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Optional: &optional}}
+	}
+	w.mount("main", "/etc/coredns/main", fromMap(dnsName, false))
+	w.mount("custom", "/etc/coredns/custom", fromMap("coredns-custom", true))
+	w.mount("node", "/etc/coredns/node", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: upstreamDir, Type: new(corev1.HostPathDirectoryOrCreate)}})
+	w.probe(corev1.URISchemeHTTP, 8080, "/health", 8181, "/ready")
+
+	service := &corev1.Service{ObjectMeta: named(system, "kube-dns")}
+	service.Labels = map[string]string{"k8s-app": "kube-dns", "kubernetes.io/cluster-service": "true", "kubernetes.io/name": "CoreDNS"}
+	service.Spec.Selector = map[string]string{"k8s-app": "kube-dns"}
+	for _, port := range []corev1.ContainerPort{
+		{Name: "dns", ContainerPort: 53, Protocol: corev1.ProtocolUDP},
+		{Name: "dns-tcp", ContainerPort: 53, Protocol: corev1.ProtocolTCP},
+		{Name: "metrics", ContainerPort: 9153, Protocol: corev1.ProtocolTCP},
+	} {
+		w.container().Ports = append(w.container().Ports, port)
+		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{
+			Name: port.Name, Protocol: port.Protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
+		})
+	}
+	service.Spec.ClusterIP = s.DNSAddress().String()
+	return append(identity(system, dnsName, rule("list watch", "", "namespaces services"), rule("list watch", "discovery.k8s.io", "endpointslices")),
+		configMap(system, dnsName, map[string]string{"Corefile": fmt.Sprintf(corefile, s.Domain)}), object("v1", "Service", service), w.onEachNode())
+}
+
+// DNSAddress returns that of the Service kube-dns: the first DNS server in a Service range. Where pods
+// ask another, such as a cache on each node, it is the range's tenth address.
+func (s Settings) DNSAddress() netip.Addr {
+	for _, ip := range s.DNSServers {
+		for _, services := range s.ServiceRanges {
+			if services.Contains(ip) {
+				return ip
+			}
+		}
+	}
+	return TenthAddress(s.ServiceRanges[0])
+}
+
+// TenthAddress is where a cluster's DNS is by custom.
+func TenthAddress(services netip.Prefix) netip.Addr {
+	ip := services.Addr()
+	for range 10 {
+		ip = ip.Next()
+	}
+	return ip
+}

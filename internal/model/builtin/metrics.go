@@ -1,0 +1,75 @@
+package builtin
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+const (
+	// MetricsName is that of metrics-server's pod, and ApproverName that of the one that lets kubelets
+	// have the certificates by which metrics-server knows them.
+	MetricsName  = "hyperkube-metrics"
+	ApproverName = "hyperkube-approver"
+	// MetricsAPI is what `kubectl top` asks.
+	MetricsAPI = "/apis/metrics.k8s.io/v1beta1"
+)
+
+// apiService is the part of the aggregator's type that we set, whose module this one does not import.
+type apiService struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Service struct {
+			Namespace string `json:"namespace"`
+			Name      string `json:"name"`
+		} `json:"service"`
+		Group                 string `json:"group"`
+		Version               string `json:"version"`
+		InsecureSkipTLSVerify bool   `json:"insecureSkipTLSVerify"`
+		GroupPriorityMinimum  int    `json:"groupPriorityMinimum"`
+		VersionPriority       int    `json:"versionPriority"`
+	} `json:"spec"`
+}
+
+func metrics(s Settings) []Object {
+	const port = 10250
+	// It verifies each kubelet against the cluster's CA.
+	w := newWorkload(Metrics, system, MetricsName, "48Mi", "metrics-server", "--secure-port=10250", "--cert-dir=/tmp",
+		"--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname", "--kubelet-use-node-status-port", "--metric-resolution=15s")
+	w.mount("tmp", "/tmp", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	w.probe(corev1.URISchemeHTTPS, port, "/livez", port, "/readyz")
+	service := &corev1.Service{ObjectMeta: named(system, MetricsName), Spec: corev1.ServiceSpec{
+		Selector: w.Labels, Ports: []corev1.ServicePort{{Name: "https", Protocol: corev1.ProtocolTCP, Port: 443, TargetPort: intstr.FromInt32(port)}},
+	}}
+	api := &apiService{ObjectMeta: named("", "v1beta1.metrics.k8s.io")}
+	api.Spec.Service.Namespace, api.Spec.Service.Name, api.Spec.Group, api.Spec.Version = system, MetricsName, "metrics.k8s.io", "v1beta1"
+	// Its own certificate is self-signed. What it is asked holds no secret.
+	api.Spec.InsecureSkipTLSVerify, api.Spec.GroupPriorityMinimum, api.Spec.VersionPriority = true, 100, 100
+
+	viewers := &rbacv1.ClusterRole{ObjectMeta: named("", MetricsName+"-viewer"), Rules: []rbacv1.PolicyRule{rule("get list watch", "metrics.k8s.io", "pods nodes")}}
+	viewers.Labels = map[string]string{"rbac.authorization.k8s.io/aggregate-to-view": "true"}
+	self := account(system, MetricsName)
+	return slices.Concat(approver(s), identity(system, MetricsName, rule("get", "", "nodes/metrics"), rule("get list watch", "", "pods nodes")), []Object{
+		bind("", MetricsName+"-delegator", "system:auth-delegator", self),
+		bind(system, MetricsName+"-authentication", "extension-apiserver-authentication-reader", self),
+		object(rbac, "ClusterRole", viewers), object("v1", "Service", service), w.onOneNode(),
+		object("apiregistration.k8s.io/v1", "APIService", api),
+	})
+}
+
+func approver(s Settings) []Object {
+	const certificates = "certificates.k8s.io"
+	w := newWorkload(Metrics, system, ApproverName, "16Mi", "node", "approve")
+	// Until it has run, no pod's log can be read, so it depends on as little as it can.
+	w.onHost(s)
+	w.Spec.Tolerations = append(w.Spec.Tolerations, corev1.Toleration{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule, Operator: corev1.TolerationOpExists})
+	return append(identity(system, ApproverName,
+		rule("list", "", "nodes"), rule("get", "", "configmaps", settingsName),
+		rule("list watch", certificates, "certificatesigningrequests"), rule("update", certificates, "certificatesigningrequests/approval"),
+		rule("approve", certificates, "signers", "kubernetes.io/kubelet-serving"),
+	), w.onOneNode())
+}
