@@ -57,6 +57,7 @@ func (b *build) finish(targets []target) (*Summary, error) {
 		return nil, err
 	}
 	b.noteDropped(targets)
+	b.noteOtherCoreDNS()
 	return summary, nil
 }
 

@@ -2,6 +2,7 @@ package release
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"hyperpack/internal/pack/cache"
@@ -25,6 +26,13 @@ func (p *platform) classifyLicenses(programs []sbom.Program) (on sbom.Platform, 
 			modules = append(modules, module.Path)
 		}
 	}
+	// A folder's module is in no build info, and a fork's texts are filed under the path that it stands in for.
+	for _, moved := range p.header.Modules {
+		modules = append(modules, moved.Path)
+	}
+	for _, program := range p.header.Programs {
+		modules = append(modules, program.Module)
+	}
 	classifier, texts := licenses.NewClassifier(), p.programs.Files[compile.LicensesFile]
 	on.ModuleTerms, err = cache.Step(p.cache, []any{"module licences", p.toolID, texts.SHA256, modules}, func() (classified, error) {
 		tarball, err := texts.Open()
@@ -36,6 +44,12 @@ func (p *platform) classifyLicenses(programs []sbom.Program) (on sbom.Platform, 
 	})
 	if err != nil {
 		return on, fmt.Errorf("cannot read %s: %w", compile.LicensesFile, err)
+	}
+	on.ModuleTerms = maps.Clone(on.ModuleTerms)
+	for _, moved := range p.header.Modules {
+		if moved.Fork != "" {
+			on.ModuleTerms[moved.Fork] = on.ModuleTerms[moved.Path]
+		}
 	}
 	if !slices.ContainsFunc(p.spec.Images(), p.spec.OnDebian) {
 		return on, nil

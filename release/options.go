@@ -23,6 +23,7 @@ type Step = progress.Step
 type Inputs struct {
 	// SpecFile is the spec. If empty, it is hyperpack.yaml if there is one, or else the default spec.
 	SpecFile string
+	// CacheDir keeps downloads and layers between builds. It is required.
 	CacheDir string
 	// Mirror is the address of a Debian mirror. If empty, AptSources (the host's /etc/apt) is consulted.
 	Mirror     string

@@ -26,7 +26,12 @@ func (b *build) writeConfig(out sink) error {
 }
 
 // checkFlagsEarly refuses what is wrong whatever the binary's flags turn out to be.
-func (b *build) checkFlagsEarly() error { return b.warn(render.CheckEarly(&b.header)) }
+func (b *build) checkFlagsEarly() error {
+	if err := b.warn(render.CheckEarly(&b.header)); err != nil {
+		return err
+	}
+	return b.checkAddons()
+}
 
 func (b *build) checkFlags() error {
 	var record *flagcheck.Record

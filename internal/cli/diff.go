@@ -18,8 +18,9 @@ func newDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff OLD NEW",
 		Short: "Show what changed between two releases",
-		Long: `Show what changed between two release folders: versions, images, Debian packages,
-Go modules, the components' flags and feature gates, units, manifests and sizes.`,
+		Long: `Show what changed between two release folders: versions, patches, programs,
+images, Debian packages, Go modules, the components' flags and feature gates,
+units, manifests and sizes.`,
 		Example: "  hyperpack diff dist-v1.36.3 dist\n  hyperpack diff old new --json | jq .packages",
 	}
 	takesReleases(cmd, 2)
@@ -42,6 +43,9 @@ func printDiff(w io.Writer, report *diff.Report) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "From %s to %s\n", report.Old, report.New)
 	printSection(table, "Versions", report.Versions)
+	printSection(table, "Patches", report.Patches)
+	printSection(table, "Modules off Kubernetes' pins", report.MovedModules)
+	printSection(table, "Programs", report.Programs)
 	printSection(table, "Images", report.Images)
 	printSection(table, "Debian packages", report.Packages)
 	printSection(table, "Go modules", report.Modules)

@@ -23,8 +23,8 @@ const MaxAddonSize = 4 << 20
 
 // Object is one Kubernetes object of a manifest.
 type Object struct {
-	Kind, Name string
-	JSON       []byte
+	APIVersion, Kind, Name string
+	JSON                   []byte
 }
 
 // YAML returns the object as one YAML document.
@@ -112,7 +112,7 @@ func appendObject(objects []Object, document []byte, mayBeList bool) ([]Object, 
 	if err != nil || head.APIVersion == "" || head.Kind == "" || head.Metadata.Name == "" {
 		return nil, errors.New("this is not a Kubernetes object; each needs apiVersion, kind and metadata.name")
 	}
-	return append(objects, Object{Kind: head.Kind, Name: head.Metadata.Name, JSON: document}), nil
+	return append(objects, Object{APIVersion: head.APIVersion, Kind: head.Kind, Name: head.Metadata.Name, JSON: document}), nil
 }
 
 func checkStaticPod(object Object) error {

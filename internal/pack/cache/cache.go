@@ -55,6 +55,10 @@ func Open(dir string) (*Cache, error) {
 const scratchPrefix = "hyperpack-run-"
 
 func newCache(dir string) (*Cache, error) {
+	// An empty name would stand for the working folder.
+	if dir == "" {
+		return nil, errors.New("the cache has no folder; set CacheDir, for instance to hyperpack in os.UserCacheDir")
+	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err

@@ -46,11 +46,12 @@ func (p Payload) writeEROFS(out io.WriteSeeker, entries []fstree.Entry) error {
 		if err := addToEROFS(image, entry); err != nil {
 			return errors.Join(fmt.Errorf("%s: %w", entry.Path, err), image.Close())
 		}
-		if err := image.Chtimes(entry.Path, created, created); err != nil {
+		err := errors.Join(image.Chtimes(entry.Path, created, created), image.Setxattr(entry.Path, selinuxAttribute, selinuxLabel(entry.Path)))
+		if err != nil {
 			return errors.Join(err, image.Close())
 		}
 	}
-	return image.Close()
+	return errors.Join(image.Setxattr("/", selinuxAttribute, selinuxLabel("")), image.Close())
 }
 
 func addToEROFS(image *erofs.Writer, entry fstree.Entry) error {

@@ -21,6 +21,13 @@ func dependencies(release *releaseinfo.Release, pins *lock.Lock) []Resource {
 	for _, patch := range release.Patches {
 		all = append(all, withSHA256("patch "+patch.Name, "", patch.SHA256))
 	}
+	for _, program := range release.Programs {
+		source := Resource{Name: "program " + program.Name, Digest: dirHash(program.Hash)}
+		if program.Version != "" {
+			source.URI = sbom.ModuleURL(releaseinfo.Module{Path: program.Module, Version: program.Version})
+		}
+		all = append(all, source)
+	}
 	for _, addon := range release.Addons {
 		all = append(all, withSHA256("add-on "+addon.Name, "", fmt.Sprintf("%x", sha256.Sum256([]byte(addon.Manifest)))))
 	}

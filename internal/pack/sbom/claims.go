@@ -15,6 +15,8 @@ type Claims struct {
 	Programs       []Program
 	// Debian holds each package's version, by name.
 	Debian map[string]string
+	// Changes holds, by program, the name and version of each patch or other change in it.
+	Changes map[string][]string
 }
 
 // Read reads a document that ForImage or ForPrograms wrote.
@@ -27,15 +29,17 @@ func Read(data []byte) (*Claims, error) {
 	for _, e := range d.Packages {
 		elements[e.ID] = e
 	}
+	claims := &Claims{Debian: map[string]string{}, Changes: map[string][]string{}}
 	modules := map[string][]releaseinfo.Module{}
 	for _, r := range d.Relationships {
 		if to, listed := elements[r.To]; !listed {
 			return nil, fmt.Errorf("it refers to %q, which it does not list", r.To)
 		} else if r.Type == "DEPENDS_ON" {
 			modules[r.From] = append(modules[r.From], releaseinfo.Module{Path: to.Name, Version: to.Version})
+		} else if program := elements[r.From].Name; r.Type == "CONTAINS" && strings.HasPrefix(to.ID, "SPDXRef-"+changeKind+"-") {
+			claims.Changes[program] = append(claims.Changes[program], to.Name+" "+to.Version)
 		}
 	}
-	claims := &Claims{Debian: map[string]string{}}
 	for _, e := range d.Packages {
 		switch kind, _, _ := strings.Cut(strings.TrimPrefix(e.ID, "SPDXRef-"), "-"); {
 		case kind == "Image":

@@ -106,6 +106,7 @@ func (d *document) addProgram(from, relation string, on Platform, program Progra
 			License: d.declare(on.ModuleTerms[module.Path]), References: purl(ModuleURL(module)),
 		})
 	}
+	d.addChanges(id, program, on)
 }
 
 func (d *document) addDebian(root string, packages []debian.Package, terms map[string]licenses.Terms) {

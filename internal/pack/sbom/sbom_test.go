@@ -102,7 +102,8 @@ func TestTheNamespaceFollowsTheContent(t *testing.T) {
 func TestReadGivesBackWhatWasWritten(t *testing.T) {
 	img := sample()
 	claims, err := Read(encode(t, img))
-	want := &Claims{Image: img.Tags[0], ImageID: img.ID, Programs: img.Programs, Debian: map[string]string{"base-files": "13.8+deb13u1", "libstdc++6": "1:14-1+b1"}}
+	want := &Claims{Image: img.Tags[0], ImageID: img.ID, Programs: img.Programs, Changes: map[string][]string{},
+		Debian: map[string]string{"base-files": "13.8+deb13u1", "libstdc++6": "1:14-1+b1"}}
 	if diff := cmp.Diff(want, claims); err != nil || diff != "" {
 		t.Error(err, diff)
 	}

@@ -86,11 +86,15 @@ func newDocument(name string, created time.Time) *document {
 
 var notInID = regexp.MustCompile(`[^A-Za-z0-9.]+`)
 
+// elementID has a hash, which tells apart the names that differ only in what an ID cannot hold.
+func elementID(kind, name, version string) string {
+	hash := sha256.Sum256([]byte(name + " " + version))
+	return fmt.Sprintf("SPDXRef-%s-%s-%x", kind, notInID.ReplaceAllString(name, "-"), hash[:4])
+}
+
 // add relates an element to another, lists it unless it is there already, and returns its ID.
 func (d *document) add(from, relation, kind string, e element) string {
-	// The hash tells apart the names that differ only in what an ID cannot hold.
-	hash := sha256.Sum256([]byte(e.Name + " " + e.Version))
-	e.ID, e.Download = fmt.Sprintf("SPDXRef-%s-%s-%x", kind, notInID.ReplaceAllString(e.Name, "-"), hash[:4]), noAssertion
+	e.ID, e.Download = elementID(kind, e.Name, e.Version), noAssertion
 	d.Relationships = append(d.Relationships, relationship{from, relation, e.ID})
 	for _, other := range d.Packages {
 		if other.ID == e.ID {

@@ -17,6 +17,10 @@ type Report struct {
 	Old      string   `json:"old"`
 	New      string   `json:"new"`
 	Versions []Change `json:"versions"`
+	Patches  []Change `json:"patches"`
+	// MovedModules are those that left Kubernetes' pins, and Programs those that the spec adds.
+	MovedModules []Change `json:"movedModules"`
+	Programs     []Change `json:"programs"`
 	// Images are compared by ID.
 	Images   []Change `json:"images"`
 	Packages []Change `json:"packages"`
@@ -48,7 +52,8 @@ type SizeChange struct {
 
 // Same reports whether nothing that was compared differs.
 func (r *Report) Same() bool {
-	return len(slices.Concat(r.Versions, r.Images, r.Packages, r.Modules, r.Flags, r.Gates))+len(r.Files)+len(r.Sizes) == 0
+	changes := slices.Concat(r.Versions, r.Patches, r.MovedModules, r.Programs, r.Images, r.Packages, r.Modules, r.Flags, r.Gates)
+	return len(changes)+len(r.Files)+len(r.Sizes) == 0
 }
 
 // side is one of the two releases.
@@ -72,6 +77,7 @@ func Compare(oldDir, newDir string) (*Report, error) {
 		Flags: []Change{}, Gates: []Change{}, Files: []FileChange{}, Sizes: []SizeChange{}, NotCompared: []string{},
 	}
 	r.Versions = merge(r.Versions, "", versions(before), versions(after))
+	r.compareChanges(before.Changes, after.Changes)
 	for _, was := range before.Platforms {
 		if is, err := after.Platform(was.Arch); err == nil {
 			r.comparePlatforms(before, after, &was, is)
@@ -95,7 +101,7 @@ func Compare(oldDir, newDir string) (*Report, error) {
 }
 
 func (r *Report) comparePlatforms(before, after side, was, is *releaseinfo.Platform) {
-	r.Modules = merge(r.Modules, was.Arch, modules(was), modules(is))
+	r.Modules = merge(r.Modules, was.Arch, modules(before, was), modules(after, is))
 	for _, s := range []struct {
 		dir    string
 		images []releaseinfo.Image
@@ -150,6 +156,7 @@ func versions(s side) map[string]string {
 	result := map[string]string{
 		"kubernetes": s.Kubernetes, "version": s.Version, "revision": strconv.Itoa(s.Revision), "tag": s.Tag, "registry": s.Registry,
 		"etcd": s.Etcd, "kubeadm's etcd": s.Kubeadm.Etcd, "kubeadm's pause": s.Kubeadm.Pause, "kubeadm's CoreDNS": s.Kubeadm.CoreDNS,
+		"FIPS module": s.FIPS,
 	}
 	for _, name := range s.Components {
 		result["component "+name] = "included"
@@ -158,10 +165,6 @@ func versions(s side) map[string]string {
 		result["hyperkube for linux/"+platform.Arch] = "sha256:" + platform.BinarySHA256
 	}
 	return result
-}
-
-func modules(p *releaseinfo.Platform) map[string]string {
-	return table(p.Modules, func(m releaseinfo.Module) (string, string) { return m.Path, m.Version })
 }
 
 func packages(p *releaseinfo.Platform) map[string]string {

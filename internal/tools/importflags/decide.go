@@ -26,6 +26,7 @@ var unexpanded = regexp.MustCompile(`\$[{(A-Za-z_]|\{\{|%[Hilmn]\b`)
 func (r *Result) decideAll(c component.Component, commands []command, record *flagcheck.Record) {
 	seen := map[string]bool{}
 	for _, command := range commands {
+		local := usesLocalEtcd(command.words)
 		for words := command.words; len(words) > 0; {
 			size := 1
 			if flaglist.IsFlag(words[0]) && !strings.Contains(words[0], "=") && len(words) > 1 && !flaglist.IsFlag(words[1]) {
@@ -35,7 +36,7 @@ func (r *Result) decideAll(c component.Component, commands []command, record *fl
 			if flags, err := flaglist.Parse(words[:size]); err != nil {
 				d.Why = err.Error()
 			} else {
-				d = decide(c, flags[0], record)
+				d = decide(c, flags[0], record, local)
 			}
 			d.Component, d.File, d.Flag = c.Name, command.file, strings.Join(words[:size], " ")
 			if words = words[size:]; !seen[d.Flag] && d.Flag != "" {
@@ -49,13 +50,17 @@ func (r *Result) decideAll(c component.Component, commands []command, record *fl
 	}
 }
 
-func decide(c component.Component, flag flaglist.Flag, record *flagcheck.Record) Decision {
+func decide(c component.Component, flag flaglist.Flag, record *flagcheck.Record, local bool) Decision {
 	placeholder := unexpanded.MatchString(flag.Value)
 	if key := perNode[[2]string{c.Name, flag.Name}]; key != "" {
 		if placeholder || flag.Value == "" || flag.Value == "0.0.0.0" || flag.Value == "::" {
 			return Decision{Outcome: Dropped, Why: "hyperkube gives every component the host's name and address, or " + key + " from kube-env"}
 		}
 		return Decision{Outcome: Replaced, KubeEnv: key + ": " + flag.Value, Why: "it differs from node to node, and kube-env gives it to every component"}
+	}
+
+	if d, ok := decideLocalEtcd(c, flag); ok && local {
+		return d
 	}
 
 	d, today := Decision{Outcome: Kept, Why: "it is not known to have changed"}, flaglist.List{flag}
@@ -86,6 +91,10 @@ func decide(c component.Component, flag flaglist.Flag, record *flagcheck.Record)
 			d.Why += fmt.Sprintf("; it overrides hyperkube's --%s=%s, so remove it unless you mean that", flag.Name, ours)
 		}
 	}
+	if c.Name == component.APIServer && flag.Name == etcdServers {
+		d.Why += "; it turns the embedded etcd off on every node of the release, so remove it unless you mean that, " +
+			"or give it to one cluster as ETCD_SERVERS in kube-env"
+	}
 	d.Args = today.Words()
 	return d
 }
@@ -97,7 +106,7 @@ func apiServerSetting(flag flaglist.Flag) string {
 	}
 	first, _, _ := strings.Cut(flag.Value, ",")
 	u, err := url.Parse(first)
-	if err != nil || u.Hostname() == "" || u.Hostname() == "localhost" || u.Hostname() == "127.0.0.1" || unexpanded.MatchString(first) {
+	if err != nil || u.Hostname() == "" || isLoopback(u.Hostname()) || unexpanded.MatchString(first) {
 		return ""
 	}
 	if u.Scheme == "https" {

@@ -5,6 +5,8 @@ package verify
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -44,7 +46,8 @@ func (p place) checkConfig() {
 	}
 	for _, addon := range p.release.Addons {
 		name := "addons/" + addon.Name + ".yaml"
-		if data, ok := p.in("manifests").read(name); ok && string(data) != addon.Manifest {
+		want := fmt.Sprintf("%x", sha256.Sum256([]byte(addon.Manifest)))
+		if entry, ok := p.in("manifests").file(name); ok && entry.Content.SHA256 != want {
 			p.in("manifests").fail(name, "it is not the add-on that the release describes")
 		}
 		manifests = append(manifests, name)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"io"
 	"path"
@@ -101,11 +102,29 @@ func (p place) read(name string) ([]byte, bool) {
 	if err != nil {
 		p.fail(name, "%v", err)
 		return nil, false
-	} else if bytes.Count(data, []byte(",")) > maxItems {
+	} else if countItems(data) > maxItems {
 		p.fail(name, "it has more than %d items, which is the limit for such a file", maxItems)
 		return nil, false
 	}
 	return data, true
+}
+
+// countItems counts commas, but not those in JSON's strings: release.json holds the add-ons' text.
+func countItems(data []byte) (items int) {
+	if !json.Valid(data) {
+		return bytes.Count(data, []byte(","))
+	}
+	for i, inString := 0, false; i < len(data); i++ {
+		switch {
+		case data[i] == '\\':
+			i++
+		case data[i] == '"':
+			inString = !inString
+		case data[i] == ',' && !inString:
+			items++
+		}
+	}
+	return items
 }
 
 // says checks a file that holds one line.

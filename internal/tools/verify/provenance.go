@@ -38,7 +38,7 @@ func (v *verifier) checkProvenance() {
 	case !envelope.SignedBy(v.Key):
 		v.folder.fail(name, "its signature is damaged, or was made with another key")
 	}
-	if bytes.Count(envelope.Payload, []byte(",")) > maxItems {
+	if countItems(envelope.Payload) > maxItems {
 		v.folder.fail(name, "its statement has more than %d items, which is the limit", maxItems)
 	} else if statement, err := envelope.Statement(); err != nil {
 		v.folder.fail(name, "%v", err)
