@@ -16,8 +16,7 @@ import (
 	"hyperpack/internal/model/component"
 )
 
-// compiled builds a release from source. The tests named TestLong each need a cold compile, and run
-// under `make e2e-long`.
+// compiled builds a release from source. Another version or architecture costs a cold compile.
 func compiled(t *testing.T, spec string, args ...string) string {
 	t.Helper()
 	dir := t.TempDir()

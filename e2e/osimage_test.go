@@ -34,16 +34,27 @@ func TestOSImages(t *testing.T) {
 	t.Parallel()
 	testnode.Require(t, "dpkg", "rpm", "rpmbuild", "lintian", "fsck.erofs")
 	forms := osForms{repack(t, "", "--only", osTargets), repack(t, "revision: 2\n", "--only", "sysext,deb,rpm")}
-	t.Run("reproducible", forms.areReproducible)
-	t.Run("lintian", forms.passLintian)
-	t.Run("dpkg", forms.inDpkgsRoot)
-	t.Run("rpm", forms.inRPMsRoot)
-	t.Run("init scripts", forms.initScriptsRun)
-	t.Run("salt", forms.saltRecipeRenders)
-	t.Run("overlay follows no link", forms.overlayFollowsNoLink)
-	t.Run("overlay node", forms.overlayMakesANode)
-	t.Run("sysext node", forms.sysextMakesANode)
-	t.Run("deb node", forms.debMakesANode)
+	for name, test := range map[string]func(*testing.T){
+		"whole":                   forms.areWhole,
+		"reproducible":            forms.areReproducible,
+		"lintian":                 forms.passLintian,
+		"dpkg":                    forms.inDpkgsRoot,
+		"rpm":                     forms.inRPMsRoot,
+		"init scripts":            forms.initScriptsRun,
+		"salt":                    forms.saltRecipeRenders,
+		"overlay follows no link": forms.overlayFollowsNoLink,
+		"overlay node":            forms.overlayMakesANode,
+		"sysext node":             forms.sysextMakesANode,
+		"deb node":                forms.debMakesANode,
+	} {
+		t.Run(name, func(t *testing.T) { t.Parallel(); test(t) })
+	}
+}
+
+func (f osForms) areWhole(t *testing.T) {
+	for _, release := range []string{dist(t), f.first} {
+		wantText(t, "the verdict", offline(t, hyperpack(t), "verify", release), "is whole")
+	}
 }
 
 func (f osForms) areReproducible(t *testing.T) {

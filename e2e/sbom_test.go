@@ -49,6 +49,7 @@ func syftFinds(t *testing.T, args ...string) (debs, modules []string) {
 }
 
 func TestSyftAgreesWithTheSBOM(t *testing.T) {
+	t.Parallel()
 	archive := filepath.Join(dist(t), releaseinfo.BinDir(runtime.GOARCH), "kube-proxy.tar")
 	debs, modules := syftFinds(t, "scan", "--from", "docker-archive", archive, "--override-default-catalogers", "dpkg-db-cataloger,go-module-binary-cataloger")
 	ourDebs, ourModules := syftFinds(t, "convert", filepath.Join(dist(t), sbom.Path("kube-proxy", runtime.GOARCH)))

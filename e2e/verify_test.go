@@ -18,6 +18,7 @@ import (
 )
 
 func TestOpenSSLAndCosignAcceptTheSignature(t *testing.T) {
+	t.Parallel()
 	private, public := filepath.Join(t.TempDir(), "key.pem"), filepath.Join(t.TempDir(), "key.pub")
 	run(t, "openssl", "ecparam", "-name", "prime256v1", "-genkey", "-out", private)
 	run(t, "openssl", "ec", "-in", private, "-pubout", "-out", public)
@@ -84,7 +85,7 @@ func wantBlamed(t *testing.T, release string, files []string, text string) {
 	}
 }
 
-func TestVerifyCatchesDamageToEachKindOfArtefact(t *testing.T) {
+func TestLongVerifyCatchesDamageToEachKindOfArtefact(t *testing.T) {
 	const targets = "default,kind,rootfs,sysext,deb,rpm,salt,sysv"
 	release := repack(t, "", "--only", targets)
 	tagged := filesLike(t, release, artefactKinds)
