@@ -39,6 +39,15 @@ func (p *platform) image(name string, form layering) (image.Tagged, error) {
 		source, err = p.layerOf(fstree.File(compile.Pause, 0o755, p.programs.Files[compile.Pause]))
 		topForm = form.others
 	}
+	row := p.spec.Row(name)
+	if row.Separate {
+		source, err = p.separateLayer(name)
+		topForm = form.others
+	}
+	if row.Program && !row.IsBuiltIn() {
+		// So that a pod's args go to the program.
+		config.Cmd, config.Entrypoint = nil, config.Cmd
+	}
 	if err != nil {
 		return image.Tagged{}, err
 	}
@@ -82,7 +91,7 @@ func (p *platform) otherBase(name string) (image.Image, error) {
 
 func (p *platform) annotations(name string) map[string]string {
 	description := "Every Kubernetes component in one binary"
-	if c, err := component.Find(name); err == nil {
+	if c := p.spec.Row(name); c.Summary != "" {
 		description = c.Summary
 	} else if name == releaseinfo.PauseImage {
 		description = "Holds a pod's namespaces open"

@@ -99,18 +99,33 @@ const imageBinDir = "usr/local/bin"
 // binaryLayer is the same for every image, so each can run every component.
 func (p *platform) binaryLayer() (layerSource, error) {
 	binary := path.Join(imageBinDir, compile.Hyperkube)
-	entries := []fstree.Entry{
-		fstree.File(binary, 0o755, p.binary()),
-		fstree.Symlink(compile.Hyperkube, binary),
-		fstree.File(compile.GoRunner, 0o755, p.programs.Files[compile.GoRunner]),
-		fstree.File("usr/share/doc/hyperkube/"+compile.LicensesFile, 0o644, p.programs.Files[compile.LicensesFile]),
-	}
+	entries := append(p.companions(), fstree.File(binary, 0o755, p.binary()), fstree.Symlink(compile.Hyperkube, binary))
 	for _, c := range p.spec.Components {
+		if c.Separate {
+			continue
+		}
 		for _, name := range c.Names() {
-			entries = append(entries, fstree.Symlink(name, binary), fstree.Symlink(path.Join(imageBinDir, name), compile.Hyperkube))
+			entries = append(entries, fstree.Symlink(path.Join(imageBinDir, name), compile.Hyperkube))
+			// Old manifests look in /, where a program's name might be a folder of the base.
+			if c.IsBuiltIn() {
+				entries = append(entries, fstree.Symlink(name, binary))
+			}
 		}
 	}
 	return p.layerOf(entries...)
+}
+
+// separateLayer holds a separate program, and no hyperkube.
+func (p *platform) separateLayer(name string) (layerSource, error) {
+	return p.layerOf(append(p.companions(), fstree.File(path.Join(imageBinDir, name), 0o755, p.programs.Files[name]))...)
+}
+
+// companions are the files that come with the program in every image but pause.
+func (p *platform) companions() []fstree.Entry {
+	return []fstree.Entry{
+		fstree.File(compile.GoRunner, 0o755, p.programs.Files[compile.GoRunner]),
+		fstree.File("usr/share/doc/hyperkube/"+compile.LicensesFile, 0o644, p.programs.Files[compile.LicensesFile]),
+	}
 }
 
 func (p *platform) layerOf(entries ...fstree.Entry) (layerSource, error) {

@@ -32,7 +32,7 @@ func (b *build) carriedTargets(asked []target) []target {
 	}
 	otherImages := previous.Tag != b.header.Tag || previous.Registry != b.header.Registry || !previous.Created.Equal(b.header.Created) ||
 		slices.ContainsFunc(previous.Platforms, b.hadOtherPackages)
-	return slices.DeleteFunc(allTargets(), func(t target) bool {
+	return slices.DeleteFunc(allTargets(b.spec.KnownComponents()), func(t target) bool {
 		return slices.ContainsFunc(asked, func(other target) bool { return other.name == t.name }) ||
 			len(filesOf(previous.Files, t)) == 0 || b.missing(t) != "" ||
 			(otherImages && (t.images.all || len(t.images.names) > 0))
@@ -62,7 +62,7 @@ func (b *build) keepCurrent(carried []target) []target {
 // noteDropped names the previous release's targets that this one lacks.
 func (b *build) noteDropped(kept []target) {
 	var dropped []string
-	for _, t := range allTargets() {
+	for _, t := range allTargets(b.spec.KnownComponents()) {
 		had := b.out.Previous != nil && len(filesOf(b.out.Previous.Files, t)) > 0
 		if had && !slices.ContainsFunc(kept, func(other target) bool { return other.name == t.name }) {
 			dropped = append(dropped, t.name)

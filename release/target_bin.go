@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/compile"
 )
@@ -18,13 +19,27 @@ func (p *platform) writeBin(out sink) error {
 	var entries []fstree.Entry
 	for name, content := range p.programs.Files {
 		mode := int64(0o644)
-		if slices.Contains(compile.Executables, name) {
+		if slices.Contains(p.executables(), name) {
 			mode = 0o755
 		}
 		entries = append(entries, fstree.File(path.Join(dir, name), mode, content), sumFile(name, content))
 	}
 	for _, c := range p.spec.Components {
-		entries = append(entries, fstree.Symlink(path.Join(dir, c.Name), compile.Hyperkube), sumFile(c.Name, p.binary()))
+		if c.Separate {
+			entries = append(entries, programLink(dir, c.Name))
+		} else {
+			entries = append(entries, fstree.Symlink(path.Join(dir, c.Name), compile.Hyperkube), sumFile(c.Name, p.binary()))
+		}
 	}
 	return out.add(entries...)
+}
+
+// executables returns the names of the compiled files that are programs.
+func (p *platform) executables() []string {
+	return slices.Concat(compile.Executables, p.programs.Separate())
+}
+
+// programLink lets hyperkube find a separate program in its own folder.
+func programLink(dir, name string) fstree.Entry {
+	return fstree.Symlink(path.Join(dir, installtree.ProgramLink(name)), name)
 }

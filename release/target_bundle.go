@@ -29,6 +29,10 @@ func (p *platform) assemblePayload() (*fstree.Tree, error) {
 	release := p.header
 	release.Platforms = []releaseinfo.Platform{described}
 	inputs := installtree.Inputs{Release: &release, Arch: p.arch, Binary: p.binary(), Licenses: p.programs.Files[compile.LicensesFile]}
+	inputs.Programs = map[string]fstree.Content{}
+	for _, name := range p.programs.Separate() {
+		inputs.Programs[name] = p.programs.Files[name]
+	}
 	inputs.Flags, _ = p.flagRecord()
 	if inputs.ImagesHead, err = p.imagesAroundBinary(false); err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ func sbomTargets() []target {
 func (p *platform) writeSBOMs(out sink) error {
 	programs := map[string]sbom.Program{}
 	var all []sbom.Program
-	for _, name := range compile.Executables {
+	for _, name := range p.executables() {
 		program, err := p.describeProgram(name)
 		if err != nil {
 			return fmt.Errorf("cannot list the Go modules of %s: %w", name, err)
@@ -52,7 +52,7 @@ func (p *platform) describeProgram(name string) (sbom.Program, error) {
 	if name == compile.Hyperkube {
 		return program, nil
 	}
-	// The other programs are small.
+	// The other programs are far smaller.
 	data, err := content.ReadAll()
 	if err == nil {
 		program.Modules, err = sbom.ReadModules(bytes.NewReader(data))
@@ -73,6 +73,8 @@ func (p *platform) imageContents(name string, programs map[string]sbom.Program) 
 	described := sbom.Image{Image: describeImage(name, img), Programs: []sbom.Program{programs[compile.Hyperkube], programs[compile.GoRunner]}}
 	if name == releaseinfo.PauseImage {
 		described.Programs = []sbom.Program{programs[compile.Pause]}
+	} else if p.spec.Row(name).Separate {
+		described.Programs[0] = programs[name]
 	}
 	if p.spec.OnDebian(name) {
 		described.Programs = append(described.Programs, programs[compile.IptablesWrapper])

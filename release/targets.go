@@ -48,9 +48,10 @@ func imagesOf(targets []target) imageSet {
 
 const binTarget = "bin"
 
-func allTargets() []target {
+// allTargets returns the targets of a spec that knows these components.
+func allTargets(components []component.Component) []target {
 	targets := []target{{name: binTarget, perPlatform: (*platform).writeBin}}
-	for _, name := range spec.ImageNames(component.All()) {
+	for _, name := range spec.ImageNames(components) {
 		t := target{
 			name: "image/" + name, group: "images", images: imageSet{names: []string{name}},
 			perPlatform: func(p *platform, out sink) error { return p.writeImage(out, name) },
@@ -75,10 +76,12 @@ func allTargets() []target {
 // defaultGroup names the targets of a build that names none, so that others can be added to them.
 const defaultGroup = "default"
 
-// TargetNames returns every name that Options.Only accepts.
-func TargetNames() []string {
+// TargetNames returns every name that Options.Only accepts, but for the images of a spec's programs.
+func TargetNames() []string { return targetNames(component.All()) }
+
+func targetNames(components []component.Component) []string {
 	names := []string{defaultGroup}
-	for _, t := range allTargets() {
+	for _, t := range allTargets(components) {
 		for _, name := range []string{t.group, t.name} {
 			if name != "" && !slices.Contains(names, name) {
 				names = append(names, name)
@@ -90,6 +93,7 @@ func TargetNames() []string {
 
 func (b *build) selectTargets() ([]target, error) {
 	var asked []string
+	known := targetNames(b.spec.KnownComponents())
 	for _, name := range b.options.Only {
 		name = strings.ToLower(strings.TrimSpace(name))
 		if short, ok := strings.CutPrefix(name, "image/"); ok {
@@ -97,14 +101,14 @@ func (b *build) selectTargets() ([]target, error) {
 				name = "image/" + c.Name
 			}
 		}
-		if !slices.Contains(TargetNames(), name) {
-			return nil, UsageError{fmt.Errorf("unknown target %q; %s", name, suggest.Hint(name, TargetNames()))}
+		if !slices.Contains(known, name) {
+			return nil, UsageError{fmt.Errorf("unknown target %q; %s", name, suggest.Hint(name, known))}
 		}
 		asked = append(asked, name)
 	}
 	standard := len(asked) == 0 || slices.Contains(asked, defaultGroup)
 	var targets []target
-	for _, t := range allTargets() {
+	for _, t := range allTargets(b.spec.KnownComponents()) {
 		named := slices.Contains(asked, t.name)
 		if !named && !slices.Contains(asked, t.group) && (!standard || t.onRequest) {
 			continue

@@ -18,6 +18,9 @@ type entry struct {
 	names       []string
 	summary     string
 	main, flags func()
+	// source is where one of the spec's programs comes from.
+	source         string
+	subcommandOnly bool
 }
 
 func main() {
@@ -32,12 +35,16 @@ func main() {
 		Example: "  hyperkube kubectl get nodes\n  hyperkube proxy --help\n  hyperkube --make-symlinks /usr/local/bin",
 	}
 	for _, entry := range linked {
+		if entry.source != "" {
+			program.Version += "\nprogram " + entry.names[0] + ": " + entry.source
+		}
 		if printFlags {
 			entry.main = entry.flags
 		}
 		if entry.main != nil {
 			program.Commands = append(program.Commands, multicall.Command{
 				Name: entry.names[0], Aliases: entry.names[1:], Summary: entry.summary, Main: entry.main,
+				SubcommandOnly: entry.subcommandOnly,
 			})
 		}
 	}

@@ -49,7 +49,8 @@ func init() {
 		return
 	}
 	args := commandLine()
-	if len(args) > 1 && args[1] == FlagsVerb {
+	printFlags := len(args) > 1 && args[1] == FlagsVerb
+	if printFlags {
 		args = append([]string{args[0]}, args[2:]...)
 	}
 	chosen, _ := dispatch.Choose(args, names)
@@ -63,7 +64,8 @@ func init() {
 	}
 	place := -1
 	for i, command := range commands {
-		if command == chosen {
+		// The flags of a server that a program replaces have a place of their own, after the program's.
+		if command == chosen || (printFlags && command == FlagsVerb+" "+chosen) {
 			place = i
 		}
 	}
@@ -72,4 +74,13 @@ func init() {
 			*t.state = done
 		}
 	}
+}
+
+// OwnArgs gives a program the command line that it would have as a file of its own, before its own
+// initialisers read it. It returns true, for a variable's initialiser to call it.
+func OwnArgs(args *[]string) bool {
+	if name, rest := dispatch.Choose(*args, names); name != "" && dispatch.BaseName((*args)[0]) != name {
+		*args = append([]string{name}, rest...)
+	}
+	return true
 }

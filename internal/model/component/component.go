@@ -44,6 +44,9 @@ type Component struct {
 	Server *Server `json:"server,omitempty"`
 }
 
+// IsBuiltIn reports whether the name is one of the built-in table's, even if a program replaces it.
+func (c Component) IsBuiltIn() bool { return c.Entry != "" }
+
 // IsStaticPod reports whether the component is a server that the kubelet can run.
 func (c Component) IsStaticPod() bool { return c.Server != nil && c.Server.StaticPod }
 

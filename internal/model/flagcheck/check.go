@@ -73,6 +73,7 @@ func (r *Record) Check(name string, flag flaglist.Flag) []Problem {
 	switch {
 	case problems != nil:
 		return problems
+	case described.NameOnly:
 	case described.Bare && len(flag.Words) > 1:
 		return failure("--%s does not take the next word for its value; write --%[1]s=%s", flag.Name, flag.Value)
 	case !described.Bare && !flag.HasValue:

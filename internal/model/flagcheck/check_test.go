@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/pflag"
 
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flagdump"
 	"hyperpack/internal/model/flaglist"
 )
@@ -51,7 +52,8 @@ func sampleRecord(t testing.TB) *Record {
 	if err := os.WriteFile(program, []byte(script), 0o755); err != nil {
 		t.Fatal(err)
 	}
-	collected, err := Collect(t.Context(), program, "v1.37.2", []string{"kubelet", "kubectl", "etcd"})
+	rows := []component.Component{{Name: "kubelet", Server: &component.Server{}}, {Name: "kubectl"}, {Name: "etcd", Server: &component.Server{}}}
+	collected, err := Collect(t.Context(), program, "v1.37.2", rows)
 	if err != nil {
 		t.Fatal(err)
 	}

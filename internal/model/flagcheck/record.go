@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flagdump"
@@ -34,10 +33,10 @@ type Record struct {
 }
 
 // Collect makes the record by running a hyperkube once for each server among the components.
-func Collect(ctx context.Context, hyperkube, kubernetes string, components []string) (*Record, error) {
+func Collect(ctx context.Context, hyperkube, kubernetes string, components []component.Component) (*Record, error) {
 	record := &Record{Format: Format, Kubernetes: kubernetes, Components: map[string]flagdump.Component{}}
-	for _, c := range component.Servers() {
-		if !slices.Contains(components, c.Name) {
+	for _, c := range components {
+		if c.Server == nil {
 			continue
 		}
 		var stderr bytes.Buffer

@@ -32,6 +32,8 @@ type Flag struct {
 	Bare       bool   `json:"bare,omitempty"`
 	Hidden     bool   `json:"hidden,omitempty"`
 	Deprecated string `json:"deprecated,omitempty"`
+	// NameOnly says that nothing is known of its value, as for a flag that a replacing program adds.
+	NameOnly bool `json:"nameOnly,omitempty"`
 }
 
 // Gate is one feature gate.

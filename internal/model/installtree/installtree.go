@@ -5,6 +5,7 @@ package installtree
 import (
 	"fmt"
 	"path"
+	"strings"
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/releaseinfo"
@@ -31,6 +32,26 @@ const (
 // ExtraImageName is the archive, in DataDir, of the platform's extra image at this position.
 func ExtraImageName(position int) string { return fmt.Sprintf("extra-image-%d.tar", position+1) }
 
+// ProgramName is a separate program's file in DataDir. The first release's installer takes a large
+// file only if it has "image" in its name, and writes it without the right to execute it.
+func ProgramName(name string) string { return programPrefix + name }
+
+const programPrefix = "program-image-"
+
+// IsExecutable reports whether a path of the tree is a program.
+func IsExecutable(name string) bool {
+	return name == Binary || strings.HasPrefix(name, DataDir+"/"+programPrefix)
+}
+
+// ProgramLink is the link by which hyperkube knows a separate program beside it from another's file of that name.
+func ProgramLink(name string) string { return path.Base(Binary) + "-" + name }
+
+// ProgramPlaces returns where hyperkube finds a separate program, relative to its own folder: as a
+// bundle is installed, as a package is, and in a release folder or a tarball.
+func ProgramPlaces(name string) []string {
+	return []string{ProgramName(name), path.Join("..", strings.TrimPrefix(DataDir, "usr/"), ProgramName(name)), ProgramLink(name)}
+}
+
 // Inputs are what a release provides for one platform. A content with no Open is left out.
 type Inputs struct {
 	Release                                         *releaseinfo.Release
@@ -38,6 +59,8 @@ type Inputs struct {
 	Binary, Flags, Licenses, ImagesHead, ImagesTail fstree.Content
 	// ExtraImages are whole archives, in the order of the platform's ExtraImages.
 	ExtraImages []fstree.Content
+	// Programs holds the separate programs, by name.
+	Programs map[string]fstree.Content
 }
 
 // Tree returns the files. All are under usr/, and StartUnit is enabled.
@@ -68,6 +91,9 @@ func Tree(in Inputs) (*fstree.Tree, error) {
 		if c.HostLink {
 			entries = append(entries, fstree.Symlink(path.Join(path.Dir(Binary), c.Name), path.Base(Binary)))
 		}
+	}
+	for name, content := range in.Programs {
+		entries = append(entries, fstree.File(path.Join(DataDir, ProgramName(name)), 0o755, content))
 	}
 	data := map[string]fstree.Content{
 		releaseinfo.FileName: fstree.Bytes(encoded), FlagsName: in.Flags, LicensesName: in.Licenses,

@@ -20,3 +20,14 @@ type Program struct {
 
 // Source says where the program comes from: PACKAGE@VERSION, or PACKAGE@HASH for a folder.
 func (p Program) Source() string { return p.Package + "@" + cmp.Or(p.Version, p.Hash) }
+
+// Separate returns the names of the programs that are files of their own.
+func (c Changes) Separate() []string {
+	var names []string
+	for _, p := range c.Programs {
+		if p.Separate {
+			names = append(names, p.Name)
+		}
+	}
+	return names
+}

@@ -70,8 +70,7 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 	if err != nil {
 		return nil, err
 	}
-	gocmd, packages := s.gocmd, s.packages
-	if toolchain, err := gocmd.toolchain(ctx); err != nil {
+	if toolchain, err := s.gocmd.toolchain(ctx); err != nil {
 		return nil, err
 	} else if pinned := toolchainName(request.Lock.Toolchain); toolchain != pinned {
 		return nil, fmt.Errorf("the lock pins %s, but the go command is %s and would give other bytes; "+
@@ -82,17 +81,23 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 		return nil, err
 	}
 	c.announce(s.record)
-	if err := writeFiles(dir, map[string][]byte{initTableFile: initTable(packages, request.Components)}); err != nil {
+	if err := s.linkPrograms(ctx, request.Components); err != nil {
+		return nil, err
+	}
+	if err := writeFiles(dir, map[string][]byte{initTableFile: initTable(s.packages, request)}); err != nil {
 		return nil, err
 	}
 	outDir := filepath.Join(dir, "_out") + "/"
-	if err := c.link(ctx, gocmd, request, packages, outDir); err != nil {
+	if err := c.link(ctx, s, request, outDir); err != nil {
 		return nil, err
 	}
 
 	writers := map[string]func(io.Writer) error{InfoFile: info.write}
 	programs := maps.Clone(tinyPrograms)
 	programs[Hyperkube] = mainPackage
+	for _, name := range info.Separate() {
+		programs[name] = name
+	}
 	for name, importPath := range programs {
 		content, err := fstree.FromFile(outDir + path.Base(importPath))
 		if err != nil {
@@ -100,13 +105,13 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 		}
 		writers[name] = content.CopyTo
 	}
-	licenses, err := c.licenses(packages)
+	licenses, err := c.licenses(s.everyPackage())
 	if err != nil {
 		return nil, err
 	}
 	writers[LicensesFile] = func(w io.Writer) error { return gzsplice.WriteTar(w, licenses.Entries(), request.BuildDate, nil) }
 	if runtime.GOOS == "linux" && runtime.GOARCH == request.Arch {
-		writers[FlagsFile] = func(w io.Writer) error { return recordFlags(ctx, w, outDir+Hyperkube, request) }
+		writers[FlagsFile] = func(w io.Writer) error { return recordFlags(ctx, w, outDir, request) }
 	}
 	result := compiled{}
 	for name, write := range writers {
@@ -135,7 +140,8 @@ func (s *scratch) info(request Request) (info Info, err error) {
 // coldPackages is the number of uncompiled packages from which the wait deserves a warning.
 const coldPackages = 300
 
-func (c *Compiler) link(ctx context.Context, gocmd goCommand, request Request, packages graph, outDir string) (err error) {
+func (c *Compiler) link(ctx context.Context, s *scratch, request Request, outDir string) (err error) {
+	packages := s.everyPackage()
 	var stale int64
 	for _, p := range packages {
 		if p.Stale {
@@ -147,20 +153,25 @@ func (c *Compiler) link(ctx context.Context, gocmd goCommand, request Request, p
 	}
 	step := c.Progress.Start(fmt.Sprintf("compile %s for linux/%s", request.Version, request.Arch), stale)
 	defer func() { step.End(err) }()
+	progress := func(line string) bool {
+		_, compiling := packages[line]
+		if compiling {
+			step.Advance(1)
+		}
+		return compiling
+	}
 	build := func(ldflags string, targets ...string) error {
-		_, err := gocmd.run(ctx, func(line string) bool {
-			_, compiling := packages[line]
-			if compiling {
-				step.Advance(1)
-			}
-			return compiling
-		}, slices.Concat([]string{"build", "-v", "-o", outDir, "-ldflags=-s -w " + ldflags}, buildFlags, targets)...)
+		args := slices.Concat([]string{"build", "-v", "-o", outDir, "-ldflags=-s -w " + ldflags}, buildFlags, targets)
+		_, err := s.gocmd.run(ctx, progress, args...)
+		return err
+	}
+	if err := s.buildPrograms(ctx, progress, outDir); err != nil {
 		return err
 	}
 	if err := build("-buildid=", slices.Sorted(maps.Values(tinyPrograms))...); err != nil {
 		return err
 	}
-	return build(stamps(request), mainPackage)
+	return build(stamps(request)+s.programFlags(), mainPackage)
 }
 
 // stamps returns the linker flags that set the version.
@@ -183,10 +194,21 @@ func stamps(request Request) string {
 	return strings.Join(flags, " ")
 }
 
-func recordFlags(ctx context.Context, w io.Writer, binary string, request Request) error {
-	record, err := flagcheck.Collect(ctx, binary, request.Lock.Kubernetes, newInfo(request).Components)
+func recordFlags(ctx context.Context, w io.Writer, outDir string, request Request) error {
+	record, err := flagcheck.Collect(ctx, outDir+Hyperkube, request.Lock.Kubernetes, request.Components)
 	if err != nil {
 		return err
+	}
+	for _, c := range request.Components {
+		command := []string{outDir + Hyperkube, c.Name}
+		if c.Separate {
+			command = []string{outDir + c.Name}
+		}
+		if c.Program && c.Server != nil {
+			if err := record.Replace(ctx, c.Name, outDir, command...); err != nil {
+				return err
+			}
+		}
 	}
 	data, err := record.Encode()
 	if err != nil {

@@ -22,6 +22,8 @@ type Changes struct {
 	// Modules is by module path.
 	Modules map[string]Override
 	FIPS    bool
+	// Programs is sorted by name.
+	Programs []Program
 }
 
 // Override is what takes the place of a module's pin: a version, a version of a fork, or a folder.
@@ -90,7 +92,7 @@ func (c Changes) Differs(record releaseinfo.Changes) string {
 	case record.FIPS != c.fipsVersion():
 		return fmt.Sprintf("it has fips: %t, and the spec fips: %t", record.FIPS != "", c.FIPS)
 	}
-	return ""
+	return c.programsDiffer(record.Programs)
 }
 
 // EditedSince names a patch or folder that the record has with another hash, if there is one.
@@ -105,7 +107,7 @@ func (c Changes) EditedSince(record releaseinfo.Changes) string {
 			return "the folder " + now.Dir
 		}
 	}
-	return ""
+	return c.editedProgram(record.Programs)
 }
 
 // announce lists, once in a run, what the changes came to.

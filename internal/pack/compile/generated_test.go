@@ -33,7 +33,7 @@ func checkGenerated(t *testing.T, file string, want []byte) {
 }
 
 func TestGeneratedFilesAreCurrent(t *testing.T) {
-	linked, err := linkedSource(component.All())
+	linked, err := linkedSource(component.All(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

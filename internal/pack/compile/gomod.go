@@ -30,6 +30,8 @@ type goMod struct {
 	moves, needs map[string]move
 	// patched holds the modules that are read from an edited copy, each with what it is a copy of.
 	patched map[string]gomodule.Version
+	// programs holds the lines that link the spec's programs.
+	programs []byte
 }
 
 func newGoMod(sources fs.FS, upstream []byte, lock *Lock) (*goMod, error) {
@@ -147,7 +149,7 @@ func (m *goMod) text(imports map[string]bool) []byte {
 	for _, path := range slices.Sorted(maps.Keys(replaces)) {
 		text = fmt.Appendf(text, "\t%s => %s\n", path, spelled(replaces[path]))
 	}
-	return append(text, ")\n"...)
+	return append(append(text, ")\n"...), m.programs...)
 }
 
 // spelled returns a replacement as go.mod and modules.txt write it.

@@ -13,16 +13,50 @@ import (
 
 const initTableFile = "initgate/table.go"
 
-// initTable returns the source of initgate's tables: which commands import each package.
-func initTable(packages graph, components []component.Component) []byte {
-	commands, roots := []string{"node"}, []string{nodePackage}
-	names := []dispatch.Name{{Word: "node", Command: "node"}}
+// gated is a way to run hyperkube, and the package whose imports it initialises.
+type gated struct {
+	name, root string
+	// printsFlags marks the built-in server that is still linked, for its flags, where a program replaces it.
+	printsFlags bool
+}
+
+func gatedCommands(components []component.Component, programs []Program) []gated {
+	commands := []gated{{name: "node", root: nodePackage}}
 	for _, c := range components {
-		commands, roots = append(commands, c.Name), append(roots, entryPackage(c))
-		for _, word := range c.Names() {
-			names = append(names, dispatch.Name{Word: word, Command: c.Name, AsLink: true})
+		at := slices.IndexFunc(programs, func(p Program) bool { return p.Name == c.Name })
+		switch {
+		case at < 0:
+			commands = append(commands, gated{name: c.Name, root: entryPackage(c)})
+			continue
+		case c.Separate:
+			commands = append(commands, gated{name: c.Name, root: handoverPackage})
+		default:
+			commands = append(commands, gated{name: c.Name, root: programs[at].Package})
+		}
+		if c.Server != nil {
+			commands = append(commands, gated{name: "__flags " + c.Name, root: entryPackage(c), printsFlags: true})
 		}
 	}
+	return commands
+}
+
+// sharedState lists the standard packages whose init changes what a program does that never imports
+// them: they add pages to the default HTTP server. They are gated only where a spec adds programs.
+var sharedState = []string{"expvar", "net/http/pprof"}
+
+// initTable returns the source of initgate's tables: which commands import each package.
+func initTable(packages graph, request Request) []byte {
+	var commands, roots []string
+	for _, command := range gatedCommands(request.Components, request.Changes.Programs) {
+		commands, roots = append(commands, command.name), append(roots, command.root)
+	}
+	names := []dispatch.Name{{Word: "node", Command: "node"}}
+	for _, c := range request.Components {
+		for _, word := range c.Names() {
+			names = append(names, dispatch.Name{Word: word, Command: c.Name, AsLink: !isSubcommandOnly(c)})
+		}
+	}
+	hasPrograms := slices.ContainsFunc(request.Changes.Programs, func(p Program) bool { return !p.Separate })
 	users := map[string][]byte{}
 	for place, root := range roots {
 		for path := range packages.closure(root) {
@@ -39,8 +73,8 @@ func initTable(packages graph, components []component.Component) []byte {
 
 	var states, tasks strings.Builder
 	for i, path := range slices.Sorted(maps.Keys(users)) {
-		// The linker keeps the standard library's symbols to itself.
-		if p, ok := packages[path]; ok && !p.Standard && !always[path] {
+		// The linker keeps the standard library's symbols to itself, unless it is told otherwise.
+		if p, ok := packages[path]; ok && !always[path] && (!p.Standard || (hasPrograms && slices.Contains(sharedState, path))) {
 			fmt.Fprintf(&states, "//go:linkname state%d %s..inittask\nvar state%[1]d uint32\n", i, symbolPrefix(path))
 			fmt.Fprintf(&tasks, "\t{&state%d, %q},\n", i, users[path])
 		}

@@ -93,8 +93,8 @@ func (s *scratch) moveModules(ctx context.Context, upstreamGoMod []byte) error {
 		return err
 	}
 	for _, path := range slices.Sorted(maps.Keys(s.changes.Modules)) {
-		// Only a patch, or another module of the spec, can bring a new module in.
-		if s.unmoved[path] == "" && len(s.changes.Patches) == 0 && len(s.changes.Modules) == 1 {
+		// Only a patch, a program or another module of the spec, can bring a new module in.
+		if s.unmoved[path] == "" && len(s.changes.Patches)+len(s.changes.Programs) == 0 && len(s.changes.Modules) == 1 {
 			return s.notLinked(path)
 		}
 		override := s.changes.Modules[path]

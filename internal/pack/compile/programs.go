@@ -2,6 +2,7 @@ package compile
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"encoding/json"
 	"errors"
@@ -36,7 +37,7 @@ const (
 	SumSuffix = ".sha256"
 )
 
-// Executables are the files of a compile that are programs.
+// Executables are the files of every compile that are programs. A spec may add separate ones.
 var Executables = []string{Hyperkube, Pause, GoRunner, IptablesWrapper}
 
 const (
@@ -126,24 +127,38 @@ func LoadPrebuilt(store *cache.Cache, dir, arch string) (*Programs, error) {
 		return nil, fmt.Errorf("%s is unstamped: it carries no version, so `hyperpack build` did not compile it", filepath.Join(dir, Hyperkube))
 	}
 	files := map[string]fstree.Content{}
-	for _, name := range append([]string{InfoFile, LicensesFile, FlagsFile}, Executables...) {
+	load := func(name string) error {
 		path := filepath.Join(dir, name)
 		content, err := fstree.FromFile(path)
 		if name == FlagsFile && errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		if content.SHA256, err = checkedSum(store, path); err != nil {
-			return nil, err
+			return nil
+		} else if err == nil {
+			content.SHA256, err = checkedSum(store, path)
 		}
 		files[name] = content
+		return err
+	}
+	for _, name := range append([]string{InfoFile, LicensesFile, FlagsFile}, Executables...) {
+		if err := load(name); err != nil {
+			return nil, err
+		}
 	}
 	programs, err := newPrograms(files)
-	if err == nil && programs.Version != stamped {
+	if err != nil {
+		return nil, err
+	} else if programs.Version != stamped {
 		return nil, fmt.Errorf("in %s, %s is stamped %s but %s says %s", dir, Hyperkube, stamped, InfoFile, programs.Version)
 	}
-	return programs, err
+	for _, name := range programs.Separate() {
+		if err := component.CheckName(name); err != nil {
+			return nil, fmt.Errorf("%s: %w", InfoFile, err)
+		}
+		_, err := Inspect(filepath.Join(dir, name), arch)
+		if err := cmp.Or(err, load(name)); err != nil {
+			return nil, err
+		}
+	}
+	return programs, nil
 }
 
 func checkedSum(store *cache.Cache, path string) (string, error) {

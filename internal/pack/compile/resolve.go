@@ -138,6 +138,14 @@ func (l *Lock) Keep(old *Lock) error {
 	return nil
 }
 
+// unpinnedError is an imported package that no required module has.
+type unpinnedError struct{ path string }
+
+func (e unpinnedError) Error() string {
+	return "with these patches and modules, no pinned module has the imported package " + e.path +
+		"; give a version that has it, under modules or in a patch to go.mod"
+}
+
 // download runs a go command that may fetch modules, and shows that as a step if it does.
 func (c *Compiler) download(ctx context.Context, gocmd goCommand, args ...string) ([]byte, error) {
 	var step progress.Step
@@ -146,8 +154,7 @@ func (c *Compiler) download(ctx context.Context, gocmd goCommand, args ...string
 	var unpinned error
 	out, err := gocmd.run(ctx, func(line string) bool {
 		if path, ok := strings.CutPrefix(line, "go: finding module for package "); ok && gocmd.pinnedOnly && unpinned == nil {
-			unpinned = fmt.Errorf("with these patches and modules, no pinned module has the imported package %s; "+
-				"give a version that has it, under modules or in a patch to go.mod", path)
+			unpinned = unpinnedError{path}
 			stop()
 		}
 		if !strings.HasPrefix(line, "go: downloading ") {

@@ -19,11 +19,11 @@ import (
 
 // goPackage is what the go command reports of a package.
 type goPackage struct {
-	ImportPath, Dir string
-	Standard, Stale bool
-	Imports         []string
-	EmbedPatterns   []string
-	Module          *module
+	ImportPath, Name, Dir string
+	Standard, Stale       bool
+	Imports               []string
+	EmbedPatterns         []string
+	Module                *module
 }
 
 // graph is every package of the build, by import path.
@@ -61,8 +61,9 @@ type scratch struct {
 	packages graph
 	vendored bool
 
-	changes Changes
-	patches []*appliedPatch
+	changes  Changes
+	patches  []*appliedPatch
+	programs []*placed
 	// unmoved holds the version that each module would have without the changes.
 	unmoved map[string]string
 	// record is what the changes came to.
@@ -104,10 +105,16 @@ func (c *Compiler) writeModule(ctx context.Context, gocmd goCommand, request Req
 	if err := s.makeChanges(ctx, upstreamGoMod); err != nil {
 		return nil, err
 	}
+	if err := s.addPrograms(ctx); err != nil {
+		return nil, err
+	}
 	if err := s.settle(ctx); err != nil {
 		return nil, cmp.Or(ctx.Err(), s.likelyCause(), err)
 	}
 	if s.record, err = s.describe(); err != nil {
+		return nil, err
+	}
+	if s.record.Programs, err = s.describePrograms(request.Components); err != nil {
 		return nil, err
 	}
 	if len(s.mod.patched) > 0 {
@@ -162,10 +169,19 @@ func writeFiles(dir string, files map[string][]byte) error {
 func (s *scratch) listPackages(ctx context.Context) (graph, error) {
 	gocmd := s.gocmd
 	gocmd.pinnedOnly = s.changes.EditsSource()
+	roots := append([]string{mainPackage}, slices.Sorted(maps.Values(tinyPrograms))...)
+	for _, p := range s.linkedPrograms() {
+		roots = append(roots, p.Package)
+	}
+	return s.compiler.list(ctx, gocmd, roots...)
+}
+
+// list returns these packages and all that they import.
+func (c *Compiler) list(ctx context.Context, gocmd goCommand, roots ...string) (graph, error) {
 	// Unless EmbedFiles is asked for, each package that embeds a file is reported as stale.
-	out, err := s.compiler.download(ctx, gocmd, slices.Concat(
-		[]string{"list", "-deps", "-json=ImportPath,Dir,Standard,Stale,EmbedFiles,EmbedPatterns,Imports,Module"},
-		buildFlags, []string{mainPackage}, slices.Sorted(maps.Values(tinyPrograms)))...)
+	out, err := c.download(ctx, gocmd, slices.Concat(
+		[]string{"list", "-deps", "-json=ImportPath,Name,Dir,Standard,Stale,EmbedFiles,EmbedPatterns,Imports,Module"},
+		buildFlags, roots)...)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 
 // Change is one pin that differs between two locks. Old or New is empty if it was added or removed.
 type Change struct {
-	// Kind is debian, image, kubernetes, toolchain, module or patch.
+	// Kind is debian, image, kubernetes, toolchain, module, patch or program.
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	Old  string `json:"old,omitempty"`
@@ -54,6 +54,9 @@ func (l *Lock) pins() map[string]string {
 			if pins["module "+m.Path] = m.Source(); m.To == "" {
 				pins["module "+m.Path] = m.Hash
 			}
+		}
+		for _, p := range l.Go.Programs {
+			pins["program "+p.Name] = p.Source()
 		}
 		for _, p := range l.Go.Patches {
 			pins["patch "+p.Name] = "sha256:" + p.SHA256

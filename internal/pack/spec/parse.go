@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/distribution/reference"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/mod/semver"
 	"golang.org/x/text/encoding/unicode"
@@ -33,9 +34,8 @@ const (
 )
 
 var (
-	suffixPattern   = regexp.MustCompile(`^[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*$`)
-	addonPattern    = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
-	registryPattern = regexp.MustCompile(`^([a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*)(:[0-9]{1,5})?(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)*$`)
+	suffixPattern = regexp.MustCompile(`^[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*$`)
+	addonPattern  = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 )
 
 // Read reads the spec in a file.
@@ -89,7 +89,7 @@ func Parse(data []byte, dir string) (*Spec, error) {
 }
 
 func (s *Spec) reader() reader {
-	return fields(map[string]reader{
+	return programsFirst(fields(map[string]reader{
 		"format":     scalar(checkFormat),
 		"kubernetes": scalar(s.setKubernetes),
 		"suffix":     scalar(s.setSuffix),
@@ -99,6 +99,7 @@ func (s *Spec) reader() reader {
 		"components": s.readComponents,
 		"patches":    s.readPatches,
 		"modules":    keyed(s.moduleEntry),
+		"programs":   list(s.readProgram),
 		"fips":       boolean(&s.Changes.FIPS),
 		"base": fields(map[string]reader{
 			"suite": scalar(func(suite string) error {
@@ -119,7 +120,7 @@ func (s *Spec) reader() reader {
 		"addons":      keyed(s.addonEntry),
 		"compression": scalar(s.setCompression),
 		"args":        keyed(s.argsEntry),
-	})
+	}))
 }
 
 // Path returns where a path in the spec leads.
@@ -173,8 +174,9 @@ func (s *Spec) setRegistry(text string) (err error) {
 func ParseRegistry(text string) (string, error) {
 	registry := strings.TrimSuffix(text, "/")
 	host, _, _ := strings.Cut(registry, "/")
+	_, err := reference.WithName(registry + "/" + releaseinfo.PauseImage)
 	// Runtimes take a first part with no dot or port for a path on Docker Hub.
-	if !registryPattern.MatchString(registry) || len(registry) > 200 || (!strings.ContainsAny(host, ".:") && host != "localhost") {
+	if err != nil || registry != strings.ToLower(registry) || len(registry) > 200 || (!strings.ContainsAny(host, ".:") && host != "localhost") {
 		return "", fmt.Errorf("registry %q is invalid: write HOST[:PORT][/PATH] in lower case with no https://, such as registry.example.com/k8s", text)
 	}
 	return registry, nil
@@ -213,19 +215,19 @@ func choices(chosen *[]string, what string, parse func(string) (string, error), 
 func (s *Spec) readComponents(node *yaml.Node) error {
 	names := s.ComponentNames()
 	err := choices(&names, "component", func(text string) (string, error) {
-		c, err := component.Find(text)
+		c, err := s.find(text)
 		return c.Name, err
 	}, names)(node)
-	s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool { return !slices.Contains(names, c.Name) })
+	s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool { return !c.Program && !slices.Contains(names, c.Name) })
 	return err
 }
 
 func (s *Spec) imageEntry(key string) (string, reader, error) {
 	name := strings.ToLower(key)
-	if c, err := component.Find(key); err == nil {
+	if c, err := s.find(key); err == nil {
 		name = c.Name
 	}
-	if all := ImageNames(component.All()); !slices.Contains(all, name) {
+	if all := ImageNames(s.KnownComponents()); !slices.Contains(all, name) {
 		return "", nil, fmt.Errorf("unknown image %q; %s", key, suggest.Hint(key, all))
 	}
 	return name, fields(map[string]reader{
@@ -294,7 +296,7 @@ func (s *Spec) setCompression(text string) error {
 }
 
 func (s *Spec) argsEntry(key string) (string, reader, error) {
-	c, err := component.Find(key)
+	c, err := s.find(key)
 	return c.Name, list(scalar(func(arg string) error {
 		s.Args[c.Name] = append(s.Args[c.Name], arg)
 		return nil
@@ -303,8 +305,8 @@ func (s *Spec) argsEntry(key string) (string, reader, error) {
 
 // check looks at what no single key can get wrong.
 func (s *Spec) check() error {
-	if s.Suffix == "" && (s.Changes.EditsSource() || s.Changes.FIPS) {
-		return fmt.Errorf("with patches, modules or fips the binary is not upstream's %s; give it your mark, such as `suffix: acme.1`", s.Kubernetes)
+	if s.Suffix == "" && (s.Changes.EditsSource() || s.Changes.FIPS || len(s.Changes.Programs) > 0) {
+		return fmt.Errorf("with patches, modules, fips or programs the binary is not upstream's %s; give it your mark, such as `suffix: acme.1`", s.Kubernetes)
 	}
 	if len(s.Tag()) > maxTag {
 		return fmt.Errorf("the suffix makes the image tag %d characters long, and a tag may have %d", len(s.Tag()), maxTag)

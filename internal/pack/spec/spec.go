@@ -35,9 +35,9 @@ type Spec struct {
 	Registry   string
 	// Archs holds Go's names of architectures, sorted.
 	Archs []string
-	// Components is in the table's order.
+	// Components is in the table's order, and then has the rows of new programs by name.
 	Components []component.Component
-	// Changes holds patches, modules and fips.
+	// Changes holds patches, modules, fips and programs.
 	Changes compile.Changes
 	Base    Base
 	// Bases holds, by image name, the bases that are not debian-iptables.

@@ -27,6 +27,8 @@ kubernetes: ` + DefaultKubernetes + `
 # Versions, forks or folders, such as {golang.org/x/net: v0.58.0}.
 #modules: {}
 #fips: false
+# Go programs to add, such as [{name: hello, dir: hello, image: true}]. See docs/programs.md.
+#programs: []
 
 # The debian-iptables base, and packages to add to it.
 #base:

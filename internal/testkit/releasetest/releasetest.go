@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -73,6 +74,16 @@ func (p *Project) SetSpec(text string) {
 	if s.Has(component.Etcd) {
 		info.Etcd = "v3.7.0"
 	}
+	for _, program := range s.Changes.Programs {
+		record := releaseinfo.Program{
+			Name: program.Name, Package: program.Package, Module: program.Package, Version: program.Version,
+			Hash: "h1:" + strings.Repeat("A", 43) + "=", Separate: program.Separate, Set: program.Set,
+		}
+		if program.Folder != nil {
+			record.Hash = program.Folder.Hash
+		}
+		info.Programs = append(info.Programs, record)
+	}
 	encoded, err := json.Marshal(info)
 	p.must(err)
 	var licenses bytes.Buffer
@@ -80,7 +91,7 @@ func (p *Project) SetSpec(text string) {
 	for _, arch := range s.Archs {
 		p.SetPrebuilt(arch, "build.json", encoded)
 		p.SetPrebuilt(arch, compile.LicensesFile, licenses.Bytes())
-		for _, name := range compile.Executables {
+		for _, name := range slices.Concat(compile.Executables, info.Separate()) {
 			// The name at the end makes each program's bytes its own.
 			p.SetPrebuilt(arch, name, append(Program(p.t, s.Version(), arch), name...))
 		}

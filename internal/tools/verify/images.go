@@ -218,6 +218,6 @@ func (p place) checkImage(img image.Image, want wanted) {
 		}
 	}
 	for i, layer := range img.Layers {
-		p.checkLayer(layer, config.RootFS.DiffIDs[i], want.on, roleOf(i, &config, want))
+		p.checkLayer(layer, config.RootFS.DiffIDs[i], want.on, p.roleOf(i, &config, want))
 	}
 }

@@ -23,6 +23,13 @@ func (v *verifier) checkIndex() bool {
 	if len(v.release.Rows()) != len(r.Components) {
 		fail("some of its components %v are unknown or listed twice", r.Components)
 	}
+	for _, c := range r.Rows() {
+		if listed := slices.ContainsFunc(r.Programs, func(p releaseinfo.Program) bool {
+			return p.Name == c.Name && p.Separate == c.Separate
+		}); listed != c.Program {
+			fail("its table and its list of programs disagree on %s", c.Name)
+		}
+	}
 	if len(r.Platforms) == 0 || len(r.Files) == 0 {
 		fail("it lists no platform or no file")
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -23,24 +24,27 @@ import (
 )
 
 // role says what a layer must hold.
-type role int
+type role string
 
+// Any other role is the name of the separate program that the layer holds.
 const (
-	foreignLayer role = iota
-	debianLayer
-	binaryLayer
-	pauseLayer
+	foreignLayer role = "(foreign)"
+	debianLayer  role = "(debian)"
+	binaryLayer  role = "(binary)"
+	pauseLayer   role = "(pause)"
 )
 
 const imageBinDir = "usr/local/bin"
 
-func roleOf(position int, config *ocispec.Image, img wanted) role {
+func (v *verifier) roleOf(position int, config *ocispec.Image, img wanted) role {
 	top := position == len(config.RootFS.DiffIDs)-1
 	switch history := config.History; {
 	case img.extra:
 		return foreignLayer
 	case top && img.Name == releaseinfo.PauseImage:
 		return pauseLayer
+	case top && slices.Contains(v.release.Separate(), img.Name):
+		return role(img.Name)
 	case top:
 		return binaryLayer
 	case len(config.RootFS.DiffIDs) == 2 && len(history) == 2 && history[0].CreatedBy == "hyperpack" && strings.HasPrefix(history[0].Comment, "debian-iptables"):
@@ -112,6 +116,9 @@ func (p place) readLayer(content fstree.Content, mediaType string, on platform, 
 			p.checkBinaryLayer(on)
 		case pauseLayer:
 			p.checkProgram(compile.Pause, on, compile.Pause)
+		case foreignLayer:
+		default:
+			p.checkProgram(path.Join(imageBinDir, string(r)), on, string(r))
 		}
 	})
 	return digester.Digest(), err
@@ -122,9 +129,13 @@ func (p place) checkBinaryLayer(on platform) {
 	p.checkProgram(binary, on, compile.Hyperkube)
 	p.checkProgram(compile.GoRunner, on, compile.GoRunner)
 	p.link(compile.Hyperkube, binary)
-	for _, name := range p.release.Components {
-		p.link(name, binary)
-		p.in(imageBinDir).link(name, compile.Hyperkube)
+	for _, c := range p.release.Rows() {
+		if c.Separate {
+			continue
+		} else if c.IsBuiltIn() {
+			p.link(c.Name, binary)
+		}
+		p.in(imageBinDir).link(c.Name, compile.Hyperkube)
 	}
 }
 

@@ -22,6 +22,9 @@ func (p place) checkPayload(on platform, more ...string) {
 			p.in(path.Dir(installtree.Binary)).link(c.Name, path.Base(installtree.Binary))
 		}
 	}
+	for _, name := range p.release.Separate() {
+		data.checkProgram(installtree.ProgramName(name), on, name)
+	}
 	for _, c := range p.release.Servers() {
 		p.in(installtree.UnitDir).checkUnit(c)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/architecture"
+	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/compile"
 	"hyperpack/internal/pack/sbom"
@@ -63,10 +64,11 @@ func (p place) checkProgram(name string, on platform, original string) {
 
 // checkBin checks a platform's folder of programs.
 func (p place) checkBin(on platform) {
-	for _, name := range compile.Executables {
+	executables := slices.Concat(compile.Executables, p.release.Separate())
+	for _, name := range executables {
 		p.checkProgram(name, on, name)
 	}
-	summed := append([]string{compile.InfoFile, compile.LicensesFile}, compile.Executables...)
+	summed := append([]string{compile.InfoFile, compile.LicensesFile}, executables...)
 	// A cross-built platform has no record of flags.
 	if _, ok := p.lookup(compile.FlagsFile + compile.SumSuffix); ok {
 		summed = append(summed, compile.FlagsFile)
@@ -76,9 +78,13 @@ func (p place) checkBin(on platform) {
 			p.says(name+compile.SumSuffix, p.describedSum(on.inBin(name), entry.Content.SHA256))
 		}
 	}
-	for _, name := range p.release.Components {
-		p.link(name, compile.Hyperkube)
-		p.says(name+compile.SumSuffix, on.BinarySHA256)
+	for _, c := range p.release.Rows() {
+		if c.Separate {
+			p.link(installtree.ProgramLink(c.Name), c.Name)
+			continue
+		}
+		p.link(c.Name, compile.Hyperkube)
+		p.says(c.Name+compile.SumSuffix, on.BinarySHA256)
 	}
 	if _, ok := p.file(compile.Hyperkube); ok {
 		if stamp, err := compile.Inspect(filepath.Join(p.Dir, on.inBin(compile.Hyperkube)), on.Arch); err != nil {

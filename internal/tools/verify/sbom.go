@@ -45,6 +45,8 @@ func (p place) checkSBOM(on platform, subject releaseinfo.Image) {
 	main := compile.Hyperkube
 	if subject.Name == releaseinfo.PauseImage {
 		main = compile.Pause
+	} else if slices.Contains(p.release.Separate(), subject.Name) {
+		main = subject.Name
 	}
 	if !slices.Contains(programs, main) {
 		p.fail(name, "it lacks the program %s", main)

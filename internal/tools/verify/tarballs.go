@@ -7,6 +7,7 @@ import (
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/pack/compile"
 )
 
@@ -24,7 +25,11 @@ func (p place) checkTarball(on platform, kind string) {
 	bin.checkProgram(compile.Hyperkube, on, compile.Hyperkube)
 	bin.checkProgram(logRunner, on, compile.GoRunner)
 	for _, c := range p.release.Rows() {
-		if slices.Contains(c.Tarballs, kind) {
+		if carried := slices.Contains(c.Tarballs, kind); carried && c.Separate {
+			bin.checkProgram(c.Name, on, c.Name)
+			bin.link(installtree.ProgramLink(c.Name), c.Name)
+			names = append(names, c.Name, installtree.ProgramLink(c.Name))
+		} else if carried {
 			bin.link(c.Name, compile.Hyperkube)
 			names = append(names, c.Name)
 		}

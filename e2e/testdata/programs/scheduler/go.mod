@@ -1,0 +1,3 @@
+module example.test/scheduler
+
+go 1.26.0
