@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	etcdModules = "go.etcd.io/"
-	etcdModule  = etcdModules + "etcd/server/v3"
+	etcdModules   = "go.etcd.io/"
+	etcdModule    = etcdModules + "etcd/server/v3"
+	etcdutlModule = etcdModules + "etcd/etcdutl/v3"
 	// stagingVersion marks the modules that Kubernetes takes from its own repository.
 	stagingVersion = "v0.0.0"
 )
@@ -136,6 +137,10 @@ func (m *goMod) text(imports map[string]bool) []byte {
 		if move.Dir == "" && move.Fork == "" && pins[path] != stagingVersion {
 			requires[path] = higher(requires[path], move.Version)
 		}
+	}
+	if imports[etcdutlModule+"/snapshot"] {
+		// A snapshot is restored by the code of the server that will read it.
+		requires[etcdutlModule] = requires[etcdModule]
 	}
 	replaces := m.replacements()
 	for path := range m.patched {
