@@ -1,0 +1,117 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+)
+
+// reconcile makes the kernel right, and says what it has now. If periodic, it trusts nothing that it wrote before.
+type reconcile func(ctx context.Context, periodic bool) (summary string, err error)
+
+// loop repeats a reconcile, and remembers how the last one went.
+type loop struct {
+	name  string
+	notef func(string, ...any)
+	woken chan struct{}
+
+	mutex   sync.Mutex
+	summary string
+	problem error
+}
+
+const (
+	firstRetry = 100 * time.Millisecond
+	// passLimit ends an nft that hangs.
+	passLimit = time.Minute
+	// linesShown keeps a fault that concerns every node from filling the log.
+	linesShown = 5
+)
+
+func newLoop(name string, notef func(string, ...any)) *loop {
+	return &loop{name: name, notef: notef, woken: make(chan struct{}, 1), problem: errors.New("not programmed yet")}
+}
+
+// wake asks for a pass. Any number of changes during one pass cost one more.
+func (l *loop) wake() {
+	select {
+	case l.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (l *loop) run(ctx context.Context, period time.Duration, pass reconcile) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for periodic, pause := false, firstRetry; ; {
+		var retry <-chan time.Time
+		if l.once(ctx, pass, periodic) {
+			pause = firstRetry
+		} else if pause < period {
+			retry, pause = time.After(pause), 2*pause
+		}
+		periodic = false
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			periodic = true
+		case <-l.woken:
+		case <-retry:
+		}
+	}
+}
+
+// once makes one pass, and logs only a change of health.
+func (l *loop) once(ctx context.Context, pass reconcile, periodic bool) bool {
+	limited, cancel := context.WithTimeout(ctx, passLimit)
+	defer cancel()
+	summary, problem := pass(limited, periodic)
+	if ctx.Err() != nil {
+		return false
+	}
+	before, wasWell := l.report()
+	l.mutex.Lock()
+	l.summary, l.problem = summary, problem
+	l.mutex.Unlock()
+	now, well := l.report()
+	if well != wasWell || !well && now != before {
+		l.notef("%s", now)
+	}
+	return well
+}
+
+func (l *loop) report() (text string, well bool) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.problem == nil {
+		return l.name + ": " + l.summary, true
+	}
+	lines := strings.Split(strings.TrimSpace(l.problem.Error()), "\n")
+	if more := len(lines) - linesShown; more > 0 {
+		lines = append(lines[:linesShown], fmt.Sprintf("and %d more", more))
+	}
+	return l.name + ": " + strings.Join(lines, "; "), false
+}
+
+// ServeHTTP answers 200 with what is programmed, or 503 with only what is wrong.
+func (a *Agent) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	if err := a.cluster.unread(); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	lines := map[bool][]string{}
+	for _, l := range []*loop{a.routes, a.rules} {
+		text, well := l.report()
+		lines[well] = append(lines[well], text)
+	}
+	if len(lines[false]) > 0 {
+		http.Error(w, strings.Join(lines[false], "\n"), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, strings.Join(lines[true], "\n"))
+}

@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+	"sigs.k8s.io/knftables"
+
+	"hyperpack/internal/node/netfilter"
+	"hyperpack/internal/node/netroute"
+)
+
+// System is all that the agent touches on its node.
+type System struct {
+	// Root is where it finds /proc and the CNI's files.
+	Root  string
+	Notef func(format string, a ...any)
+	// Displaced says why the node's pods are not on our bridge, if they are not. The agent then withdraws.
+	Displaced func() error
+
+	Kernel      netroute.Kernel
+	OpenTable   func() (knftables.Interface, error)
+	RemoveTable func() error
+	EndFlows    func([]netip.Addr) error
+}
+
+// Live returns the system of this process's network namespace.
+func Live(notef func(string, ...any), displaced func() error) System {
+	return System{
+		Root: "/", Notef: notef, Displaced: displaced,
+		Kernel:      &netlink.Handle{},
+		OpenTable:   func() (knftables.Interface, error) { return knftables.New(netfilter.Family, netfilter.Name) },
+		RemoveTable: netfilter.Remove, EndFlows: endFlows,
+	}
+}
+
+// Teardown removes all that an agent has programmed. None may be running.
+func (s System) Teardown() error {
+	return errors.Join(netroute.Apply(s.Kernel, netroute.Wanted{}), s.RemoveTable())
+}
+
+// forwards says why the kernel does not route these pods' packets.
+func (s System) forwards(podRanges []netip.Prefix) error {
+	return s.needSysctl(podRanges, "net.ipv4.ip_forward", "net.ipv6.conf.all.forwarding", "pods reach nothing beyond this node")
+}
+
+// enforces says what gets past the policies.
+func (s System) enforces(podRanges []netip.Prefix) error {
+	if _, err := s.Kernel.LinkByName("kube-ipvs0"); err == nil {
+		return errors.New("kube-proxy's ipvs mode takes Services' traffic past NetworkPolicy; " +
+			"set KUBE_PROXY_MODE to nftables or iptables, and reboot")
+	}
+	return s.needSysctl(podRanges, "net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables",
+		"NetworkPolicy is not enforced between this node's pods")
+}
+
+func (s System) needSysctl(podRanges []netip.Prefix, forIPv4, forIPv6, otherwise string) error {
+	for _, podRange := range podRanges {
+		name := forIPv6
+		if podRange.Addr().Is4() {
+			name = forIPv4
+		}
+		value, _ := os.ReadFile(filepath.Join(s.Root, "proc/sys", strings.ReplaceAll(name, ".", "/")))
+		if strings.TrimSpace(string(value)) != "1" {
+			return fmt.Errorf("%s, since the sysctl %s is not 1; run `hyperkube node configure`", otherwise, name)
+		}
+	}
+	return nil
+}
+
+// flowsOf matches the connections that have one of the addresses at either end, behind a Service or not.
+type flowsOf []netip.Addr
+
+func (f flowsOf) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
+	return slices.ContainsFunc(f, func(address netip.Addr) bool {
+		return flow.Forward.SrcIP.Equal(address.AsSlice()) || flow.Reverse.SrcIP.Equal(address.AsSlice())
+	})
+}
+
+func endFlows(addresses []netip.Addr) (err error) {
+	for family, is := range map[netlink.InetFamily]func(netip.Addr) bool{unix.AF_INET: netip.Addr.Is4, unix.AF_INET6: netip.Addr.Is6} {
+		if slices.ContainsFunc(addresses, is) {
+			_, failure := netlink.ConntrackDeleteFilters(netlink.ConntrackTable, family, flowsOf(addresses))
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}

@@ -1,0 +1,132 @@
+// Package netfilter keeps the pod network's nftables table, which masquerades what leaves the cluster, guards the
+// tunnel, and enforces NetworkPolicy. Plan decides what it holds, and a Keeper makes the kernel agree.
+package netfilter
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/netip"
+	"strings"
+
+	"sigs.k8s.io/knftables"
+
+	"hyperpack/internal/node/netpolicy"
+)
+
+// The table, as in `nft list table inet hyperkube`.
+const (
+	Family = knftables.InetFamily
+	Name   = "hyperkube"
+)
+
+// Network is what the table follows from.
+type Network struct {
+	// Bridge is the device that the node's pods are on.
+	Bridge                    string
+	ClusterRanges, NodeRanges []netip.Prefix
+	// Tunnel is whether there is one, and TunnelPeers are who may send into it.
+	Tunnel      bool
+	TunnelPeers []netip.Addr
+	// Policy is nil where NetworkPolicy is not enforced.
+	Policy *netpolicy.Enforcement
+}
+
+// Table is the table's contents, by name.
+type Table struct {
+	chains map[string]*chain
+	sets   map[string]*set
+}
+
+type chain struct {
+	// hook is that of a base chain. It never changes under one name, nor does a set's type.
+	hook    *hook
+	comment string
+	rules   []string
+}
+
+type hook struct {
+	kind     knftables.BaseChainType
+	at       knftables.BaseChainHook
+	priority knftables.BaseChainPriority
+}
+
+// set is a map if verdicts is true. Otherwise the values of its elements are empty.
+type set struct {
+	keyType, comment string
+	verdicts         bool
+	elements         map[string]string
+}
+
+// Plan returns the table for a network.
+func Plan(network Network) *Table {
+	t := &Table{map[string]*chain{}, map[string]*set{}}
+	t.addMasquerade(network)
+	if network.Tunnel {
+		t.addTunnelGuard(network)
+	}
+	if network.Policy != nil {
+		t.addPolicy(network)
+	}
+	return t
+}
+
+func (c *chain) add(words ...string) {
+	c.rules = append(c.rules, strings.Join(strings.Fields(strings.Join(words, " ")), " "))
+}
+
+func (t *Table) addChain(name, comment string, hook *hook) *chain {
+	t.chains[name] = &chain{hook: hook, comment: comment}
+	return t.chains[name]
+}
+
+// family is how nftables spells the parts of a rule for IPv4 or for IPv6.
+type family struct{ header, addressType, suffix string }
+
+var (
+	ipv4     = family{"ip", "ipv4_addr", "4"}
+	ipv6     = family{"ip6", "ipv6_addr", "6"}
+	families = []family{ipv4, ipv6}
+)
+
+func familyOf(address netip.Addr) family {
+	if address.Is4() {
+		return ipv4
+	}
+	return ipv6
+}
+
+// addressSet returns a reference to the set of those addresses that are of the family, and makes it on first use.
+func (t *Table) addressSet(f family, name, comment string, addresses []netip.Addr) string {
+	name += "-" + f.suffix
+	if t.sets[name] == nil {
+		elements := map[string]string{}
+		for _, address := range addresses {
+			if familyOf(address) == f {
+				elements[address.String()] = ""
+			}
+		}
+		t.sets[name] = &set{keyType: f.addressType, comment: comment, elements: elements}
+	}
+	return "@" + name
+}
+
+// nameFor makes a name from text that a user chose. The text itself goes only into a comment.
+func nameFor(kind, text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return kind + "-" + hex.EncodeToString(sum[:10])
+}
+
+// comment returns as much of the text as nftables takes, without what it would read as syntax.
+func comment(text string) *string {
+	if text == "" {
+		return nil
+	}
+	text = strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' || r == '"' || r == '\\' {
+			return '?'
+		}
+		return r
+	}, text)
+	text = text[:min(len(text), knftables.CommentLengthMax-1)]
+	return &text
+}

@@ -1,0 +1,194 @@
+// Package netroute leads the traffic for each other node's pods to that node, through a VXLAN tunnel or by plain
+// routes. Plan decides, and Apply makes the kernel agree.
+package netroute
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Mode is how pods' traffic travels between nodes.
+type Mode string
+
+// The modes. With None, the routes are someone else's job.
+const (
+	None   Mode = "none"
+	VXLAN  Mode = "vxlan"
+	Routes Mode = "routes"
+)
+
+// The tunnel. Nodes of all releases must agree on its port and ID, and on what mac returns.
+const (
+	Device = "hyperkube-vx"
+	Port   = 4789
+	ID     = 26731
+)
+
+// Node is the little of a Node that routing needs.
+type Node struct {
+	Name string
+	// Addresses are its internal ones, and then its external ones.
+	Addresses []netip.Addr
+	PodRanges []netip.Prefix
+	created   int64
+}
+
+// NewNode reads a Node.
+func NewNode(from *corev1.Node) *Node {
+	node := &Node{Name: from.Name, created: from.CreationTimestamp.Unix()}
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
+		for _, one := range from.Status.Addresses {
+			if address, err := netip.ParseAddr(one.Address); err == nil && one.Type == kind {
+				node.Addresses = append(node.Addresses, address.Unmap().WithZone(""))
+			}
+		}
+	}
+	for _, text := range from.Spec.PodCIDRs {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			node.PodRanges = append(node.PodRanges, prefix.Masked())
+		}
+	}
+	return node
+}
+
+// addressLike returns the node's first address of the other's family.
+func (n *Node) addressLike(other netip.Addr) (netip.Addr, error) {
+	for _, address := range n.Addresses {
+		if address.Is4() == other.Is4() {
+			return address, nil
+		}
+	}
+	family := "IPv6"
+	if other.Is4() {
+		family = "IPv4"
+	}
+	return netip.Addr{}, fmt.Errorf("the Node %s has no %s address; give its kubelet one with --node-ip", n.Name, family)
+}
+
+// Overhead is what the tunnel adds to a packet of a node whose first address is this.
+func Overhead(address netip.Addr) int {
+	if address.Is4() {
+		return 50
+	}
+	return 70
+}
+
+// MAC is a hardware address.
+type MAC [6]byte
+
+// mac returns the address of a node's end of the tunnel. It follows from the name, so no node has to publish it.
+func mac(node string) MAC {
+	sum := sha256.Sum256([]byte(node))
+	sum[0] = sum[0]&^1 | 2 // Unicast, and locally administered.
+	return MAC(sum[:6])
+}
+
+// Hop is the way to one pod range.
+type Hop struct {
+	Node string
+	Via  netip.Addr
+}
+
+// Tunnel is the VXLAN device, and what it needs to reach its peers without asking anyone.
+type Tunnel struct {
+	Local netip.Addr
+	MAC   MAC
+	// Addresses are the source of what the node itself sends to other nodes' pods, so that answers take the tunnel.
+	Addresses  []netip.Addr
+	Neighbours map[netip.Addr]MAC
+	Remotes    map[MAC]netip.Addr
+}
+
+// Wanted is all that a node should have. The zero Wanted is nothing.
+type Wanted struct {
+	Routes map[netip.Prefix]Hop
+	// Tunnel is nil for plain routes.
+	Tunnel *Tunnel
+}
+
+// Plan returns what self needs to reach the pods of the other nodes. The error names those that it leaves out.
+// Self must have an address.
+func Plan(mode Mode, clusterRanges []netip.Prefix, self *Node, nodes []*Node) (Wanted, error) {
+	if mode == None {
+		return Wanted{}, nil
+	}
+	wanted := Wanted{Routes: map[netip.Prefix]Hop{}}
+	if mode == VXLAN {
+		wanted.Tunnel = &Tunnel{
+			Local: self.Addresses[0], MAC: mac(self.Name), Neighbours: map[netip.Addr]MAC{}, Remotes: map[MAC]netip.Addr{},
+		}
+		for _, podRange := range self.PodRanges {
+			wanted.Tunnel.Addresses = append(wanted.Tunnel.Addresses, gateway(podRange))
+		}
+	}
+	// Of two nodes that claim one range, the older keeps it.
+	nodes = slices.SortedFunc(slices.Values(nodes), func(a, b *Node) int {
+		return cmp.Or(cmp.Compare(a.created, b.created), cmp.Compare(a.Name, b.Name))
+	})
+	var problems []error
+	for _, node := range nodes {
+		// One with no address is still registering.
+		if node.Name == self.Name || len(node.Addresses) == 0 {
+			continue
+		}
+		for _, podRange := range node.PodRanges {
+			err := wanted.admit(clusterRanges, self, node, podRange)
+			if err == nil {
+				err = wanted.add(self, node, podRange)
+			}
+			problems = append(problems, err)
+		}
+	}
+	return wanted, errors.Join(problems...)
+}
+
+// admit keeps a Node from drawing traffic that is not for its pods.
+func (w Wanted) admit(clusterRanges []netip.Prefix, self, node *Node, podRange netip.Prefix) error {
+	holds := func(outer netip.Prefix) bool { return outer.Bits() <= podRange.Bits() && outer.Overlaps(podRange) }
+	if !slices.ContainsFunc(clusterRanges, holds) {
+		return fmt.Errorf("the Node %s has the pod range %s, which is outside the cluster's %v; delete it, and join it anew",
+			node.Name, podRange, clusterRanges)
+	}
+	rival := w.Routes[podRange].Node
+	if slices.ContainsFunc(self.PodRanges, podRange.Overlaps) {
+		rival = self.Name
+	}
+	if rival != "" {
+		return fmt.Errorf("the Nodes %s and %s both claim %s; delete one, and join it anew", rival, node.Name, podRange)
+	}
+	return nil
+}
+
+func (w Wanted) add(self, node *Node, podRange netip.Prefix) error {
+	family := podRange.Addr()
+	if w.Tunnel != nil {
+		family = w.Tunnel.Local
+	}
+	address, err := node.addressLike(family)
+	// A Node with one of our addresses is this machine under an earlier name.
+	if err != nil || slices.Contains(self.Addresses, address) {
+		return err
+	}
+	if w.Tunnel == nil {
+		w.Routes[podRange] = Hop{node.Name, address}
+		return nil
+	}
+	end, via := mac(node.Name), gateway(podRange)
+	if via.Is6() {
+		// A link-local next hop is on the link whatever other routes there are.
+		linkLocal := [16]byte{0xfe, 0x80}
+		copy(linkLocal[10:], end[:])
+		via = netip.AddrFrom16(linkLocal)
+	}
+	w.Routes[podRange], w.Tunnel.Neighbours[via], w.Tunnel.Remotes[end] = Hop{node.Name, via}, end, address
+	return nil
+}
+
+// gateway is the node's own address in its pod range, which the bridge has too.
+func gateway(podRange netip.Prefix) netip.Addr { return podRange.Addr().Next() }
