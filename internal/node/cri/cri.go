@@ -13,9 +13,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/util/wait"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 // Endpoint is a runtime's socket, as unix:///PATH. Each call connects afresh, so a runtime that was
@@ -32,29 +33,14 @@ func (e Endpoint) call(do func(*grpc.ClientConn) error) error {
 	case err == nil:
 		return nil
 	case status.Code(err) == codes.Unimplemented:
-		return host.Permanent(fmt.Errorf(`%s does not serve CRI v1; take "cri" out of disabled_plugins in containerd's config.toml, and restart it`, e))
+		return machine.Permanent(fmt.Errorf(`%s does not serve CRI v1; take "cri" out of disabled_plugins in containerd's config.toml, and restart it`, e))
 	default:
 		return fmt.Errorf("%s: %s", e, status.Convert(err).Message())
 	}
 }
 
-// Config is the part of its settings that containerd tells. Other runtimes leave it empty.
-type Config struct {
-	SandboxImage string `json:"sandboxImage"`
-	CNI          struct {
-		BinDir  string   `json:"binDir"`
-		BinDirs []string `json:"binDirs"`
-	} `json:"cni"`
-	Containerd struct {
-		Default  string `json:"defaultRuntimeName"`
-		Runtimes map[string]struct {
-			Options struct{ SystemdCgroup bool } `json:"options"`
-		} `json:"runtimes"`
-	} `json:"containerd"`
-}
-
 // Status fails unless the runtime says that it is ready.
-func (e Endpoint) Status(ctx context.Context) (config Config, err error) {
+func (e Endpoint) Status(ctx context.Context) (config machine.RuntimeConfig, err error) {
 	err = e.call(func(connection *grpc.ClientConn) error {
 		response, err := api.NewRuntimeServiceClient(connection).Status(ctx, &api.StatusRequest{Verbose: true})
 		if err != nil {
@@ -73,12 +59,6 @@ func (e Endpoint) Status(ctx context.Context) (config Config, err error) {
 	return config, err
 }
 
-// Ping is Status for those who only want to know whether the runtime works.
-func (e Endpoint) Ping(ctx context.Context) error {
-	_, err := e.Status(ctx)
-	return err
-}
-
 // ImageIDs returns the ID of the image that the runtime has under each name, where it has one.
 func (e Endpoint) ImageIDs(ctx context.Context, names []string) (map[string]string, error) {
 	ids := map[string]string{}
@@ -94,21 +74,12 @@ func (e Endpoint) ImageIDs(ctx context.Context, names []string) (map[string]stri
 	})
 }
 
-// Pod is a sandbox.
-type Pod struct {
-	ID, Namespace, Name string
-	Labels              map[string]string
-	// Static says that the pod came from a file, not from the API.
-	Static  bool
-	Running bool
-}
-
 // Pods lists the sandboxes, stopped ones too.
-func (e Endpoint) Pods(ctx context.Context) (pods []Pod, err error) {
+func (e Endpoint) Pods(ctx context.Context) (pods []machine.Pod, err error) {
 	err = e.call(func(connection *grpc.ClientConn) error {
 		response, err := api.NewRuntimeServiceClient(connection).ListPodSandbox(ctx, &api.ListPodSandboxRequest{})
 		for _, item := range response.GetItems() {
-			pods = append(pods, Pod{
+			pods = append(pods, machine.Pod{
 				ID: item.Id, Namespace: item.GetMetadata().GetNamespace(), Name: item.GetMetadata().GetName(), Labels: item.Labels,
 				Static: item.Annotations["kubernetes.io/config.source"] == "file", Running: item.State == api.PodSandboxState_SANDBOX_READY,
 			})
@@ -122,10 +93,11 @@ const (
 	// stopSeconds is how long a container gets to stop by itself.
 	stopSeconds  = 5
 	removalLimit = 2 * time.Minute
+	removalPause = 200 * time.Millisecond
 )
 
 // RemovePods stops the pods side by side, and returns when they are gone.
-func (e Endpoint) RemovePods(ctx context.Context, pods []Pod) error {
+func (e Endpoint) RemovePods(ctx context.Context, pods []machine.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, removalLimit)
 	defer cancel()
 	failures := make([]error, len(pods))
@@ -133,10 +105,11 @@ func (e Endpoint) RemovePods(ctx context.Context, pods []Pod) error {
 	for i, pod := range pods {
 		group.Go(func() {
 			// A running kubelet may start a container again in the instant before its sandbox stops.
-			failures[i] = host.Poll(ctx, removalLimit, func(context.Context) error {
-				return e.call(func(connection *grpc.ClientConn) error {
+			_ = wait.PollUntilContextCancel(ctx, removalPause, true, func(ctx context.Context) (bool, error) {
+				failures[i] = e.call(func(connection *grpc.ClientConn) error {
 					return removePod(ctx, api.NewRuntimeServiceClient(connection), pod.ID)
 				})
+				return failures[i] == nil || machine.IsPermanent(failures[i]), nil
 			})
 		})
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/lib/suggest"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 // The runtimes' names.
@@ -24,6 +24,9 @@ type Runtime struct {
 
 // Unit returns the runtime's systemd unit.
 func (r Runtime) Unit() string { return r.Name + ".service" }
+
+// On returns the way to ask the runtime on a machine.
+func (r Runtime) On(m *machine.Machine) machine.Runtime { return m.Runtime(string(r.Endpoint)) }
 
 // Socket returns the endpoint's path.
 func (e Endpoint) Socket() string { return strings.TrimPrefix(string(e), "unix://") }
@@ -65,15 +68,15 @@ func At(endpoint string) Runtime {
 }
 
 // Detect returns the runtime that runs, else one that is installed, else one whose client is.
-func Detect() (Runtime, error) {
+func Detect(m *machine.Machine) (Runtime, error) {
 	var installed, clientOnly []Runtime
 	for _, candidate := range known {
 		switch {
-		case host.Exists(candidate.Endpoint.Socket()):
+		case m.Exists(candidate.Endpoint.Socket()):
 			return candidate.Runtime, nil
-		case host.Has(candidate.server):
+		case m.Programs.Has(candidate.server):
 			installed = append(installed, candidate.Runtime)
-		case host.Has(candidate.client):
+		case m.Programs.Has(candidate.client):
 			clientOnly = append(clientOnly, candidate.Runtime)
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"hyperpack/internal/node/machine"
 )
 
 // maxResponse is above etcd's limit on an object. A joining node reads from a server it does not yet trust.
@@ -26,14 +28,14 @@ type Client struct {
 }
 
 // New returns a client for a configuration.
-func New(config *rest.Config) (*Client, error) {
-	client, err := rest.HTTPClientFor(config)
+func New(m *machine.Machine, config *rest.Config) (*Client, error) {
+	client, err := m.Connect(config)
 	return &Client{server: config.Host, http: client}, err
 }
 
 // FromFile returns the client that a kubeconfig describes.
-func FromFile(path string) (*Client, error) {
-	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
+func FromFile(m *machine.Machine, path string) (*Client, error) {
+	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: m.Path(path)}).Load()
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +43,7 @@ func FromFile(path string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return New(config)
+	return New(m, config)
 }
 
 // Close drops the client's connections.

@@ -2,10 +2,9 @@ package record
 
 import (
 	_ "embed"
-	"path/filepath"
 	"testing"
 
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/formattest"
 )
 
@@ -13,11 +12,11 @@ import (
 var format1 []byte
 
 func TestFormat1IsReadWhole(t *testing.T) {
-	root := t.TempDir()
-	if _, err := host.WriteFile(filepath.Join(root, "var/lib/hyperkube/node.json"), format1, 0o644); err != nil {
+	m := fakenode.New(t).Machine
+	if _, err := m.WriteFile("/var/lib/hyperkube/node.json", format1, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	node, err := ReadIfAny(root)
+	node, err := ReadIfAny(m)
 	if err != nil {
 		t.Fatal(err)
 	}

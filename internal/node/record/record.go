@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,14 +13,17 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 const (
-	nodeFile    = host.StateDir + "/node.json"
+	nodeFile = machine.StateDir + "/node.json"
+	// An earlier release's installer drops the keys of nodeFile that it does not know, so these stand apart.
+	ownedFile   = machine.StateDir + "/owned.json"
+	clusterFile = machine.StateDir + "/cluster.json"
 	outcomeFile = "/run/hyperkube/setup.json"
 	// InterruptedMark is there while an install has the node's servers stopped.
-	InterruptedMark = host.StateDir + "/switching"
+	InterruptedMark = machine.StateDir + "/switching"
 )
 
 // MotdFile replaces the payload's message of the day.
@@ -64,21 +66,21 @@ type Server struct {
 var ErrNotConfigured = errors.New("this node is not set up; write " + component.KubeEnvFile + " and run `hyperkube node configure`")
 
 // Read returns the record, or ErrNotConfigured.
-func Read() (*Node, error) {
-	node, err := host.ReadRecord[*Node](nodeFile)
+func Read(m *machine.Machine) (*Node, error) {
+	node, err := ReadIfAny(m)
 	if err == nil && node == nil {
 		return nil, ErrNotConfigured
 	}
 	return node, err
 }
 
-// ReadIfAny returns the record below root, or nil for a node that is not set up.
-func ReadIfAny(root string) (*Node, error) {
-	return host.ReadRecord[*Node](filepath.Join(root, nodeFile))
+// ReadIfAny returns the record, or nil for a node that is not set up.
+func ReadIfAny(m *machine.Machine) (*Node, error) {
+	return machine.ReadRecord[*Node](m, nodeFile)
 }
 
 // Write stores the record.
-func (n *Node) Write() error { return host.WriteRecord(nodeFile, n) }
+func (n *Node) Write(m *machine.Machine) error { return m.WriteRecord(nodeFile, n) }
 
 // Runtime returns the node's container runtime.
 func (n *Node) Runtime() cri.Runtime { return cri.At(n.RuntimeEndpoint) }
@@ -93,8 +95,8 @@ func (n *Node) Server(name string) (Server, bool) {
 }
 
 // PodsOf returns those of the pods that are a component's static pod on this node.
-func (n *Node) PodsOf(pods []cri.Pod, name string) []cri.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod cri.Pod) bool {
+func (n *Node) PodsOf(pods []machine.Pod, name string) []machine.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod machine.Pod) bool {
 		return !pod.Static || pod.Namespace != "kube-system" || pod.Name != name+"-"+n.Name
 	})
 }
@@ -116,14 +118,16 @@ type Outcome struct {
 }
 
 // ReadOutcome returns the zero Outcome if set-up has not run since the machine booted.
-func ReadOutcome() (Outcome, error) { return host.ReadRecord[Outcome](outcomeFile) }
+func ReadOutcome(m *machine.Machine) (Outcome, error) {
+	return machine.ReadRecord[Outcome](m, outcomeFile)
+}
 
 // Publish stores the outcome, and makes it the message of the day.
-func (o Outcome) Publish(version string) error {
-	if err := host.WriteRecord(outcomeFile, o); err != nil {
+func (o Outcome) Publish(m *machine.Machine, version string) error {
+	if err := m.WriteRecord(outcomeFile, o); err != nil {
 		return err
 	}
-	_, err := host.WriteFile(MotdFile, []byte(o.motd(version)), 0o644)
+	_, err := m.WriteFile(MotdFile, []byte(o.motd(version)), 0o644)
 	return err
 }
 
@@ -135,23 +139,22 @@ func (o Outcome) motd(version string) string {
 	return text + "\nIts log: journalctl -u hyperkube-configure    Now: hyperkube node status\n"
 }
 
-// Forget removes the record and the outcome.
-func Forget() error {
+// Forget removes all that set-up has recorded.
+func Forget(m *machine.Machine) error {
 	var failures []error
-	for _, file := range []string{nodeFile, outcomeFile, MotdFile} {
-		_, err := host.Remove(file)
-		failures = append(failures, err)
+	for _, file := range []string{clusterFile, nodeFile, ownedFile, outcomeFile, MotdFile} {
+		failures = append(failures, m.Remove(file))
 	}
 	return errors.Join(failures...)
 }
 
 // Runtime returns the runtime that this machine was set up with, or else the one that it has.
-func Runtime() (cri.Runtime, error) {
-	if node, err := Read(); err == nil {
+func Runtime(m *machine.Machine) (cri.Runtime, error) {
+	if node, err := Read(m); err == nil {
 		return node.Runtime(), nil
 	}
-	if env, err := kubeenv.Read(component.KubeEnvFile); err == nil && env.RuntimeEndpoint != "" {
+	if env, err := kubeenv.Read(m.Path(component.KubeEnvFile)); err == nil && env.RuntimeEndpoint != "" {
 		return cri.At(env.RuntimeEndpoint), nil
 	}
-	return cri.Detect()
+	return cri.Detect(m)
 }

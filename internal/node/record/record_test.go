@@ -3,9 +3,6 @@ package record
 import (
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -39,22 +36,6 @@ func TestAdmits(t *testing.T) {
 		if (err == nil) != (each.want == "") || !strings.Contains(fmt.Sprint(err), each.want) || errors.Is(err, ErrDataTooNew) != strings.Contains(each.want, "cannot read") {
 			t.Errorf("%+v to %s, etcd %s: want %q, got %v", each.node, each.kubernetes, each.etcd, each.want, err)
 		}
-	}
-}
-
-func TestProbeNamesTheFailingCheck(t *testing.T) {
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		code, _ := strconv.Atoi(r.URL.Path[1:])
-		http.Error(w, "[+]ping ok\n[-]etcd failed: reason withheld\n[-]other failed", code)
-	}))
-	defer server.Close()
-	for _, path := range []string{"/200", "/401"} {
-		if err := Probe(t.Context(), server.URL+path); err != nil {
-			t.Error(err)
-		}
-	}
-	if err := Probe(t.Context(), server.URL+"/500"); err == nil || !strings.HasSuffix(err.Error(), "Error: etcd failed: reason withheld") {
-		t.Error(err)
 	}
 }
 

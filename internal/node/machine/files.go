@@ -1,4 +1,4 @@
-package host
+package machine
 
 import (
 	"bytes"
@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
@@ -16,14 +17,44 @@ import (
 // StateDir holds what the node's commands remember between runs.
 const StateDir = "/var/lib/hyperkube"
 
+// Path returns where the host finds a path of the machine.
+func (m *Machine) Path(path string) string { return filepath.Join(m.Root, path) }
+
 // Exists reports whether there is a file at path.
-func Exists(path string) bool {
-	_, err := os.Stat(path)
+func (m *Machine) Exists(path string) bool {
+	_, err := os.Stat(m.Path(path))
 	return err == nil
 }
 
+// ReadFile returns a file's content.
+func (m *Machine) ReadFile(path string) ([]byte, error) { return os.ReadFile(m.Path(path)) }
+
+// Text returns a file's content, or "" if it cannot be read.
+func (m *Machine) Text(path string) string {
+	data, _ := m.ReadFile(path)
+	return string(data)
+}
+
+// Glob returns the paths that match an absolute pattern, sorted.
+func (m *Machine) Glob(pattern string) []string {
+	paths, _ := fs.Glob(os.DirFS(m.Root), strings.TrimPrefix(pattern, "/"))
+	for i, path := range paths {
+		paths[i] = "/" + path
+	}
+	return paths
+}
+
+// Space describes the file system on which path is, or would be made.
+func (m *Machine) Space(path string) (Space, error) {
+	for path != "/" && !m.Exists(path) {
+		path = filepath.Dir(path)
+	}
+	return m.Kernel.Space(m.Path(path))
+}
+
 // WriteFile gives a file this content and mode, whole or not at all, and reports whether that changed it.
-func WriteFile(path string, data []byte, mode fs.FileMode) (bool, error) {
+func (m *Machine) WriteFile(path string, data []byte, mode fs.FileMode) (bool, error) {
+	path = m.Path(path)
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
 		return false, os.Chmod(path, mode)
 	}
@@ -46,17 +77,19 @@ func WriteFile(path string, data []byte, mode fs.FileMode) (bool, error) {
 	return true, onDir(dir, unix.Fsync)
 }
 
-// Remove removes a file, and reports whether there was one.
-func Remove(path string) (bool, error) {
-	err := os.Remove(path)
+// Remove removes a file, if there is one, so that it stays gone after a power cut.
+func (m *Machine) Remove(path string) error {
+	err := os.Remove(m.Path(path))
 	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+		return nil
+	} else if err != nil {
+		return err
 	}
-	return err == nil, err
+	return onDir(filepath.Dir(m.Path(path)), unix.Fsync)
 }
 
 // SyncDisk waits until all that was written to dir's file system would survive a power cut.
-func SyncDisk(dir string) error { return onDir(dir, unix.Syncfs) }
+func (m *Machine) SyncDisk(dir string) error { return onDir(m.Path(dir), unix.Syncfs) }
 
 func onDir(dir string, call func(fd int) error) error {
 	file, err := os.Open(dir)
@@ -76,9 +109,9 @@ type record[Data any] struct {
 }
 
 // ReadRecord reads what WriteRecord wrote, or returns the zero value if there is no such file.
-func ReadRecord[Data any](path string) (Data, error) {
+func ReadRecord[Data any](m *Machine, path string) (Data, error) {
 	var stored record[Data]
-	data, err := os.ReadFile(path)
+	data, err := m.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return stored.Data, nil
 	} else if err != nil {
@@ -94,11 +127,11 @@ func ReadRecord[Data any](path string) (Data, error) {
 }
 
 // WriteRecord stores data as JSON with a format number.
-func WriteRecord(path string, data any) error {
+func (m *Machine) WriteRecord(path string, data any) error {
 	encoded, err := json.MarshalIndent(record[any]{recordFormat, data}, "", "  ")
 	if err != nil {
 		return err
 	}
-	_, err = WriteFile(path, append(encoded, '\n'), 0o644)
+	_, err = m.WriteFile(path, append(encoded, '\n'), 0o644)
 	return err
 }

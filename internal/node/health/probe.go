@@ -1,8 +1,8 @@
-package record
+// Package health says how a node's servers stand, and why one does not.
+package health
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,16 +10,15 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
 )
 
-// prober sends no secret and stays on this machine, where most servers have a self-signed certificate.
-var prober = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}}
-
 // Probe asks a server's health endpoint. An empty URL passes.
-func Probe(ctx context.Context, url string) error {
+func Probe(ctx context.Context, m *machine.Machine, url string) error {
 	if url == "" {
 		return nil
 	}
@@ -27,6 +26,12 @@ func Probe(ctx context.Context, url string) error {
 	if err != nil {
 		return err
 	}
+	// This sends no secret and stays on the machine, where most servers have a self-signed certificate.
+	prober, err := m.Connect(&rest.Config{TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+	if err != nil {
+		return err
+	}
+	request.Close = true
 	response, err := prober.Do(request)
 	if err != nil {
 		return err
@@ -46,20 +51,12 @@ func Probe(ctx context.Context, url string) error {
 	return fmt.Errorf("%s answers %s%s", url, response.Status, failing)
 }
 
-// Log returns the command that shows the server's log.
-func (s Server) Log() string {
-	if s.Unit != "" {
-		return "journalctl -u " + s.Name
-	}
-	return "tail /var/log/pods/kube-system_" + s.Name + "-*/*/*.log"
-}
-
 // Registered returns the Node of this name, as the kubelet sees it.
-func Registered(ctx context.Context, name string) (*corev1.Node, error) {
-	if _, err := os.Stat(component.KubeletKubeconfig); err != nil {
+func Registered(ctx context.Context, m *machine.Machine, name string) (*corev1.Node, error) {
+	if _, err := os.Stat(m.Path(component.KubeletKubeconfig)); err != nil {
 		return nil, err
 	}
-	client, err := kube.FromFile(component.KubeletKubeconfig)
+	client, err := kube.FromFile(m, component.KubeletKubeconfig)
 	if err != nil {
 		return nil, err
 	}

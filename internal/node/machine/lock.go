@@ -1,4 +1,4 @@
-package host
+package machine
 
 import (
 	"context"
@@ -18,19 +18,22 @@ const (
 	NodeLock Lock = "/run/hyperkube/node.lock"
 	// ImagesLock is held while images are loaded.
 	ImagesLock Lock = "/run/hyperkube/images.lock"
+	// RootLock is held by an install into a mounted image: it is the root folder itself.
+	RootLock Lock = "/"
 )
 
 // ErrLocked says that another process holds the lock.
 var ErrLocked = errors.New("another hyperkube node command is at work")
 
-// Try takes the lock if it is free. Closing the file frees it.
-func (l Lock) Try() (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(string(l)), 0o755); err != nil {
+// TryLock takes the lock if it is free. Closing the file frees it.
+func (m *Machine) TryLock(lock Lock) (*os.File, error) {
+	path := m.Path(string(lock))
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
 	}
-	file, err := os.Open(string(l))
+	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		file, err = os.OpenFile(string(l), os.O_RDONLY|os.O_CREATE, 0o600)
+		file, err = os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
 	}
 	if err != nil {
 		return nil, err
@@ -45,21 +48,18 @@ func (l Lock) Try() (*os.File, error) {
 	return file, nil
 }
 
-// Wait takes the lock, and says so once if it has to wait for it.
-func (l Lock) Wait(ctx context.Context, notef Notef) (*os.File, error) {
+// WaitForLock takes the lock, and says so once if it has to wait for it.
+func (m *Machine) WaitForLock(ctx context.Context, lock Lock) (*os.File, error) {
 	for first := true; ; first = false {
-		file, err := l.Try()
+		file, err := m.TryLock(lock)
 		if !errors.Is(err, ErrLocked) {
 			return file, err
 		}
 		if first {
-			notef("%v; waiting for it", err)
+			m.Notef("%v; waiting for it", err)
 		}
-		if err := Sleep(ctx, pollInterval); err != nil {
+		if err := m.Clock.Sleep(ctx, pollInterval); err != nil {
 			return nil, err
 		}
 	}
 }
-
-// Notef tells the user of progress, a line at a time.
-type Notef func(format string, args ...any)

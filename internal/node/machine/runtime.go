@@ -1,0 +1,42 @@
+package machine
+
+import "context"
+
+// Runtime is a container runtime, asked what the kubelet would ask it.
+type Runtime interface {
+	// Status fails unless the runtime says that it is ready.
+	Status(context.Context) (RuntimeConfig, error)
+	// ImageIDs returns the ID of the image that the runtime has under each name, where it has one.
+	ImageIDs(ctx context.Context, names []string) (map[string]string, error)
+	// Pods lists the sandboxes, stopped ones too.
+	Pods(context.Context) ([]Pod, error)
+	// RemovePods stops the pods side by side, and returns when they are gone.
+	RemovePods(context.Context, []Pod) error
+}
+
+// RuntimeConfig is the part of its settings that containerd tells. Other runtimes leave it empty.
+type RuntimeConfig struct {
+	SandboxImage string `json:"sandboxImage"`
+	CNI          struct {
+		BinDir  string   `json:"binDir"`
+		BinDirs []string `json:"binDirs"`
+	} `json:"cni"`
+	Containerd struct {
+		Default  string                    `json:"defaultRuntimeName"`
+		Runtimes map[string]RuntimeHandler `json:"runtimes"`
+	} `json:"containerd"`
+}
+
+// RuntimeHandler is one of the ways in which containerd can run a container.
+type RuntimeHandler struct {
+	Options struct{ SystemdCgroup bool } `json:"options"`
+}
+
+// Pod is a sandbox.
+type Pod struct {
+	ID, Namespace, Name string
+	Labels              map[string]string
+	// Static says that the pod came from a file, not from the API.
+	Static  bool
+	Running bool
+}
