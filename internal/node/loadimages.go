@@ -10,6 +10,8 @@ import (
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/images"
+	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
 
@@ -28,18 +30,19 @@ func loadImagesCommand() *cobra.Command {
 		if options.Attempts < 1 || options.Wait <= 0 || options.Timeout < 0 {
 			return cliutil.WrongUsage(errors.New("--attempts, --wait and --timeout must be above zero"))
 		}
-		target, err := chooseRuntime(runtimeName)
+		m := live(cmd)
+		target, err := chooseRuntime(m, runtimeName)
 		if err != nil {
 			return err
 		}
-		archives, err := archivesToLoad(paths)
+		archives, err := archivesToLoad(m, paths)
 		if err != nil {
 			return err
 		}
 		if err := needRoot(); err != nil {
 			return err
 		}
-		loader, err := images.NewLoader(target, notef(cmd))
+		loader, err := images.NewLoader(m, target)
 		if err != nil {
 			return err
 		}
@@ -69,8 +72,8 @@ func loadImagesCommand() *cobra.Command {
 	return cmd
 }
 
-func chooseRuntime(name string) (cri.Runtime, error) {
-	own, err := record.Runtime()
+func chooseRuntime(m *machine.Machine, name string) (cri.Runtime, error) {
+	own, err := record.Runtime(m)
 	if name == "" {
 		return own, err
 	}
@@ -85,9 +88,9 @@ func chooseRuntime(name string) (cri.Runtime, error) {
 	return named, nil
 }
 
-func archivesToLoad(paths []string) (archives []images.Archive, err error) {
+func archivesToLoad(m *machine.Machine, paths []string) (archives []images.Archive, err error) {
 	if len(paths) == 0 {
-		slot, err := releaseInUse("/")
+		slot, err := installed.InUse(m)
 		if err != nil {
 			return nil, err
 		}

@@ -9,7 +9,7 @@ import (
 
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 const (
@@ -19,18 +19,24 @@ const (
 )
 
 // containerd is changed through ctr, and questioned through CRI, which is what the kubelet sees.
-type containerd struct{ endpoint cri.Endpoint }
+type containerd struct {
+	m       *machine.Machine
+	runtime cri.Runtime
+}
 
 func (c containerd) images(ctx context.Context, stdin io.Reader, args ...string) ([]string, error) {
-	ctr := []string{"ctr", "--address=" + c.endpoint.Socket(), "--namespace=k8s.io", "images"}
-	output, err := host.Command{Args: append(ctr, args...), Stdin: stdin}.Run(ctx)
+	ctr := []string{"ctr", "--address=" + c.runtime.Endpoint.Socket(), "--namespace=k8s.io", "images"}
+	output, err := c.m.Programs.Run(ctx, machine.Command{Args: append(ctr, args...), Stdin: stdin})
 	return strings.Fields(output), err
 }
 
-func (c containerd) ping(ctx context.Context) error { return c.endpoint.Ping(ctx) }
+func (c containerd) ping(ctx context.Context) error {
+	_, err := c.runtime.On(c.m).Status(ctx)
+	return err
+}
 
 func (c containerd) missing(ctx context.Context, images []releaseinfo.Image) ([]string, error) {
-	ids, err := c.endpoint.ImageIDs(ctx, tagsOf(images))
+	ids, err := c.runtime.On(c.m).ImageIDs(ctx, tagsOf(images))
 	if err != nil {
 		return nil, err
 	}

@@ -7,13 +7,13 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 const (
 	crioPinsFile    = "/etc/crio/crio.conf.d/10-hyperkube-pins.conf"
 	crioSandboxFile = "/etc/crio/crio.conf.d/10-hyperkube-sandbox.conf"
-	crioPinsRecord  = host.StateDir + "/crio-pins.json"
+	crioPinsRecord  = machine.StateDir + "/crio-pins.json"
 )
 
 // crioStore is the store that CRI-O shares with podman. Its pins are a list in CRI-O's settings.
@@ -33,16 +33,16 @@ type crioSettings struct {
 	} `toml:"crio"`
 }
 
-func (crioStore) pin(ctx context.Context, archive Archive) error {
-	return changeCRIOPins(ctx, func(pins crioPins) {
+func (c crioStore) pin(ctx context.Context, archive Archive) error {
+	return changeCRIOPins(ctx, c.m, func(pins crioPins) {
 		for _, tag := range tagsOf(archive.Images) {
 			pins[fullName(tag)] = archive.ofRelease
 		}
 	})
 }
 
-func (crioStore) retire(ctx context.Context, keep []string) (retired []string, err error) {
-	err = changeCRIOPins(ctx, func(pins crioPins) {
+func (c crioStore) retire(ctx context.Context, keep []string) (retired []string, err error) {
+	err = changeCRIOPins(ctx, c.m, func(pins crioPins) {
 		for name, ofRelease := range pins {
 			if ofRelease && !slices.ContainsFunc(keep, func(tag string) bool { return fullName(tag) == name }) {
 				delete(pins, name)
@@ -53,33 +53,33 @@ func (crioStore) retire(ctx context.Context, keep []string) (retired []string, e
 	return retired, err
 }
 
-func changeCRIOPins(ctx context.Context, change func(crioPins)) error {
-	stored, err := host.ReadRecord[crioPins](crioPinsRecord)
+func changeCRIOPins(ctx context.Context, m *machine.Machine, change func(crioPins)) error {
+	stored, err := machine.ReadRecord[crioPins](m, crioPinsRecord)
 	if err != nil {
 		return err
 	}
 	pins := crioPins{}
 	maps.Copy(pins, stored)
 	change(pins)
-	if err := host.WriteRecord(crioPinsRecord, pins); err != nil {
+	if err := m.WriteRecord(crioPinsRecord, pins); err != nil {
 		return err
 	}
-	return writeCRIOSettings(ctx, crioPinsFile, crioImageSettings{PinnedImages: slices.Sorted(maps.Keys(pins))})
+	return writeCRIOSettings(ctx, m, crioPinsFile, crioImageSettings{PinnedImages: slices.Sorted(maps.Keys(pins))})
 }
 
 // writeCRIOSettings writes a drop-in, and has a running CRI-O read it.
-func writeCRIOSettings(ctx context.Context, path string, image crioImageSettings) error {
+func writeCRIOSettings(ctx context.Context, m *machine.Machine, path string, image crioImageSettings) error {
 	var settings crioSettings
 	settings.CRIO.Image = image
 	data, err := toml.Marshal(settings)
 	if err != nil {
 		return err
 	}
-	if changed, err := host.WriteFile(path, data, 0o644); err != nil || !changed || !host.HasSystemd() {
+	if changed, err := m.WriteFile(path, data, 0o644); err != nil || !changed || !m.HasSystemd() {
 		return err
 	}
-	if unit, err := host.ShowUnit(ctx, "crio.service"); err != nil || !unit.Running() {
+	if unit, err := m.Units.Show(ctx, "crio.service"); err != nil || !unit.Running() {
 		return err
 	}
-	return host.Systemctl(ctx, "reload", "crio.service")
+	return m.Units.Do(ctx, "reload", "crio.service")
 }

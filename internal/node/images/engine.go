@@ -7,11 +7,14 @@ import (
 	"strings"
 
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 // engine is the store behind docker or podman, which take the same commands and have no pins.
-type engine struct{ program string }
+type engine struct {
+	m       *machine.Machine
+	program string
+}
 
 func (e engine) ping(ctx context.Context) error {
 	_, err := e.list(ctx)
@@ -20,7 +23,7 @@ func (e engine) ping(ctx context.Context) error {
 
 // list returns the ID under each full name, and under the ID itself.
 func (e engine) list(ctx context.Context) (map[string]string, error) {
-	output, err := host.Run(ctx, e.program, "images", "--no-trunc", "--format={{.Repository}}:{{.Tag}} {{.ID}}")
+	output, err := e.m.Run(ctx, e.program, "images", "--no-trunc", "--format={{.Repository}}:{{.Tag}} {{.ID}}")
 	ids := map[string]string{}
 	for line := range strings.Lines(output) {
 		name, id, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -59,7 +62,7 @@ func (e engine) missing(ctx context.Context, images []releaseinfo.Image) ([]stri
 }
 
 func (e engine) load(ctx context.Context, plainTar io.Reader, images []releaseinfo.Image) error {
-	if _, err := (host.Command{Args: []string{e.program, "load", "--quiet"}, Stdin: plainTar}).Run(ctx); err != nil {
+	if _, err := e.m.Programs.Run(ctx, machine.Command{Args: []string{e.program, "load", "--quiet"}, Stdin: plainTar}); err != nil {
 		return err
 	}
 	// podman keeps only one name from an OCI archive, and files a short name under localhost/.
@@ -70,7 +73,7 @@ func (e engine) load(ctx context.Context, plainTar io.Reader, images []releasein
 	for _, image := range images {
 		for _, tag := range image.Tags {
 			if ids[image.ID] != "" && !knownAs(image, ids[lookupName(image, tag)]) {
-				if _, err := host.Run(ctx, e.program, "tag", image.ID, fullName(tag)); err != nil {
+				if _, err := e.m.Run(ctx, e.program, "tag", image.ID, fullName(tag)); err != nil {
 					return err
 				}
 			}

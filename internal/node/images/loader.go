@@ -12,7 +12,7 @@ import (
 
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 // store is one runtime's images.
@@ -52,25 +52,22 @@ type Loader struct {
 	Options
 	runtime cri.Runtime
 	store   store
-	lock    host.Lock
-	restart func(ctx context.Context, unit string) error
-	backoff time.Duration
-	notef   host.Notef
+	m       *machine.Machine
 }
 
 // NewLoader returns a loader, if the runtime's client program is installed.
-func NewLoader(runtime cri.Runtime, notef host.Notef) (*Loader, error) {
-	loader := &Loader{runtime: runtime, lock: host.ImagesLock, restart: host.RestartHung, backoff: time.Second, notef: notef}
+func NewLoader(m *machine.Machine, runtime cri.Runtime) (*Loader, error) {
+	loader := &Loader{runtime: runtime, m: m}
 	var client string
 	switch runtime.Name {
 	case cri.Docker:
-		client, loader.store = "docker", engine{"docker"}
+		client, loader.store = "docker", engine{m, "docker"}
 	case cri.CRIO:
-		client, loader.store = "podman", crioStore{engine{"podman"}}
+		client, loader.store = "podman", crioStore{engine{m, "podman"}}
 	default:
-		client, loader.store = "ctr", containerd{runtime.Endpoint}
+		client, loader.store = "ctr", containerd{m, runtime}
 	}
-	if !host.Has(client) {
+	if !m.Programs.Has(client) {
 		return nil, fmt.Errorf("images reach %s through %s, which is not on PATH; install it, or choose another --runtime", runtime.Name, client)
 	}
 	return loader, nil
@@ -89,7 +86,7 @@ var errHung = errors.New("does not answer")
 
 // Load imports the archives of which the runtime lacks anything, and pins and confirms every image.
 func (l *Loader) Load(ctx context.Context, archives []Archive) ([]Result, error) {
-	held, err := l.lock.Wait(ctx, l.notef)
+	held, err := l.m.WaitForLock(ctx, machine.ImagesLock)
 	if err != nil {
 		return nil, err
 	}
@@ -108,28 +105,28 @@ func (l *Loader) Load(ctx context.Context, archives []Archive) ([]Result, error)
 func (l *Loader) retry(ctx context.Context, attempt func() error) error {
 	for number := 1; ; number++ {
 		err := attempt()
-		if err == nil || host.IsPermanent(err) || ctx.Err() != nil {
+		if err == nil || machine.IsPermanent(err) || ctx.Err() != nil {
 			return err
 		}
 		if number >= cmp.Or(l.Attempts, DefaultAttempts) {
 			return fmt.Errorf("%w (tried %d times); see `journalctl -u %s`", err, number, l.runtime.Name)
 		}
 		if errors.Is(err, errHung) && !l.NoRestart {
-			l.notef("%v; restarting it", err)
-			if err := l.restart(ctx, l.runtime.Unit()); err != nil {
-				l.notef("%v", err)
+			l.m.Notef("%v; restarting it", err)
+			if err := l.m.RestartHung(ctx, l.runtime.Unit()); err != nil {
+				l.m.Notef("%v", err)
 			}
 		} else {
-			l.notef("%v; trying again", err)
+			l.m.Notef("%v; trying again", err)
 		}
-		if err := host.Sleep(ctx, time.Duration(number)*l.backoff); err != nil {
+		if err := l.m.Clock.Sleep(ctx, time.Duration(number)*time.Second); err != nil {
 			return err
 		}
 	}
 }
 
 func (l *Loader) await(ctx context.Context) error {
-	if err := host.Poll(ctx, cmp.Or(l.Wait, DefaultWait), l.store.ping); err != nil {
+	if err := l.m.Poll(ctx, cmp.Or(l.Wait, DefaultWait), l.store.ping); err != nil {
 		return fmt.Errorf("%s %w: %w", l.runtime.Name, errHung, err)
 	}
 	return nil
@@ -157,7 +154,7 @@ func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result) er
 	if len(missing) == 0 {
 		return l.store.pin(ctx, archive)
 	}
-	l.notef("importing %s into %s", archive.Name, l.runtime.Name)
+	l.m.Notef("importing %s into %s", archive.Name, l.runtime.Name)
 	if err := archive.read(func(r io.Reader) error { return l.store.load(ctx, r, archive.Images) }); err != nil {
 		return err
 	}
@@ -166,7 +163,7 @@ func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result) er
 		return err
 	}
 	// containerd tells its CRI side of an import a moment after the import has returned.
-	return host.Poll(ctx, cmp.Or(l.Wait, DefaultWait), func(ctx context.Context) error {
+	return l.m.Poll(ctx, cmp.Or(l.Wait, DefaultWait), func(ctx context.Context) error {
 		missing, err := l.store.missing(ctx, archive.Images)
 		if err == nil && len(missing) > 0 {
 			return fmt.Errorf("after the import, %s still lacks %s", l.runtime.Name, strings.Join(missing, ", "))
@@ -187,7 +184,7 @@ func (l *Loader) Retire(ctx context.Context, current []Archive) error {
 	defer cancel()
 	retired, err := l.store.retire(ctx, tagsOf(imagesOf(current)))
 	if len(retired) > 0 {
-		l.notef("unpinned %d retired image names", len(retired))
+		l.m.Notef("unpinned %d retired image names", len(retired))
 	}
 	return err
 }

@@ -14,7 +14,7 @@ import (
 
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 const containerdConfig = "/etc/containerd/config.toml"
@@ -44,17 +44,17 @@ var dockerSandboxFlag = regexp.MustCompile(`--pod-infra-container-image[= ]([^\s
 func (l *Loader) Sandbox(ctx context.Context) (string, error) {
 	switch l.runtime.Name {
 	case cri.Docker:
-		command, err := host.Run(ctx, "systemctl", "show", "--property=ExecStart", "cri-docker.service")
+		command, err := l.m.Run(ctx, "systemctl", "show", "--property=ExecStart", "cri-docker.service")
 		if match := dockerSandboxFlag.FindStringSubmatch(command); match != nil {
 			return match[1], nil
 		}
 		return "", err
 	case cri.CRIO:
 		var settings crioSettings
-		err := dumpSettings(ctx, &settings, "crio", "config")
+		err := l.dumpSettings(ctx, &settings, "crio", "config")
 		return settings.CRIO.Image.PauseImage, err
 	}
-	config, err := l.runtime.Endpoint.Status(ctx)
+	config, err := l.runtime.On(l.m).Status(ctx)
 	if err != nil || config.SandboxImage != "" {
 		return config.SandboxImage, err
 	}
@@ -66,12 +66,12 @@ func (l *Loader) Sandbox(ctx context.Context) (string, error) {
 			} `toml:"io.containerd.cri.v1.images"`
 		}
 	}
-	err = dumpSettings(ctx, &settings, "containerd", "config", "dump")
+	err = l.dumpSettings(ctx, &settings, "containerd", "config", "dump")
 	return settings.Plugins.Images.Pinned.Sandbox, err
 }
 
-func dumpSettings(ctx context.Context, into any, command ...string) error {
-	output, err := host.Run(ctx, command...)
+func (l *Loader) dumpSettings(ctx context.Context, into any, command ...string) error {
+	output, err := l.m.Run(ctx, command...)
 	if err != nil {
 		return err
 	}
@@ -92,10 +92,10 @@ func (l *Loader) EnsureSandbox(ctx context.Context, archives []Archive, name str
 		return fmt.Errorf("cri-dockerd starts pods from %s, which would have to be pulled; add --pod-infra-container-image=%s to cri-docker.service",
 			cmp.Or(current, "its default image"), name)
 	case cri.CRIO:
-		l.notef("setting CRI-O's sandbox image to %s in %s", name, crioSandboxFile)
-		return writeCRIOSettings(ctx, crioSandboxFile, crioImageSettings{PauseImage: name})
+		l.m.Notef("setting CRI-O's sandbox image to %s in %s", name, crioSandboxFile)
+		return writeCRIOSettings(ctx, l.m, crioSandboxFile, crioImageSettings{PauseImage: name})
 	}
-	l.notef("changing containerd's sandbox image from %s to %s in %s", current, name, containerdConfig)
+	l.m.Notef("changing containerd's sandbox image from %s to %s in %s", current, name, containerdConfig)
 	if err := l.setContainerdSandbox(ctx, name); err != nil {
 		return err
 	}
@@ -107,23 +107,23 @@ func (l *Loader) EnsureSandbox(ctx context.Context, archives []Archive, name str
 
 func (l *Loader) setContainerdSandbox(ctx context.Context, name string) error {
 	// A restart would break another loader's import.
-	held, err := l.lock.Wait(ctx, l.notef)
+	held, err := l.m.WaitForLock(ctx, machine.ImagesLock)
 	if err != nil {
 		return err
 	}
 	defer held.Close()
 	// Only containerd 1 has the image in its status.
-	status, err := l.runtime.Endpoint.Status(ctx)
+	status, err := l.runtime.On(l.m).Status(ctx)
 	if err != nil {
 		return err
 	}
 	mode := fs.FileMode(0o644)
-	old, err := os.ReadFile(containerdConfig)
+	old, err := l.m.ReadFile(containerdConfig)
 	if errors.Is(err, fs.ErrNotExist) {
 		old = []byte("version = 2\n")
 	} else if err != nil {
 		return err
-	} else if info, err := os.Stat(containerdConfig); err == nil {
+	} else if info, err := os.Stat(l.m.Path(containerdConfig)); err == nil {
 		// The file may hold a registry's password.
 		mode = info.Mode().Perm()
 	}
@@ -131,15 +131,15 @@ func (l *Loader) setContainerdSandbox(ctx context.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w; set its sandbox image to %s yourself", containerdConfig, err, name)
 	}
-	if backup := containerdConfig + ".before-hyperkube"; !host.Exists(backup) {
-		if _, err := host.WriteFile(backup, old, mode); err != nil {
+	if backup := containerdConfig + ".before-hyperkube"; !l.m.Exists(backup) {
+		if _, err := l.m.WriteFile(backup, old, mode); err != nil {
 			return err
 		}
 	}
-	if _, err := host.WriteFile(containerdConfig, []byte(edited), mode); err != nil {
+	if _, err := l.m.WriteFile(containerdConfig, []byte(edited), mode); err != nil {
 		return err
 	}
-	if err := host.Systemctl(ctx, "restart", l.runtime.Unit()); err != nil {
+	if err := l.m.Units.Do(ctx, "restart", l.runtime.Unit()); err != nil {
 		return err
 	}
 	return l.await(ctx)

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 const (
@@ -18,6 +18,8 @@ const (
 	ConfigDir = "/etc/cni/net.d"
 	// FileName sorts last, so that a CNI that is installed later takes over.
 	FileName = "99-hyperkube-bridge.conflist"
+	// File is the bridge's configuration.
+	File = ConfigDir + "/" + FileName
 	// Device is the bridge.
 	Device = "cni0"
 	// LeaseDir holds the addresses that are in use.
@@ -28,16 +30,16 @@ const (
 // Plugins are the programs that the network needs.
 var Plugins = []string{"bridge", "host-local", "loopback", "portmap"}
 
-// Other returns the configuration of another CNI in dir, or "".
-func Other(dir string) (string, error) {
-	entries, err := os.ReadDir(dir)
+// Other returns the configuration of another CNI, or "".
+func Other(m *machine.Machine) (string, error) {
+	entries, err := os.ReadDir(m.Path(ConfigDir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
 	for _, entry := range entries {
 		name := entry.Name()
 		if name != FileName && slices.Contains([]string{".conf", ".conflist", ".json"}, filepath.Ext(name)) {
-			return filepath.Join(dir, name), nil
+			return filepath.Join(ConfigDir, name), nil
 		}
 	}
 	return "", err
@@ -69,13 +71,13 @@ type plugin struct {
 	Capabilities map[string]bool `json:"capabilities,omitempty"`
 }
 
-// Write configures the network in dir for a Node's pod ranges, and reports whether that changed it.
-func Write(dir string, podRanges []string, mtu int) (bool, error) {
+// Config returns the text of File for a Node's pod ranges.
+func Config(podRanges []string, mtu int) (string, error) {
 	addresses := &ipam{Type: "host-local"}
 	for _, text := range podRanges {
 		prefix, err := netip.ParsePrefix(text)
 		if err != nil {
-			return false, err
+			return "", err
 		}
 		everything := "0.0.0.0/0"
 		if prefix.Addr().Is6() {
@@ -93,7 +95,7 @@ func Write(dir string, podRanges []string, mtu int) (bool, error) {
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
 	}}, "", "  ")
 	if err != nil {
-		return false, err
+		return "", err
 	}
-	return host.WriteFile(filepath.Join(dir, FileName), append(data, '\n'), 0o644)
+	return string(data) + "\n", nil
 }
