@@ -14,13 +14,14 @@ import (
 	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/upgrade"
 )
 
 func installCommand() *cobra.Command {
 	var source bundle.Source
 	var upgrader upgrade.Upgrader
-	var keyFile string
+	var keyFile, root string
 	cmd := &cobra.Command{
 		Use:   "install BUNDLE|URL",
 		Short: "Install a release's bundle, or upgrade to it",
@@ -49,7 +50,7 @@ func installCommand() *cobra.Command {
 			if err := source.Check(); err != nil {
 				return cliutil.WrongUsage(err)
 			}
-			if upgrader.Root, err = realDir(upgrader.Root); err != nil {
+			if root, err = realDir(root); err != nil {
 				return err
 			}
 			verified, file, err := openBundle(cmd, source)
@@ -57,18 +58,18 @@ func installCommand() *cobra.Command {
 				return err
 			}
 			defer file.Close()
-			return withUpgrader(cmd, &upgrader, func() (string, error) { return upgrader.Install(cmd.Context(), verified) })
+			return withUpgrader(cmd, root, &upgrader, func() (string, error) { return upgrader.Install(cmd.Context(), verified) })
 		},
 	}
 	cmd.Flags().StringVar(&source.SHA256, "sha256", "", "the bundle's SHA-256 in `HEX`; a URL needs this or --key")
 	cmd.Flags().StringVar(&keyFile, "key", "", "require the SHA256SUMS beside the bundle to be signed by the public key in `FILE`")
-	cmd.Flags().StringVar(&upgrader.Root, "root", "/", "install into the mounted image at `DIR`, and run nothing")
+	cmd.Flags().StringVar(&root, "root", "/", "install into the mounted image at `DIR`, and run nothing")
 	switchFlags(cmd, &upgrader)
 	return cmd
 }
 
 func rollbackCommand() *cobra.Command {
-	upgrader := upgrade.Upgrader{Root: "/"}
+	upgrader := upgrade.Upgrader{}
 	var restore bool
 	cmd := &cobra.Command{
 		Use:   "rollback",
@@ -78,7 +79,7 @@ func rollbackCommand() *cobra.Command {
 		Example: "  hyperkube node rollback\n  hyperkube node rollback --restore-snapshot",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withUpgrader(cmd, &upgrader, func() (string, error) { return upgrader.Rollback(cmd.Context(), restore) })
+			return withUpgrader(cmd, "/", &upgrader, func() (string, error) { return upgrader.Rollback(cmd.Context(), restore) })
 		},
 	}
 	cmd.Flags().BoolVar(&restore, "restore-snapshot", false, "also put back etcd's data from before the upgrade, dropping every change since")
@@ -125,24 +126,24 @@ func openBundle(cmd *cobra.Command, source bundle.Source) (*bundle.Bundle, *os.F
 	return verified, file, nil
 }
 
-func withUpgrader(cmd *cobra.Command, upgrader *upgrade.Upgrader, do func() (string, error)) error {
-	lock := host.Lock(upgrader.Root)
-	if upgrader.Root == "/" {
+func withUpgrader(cmd *cobra.Command, root string, upgrader *upgrade.Upgrader, do func() (string, error)) error {
+	m, lock := host.Machine(root, notef(cmd)), machine.RootLock
+	if root == "/" {
 		if err := needRoot(); err != nil {
 			return err
 		}
-		lock = host.NodeLock
+		lock = machine.NodeLock
 	}
-	held, err := lock.Wait(cmd.Context(), notef(cmd))
+	held, err := m.WaitForLock(cmd.Context(), lock)
 	if err != nil {
 		return err
 	}
 	defer held.Close()
-	if upgrader.Machine, err = installed.Open(upgrader.Root); err != nil {
+	if upgrader.Store, err = installed.Open(root); err != nil {
 		return err
 	}
-	defer upgrader.Machine.Close()
-	upgrader.Notef, upgrader.Log = notef(cmd), cmd.ErrOrStderr()
+	defer upgrader.Store.Close()
+	upgrader.Machine, upgrader.Image, upgrader.Log = m, root != "/", cmd.ErrOrStderr()
 	result, err := do()
 	if err == nil {
 		fmt.Fprintln(cmd.OutOrStdout(), result)

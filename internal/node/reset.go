@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/reset"
 )
 
@@ -26,12 +28,13 @@ func resetCommand() *cobra.Command {
 			if err := needRunningMachine(); err != nil {
 				return err
 			}
-			slot, err := releaseInUse("/")
+			m := host.Machine("/", notef(cmd))
+			slot, err := installed.InUse(m)
 			if err != nil {
 				return err
 			}
 			if !yes {
-				plan, err := reset.Plan(slot.Release)
+				plan, err := reset.Plan(m, slot.Release)
 				if err != nil {
 					return err
 				}
@@ -39,18 +42,18 @@ func resetCommand() *cobra.Command {
 					return err
 				}
 			}
-			if err := reset.StopSetup(cmd.Context()); err != nil {
+			if err := reset.StopSetup(cmd.Context(), m); err != nil {
 				return err
 			}
-			held, err := host.NodeLock.Wait(cmd.Context(), notef(cmd))
+			held, err := m.WaitForLock(cmd.Context(), machine.NodeLock)
 			if err != nil {
 				return err
 			}
 			defer held.Close()
 			// Planned under the lock, since set-up may have written more.
-			plan, err := reset.Plan(slot.Release)
+			plan, err := reset.Plan(m, slot.Release)
 			if err == nil {
-				err = plan.Run(cmd.Context(), notef(cmd))
+				err = plan.Run(cmd.Context(), m)
 			}
 			if err == nil {
 				fmt.Fprintln(cmd.OutOrStdout(), "the node is reset, and sets itself up again when it gets a kube-env")

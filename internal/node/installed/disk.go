@@ -14,41 +14,41 @@ import (
 )
 
 // change makes one change to the disk after another, up to the first that fails.
-func (m *Machine) change(steps ...func() error) error {
+func (s *Store) change(steps ...func() error) error {
 	for _, step := range steps {
-		if err := m.beforeChange(); err != nil {
-			return m.explain(err)
+		if err := s.beforeChange(); err != nil {
+			return s.explain(err)
 		}
 		if err := step(); err != nil {
-			return m.explain(err)
+			return s.explain(err)
 		}
 	}
 	return nil
 }
 
 // explain adds the remedy to the failures that have one.
-func (m *Machine) explain(err error) error {
+func (s *Store) explain(err error) error {
 	switch {
 	case errors.Is(err, unix.ENOSPC):
-		return fmt.Errorf("%w; free some space on %s and try again", err, m.hostPath("usr"))
+		return fmt.Errorf("%w; free some space on %s and try again", err, s.hostPath("usr"))
 	case strings.HasSuffix(err.Error(), "path escapes from parent"): // os does not export this error.
-		return fmt.Errorf("%w: a symbolic link on that path is absolute or leads out of %s; make it a relative link that stays inside", err, m.root.Name())
+		return fmt.Errorf("%w: a symbolic link on that path is absolute or leads out of %s; make it a relative link that stays inside", err, s.root.Name())
 	}
 	return err
 }
 
-func (m *Machine) removeAll(name string) error {
-	if !m.exists(name) {
+func (s *Store) removeAll(name string) error {
+	if !s.exists(name) {
 		return nil
 	}
-	return m.change(func() error { return m.root.RemoveAll(name) })
+	return s.change(func() error { return s.root.RemoveAll(name) })
 }
 
-func (m *Machine) create(name string, mode fs.FileMode, content io.Reader) error {
-	return m.change(
-		func() error { return m.root.MkdirAll(path.Dir(name), 0o755) },
+func (s *Store) create(name string, mode fs.FileMode, content io.Reader) error {
+	return s.change(
+		func() error { return s.root.MkdirAll(path.Dir(name), 0o755) },
 		func() error {
-			file, err := m.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+			file, err := s.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 			if err != nil {
 				return err
 			}
@@ -58,62 +58,62 @@ func (m *Machine) create(name string, mode fs.FileMode, content io.Reader) error
 }
 
 // replace has build make a file under a hidden name, then renames it.
-func (m *Machine) replace(name string, build func(aside string) error) error {
+func (s *Store) replace(name string, build func(aside string) error) error {
 	aside := path.Join(path.Dir(name), "."+path.Base(name)+".hyperkube")
-	if err := m.removeAll(aside); err != nil {
+	if err := s.removeAll(aside); err != nil {
 		return err
 	}
-	if err := m.change(func() error { return m.root.MkdirAll(path.Dir(name), 0o755) }); err != nil {
+	if err := s.change(func() error { return s.root.MkdirAll(path.Dir(name), 0o755) }); err != nil {
 		return err
 	}
 	err := build(aside)
 	if err == nil {
-		err = m.change(func() error { return m.root.Rename(aside, name) })
+		err = s.change(func() error { return s.root.Rename(aside, name) })
 	}
 	if err != nil {
-		return errors.Join(err, m.removeAll(aside))
+		return errors.Join(err, s.removeAll(aside))
 	}
 	return nil
 }
 
 // copyIfThere makes one small file equal to another, if that exists.
-func (m *Machine) copyIfThere(from, to string) error {
-	data, err := m.root.ReadFile(from)
+func (s *Store) copyIfThere(from, to string) error {
+	data, err := s.root.ReadFile(from)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
-		return m.explain(err)
+		return s.explain(err)
 	}
-	if old, err := m.root.ReadFile(to); err == nil && bytes.Equal(old, data) {
+	if old, err := s.root.ReadFile(to); err == nil && bytes.Equal(old, data) {
 		return nil
 	}
-	return m.replace(to, func(aside string) error { return m.create(aside, 0o644, bytes.NewReader(data)) })
+	return s.replace(to, func(aside string) error { return s.create(aside, 0o644, bytes.NewReader(data)) })
 }
 
-func (m *Machine) symlink(target, name string) error {
-	if old, err := m.root.Readlink(name); err == nil && old == target {
+func (s *Store) symlink(target, name string) error {
+	if old, err := s.root.Readlink(name); err == nil && old == target {
 		return nil
 	}
-	return m.replace(name, func(aside string) error {
-		return m.change(func() error { return m.root.Symlink(target, aside) })
+	return s.replace(name, func(aside string) error {
+		return s.change(func() error { return s.root.Symlink(target, aside) })
 	})
 }
 
-func (m *Machine) hardLink(from, to string) error {
+func (s *Store) hardLink(from, to string) error {
 	// Renaming one name of a file onto another does nothing, so the old name goes first.
-	if err := m.removeAll(to); err != nil {
+	if err := s.removeAll(to); err != nil {
 		return err
 	}
-	return m.change(
-		func() error { return m.root.MkdirAll(path.Dir(to), 0o755) },
-		func() error { return m.root.Link(from, to) })
+	return s.change(
+		func() error { return s.root.MkdirAll(path.Dir(to), 0o755) },
+		func() error { return s.root.Link(from, to) })
 }
 
 // renameSlot renames one slot to another with renameat2's flags. All that was written before is on
 // the disk first, and the rename is before it returns.
-func (m *Machine) renameSlot(from, to string, flags uint) error {
-	return m.change(func() error {
-		parent, err := m.root.Open(path.Dir(current))
+func (s *Store) renameSlot(from, to string, flags uint) error {
+	return s.change(func() error {
+		parent, err := s.root.Open(path.Dir(current))
 		if err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func (m *Machine) renameSlot(from, to string, flags uint) error {
 			return err
 		}
 		if err := unix.Renameat2(fd, path.Base(from), fd, path.Base(to), flags); err != nil {
-			return &os.LinkError{Op: "rename", Old: m.hostPath(from), New: m.hostPath(to), Err: err}
+			return &os.LinkError{Op: "rename", Old: s.hostPath(from), New: s.hostPath(to), Err: err}
 		}
 		return parent.Sync()
 	})

@@ -38,7 +38,7 @@ func TestAFormat1MachineRollsBackAndTakesAFormat1Bundle(t *testing.T) {
 
 	b, err := bundle.Verify(t.Context(), bytes.NewReader(format1Bundle))
 	must(t, err)
-	must(t, install(t, m, b, (*Machine).Commit))
+	must(t, install(t, m, b, (*Store).Commit))
 	wantInUse(t, root, "v1.37.2")
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/node/machine"
 )
 
 const (
@@ -32,21 +33,21 @@ const (
 	trialMark = "on-trial"
 )
 
-// Machine is a root file system. No link is followed out of it.
-type Machine struct {
+// Store is the releases in a root file system. No link is followed out of it.
+type Store struct {
 	root *os.Root
 	// beforeChange lets tests fail or halt every change to the disk.
 	beforeChange func() error
 }
 
-// Open returns the machine whose root is dir.
-func Open(dir string) (*Machine, error) {
+// Open returns the store of the machine whose root is dir.
+func Open(dir string) (*Store, error) {
 	root, err := os.OpenRoot(dir)
-	return &Machine{root: root, beforeChange: func() error { return nil }}, err
+	return &Store{root: root, beforeChange: func() error { return nil }}, err
 }
 
-// Close frees the machine's root.
-func (m *Machine) Close() error { return m.root.Close() }
+// Close frees the store's root.
+func (s *Store) Close() error { return s.root.Close() }
 
 // Slot is a release on the disk.
 type Slot struct {
@@ -58,44 +59,58 @@ type Slot struct {
 // ErrEmpty says that a slot holds no release.
 var ErrEmpty = errors.New("no release is installed")
 
-// Current returns the release in use, however it was installed.
-func (m *Machine) Current() (*Slot, error) {
-	slot, err := m.read(current)
+// InUse returns the release in use on a machine.
+func InUse(m *machine.Machine) (*Slot, error) {
+	store, err := Open(m.Root)
 	if err != nil {
 		return nil, err
 	}
-	slot.Binary = m.hostPath(installtree.Binary)
+	defer store.Close()
+	slot, err := store.Current()
+	if errors.Is(err, ErrEmpty) {
+		return nil, fmt.Errorf("%w under %s; run `hyperkube node install BUNDLE` first", err, m.Root)
+	}
+	return slot, err
+}
+
+// Current returns the release in use, however it was installed.
+func (s *Store) Current() (*Slot, error) {
+	slot, err := s.read(current)
+	if err != nil {
+		return nil, err
+	}
+	slot.Binary = s.hostPath(installtree.Binary)
 	return slot, nil
 }
 
 // Previous returns the release that was in use before the current one.
-func (m *Machine) Previous() (*Slot, error) { return m.read(previous) }
+func (s *Store) Previous() (*Slot, error) { return s.read(previous) }
 
 // Staged returns the release that is ready to be switched to.
-func (m *Machine) Staged() (*Slot, error) { return m.read(spare) }
+func (s *Store) Staged() (*Slot, error) { return s.read(spare) }
 
-func (m *Machine) read(dir string) (*Slot, error) {
-	contents, err := m.root.ReadFile(path.Join(dir, installtree.ContentsName))
+func (s *Store) read(dir string) (*Slot, error) {
+	contents, err := s.root.ReadFile(path.Join(dir, installtree.ContentsName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrEmpty
 	} else if err != nil {
-		return nil, m.explain(err)
+		return nil, s.explain(err)
 	}
-	release, err := m.root.ReadFile(path.Join(dir, releaseinfo.FileName))
+	release, err := s.root.ReadFile(path.Join(dir, releaseinfo.FileName))
 	if err != nil {
-		return nil, m.explain(err)
+		return nil, s.explain(err)
 	}
 	description, err := installtree.Describe(contents, release)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", m.hostPath(dir), err)
+		return nil, fmt.Errorf("%s: %w", s.hostPath(dir), err)
 	}
-	return &Slot{Description: *description, Dir: m.hostPath(dir), Binary: m.hostPath(path.Join(dir, binaryName))}, nil
+	return &Slot{Description: *description, Dir: s.hostPath(dir), Binary: s.hostPath(path.Join(dir, binaryName))}, nil
 }
 
-func (m *Machine) hostPath(name string) string { return filepath.Join(m.root.Name(), name) }
+func (s *Store) hostPath(name string) string { return filepath.Join(s.root.Name(), name) }
 
-func (m *Machine) exists(name string) bool {
-	_, err := m.root.Lstat(name)
+func (s *Store) exists(name string) bool {
+	_, err := s.root.Lstat(name)
 	return err == nil
 }
 

@@ -46,7 +46,7 @@ func scratch(t testing.TB) string {
 	return dir
 }
 
-func open(t testing.TB, root string) *Machine {
+func open(t testing.TB, root string) *Store {
 	m, err := Open(root)
 	must(t, err)
 	t.Cleanup(func() { m.Close() })
@@ -80,7 +80,7 @@ var (
 )
 
 // install ends with finish, which is Commit or Revert.
-func install(t testing.TB, m *Machine, b *bundle.Bundle, finish func(*Machine) error) error {
+func install(t testing.TB, m *Store, b *bundle.Bundle, finish func(*Store) error) error {
 	if err := m.Stage(t.Context(), b); err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func wantWhole(t testing.TB, root string) string {
 
 var origins = map[string]func(testing.TB, string){
 	"installed": func(t testing.TB, root string) {
-		must(t, install(t, open(t, root), bundleOf(t, older), (*Machine).Commit))
+		must(t, install(t, open(t, root), bundleOf(t, older), (*Store).Commit))
 	},
 	"overlay": func(t testing.TB, root string) { unpackOverlay(t, root, older) },
 }
@@ -164,12 +164,12 @@ func TestUpgradeRevertAndRollBack(t *testing.T) {
 			origin(t, root)
 			wantExactly(t, root, older)
 			m := open(t, root)
-			must(t, install(t, m, bundleOf(t, newer), (*Machine).Revert))
+			must(t, install(t, m, bundleOf(t, newer), (*Store).Revert))
 			wantExactly(t, root, older)
 			if _, err := m.Previous(); !errors.Is(err, ErrEmpty) {
 				t.Errorf("a release that was taken back became the previous one: %v", err)
 			}
-			must(t, install(t, m, bundleOf(t, newer), (*Machine).Commit))
+			must(t, install(t, m, bundleOf(t, newer), (*Store).Commit))
 			wantExactly(t, root, newer)
 			for _, want := range []*releaseinfo.Release{older, newer} {
 				must(t, errors.Join(m.StagePrevious(), m.Switch(), m.Commit()))
@@ -180,7 +180,7 @@ func TestUpgradeRevertAndRollBack(t *testing.T) {
 }
 
 // haltAt runs work, and ends it as a kill would, just before its nth change. It reports whether work ended first.
-func haltAt(m *Machine, n int, work func()) (finished bool) {
+func haltAt(m *Store, n int, work func()) (finished bool) {
 	m.beforeChange = func() error {
 		if n--; n < 0 {
 			runtime.Goexit()
@@ -200,7 +200,7 @@ func haltAt(m *Machine, n int, work func()) (finished bool) {
 func TestAKillAtAnyPointLeavesAWholeReleaseAndTheNextRunSucceeds(t *testing.T) {
 	b := bundleOf(t, newer)
 	for name, origin := range origins {
-		for ending, finish := range map[string]func(*Machine) error{"commit": (*Machine).Commit, "revert": (*Machine).Revert} {
+		for ending, finish := range map[string]func(*Store) error{"commit": (*Store).Commit, "revert": (*Store).Revert} {
 			t.Run(name+"/"+ending, func(t *testing.T) {
 				t.Parallel()
 				seen := map[string]bool{}
@@ -214,7 +214,7 @@ func TestAKillAtAnyPointLeavesAWholeReleaseAndTheNextRunSucceeds(t *testing.T) {
 					m = open(t, root)
 					must(t, m.Settle())
 					if !m.Holds(&b.Description) {
-						must(t, install(t, m, b, (*Machine).Commit))
+						must(t, install(t, m, b, (*Store).Commit))
 					}
 					wantExactly(t, root, newer)
 					must(t, errors.Join(m.StagePrevious(), m.Switch(), m.Commit()))
@@ -233,11 +233,11 @@ func TestAKillDuringTheFirstInstallIsMadeGood(t *testing.T) {
 	for n, finished := 0, false; !finished; n++ {
 		root := scratch(t)
 		m := open(t, root)
-		finished = haltAt(m, n, func() { _ = install(t, m, b, (*Machine).Commit) })
+		finished = haltAt(m, n, func() { _ = install(t, m, b, (*Store).Commit) })
 		m = open(t, root)
 		must(t, m.Settle())
 		if !m.Holds(&b.Description) {
-			must(t, install(t, m, b, (*Machine).Commit))
+			must(t, install(t, m, b, (*Store).Commit))
 		}
 		wantExactly(t, root, newer)
 	}
@@ -255,7 +255,7 @@ func TestAFullDiskAtAnyPointLeavesTheOldRelease(t *testing.T) {
 			}
 			return nil
 		}
-		err := install(t, m, b, func(*Machine) error { return nil })
+		err := install(t, m, b, func(*Store) error { return nil })
 		if err == nil {
 			return
 		}
@@ -276,7 +276,7 @@ func TestNoLinkIsFollowedOutOfTheRoot(t *testing.T) {
 				target, _ = filepath.Rel(filepath.Dir(path), outside)
 			}
 			must(t, os.Symlink(target, path))
-			if err := install(t, open(t, root), bundleOf(t, newer), (*Machine).Commit); err == nil || !strings.Contains(err.Error(), "leads out of") {
+			if err := install(t, open(t, root), bundleOf(t, newer), (*Store).Commit); err == nil || !strings.Contains(err.Error(), "leads out of") {
 				t.Errorf("%s -> %s: %v", link, target, err)
 			}
 			if written, _ := os.ReadDir(outside); len(written) > 0 {
@@ -293,12 +293,12 @@ func TestOtherSoftwaresFilesAreNotReplaced(t *testing.T) {
 	for _, name := range []string{"kubelet", "hyperkube"} {
 		must(t, os.WriteFile(filepath.Join(root, "usr/bin", name), []byte("theirs"), 0o755))
 	}
-	err := install(t, open(t, root), bundleOf(t, newer), (*Machine).Commit)
+	err := install(t, open(t, root), bundleOf(t, newer), (*Store).Commit)
 	if err == nil || !strings.Contains(err.Error(), "other software owns "+root+"/usr/bin/kubelet;") {
 		t.Fatal(err)
 	}
 	must(t, os.Remove(filepath.Join(root, "usr/bin/kubelet")))
-	must(t, install(t, open(t, root), bundleOf(t, newer), (*Machine).Commit))
+	must(t, install(t, open(t, root), bundleOf(t, newer), (*Store).Commit))
 	if data, _ := os.ReadFile(filepath.Join(root, "bin/kubelet")); string(data) != treetest.Binary(newer.Version) {
 		t.Error("the merged /bin does not lead to the new binary")
 	}
@@ -308,7 +308,7 @@ func TestDamageIsNoticed(t *testing.T) {
 	root, b := scratch(t), bundleOf(t, newer)
 	origins["installed"](t, root)
 	m := open(t, root)
-	must(t, install(t, m, b, (*Machine).Commit))
+	must(t, install(t, m, b, (*Store).Commit))
 	must(t, os.WriteFile(filepath.Join(root, current, installtree.ImagesTailName), nil, 0o644))
 	if m.Holds(&b.Description) {
 		t.Error("a release with a damaged file passes as installed")

@@ -19,70 +19,70 @@ import (
 )
 
 // Stage unpacks the bundle beside the current release, which stays in use.
-func (m *Machine) Stage(ctx context.Context, b *bundle.Bundle) error {
-	if err := m.checkRoom(b.Size); err != nil {
+func (s *Store) Stage(ctx context.Context, b *bundle.Bundle) error {
+	if err := s.checkRoom(b.Size); err != nil {
 		return err
 	}
-	return m.stage(&b.Description, func() error {
+	return s.stage(&b.Description, func() error {
 		return b.Extract(ctx, func(name string, content io.Reader) error {
 			mode := fs.FileMode(0o644)
 			if name == installtree.Binary {
 				mode = 0o755
 			}
-			return m.create(inSlot(spare, name), mode, content)
+			return s.create(inSlot(spare, name), mode, content)
 		})
 	})
 }
 
 // StagePrevious stages the previous release again, in hard links that take no room.
-func (m *Machine) StagePrevious() error {
-	slot, err := m.Previous()
+func (s *Store) StagePrevious() error {
+	slot, err := s.Previous()
 	if err != nil {
 		return err
 	}
-	if err := m.checkDigest(inSlot(previous, installtree.Binary), slot.Platform().BinarySHA256); err != nil {
+	if err := s.checkDigest(inSlot(previous, installtree.Binary), slot.Platform().BinarySHA256); err != nil {
 		return err
 	}
-	return m.stage(&slot.Description, func() error {
-		return fs.WalkDir(m.root.FS(), previous, func(name string, entry fs.DirEntry, err error) error {
+	return s.stage(&slot.Description, func() error {
+		return fs.WalkDir(s.root.FS(), previous, func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err
 			}
-			return m.hardLink(name, spare+strings.TrimPrefix(name, previous))
+			return s.hardLink(name, spare+strings.TrimPrefix(name, previous))
 		})
 	})
 }
 
-func (m *Machine) stage(description *installtree.Description, fill func() error) error {
-	if err := m.Settle(); err != nil {
+func (s *Store) stage(description *installtree.Description, fill func() error) error {
+	if err := s.Settle(); err != nil {
 		return err
 	}
-	if err := m.checkNothingForeign(description); err != nil {
+	if err := s.checkNothingForeign(description); err != nil {
 		return err
 	}
 	err := fill()
 	if err == nil {
-		err = m.create(path.Join(spare, trialMark), 0o644, strings.NewReader(""))
+		err = s.create(path.Join(spare, trialMark), 0o644, strings.NewReader(""))
 	}
 	if err != nil {
-		return errors.Join(err, m.removeAll(spare))
+		return errors.Join(err, s.removeAll(spare))
 	}
 	return nil
 }
 
 // Holds reports whether this release is the current one, with its binary and data files undamaged.
-func (m *Machine) Holds(release *installtree.Description) bool {
-	slot, err := m.Current()
+func (s *Store) Holds(release *installtree.Description) bool {
+	slot, err := s.Current()
 	return err == nil && slot.ID == release.ID && !slices.ContainsFunc(release.Files, func(file releaseinfo.File) bool {
 		inside := file.Path == installtree.Binary || path.Dir(file.Path) == installtree.DataDir
-		return inside && m.checkDigest(file.Path, file.SHA256) != nil
+		return inside && s.checkDigest(file.Path, file.SHA256) != nil
 	})
 }
 
-func (m *Machine) checkDigest(name, want string) error {
-	file, err := m.root.Open(name)
+func (s *Store) checkDigest(name, want string) error {
+	file, err := s.root.Open(name)
 	if err != nil {
-		return m.explain(err)
+		return s.explain(err)
 	}
 	defer file.Close()
 	hash := sha256.New()
@@ -90,16 +90,16 @@ func (m *Machine) checkDigest(name, want string) error {
 		return err
 	}
 	if fmt.Sprintf("%x", hash.Sum(nil)) != want {
-		return fmt.Errorf("%s is damaged; install that release's bundle instead", m.hostPath(name))
+		return fmt.Errorf("%s is damaged; install that release's bundle instead", s.hostPath(name))
 	}
 	return nil
 }
 
-func (m *Machine) checkRoom(size int64) error {
-	dir, err := m.root.Open(path.Dir(current))
+func (s *Store) checkRoom(size int64) error {
+	dir, err := s.root.Open(path.Dir(current))
 	if err != nil {
 		// The folder is yet to be made, or its fault will show when it is written to.
-		if dir, err = m.root.Open("."); err != nil {
+		if dir, err = s.root.Open("."); err != nil {
 			return err
 		}
 	}
@@ -109,34 +109,34 @@ func (m *Machine) checkRoom(size int64) error {
 		return err
 	}
 	if disk.Flags&unix.ST_RDONLY != 0 {
-		return fmt.Errorf("%s is read-only; if hyperkube came as a system extension, replace its hyperkube.raw and run `systemd-sysext refresh`", m.hostPath("usr"))
+		return fmt.Errorf("%s is read-only; if hyperkube came as a system extension, replace its hyperkube.raw and run `systemd-sysext refresh`", s.hostPath("usr"))
 	}
 	if free := disk.Bfree * uint64(disk.Bsize); disk.Blocks > 0 && free < uint64(size) {
-		return m.explain(fmt.Errorf("%w: the release needs %d MiB and %d MiB are free", unix.ENOSPC, size>>20, free>>20))
+		return s.explain(fmt.Errorf("%w: the release needs %d MiB and %d MiB are free", unix.ENOSPC, size>>20, free>>20))
 	}
 	return nil
 }
 
 // checkNothingForeign refuses to replace a file that no release of ours put there. A bare
 // /usr/bin/hyperkube is not foreign: it is how the installer reaches a machine.
-func (m *Machine) checkNothingForeign(next *installtree.Description) error {
+func (s *Store) checkNothingForeign(next *installtree.Description) error {
 	var ours []releaseinfo.File
-	if slot, err := m.Current(); err == nil {
+	if slot, err := s.Current(); err == nil {
 		ours = slot.Files
 	} else if !errors.Is(err, ErrEmpty) {
 		return err
 	}
 	var foreign []string
 	for _, file := range outside(next) {
-		if _, err := m.root.Lstat(file.Path); errors.Is(err, fs.ErrNotExist) {
+		if _, err := s.root.Lstat(file.Path); errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
-			return m.explain(err)
+			return s.explain(err)
 		}
-		target, _ := m.root.Readlink(file.Path)
+		target, _ := s.root.Readlink(file.Path)
 		listed := slices.ContainsFunc(ours, func(our releaseinfo.File) bool { return our.Path == file.Path })
 		if !listed && file.Path != installtree.Binary && path.Base(target) != binaryName && (target == "" || target != file.Link) {
-			foreign = append(foreign, m.hostPath(file.Path))
+			foreign = append(foreign, s.hostPath(file.Path))
 		}
 	}
 	if len(foreign) > 0 {

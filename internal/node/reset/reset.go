@@ -12,19 +12,17 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kubeadm"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/record"
-	"hyperpack/internal/node/upgrade"
 )
 
 const (
@@ -46,19 +44,19 @@ type Reset struct {
 }
 
 // Plan finds what a reset would remove. It also works on a node whose set-up failed.
-func Plan(release *releaseinfo.Release) (*Reset, error) {
-	node, _ := record.ReadIfAny("/")
+func Plan(m *machine.Machine, release *releaseinfo.Release) (*Reset, error) {
+	node, _ := record.ReadIfAny(m)
 	if node == nil {
 		node = &record.Node{}
-		if env, err := kubeenv.Read(component.KubeEnvFile); err == nil {
+		if env, err := kubeenv.Read(m.Path(component.KubeEnvFile)); err == nil {
 			if plan, err := render.Node(release, env, render.Host{}); err == nil && env.ControlPlane && len(plan.Settings.EtcdServers) == 0 {
 				node.EtcdDataDir = plan.Settings.EtcdDataDir
 			}
 		}
 	}
 	r := &Reset{release: release, files: append(pki.Files(node.EtcdDataDir != ""),
-		component.BootstrapKubeconfig, kubeadm.ConfigFile, record.InterruptedMark, filepath.Join(podnet.ConfigDir, podnet.FileName), podnet.LeaseDir)}
-	generated, err := render.Generated("/")
+		component.BootstrapKubeconfig, kubeadm.ConfigFile, record.InterruptedMark)}
+	generated, err := render.Generated(m.Root)
 	if err != nil {
 		return nil, err
 	}
@@ -70,82 +68,86 @@ func Plan(release *releaseinfo.Release) (*Reset, error) {
 			r.files = append(r.files, c.ManifestFile())
 		}
 	}
-	data := []string{upgrade.SnapshotDir}
+	data := []string{etcd.SnapshotDir}
 	if node.EtcdDataDir != "" {
 		data = append(data, filepath.Join(node.EtcdDataDir, "member"))
 	} else {
 		r.spared = []string{component.Etcd + ".service"}
 	}
-	r.Data = slices.DeleteFunc(data, func(path string) bool { return !host.Exists(path) })
+	r.Data = slices.DeleteFunc(data, func(path string) bool { return !m.Exists(path) })
 	return r, nil
 }
 
 // StopSetup ends a set-up that is under way, which would hold the node's lock.
-func StopSetup(ctx context.Context) error {
-	return host.Systemctl(ctx, "stop", installtree.StartUnit, installtree.ConfigureUnit)
+func StopSetup(ctx context.Context, m *machine.Machine) error {
+	return m.Units.Do(ctx, "stop", installtree.StartUnit, installtree.ConfigureUnit)
 }
 
 // Run stops everything, then removes it. The caller has called StopSetup and holds the node's lock.
-func (r *Reset) Run(ctx context.Context, notef host.Notef) error {
+func (r *Reset) Run(ctx context.Context, m *machine.Machine) error {
 	units := slices.DeleteFunc(installtree.Units(r.release), func(unit string) bool { return unit == installtree.StartUnit || slices.Contains(r.spared, unit) })
-	if _, err := host.TurnOff(ctx, units...); err != nil {
-		return err
-	}
-	if err := removePods(ctx); err != nil {
-		return fmt.Errorf("removing the pods: %w; start the runtime and try again", err)
-	}
-	if err := os.Rename(component.KubeEnvFile, KeptKubeEnv); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if r.release.Has(component.Proxy) {
-		if _, err := (host.Command{Path: host.Self, Args: []string{component.Proxy, "--cleanup"}}).Run(ctx); err != nil {
-			notef("warning: some of kube-proxy's rules may stay until the next boot: %.300s", err)
+	for _, name := range units {
+		unit, err := m.Units.Show(ctx, name)
+		if err == nil && unit.Exists && unit.On() {
+			err = m.Units.Do(ctx, "disable", "--now", name)
 		}
-	}
-	if host.Exists(filepath.Join(podnet.ConfigDir, podnet.FileName)) && host.Exists("/sys/class/net/"+podnet.Device) {
-		if _, err := host.Run(ctx, "ip", "link", "delete", podnet.Device); err != nil {
-			notef("warning: %v", err)
-		}
-	}
-	if err := emptyKubeletDir(); err != nil {
-		return err
-	}
-	for _, path := range slices.Concat(r.files, r.Data) {
-		if err := os.RemoveAll(path); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	if err := record.Forget(); err != nil {
+	if err := removePods(ctx, m); err != nil {
+		return fmt.Errorf("removing the pods: %w; start the runtime and try again", err)
+	}
+	if err := os.Rename(m.Path(component.KubeEnvFile), m.Path(KeptKubeEnv)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return host.Systemctl(ctx, "start", installtree.StartUnit)
+	if r.release.Has(component.Proxy) {
+		if _, err := m.RunComponent(ctx, nil, component.Proxy, "--cleanup"); err != nil {
+			m.Notef("warning: some of kube-proxy's rules may stay until the next boot: %.300s", err)
+		}
+	}
+	if err := m.Apply(ctx, podnet.Teardown(ctx, m)...); err != nil {
+		return err
+	}
+	if err := emptyKubeletDir(m); err != nil {
+		return err
+	}
+	for _, path := range slices.Concat(r.files, r.Data) {
+		if err := os.RemoveAll(m.Path(path)); err != nil {
+			return err
+		}
+	}
+	if err := record.Forget(m); err != nil {
+		return err
+	}
+	return m.Units.Do(ctx, "start", installtree.StartUnit)
 }
 
-func removePods(ctx context.Context) error {
-	runtime, err := record.Runtime()
-	if err != nil || !host.Exists(runtime.Endpoint.Socket()) && !host.Exists(kubeletDir+"/pods") {
+func removePods(ctx context.Context, m *machine.Machine) error {
+	runtime, err := record.Runtime(m)
+	if err != nil || !m.Exists(runtime.Endpoint.Socket()) && !m.Exists(kubeletDir+"/pods") {
 		// No pod ever ran here.
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, podsLimit)
 	defer cancel()
-	pods, err := runtime.Endpoint.Pods(ctx)
+	pods, err := runtime.On(m).Pods(ctx)
 	if err != nil {
 		return err
 	}
-	return runtime.Endpoint.RemovePods(ctx, pods)
+	return runtime.On(m).RemovePods(ctx, pods)
 }
 
 // emptyKubeletDir unmounts the pods' volumes first, or removing would reach into them.
-func emptyKubeletDir() error {
-	dir, err := filepath.EvalSymlinks(kubeletDir)
+func emptyKubeletDir(m *machine.Machine) error {
+	dir, err := filepath.EvalSymlinks(m.Path(kubeletDir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	for {
-		table, err := os.ReadFile("/proc/self/mounts")
+		table, err := m.ReadFile("/proc/self/mounts")
 		if err != nil {
 			return err
 		}
@@ -153,7 +155,7 @@ func emptyKubeletDir() error {
 		if len(points) == 0 {
 			break
 		}
-		if err := unix.Unmount(points[len(points)-1], unix.MNT_DETACH); err != nil {
+		if err := m.Kernel.Unmount(points[len(points)-1]); err != nil {
 			return fmt.Errorf("unmounting %s: %w; unmount it yourself and try again", points[len(points)-1], err)
 		}
 	}

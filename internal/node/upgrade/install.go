@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"runtime"
 	"time"
 
@@ -14,9 +13,10 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/bundle"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
 
@@ -25,31 +25,31 @@ const DefaultTimeout = 4 * time.Minute
 
 // Upgrader changes the release below one root. The caller holds that root's lock.
 type Upgrader struct {
-	Machine *installed.Machine
-	// Root is "/" for the running machine. Below any other, nothing is run or loaded.
-	Root string
+	Machine *machine.Machine
+	Store   *installed.Store
+	// Image says that the machine is only a mounted image, so nothing is run or loaded.
+	Image bool
 	// Timeout is how long the new release gets to become healthy.
 	Timeout time.Duration
 	// Force goes back a minor version although the stored data is newer.
 	Force bool
-	Notef host.Notef
 	// Log gets the progress of each release's own `node configure`.
 	Log io.Writer
 }
 
-func (u *Upgrader) live() bool { return u.Root == "/" && host.HasSystemd() }
+func (u *Upgrader) live() bool { return !u.Image && u.Machine.HasSystemd() }
 
 // Install puts the bundle's release in use, and returns a line that says how the machine stands.
 func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error) {
-	if arch := b.Platform().Arch; u.Root == "/" && arch != runtime.GOARCH {
+	if arch := b.Platform().Arch; !u.Image && arch != runtime.GOARCH {
 		return "", fmt.Errorf("the bundle is for %s and this machine is %s; use hyperkube-linux-%s.tar.zst", arch, runtime.GOARCH, runtime.GOARCH)
 	}
-	if err := u.Machine.Settle(); err != nil {
+	if err := u.Store.Settle(); err != nil {
 		return "", err
 	}
-	if u.Machine.Holds(&b.Description) {
-		u.Notef("%s is already installed", b.Release.Tag)
-		if err := u.Machine.Align(); err != nil {
+	if u.Store.Holds(&b.Description) {
+		u.Machine.Notef("%s is already installed", b.Release.Tag)
+		if err := u.Store.Align(); err != nil {
 			return "", err
 		}
 		return u.activate(ctx, b.Release)
@@ -60,7 +60,7 @@ func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error
 	} else if err != nil && !errors.Is(err, record.ErrDataTooNew) {
 		return "", err
 	}
-	if err := u.Machine.Stage(ctx, b); err != nil {
+	if err := u.Store.Stage(ctx, b); err != nil {
 		return "", err
 	}
 	return u.switchToStaged(ctx, node, "")
@@ -69,10 +69,10 @@ func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error
 // Rollback puts the previous release back in use. With restore, the cluster's data goes back too, to
 // what it was when that release was left.
 func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
-	if err := u.Machine.Settle(); err != nil {
+	if err := u.Store.Settle(); err != nil {
 		return "", err
 	}
-	previous, err := u.Machine.Previous()
+	previous, err := u.Store.Previous()
 	if errors.Is(err, installed.ErrEmpty) {
 		return "", errors.New("there is no previous release: `hyperkube node install` has not replaced one on this machine")
 	} else if err != nil {
@@ -82,8 +82,8 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 	if err != nil && !errors.Is(err, record.ErrDataTooNew) {
 		return "", err
 	}
-	snapshot := snapshotOf(previous)
-	restorable := node != nil && node.RunsEtcd() && host.Exists(snapshot)
+	snapshot := etcd.SnapshotOf(previous.ID)
+	restorable := node != nil && node.RunsEtcd() && u.Machine.Exists(snapshot)
 	switch {
 	case restore && !restorable:
 		return "", fmt.Errorf("there is no snapshot of etcd from %s on this node", previous.Release.Tag)
@@ -95,7 +95,7 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 	default:
 		return "", fmt.Errorf("%w; restore etcd from your own backup, then add --force", err)
 	}
-	if err := u.Machine.StagePrevious(); err != nil {
+	if err := u.Store.StagePrevious(); err != nil {
 		return "", err
 	}
 	return u.switchToStaged(ctx, node, snapshot)
@@ -107,12 +107,12 @@ func (u *Upgrader) admit(ctx context.Context, release *releaseinfo.Release) (*re
 	if err := u.checkNotPackaged(ctx); err != nil {
 		return nil, err
 	}
-	node, err := record.ReadIfAny(u.Root)
+	node, err := record.ReadIfAny(u.Machine)
 	if err != nil || node == nil {
 		return nil, err
 	}
 	if !node.ControlPlane && u.live() {
-		if err := checkControlPlaneFirst(ctx, release); err != nil {
+		if err := checkControlPlaneFirst(ctx, u.Machine, release); err != nil {
 			return nil, err
 		}
 	}
@@ -122,18 +122,18 @@ func (u *Upgrader) admit(ctx context.Context, release *releaseinfo.Release) (*re
 // checkNotPackaged leaves to a package manager the files that it owns.
 func (u *Upgrader) checkNotPackaged(ctx context.Context) error {
 	owned := "/" + installtree.DataDir + "/" + installtree.ContentsName
-	if !host.Exists(filepath.Join(u.Root, owned)) {
+	if !u.Machine.Exists(owned) {
 		return nil
 	}
 	for _, manager := range []struct {
 		database string
 		query    []string
 	}{
-		{"var/lib/dpkg", []string{"dpkg-query", "--admindir=" + filepath.Join(u.Root, "var/lib/dpkg"), "--search", owned}},
-		{"var/lib/rpm", []string{"rpm", "--root=" + u.Root, "--query", "--file", owned}},
+		{"var/lib/dpkg", []string{"dpkg-query", "--admindir=" + u.Machine.Path("var/lib/dpkg"), "--search", owned}},
+		{"var/lib/rpm", []string{"rpm", "--root=" + u.Machine.Root, "--query", "--file", owned}},
 	} {
-		if host.Exists(filepath.Join(u.Root, manager.database)) {
-			if _, err := host.Run(ctx, manager.query...); err == nil {
+		if u.Machine.Exists(manager.database) {
+			if _, err := u.Machine.Run(ctx, manager.query...); err == nil {
 				return errors.New("hyperkube was installed here as a package; change its version with the package manager, or remove the package first")
 			}
 		}
@@ -142,11 +142,11 @@ func (u *Upgrader) checkNotPackaged(ctx context.Context) error {
 }
 
 // checkControlPlaneFirst refuses a kubelet that is newer than the API server, if that can be reached.
-func checkControlPlaneFirst(ctx context.Context, release *releaseinfo.Release) error {
+func checkControlPlaneFirst(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
 	var server struct{ GitVersion string }
-	if client, err := kube.FromFile(component.KubeletKubeconfig); err == nil {
+	if client, err := kube.FromFile(m, component.KubeletKubeconfig); err == nil {
 		defer client.Close()
-		_ = host.Briefly(ctx, func(ctx context.Context) error { return client.Get(ctx, "/version", &server) })
+		_ = machine.Briefly(ctx, func(ctx context.Context) error { return client.Get(ctx, "/version", &server) })
 	}
 	if steps, _ := record.MinorSteps(server.GitVersion, release.Kubernetes); steps > 0 {
 		return fmt.Errorf("the control plane runs %s, and a worker may not be newer; install %s there first", server.GitVersion, release.Kubernetes)

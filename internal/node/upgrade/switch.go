@@ -10,29 +10,30 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/images"
 	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
 
 // switchToStaged takes the machine to the staged release, with the data in restore if that is not "".
 func (u *Upgrader) switchToStaged(ctx context.Context, node *record.Node, restore string) (string, error) {
-	next, err := u.Machine.Staged()
+	next, err := u.Store.Staged()
 	if err == nil && u.live() {
 		err = u.rehearse(ctx, next, node)
 	}
 	if err != nil {
-		return "", errors.Join(err, u.Machine.Revert())
+		return "", errors.Join(err, u.Store.Revert())
 	}
-	old, _ := u.Machine.Current()
+	old, _ := u.Store.Current()
 	if u.live() && node != nil && old != nil && !leftToKubeadm(node, next.Release) {
 		return u.switchRunningNode(ctx, node, old, next, restore)
 	}
-	if err := u.Machine.Switch(); err != nil {
-		return "", errors.Join(err, u.Machine.Revert())
+	if err := u.Store.Switch(); err != nil {
+		return "", errors.Join(err, u.Store.Revert())
 	}
-	if err := u.Machine.Commit(); err != nil {
+	if err := u.Store.Commit(); err != nil {
 		return "", err
 	}
 	return u.activate(ctx, next.Release)
@@ -49,7 +50,7 @@ func leftToKubeadm(node *record.Node, release *releaseinfo.Release) bool {
 func (u *Upgrader) rehearse(ctx context.Context, next *installed.Slot, node *record.Node) error {
 	if node != nil {
 		dryRun := []string{next.Binary, "node", "configure", "--dry-run", "--release-dir=" + next.Dir}
-		if _, err := host.Run(ctx, dryRun...); err != nil {
+		if _, err := u.Machine.Run(ctx, dryRun...); err != nil {
 			return fmt.Errorf("%s cannot run this node, so nothing was changed: %w", next.Release.Tag, err)
 		}
 	}
@@ -59,13 +60,13 @@ func (u *Upgrader) rehearse(ctx context.Context, next *installed.Slot, node *rec
 
 // loadImages returns no loader on a machine whose runtime is yet to be installed or started.
 func (u *Upgrader) loadImages(ctx context.Context, slot *installed.Slot) (*images.Loader, error) {
-	runtime, err := record.Runtime()
-	if errors.Is(err, cri.ErrNoRuntime) || err == nil && !host.Exists(runtime.Endpoint.Socket()) {
+	runtime, err := record.Runtime(u.Machine)
+	if errors.Is(err, cri.ErrNoRuntime) || err == nil && !u.Machine.Exists(runtime.Endpoint.Socket()) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	loader, err := images.NewLoader(runtime, u.Notef)
+	loader, err := images.NewLoader(u.Machine, runtime)
 	if err == nil {
 		_, err = loader.Load(ctx, archivesOf(slot))
 	}
@@ -82,16 +83,16 @@ func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (
 	if !u.live() {
 		return installed + "; the machine sets itself up when it boots with a " + component.KubeEnvFile, nil
 	}
-	if err := host.Systemctl(ctx, "daemon-reload"); err != nil {
+	if err := u.Machine.Units.Do(ctx, "daemon-reload"); err != nil {
 		return "", err
 	}
-	node, err := record.ReadIfAny("/")
+	node, err := record.ReadIfAny(u.Machine)
 	switch {
 	case err != nil:
 		return "", err
 	case node != nil && leftToKubeadm(node, release):
 		return fmt.Sprintf("%s; now run `kubeadm upgrade apply %s` (on further control-plane nodes, `kubeadm upgrade node`), then `hyperkube node configure`", installed, release.Version), nil
-	case host.Exists(component.KubeEnvFile):
+	case u.Machine.Exists(component.KubeEnvFile):
 		if err = u.configure(ctx); err != nil {
 			err = fmt.Errorf("%s, but set-up failed; it is tried again every 10 s", installed)
 		}
@@ -100,11 +101,11 @@ func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (
 		err = u.keepOnlyCurrentImages(ctx)
 		installed += "; the node sets itself up when " + component.KubeEnvFile + " appears"
 	}
-	return installed, errors.Join(err, host.Systemctl(ctx, "start", installtree.StartUnit))
+	return installed, errors.Join(err, u.Machine.Units.Do(ctx, "start", installtree.StartUnit))
 }
 
 func (u *Upgrader) keepOnlyCurrentImages(ctx context.Context) error {
-	current, err := u.Machine.Current()
+	current, err := u.Store.Current()
 	if err != nil {
 		return err
 	}
@@ -118,38 +119,38 @@ func (u *Upgrader) keepOnlyCurrentImages(ctx context.Context) error {
 // configure runs the installed release's own set-up, since only that knows its flags and files.
 func (u *Upgrader) configure(ctx context.Context) error {
 	arguments := []string{"/" + installtree.Binary, "node", "configure", "--lock-held", "--timeout=" + u.Timeout.String()}
-	_, err := host.Command{Args: arguments, Stderr: u.Log}.Run(ctx)
+	_, err := u.Machine.Programs.Run(ctx, machine.Command{Args: arguments, Stderr: u.Log})
 	return err
 }
 
 func (u *Upgrader) switchRunningNode(ctx context.Context, node *record.Node, old, next *installed.Slot, restore string) (string, error) {
 	// If we are killed from here on, the monitor sees this and has the node started again.
-	if _, err := host.WriteFile(record.InterruptedMark, nil, 0o644); err != nil {
-		return "", errors.Join(err, u.Machine.Revert())
+	if _, err := u.Machine.WriteFile(record.InterruptedMark, nil, 0o644); err != nil {
+		return "", errors.Join(err, u.Store.Revert())
 	}
 	// saved is set once there is a snapshot, and the data may change.
 	var saved string
 	err := func() error {
 		if node.RunsEtcd() {
-			u.Notef("stopping the control plane, and saving etcd's data in %s", snapshotOf(old))
-			if err := stopServers(ctx, node); err != nil {
+			u.Machine.Notef("stopping the control plane, and saving etcd's data in %s", etcd.SnapshotOf(old.ID))
+			if err := u.stopServers(ctx, node); err != nil {
 				return err
 			}
-			if err := takeSnapshot(ctx, node.EtcdDataDir, snapshotOf(old)); err != nil {
+			if err := etcd.Save(ctx, u.Machine, node.EtcdDataDir, etcd.SnapshotOf(old.ID)); err != nil {
 				return err
 			}
-			saved = snapshotOf(old)
+			saved = etcd.SnapshotOf(old.ID)
 		}
 		if restore != "" || u.Force {
 			if err := u.rewind(ctx, node, restore, next.Release); err != nil {
 				return err
 			}
 		}
-		u.Notef("switching from %s to %s", old.Release.Tag, next.Release.Tag)
-		if err := u.Machine.Switch(); err != nil {
+		u.Machine.Notef("switching from %s to %s", old.Release.Tag, next.Release.Tag)
+		if err := u.Store.Switch(); err != nil {
 			return err
 		}
-		if err := host.Systemctl(ctx, "daemon-reload"); err != nil {
+		if err := u.Machine.Units.Do(ctx, "daemon-reload"); err != nil {
 			return err
 		}
 		if u.configure(ctx) != nil {
@@ -158,54 +159,54 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, node *record.Node, old
 		return nil
 	}()
 	if err != nil {
-		u.Notef("going back to %s", old.Release.Tag)
+		u.Machine.Notef("going back to %s", old.Release.Tag)
 		if backErr := u.goBack(context.WithoutCancel(ctx), old, saved); backErr != nil {
 			return "", fmt.Errorf("switching to %s failed: %w; and so did going back to %s: %w; see `hyperkube node status`", next.Release.Tag, err, old.Release.Tag, backErr)
 		}
 		return "", fmt.Errorf("switching to %s failed: %w; the node is back on %s", next.Release.Tag, err, old.Release.Tag)
 	}
-	if err := u.Machine.Commit(); err != nil {
+	if err := u.Store.Commit(); err != nil {
 		return "", err
 	}
 	if node.Mode == kubeenv.Kubeadm && node.ControlPlane {
-		u.Notef("the control plane is kubeadm's to change: run `kubeadm upgrade apply %s`", next.Release.Version)
+		u.Machine.Notef("the control plane is kubeadm's to change: run `kubeadm upgrade apply %s`", next.Release.Version)
 	}
-	return fmt.Sprintf("%s is installed and running; `hyperkube node rollback` returns to %s", next.Release.Tag, old.Release.Tag), pruneSnapshots(saved)
+	return fmt.Sprintf("%s is installed and running; `hyperkube node rollback` returns to %s", next.Release.Tag, old.Release.Tag), etcd.Prune(u.Machine, saved)
 }
 
 // rewind restores a snapshot, if there is one, and records whose data the node now holds.
 func (u *Upgrader) rewind(ctx context.Context, node *record.Node, snapshot string, release *releaseinfo.Release) error {
 	if snapshot != "" {
-		u.Notef("restoring etcd's data from %s", snapshot)
-		if err := restoreSnapshot(ctx, snapshot, node.EtcdDataDir); err != nil {
+		u.Machine.Notef("restoring etcd's data from %s", snapshot)
+		if err := etcd.Restore(ctx, u.Machine, snapshot, node.EtcdDataDir); err != nil {
 			return err
 		}
 	}
 	node.Kubernetes, node.Etcd = release.Kubernetes, release.Etcd
-	return node.Write()
+	return node.Write(u.Machine)
 }
 
 // goBack restores the data first: both releases can read the old data, so it is safe to be killed between.
 func (u *Upgrader) goBack(ctx context.Context, old *installed.Slot, snapshot string) error {
-	node, err := record.Read()
+	node, err := record.Read(u.Machine)
 	if err != nil {
 		return err
 	}
-	if _, err := host.WriteFile(record.InterruptedMark, nil, 0o644); err != nil {
-		return errors.Join(err, u.Machine.Revert())
+	if _, err := u.Machine.WriteFile(record.InterruptedMark, nil, 0o644); err != nil {
+		return errors.Join(err, u.Store.Revert())
 	}
 	if snapshot != "" {
-		if err := stopServers(ctx, node); err != nil {
+		if err := u.stopServers(ctx, node); err != nil {
 			return err
 		}
 	}
 	if err := u.rewind(ctx, node, snapshot, old.Release); err != nil {
 		return err
 	}
-	if err := u.Machine.Revert(); err != nil {
+	if err := u.Store.Revert(); err != nil {
 		return err
 	}
-	if err := host.Systemctl(ctx, "daemon-reload"); err != nil {
+	if err := u.Machine.Units.Do(ctx, "daemon-reload"); err != nil {
 		return err
 	}
 	// A limit chosen for the new release is no reason to give up on the old one.
@@ -215,7 +216,7 @@ func (u *Upgrader) goBack(ctx context.Context, old *installed.Slot, snapshot str
 }
 
 // stopServers stops the components, etcd last. Workloads go on running.
-func stopServers(ctx context.Context, node *record.Node) error {
+func (u *Upgrader) stopServers(ctx context.Context, node *record.Node) error {
 	ctx, cancel := context.WithTimeout(ctx, DefaultTimeout)
 	defer cancel()
 	stop := []string{"stop"}
@@ -224,15 +225,15 @@ func stopServers(ctx context.Context, node *record.Node) error {
 			stop = append(stop, server.Unit)
 		}
 	}
-	if err := host.Systemctl(ctx, stop...); err != nil {
+	if err := u.Machine.Units.Do(ctx, stop...); err != nil {
 		return err
 	}
-	runtime := node.Runtime().Endpoint
+	runtime := node.Runtime().On(u.Machine)
 	pods, err := runtime.Pods(ctx)
 	if err != nil {
 		return err
 	}
-	var clients []cri.Pod
+	var clients []machine.Pod
 	for _, server := range node.Servers {
 		if server.Name != component.Etcd {
 			clients = append(clients, node.PodsOf(pods, server.Name)...)
