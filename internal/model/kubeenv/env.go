@@ -68,6 +68,9 @@ type Env struct {
 	Addons       []string
 	// NoBridge leaves the pods' network to a CNI that is yet to be installed.
 	NoBridge bool
+	// HTTPProxy and HTTPSProxy are URLs, which may hold a password.
+	HTTPProxy, HTTPSProxy Secret
+	NoProxy               []string
 	// Args holds more flags, by component name.
 	Args map[string]flaglist.List
 

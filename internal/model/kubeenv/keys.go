@@ -36,6 +36,9 @@ var setters = map[string]func(e *Env, value string) error{
 	"ETCD_DATA_DIR":              func(e *Env, v string) (err error) { e.EtcdDataDir, err = absolutePath(v); return },
 	"KUBE_JOIN_TOKEN":            func(e *Env, v string) (err error) { e.JoinToken, err = token(v); return },
 	"KUBE_BRIDGE":                func(e *Env, v string) error { on, err := boolean(v); e.NoBridge = !on; return err },
+	"HTTP_PROXY":                 func(e *Env, v string) (err error) { e.HTTPProxy, err = proxyURL(v); return },
+	"HTTPS_PROXY":                func(e *Env, v string) (err error) { e.HTTPSProxy, err = proxyURL(v); return },
+	"NO_PROXY":                   func(e *Env, v string) (err error) { e.NoProxy, err = list(v, proxyExemption); return },
 	"KUBE_ADDONS":                func(e *Env, v string) (err error) { e.Addons, err = list(v, addonName); return },
 }
 
@@ -81,8 +84,8 @@ func fromAssignments(assignments []assignment) (*Env, error) {
 	env := &Env{Args: map[string]flaglist.List{}}
 	seen := map[string]assignment{}
 	var current, old, unknown []assignment
-	for _, a := range assignments {
-		// Only our own keys are read in any letter case: http_proxy and HTTP_PROXY are two keys.
+	for _, a := range withoutProxyTwins(assignments) {
+		// Only our own keys are read in any letter case: ftp_proxy and FTP_PROXY are two keys.
 		if isKnown(a.key) {
 			a.key = strings.ToUpper(a.key)
 		}

@@ -67,6 +67,9 @@ func (s Server) mounts() []component.Mount {
 	for _, flag := range s.Flags {
 		wanted = append(wanted, flagMounts(flag)...)
 	}
+	if s.TrustStore != "" {
+		wanted = append(wanted, component.Mount{Path: s.TrustStore, File: true})
+	}
 	switch dir := path.Dir(s.LogFile); {
 	case s.LogFile == "":
 	case dir == LogDir:

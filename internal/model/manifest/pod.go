@@ -30,6 +30,10 @@ type Server struct {
 	Flags     flaglist.List
 	// LogFile, if set, is a file under /var/log that also gets the server's output.
 	LogFile string
+	// Environment holds variables, as KEY=value.
+	Environment []string
+	// TrustStore, if set, is the host's file of authorities, which replaces the image's.
+	TrustStore string
 }
 
 // Pod returns the server's static pod.
@@ -50,6 +54,13 @@ func (s Server) Pod() *corev1.Pod {
 	if from := server.FromKubelet; from.Flag != "" && !s.Flags.Has(from.Flag) {
 		container.Command = append(container.Command, fmt.Sprintf("--%s=$(%s)", from.Flag, from.Variable))
 		container.Env = []corev1.EnvVar{{Name: from.Variable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: from.Field}}}}
+	}
+	for _, variable := range s.Environment {
+		name, value, _ := strings.Cut(variable, "=")
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: literal(value)})
+	}
+	if s.TrustStore != "" {
+		container.Env = append(container.Env, corev1.EnvVar{Name: "SSL_CERT_FILE", Value: s.TrustStore})
 	}
 	s.addProbes(&container)
 	var volumes []corev1.Volume
@@ -98,11 +109,13 @@ func (s Server) command() []string {
 	}
 	command = append(append(command, "/usr/local/bin/"+s.Component.Name), s.Flags.Words()...)
 	for i, word := range command {
-		// The kubelet expands $(NAME), and turns $$ into $ wherever it stands.
-		command[i] = strings.ReplaceAll(word, "$", "$$")
+		command[i] = literal(word)
 	}
 	return command
 }
+
+// literal escapes text for the kubelet, which expands $(NAME), and turns $$ into $ wherever it stands.
+func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 
 func securityContext(server *component.Server) *corev1.SecurityContext {
 	if server.Privileged {
@@ -133,8 +146,8 @@ func (s Server) addProbes(container *corev1.Container) {
 		}
 		return &corev1.Probe{ProbeHandler: handler, PeriodSeconds: period, TimeoutSeconds: 15, FailureThreshold: failures}
 	}
-	// Four minutes to start, and a restart after 80 s without an answer.
-	container.StartupProbe = probe(health.Live, 2, 120)
+	// Fifteen minutes for a small board to start, and a restart after 80 s without an answer.
+	container.StartupProbe = probe(health.Live, 2, 450)
 	container.LivenessProbe = probe(health.Live, 10, 8)
 	if health.Ready != "" {
 		container.ReadinessProbe = probe(health.Ready, 2, 3)

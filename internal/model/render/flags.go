@@ -10,6 +10,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -68,6 +69,10 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 		// The kubelet refuses the first flag unless this default of the second is spelled out.
 		if n.spec[name].Has("system-cgroups") || s.Args[name].Has("system-cgroups") {
 			flags = flaglist.List{flaglist.New("cgroup-root", "/")}
+		}
+		// kubeadm gives every kubelet the same file.
+		if s.Mode == kubeenv.Kubeadm && n.host.NoResolvConf {
+			flags = append(flags, flaglist.New("resolv-conf", ""))
 		}
 	case component.ControllerManager:
 		// The controller gives each node a /24 or a /64, and refuses a range that is smaller than that.

@@ -28,7 +28,7 @@ type kubeletConfig struct {
 	ClusterDNS               []string `json:"clusterDNS"`
 	ClusterDomain            string   `json:"clusterDomain"`
 	ContainerRuntimeEndpoint string   `json:"containerRuntimeEndpoint"`
-	ResolvConf               string   `json:"resolvConf,omitempty"`
+	ResolvConf               *string  `json:"resolvConf,omitempty"`
 	RotateCertificates       bool     `json:"rotateCertificates"`
 	StaticPodPath            string   `json:"staticPodPath"`
 	VolumePluginDir          string   `json:"volumePluginDir"`
@@ -50,10 +50,12 @@ func (n *node) addKubeletConfig(plan *Plan) error {
 		ClusterDNS:               texts(n.settings.DNSServers),
 		ClusterDomain:            n.settings.DNSDomain,
 		ContainerRuntimeEndpoint: n.settings.RuntimeEndpoint,
-		ResolvConf:               n.host.ResolvConf,
 		RotateCertificates:       true,
 		StaticPodPath:            component.ManifestDir,
 		VolumePluginDir:          component.VolumePluginDir,
+	}
+	if n.host.ResolvConf != "" || n.host.NoResolvConf {
+		config.ResolvConf = &n.host.ResolvConf
 	}
 	config.Authentication.Webhook.Enabled = true
 	config.Authentication.X509.ClientCAFile = component.CAFile

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
 	"hyperpack/internal/model/kubeenv"
@@ -32,12 +34,21 @@ type Host struct {
 	CgroupDriver string
 	// ResolvConf is the resolver file for pods, where /etc/resolv.conf names a stub on loopback.
 	ResolvConf string
+	// NoResolvConf says that there is none, without which a kubelet starts no pod unless it is told.
+	NoResolvConf bool
+	// TrustStore is the file of the authorities that the host trusts.
+	TrustStore string
+	// Subnets are those that the host is on.
+	Subnets []netip.Prefix
+	// Made has the ranges and the domain of the cluster that this node already holds.
+	Made kubeenv.Env
 	// NoModules says that component.ModulesDir is missing. A runtime creates a missing folder to mount
 	// it, which fails on a read-only /usr.
 	NoModules bool
 }
 
-// Plan is everything that one node should have and run. It holds no secret but Settings.JoinToken.
+// Plan is everything that one node should have and run. It holds no secret but Settings.JoinToken
+// and a proxy's password.
 type Plan struct {
 	// Settings is the kube-env with every default filled in, and with what flags say instead of a key.
 	Settings kubeenv.Env
@@ -48,6 +59,8 @@ type Plan struct {
 	// Dirs must exist even when they are empty. They are the operator's to add to.
 	Dirs     []string
 	Warnings []string
+
+	proxy []string
 }
 
 // Server is a component as one node runs it.
@@ -55,10 +68,10 @@ type Server struct {
 	Name string
 	// Unit is the systemd unit that runs it, or "" for a static pod.
 	Unit string
-	// Image is the static pod's.
-	Image  string
-	Flags  flaglist.List
-	Health component.Health
+	// Image and TrustStore are the static pod's.
+	Image, TrustStore string
+	Flags             flaglist.List
+	Health            component.Health
 }
 
 // Kind says what must happen for a change to a file to take effect.
@@ -111,6 +124,7 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		Settings: n.settings,
 		Dirs:     []string{component.KubeletDropInDir, component.ManifestDir},
 		Warnings: slices.Clone(env.Warnings),
+		proxy:    n.proxyEnvironment(),
 	}
 	for _, add := range []func(*Plan) error{n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addAddons} {
 		if err := add(plan); err != nil {
@@ -209,13 +223,17 @@ func (n *node) addServer(plan *Plan, c component.Component) error {
 		if err != nil {
 			return err
 		}
-		server.Image = pod.Image
+		server.Image, server.TrustStore = pod.Image, pod.TrustStore
 		plan.add(File{Path: c.ManifestFile(), Mode: 0o600, Data: data, Kind: StaticPod, Component: c.Name},
 			fmt.Sprintf("To change flags, set %s in kube-env.", c.Server.ArgsKey))
 	} else {
 		data, err := systemd.WordsFile("", ArgsVariable, flags.Words())
 		if err != nil {
 			return err
+		}
+		for _, variable := range n.environment(c) {
+			name, value, _ := strings.Cut(variable, "=")
+			data = fmt.Appendf(data, "%s=%s\n", name, shellquote.Join(value))
 		}
 		server.Unit = c.Unit()
 		plan.add(File{Path: c.ArgsFile(), Mode: 0o600, Data: data, Kind: UnitConfig, Component: c.Name},
@@ -232,9 +250,11 @@ func (n *node) pod(c component.Component) manifest.Server {
 		c.Server = &server
 	}
 	return manifest.Server{
-		Component: c,
-		Image:     n.settings.Registry + "/" + c.Name + ":" + n.release.Tag,
-		Flags:     n.flags(c),
-		LogFile:   n.release.LogFiles[c.Name],
+		Component:   c,
+		Image:       n.settings.Registry + "/" + c.Name + ":" + n.release.Tag,
+		Flags:       n.flags(c),
+		LogFile:     n.release.LogFiles[c.Name],
+		Environment: n.environment(c),
+		TrustStore:  n.trustStore(c),
 	}
 }

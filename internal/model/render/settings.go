@@ -75,7 +75,7 @@ func newNode(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*node, 
 		return nil, err
 	}
 	n := &node{release: release, spec: spec, host: host, settings: *env}
-	for _, step := range []func() error{n.adoptFlags, n.resolveIdentity, n.fillDefaults, n.checkNetworks} {
+	for _, step := range []func() error{n.adoptFlags, n.keepWhatWasMade, n.resolveIdentity, n.fillDefaults, n.checkNetworks} {
 		if err := step(); err != nil {
 			return nil, err
 		}

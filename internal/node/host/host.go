@@ -58,7 +58,9 @@ func (kernel) Addresses() (all []machine.Address) {
 		for _, each := range addresses {
 			if prefix, err := netip.ParsePrefix(each.String()); err == nil && device.Flags&net.FlagUp != 0 {
 				ip := prefix.Addr()
-				all = append(all, machine.Address{IP: ip, Device: device.Name, MTU: device.MTU, Default: preferred.Equal(ip.AsSlice())})
+				all = append(all, machine.Address{
+					IP: ip, Subnet: prefix.Masked(), Device: device.Name, MTU: device.MTU, Default: preferred.Equal(ip.AsSlice()),
+				})
 			}
 		}
 	}

@@ -3,9 +3,12 @@ package join
 import (
 	"context"
 	"fmt"
+	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/node/kube"
@@ -21,6 +24,7 @@ const (
 	// proxySecret holds the token of proxyAccount. A static pod gets no ServiceAccount, and only a
 	// kubelet's certificate is approved unasked, so a worker's kube-proxy has no other way in.
 	proxySecret = "hyperkube-kube-proxy"
+	getNodes    = "hyperkube:get-nodes"
 	rbacPath    = "/apis/rbac.authorization.k8s.io/v1/"
 )
 
@@ -30,11 +34,11 @@ type object struct {
 	body any
 }
 
-// Publish binds the roles that administrators and nodes need, and publishes the cluster's CA.
-func Publish(ctx context.Context, admin *kube.Client, server string, caPEM []byte) error {
+// published returns the roles that administrators and nodes need, and the cluster's CA.
+func published(server string, caPEM []byte) ([]object, error) {
 	info, err := kube.Kubeconfig{Server: server, CA: caPEM}.Encode()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	account := corev1.ServiceAccount{TypeMeta: coreKind("ServiceAccount"), ObjectMeta: named(systemNamespace, proxyAccount)}
 	secret := corev1.Secret{TypeMeta: coreKind("Secret"), ObjectMeta: named(systemNamespace, proxySecret), Type: corev1.SecretTypeServiceAccountToken}
@@ -47,6 +51,12 @@ func Publish(ctx context.Context, admin *kube.Client, server string, caPEM []byt
 		clusterBinding("approve-new-nodes", csr+"nodeclient", subject(rbacv1.GroupKind, group)),
 		clusterBinding("approve-renewals", csr+"selfnodeclient", subject(rbacv1.GroupKind, "system:nodes")),
 		clusterBinding("node-proxier", "system:node-proxier", rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: systemNamespace, Name: proxyAccount}),
+		// A joining node looks whether its name is taken, as with kubeadm.
+		{rbacPath + "clusterroles/" + getNodes, rbacv1.ClusterRole{
+			TypeMeta: rbacKind("ClusterRole"), ObjectMeta: named("", getNodes),
+			Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"nodes"}}},
+		}},
+		clusterBinding("get-nodes", getNodes, subject(rbacv1.GroupKind, group)),
 		// The account comes first: a token without one is deleted.
 		{"/api/v1/namespaces/" + systemNamespace + "/serviceaccounts/" + proxyAccount, account},
 		{secretsPath + proxySecret, secret},
@@ -56,6 +66,24 @@ func Publish(ctx context.Context, admin *kube.Client, server string, caPEM []byt
 	}
 	objects = append(objects, mayRead(systemNamespace, "secrets", proxySecret, subject(rbacv1.GroupKind, group))...)
 	objects = append(objects, mayRead(publicNamespace, "configmaps", clusterInfoName, subject(rbacv1.UserKind, "system:anonymous"))...)
+	return objects, nil
+}
+
+// IsPublished reports whether the cluster has all that Publish would apply.
+func IsPublished(ctx context.Context, admin *kube.Client, server string, caPEM []byte) bool {
+	objects, err := published(server, caPEM)
+	return err == nil && !slices.ContainsFunc(objects, func(each object) bool {
+		have := reflect.New(reflect.TypeOf(each.body))
+		return admin.Get(ctx, each.path, have.Interface()) != nil || !equality.Semantic.DeepDerivative(each.body, have.Elem().Interface())
+	})
+}
+
+// Publish applies what administrators and joining nodes need.
+func Publish(ctx context.Context, admin *kube.Client, server string, caPEM []byte) error {
+	objects, err := published(server, caPEM)
+	if err != nil {
+		return err
+	}
 	for _, each := range objects {
 		if err := admin.Apply(ctx, each.path, each.body); err != nil {
 			return fmt.Errorf("%s: %w", each.path, err)

@@ -83,10 +83,31 @@ func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return &node, c.Get(ctx, "/api/v1/nodes/"+name, &node)
 }
 
-// LabelNode gives a Node a label with an empty value.
-func (c *Client) LabelNode(ctx context.Context, name, label string) error {
-	body := fmt.Appendf(nil, `{"metadata":{"labels":{%q:""}}}`, label)
-	return c.do(ctx, http.MethodPatch, "/api/v1/nodes/"+name, "application/merge-patch+json", body, &struct{}{})
+// LabelNode gives a Node a label.
+func (c *Client) LabelNode(ctx context.Context, name, label, value string) error {
+	return c.Merge(ctx, "/api/v1/nodes/"+name, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, label, value))
+}
+
+// Merge changes a built-in object by a strategic merge patch.
+func (c *Client) Merge(ctx context.Context, path, patch string) error {
+	return c.do(ctx, http.MethodPatch, path, "application/strategic-merge-patch+json", []byte(patch), &struct{}{})
+}
+
+// Version returns the API server's.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	var server struct{ GitVersion string }
+	err := c.Get(ctx, "/version", &server)
+	return server.GitVersion, err
+}
+
+// As calls do with the client of a kubeconfig.
+func As(m *machine.Machine, kubeconfig string, do func(*Client) error) error {
+	client, err := FromFile(m, kubeconfig)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return do(client)
 }
 
 // NotReady returns why a Node is not Ready, or nil if it is.

@@ -2,6 +2,7 @@
 package kubeadm
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -16,7 +17,7 @@ import (
 	"hyperpack/internal/model/flaglist"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 // ConfigFile is for `kubeadm init --config` or `kubeadm join --config`.
@@ -25,11 +26,8 @@ const ConfigFile = component.ConfigDir + "/kubeadm.yaml"
 const heading = "# Written from kube-env by `hyperkube node configure`, which overwrites it. To change more, edit a copy.\n"
 
 // Run runs the linked kubeadm with this configuration, and returns its stdout.
-func Run(ctx context.Context, config []byte, arguments ...string) (string, error) {
-	return host.Command{
-		Path: host.Self, Args: slices.Concat([]string{component.Kubeadm}, arguments, []string{"--config=/dev/stdin"}),
-		Stdin: strings.NewReader(string(config)),
-	}.Run(ctx)
+func Run(ctx context.Context, m *machine.Machine, config []byte, arguments ...string) (string, error) {
+	return m.RunComponent(ctx, bytes.NewReader(config), slices.Concat([]string{component.Kubeadm}, arguments, []string{"--config=/dev/stdin"})...)
 }
 
 // Config makes the configurations of one node.
@@ -61,6 +59,11 @@ func (c Config) ForInit() (data []byte, warnings []string, err error) {
 	cluster.Scheduler.ExtraArgs = extraArgs(flags[component.Scheduler])
 	cluster.ControllerManager.ExtraArgs = extraArgs(flaglist.Layer(
 		flaglist.List{flaglist.New("flex-volume-plugin-dir", component.VolumePluginDir)}, flags[component.ControllerManager]))
+	for _, variable := range c.Plan.ProxyEnvironment() {
+		name, value, _ := strings.Cut(variable, "=")
+		cluster.APIServer.ExtraEnvs = append(cluster.APIServer.ExtraEnvs, arg{name, strings.ReplaceAll(value, "$", "$$")})
+	}
+	cluster.ControllerManager.ExtraEnvs = cluster.APIServer.ExtraEnvs
 	if cluster.Etcd.Local != nil {
 		cluster.Etcd.Local.ExtraArgs = extraArgs(flags[component.Etcd])
 	}
@@ -126,6 +129,14 @@ func ServerNames(plan *render.Plan) []string {
 
 // HasCoreDNS reports whether the release carries an image named coredns.
 func HasCoreDNS(release *releaseinfo.Release) bool { return !coreDNS(release).Disabled }
+
+// CoreDNSImage returns the name of that image, or "".
+func CoreDNSImage(release *releaseinfo.Release) string {
+	if dns := coreDNS(release); !dns.Disabled {
+		return dns.ImageRepository + "/coredns:" + dns.ImageTag
+	}
+	return ""
+}
 
 func coreDNS(release *releaseinfo.Release) addon {
 	for _, platform := range release.Platforms {

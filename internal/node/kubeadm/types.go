@@ -52,6 +52,7 @@ type arg struct {
 
 type server struct {
 	ExtraArgs []arg    `json:"extraArgs,omitempty"`
+	ExtraEnvs []arg    `json:"extraEnvs,omitempty"`
 	CertSANs  []string `json:"certSANs,omitempty"`
 }
 

@@ -68,6 +68,26 @@ func (a Systemctl) Do(ctx context.Context, m *Machine) error {
 	return m.Units.Do(ctx, append(append([]string{a.Verb}, a.Flags...), a.Units...)...)
 }
 
+// Writer is an action that says which files it writes.
+type Writer interface{ Writes() []string }
+
+// Writes implements Writer.
+func (a WriteFile) Writes() []string { return []string{a.Path} }
+
+// Describe is the String of a Writer: a line for each file.
+func Describe(w Writer) string { return "write " + strings.Join(w.Writes(), "\nwrite ") }
+
+// Note tells the user what is about to happen, or why.
+type Note string
+
+func (Note) String() string { return "" }
+
+// Do implements Action.
+func (a Note) Do(_ context.Context, m *Machine) error {
+	m.Notef("%s", string(a))
+	return nil
+}
+
 // Warning tells the user of something that does not stop the work.
 type Warning string
 

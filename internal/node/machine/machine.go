@@ -74,6 +74,7 @@ type Kernel interface {
 // Address is one address of a network interface.
 type Address struct {
 	IP     netip.Addr
+	Subnet netip.Prefix
 	Device string
 	MTU    int
 	// Default marks the address that goes with the default route.

@@ -12,9 +12,11 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/client-go/util/cert"
+
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
 )
 
 // RenewBefore is how long before its end a certificate is replaced. kubeadm's last a year.
@@ -25,8 +27,8 @@ const SuperAdminKubeconfig = component.ConfigDir + "/super-admin.conf"
 
 // AdminKubeconfig returns the surest way in as an administrator. kubeadm gives only a cluster's first
 // node a SuperAdminKubeconfig.
-func AdminKubeconfig() string {
-	if host.Exists(SuperAdminKubeconfig) {
+func AdminKubeconfig(m *machine.Machine) string {
+	if m.Exists(SuperAdminKubeconfig) {
 		return SuperAdminKubeconfig
 	}
 	return component.AdminKubeconfig
@@ -75,7 +77,7 @@ func identities(nodeName string) []identity {
 	}
 }
 
-// Files returns every file that Ensure may write; without ofEtcd, less those of the embedded etcd.
+// Files returns every file that Plan may have written; without ofEtcd, less those of the embedded etcd.
 func Files(ofEtcd bool) (paths []string) {
 	names := slices.Clone(serviceAccountFiles)
 	for _, p := range pairs {
@@ -98,25 +100,62 @@ func LoadPair(certFile, keyFile string) (*x509.Certificate, error) {
 	return loaded.Leaf, err
 }
 
-func (p pair) load(dir string) (*x509.Certificate, error) {
-	return LoadPair(filepath.Join(dir, p.name+".crt"), filepath.Join(dir, p.name+".key"))
+func (p pair) path() string { return filepath.Join(component.PKIDir, p.name+".crt") }
+
+// credential is a certificate as it was found: with its key, or in a kubeconfig.
+type credential struct {
+	exists bool
+	cert   *x509.Certificate
+	err    error
+	// kubeconfig and mode are set for a kubeconfig.
+	kubeconfig kube.Kubeconfig
+	mode       fs.FileMode
 }
 
-func loadKubeconfig(path string) (kube.Kubeconfig, *x509.Certificate, error) {
+// Found is the credentials on a machine.
+type Found struct {
+	// credentials are by the path of the certificate or kubeconfig.
+	credentials       map[string]credential
+	ca                []byte
+	serviceAccountKey bool
+}
+
+// Inspect reads every credential that a control plane has.
+func Inspect(m *machine.Machine) Found {
+	found := Found{
+		credentials: map[string]credential{}, ca: []byte(m.Text(component.CAFile)),
+		serviceAccountKey: m.Exists(component.PKIDir + "/sa.key"),
+	}
+	for _, p := range pairs {
+		cert, err := LoadPair(m.Path(p.path()), m.Path(filepath.Join(component.PKIDir, p.name+".key")))
+		found.credentials[p.path()] = credential{exists: m.Exists(p.path()), cert: cert, err: err}
+	}
+	for _, id := range identities("") {
+		found.credentials[id.path] = loadKubeconfig(m.Path(id.path))
+	}
+	return found
+}
+
+func loadKubeconfig(path string) credential {
+	info, err := os.Stat(path)
+	if err != nil {
+		return credential{err: err}
+	}
+	c := credential{exists: true, mode: info.Mode().Perm()}
 	data, err := os.ReadFile(path)
-	if err != nil {
-		return kube.Kubeconfig{}, nil, err
+	if err == nil {
+		c.kubeconfig, err = kube.DecodeKubeconfig(data)
 	}
-	config, err := kube.DecodeKubeconfig(data)
-	if err != nil {
-		return config, nil, err
+	if c.err = err; err == nil {
+		loaded, err := tls.X509KeyPair(c.kubeconfig.Cert, c.kubeconfig.Key)
+		c.cert, c.err = loaded.Leaf, err
 	}
-	loaded, err := tls.X509KeyPair(config.Cert, config.Key)
-	return config, loaded.Leaf, err
+	return c
 }
 
 // unfit returns why a certificate must be replaced, or "".
-func unfit(cert *x509.Certificate, loadErr error, now time.Time, names ...string) string {
+func (c credential) unfit(now time.Time, names ...string) string {
+	cert, loadErr := c.cert, c.err
 	switch {
 	case errors.Is(loadErr, fs.ErrNotExist):
 		return missing
@@ -137,28 +176,36 @@ func unfit(cert *x509.Certificate, loadErr error, now time.Time, names ...string
 
 const missing = "it is missing"
 
+// Authorities returns those of the node's that can be read, by path. A worker has one, with no key.
+func Authorities(m *machine.Machine) map[string]*x509.Certificate {
+	authorities := map[string]*x509.Certificate{}
+	for _, p := range pairs {
+		path := filepath.Join(component.PKIDir, p.name+".crt")
+		if certs, err := cert.CertsFromFile(m.Path(path)); err == nil && p.authority == "" {
+			authorities[path] = certs[0]
+		}
+	}
+	return authorities
+}
+
 // Expiring returns an error that names a certificate on this node with less than margin left.
 // It looks at the authorities, which are never renewed, or else at all the others.
-func Expiring(root string, now time.Time, margin time.Duration, authorities, ofEtcd bool) error {
-	check := func(name string, cert *x509.Certificate) error {
-		if cert != nil && cert.NotAfter.Sub(now) < margin {
-			return fmt.Errorf("%s expires on %s", name, cert.NotAfter.Format(time.DateOnly))
-		}
-		return nil
-	}
+func Expiring(m *machine.Machine, margin time.Duration, authorities, ofEtcd bool) error {
+	found, now := Inspect(m), m.Clock.Now()
+	var names []string
 	for _, p := range pairs {
 		if (p.authority == "") == authorities && (ofEtcd || !p.ofEtcd) {
-			cert, _ := p.load(filepath.Join(root, component.PKIDir))
-			if err := check(filepath.Join(component.PKIDir, p.name+".crt"), cert); err != nil {
-				return err
-			}
+			names = append(names, p.path())
 		}
 	}
 	for _, id := range identities("") {
-		if _, cert, _ := loadKubeconfig(filepath.Join(root, id.path)); !authorities {
-			if err := check(id.path, cert); err != nil {
-				return err
-			}
+		if !authorities {
+			names = append(names, id.path)
+		}
+	}
+	for _, name := range names {
+		if cert := found.credentials[name].cert; cert != nil && cert.NotAfter.Sub(now) < margin {
+			return fmt.Errorf("%s expires on %s", name, cert.NotAfter.Format(time.DateOnly))
 		}
 	}
 	return nil

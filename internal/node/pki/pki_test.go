@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/testkit/fakenode"
 )
 
 var issued = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -28,10 +29,11 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// fullSet returns a root with every pair: the authorities last ten years, the others one.
-func fullSet(t *testing.T) (root, dir string) {
-	root = t.TempDir()
-	dir = filepath.Join(root, component.PKIDir)
+// fullSet returns a machine with every pair: the authorities last ten years, the others one.
+func fullSet(t *testing.T) (m *fakenode.Node, dir string) {
+	m = fakenode.New(t)
+	m.Pass(issued.Sub(m.Clock.Now()))
+	dir = m.Path(component.PKIDir)
 	must(t, os.MkdirAll(filepath.Join(dir, "etcd"), 0o755))
 	must(t, os.WriteFile(filepath.Join(dir, "sa.key"), nil, 0o600))
 	for _, p := range pairs {
@@ -48,7 +50,7 @@ func fullSet(t *testing.T) (root, dir string) {
 		must(t, os.WriteFile(filepath.Join(dir, p.name+".key"), keyPEM, 0o600))
 		must(t, os.WriteFile(filepath.Join(dir, p.name+".crt"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644))
 	}
-	return root, dir
+	return m, dir
 }
 
 func TestSurvey(t *testing.T) {
@@ -71,14 +73,14 @@ func TestSurvey(t *testing.T) {
 		"a lost authority":   {remove: "ca.crt", want: "ca.crt is gone"},
 		"a broken authority": {remove: "etcd/ca.key", want: "etcd/ca cannot be used"},
 	} {
-		_, dir := fullSet(t)
+		m, dir := fullSet(t)
 		if each.remove != "" {
 			must(t, os.Remove(filepath.Join(dir, each.remove)))
 		}
 		if each.move[0] != "" {
 			must(t, os.Rename(filepath.Join(dir, each.move[0]), filepath.Join(dir, each.move[1])))
 		}
-		_, reasons, err := survey(dir, each.names, !each.outsideEtcd, issued.AddDate(0, 0, each.days))
+		_, reasons, err := Inspect(m.Machine).survey(each.names, !each.outsideEtcd, issued.AddDate(0, 0, each.days))
 		if got := fmt.Sprint(reasons, err); len(reasons) != each.count || !strings.Contains(got, each.want) {
 			t.Errorf("%s: %s", name, got)
 		}
@@ -86,15 +88,15 @@ func TestSurvey(t *testing.T) {
 }
 
 func TestExpiringTellsAuthoritiesFromTheRest(t *testing.T) {
-	root, _ := fullSet(t)
-	soon := issued.AddDate(0, 11, 0)
-	if err := Expiring(root, issued, RenewBefore, false, true); err != nil {
+	m, _ := fullSet(t)
+	if err := Expiring(m.Machine, RenewBefore, false, true); err != nil {
 		t.Error(err)
 	}
-	if err := Expiring(root, soon, RenewBefore, false, true); err == nil || !strings.Contains(err.Error(), "apiserver.crt expires") {
+	m.Pass(335 * 24 * time.Hour)
+	if err := Expiring(m.Machine, RenewBefore, false, true); err == nil || !strings.Contains(err.Error(), "apiserver.crt expires") {
 		t.Error(err)
 	}
-	if err := Expiring(root, soon, RenewBefore, true, true); err != nil {
+	if err := Expiring(m.Machine, RenewBefore, true, true); err != nil {
 		t.Error(err)
 	}
 }

@@ -23,7 +23,7 @@ type Owned struct {
 // ReadOwned returns what is set-up's. That includes the servers in the node's record, which an
 // earlier release may have written since.
 func ReadOwned(m *machine.Machine) (Owned, error) {
-	stored, err := machine.ReadRecord[*Owned](m, ownedFile)
+	stored, err := machine.ReadRecord[*Owned](m, OwnedFile)
 	if err != nil {
 		return Owned{}, err
 	}
@@ -39,7 +39,7 @@ func ReadOwned(m *machine.Machine) (Owned, error) {
 }
 
 // Write stores the list.
-func (o Owned) Write(m *machine.Machine) error { return m.WriteRecord(ownedFile, o) }
+func (o Owned) Write(m *machine.Machine) error { return m.WriteRecord(OwnedFile, o) }
 
 // WithServers returns the list with these servers' units and pods in it.
 func (o Owned) WithServers(servers []Server) Owned {

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	nodeFile = machine.StateDir + "/node.json"
-	// An earlier release's installer drops the keys of nodeFile that it does not know, so these stand apart.
-	ownedFile   = machine.StateDir + "/owned.json"
-	clusterFile = machine.StateDir + "/cluster.json"
+	NodeFile = machine.StateDir + "/node.json"
+	// OwnedFile and ClusterFile stand apart, since an earlier release drops the keys of NodeFile that it does not know.
+	OwnedFile   = machine.StateDir + "/owned.json"
+	ClusterFile = machine.StateDir + "/cluster.json"
 	outcomeFile = "/run/hyperkube/setup.json"
 	// InterruptedMark is there while an install has the node's servers stopped.
 	InterruptedMark = machine.StateDir + "/switching"
@@ -76,11 +76,11 @@ func Read(m *machine.Machine) (*Node, error) {
 
 // ReadIfAny returns the record, or nil for a node that is not set up.
 func ReadIfAny(m *machine.Machine) (*Node, error) {
-	return machine.ReadRecord[*Node](m, nodeFile)
+	return machine.ReadRecord[*Node](m, NodeFile)
 }
 
 // Write stores the record.
-func (n *Node) Write(m *machine.Machine) error { return m.WriteRecord(nodeFile, n) }
+func (n *Node) Write(m *machine.Machine) error { return m.WriteRecord(NodeFile, n) }
 
 // Runtime returns the node's container runtime.
 func (n *Node) Runtime() cri.Runtime { return cri.At(n.RuntimeEndpoint) }
@@ -142,7 +142,7 @@ func (o Outcome) motd(version string) string {
 // Forget removes all that set-up has recorded.
 func Forget(m *machine.Machine) error {
 	var failures []error
-	for _, file := range []string{clusterFile, nodeFile, ownedFile, outcomeFile, MotdFile} {
+	for _, file := range []string{ClusterFile, NodeFile, OwnedFile, outcomeFile, MotdFile} {
 		failures = append(failures, m.Remove(file))
 	}
 	return errors.Join(failures...)

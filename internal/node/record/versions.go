@@ -27,6 +27,19 @@ func MinorSteps(from, to string) (int, error) {
 	return (int(b.Major())-int(a.Major()))*minorsInAMajor + int(b.Minor()) - int(a.Minor()), nil
 }
 
+// CheckSkew refuses a kubelet that Kubernetes does not allow with this API server. A version that is
+// not known passes.
+func CheckSkew(apiServer, kubelet string) error {
+	const mostOlder = 3
+	switch steps, _ := MinorSteps(apiServer, kubelet); {
+	case steps > 0:
+		return fmt.Errorf("the control plane runs %s, and a worker may not be newer; install %s there first, or %[1]s here", apiServer, kubelet)
+	case steps < -mostOlder:
+		return fmt.Errorf("the control plane runs %s, and %s is more than %d minor versions older; install a newer release here", apiServer, kubelet, mostOlder)
+	}
+	return nil
+}
+
 // RunsEtcd reports whether hyperkube, and not kubeadm or the operator, runs the cluster's etcd here.
 func (n *Node) RunsEtcd() bool {
 	_, runs := n.Server(component.Etcd)

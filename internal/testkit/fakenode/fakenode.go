@@ -90,7 +90,7 @@ func (n *Node) SetIdentity(name, address string) {
 	n.Write("/etc/machine-id", "id-of-"+address+"\n")
 	n.Addresses = []machine.Address{
 		{IP: netip.MustParseAddr("127.0.0.1"), Device: "lo", MTU: 65536},
-		{IP: netip.MustParseAddr(address), Device: "eth0", MTU: 1500, Default: true},
+		{IP: netip.MustParseAddr(address), Subnet: netip.MustParsePrefix(address + "/24").Masked(), Device: "eth0", MTU: 1500, Default: true},
 	}
 }
 

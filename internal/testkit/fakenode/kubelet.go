@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
@@ -17,6 +18,9 @@ import (
 
 // Version is what the fake servers report unless a test says otherwise.
 const Version = "v1.37.2"
+
+// SystemNamespace is the path of the one object that an API server makes for itself.
+const SystemNamespace = "/api/v1/namespaces/kube-system"
 
 const kubeletCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 
@@ -44,6 +48,9 @@ func (n *Node) settle() {
 	}
 	if n.runs(component.APIServer) {
 		n.Cluster.host = n
+		if n.Cluster.objects[SystemNamespace] == nil {
+			n.Cluster.Put(SystemNamespace, corev1.Namespace{ObjectMeta: metav1.ObjectMeta{UID: "first-uid"}})
+		}
 	}
 	if dir := n.flag(component.Etcd, "data-dir"); dir != "" && n.runs(component.Etcd) && !n.Exists(dir+"/member") {
 		n.Write(dir+"/member/snap/db", "")

@@ -1,0 +1,130 @@
+package desired
+
+import (
+	"cmp"
+	"path"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"hyperpack/internal/lib/unitfile"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flaglist"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+// Made returns what the cluster on this control-plane node was made with, or nil while there is none.
+// Where kubeadm or an earlier release made it, that is read from what the node runs.
+func Made(m *machine.Machine) (*record.Cluster, error) {
+	node, err := record.ReadIfAny(m)
+	if err != nil || node == nil || !node.ControlPlane {
+		return nil, err
+	}
+	if recorded, err := record.ReadCluster(m); err != nil || recorded != nil {
+		return recorded, err
+	}
+	owned, err := record.ReadOwned(m)
+	neverRan := node.RunsEtcd() && !m.Exists(path.Join(node.EtcdDataDir, "member"))
+	if err != nil || neverRan || !owned.Unlisted && node.Mode != kubeenv.Kubeadm {
+		return nil, err
+	}
+	running := clusterOf(m, m.Text(component.KubeletConfigFile), func(c component.Component) flaglist.List {
+		var pod corev1.Pod
+		if yaml.Unmarshal([]byte(m.Text(c.ManifestFile())), &pod) != nil || len(pod.Spec.Containers) == 0 {
+			return unitFlags(m, c, true)
+		}
+		return flagsIn(append(pod.Spec.Containers[0].Command, pod.Spec.Containers[0].Args...))
+	})
+	if running.ServiceRanges == "" {
+		return nil, nil
+	}
+	if node.EtcdDataDir != "" && strings.Contains(running.EtcdServers, "127.0.0.1") {
+		running.EtcdServers = ""
+	}
+	return &running, nil
+}
+
+// Cluster returns what a plan would make a cluster with, and where its own etcd would keep the data.
+// The operator's files count too, since a unit reads them after ours.
+func Cluster(m *machine.Machine, plan *render.Plan) (cluster record.Cluster, etcdDataDir string) {
+	s := &plan.Settings
+	flags := func(c component.Component) flaglist.List {
+		server, runs := plan.Server(c.Name)
+		switch {
+		case !runs:
+			return s.Args[c.Name]
+		case server.Unit == "":
+			return server.Flags
+		}
+		return flaglist.Layer(server.Flags, unitFlags(m, c, false))
+	}
+	cluster = clusterOf(m, "clusterDomain: "+s.DNSDomain, flags)
+	cluster.ServiceRanges = cmp.Or(cluster.ServiceRanges, render.Join(s.ServiceRanges))
+	cluster.PodRanges = cmp.Or(cluster.PodRanges, render.Join(s.PodRanges))
+	if cluster.EtcdServers == component.EtcdClientURL && len(s.EtcdServers) == 0 {
+		cluster.EtcdServers = ""
+	}
+	cluster.EtcdServers = cmp.Or(cluster.EtcdServers, strings.Join(s.EtcdServers, ","))
+	etcdDataDir, _ = flags(row(component.Etcd)).Lookup("data-dir")
+	return cluster, cmp.Or(etcdDataDir, s.EtcdDataDir)
+}
+
+func row(name string) component.Component {
+	c, _ := component.Find(name)
+	return c
+}
+
+func clusterOf(m *machine.Machine, kubeletConfig string, flags func(component.Component) flaglist.List) record.Cluster {
+	value := func(name, flag string) string {
+		value, _ := flags(row(name)).Lookup(flag)
+		return value
+	}
+	var kubelet struct{ ClusterDomain string }
+	// A file that is not YAML stops the kubelet, which then says why.
+	_ = yaml.Unmarshal([]byte(kubeletConfig), &kubelet)
+	for _, dropIn := range m.Glob(component.KubeletDropInDir + "/*.conf") {
+		_ = yaml.Unmarshal([]byte(m.Text(dropIn)), &kubelet)
+	}
+	return record.Cluster{
+		ServiceRanges: value(component.APIServer, "service-cluster-ip-range"),
+		PodRanges:     value(component.ControllerManager, "cluster-cidr"),
+		Domain:        strings.TrimSuffix(strings.ToLower(cmp.Or(value(component.Kubelet, "cluster-domain"), kubelet.ClusterDomain)), "."),
+		EtcdServers:   value(component.APIServer, "etcd-servers"),
+		EtcdPrefix:    path.Join("/", cmp.Or(value(component.APIServer, "etcd-prefix"), "registry")),
+	}
+}
+
+// unitFlags returns the flags that a server's unit gets from the operator's files, or with ours from all.
+func unitFlags(m *machine.Machine, c component.Component, ours bool) flaglist.List {
+	files, variables := render.UnitEnvironment(c)
+	values := map[string]string{}
+	for _, file := range files {
+		if ours || file != c.ArgsFile() {
+			settings, _ := unitfile.ParseEnvironment(m.Text(file))
+			for _, setting := range settings {
+				values[setting.Key] = setting.Value
+			}
+		}
+	}
+	var words []string
+	for _, name := range variables {
+		words = append(words, unitfile.VariableWords(values[name])...)
+	}
+	return flagsIn(words)
+}
+
+// flagsIn passes over the program's name, and go-runner's.
+func flagsIn(words []string) flaglist.List {
+	start := 0
+	for i, word := range words {
+		if !flaglist.IsFlag(word) && (i == 0 || strings.Contains(words[i-1], "=")) {
+			start = i + 1
+		}
+	}
+	flags, _ := flaglist.Parse(words[start:])
+	return flags
+}

@@ -1,0 +1,155 @@
+// Package desired says what a node should be: its release and kube-env, completed by what the machine
+// says of itself and by what its cluster was made with.
+package desired
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flagcheck"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/cri"
+	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/join"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/record"
+)
+
+// Plan renders this machine's node. Its runtime need not be running.
+func Plan(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *kubeenv.Env) (*render.Plan, error) {
+	facts, err := Facts(ctx, m, env)
+	if err != nil {
+		return nil, err
+	}
+	return Render(slot, env, facts)
+}
+
+// Render plans a node, and checks its flags against the release's record of them.
+func Render(slot *installed.Slot, env *kubeenv.Env, facts render.Host) (*render.Plan, error) {
+	plan, err := render.Node(slot.Release, env, facts)
+	if err != nil {
+		return nil, err
+	}
+	if env.JoinToken != "" {
+		if _, err := join.Parse(env.JoinToken); err != nil {
+			return nil, err
+		}
+	}
+	known, err := flagcheck.ReadFile(filepath.Join(slot.Dir, installtree.FlagsName))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	warnings, err := plan.Check(known)
+	for _, warning := range warnings {
+		if !slices.Contains(plan.Warnings, warning) {
+			plan.Warnings = append(plan.Warnings, warning)
+		}
+	}
+	return plan, err
+}
+
+// Facts returns what fills the gaps in kube-env. What the node has recorded comes before what the host
+// says today, so that a new host name or a second runtime does not make it another node.
+func Facts(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (render.Host, error) {
+	facts := render.Host{
+		Name: strings.TrimSpace(m.Text("/proc/sys/kernel/hostname")), IP: address(m.Kernel.Addresses()),
+		TrustStore: trustStore(m), NoModules: !m.Exists(component.ModulesDir),
+	}
+	facts.ResolvConf, facts.NoResolvConf = resolverForPods(m)
+	for _, each := range m.Kernel.Addresses() {
+		facts.Subnets = append(facts.Subnets, each.Subnet)
+	}
+	if runtime, err := cri.Detect(m); err == nil {
+		facts.RuntimeEndpoint = string(runtime.Endpoint)
+	}
+	before, err := record.ReadIfAny(m)
+	if err != nil {
+		return facts, err
+	}
+	if before != nil && m.Exists(component.KubeletKubeconfig) {
+		facts.Name, facts.RuntimeEndpoint = before.Name, before.RuntimeEndpoint
+	}
+	made, err := Made(m)
+	if err != nil {
+		return facts, err
+	}
+	if made != nil {
+		// A value that was never readable binds nothing.
+		_ = facts.Made.Set("SERVICE_CLUSTER_IP_RANGE", made.ServiceRanges)
+		_ = facts.Made.Set("CLUSTER_IP_RANGE", made.PodRanges)
+		_ = facts.Made.Set("DNS_DOMAIN", made.Domain)
+	}
+	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
+		facts.CgroupDriver, err = cri.CgroupDriver(ctx, m, cri.At(cmp.Or(env.RuntimeEndpoint, facts.RuntimeEndpoint)))
+		return err
+	})
+	return facts, nil
+}
+
+// address returns the default route's address or, on a machine with none, its first.
+func address(all []machine.Address) (found netip.Addr) {
+	for _, each := range all {
+		if each.Default {
+			return each.IP
+		}
+		if !found.IsValid() && each.IP.IsGlobalUnicast() && !slices.Contains([]string{podnet.Device, "docker0", "podman0"}, each.Device) {
+			found = each.IP
+		}
+	}
+	return found
+}
+
+// trustStore looks where Go does, on Debian, Red Hat, SUSE and Alpine.
+func trustStore(m *machine.Machine) string {
+	for _, file := range []string{
+		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/cert.pem",
+	} {
+		if m.Exists(file) {
+			return file
+		}
+	}
+	return ""
+}
+
+// resolverForPods passes over a resolver on loopback, which no pod can reach, for the file that lists
+// what that one asks in turn. It returns "" for /etc/resolv.conf, and reports if there is none.
+func resolverForPods(m *machine.Machine) (file string, none bool) {
+	const own = "/etc/resolv.conf"
+	local, _ := nameservers(m.Text(own))
+	if !local && m.Exists(own) {
+		return "", false
+	}
+	const ofSystemd = "/run/systemd/resolve/resolv.conf"
+	for _, upstream := range []string{ofSystemd, "/run/NetworkManager/no-stub-resolv.conf", "/run/dnsmasq/resolv.conf"} {
+		if local, remote := nameservers(m.Text(upstream)); remote && !local {
+			return upstream, false
+		}
+	}
+	// It may be empty only until the network is up, and the kubelet reads it anew for each pod.
+	if m.Exists(ofSystemd) && strings.Contains(m.Text(own), "127.0.0.53") {
+		return ofSystemd, false
+	}
+	return "", !m.Exists(own)
+}
+
+// nameservers reports whether a resolv.conf names a server on loopback, and one elsewhere.
+func nameservers(text string) (local, remote bool) {
+	for line := range strings.Lines(text) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
+			ip, err := netip.ParseAddr(fields[1])
+			local, remote = local || ip.IsLoopback(), remote || err == nil && !ip.IsLoopback()
+		}
+	}
+	return local, remote
+}

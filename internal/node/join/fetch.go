@@ -1,0 +1,92 @@
+package join
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+)
+
+// Offer is what a token gets a worker.
+type Offer struct {
+	// Bootstrap lets the kubelet ask for a certificate of its own.
+	Bootstrap, Proxy kube.Kubeconfig
+	// Version is the API server's, and Namesake the Node that already has the worker's name. A cluster
+	// that does not let the token ask leaves them zero.
+	Version  string
+	Namesake *corev1.Node
+}
+
+// Fetch learns the cluster's CA, proves it against the token, and only then shows the token.
+// An error that waiting cannot cure is permanent.
+func Fetch(ctx context.Context, m *machine.Machine, server string, token Token, nodeName string) (*Offer, error) {
+	ca, err := discover(ctx, m, server, token)
+	if err != nil {
+		return nil, err
+	}
+	client, err := kube.New(m, &rest.Config{Host: server, BearerToken: token.Bootstrap(), TLSClientConfig: rest.TLSClientConfig{CAData: ca}})
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	proxyToken, err := fetchProxyToken(ctx, client, token)
+	if err != nil {
+		return nil, err
+	}
+	offer := &Offer{
+		Bootstrap: kube.Kubeconfig{Server: server, CA: ca, User: "kubelet-bootstrap", Token: token.Bootstrap()},
+		Proxy:     kube.Kubeconfig{Server: server, CA: ca, User: proxyAccount, Token: proxyToken},
+	}
+	if offer.Version, err = client.Version(ctx); err != nil && !kube.Refused(err, http.StatusForbidden) {
+		return nil, err
+	}
+	if node, err := client.Node(ctx, nodeName); err == nil {
+		offer.Namesake = node
+	} else if !kube.Refused(err, http.StatusNotFound) && !kube.Refused(err, http.StatusForbidden) {
+		return nil, err
+	}
+	return offer, nil
+}
+
+func discover(ctx context.Context, m *machine.Machine, server string, token Token) ([]byte, error) {
+	// Nothing is sent on this connection, and nothing from it is believed but what matches the token.
+	stranger, err := kube.New(m, &rest.Config{Host: server, TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+	if err != nil {
+		return nil, err
+	}
+	defer stranger.Close()
+	var info corev1.ConfigMap
+	if err := stranger.Get(ctx, clusterInfoPath, &info); err != nil {
+		return nil, fmt.Errorf("%w; check KUBERNETES_MASTER_NAME, and `hyperkube node status` on the control-plane node", err)
+	}
+	published, _ := kube.DecodeKubeconfig([]byte(info.Data["kubeconfig"]))
+	ca, ok := token.trusted(published.CA)
+	if !ok {
+		return nil, machine.Permanent(errors.New("its CA is not the one in KUBE_JOIN_TOKEN, so it is another cluster or an impostor; check KUBERNETES_MASTER_NAME and the token"))
+	}
+	return ca, nil
+}
+
+func fetchProxyToken(ctx context.Context, client *kube.Client, token Token) (string, error) {
+	var secret corev1.Secret
+	err := client.Get(ctx, secretsPath+proxySecret, &secret)
+	var unverified *tls.CertificateVerificationError
+	switch {
+	case errors.As(err, &unverified):
+		return "", machine.Permanent(fmt.Errorf("%w; if this is the right server, add the name to EXTRA_SANS there, and check both clocks", unverified))
+	case kube.Refused(err, http.StatusUnauthorized):
+		return "", machine.Permanent(fmt.Errorf("token %s has expired or was deleted; get a new KUBE_JOIN_TOKEN from `hyperkube node token` on the control-plane node", token.ID))
+	case kube.Refused(err, http.StatusForbidden):
+		return "", fmt.Errorf("%w; if kubeadm made that cluster, set KUBE_MODE to kubeadm here too", err)
+	case err == nil && len(secret.Data[corev1.ServiceAccountTokenKey]) == 0:
+		return "", errors.New("kube-controller-manager has not yet issued kube-proxy's token")
+	}
+	return string(secret.Data[corev1.ServiceAccountTokenKey]), err
+}
