@@ -12,6 +12,7 @@ type Runtime interface {
 	Pods(context.Context) ([]Pod, error)
 	// RemovePods stops the pods side by side, and returns when they are gone.
 	RemovePods(context.Context, []Pod) error
+	Containers
 }
 
 // RuntimeConfig is the part of its settings that containerd tells. Other runtimes leave it empty.

@@ -1,0 +1,237 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+const (
+	// lookInterval keeps the watching cheap, and effortWindow is long enough to tell work from a retry.
+	lookInterval = time.Second
+	effortWindow = 5 * time.Second
+	// mostExits is how often a server may exit of its own fault during one wait.
+	mostExits = 3
+	// longestDown is how long it may then stay down: the kubelet's pauses grow to five minutes.
+	longestDown = 30 * time.Second
+)
+
+// Await calls try until it succeeds or fails permanently. It gives up when the servers have made no
+// progress for as long as limit, or as soon as one keeps exiting of its own fault. It then says why.
+func Await(ctx context.Context, m *machine.Machine, node *record.Node, limit time.Duration, try func(context.Context) error) error {
+	return NewWatch(m, node).Await(ctx, limit, try)
+}
+
+// Watch follows a node's servers from look to look.
+type Watch struct {
+	// WithDNS counts a CoreDNS pod on this node among its servers.
+	WithDNS bool
+
+	m      *machine.Machine
+	node   *record.Node
+	looked time.Time
+	states []State
+	pasts  map[string]*past
+	// advanced and fault are what the looks have found.
+	advanced bool
+	fault    *Fault
+}
+
+// past is what a watch remembers of one server.
+type past struct {
+	instance string
+	// since is when this instance was first seen, and down when it was first seen to have exited.
+	since, down time.Time
+	// ended is how many of its runs had ended at the last look. exits counts those that the watch saw
+	// end, and faults those of them that were the server's own fault, as blamed says of the last one.
+	ended, exits, faults int
+	blamed, wasReady     bool
+	effort               Effort
+}
+
+// NewWatch returns a watch that has not looked yet.
+func NewWatch(m *machine.Machine, node *record.Node) *Watch {
+	return &Watch{m: m, node: node, pasts: map[string]*past{}}
+}
+
+// Await is the function of that name, for a try that asks the watch itself.
+func (w *Watch) Await(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+	advancing := func(context.Context) bool {
+		advanced := w.advanced
+		w.advanced = false
+		return advanced
+	}
+	err := w.m.PollWhile(ctx, limit, advancing, func(limited context.Context) error {
+		err := try(limited)
+		if err == nil || machine.IsPermanent(err) {
+			return err
+		}
+		if w.m.Clock.Now().Sub(w.looked) >= lookInterval {
+			w.look(ctx)
+		}
+		if w.fault != nil {
+			return machine.Permanent(w.fault)
+		}
+		return err
+	})
+	if err == nil || machine.IsPermanent(err) || ctx.Err() != nil {
+		return err
+	}
+	if fault := Diagnose(ctx, w.m, w.node); fault != nil {
+		return fmt.Errorf("no progress for %s: %w\n  Waiting ended with: %s", limit, fault, Quote(err.Error()))
+	}
+	return fmt.Errorf("no progress for %s: %w", limit, err)
+}
+
+// Steady looks, and fails unless each server is ready and its present run has lasted for span.
+// One that the watch has seen exit must last three times as long.
+func (w *Watch) Steady(ctx context.Context, span time.Duration) error {
+	if w.m.Clock.Now().Sub(w.looked) >= lookInterval/2 {
+		w.look(ctx)
+	}
+	for _, s := range w.states {
+		p, needed := w.pasts[s.Name], span
+		if p.exits > 0 || s.Looping() {
+			needed *= 3
+		}
+		switch {
+		case s.LeftOff():
+		case s.Problem != nil:
+			return fmt.Errorf("%s: %w", s.Name, s.Problem)
+		case s.Form != Runtime && max(s.Age, w.looked.Sub(p.since)) < needed:
+			return fmt.Errorf("%s has not yet stayed up for %s", s.Name, needed)
+		}
+	}
+	return nil
+}
+
+// States returns what the last look found.
+func (w *Watch) States() []State { return w.states }
+
+func (w *Watch) look(ctx context.Context) {
+	w.states = slices.DeleteFunc(Look(ctx, w.m, w.node), func(s State) bool {
+		// The cluster's DNS is a part of the node only for a caller that says so.
+		return s.Name == CoreDNS && s.Form == Pod && !w.WithDNS
+	})
+	w.looked, w.fault = w.m.Clock.Now(), nil
+	for _, s := range w.states {
+		p := w.follow(ctx, s)
+		if w.progresses(s, p) {
+			w.advanced = true
+		}
+		stuck := s.Exited && p.blamed && w.looked.Sub(p.down) >= longestDown
+		masked := s.Masked && !s.Up && s.Problem != nil && !s.LeftOff()
+		if w.fault == nil && (masked || !s.Excused(w.states) && (stuck || p.faults >= mostExits && s.Problem != nil)) {
+			w.fault = s.Fault(ctx, w.m, w.node)
+		}
+	}
+}
+
+// othersFault matches the last words of a server that gave up on another, as happens on a slow machine.
+var othersFault = regexp.MustCompile(`(?i)connection refused|connection reset|no route to host|network is unreachable|` +
+	`timed out|i/o timeout|handshake timeout|Client\.Timeout|deadline exceeded|leader ?election lost|is forbidden|unable to handle the request`)
+
+// follow brings a server's past up to date.
+func (w *Watch) follow(ctx context.Context, s State) *past {
+	ended := s.Restarts
+	if s.Exited {
+		ended++
+	}
+	p := w.pasts[s.Name]
+	if p == nil {
+		p = &past{ended: s.Restarts, since: w.looked}
+		w.pasts[s.Name] = p
+	}
+	if s.Instance != p.instance || !s.Up {
+		p.instance, p.since, p.effort = s.Instance, w.looked, Effort{}
+	}
+	// A pod's count goes on over boots, and only a container that has exited shows a crash.
+	if ended > p.ended && (s.Unit != "" || s.ended.ID != "") {
+		p.exits++
+		s.Exited = true
+		cause, _ := s.Cause(ctx, w.m)
+		const killed, terminated = 137, 143
+		stopped := s.Unit == "" && s.ended.Reason != "OOMKilled" && slices.Contains([]int{0, killed, terminated}, s.ended.ExitCode)
+		if p.down, p.blamed = w.looked, !stopped && !othersFault.MatchString(cause); p.blamed && !s.Excused(w.states) {
+			p.faults++
+		}
+	}
+	if s.Excused(w.states) {
+		p.down = w.looked
+	}
+	if s.Instance != "" {
+		p.ended = ended
+	}
+	return p
+}
+
+// progresses reports whether a server has become ready for the first time, or is working towards that.
+func (w *Watch) progresses(s State, p *past) bool {
+	if s.Problem == nil {
+		first := !p.wasReady
+		p.wasReady = true
+		return first
+	}
+	// Starting over and over is work, but no progress.
+	if !s.Up || p.exits >= mostExits || w.looked.Sub(p.effort.at) < effortWindow {
+		return false
+	}
+	pids := []int{s.pid}
+	if s.Unit == "" {
+		for _, process := range Processes(w.m, s.Name) {
+			pids = append(pids, process.PID)
+		}
+	}
+	before := p.effort
+	p.effort = Measure(w.m, pids...)
+	return !before.at.IsZero() && p.effort.BusySince(before)
+}
+
+// Diagnose returns the fault of the first server, in the order of their needs, that has one; or nil.
+func Diagnose(ctx context.Context, m *machine.Machine, node *record.Node) *Fault {
+	states := slices.DeleteFunc(Look(ctx, m, node), func(s State) bool { return s.LeftOff() || s.Problem == nil && !s.Looping() })
+	// kube-proxy, and all that comes after it, waits for the Node.
+	if len(states) == 0 || states[0].Form != Runtime && rank(states[0].Name) > rank(component.Scheduler) && !states[0].Looping() {
+		if fault := unregistered(ctx, m, node); fault != nil || len(states) == 0 {
+			return fault
+		}
+	}
+	return states[0].Fault(ctx, m, node)
+}
+
+// unregistered explains why a kubelet that runs has no Node, or returns nil if it has one.
+func unregistered(ctx context.Context, m *machine.Machine, node *record.Node) *Fault {
+	err := machine.Briefly(ctx, func(ctx context.Context) error {
+		_, err := Registered(ctx, m, node.Name)
+		return err
+	})
+	if err == nil {
+		return nil
+	}
+	kubelet := State{Server: record.Server{Name: component.Kubelet, Unit: component.Kubelet + ".service"}, Form: Unit}
+	f := &Fault{What: "the kubelet has not registered the node"}
+	f.Cause, f.Log = kubelet.Cause(ctx, m)
+	var refusal *kube.Refusal
+	switch {
+	case kube.Refused(err, http.StatusNotFound) || errors.Is(err, fs.ErrNotExist):
+		f.Remedy = "correct what its log names" + kubelet.settings(node)
+	case errors.As(err, &refusal):
+		f.What, f.Cause = "the API server refuses the kubelet", Quote(err.Error())
+		f.Remedy = "if the cluster was made anew, run `hyperkube node reset` and join again"
+	default:
+		f.What, f.Cause = "the API server at "+node.APIServer+" does not answer", Quote(err.Error())
+		f.Remedy = "see `hyperkube node status` on the control plane, and that no firewall is in between"
+	}
+	f.Remedy = Remedy(f.Cause, f.Remedy)
+	return f
+}
