@@ -1,23 +1,13 @@
 package node
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/check"
-	"hyperpack/internal/node/host"
-	"hyperpack/internal/node/installed"
-	"hyperpack/internal/node/record"
-	"hyperpack/internal/node/setup"
+	"hyperpack/internal/node/preflight"
 )
 
 func checkCommand() *cobra.Command {
@@ -33,35 +23,16 @@ func checkCommand() *cobra.Command {
 		if err := needRoot(); err != nil {
 			return err
 		}
-		machine := check.Machine{Files: os.DirFS("/"), Run: host.Run, Now: time.Now()}
-		machine.Runtime, _ = record.Runtime()
-		var err error
-		if machine.Slot, err = releaseInUse("/"); err == nil {
-			machine.Plan, machine.PlanErr = currentPlan(cmd, machine.Slot)
-		} else if !errors.Is(err, installed.ErrEmpty) {
+		findings, err := check.All(cmd.Context(), live(cmd))
+		if err != nil {
 			return err
 		}
-		return report(cmd, machine.All(cmd.Context()), *asJSON)
+		return report(cmd, findings, *asJSON)
 	}
 	return cmd
 }
 
-// currentPlan returns nothing on a machine without a kube-env.
-func currentPlan(cmd *cobra.Command, slot *installed.Slot) (*render.Plan, error) {
-	env, err := kubeenv.Read(component.KubeEnvFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	facts, err := setup.Facts(cmd.Context(), env)
-	if err != nil {
-		return nil, err
-	}
-	return setup.Plan(slot.Release, slot.Dir, env, facts)
-}
-
-func report(cmd *cobra.Command, findings []check.Finding, asJSON bool) error {
+func report(cmd *cobra.Command, findings []preflight.Finding, asJSON bool) error {
 	if asJSON {
 		if err := cliutil.PrintJSON(cmd, findings); err != nil {
 			return err
@@ -69,7 +40,7 @@ func report(cmd *cobra.Command, findings []check.Finding, asJSON bool) error {
 	}
 	failures := 0
 	for _, finding := range findings {
-		if finding.Level == check.Fail {
+		if finding.Level == preflight.Fail {
 			failures++
 		}
 		if asJSON {

@@ -2,7 +2,6 @@ package node
 
 import (
 	"errors"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +24,7 @@ func monitorCommand() *cobra.Command {
 			if err := needRunningMachine(); err != nil {
 				return err
 			}
-			return monitor.New(policy, time.Now, notef(cmd)).Run(cmd.Context())
+			return monitor.New(live(cmd), policy).Run(cmd.Context())
 		},
 	}
 	flags := cmd.Flags()

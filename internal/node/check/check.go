@@ -3,142 +3,114 @@ package check
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"io/fs"
 	"strings"
-	"time"
-
-	"sigs.k8s.io/yaml"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/flaglist"
-	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/cri"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/preflight"
+	"hyperpack/internal/node/record"
 )
 
-// Level is how bad a finding is.
-type Level string
+type finding = preflight.Finding
 
-// The levels. Only Fail makes `node check` fail.
-const (
-	OK   Level = "ok"
-	Warn Level = "warn"
-	Fail Level = "fail"
-)
-
-// Finding is the result of one check.
-type Finding struct {
-	Check  string `json:"check"`
-	Level  Level  `json:"level"`
-	Detail string `json:"detail"`
-	Remedy string `json:"remedy,omitempty"`
+// subject is what the checks look at.
+type subject struct {
+	preflight.Host
+	// slot is nil where no release is installed, and node where the machine is not set up.
+	slot *installed.Slot
+	node *record.Node
+	// planErr says why there is no plan, though there is a kube-env.
+	planErr error
+	outcome record.Outcome
 }
-
-func ok(format string, a ...any) Finding {
-	return Finding{Level: OK, Detail: fmt.Sprintf(format, a...)}
-}
-
-func warn(detail, remedy string) Finding { return Finding{Level: Warn, Detail: detail, Remedy: remedy} }
-
-func fail(detail, remedy string) Finding { return Finding{Level: Fail, Detail: detail, Remedy: remedy} }
-
-// Machine is what the checks look at.
-type Machine struct {
-	// Files is the root file system, with /proc and /sys.
-	Files fs.FS
-	// Run runs a program and returns its stdout.
-	Run func(ctx context.Context, args ...string) (string, error)
-	Now time.Time
-	// Slot is nil where no release is installed.
-	Slot *installed.Slot
-	// Plan is nil where there is no kube-env, or PlanErr says what is wrong with it.
-	Plan    *render.Plan
-	PlanErr error
-	// Runtime has no Name where none is installed.
-	Runtime cri.Runtime
-}
-
-const checkLimit = 10 * time.Second
 
 // All runs every check that applies.
-func (m *Machine) All(ctx context.Context) (findings []Finding) {
-	for _, each := range []struct {
-		name string
-		run  func(context.Context) Finding
-	}{
-		{"kube-env", m.kubeEnv}, {"cgroups", m.cgroups}, {"swap", m.swap}, {"kernel modules", m.modules}, {"routes", m.routes},
-		{"runtime", m.runtime}, {"images", m.images}, {"sandbox image", m.sandbox}, {"CNI", m.cni},
-		{"iptables", m.iptables}, {"manifests", m.manifests}, {"names", m.names}, {"certificates", m.certificates},
-	} {
-		limited, cancel := context.WithTimeout(ctx, checkLimit)
-		finding := each.run(limited)
-		cancel()
-		if finding.Check = each.name; finding.Level != "" {
-			findings = append(findings, finding)
+func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
+	s, err := observe(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	var checks []preflight.Check
+	add := func(name string, run func(context.Context) finding) {
+		checks = append(checks, preflight.Check{Name: name, Run: run})
+	}
+	add("kube-env", s.kubeEnv)
+	add("set-up", s.setUp)
+	add("cgroups", s.Cgroups)
+	add("swap", s.Swap)
+	add("kernel modules", s.Modules)
+	add("disk space", s.Disks)
+	add("routes", s.routes)
+	add("forwarding", s.forwarding)
+	add("resolver", s.resolver)
+	add("runtime", s.runtime)
+	add("images", s.images)
+	add("sandbox image", s.sandbox)
+	add("CNI", s.cni)
+	add("iptables", s.Iptables)
+	add("manifests", s.manifests)
+	add("names", s.names)
+	add("authorities", s.Authorities)
+	add("certificates", s.certificates)
+	add("crash loops", s.crashLoops)
+	findings := preflight.Run(ctx, checks...)
+	for i, f := range findings {
+		// To run again what has just failed mends nothing.
+		if rest, only := strings.CutPrefix(f.Remedy, preflight.Configure); only && s.outcome.Phase == record.Failed {
+			findings[i].Remedy = "mend what made set-up fail, above; this is a task of set-up" + rest
 		}
 	}
-	return findings
+	return findings, nil
 }
 
-// read returns a file's text, or "" if it cannot be read.
-func (m *Machine) read(path string) string {
-	data, _ := fs.ReadFile(m.Files, strings.TrimPrefix(path, "/"))
-	return string(data)
-}
-
-func (m *Machine) has(path string) bool {
-	_, err := fs.Stat(m.Files, strings.TrimPrefix(path, "/"))
-	return err == nil
-}
-
-// running returns the flags of each process of a component.
-func (m *Machine) running(name string) (processes []flaglist.List) {
-	paths, _ := fs.Glob(m.Files, "proc/[0-9]*/cmdline")
-	for _, path := range paths {
-		words := strings.Split(strings.TrimSuffix(m.read(path), "\x00"), "\x00")
-		if strings.HasSuffix("/"+words[0], "/hyperkube") && len(words) > 1 {
-			words = words[1:]
-		}
-		if c, err := component.Find(words[0][strings.LastIndex(words[0], "/")+1:]); err == nil && c.Name == name && !strings.HasSuffix(words[0], "/proxy") {
-			flags, _ := flaglist.Parse(words[1:])
-			processes = append(processes, flags)
-		}
+func observe(ctx context.Context, m *machine.Machine) (s subject, err error) {
+	s.Machine = m
+	// Without one, the check of the runtime says so.
+	s.Runtime, _ = record.Runtime(m)
+	if s.node, err = record.ReadIfAny(m); err != nil {
+		return s, err
 	}
-	return processes
+	s.SetUp = s.node != nil
+	if s.outcome, err = record.ReadOutcome(m); err != nil {
+		return s, err
+	}
+	if s.slot, err = installed.InUse(m); errors.Is(err, installed.ErrEmpty) {
+		return s, nil
+	} else if err != nil {
+		return s, err
+	}
+	env, planErr := kubeenv.Read(m.Path(component.KubeEnvFile))
+	if planErr == nil {
+		s.Plan, s.planErr = desired.Plan(ctx, m, s.slot, env)
+	} else if !errors.Is(planErr, fs.ErrNotExist) {
+		s.planErr = planErr
+	}
+	return s, nil
 }
 
-// kubeletSets reports whether a flag, or else a key in one of the kubelet's files, has this value.
-func (m *Machine) kubeletSets(flag, key, value string) bool {
-	flags := m.running(component.Kubelet)
-	if m.Plan != nil {
-		planned, _ := m.Plan.Server(component.Kubelet)
-		flags = append(flags, planned.Flags)
-	}
-	for _, list := range flags {
-		if given, ok := list.Lookup(flag); ok {
-			return given == value
-		}
-	}
-	var settings map[string]any
-	dropIns, _ := fs.Glob(m.Files, component.KubeletDropInDir[1:]+"/*.conf")
-	for _, path := range append([]string{component.KubeletConfigFile}, dropIns...) {
-		// A file that is not YAML stops the kubelet, which then says why.
-		_ = yaml.Unmarshal([]byte(m.read(path)), &settings)
-	}
-	return fmt.Sprint(settings[key]) == value
-}
-
-func (m *Machine) kubeEnv(context.Context) Finding {
+func (s subject) kubeEnv(context.Context) finding {
 	switch {
-	case m.Slot == nil:
-		return warn("no release is installed", "run `hyperkube node install BUNDLE`")
-	case m.PlanErr != nil:
-		return fail(m.PlanErr.Error(), "mend "+component.KubeEnvFile+", then run `hyperkube node configure`")
-	case m.Plan == nil:
-		return warn("there is none", "write "+component.KubeEnvFile+"; `KUBERNETES_MASTER: true` is enough for a cluster of one")
-	case len(m.Plan.Warnings) > 0:
-		return warn(strings.Join(m.Plan.Warnings, "; "), "edit "+component.KubeEnvFile+", then run `hyperkube node configure`")
+	case s.slot == nil:
+		return preflight.Warning("no release is installed", "run `hyperkube node install BUNDLE`")
+	case s.planErr != nil:
+		return preflight.Failure(s.planErr.Error(), "mend "+component.KubeEnvFile+", then "+preflight.Configure)
+	case s.Plan == nil:
+		return preflight.Warning("there is none", "write "+component.KubeEnvFile+"; `KUBERNETES_MASTER: true` is enough for a cluster of one")
+	case len(s.Plan.Warnings) > 0:
+		return preflight.Warning(strings.Join(s.Plan.Warnings, "; "), "edit "+component.KubeEnvFile+", then "+preflight.Configure)
 	}
-	return ok("%s mode", m.Plan.Settings.Mode)
+	return preflight.Passed("%s mode", s.Plan.Settings.Mode)
+}
+
+// setUp only warns: the cause may be mended by now, and if it is not, its own check fails.
+func (s subject) setUp(context.Context) finding {
+	if s.outcome.Phase != record.Failed {
+		return finding{}
+	}
+	return preflight.Warning("it failed: "+strings.Join(strings.Fields(s.outcome.Message), " "), "mend what that names before it runs again")
 }

@@ -10,86 +10,81 @@ import (
 
 	"hyperpack/internal/node/images"
 	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/preflight"
 )
 
-func (m *Machine) runtime(ctx context.Context) Finding {
-	if m.Runtime.Name == "" {
-		return fail("none is installed", "install containerd")
+func (s subject) runtime(ctx context.Context) finding {
+	programs := s.RuntimePrograms(ctx)
+	if programs.Level != preflight.OK {
+		return programs
 	}
-	if err := m.Runtime.Endpoint.Ping(ctx); err != nil {
-		return fail(err.Error(), fmt.Sprintf("run `systemctl restart %[1]s`, and see `journalctl -u %[1]s`", m.Runtime.Name))
+	if _, err := s.Runtime.On(s.Machine).Status(ctx); err != nil {
+		remedy := "run `systemctl restart %[1]s`, and see `journalctl -u %[1]s`"
+		if unit, _ := s.Units.Show(ctx, s.Runtime.Unit()); unit.MainPID == 0 && unit.State != "inactive" {
+			remedy = "it fails to start: correct what `journalctl -u %s` names"
+		}
+		return preflight.Failure(err.Error(), fmt.Sprintf(remedy, s.Runtime.Name))
 	}
-	return ok("%s at %s", m.Runtime.Name, m.Runtime.Endpoint)
+	return programs
 }
 
 // loader returns nil where an earlier finding already explains why the images cannot be looked at.
-func (m *Machine) loader(ctx context.Context) (*images.Loader, []images.Archive, error) {
-	if m.Slot == nil || m.runtime(ctx).Level != OK {
-		return nil, nil, nil
+func (s subject) loader(ctx context.Context) (*images.Loader, []images.Archive) {
+	if s.slot == nil || s.runtime(ctx).Level != preflight.OK {
+		return nil, nil
 	}
-	loader, err := images.NewLoader(m.Runtime, func(string, ...any) {})
-	return loader, images.OfRelease(m.Slot.Platform(), m.Slot.Dir, m.Slot.Binary), err
+	// The check of the runtime has made one too.
+	loader, _ := images.NewLoader(s.Machine, s.Runtime)
+	return loader, images.OfRelease(s.slot.Platform(), s.slot.Dir, s.slot.Binary)
 }
 
-func (m *Machine) images(ctx context.Context) Finding {
-	loader, archives, err := m.loader(ctx)
-	if loader == nil && err == nil {
-		return Finding{}
-	}
-	var missing []string
-	if err == nil {
-		missing, err = loader.Missing(ctx, archives)
+func (s subject) images(ctx context.Context) finding {
+	loader, archives := s.loader(ctx)
+	if loader == nil {
+		return finding{}
 	}
 	const remedy = "run `hyperkube node load-images`"
-	switch {
+	switch missing, err := loader.Missing(ctx, archives); {
 	case err != nil:
-		return fail(err.Error(), remedy)
+		return preflight.Failure(err.Error(), "see `journalctl -u "+s.Runtime.Name+"`")
 	case len(missing) > 3:
-		return fail(fmt.Sprintf("%s lacks %s and %d more", m.Runtime.Name, missing[0], len(missing)-1), remedy)
+		return preflight.Failure(fmt.Sprintf("%s lacks %s and %d more", s.Runtime.Name, missing[0], len(missing)-1), remedy)
 	case len(missing) > 0:
-		return fail(m.Runtime.Name+" lacks "+strings.Join(missing, ", "), remedy)
+		return preflight.Failure(s.Runtime.Name+" lacks "+strings.Join(missing, ", "), remedy)
 	}
-	return ok("all of %s are loaded", m.Slot.Release.Tag)
+	return preflight.Passed("all of %s are loaded", s.slot.Release.Tag)
 }
 
-func (m *Machine) sandbox(ctx context.Context) Finding {
-	loader, archives, _ := m.loader(ctx)
+func (s subject) sandbox(ctx context.Context) finding {
+	loader, archives := s.loader(ctx)
 	if loader == nil {
-		return Finding{}
+		return finding{}
 	}
+	wanted := images.SandboxName(s.slot.Release, s.slot.Platform())
 	name, err := loader.Sandbox(ctx)
 	if err != nil {
-		return warn(err.Error(), "make sure that the runtime's sandbox image is "+images.SandboxName(m.Slot.Release, m.Slot.Platform()))
+		return preflight.Warning(err.Error(), "make sure that the runtime's sandbox image is "+wanted)
 	}
 	if images.Holds(archives, name) {
-		return ok("%s", name)
+		return preflight.Passed("%s", name)
 	}
-	finding := fail(cmp.Or(name, "the runtime's default")+" is not one of the release's, and would have to be pulled",
-		"run `hyperkube node configure`, which sets it to "+images.SandboxName(m.Slot.Release, m.Slot.Platform()))
-	if m.Plan == nil {
-		// Until there is a kube-env, this is as expected.
-		finding.Level = Warn
-	}
-	return finding
+	return s.untilSetUp(cmp.Or(name, "the runtime's default")+" is not one of the release's, and would have to be pulled",
+		preflight.Configure+", which sets it to "+wanted)
 }
 
-func (m *Machine) cni(ctx context.Context) Finding {
-	if other, _ := podnet.Other(podnet.ConfigDir); other != "" {
-		return ok("%s is in use, not the bridge", other)
+// cni also asks whether the runtime looks where the plugins are.
+func (s subject) cni(ctx context.Context) finding {
+	installed := s.Plugins(ctx)
+	if installed.Level != preflight.OK || !s.Bridged() || s.Runtime.Name == "" {
+		return installed
 	}
-	if m.Plan != nil && m.Plan.Settings.NoBridge {
-		return warn("none is configured, and KUBE_BRIDGE is false", "install a CNI; until then the node is not Ready")
-	}
-	config, _ := m.Runtime.Endpoint.Status(ctx)
+	config, _ := s.Runtime.On(s.Machine).Status(ctx)
 	dirs := slices.DeleteFunc(append(config.CNI.BinDirs, config.CNI.BinDir), func(dir string) bool { return dir == "" })
-	if len(dirs) == 0 {
-		dirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
-	}
 	for _, plugin := range podnet.Plugins {
-		if !slices.ContainsFunc(dirs, func(dir string) bool { return m.has(path.Join(dir, plugin)) }) {
-			return fail(fmt.Sprintf("the plugin %s is not in %s", plugin, strings.Join(dirs, " or ")),
-				"install containernetworking-plugins, and point the runtime's CNI bin_dir at them")
+		if len(dirs) > 0 && !slices.ContainsFunc(dirs, func(dir string) bool { return s.Exists(path.Join(dir, plugin)) }) {
+			return s.untilSetUp(fmt.Sprintf("the runtime looks for the plugin %s in %s, where it is not", plugin, strings.Join(dirs, " or ")),
+				preflight.Configure+", which points the runtime at the plugins")
 		}
 	}
-	return ok("the bridge's plugins are installed")
+	return installed
 }

@@ -63,3 +63,13 @@ func Registered(ctx context.Context, m *machine.Machine, name string) (*corev1.N
 	defer client.Close()
 	return client.Node(ctx, name)
 }
+
+// Pressure returns why a Node, though it may be Ready, takes no new pod; or nil.
+func Pressure(node *corev1.Node) error {
+	for _, condition := range node.Status.Conditions {
+		if strings.HasSuffix(string(condition.Type), "Pressure") && condition.Status == corev1.ConditionTrue {
+			return fmt.Errorf("it takes no new pod: %s", condition.Message)
+		}
+	}
+	return nil
+}

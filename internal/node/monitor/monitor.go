@@ -4,10 +4,10 @@ package monitor
 import (
 	"context"
 	"errors"
-	"io"
 	"time"
 
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/health"
+	"hyperpack/internal/node/machine"
 )
 
 // Policy is how patient the monitor is.
@@ -28,11 +28,16 @@ var DefaultPolicy = Policy{Interval: 10 * time.Second, Timeout: 5 * time.Second,
 type target struct {
 	name string
 	// needs names the target whose failure would explain this one's.
-	needs string
-	// instance identifies the running process. It is "" for a target that was stopped on purpose.
-	instance func(context.Context) (string, error)
+	needs    string
+	instance func(context.Context) (instance, error)
 	probe    func(context.Context) error
 	restart  func(context.Context) error
+}
+
+// instance is one run of a target. It has no id if the target was stopped or masked on purpose.
+type instance struct {
+	id   string
+	pids []int
 }
 
 // history is what the monitor remembers of a target.
@@ -43,25 +48,24 @@ type history struct {
 	backoff time.Duration
 	// spared is the time before which failures do not count.
 	spared, lastFailure time.Time
+	// starting is when this instance was first seen, and is zero once it has answered.
+	starting time.Time
+	effort   health.Effort
 }
 
 // Monitor watches this node.
 type Monitor struct {
 	Policy
-	Now   func() time.Time
-	Notef host.Notef
-
+	machine   *machine.Machine
 	targets   func() ([]target, error)
-	lock      func() (io.Closer, error)
 	histories map[string]*history
 }
 
-// New returns the monitor of the running machine.
-func New(policy Policy, now func() time.Time, notef host.Notef) *Monitor {
+// New returns the monitor of a machine.
+func New(m *machine.Machine, policy Policy) *Monitor {
 	return &Monitor{
-		Policy: policy, Now: now, Notef: notef, histories: map[string]*history{},
-		targets: func() ([]target, error) { return nodeTargets(now) },
-		lock:    func() (io.Closer, error) { return host.NodeLock.Try() },
+		Policy: policy, machine: m, histories: map[string]*history{},
+		targets: func() ([]target, error) { return nodeTargets(m) },
 	}
 }
 
@@ -71,7 +75,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 		if err := m.round(ctx); err != nil {
 			return err
 		}
-		if host.Sleep(ctx, m.Interval) != nil {
+		if m.machine.Clock.Sleep(ctx, m.Interval) != nil {
 			return nil //nolint:nilerr // Being told to stop is how a monitor ends well.
 		}
 	}
@@ -97,30 +101,38 @@ func (m *Monitor) round(ctx context.Context) error {
 func (m *Monitor) watch(ctx context.Context, t target, h *history) bool {
 	probing, cancel := context.WithTimeout(ctx, m.Timeout)
 	defer cancel()
-	instance, err := t.instance(probing)
-	if err != nil || instance == "" {
+	run, err := t.instance(probing)
+	if err != nil || run.id == "" {
 		// It is not ours to restart, but something else may be running it.
 		h.failures = 0
 		return t.probe(probing) == nil
 	}
-	now := m.Now()
-	if instance != h.instance {
-		h.instance, h.failures = instance, 0
+	now := m.machine.Clock.Now()
+	if run.id != h.instance {
+		h.instance, h.failures, h.starting = run.id, 0, now
 		if started := now.Add(m.Grace); started.After(h.spared) {
 			h.spared = started
 		}
 	}
 	if err = t.probe(probing); err == nil {
-		if h.failures = 0; now.Sub(h.lastFailure) > m.MaxBackoff {
+		if h.failures, h.starting = 0, (time.Time{}); now.Sub(h.lastFailure) > m.MaxBackoff {
 			h.backoff = 0
 		}
 		return true
 	}
+	before := h.effort
+	h.effort = health.Measure(m.machine, run.pids...)
+	busy := h.effort.BusySince(before)
 	if h.lastFailure = now; now.Before(h.spared) || ctx.Err() != nil {
 		return false
 	}
-	held, lockErr := m.lock()
-	if errors.Is(lockErr, host.ErrLocked) {
+	if busy && now.Sub(h.starting) < m.MaxBackoff {
+		// On a slow machine, a restart would only begin the same long start again.
+		h.failures = 0
+		return false
+	}
+	held, lockErr := m.machine.TryLock(machine.NodeLock)
+	if errors.Is(lockErr, machine.ErrLocked) {
 		// An install or a set-up stops servers on purpose.
 		h.failures = 0
 		return false
@@ -128,16 +140,16 @@ func (m *Monitor) watch(ctx context.Context, t target, h *history) bool {
 		defer held.Close()
 	}
 	if h.failures++; h.failures < m.Failures {
-		m.Notef("%s: %v (%d of %d)", t.name, err, h.failures, m.Failures)
+		m.machine.Notef("%s: %v (%d of %d)", t.name, err, h.failures, m.Failures)
 		return false
 	}
 	h.backoff = min(max(2*h.backoff, m.Grace), m.MaxBackoff)
 	h.failures, h.spared = 0, now.Add(h.backoff)
-	m.Notef("restarting %s, and not again within %s: %v", t.name, h.backoff, err)
+	m.machine.Notef("restarting %s, and not again within %s: %v", t.name, h.backoff, err)
 	restarting, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if err := t.restart(restarting); err != nil {
-		m.Notef("%s: %v", t.name, err)
+		m.machine.Notef("%s: %v", t.name, err)
 	}
 	return false
 }

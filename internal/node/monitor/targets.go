@@ -3,100 +3,130 @@ package monitor
 import (
 	"context"
 	"errors"
-	"time"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/health"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
 )
 
 // nodeTargets is read anew each round, since set-up may have changed the node.
-func nodeTargets(now func() time.Time) ([]target, error) {
-	node, err := record.Read()
+func nodeTargets(m *machine.Machine) ([]target, error) {
+	node, err := record.Read(m)
 	if err != nil {
 		return nil, err
 	}
 	runtime := node.Runtime()
-	targets := []target{unitTarget(runtime.Name, runtime.Unit(), runtime.Endpoint.Ping)}
+	targets := runtimeTargets(m, runtime)
+	serving := targets[len(targets)-1].name
 	if kubelet, runs := node.Server(component.Kubelet); runs {
-		t := unitTarget(kubelet.Name, kubelet.Unit, probeURL(kubelet.Live))
-		t.needs = runtime.Name
-		targets = append(targets, t)
+		targets = append(targets, unitTarget(m, kubelet.Name, kubelet.Unit, serving, probeURL(m, kubelet.Live)))
 	}
 	proxy, runs := node.Server(component.Proxy)
 	switch {
 	case runs && proxy.Unit != "":
-		targets = append(targets, unitTarget(proxy.Name, proxy.Unit, probeURL(proxy.Live)))
+		targets = append(targets, unitTarget(m, proxy.Name, proxy.Unit, "", probeURL(m, proxy.Live)))
 	case runs:
-		targets = append(targets, proxyPodTarget(runtime, proxy.Live))
+		targets = append(targets, proxyPodTarget(m, runtime, serving, proxy.Live))
 	case node.Mode == kubeenv.Kubeadm:
 		c, err := component.Find(component.Proxy)
 		if err != nil {
 			return nil, err
 		}
-		targets = append(targets, proxyPodTarget(runtime, c.Server.Health.URL(c.Server.Health.Live)))
+		targets = append(targets, proxyPodTarget(m, runtime, serving, c.Server.Health.URL(c.Server.Health.Live)))
 	}
-	return append(targets, setupTarget(node, now)), nil
+	return append(targets, setupTarget(m, node)), nil
 }
 
-func probeURL(url string) func(context.Context) error {
-	return func(ctx context.Context) error { return record.Probe(ctx, url) }
+// runtimeTargets ends with the one that serves the kubelet. Docker does so through a second daemon,
+// and either may hang.
+func runtimeTargets(m *machine.Machine, runtime cri.Runtime) []target {
+	answers := func(ctx context.Context) error {
+		_, err := runtime.On(m).Status(ctx)
+		return err
+	}
+	if runtime.Name != cri.Docker {
+		return []target{unitTarget(m, runtime.Name, runtime.Unit(), "", answers)}
+	}
+	engineAnswers := func(ctx context.Context) error {
+		_, err := m.Run(ctx, "docker", "ps", "--quiet")
+		return err
+	}
+	return []target{
+		unitTarget(m, cri.Docker, "docker.service", "", engineAnswers),
+		unitTarget(m, "cri-dockerd", "cri-docker.service", cri.Docker, answers),
+	}
 }
 
-func unitTarget(name, unit string, probe func(context.Context) error) target {
+func probeURL(m *machine.Machine, url string) func(context.Context) error {
+	return func(ctx context.Context) error { return health.Probe(ctx, m, url) }
+}
+
+func unitTarget(m *machine.Machine, name, unit, needs string, probe func(context.Context) error) target {
 	return target{
-		name: name, probe: probe,
-		instance: func(ctx context.Context) (string, error) {
-			shown, err := host.ShowUnit(ctx, unit)
-			if err != nil || shown.State == "inactive" {
-				return "", err
+		name: name, needs: needs, probe: probe,
+		instance: func(ctx context.Context) (instance, error) {
+			shown, err := m.Units.Show(ctx, unit)
+			if err != nil || shown.Masked || shown.State == "inactive" {
+				return instance{}, err
 			}
-			return "run " + shown.Invocation, nil
+			return instance{"run " + shown.Invocation, []int{shown.MainPID}}, nil
 		},
-		restart: func(ctx context.Context) error { return host.RestartHung(ctx, unit) },
+		restart: func(ctx context.Context) error { return m.RestartHung(ctx, unit) },
 	}
 }
 
 // proxyPodTarget is kube-proxy as a static pod or as kubeadm's DaemonSet. The kubelet replaces a pod
 // that is removed.
-func proxyPodTarget(runtime cri.Runtime, url string) target {
-	var found cri.Pod
+func proxyPodTarget(m *machine.Machine, runtime cri.Runtime, needs, url string) target {
+	var found machine.Pod
 	return target{
-		name: component.Proxy, needs: runtime.Name, probe: probeURL(url),
-		instance: func(ctx context.Context) (string, error) {
-			pods, err := runtime.Endpoint.Pods(ctx)
-			for _, pod := range pods {
-				isProxy := pod.Labels["component"] == component.Proxy || pod.Labels["k8s-app"] == component.Proxy
-				if pod.Running && pod.Namespace == "kube-system" && isProxy {
-					found = pod
+		name: component.Proxy, needs: needs, probe: probeURL(m, url),
+		instance: func(ctx context.Context) (instance, error) {
+			containers, err := runtime.On(m).SystemContainers(ctx)
+			// Only a container that runs can hang. One that is yet to start, or has exited, is the kubelet's.
+			var run instance
+			for _, c := range containers {
+				if c.Running && (c.Pod.Labels["component"] == component.Proxy || c.Pod.Labels["k8s-app"] == component.Proxy) {
+					found, run.id = c.Pod, c.ID
 				}
 			}
-			return found.ID, err
+			for _, process := range health.Processes(m, component.Proxy) {
+				run.pids = append(run.pids, process.PID)
+			}
+			return run, err
 		},
-		restart: func(ctx context.Context) error { return runtime.Endpoint.RemovePods(ctx, []cri.Pod{found}) },
+		restart: func(ctx context.Context) error { return runtime.On(m).RemovePods(ctx, []machine.Pod{found}) },
 	}
 }
 
 // setupTarget runs set-up again on a node that would otherwise have to be rebooted for it.
-func setupTarget(node *record.Node, now func() time.Time) target {
+func setupTarget(m *machine.Machine, node *record.Node) target {
 	return target{
-		name:     "set-up",
-		instance: func(context.Context) (string, error) { return "the only one", nil },
+		name: "set-up",
+		instance: func(ctx context.Context) (instance, error) {
+			shown, err := m.Units.Show(ctx, installtree.ConfigureUnit)
+			// While it is activating it is at work, however slowly.
+			if err != nil || shown.Masked || shown.State == "activating" {
+				return instance{}, err
+			}
+			return instance{id: "the only one"}, nil
+		},
 		probe: func(context.Context) error {
-			if host.Exists(record.InterruptedMark) {
+			if m.Exists(record.InterruptedMark) {
 				return errors.New("an install was interrupted")
 			}
 			if !node.ControlPlane || node.Mode == kubeenv.Kubeadm {
 				return nil
 			}
-			return pki.Expiring("/", now(), pki.RenewBefore/2, false, node.RunsEtcd())
+			return pki.Expiring(m, pki.RenewBefore/2, false, node.RunsEtcd())
 		},
 		restart: func(ctx context.Context) error {
-			return host.Systemctl(ctx, "restart", "--no-block", installtree.ConfigureUnit)
+			return m.Units.Do(ctx, "restart", "--no-block", installtree.ConfigureUnit)
 		},
 	}
 }

@@ -1,0 +1,68 @@
+package check
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+
+	"hyperpack/internal/node/preflight"
+)
+
+func (s subject) onlyIPv6() bool { return s.Plan != nil && s.Plan.Settings.NodeIP.Is6() }
+
+func (s subject) routes(context.Context) finding {
+	if s.onlyIPv6() {
+		return finding{}
+	}
+	for line := range strings.Lines(s.Text("/proc/net/route")) {
+		if fields := strings.Fields(line); len(fields) > 7 && fields[1] == "00000000" && fields[7] == "00000000" {
+			return preflight.Passed("there is a default route")
+		}
+	}
+	return preflight.Warning("there is no default route, so the machine itself cannot reach a Service's address",
+		"run `ip route add default dev INTERFACE`; it needs no gateway")
+}
+
+func (s subject) forwarding(ctx context.Context) finding {
+	setting, program := "/proc/sys/net/ipv4/ip_forward", "iptables"
+	if s.onlyIPv6() {
+		setting, program = "/proc/sys/net/ipv6/conf/all/forwarding", "ip6tables"
+	}
+	if strings.TrimSpace(s.Text(setting)) != "1" {
+		return s.untilSetUp("IP forwarding is off", preflight.Configure+", which turns it on; remove any file in /etc/sysctl.d that turns it off again")
+	}
+	rules, _ := s.Run(ctx, program, "-S", "FORWARD")
+	if s.Bridged() && strings.Contains(rules, "-P FORWARD DROP") && !strings.Contains(strings.ToLower(rules), "hyperkube") {
+		return s.untilSetUp("the firewall drops forwarded packets, so no pod reaches another", preflight.Configure+", which lets the pods' through")
+	}
+	return preflight.Passed("on")
+}
+
+// untilSetUp is a fault that is to be expected of a machine that is not a node yet.
+func (s subject) untilSetUp(detail, remedy string) finding {
+	if s.SetUp {
+		return preflight.Failure(detail, remedy)
+	}
+	return preflight.Warning(detail, remedy)
+}
+
+const hostResolver = "/etc/resolv.conf"
+
+func (s subject) resolver(context.Context) finding {
+	// Behind systemd-resolved's stub, pods are given the servers that it asks.
+	for _, file := range []string{hostResolver, "/run/systemd/resolve/resolv.conf"} {
+		for line := range strings.Lines(s.Text(file)) {
+			if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
+				if address, err := netip.ParseAddr(fields[1]); err == nil && !address.IsLoopback() {
+					return preflight.Passed("%s, from %s", address, file)
+				}
+			}
+		}
+	}
+	fault := " names no nameserver that a pod can reach"
+	if !s.Exists(hostResolver) {
+		fault = " is missing"
+	}
+	return preflight.Warning(hostResolver+fault+", so pods cannot look up names outside the cluster",
+		"name one that is not on loopback there, or in a file that KUBELET_ARGS gives as --resolv-conf")
+}

@@ -1,0 +1,173 @@
+// Package status says which release a node runs, how its set-up went, and how each of its parts stands.
+package status
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/health"
+	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+// Status is what `node status` prints.
+type Status struct {
+	Release  string         `json:"release"`
+	Previous string         `json:"previous,omitempty"`
+	Setup    record.Outcome `json:"setup"`
+	// Install is set while an install has the servers stopped.
+	Install Install      `json:"install,omitempty"`
+	Name    string       `json:"name,omitempty"`
+	Role    string       `json:"role,omitempty"`
+	Mode    kubeenv.Mode `json:"mode,omitempty"`
+	Parts   []Part       `json:"parts"`
+	// Masked lists the node's units that the operator has masked.
+	Masked  []string `json:"masked,omitempty"`
+	Healthy bool     `json:"healthy"`
+}
+
+// Install is how an unfinished install stands.
+type Install string
+
+// An install that holds the node's lock is under way. One that does not was interrupted.
+const (
+	UnderWay    Install = "under way"
+	Interrupted Install = "interrupted"
+)
+
+// Part is the runtime, a server, or the Node as the cluster sees it.
+type Part struct {
+	Name    string `json:"name"`
+	Form    string `json:"form"`
+	Problem string `json:"problem,omitempty"`
+	// Log is a command that shows more of the problem.
+	Log      string `json:"log,omitempty"`
+	Restarts int    `json:"restarts,omitempty"`
+}
+
+// Read looks at the node once.
+func Read(ctx context.Context, m *machine.Machine) (*Status, error) {
+	current, err := installed.InUse(m)
+	if err != nil {
+		return nil, err
+	}
+	s := &Status{Release: current.Release.Tag, Previous: previous(m), Install: install(m), Parts: []Part{}}
+	if s.Setup, err = record.ReadOutcome(m); err != nil {
+		return nil, err
+	}
+	node, err := record.ReadIfAny(m)
+	if err != nil || node == nil {
+		return s, err
+	}
+	s.Name, s.Mode, s.Role = node.Name, node.Mode, "worker"
+	if node.ControlPlane {
+		s.Role = "control plane"
+	}
+	s.addServers(ctx, m, node)
+	s.Parts = append(s.Parts, inCluster(ctx, m, node.Name))
+	for _, name := range []string{installtree.ConfigureUnit, installtree.ImagesUnit, installtree.MonitorUnit, installtree.NetworkUnit} {
+		if unit, err := m.Units.Show(ctx, name); err == nil && unit.Masked {
+			s.Masked = append(s.Masked, name)
+		}
+	}
+	s.Healthy = s.Setup.Phase != record.Failed && s.Install == ""
+	for _, part := range s.Parts {
+		s.Healthy = s.Healthy && part.Problem == ""
+	}
+	return s, nil
+}
+
+func previous(m *machine.Machine) string {
+	store, err := installed.Open(m.Root)
+	if err != nil {
+		return ""
+	}
+	defer store.Close()
+	slot, err := store.Previous()
+	if err != nil {
+		return ""
+	}
+	return slot.Release.Tag
+}
+
+func install(m *machine.Machine) Install {
+	if !m.Exists(record.InterruptedMark) {
+		return ""
+	}
+	held, err := m.TryLock(machine.NodeLock)
+	if err != nil {
+		return UnderWay
+	}
+	held.Close()
+	return Interrupted
+}
+
+func (s *Status) addServers(ctx context.Context, m *machine.Machine, node *record.Node) {
+	for _, state := range health.Look(ctx, m, node) {
+		if state.Masked {
+			s.Masked = append(s.Masked, state.Unit)
+		}
+		if state.LeftOff() {
+			continue
+		}
+		part := Part{Name: state.Name, Form: string(state.Form), Restarts: state.Restarts}
+		if state.Problem != nil || state.Looping() {
+			fault := state.Fault(ctx, m, node)
+			part.Problem, part.Log = fault.Summary(), fault.Log
+		}
+		s.Parts = append(s.Parts, part)
+	}
+}
+
+func inCluster(ctx context.Context, m *machine.Machine, name string) Part {
+	part := Part{Name: name, Form: "Node"}
+	err := machine.Briefly(ctx, func(ctx context.Context) error {
+		registered, err := health.Registered(ctx, m, name)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(kube.NotReady(registered), health.Pressure(registered))
+	})
+	if err != nil {
+		part.Problem = err.Error()
+	}
+	return part
+}
+
+// Print writes the status as a table.
+func (s *Status) Print(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "release\t%s\n", s.Release)
+	if s.Previous != "" {
+		fmt.Fprintf(table, "previous\t%s\n", s.Previous)
+	}
+	if s.Install == Interrupted {
+		fmt.Fprintf(table, "install\t%s with the servers stopped; `hyperkube node configure` starts them\n", s.Install)
+	} else if s.Install != "" {
+		fmt.Fprintf(table, "install\t%s\n", s.Install)
+	}
+	setup := cmp.Or(string(s.Setup.Phase), "not run since boot; it waits for "+component.KubeEnvFile)
+	fmt.Fprintf(table, "set-up\t%s\n", strings.TrimSuffix(setup+": "+strings.ReplaceAll(s.Setup.Message, "\n", "\n\t"), ": "))
+	if len(s.Masked) > 0 {
+		fmt.Fprintf(table, "masked\t%s\n", strings.Join(s.Masked, ", "))
+	}
+	if s.Name != "" {
+		fmt.Fprintf(table, "role\t%s, in %s mode\n\n", s.Role, s.Mode)
+	}
+	for _, p := range s.Parts {
+		if p.Log != "" {
+			p.Problem += "; see `" + p.Log + "`"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, p.Form, cmp.Or(p.Problem, "healthy"))
+	}
+	return table.Flush()
+}
