@@ -15,9 +15,8 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/setup"
 	"hyperpack/internal/node/upgrade"
@@ -48,126 +47,117 @@ func configureCommand() *cobra.Command {
 			if o.root, err = realDir(o.root); err != nil {
 				return err
 			}
-			if o.envFile == "" {
-				o.envFile = filepath.Join(o.root, component.KubeEnvFile)
-			}
 			switch {
 			case o.root != "/":
-				return o.writeFiles(cmd)
+				return o.fillImage(cmd, machineAt(cmd, o.root))
 			case o.dryRun:
-				return o.rehearse(cmd)
+				return o.rehearse(cmd, live(cmd))
 			}
-			return o.configure(cmd)
+			return o.configure(cmd, live(cmd))
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.envFile, "env", "", "read the kube-env in `FILE`, and make it the node's (default "+component.KubeEnvFile+")")
-	flags.StringVar(&o.root, "root", "/", "only write the files, without secrets, into the image at `DIR`")
-	flags.BoolVar(&o.dryRun, "dry-run", false, "check the kube-env, and list the files that would change")
-	flags.DurationVar(&o.timeout, "timeout", upgrade.DefaultTimeout, "how long to wait at each step for the cluster")
+	flags.StringVar(&o.root, "root", "/", "only write the files into the image at `DIR`; a kube-env with a secret stays out")
+	flags.BoolVar(&o.dryRun, "dry-run", false, "check the kube-env, and list what a run would change")
+	flags.DurationVar(&o.timeout, "timeout", upgrade.DefaultTimeout, "how long a wait may go without progress")
 	flags.StringVar(&o.releaseDir, "release-dir", "", "with --dry-run, take the release from `DIR`")
 	flags.BoolVar(&o.lockHeld, "lock-held", false, "the caller holds the node's lock")
 	flags.Lookup("release-dir").Hidden, flags.Lookup("lock-held").Hidden = true, true
 	return cmd
 }
 
-// writeFiles knows nothing of the machine that the image will be, which finds its name and address at boot.
-func (o configureOptions) writeFiles(cmd *cobra.Command) error {
-	env, err := kubeenv.Read(o.envFile)
-	if err != nil {
-		return err
+// request reads the kube-env once, since it may be a pipe.
+func (o configureOptions) request(m *machine.Machine, slot *installed.Slot) (request setup.Request, err error) {
+	request = setup.Request{Slot: slot, EnvName: o.envFile, Timeout: o.timeout, Staged: o.releaseDir != ""}
+	if o.envFile == "" {
+		request.EnvName = m.Path(component.KubeEnvFile)
 	}
-	slot, err := releaseInUse(o.root)
+	request.EnvText, err = kubeenv.ReadFile(request.EnvName)
+	return request, err
+}
+
+func (o configureOptions) prepare(ctx context.Context, m *machine.Machine, slot *installed.Slot) (*setup.Setup, error) {
+	request, err := o.request(m, slot)
+	if err != nil {
+		return nil, err
+	}
+	return setup.New(ctx, m, request)
+}
+
+func (o configureOptions) fillImage(cmd *cobra.Command, image *machine.Machine) error {
+	slot, err := installed.InUse(image)
 	if errors.Is(err, installed.ErrEmpty) {
-		if own, ownErr := releaseInUse("/"); ownErr == nil {
+		if own, ownErr := installed.InUse(live(cmd)); ownErr == nil {
 			slot, err = own, nil
 		}
 	}
 	if err != nil {
 		return err
 	}
-	plan, err := setup.Plan(slot.Release, slot.Dir, env, render.Host{})
+	request, err := o.request(image, slot)
 	if err != nil {
 		return err
 	}
-	for _, warning := range plan.Warnings {
-		notef(cmd)("warning: %s", warning)
-	}
-	changes, err := plan.Changes(o.root)
+	changes, err := setup.ForImage(image, request)
 	if err == nil && !o.dryRun {
-		err = changes.Apply(o.root)
+		err = changes.Apply(image.Root)
 	}
-	if err == nil {
-		printChanges(cmd, changes)
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-func printChanges(cmd *cobra.Command, changes *render.Changes) {
 	for _, file := range changes.Remove {
 		fmt.Fprintln(cmd.OutOrStdout(), "remove", file.Path)
 	}
 	for _, file := range changes.Write {
 		fmt.Fprintln(cmd.OutOrStdout(), "write", file.Path)
 	}
+	return nil
 }
 
-func (o configureOptions) prepare(cmd *cobra.Command, slot *installed.Slot) (*setup.Setup, error) {
-	// Read once, since it may be a pipe.
-	text, err := kubeenv.ReadFile(o.envFile)
-	if err != nil {
-		return nil, err
-	}
-	env, err := kubeenv.Parse(o.envFile, text)
-	if err != nil {
-		return nil, err
-	}
-	s := &setup.Setup{Slot: slot, Env: env, EnvText: text, Now: time.Now(), Timeout: o.timeout, Notef: notef(cmd)}
-	return s, s.Prepare(cmd.Context())
-}
-
-func (o configureOptions) rehearse(cmd *cobra.Command) (err error) {
-	slot := &installed.Slot{Dir: o.releaseDir}
+func (o configureOptions) rehearse(cmd *cobra.Command, m *machine.Machine) (err error) {
+	slot := &installed.Slot{Dir: o.releaseDir, Binary: filepath.Join(o.releaseDir, "hyperkube")}
 	if o.releaseDir == "" {
-		slot, err = releaseInUse("/")
+		slot, err = installed.InUse(m)
 	} else {
 		slot.Release, err = releaseinfo.Read(o.releaseDir)
 	}
 	if err != nil {
 		return err
 	}
-	s, err := o.prepare(cmd, slot)
+	s, err := o.prepare(cmd.Context(), m, slot)
 	if err != nil {
 		return err
 	}
-	changes, err := s.Changes()
-	if err == nil {
-		printChanges(cmd, changes)
+	changes, err := s.DryRun(cmd.Context())
+	for _, change := range changes {
+		fmt.Fprintln(cmd.OutOrStdout(), change)
 	}
 	return err
 }
 
-func (o configureOptions) configure(cmd *cobra.Command) error {
-	if err := needRunningMachine(); err != nil {
+func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) error {
+	ctx := cmd.Context()
+	if err := needRunningMachine(m); err != nil {
 		return err
 	}
-	started, err := releaseInUse("/")
+	started, err := installed.InUse(m)
 	if err != nil {
 		return err
 	}
 	unlock := func() {}
 	if !o.lockHeld {
-		held, err := host.NodeLock.Wait(cmd.Context(), notef(cmd))
+		held, err := m.WaitForLock(ctx, machine.NodeLock)
 		if err != nil {
 			return err
 		}
 		unlock = sync.OnceFunc(func() { held.Close() })
 		defer unlock()
-		if err := settle(); err != nil {
+		if err := settle(m); err != nil {
 			return err
 		}
 	}
-	slot, err := releaseInUse("/")
+	slot, err := installed.InUse(m)
 	if err != nil {
 		return err
 	}
@@ -175,45 +165,43 @@ func (o configureOptions) configure(cmd *cobra.Command) error {
 		// This program would write the files of the release that it came with.
 		return fmt.Errorf("%s was installed meanwhile; run this again", slot.Release.Tag)
 	}
-	s, err := o.prepare(cmd, slot)
-	if err != nil && o.envFile != component.KubeEnvFile {
+	s, err := o.prepare(ctx, m, slot)
+	if err == nil {
+		err = s.Check(ctx)
+	}
+	if err != nil && o.envFile != "" && o.envFile != component.KubeEnvFile {
 		// The node itself is as it was.
 		return err
 	}
-	outcome := record.Outcome{Phase: record.Finished}
 	if err == nil {
-		outcome.Message, err = o.apply(cmd, s, unlock)
+		err = record.Outcome{Phase: record.Running}.Publish(m, slot.Release.Version)
+	}
+	if err == nil {
+		err = s.Apply(ctx)
+	}
+	outcome := record.Outcome{Phase: record.Finished}
+	if unlock(); err == nil {
+		outcome.Message, err = s.Finish(ctx)
 	}
 	if err != nil {
 		outcome = record.Outcome{Phase: record.Failed, Message: err.Error()}
 	} else {
 		fmt.Fprintln(cmd.OutOrStdout(), outcome.Message)
 	}
-	return errors.Join(err, outcome.Publish(slot.Release.Version))
-}
-
-func (o configureOptions) apply(cmd *cobra.Command, s *setup.Setup, unlock func()) (string, error) {
-	if err := (record.Outcome{Phase: record.Running}).Publish(s.Slot.Release.Version); err != nil {
-		return "", err
-	}
-	if err := s.Apply(cmd.Context()); err != nil {
-		return "", err
-	}
-	unlock()
-	return s.Finish(cmd.Context())
+	return errors.Join(err, outcome.Publish(m, slot.Release.Version))
 }
 
 // settle finishes an install that was killed.
-func settle() error {
-	machine, err := installed.Open("/")
+func settle(m *machine.Machine) error {
+	store, err := installed.Open(m.Root)
 	if err != nil {
 		return err
 	}
-	defer machine.Close()
-	return machine.Settle()
+	defer store.Close()
+	return store.Settle()
 }
 
-// networkCommand is for payload.NetworkUnit: in kubeadm mode, set-up ends before the node is registered.
+// networkCommand is for installtree.NetworkUnit: in kubeadm mode, set-up ends before the node is registered.
 func networkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "network",
@@ -222,21 +210,27 @@ func networkCommand() *cobra.Command {
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			node, err := record.Read()
-			for err == nil && !host.Exists(component.KubeletKubeconfig) {
-				err = host.Sleep(ctx, time.Second)
+			if err := afterKubeadm(cmd.Context(), live(cmd)); !errors.Is(cmd.Context().Err(), context.Canceled) {
+				return err
 			}
-			if err == nil {
-				_, err = setup.Connect(ctx, node, upgrade.DefaultTimeout, notef(cmd))
-			}
-			if err == nil {
-				err = setup.ApplyAddons(ctx, upgrade.DefaultTimeout)
-			}
-			if errors.Is(ctx.Err(), context.Canceled) {
-				return nil
-			}
-			return err
+			return nil
 		},
 	}
+}
+
+func afterKubeadm(ctx context.Context, m *machine.Machine) error {
+	for !m.Exists(component.KubeletKubeconfig) {
+		if err := m.Clock.Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+	slot, err := installed.InUse(m)
+	if err != nil {
+		return err
+	}
+	s, err := configureOptions{timeout: upgrade.DefaultTimeout}.prepare(ctx, m, slot)
+	if err != nil {
+		return err
+	}
+	return s.AfterKubeadm(ctx)
 }

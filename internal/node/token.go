@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
 )
@@ -38,12 +37,13 @@ func tokenCommand() *cobra.Command {
 		if err := needRoot(); err != nil {
 			return err
 		}
-		node, err := record.Read()
+		m := live(cmd)
+		node, err := record.Read(m)
 		if err != nil {
 			return err
 		}
-		expires := time.Now().Add(life).UTC().Truncate(time.Second)
-		token, err := issueToken(cmd.Context(), expires)
+		expires := m.Clock.Now().Add(life).UTC().Truncate(time.Second)
+		token, err := issueToken(cmd.Context(), m, expires)
 		if err != nil {
 			return err
 		}
@@ -61,21 +61,21 @@ func tokenCommand() *cobra.Command {
 	return cmd
 }
 
-func issueToken(ctx context.Context, expires time.Time) (token join.Token, err error) {
-	kubeconfig := pki.AdminKubeconfig()
-	if !host.Exists(kubeconfig) {
+func issueToken(ctx context.Context, m *machine.Machine, expires time.Time) (token join.Token, err error) {
+	kubeconfig := pki.AdminKubeconfig(m)
+	if !m.Exists(kubeconfig) {
 		return token, errors.New("this node has no " + component.AdminKubeconfig + "; run this on a control-plane node")
 	}
-	ca, err := os.ReadFile(component.CAFile)
+	ca, err := m.ReadFile(component.CAFile)
 	if err != nil {
 		return token, err
 	}
-	admin, err := kube.FromFile(kubeconfig)
+	admin, err := kube.FromFile(m, kubeconfig)
 	if err != nil {
 		return token, err
 	}
 	defer admin.Close()
-	err = host.Briefly(ctx, func(ctx context.Context) error {
+	err = machine.Briefly(ctx, func(ctx context.Context) error {
 		token, err = join.Issue(ctx, admin, ca, expires)
 		return err
 	})

@@ -59,6 +59,8 @@ type Plan struct {
 	// Dirs must exist even when they are empty. They are the operator's to add to.
 	Dirs     []string
 	Warnings []string
+	// CgroupDriver is the runtime's, or "" where it tells the kubelet itself.
+	CgroupDriver string
 
 	proxy []string
 }
@@ -121,10 +123,11 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		return nil, err
 	}
 	plan := &Plan{
-		Settings: n.settings,
-		Dirs:     []string{component.KubeletDropInDir, component.ManifestDir},
-		Warnings: slices.Clone(env.Warnings),
-		proxy:    n.proxyEnvironment(),
+		Settings:     n.settings,
+		Dirs:         []string{component.KubeletDropInDir, component.ManifestDir},
+		Warnings:     slices.Clone(env.Warnings),
+		CgroupDriver: host.CgroupDriver,
+		proxy:        n.proxyEnvironment(),
 	}
 	for _, add := range []func(*Plan) error{n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addAddons} {
 		if err := add(plan); err != nil {

@@ -17,6 +17,7 @@ import (
 )
 
 const (
+	// NodeFile holds the Node.
 	NodeFile = machine.StateDir + "/node.json"
 	// OwnedFile and ClusterFile stand apart, since an earlier release drops the keys of NodeFile that it does not know.
 	OwnedFile   = machine.StateDir + "/owned.json"

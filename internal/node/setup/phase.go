@@ -4,6 +4,7 @@ package setup
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"hyperpack/internal/model/kubeenv"
@@ -26,7 +27,16 @@ type want struct {
 	Now          time.Time
 	// Timeout is how long a wait may go without progress.
 	Timeout time.Duration
+	// Staged says that the release is not in use yet: an installer asks whether it could be.
+	Staged bool
+	// Unwritten holds, in a rehearsal, the files that the earlier phases would have written by now.
+	Unwritten []string
 }
+
+func (w *want) willWrite(path string) bool { return slices.Contains(w.Unwritten, path) }
+
+// isKubeadms reports whether kubeadm, and not set-up, makes this machine a node.
+func (w *want) isKubeadms() bool { return w.Node.Mode == kubeenv.Kubeadm }
 
 // phase is one step of set-up.
 type phase struct {

@@ -1,0 +1,143 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/join"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/kubeadm"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/pki"
+	"hyperpack/internal/node/record"
+)
+
+// glance is how long to look for a control plane before any change. One that is slower is asked again
+// when the node joins.
+const glance = 3 * time.Second
+
+var workerKubeconfigs = []string{component.KubeletKubeconfig, component.ProxyKubeconfig}
+
+// credentials is what the node holds, and what its control plane says of it.
+type credentials struct {
+	found    pki.Found
+	ca       string
+	hasCAKey bool
+	// texts holds a worker's kubeconfigs, and kubeadm's configuration.
+	texts     map[string]string
+	joined    bool
+	machineID string
+	// offer or offerErr is the answer to a worker that is yet to join.
+	offer    *join.Offer
+	offerErr error
+	// apiVersion is what a joined worker's API server runs, or "".
+	apiVersion string
+}
+
+// credentialsPhase makes or renews a control plane's credentials, joins a worker, or prepares for kubeadm.
+func credentialsPhase() phase { return newPhase("credentials", observeCredentials, planCredentials) }
+
+func (w *want) kubeadm() kubeadm.Config {
+	return kubeadm.Config{Release: w.Slot.Release, Plan: w.Plan, CgroupDriver: w.Plan.CgroupDriver}
+}
+
+func (w *want) apiServerURL() string { return "https://" + w.Plan.APIServer() }
+
+func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (credentials, error) {
+	seen := credentials{
+		found: pki.Inspect(m), ca: m.Text(component.CAFile), hasCAKey: m.Exists(component.PKIDir + "/ca.key"),
+		texts: map[string]string{}, joined: join.Joined(m, w.Node.Name), machineID: strings.TrimSpace(m.Text("/etc/machine-id")),
+	}
+	for _, path := range append([]string{kubeadm.ConfigFile}, workerKubeconfigs...) {
+		seen.texts[path] = m.Text(path)
+	}
+	if w.Node.ControlPlane {
+		return seen, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, glance)
+	defer cancel()
+	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.isKubeadms() {
+		seen.offer, seen.offerErr = join.Fetch(ctx, m, w.apiServerURL(), token, w.Node.Name)
+	} else if w.Before != nil && w.Before.Kubernetes != w.Node.Kubernetes {
+		_ = kube.As(m, component.KubeletKubeconfig, func(client *kube.Client) (err error) {
+			seen.apiVersion, err = client.Version(ctx)
+			return err
+		})
+	}
+	return seen, nil
+}
+
+func planCredentials(w *want, seen credentials) (actions []machine.Action, err error) {
+	if err := record.CheckSkew(seen.apiVersion, w.Node.Kubernetes); err != nil {
+		return nil, err
+	}
+	var token *join.Token
+	if parsed, err := join.Parse(w.Env.JoinToken); err == nil {
+		token = &parsed
+	}
+	switch {
+	case w.isKubeadms():
+		actions, err = planKubeadmConfig(w, seen, token)
+	case !w.Node.ControlPlane:
+		actions, err = planJoin(w, seen, token)
+	case token != nil && !token.IsFrom(seen.ca):
+		err = errors.New("KUBERNETES_MASTER is true, which makes a cluster of its own, but KUBE_JOIN_TOKEN is a worker's token for another one; " +
+			"to join as a worker remove KUBERNETES_MASTER, for a new cluster remove the token, and for a second control plane set KUBE_MODE to kubeadm")
+	default:
+		actions, err = seen.found.Plan(w.kubeadm(), w.Now)
+	}
+	return owningTheirFiles(actions), err
+}
+
+func planJoin(w *want, seen credentials, token *join.Token) (actions []machine.Action, err error) {
+	switch {
+	case seen.joined && token != nil && !token.IsFrom(seen.ca):
+		return nil, errors.New("KUBE_JOIN_TOKEN is from another cluster than the one this node has joined; to move it there, run `hyperkube node reset` first")
+	case seen.joined:
+		for _, path := range workerKubeconfigs {
+			repoint, err := join.Repoint(path, seen.texts[path], w.apiServerURL())
+			if err != nil {
+				return nil, err
+			}
+			actions = append(actions, repoint...)
+		}
+		return actions, nil
+	case token == nil:
+		return nil, errors.New("a worker needs KUBE_JOIN_TOKEN until it has joined; get one from `hyperkube node token` on the control-plane node")
+	case seen.hasCAKey:
+		return nil, errors.New("this machine holds a cluster's CA key, which joining would orphan; set KUBERNETES_MASTER to true, or run `hyperkube node reset` first")
+	}
+	worker := join.Worker{Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP, MachineID: seen.machineID}
+	if err = seen.offerErr; err == nil {
+		err = worker.Judge(seen.offer)
+	}
+	if machine.IsPermanent(err) {
+		return nil, fmt.Errorf("joining %s: %w", w.apiServerURL(), err)
+	}
+	return []machine.Action{join.Join{Worker: worker, Server: w.apiServerURL(), Token: *token, Limit: w.Timeout}}, nil
+}
+
+// planKubeadmConfig writes what `kubeadm join` needs if there is a token, else what `kubeadm init` does.
+func planKubeadmConfig(w *want, seen credentials, token *join.Token) (actions []machine.Action, err error) {
+	var data []byte
+	var warnings []string
+	switch {
+	case token == nil:
+		data, warnings, err = w.kubeadm().ForInit()
+	case w.Env.APIServerHost == "":
+		err = errors.New("KUBE_JOIN_TOKEN needs KUBERNETES_MASTER_NAME, the API server's host or host:port")
+	default:
+		data, err = w.kubeadm().ForJoin(token.Bootstrap(), token.CAHash)
+	}
+	for _, warning := range warnings {
+		actions = append(actions, machine.Warning(warning))
+	}
+	if string(data) != seen.texts[kubeadm.ConfigFile] {
+		actions = append(actions, machine.WriteFile{Path: kubeadm.ConfigFile, Data: string(data), Mode: 0o600})
+	}
+	return actions, err
+}

@@ -1,0 +1,84 @@
+package setup
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"strings"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+// nodeRecord returns the record that this run leaves, less its servers' inputs.
+func nodeRecord(w *want, units map[string]machine.Unit) *record.Node {
+	settings, release := &w.Plan.Settings, w.Slot.Release
+	node := &record.Node{
+		Tag: release.Tag, Kubernetes: release.Kubernetes, Etcd: release.Etcd, Mode: settings.Mode, ControlPlane: settings.ControlPlane,
+		Name: settings.NodeName, APIServer: w.Plan.APIServer(), RuntimeEndpoint: settings.RuntimeEndpoint, NoBridge: settings.NoBridge,
+	}
+	if settings.ControlPlane && len(settings.EtcdServers) == 0 {
+		node.EtcdDataDir = settings.EtcdDataDir
+	}
+	if w.Before != nil {
+		node.DNS = w.Before.DNS
+	}
+	for _, planned := range w.Plan.Servers {
+		// Who masks kube-proxy has something else for its job.
+		if row, _ := release.Row(planned.Name); units[planned.Unit].Masked && !units[planned.Unit].Running() && !isNeeded(row) {
+			continue
+		}
+		server := record.Server{Name: planned.Name, Unit: planned.Unit}
+		if health := planned.Health; health.Port != 0 {
+			server.Live, server.Ready = health.URL(health.Live), health.URL(health.Live)
+			if health.Ready != "" {
+				server.Ready = health.URL(health.Ready)
+			}
+		}
+		node.Servers = append(node.Servers, server)
+	}
+	return node
+}
+
+func isNeeded(c component.Component) bool { return c.Name == component.Etcd || c.Server.Essential }
+
+// inputs digests what a server reads when it starts: its program, its generated files, and the
+// operator's files and credentials under /etc that its unit or flags name.
+func inputs(m *machine.Machine, w *want, server render.Server) string {
+	hash := sha256.New()
+	fmt.Fprintln(hash, w.Slot.Platform().BinarySHA256)
+	for _, file := range w.Plan.Files {
+		if file.Component == server.Name {
+			fmt.Fprintf(hash, "%s %q\n", file.Path, file.Data)
+		}
+	}
+	paths := []string{server.TrustStore}
+	if server.Unit != "" {
+		paths = []string{"/" + installtree.UnitDir + "/" + server.Unit, "/etc/default/" + server.Name, "/etc/sysconfig/" + server.Name, component.ConfigDir + "/config"}
+	}
+	for _, flag := range server.Flags {
+		switch {
+		case flag.Value == component.BootstrapKubeconfig:
+		case flag.Value == component.KubeletKubeconfig && w.isKubeadms():
+			// kubeadm restarts the kubelet when it writes this file.
+		case flag.Value == component.KubeletKubeconfig && !w.Node.ControlPlane:
+			// A worker's kubelet writes this file itself.
+			fmt.Fprintln(hash, w.Plan.APIServer())
+		case flag.Value == component.KubeletDropInDir:
+			paths = append(paths, m.Glob(flag.Value+"/*.conf")...)
+		case strings.HasPrefix(flag.Value, "/etc/"):
+			paths = append(paths, flag.Value)
+		}
+	}
+	for _, path := range paths {
+		if w.willWrite(path) {
+			fmt.Fprintln(hash, path, "is about to change")
+		} else if info, err := os.Stat(m.Path(path)); err == nil && info.Mode().IsRegular() {
+			fmt.Fprintf(hash, "%s %q\n", path, m.Text(path))
+		}
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}

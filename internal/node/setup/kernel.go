@@ -1,0 +1,88 @@
+package setup
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/machine"
+)
+
+type kernelState struct {
+	// files are the kernel's settings that differ on the disk.
+	files []render.File
+	// unloaded are the modules that are not in the kernel, and unset the sysctls with another value.
+	unloaded, unset []string
+}
+
+// kernelPhase writes the kernel's settings, and does now what systemd does with those files at boot.
+func kernelPhase() phase { return newPhase("kernel", observeKernel, planKernel) }
+
+func isKernelFile(file render.File) bool {
+	return file.Kind == render.Modules || file.Kind == render.Sysctl
+}
+
+func observeKernel(_ context.Context, m *machine.Machine, w *want) (seen kernelState, err error) {
+	changes, err := w.Plan.Changes(m.Root)
+	if err != nil {
+		return seen, err
+	}
+	seen.files = slices.DeleteFunc(changes.Write, func(file render.File) bool { return !isKernelFile(file) })
+	// A module that is built in may have no folder of its own.
+	builtIn := map[string]bool{
+		"overlay":      strings.Contains(m.Text("/proc/filesystems"), "overlay"),
+		"br_netfilter": m.Exists("/proc/sys/net/bridge"),
+		"nf_conntrack": m.Exists("/proc/sys/net/netfilter/nf_conntrack_max"),
+	}
+	for _, file := range w.Plan.Files {
+		for line := range strings.Lines(string(file.Data)) {
+			switch name, value, _ := strings.Cut(strings.TrimSpace(line), " = "); {
+			case strings.HasPrefix(name, "#"):
+			case file.Kind == render.Modules && !builtIn[name] && !m.Exists("/sys/module/"+name):
+				seen.unloaded = append(seen.unloaded, name)
+			case file.Kind == render.Sysctl && strings.TrimSpace(m.Text("/proc/sys/"+strings.ReplaceAll(name, ".", "/"))) != value:
+				seen.unset = append(seen.unset, name)
+			}
+		}
+	}
+	return seen, nil
+}
+
+func planKernel(_ *want, seen kernelState) ([]machine.Action, error) {
+	actions := writeFiles(seen.files)
+	for _, name := range seen.unloaded {
+		actions = append(actions, tuneKernel{"load the module " + name, []string{"modprobe", name}})
+	}
+	if len(seen.unset) > 0 {
+		// It reads every file, so an operator's later one wins now as it will at boot.
+		command := []string{"/usr/lib/systemd/systemd-sysctl"}
+		for _, name := range seen.unset {
+			command = append(command, "--prefix="+name)
+		}
+		actions = append(actions, tuneKernel{"set " + strings.Join(seen.unset, ", "), command})
+	}
+	return actions, nil
+}
+
+// tuneKernel only warns if it fails: the verdict shows whether pods work all the same.
+type tuneKernel struct {
+	what    string
+	command []string
+}
+
+func (a tuneKernel) String() string { return a.what }
+
+func (a tuneKernel) Do(ctx context.Context, m *machine.Machine) error {
+	if _, err := m.Run(ctx, a.command...); err != nil {
+		m.Notef("warning: %v", err)
+	}
+	return nil
+}
+
+func writeFiles(files []render.File) (actions []machine.Action) {
+	for _, file := range files {
+		actions = append(actions, machine.WriteFile{Path: file.Path, Data: string(file.Data), Mode: file.Mode})
+	}
+	return actions
+}

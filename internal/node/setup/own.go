@@ -1,0 +1,57 @@
+package setup
+
+import (
+	"context"
+	"slices"
+
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+// own adds to the list of what is set-up's. It comes before the action that makes those things.
+type own record.Owned
+
+func (own) String() string { return "record what set-up owns" }
+
+func (a own) Do(_ context.Context, m *machine.Machine) error {
+	owned, err := record.ReadOwned(m)
+	if err != nil {
+		return err
+	}
+	owned.Files, owned.Restart = record.Union(owned.Files, a.Files...), record.Union(owned.Restart, a.Restart...)
+	owned.Units, owned.Pods = record.Union(owned.Units, a.Units...), record.Union(owned.Pods, a.Pods...)
+	return owned.Write(m)
+}
+
+// disown takes off that list what is gone, and the restarts that are done.
+type disown record.Owned
+
+func (disown) String() string { return "record what is done" }
+
+func (a disown) Do(_ context.Context, m *machine.Machine) error {
+	owned, err := record.ReadOwned(m)
+	if err != nil {
+		return err
+	}
+	owned.Files, owned.Restart = without(owned.Files, a.Files), without(owned.Restart, a.Restart)
+	owned.Units, owned.Pods = without(owned.Units, a.Units), without(owned.Pods, a.Pods)
+	return owned.Write(m)
+}
+
+func without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
+}
+
+// owningTheirFiles puts before the actions the one that lists the files that they write.
+func owningTheirFiles(actions []machine.Action) []machine.Action {
+	var files []string
+	for _, action := range actions {
+		if writer, writes := action.(machine.Writer); writes {
+			files = append(files, writer.Writes()...)
+		}
+	}
+	if len(files) == 0 {
+		return actions
+	}
+	return append([]machine.Action{own{Files: files}}, actions...)
+}
