@@ -20,7 +20,7 @@ func checkCommand() *cobra.Command {
 	}
 	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := needRoot(); err != nil {
+		if err := needRoot(cmd); err != nil {
 			return err
 		}
 		findings, err := check.All(cmd.Context(), live(cmd))

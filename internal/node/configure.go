@@ -138,7 +138,7 @@ func (o configureOptions) rehearse(cmd *cobra.Command, m *machine.Machine) (err 
 
 func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) error {
 	ctx := cmd.Context()
-	if err := needRunningMachine(m); err != nil {
+	if err := needRunningMachine(cmd); err != nil {
 		return err
 	}
 	started, err := installed.InUse(m)

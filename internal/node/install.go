@@ -12,7 +12,6 @@ import (
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/bundle"
-	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/upgrade"
@@ -127,9 +126,9 @@ func openBundle(cmd *cobra.Command, source bundle.Source) (*bundle.Bundle, *os.F
 }
 
 func withUpgrader(cmd *cobra.Command, root string, upgrader *upgrade.Upgrader, do func() (string, error)) error {
-	m, lock := host.Machine(root, notef(cmd)), machine.RootLock
+	m, lock := machineAt(cmd, root), machine.RootLock
 	if root == "/" {
-		if err := needRoot(); err != nil {
+		if err := needRoot(cmd); err != nil {
 			return err
 		}
 		lock = machine.NodeLock

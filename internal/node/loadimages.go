@@ -39,7 +39,7 @@ func loadImagesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := needRoot(); err != nil {
+		if err := needRoot(cmd); err != nil {
 			return err
 		}
 		loader, err := images.NewLoader(m, target)

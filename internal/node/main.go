@@ -15,7 +15,7 @@ import (
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/host"
-	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/machine"
 )
 
 // Main runs the command in os.Args[1:], and exits.
@@ -56,35 +56,41 @@ func (l *lockedWriter) Write(p []byte) (int, error) {
 	return l.w.Write(p)
 }
 
-func notef(cmd *cobra.Command) host.Notef {
+func notef(cmd *cobra.Command) machine.Notef {
 	return func(format string, a ...any) { cmd.PrintErrln(fmt.Sprintf(format, a...)) }
 }
 
-func needRoot() error {
-	if os.Geteuid() != 0 {
+// liveKey holds, in a test's context, the machine that stands in for the running one.
+type liveKey struct{}
+
+// live returns the machine that this program runs on.
+func live(cmd *cobra.Command) *machine.Machine {
+	if standIn, ok := cmd.Context().Value(liveKey{}).(*machine.Machine); ok {
+		standIn.Notef = notef(cmd)
+		return standIn
+	}
+	return host.Machine("/", notef(cmd))
+}
+
+// machineAt returns the running machine for "/", and otherwise the image that is mounted there.
+func machineAt(cmd *cobra.Command, root string) *machine.Machine {
+	if root == "/" {
+		return live(cmd)
+	}
+	return host.Machine(root, notef(cmd))
+}
+
+func needRoot(cmd *cobra.Command) error {
+	if live(cmd).Root == "/" && os.Geteuid() != 0 {
 		return errors.New("this needs root; run it with sudo")
 	}
 	return nil
 }
 
 // needRunningMachine is for the commands that drive services.
-func needRunningMachine() error {
-	if !host.HasSystemd() {
+func needRunningMachine(cmd *cobra.Command) error {
+	if !live(cmd).HasSystemd() {
 		return errors.New("this machine was not booted with systemd, which runs a node's services")
 	}
-	return needRoot()
-}
-
-// releaseInUse returns the release in use below root.
-func releaseInUse(root string) (*installed.Slot, error) {
-	machine, err := installed.Open(root)
-	if err != nil {
-		return nil, err
-	}
-	defer machine.Close()
-	slot, err := machine.Current()
-	if errors.Is(err, installed.ErrEmpty) {
-		return nil, fmt.Errorf("%w under %s; run `hyperkube node install BUNDLE` first", err, root)
-	}
-	return slot, err
+	return needRoot(cmd)
 }

@@ -21,7 +21,7 @@ func monitorCommand() *cobra.Command {
 			if min(policy.Interval, policy.Timeout, policy.Grace, policy.MaxBackoff) <= 0 || policy.Failures < 1 {
 				return cliutil.WrongUsage(errors.New("every duration, and --failures, must be above zero"))
 			}
-			if err := needRunningMachine(); err != nil {
+			if err := needRunningMachine(cmd); err != nil {
 				return err
 			}
 			return monitor.New(live(cmd), policy).Run(cmd.Context())

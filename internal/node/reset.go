@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/reset"
@@ -25,10 +24,10 @@ func resetCommand() *cobra.Command {
 		Example: "  hyperkube node reset\n  hyperkube node reset --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := needRunningMachine(); err != nil {
+			if err := needRunningMachine(cmd); err != nil {
 				return err
 			}
-			m := host.Machine("/", notef(cmd))
+			m := live(cmd)
 			slot, err := installed.InUse(m)
 			if err != nil {
 				return err

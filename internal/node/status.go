@@ -19,7 +19,7 @@ func statusCommand() *cobra.Command {
 	}
 	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := needRoot(); err != nil {
+		if err := needRoot(cmd); err != nil {
 			return err
 		}
 		s, err := status.Read(cmd.Context(), live(cmd))

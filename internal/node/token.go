@@ -34,7 +34,7 @@ func tokenCommand() *cobra.Command {
 		if life <= 0 || life > maxTokenLife {
 			return cliutil.WrongUsage(errors.New("--ttl must be above zero and at most a year"))
 		}
-		if err := needRoot(); err != nil {
+		if err := needRoot(cmd); err != nil {
 			return err
 		}
 		m := live(cmd)
