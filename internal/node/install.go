@@ -11,6 +11,7 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
@@ -74,7 +75,8 @@ func rollbackCommand() *cobra.Command {
 		Use:   "rollback",
 		Short: "Return to the release before the last install",
 		Long: "Switches back as an upgrade would. Within a minor version the cluster's data stays as it is.\n" +
-			"An older minor version cannot read it, so that takes --restore-snapshot.",
+			"An older minor version cannot read it, so that takes --restore-snapshot.\n" +
+			"With a package or a system extension, put the older one back first; this then restores its data.",
 		Example: "  hyperkube node rollback\n  hyperkube node rollback --restore-snapshot",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -87,7 +89,7 @@ func rollbackCommand() *cobra.Command {
 }
 
 func switchFlags(cmd *cobra.Command, upgrader *upgrade.Upgrader) {
-	cmd.Flags().DurationVar(&upgrader.Timeout, "timeout", upgrade.DefaultTimeout, "how long to wait for health before going back")
+	cmd.Flags().DurationVar(&upgrader.Timeout, "timeout", upgrade.DefaultTimeout, "how long the node may make no progress before it goes back")
 	cmd.Flags().BoolVar(&upgrader.Force, "force", false, "go back a minor version, having restored etcd's data yourself")
 }
 
@@ -138,7 +140,7 @@ func withUpgrader(cmd *cobra.Command, root string, upgrader *upgrade.Upgrader, d
 		return err
 	}
 	defer held.Close()
-	if upgrader.Store, err = installed.Open(root); err != nil {
+	if upgrader.Store, err = installed.Open(m.Root); err != nil {
 		return err
 	}
 	defer upgrader.Store.Close()
@@ -148,4 +150,23 @@ func withUpgrader(cmd *cobra.Command, root string, upgrader *upgrade.Upgrader, d
 		fmt.Fprintln(cmd.OutOrStdout(), result)
 	}
 	return err
+}
+
+// snapshotCommand takes no lock: set-up holds that while it starts etcd's unit.
+func snapshotCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     installtree.SnapshotCommand,
+		Short:   "Before etcd's unit starts, save its data if a package has replaced the release",
+		Example: "  systemctl restart etcd",
+		Hidden:  true,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			m := live(cmd)
+			slot, err := installed.InUse(m)
+			if err != nil {
+				return err
+			}
+			return etcd.SaveIfDue(cmd.Context(), m, slot.Release.Tag)
+		},
+	}
 }

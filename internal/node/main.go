@@ -35,7 +35,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 	}
 	root.AddCommand(
 		checkCommand(), configureCommand(), installCommand(), loadImagesCommand(), monitorCommand(),
-		networkCommand(), resetCommand(), rollbackCommand(), statusCommand(), tokenCommand(),
+		networkCommand(), resetCommand(), rollbackCommand(), snapshotCommand(), statusCommand(), tokenCommand(),
 	)
 	root.SetArgs(append([]string{}, arguments...))
 	root.SetIn(stdin)

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/node/installed"
-	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/reset"
 )
 
@@ -33,27 +32,15 @@ func resetCommand() *cobra.Command {
 				return err
 			}
 			if !yes {
-				plan, err := reset.Plan(m, slot.Release)
+				data, err := reset.Data(cmd.Context(), m, slot.Release)
 				if err != nil {
 					return err
 				}
-				if err := confirm(cmd, plan.Data); err != nil {
+				if err := confirm(cmd, data); err != nil {
 					return err
 				}
 			}
-			if err := reset.StopSetup(cmd.Context(), m); err != nil {
-				return err
-			}
-			held, err := m.WaitForLock(cmd.Context(), machine.NodeLock)
-			if err != nil {
-				return err
-			}
-			defer held.Close()
-			// Planned under the lock, since set-up may have written more.
-			plan, err := reset.Plan(m, slot.Release)
-			if err == nil {
-				err = plan.Run(cmd.Context(), m)
-			}
+			err = reset.Run(cmd.Context(), m, slot.Release)
 			if err == nil {
 				fmt.Fprintln(cmd.OutOrStdout(), "the node is reset, and sets itself up again when it gets a kube-env")
 			}

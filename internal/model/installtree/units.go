@@ -20,6 +20,15 @@ const (
 	NetworkUnit   = "hyperkube-network.service"
 )
 
+// SnapshotCommand is the command of `hyperkube node` that saves etcd's data when the release has been replaced.
+const SnapshotCommand = "snapshot"
+
+const snapshotDropIn = `# After an upgrade by a package or a system extension, etcd may start before the node's set-up does.
+# With no room for a snapshot it starts all the same, since the cluster is down until it does.
+[Service]
+ExecStartPre=-+/` + Binary + ` node ` + SnapshotCommand + `
+`
+
 const runtimes = "containerd.service crio.service docker.service cri-docker.service"
 
 var nodeUnits = []struct{ name, text string }{
@@ -121,6 +130,9 @@ func unitFiles(release *releaseinfo.Release) ([]fstree.Entry, error) {
 	}
 	for _, unit := range nodeUnits {
 		entries = append(entries, fstree.File(path.Join(UnitDir, unit.name), 0o644, fstree.Text(unit.text)))
+	}
+	if release.Has(component.Etcd) {
+		entries = append(entries, fstree.File(UnitDir+"/etcd.service.d/10-hyperkube-snapshot.conf", 0o644, fstree.Text(snapshotDropIn)))
 	}
 	preset := "# On a first boot systemd enables every unit that no preset names. kube-env chooses among these.\n"
 	for _, name := range Units(release) {

@@ -16,9 +16,10 @@ import (
 // change makes one change to the disk after another, up to the first that fails.
 func (s *Store) change(steps ...func() error) error {
 	for _, step := range steps {
-		if err := s.beforeChange(); err != nil {
+		if err := s.BeforeChange(); err != nil {
 			return s.explain(err)
 		}
+		s.unsynced = true
 		if err := step(); err != nil {
 			return s.explain(err)
 		}
@@ -112,19 +113,38 @@ func (s *Store) hardLink(from, to string) error {
 // renameSlot renames one slot to another with renameat2's flags. All that was written before is on
 // the disk first, and the rename is before it returns.
 func (s *Store) renameSlot(from, to string, flags uint) error {
-	return s.change(func() error {
-		parent, err := s.root.Open(path.Dir(current))
-		if err != nil {
-			return err
-		}
-		defer parent.Close()
-		fd := int(parent.Fd())
-		if err := unix.Syncfs(fd); err != nil {
-			return err
-		}
-		if err := unix.Renameat2(fd, path.Base(from), fd, path.Base(to), flags); err != nil {
-			return &os.LinkError{Op: "rename", Old: s.hostPath(from), New: s.hostPath(to), Err: err}
-		}
-		return parent.Sync()
+	// An earlier process may have been killed before it synced.
+	s.unsynced = true
+	if err := s.sync(); err != nil {
+		return err
+	}
+	err := s.change(func() error {
+		return s.onSlots(func(fd int) error {
+			if err := unix.Renameat2(fd, path.Base(from), fd, path.Base(to), flags); err != nil {
+				return &os.LinkError{Op: "rename", Old: s.hostPath(from), New: s.hostPath(to), Err: err}
+			}
+			return nil
+		})
 	})
+	return errors.Join(err, s.sync())
+}
+
+// sync makes every change so far survive a power cut.
+func (s *Store) sync() error {
+	if !s.unsynced {
+		return nil
+	}
+	err := s.onSlots(s.syncFS)
+	s.unsynced = err != nil
+	return err
+}
+
+// onSlots hands the folder that holds the slots to a system call.
+func (s *Store) onSlots(call func(fd int) error) error {
+	parent, err := s.root.Open(path.Dir(current))
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	return call(int(parent.Fd()))
 }

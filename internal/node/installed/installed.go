@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/machine"
@@ -36,14 +38,17 @@ const (
 // Store is the releases in a root file system. No link is followed out of it.
 type Store struct {
 	root *os.Root
-	// beforeChange lets tests fail or halt every change to the disk.
-	beforeChange func() error
+	// BeforeChange lets tests fail or halt every change to the disk.
+	BeforeChange func() error
+	// syncFS is syncfs(2), and unsynced says that it is due.
+	syncFS   func(fd int) error
+	unsynced bool
 }
 
 // Open returns the store of the machine whose root is dir.
 func Open(dir string) (*Store, error) {
 	root, err := os.OpenRoot(dir)
-	return &Store{root: root, beforeChange: func() error { return nil }}, err
+	return &Store{root: root, BeforeChange: func() error { return nil }, syncFS: unix.Syncfs}, err
 }
 
 // Close frees the store's root.

@@ -181,7 +181,7 @@ func TestUpgradeRevertAndRollBack(t *testing.T) {
 
 // haltAt runs work, and ends it as a kill would, just before its nth change. It reports whether work ended first.
 func haltAt(m *Store, n int, work func()) (finished bool) {
-	m.beforeChange = func() error {
+	m.BeforeChange = func() error {
 		if n--; n < 0 {
 			runtime.Goexit()
 		}
@@ -249,7 +249,7 @@ func TestAFullDiskAtAnyPointLeavesTheOldRelease(t *testing.T) {
 		root := scratch(t)
 		origins["installed"](t, root)
 		m, left := open(t, root), n
-		m.beforeChange = func() error {
+		m.BeforeChange = func() error {
 			if left--; left == -1 {
 				return unix.ENOSPC
 			}

@@ -95,6 +95,9 @@ func (s *Store) checkDigest(name, want string) error {
 	return nil
 }
 
+// CheckWritable refuses a machine on which no release can be installed, however small.
+func (s *Store) CheckWritable() error { return s.checkRoom(0) }
+
 func (s *Store) checkRoom(size int64) error {
 	dir, err := s.root.Open(path.Dir(current))
 	if err != nil {

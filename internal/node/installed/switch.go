@@ -36,7 +36,7 @@ func (s *Store) Commit() error {
 			return err
 		}
 	}
-	return s.removeAll(path.Join(current, trialMark))
+	return errors.Join(s.removeAll(path.Join(current, trialMark)), s.sync())
 }
 
 // Revert ends a trial by putting back the release that was replaced. Before a switch, it drops the
@@ -71,7 +71,7 @@ func (s *Store) Settle() error {
 			return err
 		}
 	}
-	return s.removeAll(spare)
+	return errors.Join(s.removeAll(spare), s.sync())
 }
 
 func (s *Store) onTrial() bool { return s.exists(path.Join(current, trialMark)) }
@@ -104,12 +104,18 @@ func (s *Store) adopt() error {
 			return err
 		}
 	}
+	// The link must not outlast a power cut that its target does not.
+	if err := s.sync(); err != nil {
+		return err
+	}
 	return s.symlink(binaryLink, installtree.Binary)
 }
 
 // Align makes the units and links those of the current release, and removes those that only the
-// spare release has.
-func (s *Store) Align() error {
+// spare release has. That is on the disk before it returns, so a trial's mark outlasts the need for it.
+func (s *Store) Align() error { return errors.Join(s.align(), s.sync()) }
+
+func (s *Store) align() error {
 	slot, err := s.Current()
 	if err != nil {
 		return err

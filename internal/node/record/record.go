@@ -45,6 +45,8 @@ type Node struct {
 	// EtcdDataDir is set where this node stores the cluster's data.
 	EtcdDataDir string   `json:"etcdDataDir,omitempty"`
 	Servers     []Server `json:"servers"`
+	// Snapshotted says that another release has replaced this one, and etcd's data has been saved since.
+	Snapshotted bool `json:"snapshotted,omitempty"`
 	// NoBridge is kube-env's KUBE_BRIDGE: false.
 	NoBridge bool `json:"noBridge,omitempty"`
 	// DNS is a digest of what CoreDNS was last set up from.

@@ -3,14 +3,7 @@ package reset
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
-	"time"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
@@ -21,167 +14,135 @@ import (
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/pki"
-	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/record"
 )
 
-const (
-	kubeletDir = "/var/lib/kubelet"
-	// KeptKubeEnv is where the kube-env goes, so that the node does not set itself up again at once.
-	KeptKubeEnv = component.KubeEnvFile + ".reset"
-	podsLimit   = 2 * time.Minute
-)
+// KeptKubeEnv is where the kube-env goes, so that the node does not set itself up again at once.
+const KeptKubeEnv = component.KubeEnvFile + ".reset"
 
-// Reset is what there is to remove.
-type Reset struct {
-	// Data lists the folders whose loss cannot be undone.
-	Data []string
-
-	release *releaseinfo.Release
-	files   []string
-	// spared lists the units that are the operator's to run.
-	spared []string
+// Data lists the folders that a reset would remove, and whose loss cannot be undone.
+func Data(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) ([]string, error) {
+	s, err := observe(ctx, m, release)
+	return s.data(), err
 }
 
-// Plan finds what a reset would remove. It also works on a node whose set-up failed.
-func Plan(m *machine.Machine, release *releaseinfo.Release) (*Reset, error) {
-	node, _ := record.ReadIfAny(m)
-	if node == nil {
-		node = &record.Node{}
-		if env, err := kubeenv.Read(m.Path(component.KubeEnvFile)); err == nil {
-			if plan, err := render.Node(release, env, render.Host{}); err == nil && env.ControlPlane && len(plan.Settings.EtcdServers) == 0 {
-				node.EtcdDataDir = plan.Settings.EtcdDataDir
+// Run stops all that set-up started, and removes all that it made. If it is cut short, another run finishes.
+func Run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
+	// A set-up that is under way would hold the lock.
+	if err := m.Units.Do(ctx, "stop", installtree.StartUnit, installtree.ConfigureUnit); err != nil {
+		return err
+	}
+	held, err := m.WaitForLock(ctx, machine.NodeLock)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	s, err := observe(ctx, m, release)
+	if err != nil {
+		return err
+	}
+	return m.Apply(ctx, s.plan()...)
+}
+
+func (s seen) plan() (actions []machine.Action) {
+	units := s.units()
+	// One by one, since the monitor would bring back what stops before it.
+	for _, name := range units {
+		switch unit := s.Units[name]; {
+		case unit.Exists && unit.On():
+			actions = append(actions, machine.Systemctl{Verb: "disable", Flags: []string{"--now"}, Units: []string{name}})
+		case unit.Running():
+			actions = append(actions, machine.Systemctl{Verb: "stop", Units: []string{name}})
+		}
+	}
+	// Under a kubelet that set-up never ran, the pods and their rules are someone else's.
+	ranKubelet := slices.Contains(units, component.Kubelet+".service")
+	if ranKubelet {
+		actions = append(actions, removePods{})
+	}
+	if s.KubeEnv {
+		actions = append(actions, keepKubeEnv{})
+	}
+	if ranKubelet && s.Release.Has(component.Proxy) {
+		actions = append(actions, cleanProxyRules{})
+	}
+	actions = append(actions, s.Teardown...)
+	if ranKubelet {
+		actions = append(actions, cleanKubeletDir{})
+	}
+	for _, folder := range s.data() {
+		actions = append(actions, removeFolder(folder))
+	}
+	for _, file := range s.files(ranKubelet) {
+		actions = append(actions, machine.RemoveFile{Path: file})
+	}
+	actions = append(actions, forget{})
+	if s.Units[installtree.StartUnit].Masked || s.Units[installtree.ConfigureUnit].Masked {
+		return append(actions, machine.Warning("set-up's units are masked, so it will not start by itself"))
+	}
+	return append(actions, machine.Systemctl{Verb: "start", Units: []string{installtree.StartUnit}})
+}
+
+// units lists those that are hyperkube's to turn off, the helpers first.
+func (s seen) units() []string {
+	servers := slices.Clone(s.Owned.Units)
+	for _, file := range s.Generated {
+		if file.Kind == render.UnitConfig && s.Owned.Unlisted {
+			servers = append(servers, file.Component+".service")
+		}
+	}
+	helpers := []string{installtree.MonitorUnit, installtree.NetworkUnit, installtree.ImagesUnit}
+	return append(helpers, slices.DeleteFunc(record.Union(servers), func(name string) bool {
+		return slices.Contains(helpers, name) || name == installtree.StartUnit
+	})...)
+}
+
+// byKubeadm reports whether kubeadm has made the node's servers and credentials, from set-up's configuration.
+func (s seen) byKubeadm() bool {
+	return s.Node.Mode == kubeenv.Kubeadm && slices.Contains(s.units(), component.Kubelet+".service")
+}
+
+// data leaves an etcd's folder alone unless set-up, or kubeadm after it, ran that etcd.
+func (s seen) data() []string {
+	ours := s.byKubeadm() || slices.Contains(s.Owned.Pods, component.Etcd) || slices.Contains(s.Owned.Units, component.Etcd+".service") ||
+		slices.ContainsFunc(s.Generated, func(file render.File) bool { return file.Component == component.Etcd })
+	return slices.DeleteFunc(slices.Clone(s.Stored), func(folder string) bool { return !ours && folder != etcd.SnapshotDir })
+}
+
+// files has the generated ones last: where there is no record, they show a second run what is ours.
+func (s seen) files(ranKubelet bool) []string {
+	files := append(slices.Clone(s.Owned.Files), record.InterruptedMark)
+	if ranKubelet {
+		// A worker's kubelet writes this itself.
+		files = append(files, component.KubeletKubeconfig)
+	}
+	if s.Owned.Unlisted || s.byKubeadm() {
+		files = append(files, s.unlisted()...)
+	}
+	for _, file := range s.Generated {
+		files = append(files, file.Path)
+	}
+	return files
+}
+
+// unlisted returns what the first release, or kubeadm, would have made on such a node.
+func (s seen) unlisted() []string {
+	ofEtcd := s.Node.EtcdDataDir != ""
+	files := []string{component.CAFile, component.ProxyKubeconfig}
+	if s.Node.ControlPlane {
+		// The certificates go before their keys, so that no authority looks like one whose key is kept elsewhere.
+		files = slices.DeleteFunc(record.Union(pki.Files(ofEtcd)), func(file string) bool {
+			return slices.ContainsFunc(s.OwnAuthorities, func(own string) bool { return file == own || file == keyOf(own) })
+		})
+	}
+	files = append(files, component.BootstrapKubeconfig, kubeadm.ConfigFile)
+	if s.byKubeadm() {
+		files = append(files, component.KubeletConfigFile)
+		for _, c := range component.Servers() {
+			if s.Node.ControlPlane && c.Server.ControlPlane && (c.Name != component.Etcd || ofEtcd) {
+				files = append(files, c.ManifestFile())
 			}
 		}
 	}
-	r := &Reset{release: release, files: append(pki.Files(node.EtcdDataDir != ""),
-		component.BootstrapKubeconfig, kubeadm.ConfigFile, record.InterruptedMark)}
-	generated, err := render.Generated(m.Root)
-	if err != nil {
-		return nil, err
-	}
-	for _, file := range generated {
-		r.files = append(r.files, file.Path)
-	}
-	for _, c := range component.Servers() {
-		if node.Mode == kubeenv.Kubeadm && c.Server.ControlPlane && (c.Name != component.Etcd || node.EtcdDataDir != "") {
-			r.files = append(r.files, c.ManifestFile())
-		}
-	}
-	data := []string{etcd.SnapshotDir}
-	if node.EtcdDataDir != "" {
-		data = append(data, filepath.Join(node.EtcdDataDir, "member"))
-	} else {
-		r.spared = []string{component.Etcd + ".service"}
-	}
-	r.Data = slices.DeleteFunc(data, func(path string) bool { return !m.Exists(path) })
-	return r, nil
-}
-
-// StopSetup ends a set-up that is under way, which would hold the node's lock.
-func StopSetup(ctx context.Context, m *machine.Machine) error {
-	return m.Units.Do(ctx, "stop", installtree.StartUnit, installtree.ConfigureUnit)
-}
-
-// Run stops everything, then removes it. The caller has called StopSetup and holds the node's lock.
-func (r *Reset) Run(ctx context.Context, m *machine.Machine) error {
-	units := slices.DeleteFunc(installtree.Units(r.release), func(unit string) bool { return unit == installtree.StartUnit || slices.Contains(r.spared, unit) })
-	for _, name := range units {
-		unit, err := m.Units.Show(ctx, name)
-		if err == nil && unit.Exists && unit.On() {
-			err = m.Units.Do(ctx, "disable", "--now", name)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if err := removePods(ctx, m); err != nil {
-		return fmt.Errorf("removing the pods: %w; start the runtime and try again", err)
-	}
-	if err := os.Rename(m.Path(component.KubeEnvFile), m.Path(KeptKubeEnv)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if r.release.Has(component.Proxy) {
-		if _, err := m.RunComponent(ctx, nil, component.Proxy, "--cleanup"); err != nil {
-			m.Notef("warning: some of kube-proxy's rules may stay until the next boot: %.300s", err)
-		}
-	}
-	if err := m.Apply(ctx, podnet.Teardown(ctx, m)...); err != nil {
-		return err
-	}
-	if err := emptyKubeletDir(m); err != nil {
-		return err
-	}
-	for _, path := range slices.Concat(r.files, r.Data) {
-		if err := os.RemoveAll(m.Path(path)); err != nil {
-			return err
-		}
-	}
-	if err := record.Forget(m); err != nil {
-		return err
-	}
-	return m.Units.Do(ctx, "start", installtree.StartUnit)
-}
-
-func removePods(ctx context.Context, m *machine.Machine) error {
-	runtime, err := record.Runtime(m)
-	if err != nil || !m.Exists(runtime.Endpoint.Socket()) && !m.Exists(kubeletDir+"/pods") {
-		// No pod ever ran here.
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, podsLimit)
-	defer cancel()
-	pods, err := runtime.On(m).Pods(ctx)
-	if err != nil {
-		return err
-	}
-	return runtime.On(m).RemovePods(ctx, pods)
-}
-
-// emptyKubeletDir unmounts the pods' volumes first, or removing would reach into them.
-func emptyKubeletDir(m *machine.Machine) error {
-	dir, err := filepath.EvalSymlinks(m.Path(kubeletDir))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	for {
-		table, err := m.ReadFile("/proc/self/mounts")
-		if err != nil {
-			return err
-		}
-		points := mountsBelow(string(table), dir)
-		if len(points) == 0 {
-			break
-		}
-		if err := m.Kernel.Unmount(points[len(points)-1]); err != nil {
-			return fmt.Errorf("unmounting %s: %w; unmount it yourself and try again", points[len(points)-1], err)
-		}
-	}
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		// These are the operator's: registry credentials, seccomp profiles and volume drivers.
-		if !slices.Contains([]string{"config.json", "seccomp", filepath.Base(component.VolumePluginDir)}, entry.Name()) {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
-		}
-	}
-	return err
-}
-
-// unescape reads the kernel's spelling of a mount point.
-var unescape = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
-
-// mountsBelow lists the mount points inside dir, in the order of the kernel's table.
-func mountsBelow(table, dir string) (points []string) {
-	for line := range strings.Lines(table) {
-		fields := strings.Split(line, " ")
-		if len(fields) < 2 {
-			continue
-		}
-		if point := unescape.Replace(fields[1]); strings.HasPrefix(point, dir+"/") {
-			points = append(points, point)
-		}
-	}
-	return points
+	return files
 }

@@ -13,23 +13,24 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/bundle"
+	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/images"
 	"hyperpack/internal/node/installed"
-	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
 
-// DefaultTimeout is how long a node gets to become healthy.
+// DefaultTimeout is how long a wait for the node's health may go without progress.
 const DefaultTimeout = 4 * time.Minute
 
-// Upgrader changes the release below one root. The caller holds that root's lock.
+// Upgrader changes a machine's release. The caller holds that machine's lock.
 type Upgrader struct {
 	Machine *machine.Machine
 	Store   *installed.Store
 	// Image says that the machine is only a mounted image, so nothing is run or loaded.
 	Image bool
-	// Timeout is how long the new release gets to become healthy.
+	// Timeout is handed to the new release's set-up.
 	Timeout time.Duration
 	// Force goes back a minor version although the stored data is newer.
 	Force bool
@@ -42,7 +43,7 @@ func (u *Upgrader) live() bool { return !u.Image && u.Machine.HasSystemd() }
 // Install puts the bundle's release in use, and returns a line that says how the machine stands.
 func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error) {
 	if arch := b.Platform().Arch; !u.Image && arch != runtime.GOARCH {
-		return "", fmt.Errorf("the bundle is for %s and this machine is %s; use hyperkube-linux-%s.tar.zst", arch, runtime.GOARCH, runtime.GOARCH)
+		return "", fmt.Errorf("the bundle is for %s and this machine is %s; use hyperkube-linux-%[2]s.tar.zst", arch, runtime.GOARCH)
 	}
 	if err := u.Store.Settle(); err != nil {
 		return "", err
@@ -54,16 +55,37 @@ func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error
 		}
 		return u.activate(ctx, b.Release)
 	}
-	node, err := u.admit(ctx, b.Release)
-	if errors.Is(err, record.ErrDataTooNew) && !u.Force {
-		return "", fmt.Errorf("%w; if it was this node's previous release, use `hyperkube node rollback`", err)
-	} else if err != nil && !errors.Is(err, record.ErrDataTooNew) {
+	seen, err := u.observeStanding(ctx)
+	if err != nil {
+		return "", err
+	}
+	if err := seen.admitsInstall(b.Release, u.Force); err != nil {
+		return "", err
+	}
+	if err := u.checkRoom(seen.Node, b.Size); err != nil {
 		return "", err
 	}
 	if err := u.Store.Stage(ctx, b); err != nil {
 		return "", err
 	}
-	return u.switchToStaged(ctx, node, "")
+	return u.switchToStaged(ctx, seen.Node, "")
+}
+
+// checkRoom comes before the release is unpacked, which must not fill the disk under a running etcd.
+func (u *Upgrader) checkRoom(node *record.Node, size int64) error {
+	if !u.live() || node == nil || !node.RunsEtcd() {
+		return nil
+	}
+	if err := u.Store.CheckWritable(); err != nil {
+		return err
+	}
+	const dir = "/" + installtree.DataDir
+	space, err := u.Machine.Space(dir)
+	needs, needsErr := etcd.Needs(u.Machine, node.EtcdDataDir, "")
+	if err := errors.Join(err, needsErr); err != nil {
+		return err
+	}
+	return etcd.CheckRoom(append(needs, etcd.Need{For: "the release", Dir: dir, Bytes: size, Space: space}))
 }
 
 // Rollback puts the previous release back in use. With restore, the cluster's data goes back too, to
@@ -72,84 +94,136 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 	if err := u.Store.Settle(); err != nil {
 		return "", err
 	}
+	seen, err := u.observeStanding(ctx)
+	if err != nil {
+		return "", err
+	}
 	previous, err := u.Store.Previous()
-	if errors.Is(err, installed.ErrEmpty) {
+	switch none := errors.Is(err, installed.ErrEmpty); {
+	case restore && (none || seen.Packaged):
+		return u.restoreInPlace(ctx, seen.Node)
+	case seen.Packaged:
+		return "", errPackaged
+	case none:
 		return "", errors.New("there is no previous release: `hyperkube node install` has not replaced one on this machine")
-	} else if err != nil {
+	case err != nil:
 		return "", err
 	}
-	node, err := u.admit(ctx, previous.Release)
-	if err != nil && !errors.Is(err, record.ErrDataTooNew) {
+	snapshot, err := seen.admitsRollback(previous.Release, etcd.Find(u.Machine, previous), restore, u.Force)
+	if err != nil {
 		return "", err
 	}
-	snapshot := etcd.SnapshotOf(previous.ID)
-	restorable := node != nil && node.RunsEtcd() && u.Machine.Exists(snapshot)
-	switch {
-	case restore && !restorable:
-		return "", fmt.Errorf("there is no snapshot of etcd from %s on this node", previous.Release.Tag)
-	case restore:
-	case err == nil || u.Force:
-		snapshot = ""
-	case restorable:
-		return "", fmt.Errorf("%w; --restore-snapshot also puts back the data from before the upgrade, and drops every change since", err)
-	default:
-		return "", fmt.Errorf("%w; restore etcd from your own backup, then add --force", err)
+	if snapshot != "" && !u.live() {
+		return "", errors.New("a snapshot is restored only on a machine that was booted with systemd")
 	}
 	if err := u.Store.StagePrevious(); err != nil {
 		return "", err
 	}
-	return u.switchToStaged(ctx, node, snapshot)
+	return u.switchToStaged(ctx, seen.Node, snapshot)
 }
 
-// admit checks that the machine may move to the release. It returns the node's record, if it has one,
-// also beside ErrDataTooNew.
-func (u *Upgrader) admit(ctx context.Context, release *releaseinfo.Release) (*record.Node, error) {
-	if err := u.checkNotPackaged(ctx); err != nil {
-		return nil, err
+// switchToStaged takes the machine to the staged release, with the data in restore if that is not "".
+func (u *Upgrader) switchToStaged(ctx context.Context, node *record.Node, restore string) (string, error) {
+	next, err := u.Store.Staged()
+	if err != nil {
+		return "", errors.Join(err, u.Store.Revert())
 	}
-	node, err := record.ReadIfAny(u.Machine)
-	if err != nil || node == nil {
-		return nil, err
+	if old, _ := u.Store.Current(); u.live() && node != nil && old != nil && !leftToKubeadm(node, next.Release) {
+		return u.switchRunningNode(ctx, &move{Node: node, Old: old, Next: next, Restore: restore})
 	}
-	if !node.ControlPlane && u.live() {
-		if err := checkControlPlaneFirst(ctx, u.Machine, release); err != nil {
-			return nil, err
+	if u.live() {
+		err = u.rehearse(ctx, next, node)
+	}
+	if err == nil {
+		err = u.Store.Switch()
+	}
+	if err != nil {
+		return "", errors.Join(err, u.Store.Revert())
+	}
+	if err := u.Store.Commit(); err != nil {
+		return "", err
+	}
+	return u.activate(ctx, next.Release)
+}
+
+// rehearse does all that can fail while the old release still runs.
+func (u *Upgrader) rehearse(ctx context.Context, next *installed.Slot, node *record.Node) error {
+	if node != nil {
+		if _, err := u.Machine.Run(ctx, next.Binary, "node", "configure", "--dry-run", "--release-dir="+next.Dir); err != nil {
+			return fmt.Errorf("%s cannot run this node, so nothing was changed: %w", next.Release.Tag, err)
 		}
 	}
-	return node, node.Admits(release)
+	if _, err := u.loadImages(ctx, next); err != nil {
+		return err
+	}
+	return u.Machine.Apply(ctx, syncDisks{})
 }
 
-// checkNotPackaged leaves to a package manager the files that it owns.
-func (u *Upgrader) checkNotPackaged(ctx context.Context) error {
-	owned := "/" + installtree.DataDir + "/" + installtree.ContentsName
-	if !u.Machine.Exists(owned) {
-		return nil
+// loadImages returns no loader on a machine whose runtime is yet to be installed or started.
+func (u *Upgrader) loadImages(ctx context.Context, slot *installed.Slot) (*images.Loader, error) {
+	runtime, err := record.Runtime(u.Machine)
+	if errors.Is(err, cri.ErrNoRuntime) || err == nil && !u.Machine.Exists(runtime.Endpoint.Socket()) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	for _, manager := range []struct {
-		database string
-		query    []string
-	}{
-		{"var/lib/dpkg", []string{"dpkg-query", "--admindir=" + u.Machine.Path("var/lib/dpkg"), "--search", owned}},
-		{"var/lib/rpm", []string{"rpm", "--root=" + u.Machine.Root, "--query", "--file", owned}},
-	} {
-		if u.Machine.Exists(manager.database) {
-			if _, err := u.Machine.Run(ctx, manager.query...); err == nil {
-				return errors.New("hyperkube was installed here as a package; change its version with the package manager, or remove the package first")
-			}
+	loader, err := images.NewLoader(u.Machine, runtime)
+	if err == nil {
+		_, err = loader.Load(ctx, archivesOf(slot))
+	}
+	return loader, err
+}
+
+func archivesOf(slot *installed.Slot) []images.Archive {
+	return images.OfRelease(slot.Platform(), slot.Dir, slot.Binary)
+}
+
+// activate brings a machine into line with the release that is installed on it.
+func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (string, error) {
+	m, result := u.Machine, release.Tag+" is installed"
+	if !u.live() {
+		return result + "; the machine sets itself up when it boots with a " + component.KubeEnvFile, nil
+	}
+	if err := m.Apply(ctx, reload); err != nil {
+		return "", err
+	}
+	node, err := record.ReadIfAny(m)
+	switch {
+	case err != nil:
+		return "", err
+	case node != nil && leftToKubeadm(node, release):
+		return fmt.Sprintf("%s; now run `kubeadm upgrade apply %s` (on further control-plane nodes, `kubeadm upgrade node`), "+
+			"then `hyperkube node configure`", result, release.Version), nil
+	case m.Exists(component.KubeEnvFile):
+		if err = m.Apply(ctx, configure{u.Timeout, u.Log}); err != nil {
+			err = fmt.Errorf("%s, but set-up failed; mend what it names, and run `hyperkube node configure`", result)
+		}
+		result += " and running"
+	default:
+		err = u.keepOnlyCurrentImages(ctx)
+		result += "; the node sets itself up when " + component.KubeEnvFile + " appears"
+	}
+	units, showErr := m.ShowUnits(ctx, installtree.StartUnit, installtree.ConfigureUnit)
+	return result, errors.Join(err, showErr, m.Apply(ctx, syncDisks{}, awaitKubeEnv(units)))
+}
+
+func awaitKubeEnv(units map[string]machine.Unit) machine.Action {
+	for _, name := range []string{installtree.StartUnit, installtree.ConfigureUnit} {
+		if units[name].Masked {
+			return machine.Warning(name + " is masked, so run `hyperkube node configure` yourself")
 		}
 	}
-	return nil
+	return machine.Systemctl{Verb: "start", Units: []string{installtree.StartUnit}}
 }
 
-// checkControlPlaneFirst refuses a kubelet that is newer than the API server, if that can be reached.
-func checkControlPlaneFirst(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
-	var server struct{ GitVersion string }
-	if client, err := kube.FromFile(m, component.KubeletKubeconfig); err == nil {
-		defer client.Close()
-		_ = machine.Briefly(ctx, func(ctx context.Context) error { return client.Get(ctx, "/version", &server) })
+func (u *Upgrader) keepOnlyCurrentImages(ctx context.Context) error {
+	current, err := u.Store.Current()
+	if err != nil {
+		return err
 	}
-	if steps, _ := record.MinorSteps(server.GitVersion, release.Kubernetes); steps > 0 {
-		return fmt.Errorf("the control plane runs %s, and a worker may not be newer; install %s there first", server.GitVersion, release.Kubernetes)
+	loader, err := u.loadImages(ctx, current)
+	if err != nil || loader == nil {
+		return err
 	}
-	return nil
+	return loader.Retire(ctx, archivesOf(current))
 }

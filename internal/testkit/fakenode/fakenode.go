@@ -77,7 +77,7 @@ func New(t testing.TB) *Node {
 			n.Notes = append(n.Notes, fmt.Sprintf(format, a...))
 		},
 	}
-	n.Installed = map[string]Program{"kubeadm": n.kubeadm, "kubectl": n.kubectl}
+	n.Installed = map[string]Program{"kubeadm": n.kubeadm, "kubectl": n.kubectl, "cp": n.cp, "etcd": n.etcd}
 	n.SetIdentity("node1", "192.0.2.11")
 	n.Write("/run/systemd/system/.keep", "")
 	n.furnish()

@@ -1,0 +1,34 @@
+package etcd
+
+import (
+	"context"
+
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+// Due reports whether the node's release was replaced by the one with this tag, by a package or the
+// like, and its data is yet to be saved. An installer that has left its mark saves the data itself.
+func Due(m *machine.Machine, node *record.Node, tag string) bool {
+	return node != nil && node.RunsEtcd() && node.Tag != tag && !node.Snapshotted &&
+		m.Exists(Member(node.EtcdDataDir)) && !m.Exists(record.InterruptedMark)
+}
+
+// SaveIfDue saves the data of an etcd that is stopped, once for each release that is replaced. Both
+// set-up and etcd's unit do it, since at boot either may come first.
+func SaveIfDue(ctx context.Context, m *machine.Machine, tag string) error {
+	node, err := record.ReadIfAny(m)
+	if err != nil || !Due(m, node, tag) {
+		return err
+	}
+	snapshot := SnapshotOfTag(node.Tag)
+	if err := m.Apply(ctx, Save{DataDir: node.EtcdDataDir, Snapshot: snapshot}); err != nil {
+		return err
+	}
+	node.Snapshotted = true
+	if err := node.Write(m); err != nil {
+		return err
+	}
+	// If this release is an older one, its own snapshot is about to be wanted.
+	return prune(m, tagPrefix+"*", snapshot, SnapshotOfTag(tag))
+}
