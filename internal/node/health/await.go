@@ -54,9 +54,9 @@ type past struct {
 	since, down time.Time
 	// ended is how many of its runs had ended at the last look. exits counts those that the watch saw
 	// end, and faults those of them that were the server's own fault, as blamed says of the last one.
-	ended, exits, faults int
-	blamed, wasReady     bool
-	effort               Effort
+	ended, exits, faults    int
+	blamed, wasUp, wasReady bool
+	effort                  Effort
 }
 
 // NewWatch returns a watch that has not looked yet.
@@ -175,12 +175,16 @@ func (w *Watch) follow(ctx context.Context, s State) *past {
 	return p
 }
 
-// progresses reports whether a server has become ready for the first time, or is working towards that.
+// progresses reports whether a server has started or become ready for the first time, or is at work in between.
 func (w *Watch) progresses(s State, p *past) bool {
 	if s.Problem == nil {
 		first := !p.wasReady
 		p.wasReady = true
 		return first
+	}
+	if s.Up && !p.wasUp {
+		p.wasUp = true
+		return true
 	}
 	// Starting over and over is work, but no progress.
 	if !s.Up || p.exits >= mostExits || w.looked.Sub(p.effort.at) < effortWindow {

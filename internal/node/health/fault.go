@@ -82,6 +82,7 @@ var remedies = []struct {
 	{regexp.MustCompile(`no space left on device|database space exceeded`), "make room on the disk; `hyperkube node check` says which is full"},
 	{regexp.MustCompile(`lack of memory|cannot allocate memory`), "give the machine more memory, or stop what else uses it"},
 	{regexp.MustCompile(`has expired or is not yet valid`), "set the clock right; if it is, `hyperkube node check` names the certificate"},
+	{regexp.MustCompile(`storage factory|etcd-client|etcd failed`), "see that its etcd answers: the node's own, or those in ETCD_SERVERS with the ETCD_*_FILE keys"},
 	{regexp.MustCompile(`swap on is not supported`), "run `swapoff -a`, or add --fail-swap-on=false to KUBELET_ARGS"},
 	{regexp.MustCompile(`cgroup v1`), "boot with systemd.unified_cgroup_hierarchy=1, or add --fail-cgroupv1=false to KUBELET_ARGS"},
 	{regexp.MustCompile(`no nameservers found|plugin/loop|resolv\.conf: no such file`), "name a nameserver that is not on loopback in /etc/resolv.conf"},
