@@ -89,7 +89,7 @@ func (m *Monitor) round(ctx context.Context) error {
 			m.histories[t.name] = &history{}
 		}
 		if h := m.histories[t.name]; failing[t.needs] {
-			h.failures = 0
+			h.failures, failing[t.name] = 0, true
 		} else {
 			failing[t.name] = !m.watch(ctx, t, h)
 		}
