@@ -71,12 +71,21 @@ func TestInstallAndConfigureAnImage(t *testing.T) {
 	env := write(t, []byte("KUBERNETES_MASTER_NAME: 192.0.2.1\nKUBE_JOIN_TOKEN: "+token+"\n"))
 	manifest := component.ManifestDir + "/kube-proxy.yaml"
 	wantRun(t, 0, "write "+manifest, "configure", "--env", env, "--root", root, "--dry-run")
-	if host.Exists(filepath.Join(root, "etc")) {
+	image := host.Machine(root, t.Logf)
+	if image.Exists("/etc") {
 		t.Error("a dry run wrote files")
 	}
 	wantRun(t, 0, "write "+manifest, "configure", "--env", env, "--root", root)
-	if !host.Exists(filepath.Join(root, manifest)) || host.Exists(filepath.Join(root, component.KubeEnvFile)) {
+	if !image.Exists(manifest) || image.Exists(component.KubeEnvFile) {
 		t.Error("the image must get the manifest, and not the kube-env with its token")
+	}
+	wantRun(t, 0, "write", "configure", "--root", root, "--env", write(t, []byte("KUBERNETES_MASTER: true\nHTTPS_PROXY: http://me:hunter2@proxy\n")))
+	if text := image.Text(component.ManifestDir + "/kube-apiserver.yaml"); text == "" || strings.Contains(text, "hunter2") || image.Exists(component.KubeEnvFile) {
+		t.Error("the image got the proxy's password")
+	}
+	wantRun(t, 0, "write "+component.KubeEnvFile, "configure", "--root", root, "--env", write(t, []byte("KUBERNETES_MASTER: true\n")))
+	if image.Text(component.KubeEnvFile) != "KUBERNETES_MASTER: true\n" {
+		t.Error("a kube-env with no secret must become the image's")
 	}
 	wantRun(t, 1, "KUBE_JOIN_TOKEN must be", "configure", "--root", root, "--env", write(t, []byte("KUBERNETES_MASTER_NAME: a\nKUBE_JOIN_TOKEN: x\n")))
 }
@@ -85,7 +94,7 @@ func TestInstallHoldsANodeToOneMinorVersionAtATime(t *testing.T) {
 	root := t.TempDir()
 	wantRun(t, 0, "installed", "install", bundleOf(t, "v1.35.4"), "--root", root)
 	setUpWith := func(version string) {
-		if err := host.WriteRecord(filepath.Join(root, host.StateDir, "node.json"), record.Node{Kubernetes: version, ControlPlane: true}); err != nil {
+		if err := host.Machine(root, t.Logf).WriteRecord(record.NodeFile, record.Node{Kubernetes: version, ControlPlane: true}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -80,3 +81,12 @@ func (kernel) Space(path string) (machine.Space, error) {
 }
 
 func (kernel) Unmount(point string) error { return unix.Unmount(point, unix.MNT_DETACH) }
+
+func (kernel) Sync(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return unix.Syncfs(int(file.Fd()))
+}

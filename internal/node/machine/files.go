@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2"
-	"golang.org/x/sys/unix"
 )
 
 // StateDir holds what the node's commands remember between runs.
@@ -74,7 +73,7 @@ func (m *Machine) WriteFile(path string, data []byte, mode fs.FileMode) (bool, e
 	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return false, err
 	}
-	return true, onDir(dir, unix.Fsync)
+	return true, syncEntries(dir)
 }
 
 // Remove removes a file, if there is one, so that it stays gone after a power cut.
@@ -85,19 +84,19 @@ func (m *Machine) Remove(path string) error {
 	} else if err != nil {
 		return err
 	}
-	return onDir(filepath.Dir(m.Path(path)), unix.Fsync)
+	return syncEntries(filepath.Dir(m.Path(path)))
 }
 
 // SyncDisk waits until all that was written to dir's file system would survive a power cut.
-func (m *Machine) SyncDisk(dir string) error { return onDir(m.Path(dir), unix.Syncfs) }
+func (m *Machine) SyncDisk(dir string) error { return m.Kernel.Sync(m.Path(dir)) }
 
-func onDir(dir string, call func(fd int) error) error {
+func syncEntries(dir string) error {
 	file, err := os.Open(dir)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return call(int(file.Fd()))
+	return file.Sync()
 }
 
 // recordFormat is the format number of the records in StateDir.

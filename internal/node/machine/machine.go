@@ -69,6 +69,8 @@ type Kernel interface {
 	Space(path string) (Space, error)
 	// Unmount detaches the mount at a path of the host.
 	Unmount(point string) error
+	// Sync waits until all that was written to the file system of a path of the host would survive a power cut.
+	Sync(path string) error
 }
 
 // Address is one address of a network interface.

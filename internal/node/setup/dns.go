@@ -48,7 +48,7 @@ func (a deployDNS) Do(ctx context.Context, m *machine.Machine) error {
 	defer cancel()
 	_, err := kubeadm.Run(ctx, m, a.config, "init", "phase", "addon", "coredns", "--kubeconfig="+m.Path(pki.SuperAdminKubeconfig))
 	// kubeadm touches nothing if it cannot migrate the configuration of the version that runs.
-	if err != nil && strings.Contains(err.Error(), "start version") && strings.Contains(err.Error(), "not supported") {
+	if err != nil && strings.Contains(err.Error(), "unable to get list of changes to the configuration") {
 		m.Notef("kubeadm does not know the CoreDNS that runs, so its configuration stays as it is")
 		err = kube.As(m, pki.SuperAdminKubeconfig, func(admin *kube.Client) error {
 			return admin.Merge(ctx, "/apis/apps/v1/namespaces/kube-system/deployments/coredns",

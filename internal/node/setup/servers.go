@@ -9,6 +9,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
@@ -23,7 +24,9 @@ type serversState struct {
 	// pods are listed before any manifest is written, so they are those of the old ones.
 	pods []machine.Pod
 	// unstarted holds the servers that have no file to run from yet.
-	unstarted   []string
+	unstarted []string
+	// backedOff holds the static pods that the kubelet would not start again for minutes, even if mended.
+	backedOff   []string
 	interrupted bool
 	kubeadm     kubeadmState
 }
@@ -63,6 +66,13 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 		seen.pods, err = node.Runtime().On(m).Pods(ctx)
 		return err
 	})
+	if seen.stored != nil {
+		for _, state := range health.Look(ctx, m, seen.stored) {
+			if state.Form == health.StaticPod && state.Exited && state.Looping() {
+				seen.backedOff = append(seen.backedOff, state.Name)
+			}
+		}
+	}
 	seen.node, seen.interrupted, seen.kubeadm = &node, m.Exists(record.InterruptedMark), observeKubeadm(m, w)
 	return seen, nil
 }
@@ -143,7 +153,7 @@ func stopOldForms(w *want, seen serversState, old record.Owned) (actions []machi
 
 // outdated returns the servers, and the monitor, that were started from other inputs than today's.
 func outdated(w *want, seen serversState) []string {
-	restart := seen.owned.Restart
+	restart := record.Union(seen.owned.Restart, seen.backedOff...)
 	for _, server := range seen.node.Servers {
 		if seen.stored == nil {
 			restart = record.Union(restart, server.Name)

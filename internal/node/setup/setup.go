@@ -3,7 +3,6 @@ package setup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/installed"
-	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
@@ -139,11 +137,7 @@ func (s *Setup) Apply(ctx context.Context) error {
 // Finish does what needs a running cluster, and judges the node. It returns a line that says how it stands.
 func (s *Setup) Finish(ctx context.Context) (string, error) {
 	if s.waitsForKubeadm() {
-		verb := "init"
-		if s.want.Env.JoinToken != "" {
-			verb = "join"
-		}
-		return fmt.Sprintf("ready for `kubeadm %s --config %s`", verb, kubeadm.ConfigFile), s.sync()
+		return s.want.verdictLine(s.machine), s.sync()
 	}
 	if err := s.run(ctx, clusterPhases()...); err != nil {
 		return "", err

@@ -200,6 +200,11 @@ func (k kernel) Space(name string) (machine.Space, error) {
 	return space, nil
 }
 
+func (kernel) Sync(name string) error {
+	_, err := os.Stat(name)
+	return err
+}
+
 // Unmount takes the point's last line out of /proc/self/mountinfo.
 func (k kernel) Unmount(point string) error {
 	defer k.enter()()
