@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/health"
@@ -56,13 +55,6 @@ func (w *want) bridgedBeside(otherCNI string) bool { return otherCNI == "" && !w
 
 // verdictLine says how a node stands whose set-up has succeeded.
 func (w *want) verdictLine(m *machine.Machine) string {
-	if w.Node.Mode == kubeenv.Kubeadm && !m.Exists(component.KubeletKubeconfig) {
-		verb := "init"
-		if w.Plan.Settings.JoinToken != "" {
-			verb = "join"
-		}
-		return fmt.Sprintf("ready for `kubeadm %s --config %s`", verb, kubeadm.ConfigFile)
-	}
 	if other, _ := podnet.Other(m); !w.bridgedBeside(other) {
 		return "node " + w.Node.Name + " runs, and leaves its pods' network to another CNI"
 	}
