@@ -228,3 +228,15 @@ func FuzzLineEndsChangeNothing(f *testing.F) {
 		}
 	})
 }
+
+func TestAProxysPasswordIsNeverQuoted(t *testing.T) {
+	for _, value := range []string{"ftp://me:hunter2@proxy.test", "http://me:hunter2 x@proxy.test", "http://me:hunter2@", "me:hunter2@$HOST"} {
+		if _, err := Parse("kube-env", []byte("HTTP_PROXY: '"+value+"'")); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", value, err)
+		}
+	}
+	env, err := Parse("kube-env", []byte("https_proxy=me:hunter2@proxy.test:3128"))
+	if err != nil || env.HTTPSProxy != "http://me:hunter2@proxy.test:3128" || !env.HasProxyPassword() {
+		t.Error(string(env.HTTPSProxy), err)
+	}
+}

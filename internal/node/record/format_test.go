@@ -1,27 +1,38 @@
 package record
 
 import (
-	_ "embed"
+	"os"
 	"testing"
 
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/formattest"
 )
 
-//go:embed testdata/format1.json
-var format1 []byte
-
-func TestFormat1IsReadWhole(t *testing.T) {
-	m := fakenode.New(t).Machine
-	if _, err := m.WriteFile("/var/lib/hyperkube/node.json", format1, 0o644); err != nil {
-		t.Fatal(err)
-	}
-	node, err := ReadIfAny(m)
+// readWhole puts a frozen sample at path, and requires that Data holds all of it.
+func readWhole[Data any](t *testing.T, sample, path string) {
+	t.Helper()
+	frozen, err := os.ReadFile("testdata/" + sample)
 	if err != nil {
 		t.Fatal(err)
 	}
-	formattest.ReadWhole(t, format1, struct {
-		Format int   `json:"format"`
-		Data   *Node `json:"data"`
-	}{1, node})
+	n := fakenode.New(t)
+	n.Write(path, string(frozen))
+	data, err := machine.ReadRecord[Data](n.Machine, path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	formattest.ReadWhole(t, frozen, struct {
+		Format int  `json:"format"`
+		Data   Data `json:"data"`
+	}{1, data})
+}
+
+func TestFormat1IsReadWhole(t *testing.T) {
+	readWhole[Node](t, "format1.json", NodeFile)
+	readWhole[Owned](t, "format1-owned.json", OwnedFile)
+	readWhole[Cluster](t, "format1-cluster.json", ClusterFile)
+	if NodeFile != "/var/lib/hyperkube/node.json" {
+		t.Errorf("earlier releases do not look in %s", NodeFile)
+	}
 }
