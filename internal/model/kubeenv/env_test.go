@@ -149,10 +149,10 @@ func TestOldSpellings(t *testing.T) {
 }
 
 func TestUnknownKeysAreReportedAndIgnored(t *testing.T) {
-	env := mustParse(t, "ZONE: &z {a: [b]}\nKUBE_MOED: units\nhttp_proxy: *z\nHTTP_PROXY: b\nNODE_IP:\nDNS_DOMAIN: ''")
+	env := mustParse(t, "ZONE: &z {a: [b]}\nKUBE_MOED: units\nftp_proxy: *z\nFTP_PROXY: b\nNODE_IP:\nDNS_DOMAIN: ''")
 	want := &Env{Warnings: []string{
 		"kube-env: line 2: unknown key KUBE_MOED is ignored; did you mean KUBE_MODE?",
-		"kube-env: unknown keys are ignored: ZONE, http_proxy, HTTP_PROXY",
+		"kube-env: unknown keys are ignored: ZONE, ftp_proxy, FTP_PROXY",
 	}}
 	if diff := cmp.Diff(want, env, comparison...); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
