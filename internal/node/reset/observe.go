@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"hyperpack/internal/model/component"
@@ -27,11 +26,10 @@ type seen struct {
 	Owned     record.Owned
 	Generated []render.File
 	Units     map[string]machine.Unit
-	// OwnAuthorities are the certificates of those that kubeadm cannot have made, and Stored the
-	// folders of etcd's data that exist.
-	OwnAuthorities, Stored []string
-	KubeEnv                bool
-	Teardown               []machine.Action
+	// Credentials are those to remove where set-up has listed none. Stored are the folders of etcd's data that exist.
+	Credentials, Stored []string
+	KubeEnv             bool
+	Teardown            []machine.Action
 }
 
 // observe also works on a node whose set-up failed, or whose records are damaged.
@@ -49,7 +47,7 @@ func observe(ctx context.Context, m *machine.Machine, release *releaseinfo.Relea
 	s.Owned = owned
 	// The first release wrote its record last, so a set-up of its that failed has left only files.
 	s.Owned.Unlisted = owned.Unlisted || ownedErr != nil || len(owned.Units) == 0 && len(owned.Files) == 0 && len(s.Generated) > 0
-	s.OwnAuthorities = ownAuthorities(m)
+	s.Credentials = pki.Unlisted(m, node.ControlPlane, node.EtcdDataDir != "")
 	s.Stored = []string{etcd.SnapshotDir}
 	if node.EtcdDataDir != "" {
 		s.Stored = append(s.Stored, etcd.Folders(node.EtcdDataDir)...)
@@ -77,20 +75,4 @@ func fromKubeEnv(m *machine.Machine, release *releaseinfo.Release) *record.Node 
 		node.EtcdDataDir = plan.Settings.EtcdDataDir
 	}
 	return node
-}
-
-// ownAuthorities tells an operator's authority by its name. It cannot tell one that kubeadm made elsewhere.
-func ownAuthorities(m *machine.Machine) (own []string) {
-	for path, authority := range pki.Authorities(m) {
-		name, subject := authority.Subject.CommonName, authority.Subject.String()
-		byKubeadm := slices.Contains([]string{"kubernetes", "front-proxy-ca", "etcd-ca"}, name) && subject == "CN="+name
-		if !byKubeadm || authority.Issuer.String() != subject || !m.Exists(keyOf(path)) {
-			own = append(own, path)
-		}
-	}
-	return own
-}
-
-func keyOf(certificate string) string {
-	return certificate[:len(certificate)-len(filepath.Ext(certificate))] + ".key"
 }

@@ -13,7 +13,6 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
 )
 
@@ -128,14 +127,7 @@ func (s seen) files(ranKubelet bool) []string {
 // unlisted returns what the first release, or kubeadm, would have made on such a node.
 func (s seen) unlisted() []string {
 	ofEtcd := s.Node.EtcdDataDir != ""
-	files := []string{component.CAFile, component.ProxyKubeconfig}
-	if s.Node.ControlPlane {
-		// The certificates go before their keys, so that no authority looks like one whose key is kept elsewhere.
-		files = slices.DeleteFunc(record.Union(pki.Files(ofEtcd)), func(file string) bool {
-			return slices.ContainsFunc(s.OwnAuthorities, func(own string) bool { return file == own || file == keyOf(own) })
-		})
-	}
-	files = append(files, component.BootstrapKubeconfig, kubeadm.ConfigFile)
+	files := append(slices.Clone(s.Credentials), component.BootstrapKubeconfig, kubeadm.ConfigFile)
 	if s.byKubeadm() {
 		files = append(files, component.KubeletConfigFile)
 		for _, c := range component.Servers() {

@@ -30,12 +30,12 @@ func (u *Upgrader) observeStanding(ctx context.Context) (seen standing, err erro
 	if seen.Node, err = record.ReadIfAny(m); err != nil || seen.Node == nil || seen.Node.ControlPlane || !u.live() {
 		return seen, err
 	}
-	if client, err := kube.FromFile(m, component.KubeletKubeconfig); err == nil {
-		defer client.Close()
-		var server struct{ GitVersion string }
-		_ = machine.Briefly(ctx, func(ctx context.Context) error { return client.Get(ctx, "/version", &server) })
-		seen.APIVersion = server.GitVersion
-	}
+	_ = kube.As(m, component.KubeletKubeconfig, func(client *kube.Client) error {
+		return machine.Briefly(ctx, func(ctx context.Context) (err error) {
+			seen.APIVersion, err = client.Version(ctx)
+			return err
+		})
+	})
 	return seen, nil
 }
 
@@ -67,8 +67,8 @@ func (s standing) admits(release *releaseinfo.Release) error {
 	if s.Node == nil {
 		return nil
 	}
-	if steps, _ := record.MinorSteps(s.APIVersion, release.Kubernetes); steps > 0 {
-		return fmt.Errorf("the control plane runs %s, and a worker may not be newer; install %s there first", s.APIVersion, release.Kubernetes)
+	if err := record.CheckSkew(s.APIVersion, release.Kubernetes); err != nil {
+		return err
 	}
 	return s.Node.Admits(release)
 }

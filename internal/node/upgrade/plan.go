@@ -116,7 +116,7 @@ func (v *move) forward() (stages [trying + 1][]machine.Action) {
 	if stages[switching] = slices.Concat(data, files); !v.oldReads() {
 		stages[switching] = slices.Concat(files, data)
 	}
-	stages[trying] = []machine.Action{configure{v.Timeout, v.log}, syncDisks{}}
+	stages[trying] = []machine.Action{configure{v.Timeout, v.log}, relabel{}, syncDisks{}}
 	return stages
 }
 
@@ -169,6 +169,6 @@ func (v *move) resume() (first, second []machine.Action) {
 	patient := configure{max(v.Timeout, DefaultTimeout), v.log}
 	units, _ := v.servers()
 	restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: units}
-	return []machine.Action{insist{reload}, patient, syncDisks{}},
-		[]machine.Action{optional{insisting(restart), "the servers may be stopped"}, patient, syncDisks{}}
+	return []machine.Action{insist{reload}, patient, relabel{}, syncDisks{}},
+		[]machine.Action{optional{insisting(restart), "the servers may be stopped"}, patient, relabel{}, syncDisks{}}
 }

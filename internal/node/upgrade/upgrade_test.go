@@ -1,59 +1,298 @@
 package upgrade
 
 import (
-	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/bundle"
-	"hyperpack/internal/node/installed"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
+func TestUpgradeAndRollBack(t *testing.T) {
+	for _, mode := range []kubeenv.Mode{kubeenv.Pods, kubeenv.Units} {
+		w := newWorld(t, mode, true, older)
+		wantError(t, w.rollback(false), "no previous release")
+		must(t, w.install(base))
+		w.want(base, older+" "+base)
+		wantError(t, w.install(older), "use `hyperkube node rollback`")
+		wantError(t, w.rollback(false), "--restore-snapshot also puts back")
+		w.wantNothingStopped()
+
+		must(t, w.rollback(true))
+		w.want(older, older)
+		if !w.did("restore for binary of " + older) {
+			t.Errorf("the snapshot was not restored for the release that reads it: %q", w.Changes)
+		}
+		must(t, w.rollback(true))
+		w.want(base, older+" "+base)
+
+		must(t, w.install(patch))
+		must(t, w.rollback(false))
+		w.want(base, strings.Join([]string{older, base, patch, base}, " "))
+		if snapshots := w.Glob(etcd.SnapshotDir + "/*"); len(snapshots) != 1 {
+			t.Errorf("the snapshots are %q", snapshots)
+		}
 	}
 }
 
-func TestRollbackRefusesWhatTheDataCannotSurvive(t *testing.T) {
-	for name, each := range map[string]struct {
-		from                  string
-		controlPlane, restore bool
-		want                  string
-	}{
-		"a patch":                      {from: "v1.37.1", controlPlane: true},
-		"a minor, on a worker":         {from: "v1.36.3"},
-		"a minor":                      {from: "v1.36.3", controlPlane: true, want: "v1.36.3 cannot read what that has stored"},
-		"a snapshot that is not there": {from: "v1.36.3", controlPlane: true, restore: true, want: "no snapshot of etcd from v1.36.3"},
-	} {
-		n := fakenode.New(t)
-		machine, err := installed.Open(n.Root)
-		must(t, err)
-		u := Upgrader{Machine: n.Machine, Store: machine, Image: true}
-		for _, version := range []string{each.from, "v1.37.2"} {
-			b, err := bundle.Verify(t.Context(), bytes.NewReader(treetest.Bundle(t, treetest.Release(version))))
-			must(t, err)
-			_, err = u.Install(t.Context(), b)
-			must(t, err)
-		}
-		node := record.Node{Kubernetes: "v1.37.2", Etcd: "v3.7.0", ControlPlane: each.controlPlane}
-		if each.controlPlane {
-			node.Servers = []record.Server{{Name: component.Etcd}}
-		}
-		must(t, node.Write(n.Machine))
+func TestARollbackWithNoSnapshot(t *testing.T) {
+	w := newWorld(t, kubeenv.Units, true, older)
+	must(t, w.install(base))
+	w.Delete(etcd.SnapshotDir)
+	wantError(t, w.rollback(true), "no snapshot of etcd from "+older)
+	wantError(t, w.rollback(false), "your own backup, then add --force")
+	w.Write(database, older)
+	w.Force = true
+	must(t, w.rollback(false))
+	w.want(older, older)
+}
 
-		_, refusal := u.Rollback(t.Context(), each.restore)
-		current, err := machine.Current()
-		must(t, err)
-		if wentBack := current.Release.Version == each.from; wentBack != (each.want == "") || !strings.Contains(fmt.Sprint(refusal), each.want) {
-			t.Errorf("%s: now on %s, with the error %v", name, current.Release.Version, refusal)
+// eachFailure fails each call of a command in turn, and with disk each change to the releases too.
+func eachFailure(t *testing.T, prepare func(*testing.T) *world, disk bool, command func(*world) error, check func(*world, error)) {
+	t.Helper()
+	for failAt := 1; !t.Failed(); failAt++ {
+		w := prepare(t)
+		if w.FailAt = failAt; disk {
+			w.Store.BeforeChange = func() error { return w.Change("write to /usr") }
 		}
-		must(t, machine.Close())
+		err := command(w)
+		if len(w.Changes) < failAt {
+			return
+		}
+		w.FailAt = 0
+		if check(w, err); t.Failed() {
+			t.Logf("after failing %q: %v\n%s", w.Changes[failAt-1], err, w.Said())
+		}
+	}
+}
+
+func TestAnyFailureLeavesTheNodeWholeAndRunning(t *testing.T) {
+	for _, each := range []struct {
+		mode         kubeenv.Mode
+		controlPlane bool
+		from         string
+		broken, disk bool
+	}{
+		{kubeenv.Pods, true, older, false, true}, {kubeenv.Units, true, base, false, false}, {kubeenv.Pods, false, base, false, false},
+		{kubeenv.Units, true, older, true, true}, {kubeenv.Pods, true, base, true, false}, {kubeenv.Pods, false, older, true, false},
+	} {
+		t.Run(fmt.Sprint(each), func(t *testing.T) {
+			t.Parallel()
+			prepare := func(t *testing.T) *world {
+				w := newWorld(t, each.mode, each.controlPlane, each.from)
+				if each.broken {
+					w.broken = patch
+				}
+				return w
+			}
+			eachFailure(t, prepare, each.disk, func(w *world) error { return w.install(patch) }, func(w *world, err error) {
+				version := w.whole()
+				if err == nil && version != patch || each.broken && version != each.from {
+					t.Errorf("the node is on %s", version)
+				}
+				if version == each.from && strings.Contains(w.Text(database), patch) {
+					t.Errorf("the rejected release's data stays: %s", w.Text(database))
+				}
+				if w.broken = ""; w.install(patch) != nil || w.whole() != patch {
+					t.Error("a second try fails too")
+				}
+			})
+		})
+	}
+}
+
+func TestAnyFailureOfARestoreLosesNoData(t *testing.T) {
+	for _, to := range []string{older, base} {
+		prepare := func(t *testing.T) *world {
+			w := newWorld(t, kubeenv.Pods, true, older)
+			must(t, w.install(base))
+			if to == base {
+				must(t, w.rollback(true))
+			}
+			return w
+		}
+		eachFailure(t, prepare, false, func(w *world) error { return w.rollback(true) }, func(w *world, err error) {
+			if (err == nil) == (to == older) {
+				w.want(older, older)
+			} else {
+				w.want(base, older+" "+base)
+			}
+		})
+	}
+}
+
+func TestADiskThatFillsWhileTheNewReleaseIsTried(t *testing.T) {
+	for from, want := range map[string]string{base: "the node is back on " + base, older: "the servers were started on " + patch} {
+		w := newWorld(t, kubeenv.Units, true, from)
+		w.broken = patch
+		restore := w.Installed["etcd"]
+		w.Installed["etcd"] = func(machine.Command) (string, error) { return "", unix.ENOSPC }
+		wantError(t, w.install(patch), want)
+		if left := w.Glob(dataDir + "/*"); len(left) != 1 {
+			t.Errorf("the failed restore left %q", left)
+		}
+		if from == base {
+			w.want(base, base+" "+patch+" "+base)
+			continue
+		}
+		// The older minor version cannot read the data, so the way back must stay open.
+		w.want(patch, older+" "+patch)
+		w.Installed["etcd"] = restore
+		must(t, w.rollback(true))
+		w.want(older, older)
+	}
+}
+
+func TestAnInterruptGoesBack(t *testing.T) {
+	w := newWorld(t, kubeenv.Pods, true, base)
+	must(t, w.install(patch))
+	ctx, cancel := context.WithCancel(t.Context())
+	cp := w.Installed["cp"]
+	w.Installed["cp"] = func(command machine.Command) (string, error) { cancel(); return cp(command) }
+	if _, err := w.Rollback(ctx, false); !errors.Is(err, context.Canceled) {
+		t.Error(err)
+	}
+	w.want(patch, base+" "+patch)
+}
+
+func TestWhatWouldFailIsFoundBeforeAnythingStops(t *testing.T) {
+	for want, spoil := range map[string]func(*world){
+		"for a snapshot of etcd in " + etcd.SnapshotDir: func(w *world) { w.Free[machine.StateDir] = 0 },
+		"for going back to a snapshot in " + dataDir:    func(w *world) { w.Free[dataDir] = 100 << 20 },
+		"for the release in /usr/lib/hyperkube":         func(w *world) { w.Free["/usr"] = 100 },
+		"run `systemctl unmask etcd.service`":           func(w *world) { w.Mask("etcd", true) },
+		"run `systemctl unmask kubelet.service`":        func(w *world) { w.Mask("kubelet", true) },
+		"the set-up of v1.37.2 fails on that":           func(w *world) { w.first = patch; w.Mask(installtree.MonitorUnit, true) },
+		"cannot run this node":                          func(w *world) { w.unfit = patch },
+		"as a package": func(w *world) {
+			w.Write("/var/lib/dpkg/status", "")
+			w.Installed["dpkg-query"] = fakenode.Prints("hyperkube")
+		},
+	} {
+		w := newWorld(t, kubeenv.Units, true, base)
+		spoil(w)
+		wantError(t, w.install(patch), want)
+		w.wantNothingStopped()
+		w.want(base, base)
+	}
+}
+
+func TestMaskedUnitsAreLeftAlone(t *testing.T) {
+	w := newWorld(t, kubeenv.Units, true, base)
+	for _, unit := range []string{installtree.MonitorUnit, installtree.StartUnit, "kube-scheduler.service"} {
+		w.Mask(unit, true)
+	}
+	for range 2 {
+		must(t, w.install(patch))
+		w.want(patch, base+" "+patch)
+		if w.did("kube-scheduler") || w.did("hyperkube-") {
+			t.Errorf("%q", w.Changes)
+		}
+	}
+}
+
+func TestTheServersStartThoughTheOldSetUpFailsOnAMask(t *testing.T) {
+	w := newWorld(t, kubeenv.Units, true, base)
+	w.first, w.broken = base, patch
+	w.Mask(installtree.MonitorUnit, true)
+	wantError(t, w.install(patch), "the node is back on "+base+", but")
+	w.want(base, base)
+}
+
+func TestKubeadmIsNamedOnlyForAnotherVersion(t *testing.T) {
+	w := newWorld(t, kubeenv.Kubeadm, true, older)
+	must(t, w.install(base))
+	if !strings.Contains(w.Said(), "now run `kubeadm upgrade apply "+base) || w.did("set up") {
+		t.Errorf("%q\n%s", w.Changes, w.Said())
+	}
+	must(t, w.setUp(t.Context(), base))
+	for _, advised := range []bool{true, false} {
+		// The second time, a damaged release gives way to one of the same version.
+		w.Write(installtree.DataDir+"/"+installtree.ImagesTailName, "")
+		w.Notes = nil
+		must(t, w.install(patch))
+		if strings.Contains(w.Said(), "kubeadm upgrade apply") != advised || !w.did("set up") {
+			t.Error(w.Said())
+		}
+	}
+}
+
+func TestAPackagesSnapshotIsRestoredInPlace(t *testing.T) {
+	prepare := func(t *testing.T) *world {
+		w := newWorld(t, kubeenv.Pods, true, older)
+		wantError(t, w.rollback(true), "first put the older one back")
+		w.Write(etcd.SnapshotOfTag(older)+"/snap/db", older)
+		w.Write(database, older+" "+base)
+		node := w.node
+		node.Tag, node.Kubernetes, node.Etcd = base, base, "v3.7.0"
+		must(t, node.Write(w.Node.Machine))
+		return w
+	}
+	eachFailure(t, prepare, false, func(w *world) error { return w.rollback(true) }, func(w *world, err error) {
+		if restored := strings.Contains(fmt.Sprint(err), "the data is restored"); !restored && !slices.Contains(w.Running(), "pod etcd-node1") {
+			t.Errorf("the servers are stopped: %q", w.Running())
+		}
+	})
+	w := prepare(t)
+	must(t, w.rollback(true))
+	w.want(older, older)
+	if kept := w.Text(etcd.SnapshotDir + "/before-restore/snap/db"); kept != older+" "+base {
+		t.Errorf("the newer data is %q", kept)
+	}
+}
+
+func (w *world) join(apiVersion string) {
+	plane := fakenode.New(w.t)
+	plane.Unpack(treetest.Release(apiVersion))
+	must(w.t, plane.Units.Do(w.t.Context(), "start", "kube-apiserver.service"))
+	plane.Running()
+	w.Cluster = plane.Cluster
+	w.Write(component.KubeletKubeconfig, "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\n"+
+		"clusters: [{name: c, cluster: {server: 'https://192.0.2.1'}}]\n")
+}
+
+func TestAWorkerMayNotPassItsControlPlane(t *testing.T) {
+	w := newWorld(t, kubeenv.Pods, false, older)
+	w.join(older)
+	wantError(t, w.install(base), "a worker may not be newer")
+	w.Cluster.Version = base
+	must(t, w.install(base))
+	must(t, w.rollback(false))
+	w.want(older, "")
+}
+
+func TestTheNodesLabelFollowsASetUpThatIgnoresIt(t *testing.T) {
+	w := newWorld(t, kubeenv.Pods, false, patch)
+	w.join(patch)
+	node := corev1.Node{}
+	node.Name, node.Labels = "node1", map[string]string{kube.ReleaseLabel: patch}
+	w.Cluster.Put("/api/v1/nodes/node1", node)
+	must(t, w.install(base))
+	if w.Cluster.Get("/api/v1/nodes/node1", &node); node.Labels[kube.ReleaseLabel] != base {
+		t.Errorf("%v\n%s", node.Labels, w.Said())
+	}
+}
+
+func TestAMachineThatIsNoNodeOnlyWaitsForItsKubeEnv(t *testing.T) {
+	w := newWorld(t, kubeenv.Pods, false, base)
+	must(t, record.Forget(w.Node.Machine))
+	w.Delete(component.KubeEnvFile)
+	must(t, w.install(patch))
+	if w.did("set up") || !w.did("start "+installtree.StartUnit) {
+		t.Errorf("%q", w.Changes)
 	}
 }

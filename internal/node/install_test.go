@@ -1,0 +1,71 @@
+package node
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/testkit/fakenode"
+	"hyperpack/internal/testkit/treetest"
+)
+
+// answering runs a command on a fake machine with this input, and wants this status and text.
+func answering(n *fakenode.Node, input string, status int, printed string, arguments ...string) {
+	n.T.Helper()
+	var output strings.Builder
+	got := run(context.WithValue(n.T.Context(), liveKey{}, n.Machine), arguments, strings.NewReader(input), &output, &output)
+	if got != status || !strings.Contains(output.String(), printed) {
+		n.T.Errorf("%q: status %d, want %d and %q:\n%s", arguments, got, status, printed, &output)
+	}
+}
+
+// withEtcdData returns a machine on which v1.37.2 has replaced the release that set it up.
+func withEtcdData(t *testing.T) *fakenode.Node {
+	n := fakenode.New(t)
+	n.Unpack(treetest.Release("v1.37.2"))
+	n.Write("/data/member/snap/db", "objects")
+	node := record.Node{Tag: "v1.37.1", EtcdDataDir: "/data", Servers: []record.Server{{Name: component.Etcd, Unit: "etcd.service"}}}
+	if err := node.Write(n.Machine); err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+func TestInstallAndRollBackOnTheRunningMachine(t *testing.T) {
+	n := fakenode.New(t)
+	n.Delete("/run/containerd")
+	answering(n, "", 2, "does not go with --root", "install", "bundle", "--force", "--root", n.Root)
+	answering(n, "", 0, "v1.37.1 is installed; the node sets itself up", "install", bundleOf(t, "v1.37.1"))
+	answering(n, "", 1, "no previous release", "rollback")
+	answering(n, "", 0, "v1.37.2 is installed", "install", bundleOf(t, "v1.37.2"))
+	answering(n, "", 1, "no snapshot of etcd from v1.37.1", "rollback", "--restore-snapshot")
+	answering(n, "", 0, "v1.37.1 is installed", "rollback")
+}
+
+func TestEtcdsUnitSavesTheDataOfAReplacedRelease(t *testing.T) {
+	n := withEtcdData(t)
+	_, command, _ := strings.Cut(n.Text(installtree.UnitDir+"/etcd.service.d/10-hyperkube-snapshot.conf"), "hyperkube node ")
+	answering(n, "", 0, "saving etcd's data", strings.Fields(command)...)
+	if saved := n.Text(etcd.SnapshotOfTag("v1.37.1") + "/snap/db"); saved != "objects" {
+		t.Errorf("the snapshot is %q", saved)
+	}
+	// An installer knows by this that a release's set-up heeds masks.
+	answering(n, "", 0, "node snapshot", "snapshot", "--help")
+}
+
+func TestResetAsksFirst(t *testing.T) {
+	n := withEtcdData(t)
+	for _, answer := range []string{"", "n\n", "yes please\n"} {
+		if answering(n, answer, 1, "CLUSTER'S DATA: /data/member", "reset"); !n.Exists("/data/member") {
+			t.Fatalf("%q was taken for yes", answer)
+		}
+	}
+	if answering(n, " Yes\r\n", 0, "the node is reset", "reset"); n.Exists("/data/member") {
+		t.Error("the data stays")
+	}
+	answering(n, "", 0, "the node is reset", "reset", "--yes")
+}
