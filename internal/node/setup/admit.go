@@ -59,7 +59,7 @@ func observeHistory(_ context.Context, m *machine.Machine, w *want) (seen histor
 	}
 	owned, err := record.ReadOwned(m)
 	if owned.Unlisted {
-		files := append(pki.Files(w.Before.EtcdDataDir != ""), component.BootstrapKubeconfig, kubeadm.ConfigFile)
+		files := append(pki.Unlisted(m, w.Before.ControlPlane, w.Before.EtcdDataDir != ""), component.BootstrapKubeconfig, kubeadm.ConfigFile)
 		seen.unlisted = slices.DeleteFunc(files, func(file string) bool { return !m.Exists(file) })
 	}
 	return seen, err

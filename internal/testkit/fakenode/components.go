@@ -56,8 +56,12 @@ func (n *Node) issue(authority, name string, hosts []string) (cert, key string) 
 // MakePair writes NAME.crt and NAME.key, valid from the node's present time, unless they are there.
 // With no authority, it is one.
 func (n *Node) MakePair(name, authority string, hosts ...string) {
+	n.makePair(name, path.Base(name), authority, hosts)
+}
+
+func (n *Node) makePair(name, subject, authority string, hosts []string) {
 	if !n.Exists(name + ".crt") {
-		cert, key := n.issue(authority, path.Base(name), hosts)
+		cert, key := n.issue(authority, subject, hosts)
 		n.Write(name+".crt", cert)
 		n.Write(name+".key", key)
 	}
@@ -105,7 +109,8 @@ func (n *Node) makeCertificates(config clusterConfiguration) {
 		signs["etcd/ca"] = []string{"apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client"}
 	}
 	for authority, names := range signs {
-		n.MakePair(dir+authority, "")
+		subject := map[string]string{"ca": "kubernetes", "front-proxy-ca": "front-proxy-ca", "etcd/ca": "etcd-ca"}[authority]
+		n.makePair(dir+authority, subject, "", nil)
 		for _, name := range names {
 			n.MakePair(dir+name, dir+authority, config.APIServer.CertSANs...)
 		}
