@@ -149,10 +149,10 @@ func TestOldSpellings(t *testing.T) {
 }
 
 func TestUnknownKeysAreReportedAndIgnored(t *testing.T) {
-	env := mustParse(t, "ZONE: &z {a: [b]}\nKUBE_MOED: units\nftp_proxy: *z\nFTP_PROXY: b\nNODE_IP:\nDNS_DOMAIN: ''")
+	env := mustParse(t, "ZONE: &z {a: [b]}\nKUBE_MOED: units\ncluster_name: *z\nCLUSTER_NAME: b\nNODE_IP:\nDNS_DOMAIN: ''")
 	want := &Env{Warnings: []string{
 		"kube-env: line 2: unknown key KUBE_MOED is ignored; did you mean KUBE_MODE?",
-		"kube-env: unknown keys are ignored: ZONE, ftp_proxy, FTP_PROXY",
+		"kube-env: unknown keys are ignored: ZONE, cluster_name, CLUSTER_NAME",
 	}}
 	if diff := cmp.Diff(want, env, comparison...); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

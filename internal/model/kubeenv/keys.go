@@ -85,7 +85,7 @@ func fromAssignments(assignments []assignment) (*Env, error) {
 	seen := map[string]assignment{}
 	var current, old, unknown []assignment
 	for _, a := range withoutProxyTwins(assignments) {
-		// Only our own keys are read in any letter case: ftp_proxy and FTP_PROXY are two keys.
+		// Only our own keys are read in any letter case: cluster_name and CLUSTER_NAME are two keys.
 		if isKnown(a.key) {
 			a.key = strings.ToUpper(a.key)
 		}
