@@ -3,6 +3,8 @@ package node
 import (
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -17,13 +19,16 @@ import (
 
 func loadImagesCommand() *cobra.Command {
 	var runtimeName string
+	var unpin bool
 	var options images.Options
 	cmd := &cobra.Command{
 		Use:   "load-images [ARCHIVE...]",
 		Short: "Load the release's images, or these archives, into the container runtime",
 		Long: "Waits for the runtime, imports what it lacks, pins each image and confirms that it is there.\n" +
-			"An archive is a docker or OCI archive: plain, gzip or zstd.",
-		Example: "  hyperkube node load-images\n  hyperkube node load-images --runtime docker kube-proxy.tar app.tar.zst",
+			"An archive is a docker or OCI archive: plain, gzip or zstd.\n" +
+			"With --unpin, the images of these archives or names are left to the kubelet's garbage collection again.",
+		Example: "  hyperkube node load-images\n  hyperkube node load-images --runtime docker kube-proxy.tar app.tar.zst\n" +
+			"  hyperkube node load-images --unpin app.tar example.com/old:1",
 	}
 	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
@@ -35,7 +40,13 @@ func loadImagesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		archives, err := archivesToLoad(m, paths)
+		var archives []images.Archive
+		var names []string
+		if unpin {
+			names, err = namesToUnpin(paths)
+		} else {
+			archives, err = archivesToLoad(m, paths)
+		}
 		if err != nil {
 			return err
 		}
@@ -47,6 +58,9 @@ func loadImagesCommand() *cobra.Command {
 			return err
 		}
 		loader.Options = options
+		if unpin {
+			return unpinImages(cmd, loader, names, *asJSON)
+		}
 		results, err := loader.Load(cmd.Context(), archives)
 		if err != nil {
 			return err
@@ -65,10 +79,11 @@ func loadImagesCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&runtimeName, "runtime", "", "`NAME`: containerd, docker or crio (default: the node's)")
-	flags.DurationVar(&options.Wait, "wait", images.DefaultWait, "how long the runtime may take to answer")
-	flags.DurationVar(&options.Timeout, "timeout", 0, "the deadline for one import (default: a minute, and a second more for each 2 MiB)")
+	flags.DurationVar(&options.Wait, "wait", images.DefaultWait, "how long the runtime may be silent and idle")
+	flags.DurationVar(&options.Timeout, "timeout", 0, "the deadline for one import (default: none while it makes progress)")
 	flags.IntVar(&options.Attempts, "attempts", images.DefaultAttempts, "how often to try each archive")
 	flags.BoolVar(&options.NoRestart, "no-restart", false, "never restart a runtime that hangs")
+	flags.BoolVar(&unpin, "unpin", false, "unpin the images of these archives or names, and load nothing")
 	return cmd
 }
 
@@ -104,4 +119,49 @@ func archivesToLoad(m *machine.Machine, paths []string) (archives []images.Archi
 		archives = append(archives, archive)
 	}
 	return archives, nil
+}
+
+// namesToUnpin takes each argument for an archive if there is such a file, and else for an image's name.
+func namesToUnpin(arguments []string) (names []string, err error) {
+	if len(arguments) == 0 {
+		return nil, cliutil.WrongUsage(errors.New("--unpin needs an archive or an image's name"))
+	}
+	for _, argument := range arguments {
+		if _, err := os.Stat(argument); err != nil {
+			if images.CheckName(argument) != nil || archiveName.MatchString(argument) {
+				return nil, fmt.Errorf("%w; name an archive or an image", err)
+			}
+			names = append(names, argument)
+			continue
+		}
+		archive, err := images.FromFile(argument, runtime.GOARCH)
+		if err != nil {
+			return nil, err
+		}
+		for _, image := range archive.Images {
+			names = append(names, image.Tags...)
+		}
+	}
+	return names, nil
+}
+
+// archiveName matches a mistyped file that would otherwise pass for an image.
+var archiveName = regexp.MustCompile(`\.(tar|tgz|gz|zst)$`)
+
+func unpinImages(cmd *cobra.Command, loader *images.Loader, names []string, asJSON bool) error {
+	results, err := loader.Unpin(cmd.Context(), names)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return cliutil.PrintJSON(cmd, results)
+	}
+	for _, result := range results {
+		what := "was not pinned"
+		if result.Unpinned {
+			what = "unpinned"
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", result.Name, what)
+	}
+	return nil
 }

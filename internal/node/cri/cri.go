@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -56,7 +58,27 @@ func (e Endpoint) Status(ctx context.Context) (config machine.RuntimeConfig, err
 		}
 		return nil
 	})
+	if err == nil {
+		config.PID = e.listener(ctx)
+	}
 	return config, err
+}
+
+// listener returns the ID of the process behind the socket, or 0.
+func (e Endpoint) listener(ctx context.Context) (pid int) {
+	connection, err := new(net.Dialer).DialContext(ctx, "unix", e.Socket())
+	if err != nil {
+		return 0
+	}
+	defer connection.Close()
+	if raw, err := connection.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid = int(peer.Pid)
+			}
+		})
+	}
+	return pid
 }
 
 // ImageIDs returns the ID of the image that the runtime has under each name, where it has one.

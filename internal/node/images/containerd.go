@@ -77,38 +77,43 @@ func (c containerd) load(ctx context.Context, plainTar io.Reader, images []relea
 	return nil
 }
 
-func (c containerd) pin(ctx context.Context, archive Archive) error {
-	labels, filter := []string{pinLabel + "=pinned"}, fmt.Sprintf("labels.%q==pinned", pinLabel)
-	if archive.ofRelease {
-		labels, filter = append(labels, releaseLabel+"=true"), filter+fmt.Sprintf(",labels.%q==true", releaseLabel)
+func (c containerd) pins(ctx context.Context) (pins, error) {
+	found, filter := pins{}, fmt.Sprintf("labels.%q==pinned", pinLabel)
+	for i, filter := range []string{filter, filter + fmt.Sprintf(",labels.%q==true", releaseLabel)} {
+		names, err := c.images(ctx, nil, "list", "--quiet", filter)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			found[name] = i == 1
+		}
 	}
-	pinned, err := c.images(ctx, nil, "list", "--quiet", filter)
+	return found, nil
+}
+
+func (c containerd) pin(ctx context.Context, archive Archive) error {
+	labels := []string{pinLabel + "=pinned"}
+	if archive.ofRelease {
+		labels = append(labels, releaseLabel+"=true")
+	}
+	pinned, err := c.pins(ctx)
 	if err != nil {
 		return err
 	}
-	for _, tag := range tagsOf(archive.Images) {
-		if name := fullName(tag); !slices.Contains(pinned, name) {
-			if _, err := c.images(ctx, nil, append([]string{"label", name}, labels...)...); err != nil {
-				return err
-			}
+	for _, name := range pinned.lacks(archive) {
+		if _, err := c.images(ctx, nil, append([]string{"label", name}, labels...)...); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (c containerd) retire(ctx context.Context, keep []string) ([]string, error) {
-	pinned, err := c.images(ctx, nil, "list", "--quiet", fmt.Sprintf("labels.%q==true", releaseLabel))
-	if err != nil {
-		return nil, err
-	}
-	retired := slices.DeleteFunc(pinned, func(name string) bool {
-		return slices.ContainsFunc(keep, func(tag string) bool { return fullName(tag) == name })
-	})
-	for _, name := range retired {
+func (c containerd) unpin(ctx context.Context, names []string) error {
+	for _, name := range names {
 		// An empty value removes a label.
 		if _, err := c.images(ctx, nil, "label", name, pinLabel+"=", releaseLabel+"="); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return retired, nil
+	return nil
 }

@@ -84,4 +84,6 @@ func (e engine) load(ctx context.Context, plainTar io.Reader, images []releasein
 
 func (engine) pin(context.Context, Archive) error { return nil }
 
-func (engine) retire(context.Context, []string) ([]string, error) { return nil, nil }
+func (engine) pins(context.Context) (pins, error) { return nil, nil }
+
+func (engine) unpin(context.Context, []string) error { return nil }

@@ -23,15 +23,15 @@ type store interface {
 	load(ctx context.Context, plainTar io.Reader, images []releaseinfo.Image) error
 	// pin keeps the archive's images from garbage collection.
 	pin(ctx context.Context, archive Archive) error
-	// retire unpins the tags that a release pinned, but for those to keep, and returns them.
-	retire(ctx context.Context, keep []string) ([]string, error)
+	pins(ctx context.Context) (pins, error)
+	unpin(ctx context.Context, names []string) error
 }
 
 // Options bound the loader's patience. A zero field has its default.
 type Options struct {
-	// Wait is how long the runtime may take to answer.
+	// Wait is how long the runtime may be silent and idle.
 	Wait time.Duration
-	// Timeout is the deadline for one archive. By default it grows with the archive's size.
+	// Timeout is the deadline for one archive. By default an import may go on while it makes progress.
 	Timeout  time.Duration
 	Attempts int
 	// NoRestart leaves a hung runtime alone.
@@ -42,9 +42,6 @@ type Options struct {
 const (
 	DefaultWait     = 20 * time.Second
 	DefaultAttempts = 4
-	baseTimeout     = time.Minute
-	// slowestRate, in bytes a second, is far below any disk's.
-	slowestRate = 2 << 20
 )
 
 // Loader loads images into one runtime.
@@ -53,6 +50,8 @@ type Loader struct {
 	runtime cri.Runtime
 	store   store
 	m       *machine.Machine
+	// restarted is set by the one restart that a loader allows itself.
+	restarted bool
 }
 
 // NewLoader returns a loader, if the runtime's client program is installed.
@@ -102,18 +101,26 @@ func (l *Loader) Load(ctx context.Context, archives []Archive) ([]Result, error)
 	return results, nil
 }
 
+// Ready waits until the runtime answers as it would the kubelet, and restarts one that hangs.
+func (l *Loader) Ready(ctx context.Context) error {
+	return l.retry(ctx, func() error { return l.await(ctx, l.runtime.Ping(l.m)) })
+}
+
 func (l *Loader) retry(ctx context.Context, attempt func() error) error {
 	for number := 1; ; number++ {
 		err := attempt()
 		if err == nil || machine.IsPermanent(err) || ctx.Err() != nil {
 			return err
 		}
-		if number >= cmp.Or(l.Attempts, DefaultAttempts) {
+		hung := errors.Is(err, errHung) && !l.NoRestart
+		if number >= cmp.Or(l.Attempts, DefaultAttempts) || hung && l.restarted {
 			return fmt.Errorf("%w (tried %d times); see `journalctl -u %s`", err, number, l.runtime.Name)
 		}
-		if errors.Is(err, errHung) && !l.NoRestart {
-			l.m.Notef("%v; restarting it", err)
-			if err := l.m.RestartHung(ctx, l.runtime.Unit()); err != nil {
+		if hung {
+			unit := l.runtime.HungUnit(ctx, l.m)
+			l.m.Notef("%v; restarting %s", err, unit)
+			l.restarted = true
+			if err := l.m.RestartHung(ctx, unit); err != nil {
 				l.m.Notef("%v", err)
 			}
 		} else {
@@ -125,28 +132,35 @@ func (l *Loader) retry(ctx context.Context, attempt func() error) error {
 	}
 }
 
-func (l *Loader) await(ctx context.Context) error {
-	if err := l.m.Poll(ctx, cmp.Or(l.Wait, DefaultWait), l.store.ping); err != nil {
+func (l *Loader) await(ctx context.Context, ping func(context.Context) error) error {
+	switch err := l.runtime.Await(ctx, l.m, cmp.Or(l.Wait, DefaultWait), ping); {
+	case err == nil || machine.IsPermanent(err):
+		return err
+	case l.runtime.Busy(l.m):
+		return fmt.Errorf("%s is at work, but not ready: %w", l.runtime.Name, err)
+	default:
 		return fmt.Errorf("%s %w: %w", l.runtime.Name, errHung, err)
 	}
-	return nil
 }
 
 func (l *Loader) attempt(ctx context.Context, archive Archive, result *Result) error {
-	if err := l.await(ctx); err != nil {
+	if err := l.await(ctx, l.store.ping); err != nil {
 		return err
 	}
-	timeout := cmp.Or(l.Timeout, baseTimeout+time.Duration(archive.size()/slowestRate)*time.Second)
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	err := l.ensure(ctx, archive, result)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("%s %w: the import took over %s", l.runtime.Name, errHung, timeout)
+	err := l.watch(ctx, func(ctx context.Context, sent *meter) error { return l.ensure(ctx, archive, result, sent) })
+	if err != nil || !result.Imported {
+		return err
+	}
+	// After a power cut the runtime would still list an image whose files never reached the disk.
+	for _, dir := range []string{"/var/lib/containerd", "/var/lib/docker", "/var/lib/containers"} {
+		if l.m.Exists(dir) {
+			err = errors.Join(err, l.m.SyncDisk(dir))
+		}
 	}
 	return err
 }
 
-func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result) error {
+func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result, sent *meter) error {
 	missing, err := l.store.missing(ctx, archive.Images)
 	if err != nil {
 		return err
@@ -155,7 +169,8 @@ func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result) er
 		return l.store.pin(ctx, archive)
 	}
 	l.m.Notef("importing %s into %s", archive.Name, l.runtime.Name)
-	if err := archive.read(func(r io.Reader) error { return l.store.load(ctx, r, archive.Images) }); err != nil {
+	err = archive.read(func(r io.Reader) error { return l.store.load(ctx, io.TeeReader(r, sent), archive.Images) })
+	if err != nil {
 		return err
 	}
 	result.Imported = true
@@ -163,7 +178,8 @@ func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result) er
 		return err
 	}
 	// containerd tells its CRI side of an import a moment after the import has returned.
-	return l.m.Poll(ctx, cmp.Or(l.Wait, DefaultWait), func(ctx context.Context) error {
+	// The tries run under the watch's deadline, which a slow machine can meet.
+	return l.m.Poll(ctx, cmp.Or(l.Wait, DefaultWait), func(context.Context) error {
 		missing, err := l.store.missing(ctx, archive.Images)
 		if err == nil && len(missing) > 0 {
 			return fmt.Errorf("after the import, %s still lacks %s", l.runtime.Name, strings.Join(missing, ", "))
@@ -174,19 +190,10 @@ func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result) er
 
 // Missing returns the archives' tags that the runtime lacks. It changes nothing.
 func (l *Loader) Missing(ctx context.Context, archives []Archive) ([]string, error) {
-	return l.store.missing(ctx, imagesOf(archives))
-}
-
-// Retire unpins what earlier releases loaded and these archives do not hold, so that the kubelet
-// may collect it. Images from the operator's own archives stay pinned.
-func (l *Loader) Retire(ctx context.Context, current []Archive) error {
-	ctx, cancel := context.WithTimeout(ctx, baseTimeout)
-	defer cancel()
-	retired, err := l.store.retire(ctx, tagsOf(imagesOf(current)))
-	if len(retired) > 0 {
-		l.m.Notef("unpinned %d retired image names", len(retired))
+	if len(archives) == 0 {
+		return nil, nil
 	}
-	return err
+	return l.store.missing(ctx, imagesOf(archives))
 }
 
 func imagesOf(archives []Archive) (images []releaseinfo.Image) {

@@ -1,31 +1,26 @@
 package images
 
 import (
-	"path"
-	"regexp"
-	"strings"
+	// The reference package takes only digests whose hash is linked.
+	_ "crypto/sha256"
+	"fmt"
+
+	"github.com/distribution/reference"
 )
 
-// namePattern is looser than the grammar of references, but keeps a name from passing for a flag.
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9\[][-\w.:/@\[\]]{0,511}$`)
+// CheckName refuses what no pod could name as its image.
+func CheckName(name string) error {
+	if _, err := reference.ParseDockerRef(name); err != nil {
+		return fmt.Errorf("%q is not an image name: %w", name, err)
+	}
+	return nil
+}
 
-// fullName spells a name as CRI looks it up: busybox is docker.io/library/busybox:latest.
+// fullName spells a name as CRI looks it up: busybox is docker.io/library/busybox:latest, and a tag
+// beside a digest is dropped. What is no name stays as it is.
 func fullName(name string) string {
-	registry, rest, hasSlash := strings.Cut(name, "/")
-	if !hasSlash || !strings.ContainsAny(registry, ".:") && registry != "localhost" && registry == strings.ToLower(registry) {
-		registry, rest = "docker.io", name
+	if parsed, err := reference.ParseDockerRef(name); err == nil {
+		return parsed.String()
 	}
-	if registry == "index.docker.io" {
-		registry = "docker.io"
-	}
-	if registry == "docker.io" && !strings.Contains(rest, "/") {
-		rest = "library/" + rest
-	}
-	if tagged, digest, found := strings.Cut(rest, "@"); found {
-		repository, _, _ := strings.Cut(tagged, ":")
-		rest = repository + "@" + digest
-	} else if !strings.Contains(path.Base(rest), ":") {
-		rest += ":latest"
-	}
-	return registry + "/" + rest
+	return name
 }

@@ -50,8 +50,8 @@ func scan(r io.Reader, arch string) ([]releaseinfo.Image, error) {
 			return nil, fmt.Errorf("image %s has no name, so no pod could use it; save it by a full name, such as example.com/app:1", image.ID)
 		}
 		for _, tag := range image.Tags {
-			if !namePattern.MatchString(tag) {
-				return nil, fmt.Errorf("%q is not an image name", tag)
+			if err := CheckName(tag); err != nil {
+				return nil, err
 			}
 			// containerd would keep the last, whatever platform that is for.
 			name := fullName(tag)

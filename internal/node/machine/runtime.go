@@ -17,10 +17,14 @@ type Runtime interface {
 
 // RuntimeConfig is the part of its settings that containerd tells. Other runtimes leave it empty.
 type RuntimeConfig struct {
+	// PID is the process that listens on the socket, or 0 if that is not known.
+	PID int `json:"-"`
+
 	SandboxImage string `json:"sandboxImage"`
 	CNI          struct {
 		BinDir  string   `json:"binDir"`
 		BinDirs []string `json:"binDirs"`
+		ConfDir string   `json:"confDir"`
 	} `json:"cni"`
 	Containerd struct {
 		Default  string                    `json:"defaultRuntimeName"`
@@ -30,6 +34,7 @@ type RuntimeConfig struct {
 
 // RuntimeHandler is one of the ways in which containerd can run a container.
 type RuntimeHandler struct {
+	Type    string                       `json:"runtimeType"`
 	Options struct{ SystemdCgroup bool } `json:"options"`
 }
 

@@ -1,49 +1,28 @@
-// Package podnet gives a node's pods a network on the node's own range, where no other CNI does.
+// Package podnet gives a node's pods a network on the node's own range, where no other CNI does:
+// its file among other tools', its plugins where the runtime looks, and its way through the firewall.
 package podnet
 
 import (
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"net/netip"
-	"os"
-	"path/filepath"
-	"slices"
-
-	"hyperpack/internal/node/machine"
 )
 
 const (
-	// ConfigDir is where runtimes look for a network. They take the file that sorts first.
+	// ConfigDir is where runtimes look for a network unless they are told otherwise.
 	ConfigDir = "/etc/cni/net.d"
-	// FileName sorts last, so that a CNI that is installed later takes over.
-	FileName = "99-hyperkube-bridge.conflist"
-	// File is the bridge's configuration.
+	// FileName sorts last, so that a CNI that is installed later takes over. It has a lower number
+	// only where it must come before a file that is no pod network.
+	FileName = "99" + fileSuffix
+	// File is the bridge's configuration on most nodes.
 	File = ConfigDir + "/" + FileName
 	// Device is the bridge.
 	Device = "cni0"
 	// LeaseDir holds the addresses that are in use.
 	LeaseDir = "/var/lib/cni/networks/" + network
-	network  = "hyperkube"
+
+	network    = "hyperkube"
+	fileSuffix = "-hyperkube-bridge.conflist"
 )
-
-// Plugins are the programs that the network needs.
-var Plugins = []string{"bridge", "host-local", "loopback", "portmap"}
-
-// Other returns the configuration of another CNI, or "".
-func Other(m *machine.Machine) (string, error) {
-	entries, err := os.ReadDir(m.Path(ConfigDir))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	for _, entry := range entries {
-		name := entry.Name()
-		if name != FileName && slices.Contains([]string{".conf", ".conflist", ".json"}, filepath.Ext(name)) {
-			return filepath.Join(ConfigDir, name), nil
-		}
-	}
-	return "", err
-}
 
 type subnet struct {
 	Subnet string `json:"subnet"`
@@ -71,19 +50,15 @@ type plugin struct {
 	Capabilities map[string]bool `json:"capabilities,omitempty"`
 }
 
-// Config returns the text of File for a Node's pod ranges.
-func Config(podRanges []string, mtu int) (string, error) {
+// Config returns the text of the bridge's file for a Node's pod ranges.
+func Config(podRanges []netip.Prefix, mtu int) (string, error) {
 	addresses := &ipam{Type: "host-local"}
-	for _, text := range podRanges {
-		prefix, err := netip.ParsePrefix(text)
-		if err != nil {
-			return "", err
-		}
+	for _, prefix := range podRanges {
 		everything := "0.0.0.0/0"
 		if prefix.Addr().Is6() {
 			everything = "::/0"
 		}
-		addresses.Ranges = append(addresses.Ranges, []subnet{{text}})
+		addresses.Ranges = append(addresses.Ranges, []subnet{{prefix.String()}})
 		addresses.Routes = append(addresses.Routes, route{everything})
 	}
 	data, err := json.MarshalIndent(struct {

@@ -2,22 +2,34 @@ package podnet
 
 import (
 	"context"
+	"maps"
 	"os"
+	"slices"
 
 	"hyperpack/internal/node/machine"
 )
 
 // Teardown returns what takes the bridge's network off the machine. The pods must be gone by then.
-func Teardown(_ context.Context, m *machine.Machine) (actions []machine.Action) {
-	if m.Exists(File) && m.Exists("/sys/class/net/"+Device) {
+func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action) {
+	// A damaged record lists nothing, and goes like a sound one.
+	kept, _ := machine.ReadRecord[placement](m, placementFile)
+	files, _ := ReadFiles(m, kept.ConfigDir)
+	if len(files.ours) > 0 && m.Exists("/sys/class/net/"+Device) {
 		actions = append(actions, deleteDevice{})
 	}
 	if m.Exists(LeaseDir) {
 		actions = append(actions, removeLeases{})
 	}
-	// The file goes last, as it is what shows that the device is ours.
-	if m.Exists(File) {
-		actions = append(actions, machine.RemoveFile{Path: File})
+	actions = append(actions, ReadFirewall(ctx, m).Close()...)
+	for _, path := range slices.Sorted(maps.Keys(kept.Copies)) {
+		if digestOf(m, path) == kept.Copies[path] {
+			actions = append(actions, machine.RemoveFile{Path: path})
+		}
+	}
+	// The files go last, as they are what shows that the rest is ours.
+	actions = append(actions, files.Withdraw()...)
+	if m.Exists(placementFile) {
+		actions = append(actions, machine.RemoveFile{Path: placementFile})
 	}
 	return actions
 }

@@ -40,6 +40,7 @@ type Node struct {
 	// RuntimeConfig is what the runtime tells of itself, and Images holds an ID for each name.
 	RuntimeConfig machine.RuntimeConfig
 	Images        map[string]string
+	Containerd    Containerd
 	// Crashes holds, for each server that exits whenever it is started, the log that it leaves.
 	Crashes map[string]string
 	// KubeletVersion is what the kubelet reports.

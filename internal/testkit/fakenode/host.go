@@ -24,7 +24,9 @@ func (n *Node) furnish() {
 		n.Write("/usr/lib/cni/"+plugin, "")
 	}
 	n.units[runtimeUnit] = &unit{enabled: true, active: true}
-	n.Installed["iptables"] = Prints("iptables v1.8.11 (nf_tables)\n")
+	n.installContainerd()
+	n.InstallIptables("iptables")
+	n.InstallIptables("ip6tables")
 	n.Installed["nft"] = Prints("nftables v1.1.3\n")
 	n.Installed["modprobe"] = func(command machine.Command) (string, error) {
 		if len(command.Args) == 2 {

@@ -34,7 +34,7 @@ func (r runtime) ImageIDs(_ context.Context, names []string) (map[string]string,
 	defer r.enter()()
 	ids := map[string]string{}
 	for _, name := range names {
-		ids[name] = r.Images[name]
+		ids[name] = r.Images[fullName(name)]
 	}
 	return ids, r.answers()
 }

@@ -94,6 +94,7 @@ func (n *Node) Reboot() {
 	defer n.enter()()
 	n.pods = nil
 	n.Delete("/run/hyperkube")
+	n.Delete(FilterTable(""))
 	for _, u := range n.units {
 		n.serial++
 		u.active, u.invocation, u.started = u.enabled && !u.masked, n.serial, n.now
