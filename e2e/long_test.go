@@ -16,8 +16,7 @@ import (
 	"hyperpack/internal/model/component"
 )
 
-// compiled builds a release from source. The tests named TestLong each need a cold compile, and run
-// under `make e2e-long`.
+// compiled builds a release from source. Another version or architecture costs a cold compile.
 func compiled(t *testing.T, spec string, args ...string) string {
 	t.Helper()
 	dir := t.TempDir()
@@ -94,7 +93,7 @@ git -C .. ls-files -z | tar -C .. --null -T - -cf $0/source.tar
 `
 
 func TestLongDockerfile(t *testing.T) {
-	n := testnode.Start(t, testnode.Docker.With("make"))
+	n := testnode.Start(t, testnode.Docker)
 	run(t, "sh", "-ec", seedBuilder, n.Path("/root"))
 	n.Copy("../hyperpack.lock", "/root/source/hyperpack.lock")
 	n.WriteFile("/root/source/hyperpack.yaml", "components: [proxy]\n", 0o644)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -39,6 +38,15 @@ func (p *platform) image(name string, form layering) (image.Tagged, error) {
 		config.Cmd, config.Entrypoint, config.User = nil, []string{"/" + compile.Pause}, "65535:65535"
 		source, err = p.layerOf(fstree.File(compile.Pause, 0o755, p.programs.Files[compile.Pause]))
 		topForm = form.others
+	}
+	row := p.spec.Row(name)
+	if row.Separate {
+		source, err = p.separateLayer(name)
+		topForm = form.others
+	}
+	if row.Program && !row.IsBuiltIn() {
+		// So that a pod's args go to the program.
+		config.Cmd, config.Entrypoint = nil, config.Cmd
 	}
 	if err != nil {
 		return image.Tagged{}, err
@@ -83,7 +91,7 @@ func (p *platform) otherBase(name string) (image.Image, error) {
 
 func (p *platform) annotations(name string) map[string]string {
 	description := "Every Kubernetes component in one binary"
-	if c, err := component.Find(name); err == nil {
+	if c := p.spec.Row(name); c.Summary != "" {
 		description = c.Summary
 	} else if name == releaseinfo.PauseImage {
 		description = "Holds a pod's namespaces open"
@@ -166,6 +174,3 @@ func (p *platform) extraImages() ([]image.Tagged, error) {
 func describeImage(name string, img image.Tagged) releaseinfo.Image {
 	return releaseinfo.Image{Name: name, Tags: img.Tags, ID: img.Config.Digest.String(), Digest: img.Manifest.Digest.String()}
 }
-
-// repository returns a tagged reference without its tag.
-func repository(reference string) string { return reference[:strings.LastIndexByte(reference, ':')] }

@@ -30,6 +30,10 @@ type Component struct {
 	Summary string `json:"summary"`
 	// Entry is the package under cmd/hyperkube/entry that runs a built-in component.
 	Entry string `json:"entry,omitempty"`
+	// Program says that one of the spec's programs runs under this name, and Separate that it is a
+	// file of its own, to which hyperkube passes the call.
+	Program  bool `json:"program,omitempty"`
+	Separate bool `json:"separate,omitempty"`
 	// HasImage says that a release holds an image of this name.
 	HasImage bool `json:"image,omitempty"`
 	// HostLink says that a node gets a link of this name in BinDir, where another package may own it.
@@ -39,6 +43,9 @@ type Component struct {
 	// Server says how the component runs on a node. It is nil for one that no node starts.
 	Server *Server `json:"server,omitempty"`
 }
+
+// IsBuiltIn reports whether the name is one of the built-in table's, even if a program replaces it.
+func (c Component) IsBuiltIn() bool { return c.Entry != "" }
 
 // IsStaticPod reports whether the component is a server that the kubelet can run.
 func (c Component) IsStaticPod() bool { return c.Server != nil && c.Server.StaticPod }

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -28,6 +29,7 @@ type Request struct {
 	// Version is what the components will report: the lock's, with any +suffix.
 	Version    string
 	Components []component.Component
+	Changes    Changes
 	Arch       string
 	BuildDate  time.Time
 }
@@ -50,7 +52,12 @@ func (c *Compiler) Build(ctx context.Context, toolID string, request Request) (*
 	for name, sum := range sums {
 		files[name] = c.Cache.Content(sum)
 	}
-	return newPrograms(files)
+	programs, err := newPrograms(files)
+	if err != nil {
+		return nil, err
+	}
+	c.announce(programs.Changes)
+	return programs, nil
 }
 
 func (c *Compiler) compile(ctx context.Context, request Request) (compiled, error) {
@@ -59,28 +66,38 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	gocmd := c.goCommand(dir, request.Arch)
-	packages, err := c.writeModule(ctx, gocmd, request.Lock, request.Components)
+	s, err := c.writeModule(ctx, c.goCommand(dir, request.Arch, request.Changes), request)
 	if err != nil {
 		return nil, err
 	}
-	if toolchain, err := gocmd.setting(ctx, "GOVERSION"); err != nil {
+	if toolchain, err := s.gocmd.toolchain(ctx); err != nil {
 		return nil, err
-	} else if toolchain != request.Lock.Toolchain {
-		return nil, fmt.Errorf("the lock pins %s, but the go command is %s and would give other bytes; set GOTOOLCHAIN=%[1]s, or run `hyperpack lock --update`",
-			request.Lock.Toolchain, toolchain)
+	} else if pinned := toolchainName(request.Lock.Toolchain); toolchain != pinned {
+		return nil, fmt.Errorf("the lock pins %s, but the go command is %s and would give other bytes; "+
+			"set GOTOOLCHAIN=%[1]s, or run `hyperpack lock --update`", pinned, toolchain)
 	}
-	if err := writeFiles(dir, map[string][]byte{initTableFile: initTable(packages, request.Components)}); err != nil {
+	info, err := s.info(request)
+	if err != nil {
+		return nil, err
+	}
+	c.announce(s.record)
+	if err := s.linkPrograms(ctx, request.Components); err != nil {
+		return nil, err
+	}
+	if err := writeFiles(dir, map[string][]byte{initTableFile: initTable(s.packages, request)}); err != nil {
 		return nil, err
 	}
 	outDir := filepath.Join(dir, "_out") + "/"
-	if err := c.link(ctx, gocmd, request, packages, outDir); err != nil {
+	if err := c.link(ctx, s, request, outDir); err != nil {
 		return nil, err
 	}
 
-	writers := map[string]func(io.Writer) error{InfoFile: newInfo(request).write}
+	writers := map[string]func(io.Writer) error{InfoFile: info.write}
 	programs := maps.Clone(tinyPrograms)
 	programs[Hyperkube] = mainPackage
+	for _, name := range info.Separate() {
+		programs[name] = name
+	}
 	for name, importPath := range programs {
 		content, err := fstree.FromFile(outDir + path.Base(importPath))
 		if err != nil {
@@ -88,13 +105,13 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 		}
 		writers[name] = content.CopyTo
 	}
-	licenses, err := c.licenses(packages)
+	licenses, err := c.licenses(s.everyPackage())
 	if err != nil {
 		return nil, err
 	}
 	writers[LicensesFile] = func(w io.Writer) error { return gzsplice.WriteTar(w, licenses.Entries(), request.BuildDate, nil) }
 	if runtime.GOOS == "linux" && runtime.GOARCH == request.Arch {
-		writers[FlagsFile] = func(w io.Writer) error { return recordFlags(ctx, w, outDir+Hyperkube, request) }
+		writers[FlagsFile] = func(w io.Writer) error { return recordFlags(ctx, w, outDir, request) }
 	}
 	result := compiled{}
 	for name, write := range writers {
@@ -105,10 +122,26 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 	return result, nil
 }
 
+// info returns build.json, which follows the changes where they touch what it says.
+func (s *scratch) info(request Request) (info Info, err error) {
+	info = newInfo(request)
+	info.Changes = s.record
+	for _, moved := range s.record.Modules {
+		if moved.Path == etcdModule && moved.Fork == "" && info.Etcd != "" {
+			info.Etcd = cmp.Or(moved.To, info.Etcd)
+		}
+	}
+	if _, patched := s.mod.patched[kubernetesModule]; patched {
+		info.Kubeadm, err = readKubeadmTags(filepath.Join(s.gocmd.dir, localDir(patchedDir, kubernetesModule)))
+	}
+	return info, err
+}
+
 // coldPackages is the number of uncompiled packages from which the wait deserves a warning.
 const coldPackages = 300
 
-func (c *Compiler) link(ctx context.Context, gocmd goCommand, request Request, packages graph, outDir string) (err error) {
+func (c *Compiler) link(ctx context.Context, s *scratch, request Request, outDir string) (err error) {
+	packages := s.everyPackage()
 	var stale int64
 	for _, p := range packages {
 		if p.Stale {
@@ -120,30 +153,39 @@ func (c *Compiler) link(ctx context.Context, gocmd goCommand, request Request, p
 	}
 	step := c.Progress.Start(fmt.Sprintf("compile %s for linux/%s", request.Version, request.Arch), stale)
 	defer func() { step.End(err) }()
+	progress := func(line string) bool {
+		_, compiling := packages[line]
+		if compiling {
+			step.Advance(1)
+		}
+		return compiling
+	}
 	build := func(ldflags string, targets ...string) error {
-		_, err := gocmd.run(ctx, func(line string) bool {
-			_, compiling := packages[line]
-			if compiling {
-				step.Advance(1)
-			}
-			return compiling
-		}, slices.Concat([]string{"build", "-v", "-o", outDir, "-ldflags=-s -w " + ldflags}, buildFlags, targets)...)
+		args := slices.Concat([]string{"build", "-v", "-o", outDir, "-ldflags=-s -w " + ldflags}, buildFlags, targets)
+		_, err := s.gocmd.run(ctx, progress, args...)
+		return err
+	}
+	if err := s.buildPrograms(ctx, progress, outDir); err != nil {
 		return err
 	}
 	if err := build("-buildid=", slices.Sorted(maps.Values(tinyPrograms))...); err != nil {
 		return err
 	}
-	return build(stamps(request), mainPackage)
+	return build(stamps(request)+s.programFlags(), mainPackage)
 }
 
 // stamps returns the linker flags that set the version.
 func stamps(request Request) string {
 	major, minor, _ := strings.Cut(semver.MajorMinor(request.Version)[1:], ".")
+	treeState := "clean"
+	if request.Changes.EditsSource() {
+		treeState = "dirty"
+	}
 	flags := []string{"-buildid=" + buildIDPrefix + request.Version, "-X main.version=" + request.Version}
 	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
 		for _, setting := range []string{
 			"gitVersion=" + request.Version, "gitMajor=" + major, "gitMinor=" + minor,
-			"gitCommit=" + request.Lock.Commit, "gitTreeState=clean",
+			"gitCommit=" + request.Lock.Commit, "gitTreeState=" + treeState,
 			"buildDate=" + request.BuildDate.UTC().Format(time.RFC3339),
 		} {
 			flags = append(flags, "-X "+pkg+"."+setting)
@@ -152,10 +194,21 @@ func stamps(request Request) string {
 	return strings.Join(flags, " ")
 }
 
-func recordFlags(ctx context.Context, w io.Writer, binary string, request Request) error {
-	record, err := flagcheck.Collect(ctx, binary, request.Lock.Kubernetes, newInfo(request).Components)
+func recordFlags(ctx context.Context, w io.Writer, outDir string, request Request) error {
+	record, err := flagcheck.Collect(ctx, outDir+Hyperkube, request.Lock.Kubernetes, request.Components)
 	if err != nil {
 		return err
+	}
+	for _, c := range request.Components {
+		command := []string{outDir + Hyperkube, c.Name}
+		if c.Separate {
+			command = []string{outDir + c.Name}
+		}
+		if c.Program && c.Server != nil {
+			if err := record.Replace(ctx, c.Name, outDir, command...); err != nil {
+				return err
+			}
+		}
 	}
 	data, err := record.Encode()
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/compile"
 )
 
 const (
@@ -34,9 +35,11 @@ type Spec struct {
 	Registry   string
 	// Archs holds Go's names of architectures, sorted.
 	Archs []string
-	// Components is in the table's order.
+	// Components is in the table's order, and then has the rows of new programs by name.
 	Components []component.Component
-	Base       Base
+	// Changes holds patches, modules, fips and programs.
+	Changes compile.Changes
+	Base    Base
 	// Bases holds, by image name, the bases that are not debian-iptables.
 	Bases       map[string]Source
 	ExtraImages []ExtraImage

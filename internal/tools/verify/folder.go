@@ -13,6 +13,7 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -42,6 +43,9 @@ func (v *verifier) checkFolder() error {
 	var jobs []job
 	for _, name := range names {
 		jobs = append(jobs, job{name, func() { v.gather(name) }})
+	}
+	if _, listed := list[artefact.Provenance]; !listed && v.hasProvenance() {
+		jobs = append(jobs, job{artefact.Provenance, func() { v.gather(artefact.Provenance) }})
 	}
 	v.run("check sums", jobs)
 	for _, name := range names {
@@ -189,10 +193,14 @@ func (v *verifier) checkListed(name string, list checksums.List, described map[s
 
 // noteUnlisted does not fail, since a build leaves other people's files alone.
 func (v *verifier) noteUnlisted(listed []string) {
+	unlistable := []string{releaseinfo.FileName, checksums.FileName, checksums.SignatureName}
+	if v.hasProvenance() {
+		unlistable = append(unlistable, artefact.Provenance)
+	}
 	var unlisted []string
 	_ = fs.WalkDir(v.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		_, known := slices.BinarySearch(listed, name)
-		if err != nil || !known && !entry.IsDir() && !slices.Contains([]string{releaseinfo.FileName, checksums.FileName, checksums.SignatureName}, name) {
+		if err != nil || !known && !entry.IsDir() && !slices.Contains(unlistable, name) {
 			unlisted = append(unlisted, name)
 		}
 		return v.ctx.Err()

@@ -22,6 +22,9 @@ func (p place) checkPayload(on platform, more ...string) {
 			p.in(path.Dir(installtree.Binary)).link(c.Name, path.Base(installtree.Binary))
 		}
 	}
+	for _, name := range p.release.Separate() {
+		data.checkProgram(installtree.ProgramName(name), on, name)
+	}
 	for _, c := range p.release.Servers() {
 		p.in(installtree.UnitDir).checkUnit(c)
 	}
@@ -52,7 +55,7 @@ func (p place) checkContents(on platform, more []string) {
 		return
 	}
 	want := *p.release
-	want.Platforms, want.Files = []releaseinfo.Platform{*on.Platform}, nil
+	want.Platforms, want.Files, want.Provenance = []releaseinfo.Platform{*on.Platform}, nil, ""
 	if described.Release.Tag != want.Tag {
 		data.fail(releaseinfo.FileName, "it describes %s, and the release is %s", described.Release.Tag, want.Tag)
 	} else if !reflect.DeepEqual(described.Release, &want) {

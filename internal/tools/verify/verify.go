@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hyperpack/internal/lib/progress"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -62,7 +63,11 @@ func Release(ctx context.Context, options Options) (*Report, error) {
 		return nil, err
 	}
 	if v.release != nil && v.checkIndex() {
-		v.run("check contents", v.artefacts())
+		jobs := v.artefacts()
+		if v.hasProvenance() {
+			jobs = append(jobs, job{artefact.Provenance, v.checkProvenance})
+		}
+		v.run("check contents", jobs)
 	}
 	if err := context.Cause(v.ctx); err != nil {
 		return nil, err
