@@ -49,7 +49,9 @@ func TestEachFaultIsFoundAlone(t *testing.T) {
 			n.Write("/etc/resolv.conf", "nameserver 127.0.0.53\n")
 			n.Write("/run/systemd/resolve/resolv.conf", "nameserver 192.0.2.9\n")
 		}},
-		{"CNI", "fail: ", "", func(n node) { n.RuntimeConfig.CNI.BinDir = "/opt/cni/bin" }},
+		{"CNI", "fail: the runtime takes /etc/cni/net.d/10-lo.conf", "", write("/etc/cni/net.d/10-lo.conf", `{"type":"loopback"}`)},
+		{"CNI", "fail: the runtime would take /etc/cni/net.d/0.conf", "", write("/etc/cni/net.d/0.conf", "")},
+		{"CNI", "fail: the runtime looks for the plugin bridge in /opt/cni/bin", "", func(n node) { n.RuntimeConfig.CNI.BinDir = "/opt/cni/bin" }},
 		{"manifests", "fail: etcd.yaml and etcd.yaml.bak both hold the pod kube-system/etcd", "", manifest("etcd.yaml.bak", "etcd")},
 		{"manifests", "fail: b.yaml~ looks like a backup", "", manifest("b.yaml~", "b")},
 		{"manifests", "fail: notes is not a Pod", "", write(component.ManifestDir+"/notes", "hello")},
@@ -106,7 +108,6 @@ func TestNoRemedyIsToRunWhatHasJustFailed(t *testing.T) {
 
 func TestABareMachineOnlyLacksARelease(t *testing.T) {
 	n := fakenode.New(t)
-	n.Installed["ctr"] = fakenode.Prints("")
 	lines := found(t, n.Machine)
 	for name, line := range lines {
 		if strings.HasPrefix(line, "fail") {

@@ -72,8 +72,16 @@ func (s subject) sandbox(ctx context.Context) finding {
 		preflight.Configure+", which sets it to "+wanted)
 }
 
-// cni also asks whether the runtime looks where the plugins are.
+// cni also asks whether the runtime takes the right file, and looks where the plugins are.
 func (s subject) cni(ctx context.Context) finding {
+	files, err := podnet.ReadNodeFiles(s.Machine)
+	if err = cmp.Or(err, files.Obstacle(s.Bridged())); err != nil {
+		detail, remedy, _ := strings.Cut(err.Error(), "; ")
+		return preflight.Failure(detail, cmp.Or(remedy, "mend that folder"))
+	}
+	if err := files.Misplaced(); err != nil {
+		return preflight.Failure(err.Error(), preflight.Configure+", which puts the right file first")
+	}
 	installed := s.Plugins(ctx)
 	if installed.Level != preflight.OK || !s.Bridged() || s.Runtime.Name == "" {
 		return installed
@@ -83,7 +91,7 @@ func (s subject) cni(ctx context.Context) finding {
 	for _, plugin := range podnet.Plugins {
 		if len(dirs) > 0 && !slices.ContainsFunc(dirs, func(dir string) bool { return s.Exists(path.Join(dir, plugin)) }) {
 			return s.untilSetUp(fmt.Sprintf("the runtime looks for the plugin %s in %s, where it is not", plugin, strings.Join(dirs, " or ")),
-				preflight.Configure+", which points the runtime at the plugins")
+				preflight.Configure+", which copies the plugins there")
 		}
 	}
 	return installed

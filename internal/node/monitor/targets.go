@@ -57,8 +57,8 @@ func runtimeTargets(m *machine.Machine, runtime cri.Runtime) []target {
 		return err
 	}
 	return []target{
-		unitTarget(m, cri.Docker, "docker.service", "", engineAnswers),
-		unitTarget(m, "cri-dockerd", "cri-docker.service", cri.Docker, answers),
+		unitTarget(m, cri.Docker, runtime.Unit(), "", engineAnswers),
+		unitTarget(m, "cri-dockerd", cri.DockerShimUnit, cri.Docker, answers),
 	}
 }
 

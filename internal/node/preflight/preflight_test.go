@@ -81,7 +81,7 @@ func TestEachFaultIsFoundAloneAndDoomsOnlyWhatCannotWork(t *testing.T) {
 		{"dooms: images reach containerd through ctr", "", []change{uninstall("ctr")}},
 		{"", "", []change{stop, noSocket}},
 		{"dooms: containerd.service is masked", "", []change{stop, noSocket, func(n *runningnode.Node) { n.Mask("containerd", true) }}},
-		{"dooms: nothing listens at", "", []change{stop, noSocket, uninstall("ctr"), remove("/usr/lib/systemd/system/containerd.service")}},
+		{"dooms: nothing listens at", "", []change{stop, noSocket, uninstall("ctr"), uninstall("containerd"), remove("/usr/lib/systemd/system/containerd.service")}},
 
 		{"dooms: the plugin bridge is not in", "", []change{remove("/usr/lib/cni")}},
 		{"fail: the plugin bridge is not in", "", []change{remove("/usr/lib/cni"), stop}},

@@ -31,8 +31,9 @@ func (h Host) RuntimePrograms(ctx context.Context) Finding {
 		}
 	}
 	if _, err := images.NewLoader(h.Machine, h.Runtime); err != nil {
-		detail, remedy, _ := strings.Cut(err.Error(), "; ")
-		return Failure(detail, remedy).doomsIf(true)
+		// Its own remedy names a flag of load-images.
+		detail, _, _ := strings.Cut(err.Error(), "; ")
+		return Failure(detail, "install it").doomsIf(true)
 	}
 	return Passed("%s at %s", h.Runtime.Name, h.Runtime.Endpoint)
 }
@@ -44,7 +45,7 @@ func (h Host) Plugins(ctx context.Context) Finding {
 	} else if !h.Bridged() {
 		return Warning("none is configured, and KUBE_BRIDGE is false", "install a CNI; until then the node is not Ready")
 	}
-	dirs := []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
+	dirs := slices.Clone(podnet.PluginDirs)
 	certain := false
 	if h.Runtime.Name != "" {
 		// Only containerd tells its folders, and only while it runs.

@@ -13,6 +13,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -31,7 +32,6 @@ func Planned(t testing.TB, lines string) *Node {
 	n, release, text := &Node{Node: fakenode.New(t)}, treetest.Release(fakenode.Version), "KUBERNETES_MASTER: true\n"+lines
 	n.Unpack(release)
 	n.Write(component.KubeEnvFile, text)
-	n.Installed["ctr"] = fakenode.Prints("")
 	env, err := kubeenv.Parse("kube-env", []byte(text))
 	n.Must(err)
 	n.Plan, err = render.Node(release, env, render.Host{Name: "node1", IP: netip.MustParseAddr("192.0.2.11")})
@@ -68,7 +68,7 @@ func New(t testing.TB, lines string) *Node {
 		}, n.Path(name)))
 	}
 	if !settings.NoBridge {
-		n.Write("/etc/cni/net.d/99-hyperkube-bridge.conflist", "{}")
+		n.Write(podnet.File, "{}")
 	}
 	n.Write("/proc/sys/net/ipv4/ip_forward", "1\n")
 	n.Systemctl(append([]string{"enable", "--now"}, n.Plan.Units()...)...)
