@@ -63,7 +63,7 @@ func TestLongRealKernel(t *testing.T) {
 	m.step("install", func() { t.Log(m.Shell(install)) })
 	m.cutPower("the install")
 	m.step("look at the installed release", func() {
-		m.wantBinary(first)
+		m.wantBinary()
 		wantText(t, "the unit that waits for a kube-env",
 			m.Shell("systemctl is-system-running --wait || true; systemctl show --property=SubState hyperkube-configure.path"),
 			"SubState=waiting")
@@ -125,9 +125,10 @@ func (m realMachine) cutPower(after string) {
 	})
 }
 
-func (m realMachine) wantBinary(dist string) {
+// wantBinary requires the one binary that both releases have.
+func (m realMachine) wantBinary() {
 	m.t.Helper()
-	want, _, _ := strings.Cut(run(m.t, "cksum", hyperkubeIn(dist)), " ")
+	want, _, _ := strings.Cut(run(m.t, "cksum", hyperkubeIn(dist(m.t))), " ")
 	wantText(m.t, "the installed binary's checksum", m.Shell("cksum /usr/bin/kubelet"), want+" ")
 }
 
@@ -155,7 +156,7 @@ func (m realMachine) wantWhole(dist, identityBefore string) {
 	tag := readRelease(m.t, dist).Tag
 	m.Await("", "systemctl is-active hyperkube-configure.service")
 	m.Await(`"release": "`+tag+`"`, "hyperkube node status --json")
-	m.wantBinary(dist)
+	m.wantBinary()
 	m.Shell("grep -F :" + tag + " /etc/kubernetes/manifests/kube-apiserver.yaml")
 	if diff := cmp.Diff(identityBefore, m.Shell(identity)); diff != "" {
 		m.t.Errorf("the node's identity (-before +after):\n%s", diff)

@@ -27,7 +27,7 @@ func (m *Machine) dial(address string) (*ssh.Client, error) {
 		return nil, err
 	}
 	// qemu accepts the connection whether or not the machine listens yet.
-	giveUp := time.AfterFunc(5*time.Second, func() { connection.Close() })
+	giveUp := time.AfterFunc(10*time.Second, func() { connection.Close() })
 	defer giveUp.Stop()
 	session, channels, requests, err := ssh.NewClientConn(connection, address, &ssh.ClientConfig{
 		User: "root", Auth: []ssh.AuthMethod{ssh.PublicKeys(m.key)}, HostKeyCallback: ssh.InsecureIgnoreHostKey(),
