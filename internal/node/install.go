@@ -13,6 +13,7 @@ import (
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/bundle"
+	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/upgrade"
