@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -89,10 +90,18 @@ func (f osForms) inRPMsRoot(t *testing.T) {
 	rpm := func(args ...string) []string {
 		return append([]string{"rpm", "--root=" + root.Root, "--dbpath=/var/lib/rpm"}, args...)
 	}
+	// The manual's command must pass where signatures are required, which is rpm 6's default.
+	manual, err := os.ReadFile("../docs/os-images.md")
+	must(t, err)
+	documented := regexp.MustCompile(`(?m)^rpm (--upgrade.*) dist/os/`).FindSubmatch(manual)
+	if documented == nil {
+		t.Fatal("the manual has no rpm --upgrade")
+	}
+	install := rpm(append(strings.Fields(string(documented[1])), "--define=_pkgverify_level all")...)
 	// The root is Debian's, so rpm has to be told what it holds.
 	run(t, "rpm", rpm("--install", emptyRPM(t, "system", "Provides: /bin/sh iptables util-linux"))[1:]...)
 	f.lifeCycle(t, root, packageManager{
-		pattern: "*.rpm", rival: emptyRPM(t, "kubelet", ""), install: rpm("--upgrade"), verify: rpm("--verify"), remove: rpm("--erase"),
+		pattern: "*.rpm", rival: emptyRPM(t, "kubelet", ""), install: install, verify: rpm("--verify"), remove: rpm("--erase"),
 		version: rpm("--query", "--queryformat=%{VERSION}-%{RELEASE}"),
 	})
 }

@@ -25,8 +25,12 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/opencontainers/go-digest"
 
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/testkit/registrytest"
 	"hyperpack/internal/tools/push"
 )
@@ -93,9 +97,10 @@ func (r *privateRegistry) behind(fault registrytest.Fault) {
 	})
 }
 
-func (r *privateRegistry) push(t *testing.T, release, to string) (result push.Result) {
+func (r *privateRegistry) push(t *testing.T, release, to string, more ...string) (result push.Result) {
 	t.Helper()
-	must(t, json.Unmarshal([]byte(run(t, hyperpack(t), "push", release, "--registry", to, "--ca-file", r.caFile, "--json")), &result))
+	args := append([]string{"push", release, "--registry", to, "--ca-file", r.caFile, "--json"}, more...)
+	must(t, json.Unmarshal([]byte(run(t, hyperpack(t), args...)), &result))
 	return result
 }
 
@@ -118,6 +123,33 @@ func (r *privateRegistry) wantPulledBack(t *testing.T, release, path string, res
 			t.Errorf("%s was pushed as %s and built as\n%s\nbut skopeo got\n%s", img.Name, result.Tags[i].Digest, built, pulled)
 		}
 	}
+}
+
+// referrer has go-containerregistry fetch the one document of a type that refers to a subject, into a file.
+func (r *privateRegistry) referrer(t *testing.T, tag push.Tag, subject digest.Digest, artifactType string) string {
+	t.Helper()
+	parsed, err := name.NewTag(tag.Reference)
+	must(t, err)
+	repo := parsed.Context()
+	options := []remote.Option{remote.WithTransport(r.front.Client().Transport), remote.WithAuthFromKeychain(authn.DefaultKeychain)}
+	index, err := remote.Referrers(repo.Digest(subject.String()), append(options, remote.WithFilter("artifactType", artifactType))...)
+	must(t, err)
+	listed, err := index.IndexManifest()
+	if err != nil || len(listed.Manifests) != 1 {
+		t.Fatalf("%s has the referrers %+v: %v", subject, listed, err)
+	}
+	artifact, err := remote.Image(repo.Digest(listed.Manifests[0].Digest.String()), options...)
+	must(t, err)
+	layers, err := artifact.Layers()
+	must(t, err)
+	content, err := layers[0].Compressed()
+	must(t, err)
+	defer content.Close()
+	data, err := io.ReadAll(content)
+	must(t, err)
+	file := filepath.Join(t.TempDir(), "document.json")
+	must(t, os.WriteFile(file, data, 0o644))
+	return file
 }
 
 // hyperpackFails requires exit status 1, and returns stdout and stderr.
@@ -153,6 +185,16 @@ func TestPushToAPrivateRegistry(t *testing.T) {
 		t.Errorf("shared layers were not sent once: %+v", first)
 	}
 
+	t.Run("another client finds the referrers", func(t *testing.T) {
+		private, public := newKey(t)
+		signed := repack(t, "", "--only", "oci,sbom", "--sign-key", private)
+		proxy := r.push(t, signed, r.host+"/signed").Tags[3]
+		got := r.referrer(t, proxy, proxy.Manifests["linux/"+runtime.GOARCH], "application/spdx+json")
+		run(t, "cmp", got, filepath.Join(signed, artefact.SBOM("kube-proxy", runtime.GOARCH)))
+		bundle := r.referrer(t, proxy, proxy.Digest, "application/vnd.dev.sigstore.bundle.v0.3+json")
+		offline(t, cosignAttests(public, "--bundle", bundle, "--digestAlg", "sha256", "--digest", proxy.Digest.Encoded())...)
+	})
+
 	t.Run("a second push writes nothing", func(t *testing.T) {
 		var reads, writes atomic.Int64
 		r.behind(func(_ http.ResponseWriter, request *http.Request, _ http.Handler) bool {
@@ -185,7 +227,7 @@ func TestPushToAPrivateRegistry(t *testing.T) {
 			reading := request.Method == http.MethodGet || request.Method == http.MethodHead
 			return (strings.Contains(request.URL.Path, "/pause/") || !reading && strings.Contains(request.URL.Path, "/blobs/")) && flaky(w, request, next)
 		})
-		r.wantPulledBack(t, release, "/flaky", r.push(t, release, r.front.Host+"/flaky"))
+		r.wantPulledBack(t, release, "/flaky", r.push(t, release, r.front.Host+"/flaky", "--no-referrers"))
 		if counts := seen(); slices.Contains(counts[:], 0) || !bigCut.Load() {
 			t.Errorf("not every fault was met: %v", counts)
 		}

@@ -13,15 +13,37 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/testkit/verifytest"
 	"hyperpack/internal/tools/verify"
 )
 
-func TestOpenSSLAndCosignAcceptTheSignature(t *testing.T) {
-	t.Parallel()
-	private, public := filepath.Join(t.TempDir(), "key.pem"), filepath.Join(t.TempDir(), "key.pub")
+// newKey makes a pair of keys as the manual says, and returns their files.
+func newKey(t *testing.T) (private, public string) {
+	t.Helper()
+	private, public = filepath.Join(t.TempDir(), "key.pem"), filepath.Join(t.TempDir(), "key.pub")
 	run(t, "openssl", "ecparam", "-name", "prime256v1", "-genkey", "-out", private)
 	run(t, "openssl", "ec", "-in", private, "-pubout", "-out", public)
+	return private, public
+}
+
+// cosignAttests returns the command that checks SLSA provenance, but for where that is and what it is for.
+func cosignAttests(public string, args ...string) []string {
+	return append([]string{"cosign", "verify-blob-attestation", "--key", public, "--type", "slsaprovenance1", "--insecure-ignore-tlog"}, args...)
+}
+
+// refusedOffline requires that a program fails, for one of these reasons.
+func refusedOffline(t *testing.T, args []string, reasons ...string) {
+	t.Helper()
+	output, err := exec.Command("unshare", append([]string{"--net", "env", "HOME=" + t.TempDir()}, args...)...).CombinedOutput()
+	if err == nil || !slices.ContainsFunc(reasons, func(reason string) bool { return strings.Contains(strings.ToLower(string(output)), reason) }) {
+		t.Errorf("%v should fail with %q: %v\n%s", args, reasons, err, output)
+	}
+}
+
+func TestOpenSSLAndCosignAcceptTheSignatures(t *testing.T) {
+	t.Parallel()
+	private, public := newKey(t)
 	c := verifytest.NewCopy(t, repack(t, "", "--only", "config", "--sign-key", private))
 	list, signature := c.Path("SHA256SUMS"), c.Path("SHA256SUMS.sig")
 	checks := [][]string{
@@ -34,12 +56,15 @@ func TestOpenSSLAndCosignAcceptTheSignature(t *testing.T) {
 	}
 	run(t, "env", "--chdir", c.Dir, "sha256sum", "--check", "--strict", "SHA256SUMS")
 
+	envelope, subject := "--signature="+c.Path(artefact.Provenance), c.Path(artefact.ManifestsTarball)
+	_, stranger := newKey(t)
+	offline(t, cosignAttests(public, envelope, subject)...)
+	refusedOffline(t, cosignAttests(public, envelope, public), "no matching subject")
+	refusedOffline(t, cosignAttests(stranger, envelope, subject), "signature")
+
 	c.Write("SHA256SUMS", append(c.Read("SHA256SUMS"), '\n'))
 	for _, check := range checks {
-		output, err := exec.Command("unshare", append([]string{"--net", "env", "HOME=" + t.TempDir()}, check...)...).CombinedOutput()
-		if text := strings.ToLower(string(output)); err == nil || !strings.Contains(text, "signature") && !strings.Contains(text, "verification failure") {
-			t.Errorf("%s on a changed list: %v\n%s", check[0], err, output)
-		}
+		refusedOffline(t, check, "signature", "verification failure")
 	}
 
 	// A signature that openssl made elsewhere is as good.
