@@ -1,8 +1,8 @@
 package release
 
 import (
-	"bytes"
 	"fmt"
+	"io"
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/releaseinfo"
@@ -52,11 +52,13 @@ func (p *platform) describeProgram(name string) (sbom.Program, error) {
 	if name == compile.Hyperkube {
 		return program, nil
 	}
-	// The other programs are far smaller.
-	data, err := content.ReadAll()
-	if err == nil {
-		program.Modules, err = sbom.ReadModules(bytes.NewReader(data))
+	file, err := content.Open()
+	if err != nil {
+		return program, err
 	}
+	defer file.Close()
+	// A separate program may be large, so only its headers are read.
+	program.Modules, err = sbom.ReadModules(file.(interruptibleReader).ReadCloser.(io.ReaderAt))
 	return program, err
 }
 

@@ -22,12 +22,13 @@ import (
 	"hyperpack/internal/lib/suggest"
 	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/debian"
 )
 
 const (
-	// maxFileSize limits the spec, and each file that it names.
+	// maxFileSize limits the spec, and each file that it names but for add-ons.
 	maxFileSize = 1 << 20
 	// maxTag is the distribution spec's limit.
 	maxTag = 128
@@ -51,15 +52,17 @@ func Read(file string) (*Spec, error) {
 	return s, nil
 }
 
-func readFile(name string) ([]byte, error) {
+func readFile(name string) ([]byte, error) { return readUpTo(name, maxFileSize) }
+
+func readUpTo(name string, limit int) ([]byte, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, maxFileSize>>20)
+	data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, limit>>20)
 	}
 	return data, err
 }
@@ -277,7 +280,7 @@ func (s *Spec) addonEntry(name string) (string, reader, error) {
 		return "", nil, fmt.Errorf("add-on name %q is invalid: use lower-case letters, digits and hyphens", name)
 	}
 	return name, scalar(func(file string) error {
-		data, err := readFile(s.Path(file))
+		data, err := readUpTo(s.Path(file), manifest.MaxAddonSize)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package verify_test
 
 import (
+	"slices"
 	"testing"
 
 	"hyperpack/internal/lib/progress"
@@ -61,4 +62,12 @@ func TestProvenance(t *testing.T) {
 	// A release from before there was provenance names none.
 	c.Reseal(func(r *releaseinfo.Release) { r.Provenance = "" })
 	wantWhole(t, c.Dir)
+}
+
+func TestAnSBOMMustShowEveryPatch(t *testing.T) {
+	c := verifytest.NewCopy(t, releasetest.New(t, "components: [kubectl]").Build("sbom"))
+	c.Reseal(func(r *releaseinfo.Release) { r.Patches = []releaseinfo.Patch{{Name: "fix.patch", SHA256: "00"}} })
+	if report := check(t, c.Dir); !slices.Contains(report.WrongFiles(), artefact.SBOM("programs", arch)) {
+		t.Errorf("got %+v", report)
+	}
 }

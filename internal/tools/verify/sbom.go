@@ -32,6 +32,7 @@ func (p place) checkSBOM(on platform, subject releaseinfo.Image) {
 	var programs []string
 	for _, program := range claims.Programs {
 		programs = append(programs, program.Name)
+		p.sameSet(name, "the change", claims.Changes[program.Name], sbom.Changes(p.release, program.Name))
 		want := on.BinarySHA256
 		if program.Name == compile.Hyperkube {
 			p.sameSet(name, "the module", describeModules(program.Modules), describeModules(on.Modules))
