@@ -11,16 +11,18 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/bundle"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/upgrade"
 )
 
 func installCommand() *cobra.Command {
 	var source bundle.Source
 	var upgrader upgrade.Upgrader
-	var keyFile string
+	var keyFile, root string
 	cmd := &cobra.Command{
 		Use:   "install BUNDLE|URL",
 		Short: "Install a release's bundle, or upgrade to it",
@@ -49,7 +51,7 @@ func installCommand() *cobra.Command {
 			if err := source.Check(); err != nil {
 				return cliutil.WrongUsage(err)
 			}
-			if upgrader.Root, err = realDir(upgrader.Root); err != nil {
+			if root, err = realDir(root); err != nil {
 				return err
 			}
 			verified, file, err := openBundle(cmd, source)
@@ -57,28 +59,29 @@ func installCommand() *cobra.Command {
 				return err
 			}
 			defer file.Close()
-			return withUpgrader(cmd, &upgrader, func() (string, error) { return upgrader.Install(cmd.Context(), verified) })
+			return withUpgrader(cmd, root, &upgrader, func() (string, error) { return upgrader.Install(cmd.Context(), verified) })
 		},
 	}
 	cmd.Flags().StringVar(&source.SHA256, "sha256", "", "the bundle's SHA-256 in `HEX`; a URL needs this or --key")
 	cmd.Flags().StringVar(&keyFile, "key", "", "require the SHA256SUMS beside the bundle to be signed by the public key in `FILE`")
-	cmd.Flags().StringVar(&upgrader.Root, "root", "/", "install into the mounted image at `DIR`, and run nothing")
+	cmd.Flags().StringVar(&root, "root", "/", "install into the mounted image at `DIR`, and run nothing")
 	switchFlags(cmd, &upgrader)
 	return cmd
 }
 
 func rollbackCommand() *cobra.Command {
-	upgrader := upgrade.Upgrader{Root: "/"}
+	upgrader := upgrade.Upgrader{}
 	var restore bool
 	cmd := &cobra.Command{
 		Use:   "rollback",
 		Short: "Return to the release before the last install",
 		Long: "Switches back as an upgrade would. Within a minor version the cluster's data stays as it is.\n" +
-			"An older minor version cannot read it, so that takes --restore-snapshot.",
+			"An older minor version cannot read it, so that takes --restore-snapshot.\n" +
+			"With a package or a system extension, put the older one back first; this then restores its data.",
 		Example: "  hyperkube node rollback\n  hyperkube node rollback --restore-snapshot",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withUpgrader(cmd, &upgrader, func() (string, error) { return upgrader.Rollback(cmd.Context(), restore) })
+			return withUpgrader(cmd, "/", &upgrader, func() (string, error) { return upgrader.Rollback(cmd.Context(), restore) })
 		},
 	}
 	cmd.Flags().BoolVar(&restore, "restore-snapshot", false, "also put back etcd's data from before the upgrade, dropping every change since")
@@ -87,7 +90,7 @@ func rollbackCommand() *cobra.Command {
 }
 
 func switchFlags(cmd *cobra.Command, upgrader *upgrade.Upgrader) {
-	cmd.Flags().DurationVar(&upgrader.Timeout, "timeout", upgrade.DefaultTimeout, "how long to wait for health before going back")
+	cmd.Flags().DurationVar(&upgrader.Timeout, "timeout", upgrade.DefaultTimeout, "how long the node may make no progress before it goes back")
 	cmd.Flags().BoolVar(&upgrader.Force, "force", false, "go back a minor version, having restored etcd's data yourself")
 }
 
@@ -125,27 +128,46 @@ func openBundle(cmd *cobra.Command, source bundle.Source) (*bundle.Bundle, *os.F
 	return verified, file, nil
 }
 
-func withUpgrader(cmd *cobra.Command, upgrader *upgrade.Upgrader, do func() (string, error)) error {
-	lock := host.Lock(upgrader.Root)
-	if upgrader.Root == "/" {
-		if err := needRoot(); err != nil {
+func withUpgrader(cmd *cobra.Command, root string, upgrader *upgrade.Upgrader, do func() (string, error)) error {
+	m, lock := machineAt(cmd, root), machine.RootLock
+	if root == "/" {
+		if err := needRoot(cmd); err != nil {
 			return err
 		}
-		lock = host.NodeLock
+		lock = machine.NodeLock
 	}
-	held, err := lock.Wait(cmd.Context(), notef(cmd))
+	held, err := m.WaitForLock(cmd.Context(), lock)
 	if err != nil {
 		return err
 	}
 	defer held.Close()
-	if upgrader.Machine, err = installed.Open(upgrader.Root); err != nil {
+	if upgrader.Store, err = installed.Open(m.Root); err != nil {
 		return err
 	}
-	defer upgrader.Machine.Close()
-	upgrader.Notef, upgrader.Log = notef(cmd), cmd.ErrOrStderr()
+	defer upgrader.Store.Close()
+	upgrader.Machine, upgrader.Image, upgrader.Log = m, root != "/", cmd.ErrOrStderr()
 	result, err := do()
 	if err == nil {
 		fmt.Fprintln(cmd.OutOrStdout(), result)
 	}
 	return err
+}
+
+// snapshotCommand takes no lock: set-up holds that while it starts etcd's unit.
+func snapshotCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     installtree.SnapshotCommand,
+		Short:   "Before etcd's unit starts, save its data if a package has replaced the release",
+		Example: "  systemctl restart etcd",
+		Hidden:  true,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			m := live(cmd)
+			slot, err := installed.InUse(m)
+			if err != nil {
+				return err
+			}
+			return etcd.SaveIfDue(cmd.Context(), m, slot.Release.Tag)
+		},
+	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/reset"
 )
 
@@ -23,35 +23,24 @@ func resetCommand() *cobra.Command {
 		Example: "  hyperkube node reset\n  hyperkube node reset --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := needRunningMachine(); err != nil {
+			if err := needRunningMachine(cmd); err != nil {
 				return err
 			}
-			slot, err := releaseInUse("/")
+			m := live(cmd)
+			slot, err := installed.InUse(m)
 			if err != nil {
 				return err
 			}
 			if !yes {
-				plan, err := reset.Plan(slot.Release)
+				data, err := reset.Data(cmd.Context(), m, slot.Release)
 				if err != nil {
 					return err
 				}
-				if err := confirm(cmd, plan.Data); err != nil {
+				if err := confirm(cmd, data); err != nil {
 					return err
 				}
 			}
-			if err := reset.StopSetup(cmd.Context()); err != nil {
-				return err
-			}
-			held, err := host.NodeLock.Wait(cmd.Context(), notef(cmd))
-			if err != nil {
-				return err
-			}
-			defer held.Close()
-			// Planned under the lock, since set-up may have written more.
-			plan, err := reset.Plan(slot.Release)
-			if err == nil {
-				err = plan.Run(cmd.Context(), notef(cmd))
-			}
+			err = reset.Run(cmd.Context(), m, slot.Release)
 			if err == nil {
 				fmt.Fprintln(cmd.OutOrStdout(), "the node is reset, and sets itself up again when it gets a kube-env")
 			}

@@ -149,10 +149,10 @@ func TestOldSpellings(t *testing.T) {
 }
 
 func TestUnknownKeysAreReportedAndIgnored(t *testing.T) {
-	env := mustParse(t, "ZONE: &z {a: [b]}\nKUBE_MOED: units\nhttp_proxy: *z\nHTTP_PROXY: b\nNODE_IP:\nDNS_DOMAIN: ''")
+	env := mustParse(t, "ZONE: &z {a: [b]}\nKUBE_MOED: units\ncluster_name: *z\nCLUSTER_NAME: b\nNODE_IP:\nDNS_DOMAIN: ''")
 	want := &Env{Warnings: []string{
 		"kube-env: line 2: unknown key KUBE_MOED is ignored; did you mean KUBE_MODE?",
-		"kube-env: unknown keys are ignored: ZONE, http_proxy, HTTP_PROXY",
+		"kube-env: unknown keys are ignored: ZONE, cluster_name, CLUSTER_NAME",
 	}}
 	if diff := cmp.Diff(want, env, comparison...); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -227,4 +227,16 @@ func FuzzLineEndsChangeNothing(f *testing.F) {
 			t.Errorf("(-LF +CRLF):\n%s", diff)
 		}
 	})
+}
+
+func TestAProxysPasswordIsNeverQuoted(t *testing.T) {
+	for _, value := range []string{"ftp://me:hunter2@proxy.test", "http://me:hunter2 x@proxy.test", "http://me:hunter2@", "me:hunter2@$HOST"} {
+		if _, err := Parse("kube-env", []byte("HTTP_PROXY: '"+value+"'")); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", value, err)
+		}
+	}
+	env, err := Parse("kube-env", []byte("https_proxy=me:hunter2@proxy.test:3128"))
+	if err != nil || env.HTTPSProxy != "http://me:hunter2@proxy.test:3128" || !env.HasProxyPassword() {
+		t.Error(string(env.HTTPSProxy), err)
+	}
 }

@@ -1,94 +1,120 @@
 package check
 
 import (
-	"context"
-	"errors"
 	"strings"
 	"testing"
-	"testing/fstest"
+	"time"
 
-	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/model/render"
-	"hyperpack/internal/testkit/treetest"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/preflight"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/testkit/fakenode"
+	"hyperpack/internal/testkit/runningnode"
 )
 
-type texts = map[string]string
-
-// soundMachine has these files and programs' outputs on top of a sound node's. A value of "" removes one.
-func soundMachine(t *testing.T, kubeEnv string, changes texts) *Machine {
-	all := texts{
-		"sys/fs/cgroup/cgroup.controllers": "cpuset cpu io memory pids\n", "proc/swaps": "Filename Type\n", "proc/filesystems": "nodev\toverlay\n",
-		"proc/sys/net/bridge/x": "1", "proc/sys/net/netfilter/nf_conntrack_max": "1", "proc/sys/net/ipv4/ip_forward": "1\n",
-		"proc/net/route": "eth0 00000000 00000000 0001 0 0 0 00000000 0 0 0\n", "proc/sys/kernel/hostname": "One\n",
-		"proc/7/cmdline": "/usr/bin/kubelet\x00", "proc/8/cmdline": "hyperkube\x00proxy\x00--hostname-override=one\x00", "proc/9/cmdline": "/usr/bin/proxy\x00",
-		"etc/kubernetes/manifests/a.yaml": pod("a"), "etc/kubernetes/manifests/.a.yaml.swp": "binary",
-		"iptables --version": "iptables v1.8.11 (nf_tables)", "iptables-nft-save": ":KUBE-SERVICES -",
-	}
-	for key, value := range changes {
-		all[key] = value
-	}
-	files := fstest.MapFS{}
-	for path, text := range all {
-		if text != "" {
-			files[path] = &fstest.MapFile{Data: []byte(text)}
-		}
-	}
-	env, err := kubeenv.Parse("kube-env", []byte("KUBERNETES_MASTER: true\n"+kubeEnv))
+// found returns each finding as a line, by its check.
+func found(t *testing.T, m *machine.Machine) map[string]string {
+	t.Helper()
+	findings, err := All(t.Context(), m)
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan, err := render.Node(treetest.Release("v1.37.2"), env, render.Host{Name: "one"})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return &Machine{Files: files, Plan: plan, Run: func(_ context.Context, args ...string) (string, error) {
-		if output := all[strings.Join(args, " ")]; output != "" {
-			return output, nil
+	lines := map[string]string{}
+	for _, f := range findings {
+		if lines[f.Check] = string(f.Level) + ": " + f.Detail + " -> " + f.Remedy; (f.Level == preflight.OK) != (f.Remedy == "") {
+			t.Errorf("a remedy goes with a fault: %v", f)
 		}
-		return "", errors.New("not found")
-	}}
+	}
+	return lines
 }
 
-func pod(name string) string { return "kind: Pod\nmetadata: {name: " + name + "}\n" }
-
-func TestEachFaultIsFoundAloneAndHasARemedy(t *testing.T) {
-	version1 := texts{"sys/fs/cgroup/cgroup.controllers": "", "sys/fs/cgroup/cpu/x": "1", "sys/fs/cgroup/cpuset/x": "1", "sys/fs/cgroup/memory/x": "1", "sys/fs/cgroup/pids/x": "1"}
-	const swapOn, manifests = "Filename Type\n/swap file\n", "etc/kubernetes/manifests/"
+func TestEachFaultIsFoundAlone(t *testing.T) {
+	type node = *runningnode.Node
+	write := func(name, text string) func(node) { return func(n node) { n.Write(name, text) } }
+	manifest := func(file, name string) func(node) {
+		return write(component.ManifestDir+"/"+file, "kind: Pod\nmetadata: {namespace: kube-system, name: "+name+"}\n")
+	}
 	for _, each := range []struct {
-		kubeEnv string
-		changes texts
-		want    string
+		check, want, kubeEnv string
+		change               func(node)
 	}{
-		{"", nil, ""},
-		{"", version1, "fail: version 1"},
-		{"KUBELET_ARGS: --fail-cgroupv1=false", version1, "warn: version 1"},
-		{"", texts{"sys/fs/cgroup/cgroup.controllers": "cpuset cpu pids"}, "fail: the memory controller"},
-		{"", texts{"proc/swaps": swapOn}, "fail: on, which the kubelet refuses"},
-		{"", texts{"proc/swaps": swapOn, "etc/kubernetes/kubelet.conf.d/swap.conf": "failSwapOn: false"}, ""},
-		{"", texts{"proc/sys/net/bridge/x": ""}, "fail: the kernel lacks br_netfilter"},
-		{"", texts{"proc/filesystems": "ext4", "modprobe --dry-run overlay": "\n"}, "warn: not loaded: overlay"},
-		{"", texts{"proc/net/route": ""}, "warn: there is no default route"},
-		{"", texts{"proc/sys/net/ipv4/ip_forward": "0"}, "warn: IP forwarding is off"},
-		{"", texts{"iptables --version": ""}, "fail: iptables does not run"},
-		{"", texts{"iptables --version": "iptables v1.8.11 (legacy)"}, "fail: the host uses the legacy back end, but there are Kubernetes rules in nft"},
-		{"KUBE_MODE: units\nKUBE_PROXY_MODE: nftables", nil, "fail: kube-proxy runs as a unit in nftables mode"},
-		{"", texts{manifests + "a.yaml.bak": pod("a")}, "fail: a.yaml and a.yaml.bak both hold the pod default/a"},
-		{"", texts{manifests + "b.yaml~": pod("b")}, "fail: b.yaml~ looks like a backup"},
-		{"KUBE_MODE: units", texts{manifests + "old.yaml": pod("kube-proxy")}, "fail: old.yaml runs kube-proxy, which also runs as a unit"},
-		{"", texts{"proc/8/cmdline": "kube-proxy\x00--hostname-override\x00two\x00"}, "fail: the node is one to kube-env but two to kube-proxy"},
-		{"", texts{"proc/10/cmdline": "/usr/local/bin/kube-proxy\x00"}, "fail: kube-proxy runs 2 times"},
+		{"kube-env", "fail: ", "", write(component.KubeEnvFile, "KUBE_MODE: unit")},
+		{"kube-env", "warn: there is none", "", func(n node) { n.Delete(component.KubeEnvFile) }},
+		{"routes", "warn: there is no default route", "", write("/proc/net/route", "")},
+		{"forwarding", "fail: IP forwarding is off", "", write("/proc/sys/net/ipv4/ip_forward", "0")},
+		{"resolver", "warn: /etc/resolv.conf is missing", "", func(n node) { n.Delete("/etc/resolv.conf") }},
+		{"resolver", "warn: /etc/resolv.conf names no nameserver", "", write("/etc/resolv.conf", "nameserver 127.0.0.1\n")},
+		{"resolver", "ok: 192.0.2.9", "", func(n node) {
+			n.Write("/etc/resolv.conf", "nameserver 127.0.0.53\n")
+			n.Write("/run/systemd/resolve/resolv.conf", "nameserver 192.0.2.9\n")
+		}},
+		{"CNI", "fail: the runtime takes /etc/cni/net.d/10-lo.conf", "", write("/etc/cni/net.d/10-lo.conf", `{"type":"loopback"}`)},
+		{"CNI", "fail: the runtime would take /etc/cni/net.d/0.conf", "", write("/etc/cni/net.d/0.conf", "")},
+		{"CNI", "fail: the runtime looks for the plugin bridge in /opt/cni/bin", "", func(n node) { n.RuntimeConfig.CNI.BinDir = "/opt/cni/bin" }},
+		{"manifests", "fail: etcd.yaml and etcd.yaml.bak both hold the pod kube-system/etcd", "", manifest("etcd.yaml.bak", "etcd")},
+		{"manifests", "fail: b.yaml~ looks like a backup", "", manifest("b.yaml~", "b")},
+		{"manifests", "fail: notes is not a Pod", "", write(component.ManifestDir+"/notes", "hello")},
+		{"manifests", "ok: 6 static pods; not from kube-env: b.yaml", "", manifest("b.yaml", "b")},
+		{"manifests", "fail: old.yaml runs kube-proxy, which also runs as a unit", "KUBE_MODE: units", manifest("old.yaml", "kube-proxy")},
+		{"names", "fail: the node is node1 to kube-env but two to kube-proxy", "", write("/proc/8/cmdline", "kube-proxy\x00--hostname-override\x00two\x00")},
+		{"names", "fail: kubelet runs 2 times", "", func(n node) {
+			n.Write("/proc/8/cmdline", "/usr/bin/kubelet\x00")
+			n.Write("/proc/9/cmdline", "hyperkube\x00kubelet\x00")
+		}},
+		{"certificates", "warn: /etc/kubernetes/pki/apiserver.crt expires", "", func(n node) {
+			n.MakePair(component.PKIDir+"/ca", "")
+			n.MakePair(component.PKIDir+"/apiserver", component.PKIDir+"/ca")
+			n.Pass(350 * 24 * time.Hour)
+		}},
+		{"crash loops", "fail: kube-scheduler keeps exiting: Error: no -> correct", "", func(n node) { n.Crashes[component.Scheduler] = "Error: no" }},
 	} {
-		m := soundMachine(t, each.kubeEnv, each.changes)
-		var got string
-		for _, run := range []func(context.Context) Finding{m.cgroups, m.swap, m.modules, m.routes, m.iptables, m.manifests, m.names} {
-			if finding := run(t.Context()); finding.Level != OK {
-				if got += string(finding.Level) + ": " + finding.Detail + "\n"; finding.Remedy == "" {
-					t.Errorf("%q has no remedy", finding.Detail)
-				}
+		n := runningnode.New(t, each.kubeEnv)
+		before := found(t, n.Machine)
+		each.change(n)
+		after := found(t, n.Machine)
+		if !strings.HasPrefix(before[each.check], "ok") && before[each.check] != "" || !strings.HasPrefix(after[each.check], each.want) {
+			t.Errorf("%s: want %q, got %q, and before %q", each.check, each.want, after[each.check], before[each.check])
+		}
+		for name, line := range after {
+			if name != each.check && !strings.HasPrefix(line, "ok") && line != before[name] {
+				t.Errorf("%q also gives %s: %s", each.want, name, line)
 			}
 		}
-		if !strings.HasPrefix(got, each.want) || strings.Count(got, "\n") != min(len(each.want), 1) {
-			t.Errorf("want %q, got %q", each.want, got)
+		if len(n.Changes) > 0 {
+			t.Errorf("check did %q", n.Changes)
 		}
+	}
+}
+
+func TestNoRemedyIsToRunWhatHasJustFailed(t *testing.T) {
+	n := runningnode.New(t, "")
+	n.Write("/proc/sys/net/ipv4/ip_forward", "0")
+	if line := found(t, n.Machine)["forwarding"]; !strings.Contains(line, "-> "+preflight.Configure) {
+		t.Error(line)
+	}
+	n.Must(record.Outcome{Phase: record.Failed, Message: "the cause"}.Publish(n.Machine, fakenode.Version))
+	n.Crashes["containerd"] = "containerd: failed to load TOML"
+	lines := found(t, n.Machine)
+	for _, line := range lines {
+		if strings.Contains(line, "-> "+preflight.Configure) || strings.Contains(line, "systemctl restart") {
+			t.Error(line)
+		}
+	}
+	if !strings.Contains(lines["set-up"], "the cause") || !strings.Contains(lines["crash loops"], "failed to load TOML") {
+		t.Error(lines)
+	}
+}
+
+func TestABareMachineOnlyLacksARelease(t *testing.T) {
+	n := fakenode.New(t)
+	lines := found(t, n.Machine)
+	for name, line := range lines {
+		if strings.HasPrefix(line, "fail") {
+			t.Errorf("%s: %s", name, line)
+		}
+	}
+	if !strings.HasPrefix(lines["kube-env"], "warn: no release") {
+		t.Error(lines)
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/machine"
 )
 
 // store is one runtime's images.
@@ -23,15 +23,15 @@ type store interface {
 	load(ctx context.Context, plainTar io.Reader, images []releaseinfo.Image) error
 	// pin keeps the archive's images from garbage collection.
 	pin(ctx context.Context, archive Archive) error
-	// retire unpins the tags that a release pinned, but for those to keep, and returns them.
-	retire(ctx context.Context, keep []string) ([]string, error)
+	pins(ctx context.Context) (pins, error)
+	unpin(ctx context.Context, names []string) error
 }
 
 // Options bound the loader's patience. A zero field has its default.
 type Options struct {
-	// Wait is how long the runtime may take to answer.
+	// Wait is how long the runtime may be silent and idle.
 	Wait time.Duration
-	// Timeout is the deadline for one archive. By default it grows with the archive's size.
+	// Timeout is the deadline for one archive. By default an import may go on while it makes progress.
 	Timeout  time.Duration
 	Attempts int
 	// NoRestart leaves a hung runtime alone.
@@ -42,9 +42,6 @@ type Options struct {
 const (
 	DefaultWait     = 20 * time.Second
 	DefaultAttempts = 4
-	baseTimeout     = time.Minute
-	// slowestRate, in bytes a second, is far below any disk's.
-	slowestRate = 2 << 20
 )
 
 // Loader loads images into one runtime.
@@ -52,25 +49,24 @@ type Loader struct {
 	Options
 	runtime cri.Runtime
 	store   store
-	lock    host.Lock
-	restart func(ctx context.Context, unit string) error
-	backoff time.Duration
-	notef   host.Notef
+	m       *machine.Machine
+	// restarted is set by the one restart that a loader allows itself.
+	restarted bool
 }
 
 // NewLoader returns a loader, if the runtime's client program is installed.
-func NewLoader(runtime cri.Runtime, notef host.Notef) (*Loader, error) {
-	loader := &Loader{runtime: runtime, lock: host.ImagesLock, restart: host.RestartHung, backoff: time.Second, notef: notef}
+func NewLoader(m *machine.Machine, runtime cri.Runtime) (*Loader, error) {
+	loader := &Loader{runtime: runtime, m: m}
 	var client string
 	switch runtime.Name {
 	case cri.Docker:
-		client, loader.store = "docker", engine{"docker"}
+		client, loader.store = "docker", engine{m, "docker"}
 	case cri.CRIO:
-		client, loader.store = "podman", crioStore{engine{"podman"}}
+		client, loader.store = "podman", crioStore{engine{m, "podman"}}
 	default:
-		client, loader.store = "ctr", containerd{runtime.Endpoint}
+		client, loader.store = "ctr", containerd{m, runtime}
 	}
-	if !host.Has(client) {
+	if !m.Programs.Has(client) {
 		return nil, fmt.Errorf("images reach %s through %s, which is not on PATH; install it, or choose another --runtime", runtime.Name, client)
 	}
 	return loader, nil
@@ -89,7 +85,7 @@ var errHung = errors.New("does not answer")
 
 // Load imports the archives of which the runtime lacks anything, and pins and confirms every image.
 func (l *Loader) Load(ctx context.Context, archives []Archive) ([]Result, error) {
-	held, err := l.lock.Wait(ctx, l.notef)
+	held, err := l.m.WaitForLock(ctx, machine.ImagesLock)
 	if err != nil {
 		return nil, err
 	}
@@ -105,51 +101,66 @@ func (l *Loader) Load(ctx context.Context, archives []Archive) ([]Result, error)
 	return results, nil
 }
 
+// Ready waits until the runtime answers as it would the kubelet, and restarts one that hangs.
+func (l *Loader) Ready(ctx context.Context) error {
+	return l.retry(ctx, func() error { return l.await(ctx, l.runtime.Ping(l.m)) })
+}
+
 func (l *Loader) retry(ctx context.Context, attempt func() error) error {
 	for number := 1; ; number++ {
 		err := attempt()
-		if err == nil || host.IsPermanent(err) || ctx.Err() != nil {
+		if err == nil || machine.IsPermanent(err) || ctx.Err() != nil {
 			return err
 		}
-		if number >= cmp.Or(l.Attempts, DefaultAttempts) {
+		hung := errors.Is(err, errHung) && !l.NoRestart
+		if number >= cmp.Or(l.Attempts, DefaultAttempts) || hung && l.restarted {
 			return fmt.Errorf("%w (tried %d times); see `journalctl -u %s`", err, number, l.runtime.Name)
 		}
-		if errors.Is(err, errHung) && !l.NoRestart {
-			l.notef("%v; restarting it", err)
-			if err := l.restart(ctx, l.runtime.Unit()); err != nil {
-				l.notef("%v", err)
+		if hung {
+			unit := l.runtime.HungUnit(ctx, l.m)
+			l.m.Notef("%v; restarting %s", err, unit)
+			l.restarted = true
+			if err := l.m.RestartHung(ctx, unit); err != nil {
+				l.m.Notef("%v", err)
 			}
 		} else {
-			l.notef("%v; trying again", err)
+			l.m.Notef("%v; trying again", err)
 		}
-		if err := host.Sleep(ctx, time.Duration(number)*l.backoff); err != nil {
+		if err := l.m.Clock.Sleep(ctx, time.Duration(number)*time.Second); err != nil {
 			return err
 		}
 	}
 }
 
-func (l *Loader) await(ctx context.Context) error {
-	if err := host.Poll(ctx, cmp.Or(l.Wait, DefaultWait), l.store.ping); err != nil {
+func (l *Loader) await(ctx context.Context, ping func(context.Context) error) error {
+	switch err := l.runtime.Await(ctx, l.m, cmp.Or(l.Wait, DefaultWait), ping); {
+	case err == nil || machine.IsPermanent(err):
+		return err
+	case l.runtime.Busy(l.m):
+		return fmt.Errorf("%s is at work, but not ready: %w", l.runtime.Name, err)
+	default:
 		return fmt.Errorf("%s %w: %w", l.runtime.Name, errHung, err)
 	}
-	return nil
 }
 
 func (l *Loader) attempt(ctx context.Context, archive Archive, result *Result) error {
-	if err := l.await(ctx); err != nil {
+	if err := l.await(ctx, l.store.ping); err != nil {
 		return err
 	}
-	timeout := cmp.Or(l.Timeout, baseTimeout+time.Duration(archive.size()/slowestRate)*time.Second)
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	err := l.ensure(ctx, archive, result)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("%s %w: the import took over %s", l.runtime.Name, errHung, timeout)
+	err := l.watch(ctx, func(ctx context.Context, sent *meter) error { return l.ensure(ctx, archive, result, sent) })
+	if err != nil || !result.Imported {
+		return err
+	}
+	// After a power cut the runtime would still list an image whose files never reached the disk.
+	for _, dir := range []string{"/var/lib/containerd", "/var/lib/docker", "/var/lib/containers"} {
+		if l.m.Exists(dir) {
+			err = errors.Join(err, l.m.SyncDisk(dir))
+		}
 	}
 	return err
 }
 
-func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result) error {
+func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result, sent *meter) error {
 	missing, err := l.store.missing(ctx, archive.Images)
 	if err != nil {
 		return err
@@ -157,8 +168,9 @@ func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result) er
 	if len(missing) == 0 {
 		return l.store.pin(ctx, archive)
 	}
-	l.notef("importing %s into %s", archive.Name, l.runtime.Name)
-	if err := archive.read(func(r io.Reader) error { return l.store.load(ctx, r, archive.Images) }); err != nil {
+	l.m.Notef("importing %s into %s", archive.Name, l.runtime.Name)
+	err = archive.read(func(r io.Reader) error { return l.store.load(ctx, io.TeeReader(r, sent), archive.Images) })
+	if err != nil {
 		return err
 	}
 	result.Imported = true
@@ -166,7 +178,8 @@ func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result) er
 		return err
 	}
 	// containerd tells its CRI side of an import a moment after the import has returned.
-	return host.Poll(ctx, cmp.Or(l.Wait, DefaultWait), func(ctx context.Context) error {
+	// The tries run under the watch's deadline, which a slow machine can meet.
+	return l.m.Poll(ctx, cmp.Or(l.Wait, DefaultWait), func(context.Context) error {
 		missing, err := l.store.missing(ctx, archive.Images)
 		if err == nil && len(missing) > 0 {
 			return fmt.Errorf("after the import, %s still lacks %s", l.runtime.Name, strings.Join(missing, ", "))
@@ -177,19 +190,10 @@ func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result) er
 
 // Missing returns the archives' tags that the runtime lacks. It changes nothing.
 func (l *Loader) Missing(ctx context.Context, archives []Archive) ([]string, error) {
-	return l.store.missing(ctx, imagesOf(archives))
-}
-
-// Retire unpins what earlier releases loaded and these archives do not hold, so that the kubelet
-// may collect it. Images from the operator's own archives stay pinned.
-func (l *Loader) Retire(ctx context.Context, current []Archive) error {
-	ctx, cancel := context.WithTimeout(ctx, baseTimeout)
-	defer cancel()
-	retired, err := l.store.retire(ctx, tagsOf(imagesOf(current)))
-	if len(retired) > 0 {
-		l.notef("unpinned %d retired image names", len(retired))
+	if len(archives) == 0 {
+		return nil, nil
 	}
-	return err
+	return l.store.missing(ctx, imagesOf(archives))
 }
 
 func imagesOf(archives []Archive) (images []releaseinfo.Image) {

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"hyperpack/internal/node/machine"
 )
 
 // maxResponse is above etcd's limit on an object. A joining node reads from a server it does not yet trust.
@@ -26,14 +28,14 @@ type Client struct {
 }
 
 // New returns a client for a configuration.
-func New(config *rest.Config) (*Client, error) {
-	client, err := rest.HTTPClientFor(config)
+func New(m *machine.Machine, config *rest.Config) (*Client, error) {
+	client, err := m.Connect(config)
 	return &Client{server: config.Host, http: client}, err
 }
 
 // FromFile returns the client that a kubeconfig describes.
-func FromFile(path string) (*Client, error) {
-	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
+func FromFile(m *machine.Machine, path string) (*Client, error) {
+	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: m.Path(path)}).Load()
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +43,7 @@ func FromFile(path string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return New(config)
+	return New(m, config)
 }
 
 // Close drops the client's connections.
@@ -81,10 +83,31 @@ func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return &node, c.Get(ctx, "/api/v1/nodes/"+name, &node)
 }
 
-// LabelNode gives a Node a label with an empty value.
-func (c *Client) LabelNode(ctx context.Context, name, label string) error {
-	body := fmt.Appendf(nil, `{"metadata":{"labels":{%q:""}}}`, label)
-	return c.do(ctx, http.MethodPatch, "/api/v1/nodes/"+name, "application/merge-patch+json", body, &struct{}{})
+// LabelNode gives a Node a label.
+func (c *Client) LabelNode(ctx context.Context, name, label, value string) error {
+	return c.Merge(ctx, "/api/v1/nodes/"+name, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, label, value))
+}
+
+// Merge changes a built-in object by a strategic merge patch.
+func (c *Client) Merge(ctx context.Context, path, patch string) error {
+	return c.do(ctx, http.MethodPatch, path, "application/strategic-merge-patch+json", []byte(patch), &struct{}{})
+}
+
+// Version returns the API server's.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	var server struct{ GitVersion string }
+	err := c.Get(ctx, "/version", &server)
+	return server.GitVersion, err
+}
+
+// As calls do with the client of a kubeconfig.
+func As(m *machine.Machine, kubeconfig string, do func(*Client) error) error {
+	client, err := FromFile(m, kubeconfig)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return do(client)
 }
 
 // NotReady returns why a Node is not Ready, or nil if it is.

@@ -3,124 +3,171 @@ package monitor
 import (
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"slices"
-	"strconv"
+	"strings"
 	"testing"
 	"time"
 
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/testkit/fakenode"
+	"hyperpack/internal/testkit/runningnode"
 )
 
-// patient is a server whose health the test decides.
-type patient struct {
-	sick, stopped bool
-	// restarts holds the second of each.
-	restarts []int
-}
-
-// ward runs a monitor of a runtime and a kubelet on a clock of its own.
+// ward is a node whose monitor runs a round each second, and whose targets the test can hang.
 type ward struct {
-	runtime, kubelet patient
-	locked           bool
-	second           int
-	monitor          *Monitor
+	*runningnode.Node
+	monitor *Monitor
+	hung    map[string]bool
+	second  int
+	// restarts holds each as NAME@SECOND, and each is called before every round.
+	restarts []string
+	each     func()
 }
 
-func newWard(t *testing.T) *ward {
-	w := &ward{}
-	policy := Policy{Timeout: time.Minute, Grace: 10 * time.Second, MaxBackoff: 40 * time.Second, Failures: 3}
-	w.monitor = New(policy, func() time.Time { return time.Unix(int64(w.second), 0) }, t.Logf)
+// stillClock leaves the time to the test, so that a restart takes none.
+type stillClock struct{ machine.Clock }
+
+func (stillClock) Sleep(ctx context.Context, _ time.Duration) error { return ctx.Err() }
+
+func newWard(t *testing.T, kubeEnv string) *ward {
+	w := &ward{Node: runningnode.New(t, kubeEnv), hung: map[string]bool{}, each: func() {}}
+	w.Clock = stillClock{w.Clock}
+	w.monitor = New(w.Machine, Policy{Timeout: time.Minute, Grace: 10 * time.Second, MaxBackoff: 40 * time.Second, Failures: 3})
 	w.monitor.targets = func() ([]target, error) {
-		return []target{w.target("runtime", "", &w.runtime), w.target("kubelet", "runtime", &w.kubelet)}, nil
-	}
-	w.monitor.lock = func() (io.Closer, error) {
-		if w.locked {
-			return nil, host.ErrLocked
+		targets, err := nodeTargets(w.Machine)
+		for i, each := range targets {
+			if w.hung[each.name] {
+				targets[i].probe = func(context.Context) error { return errors.New("no answer") }
+			}
 		}
-		return io.NopCloser(nil), nil
+		return targets, err
 	}
 	return w
 }
 
-func (w *ward) target(name, needs string, p *patient) target {
-	return target{
-		name: name, needs: needs,
-		instance: func(context.Context) (string, error) {
-			if p.stopped {
-				return "", nil
-			}
-			return strconv.Itoa(len(p.restarts)), nil
-		},
-		probe: func(context.Context) error {
-			if p.sick {
-				return errors.New("no answer")
-			}
-			return nil
-		},
-		restart: func(context.Context) error {
-			p.restarts = append(p.restarts, w.second)
-			return nil
-		},
-	}
-}
-
-// until runs a round each second.
-func (w *ward) until(t *testing.T, second int) {
+func (w *ward) until(second int) {
 	for ; w.second < second; w.second++ {
-		if err := w.monitor.round(t.Context()); err != nil {
-			t.Fatal(err)
+		w.each()
+		w.Changes = nil
+		w.Must(w.monitor.round(w.T.Context()))
+		for _, change := range w.Changes {
+			name := strings.TrimSuffix(change[strings.LastIndex(change, " ")+1:], ".service")
+			w.restarts = append(w.restarts, fmt.Sprintf("%s@%d", name, w.second))
 		}
+		w.Pass(time.Second)
 	}
 }
 
-func want(t *testing.T, p patient, restarts ...int) {
-	t.Helper()
-	if !slices.Equal(p.restarts, restarts) {
-		t.Errorf("restarted at %v, want %v", p.restarts, restarts)
+func (w *ward) want(restarts string) {
+	w.T.Helper()
+	if !slices.Equal(w.restarts, strings.Fields(restarts)) {
+		w.T.Errorf("restarted %v, want %s", w.restarts, restarts)
 	}
+	w.restarts = nil
 }
+
+const units = "KUBE_MODE: units"
 
 func TestRestartsWaitForGraceAndFailuresThenBackOff(t *testing.T) {
-	w := newWard(t)
-	w.kubelet.sick = true
-	w.until(t, 140)
+	w := newWard(t, units)
+	w.hung[component.Kubelet] = true
+	w.until(140)
 	// Each wait, of 10, 10, 20, 40 and 40 s, is followed by three failures.
-	want(t, w.kubelet, 12, 25, 47, 89, 131)
-	want(t, w.runtime)
-
-	w.kubelet.sick = false
-	w.until(t, 200)
-	w.kubelet.sick = true
-	w.until(t, 220)
-	want(t, w.kubelet, 12, 25, 47, 89, 131, 202, 215)
+	w.want("kubelet@12 kubelet@25 kubelet@47 kubelet@89 kubelet@131")
+	clear(w.hung)
+	w.until(200)
+	w.hung[component.Kubelet] = true
+	w.until(220)
+	w.want("kubelet@202 kubelet@215")
 }
 
 func TestFailuresMustBeInARow(t *testing.T) {
-	w := newWard(t)
-	for second := range 60 {
-		w.kubelet.sick = second%3 != 0
-		w.until(t, second+1)
-	}
-	want(t, w.kubelet)
+	w := newWard(t, units)
+	w.each = func() { w.hung[component.Kubelet] = w.second%3 != 0 }
+	w.until(40)
+	w.want("")
 }
 
 func TestOnlyTheCauseIsRestarted(t *testing.T) {
-	w := newWard(t)
-	w.until(t, 20)
-	w.runtime.sick, w.kubelet.sick = true, true
-	w.until(t, 30)
-	want(t, w.runtime, 22)
-	want(t, w.kubelet)
+	w := newWard(t, "")
+	w.hung = map[string]bool{"containerd": true, component.Kubelet: true, component.Proxy: true}
+	w.until(20)
+	w.want("containerd@12")
+	w.hung = map[string]bool{component.Proxy: true}
+	w.until(35)
+	w.want("kube-proxy-node1@32")
 }
 
-func TestWhatWasStoppedOnPurposeIsLeftAlone(t *testing.T) {
-	w := newWard(t)
-	w.kubelet = patient{sick: true, stopped: true}
-	w.until(t, 50)
-	w.kubelet.stopped, w.locked = false, true
-	w.until(t, 100)
-	w.locked = false
-	w.until(t, 105)
-	want(t, w.kubelet, 102)
+func TestOfDockersTwoDaemonsTheOneThatHangsIsRestarted(t *testing.T) {
+	for hung, want := range map[string]string{"docker": "docker@12", "": "cri-docker@12"} {
+		w := newWard(t, units)
+		w.Record.RuntimeEndpoint = "unix:///run/cri-dockerd.sock"
+		w.Must(w.Record.Write(w.Machine))
+		w.Installed["docker"] = fakenode.Prints("")
+		for _, unit := range []string{"docker.service", "cri-docker.service"} {
+			w.Write(component.UnitDir+"/"+unit, "")
+			w.Systemctl("start", unit)
+		}
+		w.hung = map[string]bool{hung: true, "cri-dockerd": true, component.Kubelet: true}
+		w.until(20)
+		w.want(want)
+	}
+}
+
+func TestWhatWasStoppedMaskedOrLockedIsLeftAlone(t *testing.T) {
+	w := newWard(t, units)
+	w.hung[component.Proxy] = true
+	w.Systemctl("stop", component.Proxy)
+	w.until(20)
+	w.Systemctl("start", component.Proxy)
+	w.Mask(component.Proxy, true)
+	w.until(40)
+	w.Mask(component.Proxy, false)
+	held, err := w.TryLock(machine.NodeLock)
+	w.Must(err)
+	w.until(60)
+	held.Close()
+	w.until(65)
+	w.want("kube-proxy@62")
+}
+
+func TestASlowStartIsSparedButNotForEver(t *testing.T) {
+	for answered, want := range map[bool]string{false: "kubelet@42", true: "kubelet@12"} {
+		w := newWard(t, units)
+		kubelet, err := w.Units.Show(t.Context(), component.Kubelet)
+		w.Must(err)
+		w.each = func() {
+			w.hung[component.Kubelet] = !answered || w.second > 0
+			w.Write(fmt.Sprintf("/proc/%d/stat", kubelet.MainPID), fmt.Sprintf("1 (kubelet) R 0 0 0 0 0 0 0 0 0 0 %d 0", 50*w.second))
+		}
+		for len(w.restarts) == 0 && w.second < 60 {
+			w.until(w.second + 1)
+		}
+		w.want(want)
+	}
+}
+
+func TestAnInterruptedInstallIsFinishedUnlessSetUpIsMasked(t *testing.T) {
+	w := newWard(t, "KUBE_MODE: kubeadm")
+	w.Write(record.InterruptedMark, "")
+	w.Mask(installtree.ConfigureUnit, true)
+	w.until(20)
+	w.Mask(installtree.ConfigureUnit, false)
+	w.until(35)
+	w.want("hyperkube-configure@32")
+}
+
+func TestRunEndsWellWhenToldToStop(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := New(runningnode.New(t, "").Machine, DefaultPolicy).Run(ctx); err != nil {
+		t.Error(err)
+	}
+	if err := New(fakenode.New(t).Machine, DefaultPolicy).Run(ctx); !errors.Is(err, record.ErrNotConfigured) {
+		t.Error(err)
+	}
 }

@@ -1,47 +1,28 @@
-// Package podnet gives a node's pods a network on the node's own range, where no other CNI does.
+// Package podnet gives a node's pods a network on the node's own range, where no other CNI does:
+// its file among other tools', its plugins where the runtime looks, and its way through the firewall.
 package podnet
 
 import (
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"net/netip"
-	"os"
-	"path/filepath"
-	"slices"
-
-	"hyperpack/internal/node/host"
 )
 
 const (
-	// ConfigDir is where runtimes look for a network. They take the file that sorts first.
+	// ConfigDir is where runtimes look for a network unless they are told otherwise.
 	ConfigDir = "/etc/cni/net.d"
-	// FileName sorts last, so that a CNI that is installed later takes over.
-	FileName = "99-hyperkube-bridge.conflist"
+	// FileName sorts last, so that a CNI that is installed later takes over. It has a lower number
+	// only where it must come before a file that is no pod network.
+	FileName = "99" + fileSuffix
+	// File is the bridge's configuration on most nodes.
+	File = ConfigDir + "/" + FileName
 	// Device is the bridge.
 	Device = "cni0"
 	// LeaseDir holds the addresses that are in use.
 	LeaseDir = "/var/lib/cni/networks/" + network
-	network  = "hyperkube"
+
+	network    = "hyperkube"
+	fileSuffix = "-hyperkube-bridge.conflist"
 )
-
-// Plugins are the programs that the network needs.
-var Plugins = []string{"bridge", "host-local", "loopback", "portmap"}
-
-// Other returns the configuration of another CNI in dir, or "".
-func Other(dir string) (string, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	for _, entry := range entries {
-		name := entry.Name()
-		if name != FileName && slices.Contains([]string{".conf", ".conflist", ".json"}, filepath.Ext(name)) {
-			return filepath.Join(dir, name), nil
-		}
-	}
-	return "", err
-}
 
 type subnet struct {
 	Subnet string `json:"subnet"`
@@ -69,19 +50,15 @@ type plugin struct {
 	Capabilities map[string]bool `json:"capabilities,omitempty"`
 }
 
-// Write configures the network in dir for a Node's pod ranges, and reports whether that changed it.
-func Write(dir string, podRanges []string, mtu int) (bool, error) {
+// Config returns the text of the bridge's file for a Node's pod ranges.
+func Config(podRanges []netip.Prefix, mtu int) (string, error) {
 	addresses := &ipam{Type: "host-local"}
-	for _, text := range podRanges {
-		prefix, err := netip.ParsePrefix(text)
-		if err != nil {
-			return false, err
-		}
+	for _, prefix := range podRanges {
 		everything := "0.0.0.0/0"
 		if prefix.Addr().Is6() {
 			everything = "::/0"
 		}
-		addresses.Ranges = append(addresses.Ranges, []subnet{{text}})
+		addresses.Ranges = append(addresses.Ranges, []subnet{{prefix.String()}})
 		addresses.Routes = append(addresses.Routes, route{everything})
 	}
 	data, err := json.MarshalIndent(struct {
@@ -93,7 +70,7 @@ func Write(dir string, podRanges []string, mtu int) (bool, error) {
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
 	}}, "", "  ")
 	if err != nil {
-		return false, err
+		return "", err
 	}
-	return host.WriteFile(filepath.Join(dir, FileName), append(data, '\n'), 0o644)
+	return string(data) + "\n", nil
 }

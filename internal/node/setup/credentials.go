@@ -3,72 +3,141 @@ package setup
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
+	"time"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/join"
+	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/kubeadm"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/pki"
+	"hyperpack/internal/node/record"
 )
 
-func (s *Setup) ensureCredentials(ctx context.Context) error {
+// glance is how long to look for a control plane before any change. One that is slower is asked again
+// when the node joins.
+const glance = 3 * time.Second
+
+var workerKubeconfigs = []string{component.KubeletKubeconfig, component.ProxyKubeconfig}
+
+// credentials is what the node holds, and what its control plane says of it.
+type credentials struct {
+	found    pki.Found
+	ca       string
+	hasCAKey bool
+	// texts holds a worker's kubeconfigs, and kubeadm's configuration.
+	texts     map[string]string
+	joined    bool
+	machineID string
+	// offer or offerErr is the answer to a worker that is yet to join.
+	offer    *join.Offer
+	offerErr error
+	// apiVersion is what a joined worker's API server runs, or "".
+	apiVersion string
+}
+
+// credentialsPhase makes or renews a control plane's credentials, joins a worker, or prepares for kubeadm.
+func credentialsPhase() phase { return newPhase("credentials", observeCredentials, planCredentials) }
+
+func (w *want) kubeadm() kubeadm.Config {
+	return kubeadm.Config{Release: w.Slot.Release, Plan: w.Plan, CgroupDriver: w.Plan.CgroupDriver}
+}
+
+func (w *want) apiServerURL() string { return "https://" + w.Plan.APIServer() }
+
+func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (credentials, error) {
+	seen := credentials{
+		found: pki.Inspect(m), ca: m.Text(component.CAFile), hasCAKey: m.Exists(component.PKIDir + "/ca.key"),
+		texts: map[string]string{}, joined: join.Joined(m, w.Node.Name), machineID: strings.TrimSpace(m.Text("/etc/machine-id")),
+	}
+	for _, path := range append([]string{kubeadm.ConfigFile}, workerKubeconfigs...) {
+		seen.texts[path] = m.Text(path)
+	}
+	if w.Node.ControlPlane {
+		return seen, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, glance)
+	defer cancel()
+	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.isKubeadms() {
+		seen.offer, seen.offerErr = join.Fetch(ctx, m, w.apiServerURL(), token, w.Node.Name)
+	} else if w.Before != nil && w.Before.Kubernetes != w.Node.Kubernetes {
+		_ = kube.As(m, component.KubeletKubeconfig, func(client *kube.Client) (err error) {
+			seen.apiVersion, err = client.Version(ctx)
+			return err
+		})
+	}
+	return seen, nil
+}
+
+func planCredentials(w *want, seen credentials) (actions []machine.Action, err error) {
+	if err := record.CheckSkew(seen.apiVersion, w.Node.Kubernetes); err != nil {
+		return nil, err
+	}
+	var token *join.Token
+	if parsed, err := join.Parse(w.Env.JoinToken); err == nil {
+		token = &parsed
+	}
 	switch {
-	case s.plan.Settings.Mode == kubeenv.Kubeadm:
-		return nil
-	case s.plan.Settings.ControlPlane:
-		return pki.Ensure(ctx, s.kubeadm(), s.Now, s.Notef)
+	case w.isKubeadms():
+		actions, err = planKubeadmConfig(w, seen, token)
+	case !w.Node.ControlPlane:
+		actions, err = planJoin(w, seen, token)
+	case token != nil && !token.IsFrom(seen.ca):
+		err = errors.New("KUBERNETES_MASTER is true, which makes a cluster of its own, but KUBE_JOIN_TOKEN is a worker's token for another one; " +
+			"to join as a worker remove KUBERNETES_MASTER, for a new cluster remove the token, and for a second control plane set KUBE_MODE to kubeadm")
+	default:
+		actions, err = seen.found.Plan(w.kubeadm(), w.Now)
 	}
-	return s.ensureJoined(ctx)
+	return owningTheirFiles(actions), err
 }
 
-func (s *Setup) ensureJoined(ctx context.Context) error {
-	settings, server := &s.plan.Settings, "https://"+s.plan.APIServer()
-	token, noToken := join.Parse(settings.JoinToken)
-	if join.Joined(settings.NodeName, s.Now) {
-		if noToken == nil && !token.SameCluster() {
-			return errors.New("KUBE_JOIN_TOKEN is from another cluster than the one this node has joined; to move it there, run `hyperkube node reset` first")
+func planJoin(w *want, seen credentials, token *join.Token) (actions []machine.Action, err error) {
+	switch {
+	case seen.joined && token != nil && !token.IsFrom(seen.ca):
+		return nil, errors.New("KUBE_JOIN_TOKEN is from another cluster than the one this node has joined; to move it there, run `hyperkube node reset` first")
+	case seen.joined:
+		for _, path := range workerKubeconfigs {
+			repoint, err := join.Repoint(path, seen.texts[path], w.apiServerURL())
+			if err != nil {
+				return nil, err
+			}
+			actions = append(actions, repoint...)
 		}
-		return join.Repoint(server)
+		return actions, nil
+	case token == nil:
+		return nil, errors.New("a worker needs KUBE_JOIN_TOKEN until it has joined; get one from `hyperkube node token` on the control-plane node")
+	case seen.hasCAKey:
+		return nil, errors.New("this machine holds a cluster's CA key, which joining would orphan; set KUBERNETES_MASTER to true, or run `hyperkube node reset` first")
 	}
-	if noToken != nil {
-		return errors.New("a worker needs KUBE_JOIN_TOKEN until it has joined; get one from `hyperkube node token` on the control-plane node")
+	worker := join.Worker{Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP, MachineID: seen.machineID}
+	if err = seen.offerErr; err == nil {
+		err = worker.Judge(seen.offer)
 	}
-	if host.Exists(component.PKIDir + "/ca.key") {
-		return errors.New("this machine holds a cluster's CA key, which joining would orphan; set KUBERNETES_MASTER to true, or run `hyperkube node reset` first")
+	if machine.IsPermanent(err) {
+		return nil, fmt.Errorf("joining %s: %w", w.apiServerURL(), err)
 	}
-	s.Notef("joining %s with token %s", server, token.ID)
-	credentials, err := join.Fetch(ctx, server, token, s.Timeout)
-	if err != nil {
-		return err
-	}
-	// Another run has just done this, and its kubelet is at work or already through.
-	if credentials.Installed() || join.Joined(settings.NodeName, s.Now) {
-		return nil
-	}
-	if err := host.Systemctl(ctx, "stop", component.Kubelet); err != nil {
-		return err
-	}
-	return credentials.Install()
+	return []machine.Action{join.Join{Worker: worker, Server: w.apiServerURL(), Token: *token, Limit: w.Timeout}}, nil
 }
 
-// writeKubeadmConfig writes what `kubeadm join` needs if there is a token, else what `kubeadm init` does.
-func (s *Setup) writeKubeadmConfig() (err error) {
+// planKubeadmConfig writes what `kubeadm join` needs if there is a token, else what `kubeadm init` does.
+func planKubeadmConfig(w *want, seen credentials, token *join.Token) (actions []machine.Action, err error) {
 	var data []byte
-	if token, noToken := join.Parse(s.plan.Settings.JoinToken); noToken == nil {
-		if s.Env.APIServerHost == "" {
-			return errors.New("KUBE_JOIN_TOKEN needs KUBERNETES_MASTER_NAME, the API server's host or host:port")
-		}
-		data, err = s.kubeadm().ForJoin(token.Bootstrap(), token.CAHash)
-	} else {
-		var warnings []string
-		data, warnings, err = s.kubeadm().ForInit()
-		for _, warning := range warnings {
-			s.Notef("warning: %s", warning)
-		}
+	var warnings []string
+	switch {
+	case token == nil:
+		data, warnings, err = w.kubeadm().ForInit()
+	case w.Env.APIServerHost == "":
+		err = errors.New("KUBE_JOIN_TOKEN needs KUBERNETES_MASTER_NAME, the API server's host or host:port")
+	default:
+		data, err = w.kubeadm().ForJoin(token.Bootstrap(), token.CAHash)
 	}
-	if err == nil {
-		_, err = host.WriteFile(kubeadm.ConfigFile, data, 0o600)
+	for _, warning := range warnings {
+		actions = append(actions, machine.Warning(warning))
 	}
-	return err
+	if string(data) != seen.texts[kubeadm.ConfigFile] {
+		actions = append(actions, machine.WriteFile{Path: kubeadm.ConfigFile, Data: string(data), Mode: 0o600})
+	}
+	return actions, err
 }

@@ -2,201 +2,258 @@ package setup
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"reflect"
 	"slices"
-	"strings"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/host"
+	"hyperpack/internal/node/health"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
 
-// runServers writes the plan's files, and leaves each server running from them in exactly one form.
-func (s *Setup) runServers(ctx context.Context) error {
-	changes, err := s.plan.Changes("/")
-	if err != nil {
-		return err
-	}
-	s.node = s.record()
-	if err := s.stopOldForms(ctx, changes); err != nil {
-		return err
-	}
-	// Listed before the manifests are written, so that these are the pods of the old ones.
-	pods, err := s.runtime().Endpoint.Pods(ctx)
-	if err != nil {
-		return err
-	}
-	if err := changes.Apply("/"); err != nil {
-		return err
-	}
-	s.applyKernelSettings(ctx)
+// serversState is what the servers run from, and in which form.
+type serversState struct {
+	owned record.Owned
+	// stored is the node's record on the disk, and node the one to leave, with its servers' inputs.
+	stored, node *record.Node
+	changes      *render.Changes
+	units        map[string]machine.Unit
+	// pods are listed before any manifest is written, so they are those of the old ones.
+	pods []machine.Pod
+	// unstarted holds the servers that have no file to run from yet.
+	unstarted []string
+	// backedOff holds the static pods that the kubelet would not start again for minutes, even if mended.
+	backedOff   []string
+	interrupted bool
+	kubeadm     kubeadmState
+}
 
-	var restart []string
-	var outdated []cri.Pod
-	for _, server := range s.node.Servers {
-		if s.before != nil {
-			if old, ran := s.before.Server(server.Name); ran && old.Inputs == server.Inputs {
-				continue
+// serversPhase writes the plan's files, and leaves each server running from them in exactly one form.
+func serversPhase() phase { return newPhase("servers", observeServers, planServers) }
+
+func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serversState, err error) {
+	if seen.changes, err = w.Plan.Changes(m.Root); err != nil {
+		return seen, err
+	}
+	seen.changes.Write = slices.DeleteFunc(seen.changes.Write, isKernelFile)
+	if seen.owned, err = record.ReadOwned(m); err != nil {
+		return seen, err
+	}
+	if seen.stored, err = record.ReadIfAny(m); err != nil {
+		return seen, err
+	}
+	node := *w.Node
+	node.Servers = slices.Clone(node.Servers)
+	for i, server := range node.Servers {
+		planned, _ := w.Plan.Server(server.Name)
+		node.Servers[i].Inputs = inputs(m, w, planned)
+		if row, _ := w.Slot.Release.Row(server.Name); server.Unit == "" && !m.Exists(row.ManifestFile()) {
+			seen.unstarted = append(seen.unstarted, server.Name)
+		}
+	}
+	names := []string{installtree.ImagesUnit, installtree.MonitorUnit, installtree.NetworkUnit}
+	for _, server := range w.Plan.Servers {
+		names = append(names, server.Name+".service")
+	}
+	if seen.units, err = m.ShowUnits(ctx, record.Union(seen.owned.Units, names...)...); err != nil {
+		return seen, err
+	}
+	// A runtime that does not answer, which only a rehearsal meets, runs no pod.
+	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
+		seen.pods, err = node.Runtime().On(m).Pods(ctx)
+		return err
+	})
+	if seen.stored != nil {
+		for _, state := range health.Look(ctx, m, seen.stored) {
+			if state.Form == health.StaticPod && state.Exited && state.Looping() {
+				seen.backedOff = append(seen.backedOff, state.Name)
 			}
-			s.Notef("restarting %s", server.Name)
+		}
+	}
+	seen.node, seen.interrupted, seen.kubeadm = &node, m.Exists(record.InterruptedMark), observeKubeadm(m, w)
+	return seen, nil
+}
+
+func planServers(w *want, seen serversState) ([]machine.Action, error) {
+	for _, server := range seen.node.Servers {
+		if unit := seen.units[server.Unit]; unit.Masked && !unit.Running() {
+			return nil, fmt.Errorf("%s is masked, and the node cannot work without it; run `systemctl unmask %[1]s`", server.Unit)
+		}
+	}
+	wanted := record.Owned{Units: []string{installtree.ImagesUnit, installtree.MonitorUnit}}.WithServers(seen.node.Servers)
+	if w.isKubeadms() {
+		wanted.Units = append(wanted.Units, installtree.NetworkUnit)
+	}
+	old, restart := oldForms(seen, wanted), outdated(w, seen)
+
+	// Whatever fails from here on, the next run finds in the record what is left to stop and to restart.
+	var actions []machine.Action
+	claim := own{
+		Units: without(slices.Concat(wanted.Units, old.Units), seen.owned.Units),
+		Pods:  without(slices.Concat(wanted.Pods, old.Pods), seen.owned.Pods), Restart: without(restart, seen.owned.Restart),
+	}
+	if len(claim.Units)+len(claim.Pods)+len(claim.Restart) > 0 {
+		actions = append(actions, claim)
+	}
+	actions = append(actions, stopOldForms(w, seen, old)...)
+
+	first, later := stages(w, seen)
+	for _, dir := range seen.changes.Dirs {
+		actions = append(actions, machine.MakeDir{Path: dir})
+	}
+	actions = append(actions, writeFiles(first)...)
+	if !reflect.DeepEqual(seen.stored, seen.node) {
+		actions = append(actions, recordNode{seen.node})
+	}
+	started, restarted := start(w, seen, wanted, restart)
+	actions = append(actions, started...)
+	if len(old.Units)+len(old.Pods)+len(restarted) > 0 {
+		actions = append(actions, disown{Units: old.Units, Pods: old.Pods, Restart: restarted})
+	}
+	actions = append(actions, later...)
+	if seen.interrupted {
+		actions = append(actions, machine.RemoveFile{Path: record.InterruptedMark})
+	}
+	return actions, nil
+}
+
+// oldForms returns the units and pods of ours that the node is no longer to run.
+func oldForms(seen serversState, wanted record.Owned) record.Owned {
+	old := record.Owned{Units: seen.owned.Units, Pods: seen.owned.Pods}
+	// The release's own unit must not run beside the pod that takes its place.
+	for _, name := range wanted.Pods {
+		if seen.units[name+".service"].On() {
+			old.Units = record.Union(old.Units, name+".service")
+		}
+	}
+	// An image may have come with manifests, and no record.
+	for _, file := range seen.changes.Remove {
+		if file.Kind == render.StaticPod && file.Component != "" {
+			old.Pods = record.Union(old.Pods, file.Component)
+		}
+	}
+	return record.Owned{Units: without(old.Units, wanted.Units), Pods: without(old.Pods, wanted.Pods)}
+}
+
+func stopOldForms(w *want, seen serversState, old record.Owned) (actions []machine.Action) {
+	on := slices.DeleteFunc(slices.Clone(old.Units), func(name string) bool { return !seen.units[name].On() })
+	actions = append(actions, systemctl("stop", on)...)
+	actions = append(actions, systemctl("disable", slices.DeleteFunc(slices.Clone(on), func(name string) bool { return !seen.units[name].Enabled }))...)
+	for _, file := range seen.changes.Remove {
+		actions = append(actions, machine.RemoveFile{Path: file.Path})
+	}
+	if len(old.Pods) > 0 {
+		actions = append(actions, endPods{node: w.Node, names: old.Pods, limit: w.Timeout})
+	}
+	return actions
+}
+
+// outdated returns the servers, and the monitor, that were started from other inputs than today's.
+func outdated(w *want, seen serversState) []string {
+	restart := record.Union(seen.owned.Restart, seen.backedOff...)
+	for _, server := range seen.node.Servers {
+		if seen.stored == nil {
+			restart = record.Union(restart, server.Name)
+		} else if old, _ := seen.stored.Server(server.Name); old.Inputs != server.Inputs {
+			restart = record.Union(restart, server.Name)
+		}
+	}
+	if seen.stored == nil || seen.stored.Tag != w.Node.Tag {
+		restart = record.Union(restart, installtree.MonitorUnit)
+		if seen.stored != nil {
+			restart = record.Union(restart, seen.kubeadm.onOurImages...)
+		}
+	}
+	return restart
+}
+
+// start restarts what is outdated and starts what is stopped. It also returns the restarts that this settles.
+func start(w *want, seen serversState, wanted record.Owned, restart []string) (actions []machine.Action, settled []string) {
+	var stop, enable, begin []string
+	pods := removePods{runtime: w.Node.Runtime()}
+	settled = restart
+	unit := func(key, name string, runs bool) {
+		u := seen.units[name]
+		stale := slices.Contains(restart, key) && u.Running()
+		switch {
+		case u.Masked && stale:
+			settled = without(settled, []string{key})
+			actions = append(actions, machine.Warning(name+" is masked, so it runs on as it was; unmask it, and run this again"))
+		case u.Masked:
+		case stale:
+			stop, begin = append(stop, name), append(begin, name)
+		case runs && !u.Running():
+			begin = append(begin, name)
+		}
+	}
+	for _, server := range seen.node.Servers {
+		if slices.Contains(restart, server.Name) && seen.stored != nil {
+			actions = append(actions, machine.Note("restarting "+server.Name))
 		}
 		if server.Unit != "" {
-			restart = append(restart, server.Unit)
-		} else {
-			// The kubelet would miss a new kubeconfig, and the old pod would pass for the new one's health.
-			outdated = append(outdated, s.node.PodsOf(pods, server.Name)...)
+			// Until kubeadm has written its configuration, the kubelet's unit does not start.
+			unit(server.Name, server.Unit, !w.isKubeadms() || seen.kubeadm.configuredKubelet)
 		}
 	}
-	if err := s.runtime().Endpoint.RemovePods(ctx, outdated); err != nil {
-		return err
+	unit(installtree.MonitorUnit, installtree.MonitorUnit, true)
+	unit("", installtree.NetworkUnit, w.isKubeadms() && !seen.kubeadm.configuredKubelet)
+	// The kubelet would miss a new kubeconfig or image, and the old pod would pass for the new one's health.
+	for _, name := range restart {
+		if slices.Contains(wanted.Pods, name) || w.isKubeadms() {
+			pods.pods = append(pods.pods, podsOf(w.Node, seen.pods, name)...)
+		}
 	}
-	// Even if a start fails, the next try must not restart the rest again.
-	return errors.Join(s.startUnits(ctx, restart), s.node.Write(), s.startHelpers(ctx))
+	reload := slices.Contains(restart, installtree.MonitorUnit) && !seen.units[installtree.MonitorUnit].Masked
+	for _, name := range wanted.Units {
+		u := seen.units[name]
+		// Removing a package disables the units, and leaves our record as it was.
+		if !u.Enabled && !u.Masked && name != installtree.NetworkUnit {
+			enable = append(enable, name)
+		}
+		reload = reload || u.Outdated
+	}
+	if actions = append(actions, systemctl("enable", enable)...); reload && len(enable) == 0 {
+		actions = append(actions, machine.Systemctl{Verb: "daemon-reload"})
+	}
+	actions = append(actions, systemctl("stop", stop)...)
+	if len(pods.pods) > 0 {
+		actions = append(actions, pods)
+	}
+	// systemd would wait for a server that keeps failing, and could not say why it does.
+	return append(actions, systemctl("start", begin, "--no-block")...), settled
 }
 
-// stopOldForms returns when no unit or static pod runs that the plan lacks.
-func (s *Setup) stopOldForms(ctx context.Context, changes *render.Changes) error {
-	var units, pods []string
-	for _, c := range component.Servers() {
-		// A unit that we never started is the operator's: an etcd of their own, say.
-		if _, planned := s.plan.Server(c.Name); (planned || s.ran(c.Name)) && !slices.Contains(s.plan.Units(), c.Unit()) {
-			units = append(units, c.Unit())
+// stages holds back each new static pod until what it needs answers. Started at once, they would give
+// up and be restarted, again and again on a slow machine.
+func stages(w *want, seen serversState) (first []render.File, later []machine.Action) {
+	first = seen.changes.Write
+	for _, stage := range []struct {
+		needs string
+		holds func(name string) bool
+	}{
+		{component.Etcd, func(name string) bool { return name == component.APIServer }},
+		{component.APIServer, func(name string) bool { return name != component.Etcd && name != component.APIServer }},
+	} {
+		if _, runs := w.Node.Server(stage.needs); !runs {
+			continue
+		}
+		held := func(file render.File) bool {
+			return slices.Contains(seen.unstarted, file.Component) && stage.holds(file.Component)
+		}
+		if files := slices.DeleteFunc(slices.Clone(first), func(file render.File) bool { return !held(file) }); len(files) > 0 {
+			first = slices.DeleteFunc(slices.Clone(first), held)
+			later = append(append(later, awaitServer{node: w.Node, name: stage.needs, limit: w.Timeout}), writeFiles(files)...)
 		}
 	}
-	stopped, err := host.TurnOff(ctx, units...)
-	if err != nil {
-		return err
-	}
-	if len(stopped) > 0 {
-		s.Notef("stopped %s", strings.Join(stopped, ", "))
-	}
-	if err := (&render.Changes{Remove: changes.Remove}).Apply("/"); err != nil {
-		return err
-	}
-	for _, c := range component.Servers() {
-		if c.HasImage && !host.Exists(c.ManifestFile()) {
-			pods = append(pods, c.Name)
-		}
-	}
-	// Removed until none is left, since the kubelet may start one again before it sees its manifest go.
-	return host.Poll(ctx, s.Timeout, func(ctx context.Context) error {
-		all, err := s.runtime().Endpoint.Pods(ctx)
-		var left []cri.Pod
-		for _, name := range pods {
-			left = append(left, s.node.PodsOf(all, name)...)
-		}
-		if err != nil || len(left) == 0 {
-			return err
-		}
-		return errors.Join(fmt.Errorf("the old static pod %s does not stop", left[0].Name), s.runtime().Endpoint.RemovePods(ctx, left))
-	})
+	return first, later
 }
 
-func (s *Setup) ran(name string) bool {
-	if s.before == nil {
-		return false
+func systemctl(verb string, units []string, flags ...string) []machine.Action {
+	if len(units) == 0 {
+		return nil
 	}
-	_, ran := s.before.Server(name)
-	return ran
-}
-
-func (s *Setup) startUnits(ctx context.Context, restart []string) error {
-	// Every time, since removing a package disables the units and leaves our record as it was.
-	enable := slices.Concat([]string{"enable"}, s.plan.Units(), []string{installtree.ImagesUnit, installtree.MonitorUnit})
-	if !s.releaseChanged() && len(restart) == 0 {
-		// Having systemd read the units anew is the slow part.
-		enable = append(enable, "--no-reload")
-	}
-	err := host.Systemctl(ctx, enable...)
-	if err == nil && len(restart) > 0 {
-		err = host.Systemctl(ctx, append([]string{"restart"}, restart...)...)
-	}
-	if err == nil {
-		err = host.Systemctl(ctx, append([]string{"start"}, s.plan.Units()...)...)
-	}
-	return err
-}
-
-func (s *Setup) releaseChanged() bool { return s.before == nil || s.before.Tag != s.node.Tag }
-
-func (s *Setup) startHelpers(ctx context.Context) error {
-	verb, units := "start", []string{installtree.MonitorUnit}
-	if s.releaseChanged() {
-		verb = "restart"
-	}
-	if s.node.Mode == kubeenv.Kubeadm {
-		units = append(units, installtree.NetworkUnit)
-	}
-	return host.Systemctl(ctx, append([]string{verb, "--no-block"}, units...)...)
-}
-
-func (s *Setup) record() *record.Node {
-	settings, release := &s.plan.Settings, s.Slot.Release
-	node := &record.Node{
-		Tag: release.Tag, Kubernetes: release.Kubernetes, Etcd: release.Etcd, Mode: settings.Mode, ControlPlane: settings.ControlPlane,
-		Name: settings.NodeName, APIServer: s.plan.APIServer(), RuntimeEndpoint: settings.RuntimeEndpoint, NoBridge: settings.NoBridge,
-	}
-	if settings.ControlPlane && len(settings.EtcdServers) == 0 {
-		node.EtcdDataDir = settings.EtcdDataDir
-	}
-	if s.before != nil {
-		node.DNS = s.before.DNS
-	}
-	for _, planned := range s.plan.Servers {
-		server := record.Server{Name: planned.Name, Unit: planned.Unit, Inputs: s.inputs(planned)}
-		if health := planned.Health; health.Port != 0 {
-			server.Live, server.Ready = health.URL(health.Live), health.URL(health.Live)
-			if health.Ready != "" {
-				server.Ready = health.URL(health.Ready)
-			}
-		}
-		node.Servers = append(node.Servers, server)
-	}
-	return node
-}
-
-// inputs digests what a server reads when it starts: its program, its generated files, and the
-// operator's files and credentials under /etc that its unit or flags name.
-func (s *Setup) inputs(server render.Server) string {
-	hash := sha256.New()
-	fmt.Fprintln(hash, s.Slot.Platform().BinarySHA256)
-	for _, file := range s.plan.Files {
-		if file.Component == server.Name {
-			fmt.Fprintf(hash, "%s %q\n", file.Path, file.Data)
-		}
-	}
-	var paths []string
-	if server.Unit != "" {
-		paths = []string{"/" + installtree.UnitDir + "/" + server.Unit, "/etc/default/" + server.Name, "/etc/sysconfig/" + server.Name, component.ConfigDir + "/config"}
-	}
-	for _, flag := range server.Flags {
-		switch {
-		case flag.Value == component.BootstrapKubeconfig:
-		case flag.Value == component.KubeletKubeconfig && s.plan.Settings.Mode == kubeenv.Kubeadm:
-			// kubeadm restarts the kubelet when it writes this file.
-		case flag.Value == component.KubeletKubeconfig && !s.plan.Settings.ControlPlane:
-			// A worker's kubelet writes this file itself.
-			fmt.Fprintln(hash, s.plan.APIServer())
-		case flag.Value == component.KubeletDropInDir:
-			dropIns, _ := filepath.Glob(flag.Value + "/*.conf")
-			paths = append(paths, dropIns...)
-		case strings.HasPrefix(flag.Value, "/etc/"):
-			paths = append(paths, flag.Value)
-		}
-	}
-	for _, path := range paths {
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
-			data, _ := os.ReadFile(path)
-			fmt.Fprintf(hash, "%s %q\n", path, data)
-		}
-	}
-	return fmt.Sprintf("%x", hash.Sum(nil))
+	return []machine.Action{machine.Systemctl{Verb: verb, Flags: flags, Units: units}}
 }

@@ -3,198 +3,177 @@ package setup
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
+	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/host"
-	"hyperpack/internal/node/images"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/installed"
-	"hyperpack/internal/node/kubeadm"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
 
-// Setup is one run of `node configure` on the running machine.
+// hostPhases need the node's lock. Each of their refusals is found in a rehearsal, before any change.
+func hostPhases() []phase {
+	return []phase{
+		admitPhase(), preflightPhase(), kubeEnvPhase(), snapshotPhase(), runtimePhase(), credentialsPhase(),
+		kernelPhase(), serversPhase(), retirePhase(),
+	}
+}
+
+// clusterPhases need a running cluster, and no lock, so that the monitor can help them along.
+func clusterPhases() []phase {
+	return []phase{apiPhase(), clusterPhase(), networkPhase(), dnsPhase(), addonsPhase(), verdictPhase(), labelPhase()}
+}
+
+// Setup is one run of `node configure`.
 type Setup struct {
+	machine *machine.Machine
+	want    *want
+	// perform does an action of a real run.
+	perform func(context.Context, machine.Action) error
+	changed bool
+}
+
+// Request is what set-up is asked for.
+type Request struct {
 	Slot *installed.Slot
-	Env  *kubeenv.Env
-	// EnvText is the file that Env was read from.
+	// EnvText is a kube-env, and EnvName its name in messages.
+	EnvName string
 	EnvText []byte
-	Now     time.Time
-	// Timeout bounds each wait for the cluster.
+	// Timeout is how long a wait may go without progress.
 	Timeout time.Duration
-	Notef   host.Notef
-
-	facts render.Host
-	plan  *render.Plan
-	// before is the record from the last run, or nil; node is this run's.
-	before, node *record.Node
-	loader       *images.Loader
+	// Staged says that the release is not the one in use.
+	Staged bool
 }
 
-// Prepare checks everything that can be checked without changing the machine.
-func (s *Setup) Prepare(ctx context.Context) (err error) {
-	if s.facts, err = Facts(ctx, s.Env); err != nil {
+// New reads the request and the machine, and changes nothing.
+func New(ctx context.Context, m *machine.Machine, request Request) (*Setup, error) {
+	env, err := kubeenv.Parse(request.EnvName, request.EnvText)
+	if err != nil {
+		return nil, err
+	}
+	s := &Setup{
+		machine: m, perform: func(ctx context.Context, action machine.Action) error { return action.Do(ctx, m) },
+		want: &want{
+			Slot: request.Slot, Env: env, EnvText: string(request.EnvText),
+			Now: m.Clock.Now(), Timeout: request.Timeout, Staged: request.Staged,
+		},
+	}
+	if s.want.Before, err = record.ReadIfAny(m); err != nil {
+		return nil, err
+	}
+	if err := s.render(ctx); err != nil {
+		return nil, err
+	}
+	for _, warning := range s.want.Plan.Warnings {
+		m.Notef("warning: %s", warning)
+	}
+	return s, nil
+}
+
+func (s *Setup) render(ctx context.Context) (err error) {
+	w := s.want
+	if w.Plan, err = desired.Plan(ctx, s.machine, w.Slot, w.Env); err != nil {
 		return err
 	}
-	if s.plan, err = Plan(s.Slot.Release, s.Slot.Dir, s.Env, s.facts); err != nil {
-		return err
-	}
-	for _, warning := range s.plan.Warnings {
-		s.Notef("warning: %s", warning)
-	}
-	settings := &s.plan.Settings
-	if !settings.NodeIP.IsValid() {
-		return errors.New("this machine has no address but loopback; give an interface one (a dummy interface will do), and name it in NODE_IP")
-	}
-	if !s.Slot.Release.Has(component.Kubeadm) && (settings.ControlPlane || settings.Mode == kubeenv.Kubeadm) {
-		return fmt.Errorf("this node needs kubeadm, which release %s lacks; add it to the spec's components", s.Slot.Release.Tag)
-	}
-	if s.before, err = record.ReadIfAny("/"); err != nil {
-		return err
-	}
-	if err := checkChange(s.before, settings); err != nil {
-		return err
-	}
-	_, err = s.plan.Changes("/")
+	units, err := s.machine.ShowUnits(ctx, w.Plan.Units()...)
+	w.Node = nodeRecord(w, units)
 	return err
 }
 
-// checkChange refuses the edits to kube-env that would leave the node's cluster behind.
-func checkChange(before *record.Node, settings *kubeenv.Env) error {
-	const afresh = "; undo that, or start afresh with `hyperkube node reset`"
-	switch {
-	case before == nil:
-		return nil
-	case before.ControlPlane != settings.ControlPlane:
-		return fmt.Errorf("this node was set up with KUBERNETES_MASTER: %t, and kube-env now says otherwise%s", before.ControlPlane, afresh)
-	case (before.Mode == kubeenv.Kubeadm) != (settings.Mode == kubeenv.Kubeadm):
-		return fmt.Errorf("KUBE_MODE cannot change from %s to %s%s", before.Mode, settings.Mode, afresh)
-	case before.RunsEtcd() && len(settings.EtcdServers) == 0 &&
-		host.Exists(filepath.Join(before.EtcdDataDir, "member")) && !host.Exists(filepath.Join(settings.EtcdDataDir, "member")):
-		return fmt.Errorf("ETCD_DATA_DIR is now %s, but the cluster's data is in %s; stop the kubelet and etcd, and move its folder `member` over", settings.EtcdDataDir, before.EtcdDataDir)
+// DryRun returns the changes that a run would make now, in order. What only a running cluster can
+// tell is taken as still to do.
+func (s *Setup) DryRun(ctx context.Context) ([]string, error) {
+	phases := hostPhases()
+	if !s.waitsForKubeadm() {
+		phases = append(phases, clusterPhases()...)
 	}
-	return nil
+	return s.rehearse(ctx, phases)
 }
 
-// Changes returns what Apply would do to the generated files.
-func (s *Setup) Changes() (*render.Changes, error) { return s.plan.Changes("/") }
+// Check returns the refusal, if there is one, that a run would end in before it reached the cluster.
+func (s *Setup) Check(ctx context.Context) error {
+	_, err := s.rehearse(ctx, hostPhases())
+	return err
+}
 
-// Apply makes the changes and starts the servers. The caller holds the node's lock.
+func (s *Setup) rehearse(ctx context.Context, phases []phase) (changes []string, err error) {
+	w := *s.want
+	for _, p := range phases {
+		actions, err := p.decide(ctx, s.machine, &w)
+		if err != nil {
+			return nil, err
+		}
+		for _, action := range actions {
+			if change := action.String(); change != "" {
+				changes = append(changes, change)
+			}
+			if writer, writes := action.(machine.Writer); writes {
+				w.Unwritten = slices.Concat(w.Unwritten, writer.Writes())
+			}
+		}
+	}
+	return changes, nil
+}
+
+// Apply changes the machine and starts its servers. The caller has called Check, and holds the node's lock.
 func (s *Setup) Apply(ctx context.Context) error {
-	if s.before != nil {
-		if err := s.before.Admits(s.Slot.Release); err != nil {
-			return fmt.Errorf("the installed release does not fit: %w", err)
-		}
-	}
-	if err := adoptKubeEnv(s.EnvText, s.Notef); err != nil {
-		return err
-	}
-	// Another machine's control plane may be slow to come, and is no reason to break off an import.
-	var group errgroup.Group
-	group.Go(func() error { return s.prepareRuntime(ctx) })
-	group.Go(func() error { return s.ensureCredentials(ctx) })
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	// Only now is the runtime sure to answer.
-	var err error
-	if s.facts.CgroupDriver, err = CgroupDriver(ctx, s.runtime()); err != nil {
-		return err
-	}
-	if s.plan, err = render.Node(s.Slot.Release, s.Env, s.facts); err != nil {
-		return err
-	}
-	if s.plan.Settings.Mode == kubeenv.Kubeadm {
-		if err := s.writeKubeadmConfig(); err != nil {
+	for _, p := range hostPhases() {
+		if err := s.run(ctx, p); err != nil {
 			return err
 		}
-	}
-	if err := s.runServers(ctx); err != nil {
-		return err
-	}
-	if _, err := host.Remove(record.InterruptedMark); err != nil {
-		return err
-	}
-	return s.loader.Retire(ctx, s.archives())
-}
-
-func (s *Setup) runtime() cri.Runtime { return cri.At(s.plan.Settings.RuntimeEndpoint) }
-
-func (s *Setup) archives() []images.Archive {
-	return images.OfRelease(s.Slot.Platform(), s.Slot.Dir, s.Slot.Binary)
-}
-
-func (s *Setup) kubeadm() kubeadm.Config {
-	return kubeadm.Config{Release: s.Slot.Release, Plan: s.plan, CgroupDriver: s.facts.CgroupDriver}
-}
-
-func (s *Setup) prepareRuntime(ctx context.Context) (err error) {
-	if s.loader, err = images.NewLoader(s.runtime(), s.Notef); err != nil {
-		return err
-	}
-	if unit, err := host.ShowUnit(ctx, s.runtime().Unit()); err != nil {
-		return err
-	} else if unit.Exists && !unit.Running() {
-		if err := host.Systemctl(ctx, "start", "--no-block", unit.Name); err != nil {
-			return err
+		// Only now is the runtime sure to tell its cgroup driver.
+		if p.name == runtimePhase().name {
+			if err := s.render(ctx); err != nil {
+				return err
+			}
 		}
-	}
-	if _, err := s.loader.Load(ctx, s.archives()); err != nil {
-		return err
-	}
-	if name := images.SandboxName(s.Slot.Release, s.Slot.Platform()); name != "" {
-		return s.loader.EnsureSandbox(ctx, s.archives(), name)
 	}
 	return nil
 }
 
-// applyKernelSettings does now what systemd does with the same files at boot.
-func (s *Setup) applyKernelSettings(ctx context.Context) {
-	sysctl := []string{"/usr/lib/systemd/systemd-sysctl"}
-	for _, file := range s.plan.Files {
-		for line := range strings.Lines(string(file.Data)) {
-			switch name, _, _ := strings.Cut(strings.TrimSpace(line), " "); {
-			case name == "#":
-			case file.Kind == render.Sysctl:
-				sysctl = append(sysctl, "--prefix="+name)
-			case file.Kind == render.Modules && !host.Exists("/sys/module/"+name):
-				// It may be built in. `node check` looks for what each module provides.
-				_, _ = host.Run(ctx, "modprobe", name)
-			}
-		}
+// Finish does what needs a running cluster, and judges the node. It returns a line that says how it stands.
+func (s *Setup) Finish(ctx context.Context) (string, error) {
+	if s.waitsForKubeadm() {
+		return s.want.verdictLine(s.machine), s.sync()
 	}
-	if _, err := host.Run(ctx, sysctl...); err != nil {
-		s.Notef("warning: %v", err)
+	if err := s.run(ctx, clusterPhases()...); err != nil {
+		return "", err
 	}
+	return s.want.verdictLine(s.machine), s.sync()
 }
 
-// adoptKubeEnv makes this the kube-env that every boot reads, and closes it to other users.
-func adoptKubeEnv(data []byte, notef host.Notef) error {
-	old, err := kubeenv.ReadFile(component.KubeEnvFile)
-	if err == nil && string(old) == string(data) {
-		// It may be on a read-only disk, such as a cloud's config drive.
-		if info, err := os.Stat(component.KubeEnvFile); err == nil && info.Mode().Perm()&0o077 != 0 {
-			if err := os.Chmod(component.KubeEnvFile, 0o600); err != nil {
-				notef("warning: %v", err)
-			}
-		}
-		return nil
-	}
-	if err == nil {
-		notef("keeping the old kube-env as %s.old", component.KubeEnvFile)
-		if _, err := host.WriteFile(component.KubeEnvFile+".old", old, 0o600); err != nil {
+// AfterKubeadm does what set-up had to leave until kubeadm had registered the node.
+func (s *Setup) AfterKubeadm(ctx context.Context) error {
+	return s.run(ctx, networkPhase(), addonsPhase(), labelPhase())
+}
+
+func (s *Setup) waitsForKubeadm() bool {
+	return s.want.isKubeadms() && !s.machine.Exists(component.KubeletKubeconfig)
+}
+
+func (s *Setup) run(ctx context.Context, phases ...phase) error {
+	for _, p := range phases {
+		actions, err := p.decide(ctx, s.machine, s.want)
+		if err != nil {
 			return err
 		}
+		for _, action := range actions {
+			s.changed = s.changed || action.String() != ""
+			if err := s.perform(ctx, action); err != nil {
+				return err
+			}
+		}
 	}
-	_, err = host.WriteFile(component.KubeEnvFile, data, 0o600)
-	return err
+	return nil
+}
+
+// sync lets what systemd, the runtime and the kubelet wrote for us outlive a power cut, as our own files do.
+func (s *Setup) sync() error {
+	if !s.changed {
+		return nil
+	}
+	return errors.Join(s.machine.SyncDisk(component.ConfigDir), s.machine.SyncDisk(machine.StateDir))
 }

@@ -1,0 +1,52 @@
+package podnet
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+
+	"hyperpack/internal/node/machine"
+)
+
+// Teardown returns what takes the bridge's network off the machine. The pods must be gone by then.
+func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action) {
+	// A damaged record lists nothing, and goes like a sound one.
+	kept, _ := machine.ReadRecord[placement](m, placementFile)
+	files, _ := ReadFiles(m, kept.ConfigDir)
+	if len(files.ours) > 0 && m.Exists("/sys/class/net/"+Device) {
+		actions = append(actions, deleteDevice{})
+	}
+	if m.Exists(LeaseDir) {
+		actions = append(actions, removeLeases{})
+	}
+	actions = append(actions, ReadFirewall(ctx, m).Close()...)
+	for _, path := range slices.Sorted(maps.Keys(kept.Copies)) {
+		if digestOf(m, path) == kept.Copies[path] {
+			actions = append(actions, machine.RemoveFile{Path: path})
+		}
+	}
+	// The files go last, as they are what shows that the rest is ours.
+	actions = append(actions, files.Withdraw()...)
+	if m.Exists(placementFile) {
+		actions = append(actions, machine.RemoveFile{Path: placementFile})
+	}
+	return actions
+}
+
+type deleteDevice struct{}
+
+func (deleteDevice) String() string { return "delete the bridge " + Device }
+
+func (deleteDevice) Do(ctx context.Context, m *machine.Machine) error {
+	_, err := m.Run(ctx, "ip", "link", "delete", Device)
+	return err
+}
+
+type removeLeases struct{}
+
+func (removeLeases) String() string { return "remove " + LeaseDir }
+
+func (removeLeases) Do(_ context.Context, m *machine.Machine) error {
+	return os.RemoveAll(m.Path(LeaseDir))
+}
