@@ -20,6 +20,10 @@ const (
 	// lookInterval keeps the watching cheap, and effortWindow is long enough to tell work from a retry.
 	lookInterval = time.Second
 	effortWindow = 5 * time.Second
+	// steadySpan is how long a server must have been up. One that cannot work with what it finds in the
+	// cluster answers its health check first, and exits a moment later. After a crash it is recoverySpan.
+	steadySpan   = 4 * time.Second
+	recoverySpan = 12 * time.Second
 	// mostExits is how often a server may exit of its own fault during one wait.
 	mostExits = 3
 	// longestDown is how long it may then stay down: the kubelet's pauses grow to five minutes.
@@ -93,16 +97,15 @@ func (w *Watch) Await(ctx context.Context, limit time.Duration, try func(context
 	return fmt.Errorf("no progress for %s: %w", limit, err)
 }
 
-// Steady looks, and fails unless each server is ready and its present run has lasted for span.
-// One that the watch has seen exit must last three times as long.
-func (w *Watch) Steady(ctx context.Context, span time.Duration) error {
+// Steady looks, and fails unless each server is ready and has stayed up.
+func (w *Watch) Steady(ctx context.Context) error {
 	if w.m.Clock.Now().Sub(w.looked) >= lookInterval/2 {
 		w.look(ctx)
 	}
 	for _, s := range w.states {
-		p, needed := w.pasts[s.Name], span
+		p, needed := w.pasts[s.Name], steadySpan
 		if p.exits > 0 || s.Looping() {
-			needed *= 3
+			needed = recoverySpan
 		}
 		switch {
 		case s.LeftOff():
@@ -169,7 +172,7 @@ func (w *Watch) follow(ctx context.Context, s State) *past {
 	if s.Excused(w.states) {
 		p.down = w.looked
 	}
-	if s.Instance != "" {
+	if s.Instance != "" || s.Exited {
 		p.ended = ended
 	}
 	return p

@@ -29,7 +29,7 @@ func await(n *runningnode.Node, each func(passed time.Duration)) (time.Duration,
 		if each != nil {
 			each(n.Clock.Now().Sub(start))
 		}
-		return watch.Steady(ctx, 4*time.Second)
+		return watch.Steady(ctx)
 	})
 	return n.Clock.Now().Sub(start), err
 }

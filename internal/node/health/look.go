@@ -229,8 +229,8 @@ func (s State) Excused(all []State) bool {
 
 // Looping reports whether, by one look, the server keeps exiting: it is down or young, after several runs.
 func (s State) Looping() bool {
-	const runs, young = 2, 20 * time.Second
+	const runs = 2
 	// A pod's count goes on over boots, but only a crash leaves an exited container in a running pod.
 	crashed := s.Unit != "" || s.ended.ID != ""
-	return crashed && s.Restarts >= runs && (s.Exited || s.Up && s.Age < young)
+	return crashed && s.Restarts >= runs && (s.Exited || s.Up && s.Age < recoverySpan)
 }

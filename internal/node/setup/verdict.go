@@ -17,9 +17,6 @@ import (
 )
 
 const (
-	// steadySpan is how long each server must have been up. One that cannot work with what it finds in
-	// the cluster answers its health check first, and exits a moment later.
-	steadySpan = 4 * time.Second
 	// dnsPatience is how long the cluster gets to place CoreDNS, which the operator may have ruled out.
 	dnsPatience = 30 * time.Second
 	// A runtime takes a moment to notice a new network, so a sandbox gets more than one try.
@@ -136,7 +133,7 @@ func (a awaitSteady) Do(ctx context.Context, m *machine.Machine) error {
 	watch, start := health.NewWatch(m, a.Node), m.Clock.Now()
 	watch.WithDNS = a.WithDNS
 	return watch.Await(ctx, a.Limit, func(limited context.Context) error {
-		if err := watch.Steady(ctx, steadySpan); err != nil {
+		if err := watch.Steady(ctx); err != nil {
 			return err
 		}
 		if !a.ExpectDNS || slices.ContainsFunc(watch.States(), func(s health.State) bool { return s.Name == health.CoreDNS }) {
