@@ -79,6 +79,7 @@ func watchedGo(t *testing.T) string {
 }
 
 func TestTheManualTakesAPatchToASignedRelease(t *testing.T) {
+	t.Parallel()
 	dir, watched := t.TempDir(), watchedGo(t)
 	cloneWithBackports(t, dir, burstFix, nameFix)
 	must(t, os.Symlink(dist(t), dir+"/last-dist"))
