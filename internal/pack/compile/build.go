@@ -81,6 +81,12 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 		return nil, err
 	}
 	c.announce(s.record)
+	c.warnOfGoEnvFile(ctx, request)
+	if len(s.mod.patched) > 0 {
+		if err := s.vendor(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.linkPrograms(ctx, request.Components); err != nil {
 		return nil, err
 	}

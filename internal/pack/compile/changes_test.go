@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"golang.org/x/tools/txtar"
 
@@ -194,6 +195,21 @@ func TestChangesAreRefused(t *testing.T) {
 	}
 }
 
+// The packager's own go.sum names modules that hyperkube imports only on other systems.
+func TestPatchesIgnoreAModuleThatIsNotLinked(t *testing.T) {
+	t.Parallel()
+	c := smallCompiler(t)
+	// With one import that has a sum and one that has none, the go command leaves go.mod and vendor/ at odds.
+	out, err := c.goCommand(t.TempDir(), runtime.GOARCH, Changes{}).run(t.Context(), nil, "mod", "download", "-json", "example.test/windows@v1.0.0")
+	var windows module
+	must(t, decodeModule(out, err, &windows))
+	sums := fmt.Appendf(nil, "%s %s %s\n%[1]s %[2]s/go.mod %[4]s\n", windows.Path, windows.Version, windows.Sum, windows.GoModSum)
+	c.Sources.(fstest.MapFS)["go.sum"].Data = sums
+	if got := greeting(t, buildChanged(t, *c, patched(t, "vendor"))); got != "dirty hello fixed text1.0" {
+		t.Errorf("the binary says %q", got)
+	}
+}
+
 func TestTheLockGuardsAPatchedModule(t *testing.T) {
 	t.Parallel()
 	c := smallCompiler(t)
@@ -268,6 +284,18 @@ func TestAnOverriddenVariableGivesAWarning(t *testing.T) {
 		if text := strings.Join(got.lines, "\n"); !strings.Contains(text, want) || (want == "" && text != "") {
 			t.Errorf("%s gave %q, want %q", setting, text, want)
 		}
+	}
+}
+
+func TestASavedVariableGivesAWarning(t *testing.T) {
+	t.Parallel()
+	var got notes
+	c, dir := smallCompiler(t), t.TempDir()
+	must(t, writeFiles(dir, map[string][]byte{"env": []byte("GOFIPS140=v1.0.0\n")}))
+	c.Environ, c.Progress = append(c.Environ, "GOENV="+dir+"/env"), &got
+	buildChanged(t, *c, Changes{})
+	if text := strings.Join(got.lines, "\n"); !strings.Contains(text, "GOFIPS140=v1.0.0 from `go env -w` is ignored") {
+		t.Errorf("got %q", text)
 	}
 }
 

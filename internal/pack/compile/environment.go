@@ -2,6 +2,8 @@ package compile
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 )
@@ -21,6 +23,26 @@ func (c *Compiler) WarnOfEnvironment(archs []string, changes Changes) {
 		name, value, _ := strings.Cut(setting, "=")
 		values[name] = value
 	}
+	c.warnOf(values, "in the environment", archs, changes)
+}
+
+// warnOfGoEnvFile does the same for what `go env -w` has set, which takes the go command to find.
+func (c *Compiler) warnOfGoEnvFile(ctx context.Context, request Request) {
+	var values map[string]string
+	out, err := goCommand{dir: c.Cache.Scratch(), env: c.Environ}.run(ctx, nil, "env", "-changed", "-json")
+	// Settings that the go command refuses are overridden all the same.
+	if err != nil || json.Unmarshal(out, &values) != nil {
+		return
+	}
+	for _, setting := range c.Environ {
+		if name, value, _ := strings.Cut(setting, "="); value != "" {
+			delete(values, name)
+		}
+	}
+	c.warnOf(values, "from `go env -w`", []string{request.Arch}, request.Changes)
+}
+
+func (c *Compiler) warnOf(values map[string]string, where string, archs []string, changes Changes) {
 	for _, setting := range fixedSettings(archs[0], changes) {
 		name, fixed, _ := strings.Cut(setting, "=")
 		value, advice := values[name], "so that a spec gives the same bytes everywhere"
@@ -38,7 +60,7 @@ func (c *Compiler) WarnOfEnvironment(archs []string, changes Changes) {
 			}), " ")
 		}
 		if value != "" && value != fixed {
-			c.Progress.Notef("Warning: %s=%s in the environment is ignored: %s.", name, value, advice)
+			c.Progress.Notef("Warning: %s=%s %s is ignored: %s.", name, value, where, advice)
 		}
 	}
 }

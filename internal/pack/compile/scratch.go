@@ -117,9 +117,6 @@ func (c *Compiler) writeModule(ctx context.Context, gocmd goCommand, request Req
 	if s.record.Programs, err = s.describePrograms(request.Components); err != nil {
 		return nil, err
 	}
-	if len(s.mod.patched) > 0 {
-		return s, s.vendor(ctx)
-	}
 	return s, nil
 }
 

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -18,13 +19,33 @@ func (s *scratch) vendor(ctx context.Context) error {
 	if s.vendored {
 		return nil
 	}
-	// It looks for the imports of every system. Those of Linux were all found when the packages were
-	// listed, and with -e the others need be neither pinned nor downloaded.
+	// It looks for the imports of every system and build tag. With -e it passes over a module that
+	// has no sum, so it takes just those that are linked, whatever else is on this machine.
+	if err := s.keepLinkedSums(); err != nil {
+		return err
+	}
 	if _, err := s.gocmd.with("GOPROXY=off").run(ctx, nil, "mod", "vendor", "-e"); err != nil {
 		return err
 	}
 	s.vendored, s.gocmd = true, s.gocmd.with("GOFLAGS=-mod=vendor")
 	return s.restoreVersions()
+}
+
+// keepLinkedSums takes the files of every module that is not linked out of go.sum.
+func (s *scratch) keepLinkedSums() error {
+	sums, err := os.ReadFile(filepath.Join(s.gocmd.dir, "go.sum"))
+	if err != nil {
+		return err
+	}
+	linked := map[string]bool{}
+	for _, l := range s.packages.modules() {
+		linked[cmp.Or(l.Replace, &l).Path] = true
+	}
+	kept := slices.DeleteFunc(strings.SplitAfter(string(sums), "\n"), func(line string) bool {
+		path, _, _ := strings.Cut(line, " ")
+		return !linked[path] && !strings.Contains(line, "/go.mod ")
+	})
+	return writeFiles(s.gocmd.dir, map[string][]byte{"go.sum": []byte(strings.Join(kept, ""))})
 }
 
 // restoreVersions names each patched module by what it is a copy of, now that vendor/ holds its files.
