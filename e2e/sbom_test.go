@@ -84,7 +84,10 @@ func wantLicences(t *testing.T, scanned, ours findings) {
 			compared++
 		}
 	}
-	for name, want := range map[string]string{"k8s.io/kubernetes": "Apache-2.0", "stdlib": "BSD-3-Clause", "busybox": "GPL-2.0-only"} {
+	for name, want := range map[string]string{
+		// Kubernetes links forks of Go's own packages. BusyBox's copyright file is prose.
+		"k8s.io/kubernetes": "Apache-2.0 AND BSD-3-Clause", "stdlib": "BSD-3-Clause", "busybox": "GPL-2.0-only",
+	} {
 		if got := ours.licences[name]; !slices.Equal(got, []string{want}) || compared == 0 {
 			t.Errorf("%s has the licences %q, want %s; %d were compared", name, got, want, compared)
 		}

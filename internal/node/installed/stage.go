@@ -62,6 +62,9 @@ func (s *Store) stage(description *installtree.Description, fill func() error) e
 	}
 	err := fill()
 	if err == nil {
+		err = s.labelAsProgram(inSlot(spare, installtree.Binary))
+	}
+	if err == nil {
 		err = s.create(path.Join(spare, trialMark), 0o644, strings.NewReader(""))
 	}
 	if err != nil {
