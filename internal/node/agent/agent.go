@@ -7,21 +7,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"sync"
 	"time"
 
 	"k8s.io/client-go/rest"
 
+	"hyperpack/internal/node/netfilter"
 	"hyperpack/internal/node/netroute"
 )
 
 // Options say what the agent is to keep.
 type Options struct {
-	Node          string
-	ClusterRanges []netip.Prefix
-	Mode          netroute.Mode
-	Policy        bool
+	Node string
+	netroute.Cluster
+	Policy bool
+	// DaemonSet, if given, is the name of the agent's own in kube-system. When that goes, the agent withdraws.
+	DaemonSet string
 	// Period is the time between looks at whether the kernel still has what it was given.
 	Period time.Duration
 }
@@ -39,7 +40,7 @@ type Agent struct {
 func New(options Options, system System, api *rest.Config) (*Agent, error) {
 	a := &Agent{options: options, system: system, routes: newLoop("routes", system.Notef), rules: newLoop("rules", system.Notef)}
 	var err error
-	a.cluster, err = newCluster(api, options.Policy, a.routes.wake, a.rules.wake)
+	a.cluster, err = newCluster(api, options, a.routes.wake, a.rules.wake)
 	return a, err
 }
 
@@ -51,7 +52,7 @@ func (a *Agent) Run(ctx context.Context) {
 	if !a.cluster.await(ctx, a.system.Notef) {
 		return
 	}
-	rules := &ruleKeeper{Agent: a}
+	rules := &ruleKeeper{Agent: a, tables: map[string]*netfilter.Keeper{}}
 	if a.options.Policy {
 		rules.sandboxes = watchSandboxes(a.system, a.rules.wake)
 		defer rules.sandboxes.close()
@@ -60,6 +61,21 @@ func (a *Agent) Run(ctx context.Context) {
 	a.rules.once(ctx, rules.reconcile, false)
 	running.Go(func() { a.rules.run(ctx, a.options.Period, rules.reconcile) })
 	a.routes.run(ctx, a.options.Period, a.reconcileRoutes)
+	running.Wait()
+	// The pod's end may have cut the withdrawal short.
+	if a.cluster.dismissed() {
+		if err := a.system.Withdraw(); err != nil {
+			a.system.Notef("%v", err)
+		}
+	}
+}
+
+// unwanted says why the agent is to take back its routes and policies, or is nil.
+func (a *Agent) unwanted() error {
+	if a.cluster.dismissed() {
+		return fmt.Errorf("the DaemonSet %s is gone", a.options.DaemonSet)
+	}
+	return a.system.Displaced()
 }
 
 // self returns this node, once it has all that the network needs.
@@ -77,14 +93,14 @@ func (a *Agent) self() (*netroute.Node, error) {
 }
 
 func (a *Agent) reconcileRoutes(context.Context, bool) (string, error) {
-	if err := a.system.Displaced(); err != nil {
+	if err := a.unwanted(); err != nil {
 		return "", errors.Join(err, netroute.Apply(a.system.Kernel, netroute.Wanted{}))
 	}
 	self, err := a.self()
 	if err != nil {
 		return "", err
 	}
-	wanted, leftOut := netroute.Plan(a.options.Mode, a.options.ClusterRanges, self, a.cluster.nodes.list())
+	wanted, leftOut := netroute.Plan(a.options.Cluster, self, a.cluster.nodes.list())
 	err = errors.Join(netroute.Apply(a.system.Kernel, wanted), leftOut, a.system.forwards(self.PodRanges))
 	if a.options.Mode == netroute.None {
 		return "none are this agent's to make", err

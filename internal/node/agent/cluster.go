@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +31,8 @@ type cluster struct {
 	pods       store[netpolicy.Pod]
 	policies   store[netpolicy.Policy]
 	namespaces store[namespace]
+	// owner holds the agent's DaemonSet unless that is being deleted. It is nil for an agent that has none.
+	owner *store[struct{}]
 
 	informers []cache.Controller
 	// failure is that of the latest request to fail.
@@ -42,27 +44,48 @@ type namespace struct {
 	labels labels.Set
 }
 
-func newCluster(api *rest.Config, policy bool, wakeRoutes, wakeRules func()) (*cluster, error) {
+func newCluster(api *rest.Config, options Options, wakeRoutes, wakeRules func()) (*cluster, error) {
 	c := &cluster{}
 	core, coreErr := c.client(api, "/api", corev1.SchemeGroupVersion)
-	networking, err := c.client(api, "/apis", networkingv1.SchemeGroupVersion)
-	if err = errors.Join(coreErr, err); err != nil {
+	apps, appsErr := c.client(api, "/apis", appsv1.SchemeGroupVersion)
+	networking, networkingErr := c.client(api, "/apis", networkingv1.SchemeGroupVersion)
+	if err := errors.Join(coreErr, appsErr, networkingErr); err != nil {
 		return nil, err
 	}
-	c.nodes = inform(c, core, "nodes", &corev1.Node{}, netroute.NewNode, func() { wakeRoutes(); wakeRules() })
-	if policy {
-		c.pods = inform(c, core, "pods", &corev1.Pod{}, netpolicy.NewPod, wakeRules)
-		c.policies = inform(c, networking, "networkpolicies", &networkingv1.NetworkPolicy{}, netpolicy.NewPolicy, wakeRules)
-		c.namespaces = inform(c, core, "namespaces", &corev1.Namespace{},
+	wakeBoth := func() { wakeRoutes(); wakeRules() }
+	c.nodes = inform(c, every(core, "nodes"), &corev1.Node{}, netroute.NewNode, wakeBoth)
+	if options.DaemonSet != "" {
+		// A watch outlives the permission for it, which goes along with the DaemonSet.
+		name := fields.OneTermEqualSelector(metav1.ObjectNameField, options.DaemonSet)
+		own := cache.NewListWatchFromClient(apps, "daemonsets", metav1.NamespaceSystem, name)
+		c.owner = new(inform(c, own, &appsv1.DaemonSet{}, unlessDeleted, wakeBoth))
+	}
+	if options.Policy {
+		c.pods = inform(c, every(core, "pods"), &corev1.Pod{}, netpolicy.NewPod, wakeRules)
+		c.policies = inform(c, every(networking, "networkpolicies"), &networkingv1.NetworkPolicy{}, netpolicy.NewPolicy, wakeRules)
+		c.namespaces = inform(c, every(core, "namespaces"), &corev1.Namespace{},
 			func(from *corev1.Namespace) *namespace { return &namespace{from.Name, from.Labels} }, wakeRules)
 	}
 	return c, nil
 }
 
-// client knows only the two groups that are read, where client-go's own would link every one.
+func every(client cache.Getter, resource string) cache.ListerWatcher {
+	return cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything())
+}
+
+func unlessDeleted(set *appsv1.DaemonSet) *struct{} {
+	if set.DeletionTimestamp != nil {
+		return nil
+	}
+	return &struct{}{}
+}
+
+func (c *cluster) dismissed() bool { return c.owner != nil && len(c.owner.list()) == 0 }
+
+// client knows only the groups that are read, where client-go's own would link every one.
 func (c *cluster) client(api *rest.Config, path string, group schema.GroupVersion) (*rest.RESTClient, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), networkingv1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	config := rest.CopyConfig(api)
@@ -138,59 +161,4 @@ func (c *cluster) forPolicies() netpolicy.Cluster {
 		}
 	}
 	return whole
-}
-
-// kept is what stays in memory of an object: its key, and the little that is needed of it, or nil.
-type kept[T any] struct {
-	metav1.ObjectMeta
-	value *T
-}
-
-type store[T any] struct{ cache.Store }
-
-type object interface {
-	metav1.Object
-	runtime.Object
-}
-
-// inform follows a resource, and calls changed when what trim keeps of an object does. A heartbeat wakes nobody.
-func inform[O object, T any](c *cluster, client cache.Getter, resource string, kind O, trim func(O) *T, changed func()) store[T] {
-	objects, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything()),
-		ObjectType:    kind,
-		Transform: func(item any) (any, error) {
-			whole, ok := item.(O)
-			if !ok {
-				return item, nil // It has been here before.
-			}
-			key := metav1.ObjectMeta{Namespace: whole.GetNamespace(), Name: whole.GetName(), ResourceVersion: whole.GetResourceVersion()}
-			return &kept[T]{key, trim(whole)}, nil
-		},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc: func(any) { changed() }, DeleteFunc: func(any) { changed() },
-			UpdateFunc: func(old, now any) {
-				if !reflect.DeepEqual(old.(*kept[T]).value, now.(*kept[T]).value) {
-					changed()
-				}
-			},
-		},
-	})
-	c.informers = append(c.informers, informer)
-	return store[T]{objects}
-}
-
-func (s store[T]) list() (values []*T) {
-	for _, item := range s.List() {
-		if value := item.(*kept[T]).value; value != nil {
-			values = append(values, value)
-		}
-	}
-	return values
-}
-
-func (s store[T]) get(key string) *T {
-	if item, exists, _ := s.GetByKey(key); exists {
-		return item.(*kept[T]).value
-	}
-	return nil
 }

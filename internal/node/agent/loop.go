@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -74,44 +73,25 @@ func (l *loop) once(ctx context.Context, pass reconcile, periodic bool) bool {
 	if ctx.Err() != nil {
 		return false
 	}
-	before, wasWell := l.report()
+	before, earlier := l.report()
 	l.mutex.Lock()
 	l.summary, l.problem = summary, problem
 	l.mutex.Unlock()
-	now, well := l.report()
-	if well != wasWell || !well && now != before {
+	if now, _ := l.report(); now != before && (problem != nil || earlier != nil) {
 		l.notef("%s", now)
 	}
-	return well
+	return problem == nil
 }
 
-func (l *loop) report() (text string, well bool) {
+func (l *loop) report() (line string, problem error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.problem == nil {
-		return l.name + ": " + l.summary, true
+		return l.name + ": " + l.summary, nil
 	}
 	lines := strings.Split(strings.TrimSpace(l.problem.Error()), "\n")
 	if more := len(lines) - linesShown; more > 0 {
 		lines = append(lines[:linesShown], fmt.Sprintf("and %d more", more))
 	}
-	return l.name + ": " + strings.Join(lines, "; "), false
-}
-
-// ServeHTTP answers 200 with what is programmed, or 503 with only what is wrong.
-func (a *Agent) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	if err := a.cluster.unread(); err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		return
-	}
-	lines := map[bool][]string{}
-	for _, l := range []*loop{a.routes, a.rules} {
-		text, well := l.report()
-		lines[well] = append(lines[well], text)
-	}
-	if len(lines[false]) > 0 {
-		http.Error(w, strings.Join(lines[false], "\n"), http.StatusServiceUnavailable)
-		return
-	}
-	fmt.Fprintln(w, strings.Join(lines[true], "\n"))
+	return l.name + ": " + strings.Join(lines, "; "), l.problem
 }

@@ -14,30 +14,34 @@ import (
 	"hyperpack/internal/node/podnet"
 )
 
-// periodsPerRewrite is how often the table is written whole, though nothing seems amiss.
+// periodsPerRewrite is how often a table is written whole, though nothing seems amiss.
 const periodsPerRewrite = 30
+
+// unenforced is a fault of NetworkPolicy alone, with which the network works.
+type unenforced struct{ error }
 
 // ruleKeeper is what the rules' loop carries from pass to pass.
 type ruleKeeper struct {
 	*Agent
 	// sandboxes is nil where no policy is enforced.
 	sandboxes *sandboxes
-	table     *netfilter.Keeper
-	periods   int
-	holders   map[netip.Addr]types.NamespacedName
+	// tables has a keeper by name for each that could be opened.
+	tables  map[string]*netfilter.Keeper
+	periods int
+	holders map[netip.Addr]types.NamespacedName
 }
 
 func (r *ruleKeeper) reconcile(ctx context.Context, periodic bool) (string, error) {
-	if err := r.system.Displaced(); err != nil {
-		r.table = nil
-		return "", errors.Join(err, r.system.RemoveTable())
+	if err := r.unwanted(); err != nil {
+		clear(r.tables)
+		return "", errors.Join(err, r.system.RemoveTable(netfilter.Filter))
 	}
 	self, err := r.self()
 	if err != nil {
 		return "", err
 	}
 	network := netfilter.Network{
-		Bridge: podnet.Device, ClusterRanges: r.options.ClusterRanges, NodeRanges: self.PodRanges,
+		Bridge: podnet.Device, ClusterRanges: r.options.PodRanges, NodeRanges: self.PodRanges,
 		Tunnel: r.options.Mode == netroute.VXLAN,
 	}
 	if network.Tunnel {
@@ -57,26 +61,34 @@ func (r *ruleKeeper) reconcile(ctx context.Context, periodic bool) (string, erro
 		return "", err
 	}
 	summary := fmt.Sprintf("masquerading; NetworkPolicy is enforced, and the cluster has %d", len(cluster.Policies))
-	return summary, errors.Join(r.system.enforces(self.PodRanges), r.endFlows(network.Policy.Holders))
+	if err := errors.Join(r.system.enforces(self.PodRanges), r.endFlows(network.Policy.Holders)); err != nil {
+		return "", unenforced{err}
+	}
+	return summary, nil
 }
 
 func (r *ruleKeeper) write(ctx context.Context, network netfilter.Network, periodic bool) error {
-	if r.table == nil {
-		nft, err := r.system.OpenTable()
-		if err != nil {
-			return fmt.Errorf("this kernel's nftables cannot be used, so nothing is masqueraded and no policy enforced: %w", err)
-		}
-		r.table = netfilter.NewKeeper(nft)
-	}
 	if periodic {
-		if r.periods++; r.periods%periodsPerRewrite == 0 {
-			r.table.Forget()
-		} else if !r.table.Verify(ctx) {
-			r.system.Notef("something changed the nftables table %s; writing it anew", netfilter.Name)
-		}
+		r.periods++
 	}
-	if err := r.table.Apply(ctx, netfilter.Plan(network)); err != nil {
-		return fmt.Errorf("nftables refused the table %s: %w", netfilter.Name, err)
+	tables := netfilter.Plan(network)
+	for _, name := range []string{netfilter.Filter, netfilter.NAT} {
+		if r.tables[name] == nil {
+			nft, err := r.system.OpenTable(name)
+			if err != nil {
+				return fmt.Errorf("nothing is masqueraded and no policy is enforced, since nftables cannot be used: %w", err)
+			}
+			r.tables[name] = netfilter.NewKeeper(nft)
+		}
+		keeper := r.tables[name]
+		if periodic && r.periods%periodsPerRewrite == 0 {
+			keeper.Forget()
+		} else if periodic && !keeper.Verify(ctx) {
+			r.system.Notef("something changed the nftables table %s; writing it anew", name)
+		}
+		if err := keeper.Apply(ctx, tables[name]); err != nil {
+			return fmt.Errorf("nftables refused the table %s: %w", name, err)
+		}
 	}
 	return nil
 }

@@ -26,8 +26,8 @@ type System struct {
 	Displaced func() error
 
 	Kernel      netroute.Kernel
-	OpenTable   func() (knftables.Interface, error)
-	RemoveTable func() error
+	OpenTable   func(name string) (knftables.Interface, error)
+	RemoveTable func(name string) error
 	EndFlows    func([]netip.Addr) error
 }
 
@@ -36,14 +36,14 @@ func Live(notef func(string, ...any), displaced func() error) System {
 	return System{
 		Root: "/", Notef: notef, Displaced: displaced,
 		Kernel:      &netlink.Handle{},
-		OpenTable:   func() (knftables.Interface, error) { return knftables.New(netfilter.Family, netfilter.Name) },
+		OpenTable:   func(name string) (knftables.Interface, error) { return knftables.New(netfilter.Family, name) },
 		RemoveTable: netfilter.Remove, EndFlows: endFlows,
 	}
 }
 
-// Teardown removes all that an agent has programmed. None may be running.
-func (s System) Teardown() error {
-	return errors.Join(netroute.Apply(s.Kernel, netroute.Wanted{}), s.RemoveTable())
+// Withdraw removes the routes, the tunnel and the policies. Masquerading stays, for the pods that still run.
+func (s System) Withdraw() error {
+	return errors.Join(netroute.Apply(s.Kernel, netroute.Wanted{}), s.RemoveTable(netfilter.Filter))
 }
 
 // forwards says why the kernel does not route these pods' packets.

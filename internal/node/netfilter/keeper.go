@@ -8,17 +8,17 @@ import (
 	"sigs.k8s.io/knftables"
 )
 
-// Keeper writes tables to the kernel. Each write is one transaction, so no packet meets half of it.
+// Keeper writes one table to the kernel. Each write is one transaction, so no packet meets half of it.
 type Keeper struct {
 	nft knftables.Interface
 	// written is nil when what the kernel has is unknown.
 	written *Table
 }
 
-// NewKeeper takes an interface to the table Name of Family.
+// NewKeeper takes an interface to the table.
 func NewKeeper(nft knftables.Interface) *Keeper { return &Keeper{nft: nft} }
 
-// Apply writes what differs from the last table, or all of it if that does not work.
+// Apply writes what differs from the last time, or all of it if that does not work.
 func (k *Keeper) Apply(ctx context.Context, wanted *Table) error {
 	if k.written != nil {
 		tx := k.nft.NewTransaction()
@@ -33,7 +33,7 @@ func (k *Keeper) Apply(ctx context.Context, wanted *Table) error {
 	tx.Add(&knftables.Table{})
 	tx.Delete(&knftables.Table{})
 	tx.Add(&knftables.Table{})
-	change(tx, &Table{}, wanted)
+	change(tx, newTable(), wanted)
 	if err := k.nft.Run(ctx, tx); err != nil {
 		return err
 	}

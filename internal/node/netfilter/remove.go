@@ -10,37 +10,45 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Remove deletes the table, if there is one. It asks the kernel itself, since a host need not have nft.
-func Remove() error {
-	err := deleteTable()
-	// The latter two are the answers of a kernel without nftables.
-	if err == nil || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EPROTONOSUPPORT) || errors.Is(err, unix.EOPNOTSUPP) {
-		return nil
-	}
-	return fmt.Errorf("deleting the nftables table %s %s: %w", Family, Name, err)
+// These two ask the kernel itself, since a host need not have nft.
+
+// Exists reports whether the kernel has a table.
+func Exists(table string) bool {
+	_, err := aboutTable(unix.NFT_MSG_GETTABLE, table).Execute(unix.NETLINK_NETFILTER, 0)
+	return err == nil
 }
 
-func deleteTable() error {
+// Remove deletes a table, if there is one.
+func Remove(table string) error {
+	if !Exists(table) {
+		return nil
+	}
+	if err := commit(aboutTable(unix.NFT_MSG_DELTABLE, table)); err != nil && !errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("deleting the nftables table %s: %w", table, err)
+	}
+	return nil
+}
+
+func aboutTable(verb int, table string) *nl.NetlinkRequest {
+	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFTABLES<<8|verb, unix.NLM_F_ACK)
+	request.AddData(&nl.Nfgenmsg{NfgenFamily: unix.NFPROTO_INET})
+	request.AddData(nl.NewRtAttr(unix.NFTA_TABLE_NAME, nl.ZeroTerminated(table)))
+	return request
+}
+
+// commit sends a change within a batch, as nftables demands.
+func commit(change *nl.NetlinkRequest) error {
 	socket, err := nl.Subscribe(unix.NETLINK_NETFILTER)
 	if err != nil {
 		return err
 	}
 	defer socket.Close()
-	message := func(kind, flags int, header nl.Nfgenmsg, attributes ...*nl.RtAttr) []byte {
-		request := nl.NewNetlinkRequest(kind, flags)
-		request.AddData(&header)
-		for _, attribute := range attributes {
-			request.AddData(attribute)
-		}
+	edge := func(kind int) []byte {
+		request := nl.NewNetlinkRequest(kind, 0)
+		request.AddData(&nl.Nfgenmsg{ResId: nl.Swap16(unix.NFNL_SUBSYS_NFTABLES)})
 		return request.Serialize()
 	}
-	// nftables takes a change only within a batch.
-	edge := nl.Nfgenmsg{ResId: nl.Swap16(unix.NFNL_SUBSYS_NFTABLES)}
-	batch := slices.Concat(
-		message(unix.NFNL_MSG_BATCH_BEGIN, 0, edge),
-		message(unix.NFNL_SUBSYS_NFTABLES<<8|unix.NFT_MSG_DELTABLE, unix.NLM_F_ACK, nl.Nfgenmsg{NfgenFamily: unix.NFPROTO_INET},
-			nl.NewRtAttr(unix.NFTA_TABLE_NAME, nl.ZeroTerminated(Name))),
-		message(unix.NFNL_MSG_BATCH_END, 0, edge))
+	batch := slices.Concat(edge(unix.NFNL_MSG_BATCH_BEGIN), change.Serialize(), edge(unix.NFNL_MSG_BATCH_END))
 	if err := unix.Sendto(socket.GetFd(), batch, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
 		return err
 	}

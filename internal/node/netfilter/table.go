@@ -1,5 +1,5 @@
-// Package netfilter keeps the pod network's nftables table, which masquerades what leaves the cluster, guards the
-// tunnel, and enforces NetworkPolicy. Plan decides what it holds, and a Keeper makes the kernel agree.
+// Package netfilter keeps the pod network's nftables tables, which masquerade what leaves the cluster, guard the
+// tunnel, and enforce NetworkPolicy. Plan decides what they hold, and a Keeper makes the kernel agree.
 package netfilter
 
 import (
@@ -13,13 +13,15 @@ import (
 	"hyperpack/internal/node/netpolicy"
 )
 
-// The table, as in `nft list table inet hyperkube`.
+// The tables, as in `nft list table inet hyperkube`. NAT is apart because it must stay, when the rest is turned
+// off, for the pods that were started without a rule of their own.
 const (
 	Family = knftables.InetFamily
-	Name   = "hyperkube"
+	Filter = "hyperkube"
+	NAT    = "hyperkube-nat"
 )
 
-// Network is what the table follows from.
+// Network is what the tables follow from.
 type Network struct {
 	// Bridge is the device that the node's pods are on.
 	Bridge                    string
@@ -31,7 +33,7 @@ type Network struct {
 	Policy *netpolicy.Enforcement
 }
 
-// Table is the table's contents, by name.
+// Table is a table's contents, by name.
 type Table struct {
 	chains map[string]*chain
 	sets   map[string]*set
@@ -57,18 +59,20 @@ type set struct {
 	elements         map[string]string
 }
 
-// Plan returns the table for a network.
-func Plan(network Network) *Table {
-	t := &Table{map[string]*chain{}, map[string]*set{}}
-	t.addMasquerade(network)
+// Plan returns each table by its name.
+func Plan(network Network) map[string]*Table {
+	nat, filter := newTable(), newTable()
+	nat.addMasquerade(network)
 	if network.Tunnel {
-		t.addTunnelGuard(network)
+		filter.addTunnelGuard(network)
 	}
 	if network.Policy != nil {
-		t.addPolicy(network)
+		filter.addPolicy(network)
 	}
-	return t
+	return map[string]*Table{NAT: nat, Filter: filter}
 }
+
+func newTable() *Table { return &Table{map[string]*chain{}, map[string]*set{}} }
 
 func (c *chain) add(words ...string) {
 	c.rules = append(c.rules, strings.Join(strings.Fields(strings.Join(words, " ")), " "))

@@ -3,8 +3,10 @@ package netroute
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -28,61 +30,120 @@ type Kernel interface {
 	NeighList(index, family int) ([]netlink.Neigh, error)
 	NeighSet(*netlink.Neigh) error
 	NeighDel(*netlink.Neigh) error
-	RouteListFiltered(family int, filter *netlink.Route, mask uint64) ([]netlink.Route, error)
+	RouteList(link netlink.Link, family int) ([]netlink.Route, error)
 	RouteReplace(*netlink.Route) error
 	RouteDel(*netlink.Route) error
 }
 
 // Apply reads what the kernel has, and changes only what differs. One node that fails does not stop the others.
 func Apply(kernel Kernel, wanted Wanted) error {
-	device, err := applyDevice(kernel, wanted.Tunnel)
+	device, err := applyDevice(kernel, wanted)
 	if err != nil {
 		return fmt.Errorf("the device %s: %w", Device, err)
 	}
 	if device == nil {
-		return applyRoutes(kernel, wanted.Routes, 0)
+		return applyRoutes(kernel, wanted, 0)
 	}
 	index := device.Attrs().Index
 	return errors.Join(
 		applyAddresses(kernel, device, wanted.Tunnel.Addresses), applyRemotes(kernel, index, wanted.Tunnel.Remotes),
-		applyNeighbours(kernel, index, wanted.Tunnel.Neighbours), applyRoutes(kernel, wanted.Routes, index))
+		applyNeighbours(kernel, index, wanted.Tunnel.Neighbours), applyRoutes(kernel, wanted, index))
 }
 
-// applyRoutes leads the routes through the tunnel with this index, or with 0 through the link that has their next hop.
-func applyRoutes(kernel Kernel, wanted map[netip.Prefix]Hop, tunnel int) error {
-	present, err := kernel.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: protocol}, netlink.RT_FILTER_PROTOCOL)
+// Exists reports whether the kernel has anything that Apply made.
+func Exists(kernel Kernel) bool {
+	_, err := kernel.LinkByName(Device)
+	routes, _ := kernel.RouteList(nil, netlink.FAMILY_ALL)
+	return err == nil || slices.ContainsFunc(routes, isOurs)
+}
+
+func isOurs(route netlink.Route) bool { return route.Protocol == protocol }
+
+// way is a route's next hop, and its link: with 0, whichever has that hop.
+type way struct {
+	Hop
+	link int
+}
+
+// applyRoutes leads pods' traffic through the tunnel with this index, or with 0 through none.
+func applyRoutes(kernel Kernel, wanted Wanted, tunnel int) error {
+	present, err := kernel.RouteList(nil, netlink.FAMILY_ALL)
 	if err != nil {
 		return fmt.Errorf("listing routes: %w", err)
 	}
-	var problems []error
-	right := map[netip.Prefix]bool{}
+	missing, err := serviceWays(kernel, wanted, present)
+	for to, hop := range wanted.Routes {
+		missing[to] = way{hop, tunnel}
+	}
+	problems := []error{err}
 	for _, route := range present {
+		if !isOurs(route) {
+			continue
+		}
 		to := prefixOf(route.Dst)
-		if hop, ok := wanted[to]; ok && hop.Via == addressOf(route.Gw) && (tunnel == 0 || tunnel == route.LinkIndex) {
-			right[to] = true
-		} else if err := kernel.RouteDel(&netlink.Route{
-			Dst: route.Dst, Protocol: protocol, Scope: route.Scope, Priority: route.Priority,
-		}); err != nil {
+		if w, ok := missing[to]; ok && w.Via == addressOf(route.Gw) && (w.link == 0 || w.link == route.LinkIndex) {
+			delete(missing, to)
+		} else if err := kernel.RouteDel(&netlink.Route{Dst: route.Dst, Protocol: protocol, Scope: route.Scope}); err != nil {
 			problems = append(problems, fmt.Errorf("deleting the route to %s: %w", to, err))
 		}
 	}
-	for to, hop := range wanted {
-		if right[to] {
-			continue
-		}
-		route := &netlink.Route{Dst: networkOf(to), Gw: hop.Via.AsSlice(), LinkIndex: tunnel, Protocol: protocol}
-		if tunnel != 0 && hop.Via.Is4() {
-			route.SetFlag(netlink.FLAG_ONLINK)
-		}
-		err := kernel.RouteReplace(route)
-		if tunnel == 0 && (errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EHOSTUNREACH)) {
-			err = fmt.Errorf("%s is on no subnet of this node; set KUBE_POD_NETWORK to vxlan", hop.Via)
-		}
-		if err != nil {
-			problems = append(problems, fmt.Errorf("no route to the pods of %s: %w", hop.Node, err))
-		}
+	for _, to := range slices.SortedFunc(maps.Keys(missing), netip.Prefix.Compare) {
+		problems = append(problems, addRoute(kernel, to, missing[to]))
 	}
 	return errors.Join(problems...)
+}
+
+func serviceWays(kernel Kernel, wanted Wanted, present []netlink.Route) (map[netip.Prefix]way, error) {
+	ways := make(map[netip.Prefix]way, len(wanted.Routes))
+	for _, services := range wanted.Services {
+		if slices.ContainsFunc(present, func(route netlink.Route) bool {
+			return !isOurs(route) && route.Type == unix.RTN_UNICAST && holds(prefixOf(route.Dst), services)
+		}) {
+			continue
+		}
+		link, err := uplink(kernel, wanted.Local)
+		if err != nil {
+			return ways, err
+		}
+		ways[services] = way{link: link.Index}
+	}
+	return ways, nil
+}
+
+func addRoute(kernel Kernel, to netip.Prefix, w way) error {
+	route := &netlink.Route{Dst: networkOf(to), Gw: w.Via.AsSlice(), LinkIndex: w.link, Protocol: protocol}
+	if !w.Via.IsValid() {
+		route.Scope = netlink.SCOPE_LINK
+	} else if w.link != 0 && w.Via.Is4() {
+		route.SetFlag(netlink.FLAG_ONLINK)
+	}
+	switch err := kernel.RouteReplace(route); {
+	case err == nil:
+		return nil
+	case w.link == 0 && (errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EHOSTUNREACH)):
+		return fmt.Errorf("no route to the pods of %s, since %s is on no subnet of this node; set KUBE_POD_NETWORK to vxlan",
+			w.Node, w.Via)
+	default:
+		return fmt.Errorf("adding the route to %s: %w", to, err)
+	}
+}
+
+// uplink returns the interface that has an address.
+func uplink(kernel Kernel, local netip.Addr) (*netlink.LinkAttrs, error) {
+	addresses, err := kernel.AddrList(nil, netlink.FAMILY_ALL)
+	if err != nil {
+		return nil, err
+	}
+	for _, address := range addresses {
+		if addressOf(address.IP) == local {
+			link, err := kernel.LinkByIndex(address.LinkIndex)
+			if err != nil {
+				return nil, err
+			}
+			return link.Attrs(), nil
+		}
+	}
+	return nil, fmt.Errorf("no interface has this Node's address %s; run `hyperkube node configure`", local)
 }
 
 func addressOf(ip net.IP) netip.Addr {

@@ -97,8 +97,7 @@ type Hop struct {
 
 // Tunnel is the VXLAN device, and what it needs to reach its peers without asking anyone.
 type Tunnel struct {
-	Local netip.Addr
-	MAC   MAC
+	MAC MAC
 	// Addresses are the source of what the node itself sends to other nodes' pods, so that answers take the tunnel.
 	Addresses  []netip.Addr
 	Neighbours map[netip.Addr]MAC
@@ -110,19 +109,28 @@ type Wanted struct {
 	Routes map[netip.Prefix]Hop
 	// Tunnel is nil for plain routes.
 	Tunnel *Tunnel
+	// Local is the node's first address. Its interface is the uplink.
+	Local netip.Addr
+	// Services get a route to the uplink if no other leads there, as on a host with no default route. Where it
+	// leads does not matter, but without one the host's own programs fail before kube-proxy's rules see them.
+	Services []netip.Prefix
+}
+
+// Cluster is what all nodes agree on.
+type Cluster struct {
+	Mode                     Mode
+	PodRanges, ServiceRanges []netip.Prefix
 }
 
 // Plan returns what self needs to reach the pods of the other nodes. The error names those that it leaves out.
 // Self must have an address.
-func Plan(mode Mode, clusterRanges []netip.Prefix, self *Node, nodes []*Node) (Wanted, error) {
-	if mode == None {
+func Plan(cluster Cluster, self *Node, nodes []*Node) (Wanted, error) {
+	if cluster.Mode == None {
 		return Wanted{}, nil
 	}
-	wanted := Wanted{Routes: map[netip.Prefix]Hop{}}
-	if mode == VXLAN {
-		wanted.Tunnel = &Tunnel{
-			Local: self.Addresses[0], MAC: mac(self.Name), Neighbours: map[netip.Addr]MAC{}, Remotes: map[MAC]netip.Addr{},
-		}
+	wanted := Wanted{Routes: map[netip.Prefix]Hop{}, Local: self.Addresses[0], Services: cluster.ServiceRanges}
+	if cluster.Mode == VXLAN {
+		wanted.Tunnel = &Tunnel{MAC: mac(self.Name), Neighbours: map[netip.Addr]MAC{}, Remotes: map[MAC]netip.Addr{}}
 		for _, podRange := range self.PodRanges {
 			wanted.Tunnel.Addresses = append(wanted.Tunnel.Addresses, gateway(podRange))
 		}
@@ -138,7 +146,7 @@ func Plan(mode Mode, clusterRanges []netip.Prefix, self *Node, nodes []*Node) (W
 			continue
 		}
 		for _, podRange := range node.PodRanges {
-			err := wanted.admit(clusterRanges, self, node, podRange)
+			err := wanted.admit(cluster.PodRanges, self, node, podRange)
 			if err == nil {
 				err = wanted.add(self, node, podRange)
 			}
@@ -150,8 +158,7 @@ func Plan(mode Mode, clusterRanges []netip.Prefix, self *Node, nodes []*Node) (W
 
 // admit keeps a Node from drawing traffic that is not for its pods.
 func (w Wanted) admit(clusterRanges []netip.Prefix, self, node *Node, podRange netip.Prefix) error {
-	holds := func(outer netip.Prefix) bool { return outer.Bits() <= podRange.Bits() && outer.Overlaps(podRange) }
-	if !slices.ContainsFunc(clusterRanges, holds) {
+	if !slices.ContainsFunc(clusterRanges, func(outer netip.Prefix) bool { return holds(outer, podRange) }) {
 		return fmt.Errorf("the Node %s has the pod range %s, which is outside the cluster's %v; delete it, and join it anew",
 			node.Name, podRange, clusterRanges)
 	}
@@ -168,7 +175,7 @@ func (w Wanted) admit(clusterRanges []netip.Prefix, self, node *Node, podRange n
 func (w Wanted) add(self, node *Node, podRange netip.Prefix) error {
 	family := podRange.Addr()
 	if w.Tunnel != nil {
-		family = w.Tunnel.Local
+		family = w.Local
 	}
 	address, err := node.addressLike(family)
 	// A Node with one of our addresses is this machine under an earlier name.
@@ -188,6 +195,10 @@ func (w Wanted) add(self, node *Node, podRange netip.Prefix) error {
 	}
 	w.Routes[podRange], w.Tunnel.Neighbours[via], w.Tunnel.Remotes[end] = Hop{node.Name, via}, end, address
 	return nil
+}
+
+func holds(outer, inner netip.Prefix) bool {
+	return outer.Bits() <= inner.Bits() && outer.Overlaps(inner)
 }
 
 // gateway is the node's own address in its pod range, which the bridge has too.

@@ -13,12 +13,13 @@ import (
 )
 
 // applyDevice makes, mends or deletes the tunnel's device, and returns it if there is to be one.
-func applyDevice(kernel Kernel, tunnel *Tunnel) (netlink.Link, error) {
+func applyDevice(kernel Kernel, wanted Wanted) (netlink.Link, error) {
+	tunnel := wanted.Tunnel
 	device, err := kernel.LinkByName(Device)
 	if err != nil && !errors.As(err, &netlink.LinkNotFoundError{}) {
 		return nil, err
 	}
-	if device != nil && !fits(device, tunnel) {
+	if device != nil && (tunnel == nil || !fits(device, wanted.Local)) {
 		if err := kernel.LinkDel(device); err != nil {
 			return nil, err
 		}
@@ -27,13 +28,13 @@ func applyDevice(kernel Kernel, tunnel *Tunnel) (netlink.Link, error) {
 	if tunnel == nil {
 		return nil, nil
 	}
-	mtu, err := uplinkMTU(kernel, tunnel.Local)
+	link, err := uplink(kernel, wanted.Local)
 	if err != nil {
 		return nil, err
 	}
-	mtu -= Overhead(tunnel.Local)
+	mtu := link.MTU - Overhead(wanted.Local)
 	if device == nil {
-		if device, err = addDevice(kernel, tunnel, mtu); err != nil {
+		if device, err = addDevice(kernel, wanted, mtu); err != nil {
 			return nil, err
 		}
 	}
@@ -51,18 +52,18 @@ func applyDevice(kernel Kernel, tunnel *Tunnel) (netlink.Link, error) {
 }
 
 // fits compares what cannot be changed on a device.
-func fits(device netlink.Link, tunnel *Tunnel) bool {
+func fits(device netlink.Link, local netip.Addr) bool {
 	vxlan, ok := device.(*netlink.Vxlan)
-	return ok && tunnel != nil && vxlan.VxlanId == ID && vxlan.Port == Port && addressOf(vxlan.SrcAddr) == tunnel.Local
+	return ok && vxlan.VxlanId == ID && vxlan.Port == Port && addressOf(vxlan.SrcAddr) == local
 }
 
-func addDevice(kernel Kernel, tunnel *Tunnel, mtu int) (netlink.Link, error) {
+func addDevice(kernel Kernel, wanted Wanted, mtu int) (netlink.Link, error) {
 	attributes := netlink.NewLinkAttrs()
 	// With an address from the start, udev does not give it another.
-	attributes.Name, attributes.MTU, attributes.HardwareAddr = Device, mtu, tunnel.MAC[:]
+	attributes.Name, attributes.MTU, attributes.HardwareAddr = Device, mtu, wanted.Tunnel.MAC[:]
 	// The outer checksum lets a network card merge what it receives.
 	err := kernel.LinkAdd(&netlink.Vxlan{
-		LinkAttrs: attributes, VxlanId: ID, Port: Port, SrcAddr: tunnel.Local.AsSlice(), UDPCSum: true,
+		LinkAttrs: attributes, VxlanId: ID, Port: Port, SrcAddr: wanted.Local.AsSlice(), UDPCSum: true,
 	})
 	if errors.Is(err, unix.EOPNOTSUPP) {
 		return nil, errors.New("this kernel has no VXLAN; install its module vxlan, or set KUBE_POD_NETWORK to routes")
@@ -70,23 +71,6 @@ func addDevice(kernel Kernel, tunnel *Tunnel, mtu int) (netlink.Link, error) {
 		return nil, err
 	}
 	return kernel.LinkByName(Device)
-}
-
-func uplinkMTU(kernel Kernel, local netip.Addr) (int, error) {
-	addresses, err := kernel.AddrList(nil, netlink.FAMILY_ALL)
-	if err != nil {
-		return 0, err
-	}
-	for _, address := range addresses {
-		if addressOf(address.IP) == local {
-			uplink, err := kernel.LinkByIndex(address.LinkIndex)
-			if err != nil {
-				return 0, err
-			}
-			return uplink.Attrs().MTU, nil
-		}
-	}
-	return 0, fmt.Errorf("no interface has this Node's address %s; run `hyperkube node configure`", local)
 }
 
 func applyAddresses(kernel Kernel, device netlink.Link, wanted []netip.Addr) error {

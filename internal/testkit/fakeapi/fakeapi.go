@@ -1,4 +1,4 @@
-// Package fakeapi is an API server that only streams Nodes, Pods, Namespaces and NetworkPolicies to informers.
+// Package fakeapi is an API server that only streams objects to informers, of the kinds that the network's agent reads.
 package fakeapi
 
 import (
@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"sync"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// Object is one of the four kinds.
+// Object is one of those kinds.
 type Object interface {
 	metav1.Object
 	runtime.Object
@@ -29,6 +30,7 @@ var kinds = map[string]schema.GroupVersionKind{
 	"nodes":           corev1.SchemeGroupVersion.WithKind("Node"),
 	"pods":            corev1.SchemeGroupVersion.WithKind("Pod"),
 	"namespaces":      corev1.SchemeGroupVersion.WithKind("Namespace"),
+	"daemonsets":      appsv1.SchemeGroupVersion.WithKind("DaemonSet"),
 	"networkpolicies": networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"),
 }
 
@@ -40,6 +42,8 @@ func resourceOf(object Object) string {
 		return "pods"
 	case *corev1.Namespace:
 		return "namespaces"
+	case *appsv1.DaemonSet:
+		return "daemonsets"
 	default:
 		return "networkpolicies"
 	}
