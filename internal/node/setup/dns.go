@@ -17,9 +17,7 @@ import (
 
 // dnsPhase deploys a CoreDNS that the release carries. It acts only when its input changes, so that an
 // operator's edits outlive a boot.
-func dnsPhase() phase {
-	return newPhase("dns", func(context.Context, *machine.Machine, *want) (struct{}, error) { return struct{}{}, nil }, planDNS)
-}
+func dnsPhase() phase { return newPhase("dns", observeNothing, planDNS) }
 
 func planDNS(w *want, _ struct{}) ([]machine.Action, error) {
 	image := kubeadm.CoreDNSImage(w.Slot.Release)

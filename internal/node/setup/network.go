@@ -18,7 +18,14 @@ import (
 	"hyperpack/internal/node/record"
 )
 
-// networkPhase waits for the Node, and gives its pods the bridge unless they are to have another network.
+// nodePhase waits for the Node, so that the later phases can ask for it.
+func nodePhase() phase {
+	return newPhase("node", observeNothing, func(w *want, _ struct{}) ([]machine.Action, error) {
+		return []machine.Action{awaitNode{w.Node, w.Timeout}}, nil
+	})
+}
+
+// networkPhase gives the Node's pods the bridge unless they are to have another network.
 func networkPhase() phase { return newPhase("network", observeNetwork, planNetwork) }
 
 type networkSeen struct {
@@ -75,9 +82,14 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	}
 	switch {
 	case !w.bridgedBeside(seen.Files.Other()):
-		return slices.Concat(seen.Files.Withdraw(), seen.Firewall.Close(), []machine.Action{awaitNode{w.Node, w.Timeout}}), nil
+		return slices.Concat(seen.Files.Withdraw(), seen.Firewall.Close()), nil
+	case len(seen.Ranges) == 0 && seen.Files.HasBridge():
+		return nil, nil
+	case len(seen.Ranges) == 0 && w.Rehearsing:
+		// The steps are the same for whichever part of it the Node will get.
+		seen.Ranges = w.Plan.Settings.PodRanges
 	case len(seen.Ranges) == 0:
-		return []machine.Action{bridgeOnceRegistered{w, seen.Files.HasBridge()}}, nil
+		return nil, errors.New("the API server has stopped answering for this node; see `hyperkube node status`")
 	}
 	text, err := podnet.Config(seen.Ranges, seen.MTU)
 	if err != nil {
@@ -105,7 +117,7 @@ func forwarded(own, cluster []netip.Prefix) []netip.Prefix {
 	return ranges
 }
 
-// awaitNode waits until the kubelet has registered the node.
+// awaitNode waits until the kubelet has registered the node and, for the bridge, until it has a range.
 type awaitNode struct {
 	Node  *record.Node
 	Limit time.Duration
@@ -115,29 +127,7 @@ func (awaitNode) String() string { return "" }
 
 func (a awaitNode) Do(ctx context.Context, m *machine.Machine) error {
 	return health.Await(ctx, m, a.Node, a.Limit, func(ctx context.Context) error {
-		_, _, err := askNode(ctx, m, a.Node.Name)
-		return err
-	})
-}
-
-// bridgeOnceRegistered waits for the Node's ranges, and then does what the phase plans for them.
-type bridgeOnceRegistered struct {
-	want *want
-	// again says that the node has its bridge, and its API server is merely not up yet.
-	again bool
-}
-
-func (a bridgeOnceRegistered) String() string {
-	if a.again {
-		return ""
-	}
-	return "give pods a bridge on the Node's range"
-}
-
-func (a bridgeOnceRegistered) Do(ctx context.Context, m *machine.Machine) error {
-	var seen networkSeen
-	err := health.Await(ctx, m, a.want.Node, a.want.Timeout, func(ctx context.Context) (err error) {
-		if seen.Ranges, seen.MTU, err = askNode(ctx, m, a.want.Node.Name); err != nil || len(seen.Ranges) > 0 {
+		if ranges, _, err := askNode(ctx, m, a.Node.Name); err != nil || len(ranges) > 0 || a.Node.NoBridge {
 			return err
 		}
 		// Another CNI may have come meanwhile, and need no range.
@@ -147,15 +137,4 @@ func (a bridgeOnceRegistered) Do(ctx context.Context, m *machine.Machine) error 
 		return errors.New("kube-controller-manager has given the node no pod range; " +
 			"see its log, or bring another CNI and set KUBE_BRIDGE to false")
 	})
-	if err == nil {
-		err = seen.readHost(ctx, m)
-	}
-	if err != nil {
-		return err
-	}
-	actions, err := planNetwork(a.want, seen)
-	if err != nil {
-		return err
-	}
-	return m.Apply(ctx, actions...)
 }

@@ -29,8 +29,9 @@ type want struct {
 	Timeout time.Duration
 	// Staged says that the release is not in use yet: an installer asks whether it could be.
 	Staged bool
-	// Unwritten holds, in a rehearsal, the files that the earlier phases would have written by now.
-	Unwritten []string
+	// Rehearsing says that no action is done. Unwritten then holds the files that earlier ones would have written.
+	Rehearsing bool
+	Unwritten  []string
 }
 
 func (w *want) willWrite(path string) bool { return slices.Contains(w.Unwritten, path) }
@@ -42,6 +43,10 @@ func (w *want) isKubeadms() bool { return w.Node.Mode == kubeenv.Kubeadm }
 type phase struct {
 	name   string
 	decide func(context.Context, *machine.Machine, *want) ([]machine.Action, error)
+}
+
+func observeNothing(context.Context, *machine.Machine, *want) (struct{}, error) {
+	return struct{}{}, nil
 }
 
 // newPhase joins the two halves of a phase.

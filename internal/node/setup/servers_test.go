@@ -147,7 +147,7 @@ func TestANewRevisionReachesKubeadmsServersAndTheNodesLabel(t *testing.T) {
 
 	for _, tag := range []string{"v1.37.2-r2", "v1.37.2-r3"} {
 		n.Unpack(revision(tag))
-		n.wantRestarts(env, component.APIServer)
+		n.wantRestarts(env, component.APIServer, component.Kubelet)
 		var node corev1.Node
 		if n.Cluster.Get("/api/v1/nodes/node1", &node); node.Labels[kube.ReleaseLabel] != tag {
 			t.Errorf("the Node's labels are %v", node.Labels)

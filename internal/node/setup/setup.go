@@ -10,6 +10,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
@@ -24,7 +25,7 @@ func hostPhases() []phase {
 
 // clusterPhases need a running cluster, and no lock, so that the monitor can help them along.
 func clusterPhases() []phase {
-	return []phase{apiPhase(), clusterPhase(), networkPhase(), dnsPhase(), addonsPhase(), verdictPhase(), labelPhase()}
+	return []phase{apiPhase(), clusterPhase(), nodePhase(), networkPhase(), dnsPhase(), addonsPhase(), verdictPhase(), labelPhase()}
 }
 
 // Setup is one run of `node configure`.
@@ -101,6 +102,7 @@ func (s *Setup) Check(ctx context.Context) error {
 
 func (s *Setup) rehearse(ctx context.Context, phases []phase) (changes []string, err error) {
 	w := *s.want
+	w.Rehearsing = true
 	for _, p := range phases {
 		actions, err := p.decide(ctx, s.machine, &w)
 		if err != nil {
@@ -137,7 +139,11 @@ func (s *Setup) Apply(ctx context.Context) error {
 // Finish does what needs a running cluster, and judges the node. It returns a line that says how it stands.
 func (s *Setup) Finish(ctx context.Context) (string, error) {
 	if s.waitsForKubeadm() {
-		return s.want.verdictLine(s.machine), s.sync()
+		verb := "init"
+		if s.want.Env.JoinToken != "" {
+			verb = "join"
+		}
+		return "ready for `kubeadm " + verb + " --config " + kubeadm.ConfigFile + "`", s.sync()
 	}
 	if err := s.run(ctx, clusterPhases()...); err != nil {
 		return "", err
@@ -147,7 +153,7 @@ func (s *Setup) Finish(ctx context.Context) (string, error) {
 
 // AfterKubeadm does what set-up had to leave until kubeadm had registered the node.
 func (s *Setup) AfterKubeadm(ctx context.Context) error {
-	return s.run(ctx, networkPhase(), addonsPhase(), labelPhase())
+	return s.run(ctx, nodePhase(), networkPhase(), addonsPhase(), labelPhase())
 }
 
 func (s *Setup) waitsForKubeadm() bool {

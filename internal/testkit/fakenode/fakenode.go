@@ -71,7 +71,7 @@ func New(t testing.TB) *Node {
 		Free: map[string]int64{}, Images: map[string]string{}, Crashes: map[string]string{}, KubeletVersion: Version,
 	}
 	n.Machine = &machine.Machine{
-		Root: t.TempDir(), Units: systemd{n}, Programs: programs{n}, Kernel: kernel{n}, Clock: clock{n},
+		Root: memoryDir(t), Units: systemd{n}, Programs: programs{n}, Kernel: kernel{n}, Clock: clock{n},
 		Runtime: func(string) machine.Runtime { return runtime{n} }, Connect: n.connect,
 		Notef: func(format string, a ...any) {
 			defer n.enter()()
@@ -83,6 +83,17 @@ func New(t testing.TB) *Node {
 	n.Write("/run/systemd/system/.keep", "")
 	n.furnish()
 	return n
+}
+
+// memoryDir returns a temporary folder in memory, on a system that has one. Every file is synced
+// as it is written, which on a disk takes most of a test's time.
+func memoryDir(t testing.TB) string {
+	dir, err := os.MkdirTemp("/dev/shm", "fakenode-") //nolint:usetesting // See above.
+	if err != nil {
+		return t.TempDir()
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
 }
 
 // SetIdentity gives the machine a host name and an address.

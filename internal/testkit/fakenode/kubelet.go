@@ -2,7 +2,6 @@ package fakenode
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,10 +32,8 @@ func (n *Node) runs(name string) bool {
 // flag returns a flag's value in a server's generated file, in either form.
 func (n *Node) flag(server, name string) string {
 	text := n.Text(component.ArgsDir+"/"+server+".env") + n.Text(component.ManifestDir+"/"+server+".yaml")
-	if match := regexp.MustCompile(`--` + name + `=([^\s'"\\]+)`).FindStringSubmatch(text); match != nil {
-		return match[1]
-	}
-	return ""
+	_, value, _ := strings.Cut(text, "--"+name+"=")
+	return value[:max(strings.IndexAny(value, " \n'\"\\"), 0)]
 }
 
 // settle does what the running servers would have done by now.

@@ -38,9 +38,13 @@ func Release(version string, components ...string) *releaseinfo.Release {
 // Tree returns the release's payload.
 func Tree(t testing.TB, release *releaseinfo.Release) *fstree.Tree {
 	t.Helper()
+	var extras []fstree.Content
+	for _, image := range release.Platforms[0].ExtraImages {
+		extras = append(extras, fstree.Text("archive of "+image.Name))
+	}
 	tree, err := installtree.Tree(installtree.Inputs{
 		Release: release, Arch: runtime.GOARCH, Binary: fstree.Text(Binary(release.Version)),
-		ImagesHead: fstree.Text("head of " + release.Tag), ImagesTail: fstree.Text("tail of " + release.Tag),
+		ImagesHead: fstree.Text("head of " + release.Tag), ImagesTail: fstree.Text("tail of " + release.Tag), ExtraImages: extras,
 	})
 	if err != nil {
 		t.Fatal(err)
