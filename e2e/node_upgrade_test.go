@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -86,22 +87,41 @@ func pinnedImages(t *testing.T, n *testnode.Node) (ids []string) {
 	return ids
 }
 
+const (
+	snapshots        = "/var/lib/hyperkube/etcd-snapshots"
+	droppedConfigMap = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {generateName: dropped-, labels: {test: 'yes'}}}\n"
+)
+
+// wantWorkerFollows has a worker, which nobody has touched since the data went back, run a new pod behind a new Service.
+func wantWorkerFollows(t *testing.T, master, worker *testnode.Node, name string) {
+	t.Helper()
+	start := time.Now()
+	master.WriteFile("/root/web.yaml", fmt.Sprintf(webManifest, name, worker.Name, testnode.WorkloadImage), 0o644)
+	master.Kubectl("apply", "--filename=/root/web.yaml")
+	awaitWeb(worker, "http://"+master.Kubectl("get", "service", name, "--output=jsonpath={.spec.clusterIP}"))
+	t.Logf("the worker answered after %s", time.Since(start).Round(time.Second))
+}
+
 func TestUpgradeAndRollback(t *testing.T) {
 	t.Parallel()
 	old, next := dist(t), repack(t, richerSpec(t), "--only", "bundle")
-	// The API server of this one passes every check of its flags, and then cannot start.
-	broken := repack(t, "revision: 3\nargs: {kube-apiserver: [--audit-policy-file=/etc/hostname]}\n", "--only", "bundle")
-	n := nodeWithBundle(t, old)
+	// The scheduler of this one passes every check of its flags, and then cannot start. Its API server takes writes.
+	broken := repack(t, "revision: 3\nargs: {kube-scheduler: [--config=/etc/hostname]}\n", "--only", "bundle")
+	n, worker := nodeWithBundle(t, old), nodeWithBundle(t, old)
+	testnode.Link(n, worker)
 	n.Copy(bundleIn(next), "/root/next.tar.zst")
 	n.Copy(bundleIn(broken), "/root/broken.tar.zst")
 	n.WriteFile("/etc/default/kubelet", "DAEMON_ARGS=--v=1\n", 0o644)
 	configureNode(n, controlPlane)
+	configureNode(worker, "KUBERNETES_MASTER_NAME: "+n.IP, "KUBE_JOIN_TOKEN: "+n.Run("hyperkube", "node", "token"))
+	worker.LoadWorkload()
 	url := deployWeb(n, n)
 	addConfigMap(n, "before")
+	n.WriteFile("/root/many.yaml", strings.Repeat(droppedConfigMap, 300), 0o644)
 	const kept = "sha256sum /etc/default/kubelet /etc/kubernetes/*.conf /etc/kubernetes/pki/*.*"
 	keptBefore := n.Shell(kept)
 
-	step(t, "a truncated bundle changes nothing", func(t *testing.T) {
+	step(t, "a truncated bundle or a full disk changes nothing", func(t *testing.T) {
 		n := n.For(t)
 		before := installedFiles(n)
 		wantRestarts(t, n, func() {
@@ -110,13 +130,17 @@ func TestUpgradeAndRollback(t *testing.T) {
 				wantRefusal(t, n, "cut short", "hyperkube", "node", "install", "/root/cut.tar.zst")
 			}
 			wantRefusal(t, n, "no previous release", "hyperkube", "node", "rollback")
+			n.Shell("mkdir " + snapshots + "; mount -t tmpfs -o size=1m tmpfs " + snapshots)
+			wantRefusal(t, n, "for a snapshot of etcd", "hyperkube", "node", "install", "/root/next.tar.zst")
+			n.Shell("umount " + snapshots + "; rmdir " + snapshots)
 		})
 		if after := installedFiles(n); after != before {
 			t.Errorf("before:\n%s\nafter:\n%s", before, after)
 		}
 	})
-	step(t, "an upgrade keeps the cluster", func(t *testing.T) {
+	step(t, "an upgrade keeps the cluster, and a mask", func(t *testing.T) {
 		n := n.For(t)
+		n.Run("systemctl", "mask", "--now", "hyperkube-monitor")
 		n.Run("hyperkube", "node", "install", "/root/next.tar.zst")
 		wantRelease(t, n, next)
 		wantConfigMaps(t, n, "before")
@@ -135,9 +159,14 @@ func TestUpgradeAndRollback(t *testing.T) {
 	})
 	step(t, "a release that does not come up is taken back", func(t *testing.T) {
 		n := n.For(t)
-		wantRefusal(t, n, "the node is back on "+readRelease(t, next).Tag, "hyperkube", "node", "install", "/root/broken.tar.zst", "--timeout=10s")
+		n.Run("systemd-run", "--unit=writer", "sh", "-c", `until grep -q -- -r3 /etc/kubernetes/manifests/kube-apiserver.yaml &&
+			kubectl --kubeconfig=/etc/kubernetes/admin.conf create --validate=false --filename=/root/many.yaml; do sleep 1; done`)
+		wantRefusal(t, n, "the node is back on "+readRelease(t, next).Tag, "hyperkube", "node", "install", "/root/broken.tar.zst", "--timeout=30s")
+		wantWorkerFollows(t, n, worker.For(t), "after-failure")
+		wantText(t, "what the rejected release took", n.Shell("systemctl stop writer || true; journalctl --unit=writer"), "configmap/dropped-")
 		wantRelease(t, n, next)
 		wantConfigMaps(t, n, "before between")
+		n.Shell("test $(systemctl is-enabled hyperkube-monitor) = masked; systemctl unmask hyperkube-monitor")
 	})
 	step(t, "a rollback keeps the cluster", func(t *testing.T) {
 		n := n.For(t)
@@ -148,11 +177,12 @@ func TestUpgradeAndRollback(t *testing.T) {
 		if after := n.Shell(kept); after != keptBefore {
 			t.Errorf("before:\n%s\nafter:\n%s", keptBefore, after)
 		}
-		addConfigMap(n, "dropped")
+		n.Kubectl("create", "--validate=false", "--filename=/root/many.yaml")
 	})
 	step(t, "a rollback with its snapshot drops what came after", func(t *testing.T) {
 		n := n.For(t)
 		n.Run("hyperkube", "node", "rollback", "--restore-snapshot")
+		wantWorkerFollows(t, n, worker.For(t), "after-restore")
 		wantRelease(t, n, next)
 		wantConfigMaps(t, n, "before between")
 	})
@@ -174,6 +204,8 @@ func TestLongUpgradeFromThePreviousMinor(t *testing.T) {
 	if old == "" {
 		old = compiled(t, "kubernetes: v1.36.3", "--only=bin,bundle")
 	}
+	restoresFor(t, hyperkubeIn(dist(t)), hyperkubeIn(old))
+	restoresFor(t, hyperkubeIn(old), hyperkubeIn(dist(t)))
 	for _, mode := range []string{"pods", "units"} {
 		t.Run(mode, func(t *testing.T) { upgradeAcrossMinors(t, old, dist(t), mode) })
 	}

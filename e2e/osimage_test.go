@@ -138,6 +138,7 @@ func (f osForms) awaitUpgrade(t *testing.T, n *testnode.Node) {
 	t.Helper()
 	n.Await(":"+readRelease(t, f.second).Tag, "cat", "/etc/kubernetes/manifests/kube-apiserver.yaml")
 	awaitConfigured(n)
+	n.Run("test", "-s", snapshots+"/tag-"+readRelease(t, f.first).Tag+"/snap/db")
 }
 
 func (f osForms) debMakesANode(t *testing.T) {

@@ -26,7 +26,7 @@ func (s *Store) Stage(ctx context.Context, b *bundle.Bundle) error {
 	return s.stage(&b.Description, func() error {
 		return b.Extract(ctx, func(name string, content io.Reader) error {
 			mode := fs.FileMode(0o644)
-			if name == installtree.Binary {
+			if installtree.IsExecutable(name) {
 				mode = 0o755
 			}
 			return s.create(inSlot(spare, name), mode, content)

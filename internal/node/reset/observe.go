@@ -16,6 +16,7 @@ import (
 	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/runtimeconfig"
 )
 
 // seen is all that a reset goes by.
@@ -34,7 +35,8 @@ type seen struct {
 
 // observe also works on a node whose set-up failed, or whose records are damaged.
 func observe(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) (s seen, err error) {
-	s = seen{Release: release, KubeEnv: m.Exists(component.KubeEnvFile), Teardown: podnet.Teardown(ctx, m)}
+	s = seen{Release: release, KubeEnv: m.Exists(component.KubeEnvFile)}
+	s.Teardown = append(podnet.Teardown(ctx, m), runtimeconfig.Teardown(ctx, m)...)
 	if s.Generated, err = render.Generated(m.Root); err != nil {
 		return s, err
 	}

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"hyperpack/internal/node/etcd"
-	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -60,7 +59,7 @@ func TestSetUpTakesNoSnapshotAfterAnInstallerOrEtcdsUnit(t *testing.T) {
 
 func TestASnapshotThatCannotBeTakenLeavesEtcdRunning(t *testing.T) {
 	n, saved := upgradedByPackage(t, master)
-	n.Free[machine.StateDir] = 0
+	n.Free["/var/lib/etcd"] = 100 << 20
 	n.wantRefusal(master, "free some space")
 	clear(n.Free)
 	n.Mask("kubelet.service", true)
