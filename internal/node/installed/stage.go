@@ -26,7 +26,7 @@ func (s *Store) Stage(ctx context.Context, b *bundle.Bundle) error {
 	return s.stage(&b.Description, func() error {
 		return b.Extract(ctx, func(name string, content io.Reader) error {
 			mode := fs.FileMode(0o644)
-			if name == installtree.Binary {
+			if installtree.IsExecutable(name) {
 				mode = 0o755
 			}
 			return s.create(inSlot(spare, name), mode, content)
@@ -61,6 +61,9 @@ func (s *Store) stage(description *installtree.Description, fill func() error) e
 		return err
 	}
 	err := fill()
+	if err == nil {
+		err = s.labelAsProgram(inSlot(spare, installtree.Binary))
+	}
 	if err == nil {
 		err = s.create(path.Join(spare, trialMark), 0o644, strings.NewReader(""))
 	}
