@@ -37,6 +37,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		checkCommand(), configureCommand(), installCommand(), loadImagesCommand(), monitorCommand(),
 		networkCommand(), resetCommand(), rollbackCommand(), snapshotCommand(), statusCommand(), tokenCommand(),
 	)
+	root.AddCommand(agentCommand())
 	root.SetArgs(append([]string{}, arguments...))
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -21,6 +21,7 @@ import (
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/netroute"
 	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/record"
 )
@@ -102,7 +103,7 @@ func address(all []machine.Address) (found netip.Addr) {
 		if each.Default {
 			return each.IP
 		}
-		if !found.IsValid() && each.IP.IsGlobalUnicast() && !slices.Contains([]string{podnet.Device, "docker0", "podman0"}, each.Device) {
+		if !found.IsValid() && each.IP.IsGlobalUnicast() && !slices.Contains([]string{podnet.Device, netroute.Device, "docker0", "podman0"}, each.Device) {
 			found = each.IP
 		}
 	}

@@ -63,6 +63,7 @@ func (m *Machine) RunComponent(ctx context.Context, stdin io.Reader, args ...str
 
 // Kernel is what /proc and /sys do not give as plain files.
 type Kernel interface {
+	PodNetwork
 	// Addresses lists those of the interfaces that are up.
 	Addresses() []Address
 	// Space describes the file system that holds a path of the host, which must exist.

@@ -51,7 +51,14 @@ type plugin struct {
 }
 
 // Config returns the text of the bridge's file for a Node's pod ranges.
-func Config(podRanges []netip.Prefix, mtu int) (string, error) {
+func Config(podRanges []netip.Prefix, mtu int) (string, error) { return config(podRanges, mtu, true) }
+
+// ConfigWithAgent leaves masquerading to the agent. The plugin's own would hide a pod's address from other nodes.
+func ConfigWithAgent(podRanges []netip.Prefix, mtu int) (string, error) {
+	return config(podRanges, mtu, false)
+}
+
+func config(podRanges []netip.Prefix, mtu int, masquerade bool) (string, error) {
 	addresses := &ipam{Type: "host-local"}
 	for _, prefix := range podRanges {
 		everything := "0.0.0.0/0"
@@ -66,7 +73,7 @@ func Config(podRanges []netip.Prefix, mtu int) (string, error) {
 		Name    string   `json:"name"`
 		Plugins []plugin `json:"plugins"`
 	}{"1.0.0", network, []plugin{
-		{Type: "bridge", Bridge: Device, IsGateway: true, ForceAddress: true, Masquerade: true, Hairpin: true, MTU: mtu, IPAM: addresses},
+		{Type: "bridge", Bridge: Device, IsGateway: true, ForceAddress: true, Masquerade: masquerade, Hairpin: true, MTU: mtu, IPAM: addresses},
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
 	}}, "", "  ")
 	if err != nil {

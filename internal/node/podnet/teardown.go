@@ -20,6 +20,7 @@ func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action
 	if m.Exists(LeaseDir) {
 		actions = append(actions, removeLeases{})
 	}
+	actions = append(actions, ReadAgent(m).teardown()...)
 	actions = append(actions, ReadFirewall(ctx, m).Close()...)
 	for _, path := range slices.Sorted(maps.Keys(kept.Copies)) {
 		if digestOf(m, path) == kept.Copies[path] {
