@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -24,10 +25,15 @@ import (
 
 const mainModule = "../cmd/hyperkube"
 
+// linking keeps two tests from writing one standalone program at once.
+var linking sync.Mutex
+
 // standalone links upstream's own program of a component, from the modules that hyperkube is made
 // of. The result is kept between runs, since each link takes a while.
 func standalone(t testing.TB, name string) string {
 	t.Helper()
+	linking.Lock()
+	defer linking.Unlock()
 	release := readRelease(t, dist(t))
 	cache, err := os.UserCacheDir()
 	must(t, err)

@@ -7,7 +7,7 @@ linters:
   enable: [errcheck, errorlint, govet, ineffassign, misspell, nolintlint, revive, unconvert, unused]
   settings:
     govet:
-      disable: [lostcancel, printf]
+      disable: [inline, lostcancel, printf]
   exclusions:
     presets: [std-error-handling]
 formatters:
