@@ -196,7 +196,7 @@ func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (
 			"then `hyperkube node configure`", result, release.Version), nil
 	case m.Exists(component.KubeEnvFile):
 		if err = m.Apply(ctx, configure{u.Timeout, u.Log}); err != nil {
-			err = fmt.Errorf("%s, but set-up failed; mend what it names, and run `hyperkube node configure`", result)
+			err = fmt.Errorf("%s, but set-up failed; it is tried again every 10 s", result)
 		}
 		result += " and running"
 	default:
