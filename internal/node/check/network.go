@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/preflight"
 )
 
@@ -24,16 +25,15 @@ func (s subject) routes(context.Context) finding {
 }
 
 func (s subject) forwarding(ctx context.Context) finding {
-	setting, program := "/proc/sys/net/ipv4/ip_forward", "iptables"
+	setting := "/proc/sys/net/ipv4/ip_forward"
 	if s.onlyIPv6() {
-		setting, program = "/proc/sys/net/ipv6/conf/all/forwarding", "ip6tables"
+		setting = "/proc/sys/net/ipv6/conf/all/forwarding"
 	}
 	if strings.TrimSpace(s.Text(setting)) != "1" {
 		return s.untilSetUp("IP forwarding is off", preflight.Configure+", which turns it on; remove any file in /etc/sysctl.d that turns it off again")
 	}
-	rules, _ := s.Run(ctx, program, "-S", "FORWARD")
-	if s.Bridged() && strings.Contains(rules, "-P FORWARD DROP") && !strings.Contains(strings.ToLower(rules), "hyperkube") {
-		return s.untilSetUp("the firewall drops forwarded packets, so no pod reaches another", preflight.Configure+", which lets the pods' through")
+	if err := podnet.CheckForwarding(ctx, s.Machine); err != nil && s.Bridged() {
+		return s.untilSetUp(err.Error(), preflight.Configure+", which lets the pods' through")
 	}
 	return preflight.Passed("on")
 }

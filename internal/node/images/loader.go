@@ -118,7 +118,7 @@ func (l *Loader) retry(ctx context.Context, attempt func() error) error {
 		}
 		if hung {
 			unit := l.runtime.HungUnit(ctx, l.m)
-			l.m.Notef("%v; restarting %s", err, unit)
+			l.m.Notef("%v; restarting it (%s)", err, unit)
 			l.restarted = true
 			if err := l.m.RestartHung(ctx, unit); err != nil {
 				l.m.Notef("%v", err)

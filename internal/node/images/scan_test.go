@@ -103,15 +103,16 @@ func TestFromFileNamesWhatIsWrong(t *testing.T) {
 }
 
 func TestFullName(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("ab", 32)
 	for short, want := range map[string]string{
 		"busybox":                           "docker.io/library/busybox:latest",
 		"acme/app:1":                        "docker.io/acme/app:1",
 		"index.docker.io/library/busybox:1": "docker.io/library/busybox:1",
 		"Registry/app:1":                    "Registry/app:1",
-		"registry:5000/app:1@sha256:abc":    "registry:5000/app@sha256:abc",
+		"registry:5000/app:1@" + digest:     "registry:5000/app@" + digest,
 		"localhost/app":                     "localhost/app:latest",
 		"registry:5000/app":                 "registry:5000/app:latest",
-		"example.test/app@sha256:abc":       "example.test/app@sha256:abc",
+		"example.test/app@" + digest:        "example.test/app@" + digest,
 	} {
 		if got := fullName(short); got != want {
 			t.Errorf("%s is %s, want %s", short, got, want)

@@ -68,6 +68,27 @@ func (t table) reachable() ([]string, bool) {
 	return rules, false
 }
 
+// CheckForwarding returns an error if a firewall drops what it has no rule for, and lacks ours.
+func CheckForwarding(ctx context.Context, m *machine.Machine) error {
+	files, _ := ReadNodeFiles(m)
+	for _, t := range ReadFirewall(ctx, m) {
+		before, drops := t.reachable()
+		drops = drops || slices.Contains(t.rules, "-P FORWARD DROP")
+		if files.serves(t.ipv6) && drops && (!slices.Contains(before, "-A "+jump) || len(t.in(chain)) == 0) {
+			return fmt.Errorf("%s drops forwarded packets, so no pod reaches another", t.program)
+		}
+	}
+	return nil
+}
+
+// serves reports whether the bridge has addresses of an IP family. One that is yet to come has IPv4.
+func (f Files) serves(ipv6 bool) bool {
+	for _, text := range f.ours {
+		return strings.Contains(text, `"`+defaultRoutes[ipv6]+`"`)
+	}
+	return !ipv6
+}
+
 // Open returns what accepts packets from and to these ranges. The rules come last, so that
 // kube-proxy's, a network policy's and the operator's own decide first.
 func (f Firewall) Open(ranges []netip.Prefix) (actions []machine.Action) {
@@ -75,7 +96,8 @@ func (f Firewall) Open(ranges []netip.Prefix) (actions []machine.Action) {
 		var rules []string
 		for _, each := range ranges {
 			if each.Addr().Is6() == t.ipv6 {
-				rules = append(rules, fmt.Sprintf("-A %s -s %s -j ACCEPT", chain, each.Masked()), fmt.Sprintf("-A %s -d %s -j ACCEPT", chain, each.Masked()))
+				accept := each.Masked().String() + " -j ACCEPT"
+				rules = append(rules, "-A "+chain+" -s "+accept, "-A "+chain+" -d "+accept)
 			}
 		}
 		before, _ := t.reachable()

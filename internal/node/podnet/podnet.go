@@ -24,6 +24,9 @@ const (
 	fileSuffix = "-hyperkube-bridge.conflist"
 )
 
+// defaultRoutes is keyed on whether the family is IPv6.
+var defaultRoutes = map[bool]string{false: "0.0.0.0/0", true: "::/0"}
+
 type subnet struct {
 	Subnet string `json:"subnet"`
 }
@@ -54,12 +57,8 @@ type plugin struct {
 func Config(podRanges []netip.Prefix, mtu int) (string, error) {
 	addresses := &ipam{Type: "host-local"}
 	for _, prefix := range podRanges {
-		everything := "0.0.0.0/0"
-		if prefix.Addr().Is6() {
-			everything = "::/0"
-		}
 		addresses.Ranges = append(addresses.Ranges, []subnet{{prefix.String()}})
-		addresses.Routes = append(addresses.Routes, route{everything})
+		addresses.Routes = append(addresses.Routes, route{defaultRoutes[prefix.Addr().Is6()]})
 	}
 	data, err := json.MarshalIndent(struct {
 		Version string   `json:"cniVersion"`

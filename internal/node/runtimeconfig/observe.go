@@ -58,7 +58,9 @@ func Observe(ctx context.Context, m *machine.Machine, runtime cri.Runtime) (seen
 		seen.proxy[file] = m.Text(file)
 	}
 	var live machine.RuntimeConfig
-	live, seen.Silence = runtime.Ask(ctx, m)
+	if live, seen.Silence = runtime.Ask(ctx, m); seen.Silence != nil {
+		live = machine.RuntimeConfig{}
+	}
 	seen.HasPods = hasPods(ctx, m, seen)
 	switch runtime.Name {
 	case cri.Docker:
@@ -114,6 +116,14 @@ func binDirs(one string, several []string) []string {
 		return []string{one}
 	}
 	return several
+}
+
+// AfterRestart returns the settings that a restart would bring, which its operator may have changed.
+func (s Seen) AfterRestart() Settings {
+	if s.containerd.Stale && s.unreadable == nil {
+		return s.containerd.Settings
+	}
+	return s.Settings
 }
 
 // Sandbox returns the image that the runtime starts pods from, or "" if it does not tell.

@@ -70,6 +70,14 @@ func Plan(s Seen, wish Wish) (actions []machine.Action, err error) {
 	return append(actions, change), nil
 }
 
+// Restarts reports whether a plan restarts the runtime.
+func Restarts(plan []machine.Action) bool {
+	return slices.ContainsFunc(plan, func(action machine.Action) bool {
+		_, restarts := action.(reconfigure)
+		return restarts
+	})
+}
+
 func (s Seen) restartable() bool { return s.Unit.Exists && !s.foreign }
 
 // planContainerd fills in the edits to containerd's files, and returns any warnings.

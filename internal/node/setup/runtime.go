@@ -29,8 +29,20 @@ type runtimeSeen struct {
 	CgroupV2 bool
 	// HadKubelet says that a kubelet that is not set-up's has run here, and may have pods to come back to.
 	HadKubelet bool
-	Folders    podnet.Folders
-	Networks   podnet.Files
+	// CNI is as the running daemon has it, and RestartedCNI as its files do.
+	CNI, RestartedCNI cniSeen
+}
+
+type cniSeen struct {
+	Folders  podnet.Folders
+	Networks podnet.Files
+}
+
+func observeCNI(m *machine.Machine, settings runtimeconfig.Settings) (seen cniSeen, err error) {
+	if seen.Folders, err = podnet.ReadFolders(m, settings.CNIConfDir, settings.CNIBinDirs); err == nil {
+		seen.Networks, err = podnet.ReadFiles(m, seen.Folders.ConfigDir())
+	}
+	return seen, err
 }
 
 func observeRuntime(ctx context.Context, m *machine.Machine, w *want) (seen runtimeSeen, err error) {
@@ -49,10 +61,9 @@ func observeRuntime(ctx context.Context, m *machine.Machine, w *want) (seen runt
 		return seen, err
 	}
 	seen.CgroupV2, seen.HadKubelet = m.Exists("/sys/fs/cgroup/cgroup.controllers"), m.Exists(component.KubeletKubeconfig)
-	if seen.Folders, err = podnet.ReadFolders(m, seen.Settings.CNIConfDir, seen.Settings.CNIBinDirs); err != nil {
-		return seen, err
+	if seen.CNI, err = observeCNI(m, seen.Settings); err == nil {
+		seen.RestartedCNI, err = observeCNI(m, seen.AfterRestart())
 	}
-	seen.Networks, err = podnet.ReadFiles(m, seen.Folders.ConfigDir())
 	return seen, err
 }
 
@@ -77,8 +88,12 @@ func planRuntime(w *want, seen runtimeSeen) (actions []machine.Action, err error
 	if err != nil {
 		return nil, err
 	}
+	cni := seen.CNI
+	if runtimeconfig.Restarts(configure) {
+		cni = seen.RestartedCNI
+	}
 	// A node that has run must still come up after a boot, as far as it can.
-	if err := seen.Networks.Obstacle(!w.Node.NoBridge); err != nil && w.Before == nil {
+	if err := cni.Networks.Obstacle(!w.Node.NoBridge); err != nil && w.Before == nil {
 		return nil, err
 	}
 	if len(seen.Stopped) > 0 {
@@ -88,7 +103,7 @@ func planRuntime(w *want, seen runtimeSeen) (actions []machine.Action, err error
 	if !seen.Loaded {
 		actions = append(actions, loadImages{seen.Runtime, archives})
 	}
-	return slices.Concat(actions, configure, seen.Folders.Plan(w.bridgedBeside(seen.Networks.Other()))), nil
+	return slices.Concat(actions, configure, cni.Folders.Plan(w.bridgedBeside(cni.Networks.Other()))), nil
 }
 
 // takesSystemdDriver is true only where no pod would be caught between the two drivers, and the
