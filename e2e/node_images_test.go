@@ -59,5 +59,10 @@ func TestLoaderFillsEachRuntime(t *testing.T) {
 	t.Run("containerd pins an archive's image", func(t *testing.T) {
 		pinned := n.For(t).Run("ctr", "--namespace=k8s.io", "images", "list", "--quiet", `labels."io.cri-containerd.pinned"==pinned`)
 		wantText(t, "the pinned images", pinned, testnode.WorkloadImage)
+		n.For(t).Run("hyperkube", "node", "load-images", "--runtime=containerd", "--unpin", "/root/workload.tar")
+		pinned = n.For(t).Run("ctr", "--namespace=k8s.io", "images", "list", "--quiet", `labels."io.cri-containerd.pinned"==pinned`)
+		if strings.Contains(pinned, testnode.WorkloadImage) || !strings.Contains(pinned, "short/app") {
+			t.Errorf("after --unpin: %s", pinned)
+		}
 	})
 }

@@ -1,7 +1,6 @@
 package release
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/compile"
-	"hyperpack/internal/pack/spec"
 )
 
 // layering says how the layers that we make are compressed. An image's ID does not depend on it.
@@ -155,9 +153,9 @@ func (p *platform) extraImages() ([]image.Tagged, error) {
 	}
 	for _, extra := range p.spec.ExtraImages {
 		pin, _ := p.lock.Image(extra.From, p.arch)
-		name, err := spec.FullName(cmp.Or(extra.Name, pin.Name))
+		name, _, err := extraNames(extra, pin)
 		if err != nil {
-			return nil, fmt.Errorf("the extra image %s has no name with a tag; write it as {from: %[1]q, name: example.com/app:v1}", extra.From)
+			return nil, err
 		}
 		if slices.Contains(taken, name) {
 			return nil, fmt.Errorf("two images would be named %s; give the extra image %s another name", name, extra.From)

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/distribution/reference"
-
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/baseimage"
@@ -155,12 +153,12 @@ func (p *platform) describe(images imageSet) (releaseinfo.Platform, error) {
 		return described, nil
 	}
 	extras, err := p.extraImages()
-	for _, img := range extras {
-		named, err := reference.ParseNamed(img.Tags[0])
+	for i, img := range extras {
+		extra, err := p.describeExtra(p.spec.ExtraImages[i], img)
 		if err != nil {
 			return described, err
 		}
-		described.ExtraImages = append(described.ExtraImages, describeImage(named.Name(), img))
+		described.ExtraImages = append(described.ExtraImages, extra)
 	}
 	return described, err
 }

@@ -94,6 +94,9 @@ type Image struct {
 	ID string `json:"id"`
 	// Digest is the digest of the manifest in the image's archive.
 	Digest string `json:"digest"`
+	// ByDigest are an extra image's names of the form NAME@sha256:..., which may be an index's digest.
+	// No archive has them: a node adds them once it has loaded the image.
+	ByDigest []string `json:"byDigest,omitempty"`
 }
 
 // Package is a Debian package in the base.

@@ -94,18 +94,10 @@ func (a Archive) read(use func(io.Reader) error) error {
 	return use(raw)
 }
 
-func (a Archive) size() (total int64) {
-	for _, path := range a.parts {
-		if info, err := os.Stat(path); err == nil {
-			total += info.Size()
-		}
-	}
-	return total
-}
-
+// tagsOf returns every name of the images, those by digest too.
 func tagsOf(images []releaseinfo.Image) (tags []string) {
 	for _, image := range images {
-		tags = append(tags, image.Tags...)
+		tags = append(append(tags, image.Tags...), image.ByDigest...)
 	}
 	return tags
 }

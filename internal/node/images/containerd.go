@@ -51,7 +51,7 @@ func (c containerd) missing(ctx context.Context, images []releaseinfo.Image) ([]
 	}
 	var missing []string
 	for _, image := range images {
-		for _, tag := range image.Tags {
+		for _, tag := range slices.Concat(image.Tags, image.ByDigest) {
 			if ids[tag] != image.ID || !slices.Contains(whole, fullName(tag)) {
 				missing = append(missing, tag)
 			}
@@ -71,6 +71,12 @@ func (c containerd) load(ctx context.Context, plainTar io.Reader, images []relea
 				if _, err := c.images(ctx, nil, "tag", "--force", tag, fullName(tag)); err != nil {
 					return err
 				}
+			}
+		}
+		// CRI looks such a name up like any other, so it needs no index behind it.
+		for _, name := range image.ByDigest {
+			if _, err := c.images(ctx, nil, "tag", "--force", fullName(image.Tags[0]), name); err != nil {
+				return err
 			}
 		}
 	}

@@ -71,6 +71,9 @@ func (e engine) load(ctx context.Context, plainTar io.Reader, images []releasein
 		return err
 	}
 	for _, image := range images {
+		for _, name := range image.ByDigest {
+			e.m.Notef("warning: %s cannot be given the name %s; offline, pods must ask for %s", e.program, name, image.Tags[0])
+		}
 		for _, tag := range image.Tags {
 			if ids[image.ID] != "" && !knownAs(image, ids[lookupName(image, tag)]) {
 				if _, err := e.m.Run(ctx, e.program, "tag", image.ID, fullName(tag)); err != nil {

@@ -122,6 +122,7 @@ func TestLoader(t *testing.T) {
 				n.Write("/proc/7/comm", "containerd\n")
 				n.Write("/proc/7/task/8/stat", "8 (containerd) "+each.state+" 1")
 				if each.crashes {
+					n.RestartContainerd()
 					n.Crashes["containerd"] = "bad config"
 				}
 				start := time.Now()
@@ -214,14 +215,15 @@ func TestPinsAreRetiredWithTheirReleaseAndUnpinnedByTheOperator(t *testing.T) {
 	}
 }
 
-func TestShortNamesOfALayoutGetTheirFullForm(t *testing.T) {
+func TestContainerdIsGivenFullNamesAndThoseByDigest(t *testing.T) {
 	n := fakenode.New(t)
 	n.Installed["ctr"] = func(command machine.Command) (string, error) { return "", n.Change(command.Args[4:]...) }
 	value(0, containerd{m: n.Machine}.load(t.Context(), strings.NewReader(""), []releaseinfo.Image{
 		{Tags: []string{"app:1", "example.test/app:1"}, Digest: "sha256:1"},
+		{Tags: []string{"example.test/b:1"}, Digest: "sha256:2", ByDigest: []string{"example.test/b@sha256:3"}},
 		{Tags: []string{"from-docker-archive:1"}},
 	}))
-	if want := []string{"import -", "tag --force app:1 docker.io/library/app:1"}; !slices.Equal(n.Changes, want) {
+	if want := []string{"import -", "tag --force app:1 docker.io/library/app:1", "tag --force example.test/b:1 example.test/b@sha256:3"}; !slices.Equal(n.Changes, want) {
 		t.Errorf("ctr was asked to %q", n.Changes)
 	}
 }

@@ -67,7 +67,9 @@ func TestOnlyANewNodeOnCgroupV2GetsTheSystemdDriver(t *testing.T) {
 		}, "", "cgroupfs"},
 		"cgroup v1": {func(n *testNode) {
 			n.Delete(v2)
-			n.Write("/proc/cgroups", "cpu 1 1 1\ncpuacct 1 1 1\ncpuset 2 1 1\nmemory 3 1 1\npids 4 1 1\ndevices 5 1 1\nfreezer 6 1 1\n")
+			for _, name := range []string{"cpu", "cpuacct", "cpuset", "memory", "pids", "devices", "freezer"} {
+				n.Write("/sys/fs/cgroup/"+name+"/tasks", "")
+			}
 		}, "KUBELET_ARGS: --fail-cgroupv1=false", "cgroupfs"},
 	} {
 		n := newNode(t)

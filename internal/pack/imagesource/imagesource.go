@@ -34,6 +34,8 @@ type Pin struct {
 	Name   string        `json:"name,omitempty"`
 	Digest digest.Digest `json:"digest"`
 	ID     digest.Digest `json:"id"`
+	// Index is the digest of the index that a layout lists the image in, if any.
+	Index digest.Digest `json:"index,omitempty"`
 }
 
 // Fetcher reaches the sources of one spec.
@@ -52,6 +54,7 @@ func (f *Fetcher) Pin(source spec.Source, arch string) (Pin, error) {
 		return Pin{}, err
 	}
 	pin := Pin{Source: source, Arch: arch, Digest: img.Manifest.Digest, ID: img.Config.Digest}
+	pin.Index = f.indexOf(pin)
 	for _, tag := range img.Tags {
 		if pin.Name, err = spec.FullName(tag); err == nil {
 			break

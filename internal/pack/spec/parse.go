@@ -261,7 +261,7 @@ func (s *Spec) readExtraImage(node *yaml.Node) error {
 	})
 	if node.Kind == yaml.MappingNode {
 		read = fields(map[string]reader{"from": read, "name": scalar(func(text string) (err error) {
-			extra.Name, err = FullName(text)
+			extra.Name, extra.NameDigest, err = SplitName(text)
 			return err
 		})})
 	}

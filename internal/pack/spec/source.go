@@ -70,3 +70,18 @@ func FullName(text string) (string, error) {
 	}
 	return named.Name() + ":" + tagged.Tag(), nil
 }
+
+// SplitName returns a reference's tagged name, and its digest if it has one. Archives and registries
+// want a tag, so a name with only a digest gets one that is made from that.
+func SplitName(text string) (tagged, digest string, err error) {
+	tagged, err = FullName(text)
+	named, _ := reference.ParseNormalizedNamed(text)
+	digested, hasDigest := named.(reference.Digested)
+	if !hasDigest {
+		return tagged, "", err
+	}
+	if err != nil {
+		tagged = named.Name() + ":digest-" + digested.Digest().Encoded()[:12]
+	}
+	return tagged, digested.Digest().String(), nil
+}

@@ -64,6 +64,8 @@ type ExtraImage struct {
 	From Source
 	// Name is the full reference to give it; empty for the one that it has.
 	Name string
+	// NameDigest is the digest that was written after that name, if any.
+	NameDigest string
 }
 
 func defaults(dir string) *Spec {
