@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -126,6 +127,9 @@ func install(t *testing.T, programs *Programs) string {
 	binary, err := programs.Files[Hyperkube].ReadAll()
 	must(t, err)
 	path := filepath.Join(t.TempDir(), Hyperkube)
+	// A child of another test that inherited the open file would make it too busy to execute.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	must(t, os.WriteFile(path, binary, 0o755))
 	return path
 }

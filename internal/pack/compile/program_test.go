@@ -3,12 +3,14 @@ package compile
 import (
 	"bytes"
 	"debug/buildinfo"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -156,11 +158,16 @@ func TestPrograms(t *testing.T) {
 			}
 		}
 	})
-	t.Run("no pinned module is even required at a higher version, which would miss Go's cache", func(t *testing.T) {
-		info, err := buildinfo.ReadFile(binary)
+	t.Run("each module is required at the version that it has without them, which keeps Go's cache", func(t *testing.T) {
+		plain, err := withPrograms(t, *smallCompiler(t))
 		must(t, err)
-		if text := info.String(); !strings.Contains(text, "example.test/net\tv1.0.0") || strings.Contains(text, "example.test/net\tv1.1.0") {
-			t.Error(text)
+		without, err1 := buildinfo.ReadFile(install(t, plain))
+		with, err2 := buildinfo.ReadFile(binary)
+		must(t, errors.Join(err1, err2))
+		for _, dep := range without.Deps {
+			if !slices.ContainsFunc(with.Deps, func(other *debug.Module) bool { return dep.Path == other.Path && dep.Version == other.Version }) {
+				t.Errorf("%+v is not in\n%s", dep, with)
+			}
 		}
 	})
 	t.Run("a replacement has its own flags", func(t *testing.T) {

@@ -59,18 +59,19 @@ func (s *scratch) addPrograms(ctx context.Context) error {
 			return inProgram(p, err)
 		}
 	}
-	return s.keepPins(ctx, ceilings)
+	if err := s.keepPins(ctx, ceilings); err != nil {
+		return err
+	}
+	return s.settle(ctx)
 }
 
 func (s *scratch) linkedPrograms() []*placed {
 	return slices.DeleteFunc(slices.Clone(s.programs), func(p *placed) bool { return p.Separate })
 }
 
-// ceilings returns the selected version of each module that a program must not raise.
+// ceilings returns the selected version of each module that a program must not raise. The go
+// command loads requirements lazily, so go.mod must have been settled without the programs.
 func (s *scratch) ceilings(ctx context.Context) (map[string]string, error) {
-	if err := s.writeGoMod(); err != nil {
-		return nil, err
-	}
 	edges, err := s.requireGraph(ctx)
 	versions, pins := edges.selected(), s.mod.pins()
 	maps.DeleteFunc(versions, func(path, _ string) bool {

@@ -105,11 +105,11 @@ func (c *Compiler) writeModule(ctx context.Context, gocmd goCommand, request Req
 	if err := s.makeChanges(ctx, upstreamGoMod); err != nil {
 		return nil, err
 	}
-	if err := s.addPrograms(ctx); err != nil {
-		return nil, err
-	}
 	if err := s.settle(ctx); err != nil {
 		return nil, cmp.Or(ctx.Err(), s.likelyCause(), err)
+	}
+	if err := s.addPrograms(ctx); err != nil {
+		return nil, err
 	}
 	if s.record, err = s.describe(); err != nil {
 		return nil, err
