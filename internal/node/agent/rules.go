@@ -83,7 +83,7 @@ func (r *ruleKeeper) write(ctx context.Context, network netfilter.Network, perio
 		keeper := r.tables[name]
 		if periodic && r.periods%periodsPerRewrite == 0 {
 			keeper.Forget()
-		} else if periodic && !keeper.Verify(ctx) {
+		} else if periodic && !keeper.Verify(ctx) && ctx.Err() == nil {
 			r.system.Notef("something changed the nftables table %s; writing it anew", name)
 		}
 		if err := keeper.Apply(ctx, tables[name]); err != nil {
