@@ -93,12 +93,14 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 		n.Await("", "kubectl", "run", pod, "--image="+image, "--image-pull-policy=Never")
 	}
 	step(t, "pods named by an index's digest reach each other through the firewall", podsTalk)
-	step(t, "check sees the rules go, and the next set-up brings them back", func(t *testing.T) {
+	step(t, "check sees the rules go, and a boot brings them back before Docker would start", func(t *testing.T) {
 		n := n.For(t)
 		n.Run("iptables", "--delete", "FORWARD", "--jump", "HYPERKUBE-FORWARD")
 		report, _ := n.Try("hyperkube", "node", "check")
 		wantText(t, "the report", report, "drops forwarded packets")
-		n.Run("hyperkube", "node", "configure")
+		n.Reboot()
+		awaitSetup(n)
+		n.Run("iptables", "--policy", "FORWARD", "DROP")
 		podsTalk(t)
 	})
 	step(t, "reset takes out what set-up put in", func(t *testing.T) {
