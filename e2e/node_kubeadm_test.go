@@ -27,6 +27,22 @@ func TestNodeInKubeadmMode(t *testing.T) {
 		master.Run("hyperkube", "node", "check")
 		wantRestarts(t, master, func() { master.Run("hyperkube", "node", "configure") })
 	})
+	step(t, "a new revision reaches the running servers, and the Node's label", func(t *testing.T) {
+		master := master.For(t)
+		second := repack(t, "revision: 2", "--only=bundle")
+		master.Copy(bundleIn(second), "/root/second.tar.zst")
+		wantRestarts(t, master, func() { master.Run("hyperkube", "node", "install", "/root/second.tar.zst") },
+			"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet")
+		release := readRelease(t, second)
+		for _, image := range release.Platforms[0].Images {
+			if image.Name == "kube-apiserver" {
+				master.Await(strings.TrimPrefix(image.ID, "sha256:"), "kubectl", "get", "pod", "kube-apiserver-"+master.Name, "--namespace=kube-system",
+					"--output=jsonpath={.status.containerStatuses[0].imageID}")
+			}
+		}
+		wantText(t, "the Node's labels", master.Kubectl("get", "node", master.Name, "--show-labels"), "hyperkube/release="+release.Tag)
+		wantText(t, "the status", master.Run("hyperkube", "node", "status"), "etcd", "kube-apiserver")
+	})
 	worker := nodeWithBundle(t, dist(t))
 	testnode.Link(master, worker)
 	step(t, "kubeadm join takes our token", func(t *testing.T) {

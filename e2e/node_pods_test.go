@@ -136,7 +136,17 @@ func checkCheck(t *testing.T, n *testnode.Node) {
 }
 
 func checkReconfigure(t *testing.T, n *testnode.Node) {
+	if planned := n.Run("hyperkube", "node", "configure", "--dry-run"); planned != "" {
+		t.Errorf("on a node that is set up, a run would:\n%s", planned)
+	}
 	wantRestarts(t, n, func() { n.Run("hyperkube", "node", "configure") })
+	// As on a node of the first release, the values are read from what runs.
+	n.Shell("mkdir /root/records; cd /var/lib/hyperkube; mv cluster.json owned.json /root/records")
+	for range 2 {
+		n.WriteFile("/root/bad-env", testnode.KubeEnv(controlPlane, "SERVICE_CLUSTER_IP_RANGE: 10.60.0.0/16"), 0o644)
+		wantRefusal(t, n, "10.96.0.0/12, which cannot become 10.60.0.0/16", "hyperkube", "node", "configure", "--env", "/root/bad-env")
+		n.Shell("cp /root/records/* /var/lib/hyperkube")
+	}
 
 	n.WriteFile("/root/bad-env", testnode.KubeEnv(controlPlane, "KUBE_SCHEDULER_ARGS: --no-such-flag"), 0o644)
 	wantRestarts(t, n, func() {

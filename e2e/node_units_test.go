@@ -32,14 +32,16 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 	testnode.Link(master, worker)
 	server := "KUBERNETES_MASTER_NAME: " + master.IP
 	token := master.Run("hyperkube", "node", "token", "--ttl=1h")
-	step(t, "a worker refuses an expired token, and another cluster", func(t *testing.T) {
+	step(t, "a worker refuses an expired token, another cluster, and a name in use", func(t *testing.T) {
 		worker := worker.For(t)
 		expired := master.For(t).Run("hyperkube", "node", "token", "--ttl=1ms")
 		for bad, message := range map[string]string{expired: "has expired", token[:24] + strings.Repeat("0", 64): "another cluster or an impostor"} {
 			worker.WriteFile("/root/kube-env", testnode.KubeEnv(server, "KUBE_JOIN_TOKEN: "+bad), 0o600)
 			wantRefusal(t, worker, message, "hyperkube", "node", "configure", "--env", "/root/kube-env")
 		}
-		worker.Run("test", "!", "-e", "/etc/kubernetes/pki/ca.crt")
+		worker.WriteFile("/root/kube-env", testnode.KubeEnv(server, "KUBE_JOIN_TOKEN: "+token, "HOSTNAME_OVERRIDE: "+master.Name), 0o600)
+		wantRefusal(t, worker, "belongs to another machine", "hyperkube", "node", "configure", "--env", "/root/kube-env")
+		worker.Shell("test ! -e /etc/kubernetes/pki/ca.crt && test ! -e /etc/kubernetes/kube-env")
 	})
 	step(t, "a worker joins, and Services are reached across nodes", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)
