@@ -74,7 +74,10 @@ func IsPublished(ctx context.Context, admin *kube.Client, server string, caPEM [
 	objects, err := published(server, caPEM)
 	return err == nil && !slices.ContainsFunc(objects, func(each object) bool {
 		have := reflect.New(reflect.TypeOf(each.body))
-		return admin.Get(ctx, each.path, have.Interface()) != nil || !equality.Semantic.DeepDerivative(each.body, have.Elem().Interface())
+		err := admin.Get(ctx, each.path, have.Interface())
+		// Of the fields that we leave unset, only a time is not passed over.
+		have.Interface().(metav1.Object).SetCreationTimestamp(metav1.Time{})
+		return err != nil || !equality.Semantic.DeepDerivative(each.body, have.Elem().Interface())
 	})
 }
 

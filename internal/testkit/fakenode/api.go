@@ -122,7 +122,7 @@ func (c *Cluster) patch(w io.Writer, request *http.Request) error {
 	}
 	object := c.objects[path]
 	if object == nil {
-		object = []byte("{}")
+		object = []byte(`{"metadata":{"creationTimestamp":"2000-01-01T00:00:00Z"}}`)
 	}
 	if object, err = jsonpatch.MergePatch(object, patch); err != nil {
 		return err
