@@ -45,6 +45,8 @@ func storage(Settings) []Object {
 	w := newWorkload(Storage, StorageName, StorageName, "24Mi", "local-path-provisioner", "start", "--provisioner-name="+provisioner,
 		"--namespace="+StorageName, "--configmap-name="+StorageName, "--service-account-name="+helperName, "--helper-image="+Image)
 	w.probe(corev1.URISchemeHTTP, 8080, "/health", 8080, "/ready")
+	// Each of these costs five requests to the API server.
+	w.container().ReadinessProbe.PeriodSeconds = 10
 
 	class := &storagev1.StorageClass{
 		ObjectMeta: named("", StorageClass), Provisioner: provisioner, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
@@ -57,7 +59,7 @@ func storage(Settings) []Object {
 		rule("get", "", "nodes"), rule("get list watch", "", "persistentvolumeclaims"), rule("create patch", "", "events"),
 		rule("get list watch create patch update delete", "", "persistentvolumes"), rule("get list watch", "storage.k8s.io", "storageclasses"))...)
 	objects = append(objects, grant(StorageName, StorageName, []rbacv1.PolicyRule{
-		rule("get list create delete", "", "pods"), rule("get", "", "pods/log"), rule("get", "", "configmaps", StorageName),
+		rule("get list create delete", "", "pods"), rule("get", "", "pods/log"), rule("get list", "", "configmaps"),
 	}, account(StorageName, StorageName))...)
 	return append(objects, object("v1", "ServiceAccount", &corev1.ServiceAccount{ObjectMeta: named(StorageName, helperName)}), settings, w.onOneNode(), defaultClass)
 }
