@@ -31,6 +31,34 @@ func (n Name) Component() string {
 	return map[Name]string{DNS: "coredns", Network: "bridge", Policy: "bridge", Storage: "local-path-provisioner", Metrics: "metrics-server"}[n]
 }
 
+// NeedsBridge reports whether the built-in works only on our own pod network.
+func (n Name) NeedsBridge() bool { return n == Network || n == Policy }
+
+// Workloads returns the namespace and the names of the built-in's pods.
+func (n Name) Workloads() (namespace string, names []string) {
+	switch n {
+	case DNS:
+		return system, []string{dnsName}
+	case Storage:
+		return StorageName, []string{StorageName}
+	case Metrics:
+		return system, []string{ApproverName, MetricsName}
+	}
+	return system, []string{AgentName}
+}
+
+// CheckOffered refuses a release that lacks one of the needed built-ins.
+func CheckOffered(tag string, components []string, needed []Name) error {
+	offered := Offered(components)
+	lacking := slices.DeleteFunc(slices.Clone(needed), func(n Name) bool { return slices.Contains(offered, n) })
+	if len(lacking) == 0 {
+		return nil
+	}
+	kept := slices.DeleteFunc(slices.Clone(needed), func(n Name) bool { return slices.Contains(lacking, n) })
+	return fmt.Errorf("release %s lacks the built-ins %s; first set `KUBE_BUILTINS: %s` on the control-plane node and run `hyperkube node configure`, "+
+		"or add %s to the spec's components", tag, Join(lacking), Join(kept), lacking[0].Component())
+}
+
 // NodeLabel is on each Node whose release can run this built-in.
 func (n Name) NodeLabel() string { return "hyperkube/" + string(n) }
 

@@ -3,6 +3,7 @@ package builtin
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,7 +47,12 @@ import /etc/coredns/custom/*.server
 
 // Upstream returns the text of UpstreamFile. With no resolver that a pod can reach it has no `forward`,
 // which would keep CoreDNS from starting.
-func Upstream(resolvers []netip.Addr) string {
+func (s Settings) Upstream(resolvers []netip.Addr) string {
+	resolvers = slices.DeleteFunc(slices.Clone(resolvers), func(ip netip.Addr) bool {
+		// A cloud's resolver may be link-local. The cluster's own would ask itself for ever.
+		reachable := ip.IsGlobalUnicast() || ip.Is4() && ip.IsLinkLocalUnicast()
+		return !reachable || ip == s.DNSAddress() || slices.Contains(s.DNSServers, ip)
+	})
 	if len(resolvers) == 0 {
 		return "# This node has no resolver that a pod can reach, so only the cluster's names resolve.\n"
 	}

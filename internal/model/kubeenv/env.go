@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/flaglist"
 )
 
@@ -68,6 +69,9 @@ type Env struct {
 	Addons       []string
 	// NoBridge leaves the pods' network to a CNI that is yet to be installed.
 	NoBridge bool
+	// Builtins and PodNetwork are the cluster's.
+	Builtins   builtin.Choice
+	PodNetwork builtin.PodNetwork
 	// HTTPProxy and HTTPSProxy are URLs, which may hold a password.
 	HTTPProxy, HTTPSProxy Secret
 	NoProxy               []string

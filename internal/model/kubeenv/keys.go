@@ -10,6 +10,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"hyperpack/internal/lib/suggest"
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
 )
@@ -36,10 +37,15 @@ var setters = map[string]func(e *Env, value string) error{
 	"ETCD_DATA_DIR":              func(e *Env, v string) (err error) { e.EtcdDataDir, err = absolutePath(v); return },
 	"KUBE_JOIN_TOKEN":            func(e *Env, v string) (err error) { e.JoinToken, err = token(v); return },
 	"KUBE_BRIDGE":                func(e *Env, v string) error { on, err := boolean(v); e.NoBridge = !on; return err },
-	"HTTP_PROXY":                 func(e *Env, v string) (err error) { e.HTTPProxy, err = proxyURL(v); return },
-	"HTTPS_PROXY":                func(e *Env, v string) (err error) { e.HTTPSProxy, err = proxyURL(v); return },
-	"NO_PROXY":                   func(e *Env, v string) (err error) { e.NoProxy, err = list(v, proxyExemption); return },
-	"KUBE_ADDONS":                func(e *Env, v string) (err error) { e.Addons, err = list(v, addonName); return },
+	"KUBE_BUILTINS":              func(e *Env, v string) (err error) { e.Builtins, err = builtin.ParseChoice(fields(v)); return },
+	"KUBE_POD_NETWORK": func(e *Env, v string) (err error) {
+		e.PodNetwork, err = oneOf(v, builtin.VXLAN, builtin.Routes)
+		return
+	},
+	"HTTP_PROXY":  func(e *Env, v string) (err error) { e.HTTPProxy, err = proxyURL(v); return },
+	"HTTPS_PROXY": func(e *Env, v string) (err error) { e.HTTPSProxy, err = proxyURL(v); return },
+	"NO_PROXY":    func(e *Env, v string) (err error) { e.NoProxy, err = list(v, proxyExemption); return },
+	"KUBE_ADDONS": func(e *Env, v string) (err error) { e.Addons, err = list(v, addonName); return },
 }
 
 // oldKeys maps the spellings of old cluster scripts to today's.

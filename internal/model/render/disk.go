@@ -15,6 +15,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/google/renameio/v2"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 )
 
@@ -67,6 +68,7 @@ func (p *Plan) Changes(root string) (*Changes, error) {
 func Generated(root string) ([]File, error) {
 	candidates := []File{
 		{Path: component.KubeletConfigFile, Kind: UnitConfig, Component: component.Kubelet},
+		{Path: builtin.UpstreamFile, Kind: Watched},
 		{Path: ModulesFile, Kind: Modules},
 		{Path: SysctlFile, Kind: Sysctl},
 	}

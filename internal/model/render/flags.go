@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
 	"hyperpack/internal/model/kubeenv"
@@ -69,6 +70,10 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 		// The kubelet refuses the first flag unless this default of the second is spelled out.
 		if n.spec[name].Has("system-cgroups") || s.Args[name].Has("system-cgroups") {
 			flags = flaglist.List{flaglist.New("cgroup-root", "/")}
+		}
+		// metrics-server verifies the kubelets.
+		if n.cluster.Has(builtin.Metrics) {
+			flags = append(flags, flaglist.New("rotate-server-certificates", "true"))
 		}
 		// kubeadm gives every kubelet the same file.
 		if s.Mode == kubeenv.Kubeadm && n.host.NoResolvConf {

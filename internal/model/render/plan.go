@@ -15,6 +15,7 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
 	"hyperpack/internal/model/kubeenv"
@@ -42,6 +43,13 @@ type Host struct {
 	Subnets []netip.Prefix
 	// Made has the ranges and the domain of the cluster that this node already holds.
 	Made kubeenv.Env
+	// Cluster is the cluster's settings as they stand, or nil. NewCluster says that this node is about to make one.
+	Cluster    *builtin.Settings
+	NewCluster bool
+	// CarriesDNS says that the release has a CoreDNS among its extra images.
+	CarriesDNS bool
+	// Resolvers are the servers in the resolver file for pods.
+	Resolvers []netip.Addr
 	// NoModules says that component.ModulesDir is missing. A runtime creates a missing folder to mount
 	// it, which fails on a read-only /usr.
 	NoModules bool
@@ -52,6 +60,9 @@ type Host struct {
 type Plan struct {
 	// Settings is the kube-env with every default filled in, and with what flags say instead of a key.
 	Settings kubeenv.Env
+	// Cluster is what all nodes agree on. Unless KnowsCluster, it is only this node's guess.
+	Cluster      builtin.Settings
+	KnowsCluster bool
 	// Servers are the components that the node runs, in the order in which to start them.
 	Servers []Server
 	// Files are sorted by path.
@@ -85,6 +96,8 @@ const (
 	UnitConfig Kind = "unit-config"
 	// StaticPod is noticed by the kubelet.
 	StaticPod Kind = "static-pod"
+	// Watched is noticed by the pod that reads it.
+	Watched Kind = "watched"
 	// Objects must be applied to the cluster.
 	Objects Kind = "objects"
 	// Modules must be loaded, and Sysctl set.
@@ -123,13 +136,14 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		return nil, err
 	}
 	plan := &Plan{
-		Settings:     n.settings,
-		Dirs:         []string{component.KubeletDropInDir, component.ManifestDir},
-		Warnings:     slices.Clone(env.Warnings),
+		Settings: n.settings,
+		Dirs:     []string{component.KubeletDropInDir, component.ManifestDir},
+		Warnings: slices.Concat(env.Warnings, n.warnings),
+		Cluster:  n.cluster, KnowsCluster: host.Cluster != nil || MakesCluster(env),
 		CgroupDriver: host.CgroupDriver,
 		proxy:        n.proxyEnvironment(),
 	}
-	for _, add := range []func(*Plan) error{n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addAddons} {
+	for _, add := range []func(*Plan) error{n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addAddons} {
 		if err := add(plan); err != nil {
 			return nil, err
 		}
@@ -160,11 +174,13 @@ func (p *Plan) Units() []string {
 }
 
 // APIServer returns the host:port at which nodes reach the API server, or "" if that is not known.
-func (p *Plan) APIServer() string {
-	if p.Settings.APIServerHost == "" {
+func (p *Plan) APIServer() string { return apiServer(&p.Settings) }
+
+func apiServer(s *kubeenv.Env) string {
+	if s.APIServerHost == "" {
 		return ""
 	}
-	return net.JoinHostPort(p.Settings.APIServerHost, strconv.Itoa(p.Settings.APIServerPort))
+	return net.JoinHostPort(s.APIServerHost, strconv.Itoa(s.APIServerPort))
 }
 
 // add puts a file in the plan, under a heading that says how to change it.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
 	"hyperpack/internal/model/kubeenv"
@@ -22,6 +23,8 @@ type node struct {
 	spec     map[string]flaglist.List
 	host     Host
 	settings kubeenv.Env
+	cluster  builtin.Settings
+	warnings []string
 	// portable marks the stand-in for any node, of whose cluster nothing is known.
 	portable bool
 }
@@ -75,7 +78,9 @@ func newNode(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*node, 
 		return nil, err
 	}
 	n := &node{release: release, spec: spec, host: host, settings: *env}
-	for _, step := range []func() error{n.adoptFlags, n.keepWhatWasMade, n.resolveIdentity, n.fillDefaults, n.checkNetworks} {
+	for _, step := range []func() error{
+		n.adoptFlags, n.keepWhatWasMade, n.followCluster, n.resolveIdentity, n.fillDefaults, n.checkNetworks, n.chooseBuiltins,
+	} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -126,11 +131,7 @@ func (n *node) fillDefaults() error {
 		s.PodRanges = []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}
 	}
 	if len(s.DNSServers) == 0 {
-		// The tenth address, as in kubeadm.
-		ip := s.ServiceRanges[0].Addr()
-		for range 10 {
-			ip = ip.Next()
-		}
+		ip := builtin.TenthAddress(s.ServiceRanges[0])
 		if !s.ServiceRanges[0].Contains(ip) {
 			return fmt.Errorf("SERVICE_CLUSTER_IP_RANGE %s is too small to hold the DNS server at its tenth address; widen it", s.ServiceRanges[0])
 		}

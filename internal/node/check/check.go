@@ -52,6 +52,7 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("images", s.images)
 	add("sandbox image", s.sandbox)
 	add("CNI", s.cni)
+	add("built-ins", s.builtins)
 	add("iptables", s.Iptables)
 	add("manifests", s.manifests)
 	add("names", s.names)

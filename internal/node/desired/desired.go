@@ -7,11 +7,14 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net"
 	"net/netip"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flagcheck"
 	"hyperpack/internal/model/installtree"
@@ -20,6 +23,7 @@ import (
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/join"
+	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/netroute"
 	"hyperpack/internal/node/podnet"
@@ -37,6 +41,7 @@ func Plan(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *ku
 
 // Render plans a node, and checks its flags against the release's record of them.
 func Render(slot *installed.Slot, env *kubeenv.Env, facts render.Host) (*render.Plan, error) {
+	facts.CarriesDNS = kubeadm.HasCoreDNS(slot.Release)
 	plan, err := render.Node(slot.Release, env, facts)
 	if err != nil {
 		return nil, err
@@ -67,6 +72,7 @@ func Facts(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (render.Ho
 		TrustStore: trustStore(m), NoModules: !m.Exists(component.ModulesDir),
 	}
 	facts.ResolvConf, facts.NoResolvConf = resolverForPods(m)
+	facts.Resolvers = nameservers(m, facts.ResolvConf)
 	for _, each := range m.Kernel.Addresses() {
 		facts.Subnets = append(facts.Subnets, each.Subnet)
 	}
@@ -80,6 +86,11 @@ func Facts(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (render.Ho
 	if before != nil && m.Exists(component.KubeletKubeconfig) {
 		facts.Name, facts.RuntimeEndpoint = before.Name, before.RuntimeEndpoint
 	}
+	if facts.Cluster, err = clusterSettings(ctx, m, env); err != nil {
+		return facts, err
+	}
+	// kubeadm may have made one before set-up first runs.
+	facts.NewCluster = before == nil && (env.Mode != kubeenv.Kubeadm || !m.Exists(component.KubeletKubeconfig))
 	made, err := Made(m)
 	if err != nil {
 		return facts, err
@@ -123,34 +134,19 @@ func trustStore(m *machine.Machine) string {
 	return ""
 }
 
-// resolverForPods passes over a resolver on loopback, which no pod can reach, for the file that lists
-// what that one asks in turn. It returns "" for /etc/resolv.conf, and reports if there is none.
-func resolverForPods(m *machine.Machine) (file string, none bool) {
-	const own = "/etc/resolv.conf"
-	local, _ := nameservers(m.Text(own))
-	if !local && m.Exists(own) {
-		return "", false
-	}
-	const ofSystemd = "/run/systemd/resolve/resolv.conf"
-	for _, upstream := range []string{ofSystemd, "/run/NetworkManager/no-stub-resolv.conf", "/run/dnsmasq/resolv.conf"} {
-		if local, remote := nameservers(m.Text(upstream)); remote && !local {
-			return upstream, false
+// clusterSettings returns the cluster's as they stand: from the cluster itself on a node that follows it,
+// and else from the last set-up.
+func clusterSettings(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (*builtin.Settings, error) {
+	if !render.MakesCluster(env) {
+		const usualPort = 6443
+		server := "https://" + net.JoinHostPort(env.APIServerHost, strconv.Itoa(cmp.Or(env.APIServerPort, usualPort)))
+		if settings, err := join.Settings(ctx, m, server, env.JoinToken); err != nil || settings != nil {
+			return settings, err
 		}
 	}
-	// It may be empty only until the network is up, and the kubelet reads it anew for each pod.
-	if m.Exists(ofSystemd) && strings.Contains(m.Text(own), "127.0.0.53") {
-		return ofSystemd, false
+	stored, err := record.ReadSettings(m)
+	if err != nil || stored == nil {
+		return nil, err
 	}
-	return "", !m.Exists(own)
-}
-
-// nameservers reports whether a resolv.conf names a server on loopback, and one elsewhere.
-func nameservers(text string) (local, remote bool) {
-	for line := range strings.Lines(text) {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
-			ip, err := netip.ParseAddr(fields[1])
-			local, remote = local || ip.IsLoopback(), remote || err == nil && !ip.IsLoopback()
-		}
-	}
-	return local, remote
+	return &stored.Cluster, nil
 }

@@ -3,6 +3,8 @@ package host
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -23,7 +25,7 @@ func Machine(root string, notef machine.Notef) *machine.Machine {
 	return &machine.Machine{
 		Root: root, Units: systemd{programs{}}, Programs: programs{}, Kernel: kernel{}, Clock: clock{},
 		Runtime: func(endpoint string) machine.Runtime { return cri.Endpoint(endpoint) },
-		Connect: connect, Notef: notef,
+		Connect: connect, Resolve: resolve, Notef: notef,
 	}
 }
 
@@ -34,6 +36,21 @@ func connect(config *rest.Config) (*http.Client, error) {
 		direct.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	}
 	return rest.HTTPClientFor(direct)
+}
+
+func resolve(ctx context.Context, server netip.Addr, name string) ([]netip.Addr, error) {
+	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, netip.AddrPortFrom(server, 53).String())
+	}}
+	found, err := resolver.LookupNetIP(ctx, "ip", name)
+	// Its message would name the server in resolv.conf.
+	if failure := (*net.DNSError)(nil); errors.As(err, &failure) {
+		return nil, fmt.Errorf("asking %s for %s: %s", server, name, failure.Err)
+	}
+	for i := range found {
+		found[i] = found[i].Unmap()
+	}
+	return found, err
 }
 
 type clock struct{}

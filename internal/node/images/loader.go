@@ -25,6 +25,7 @@ type store interface {
 	pin(ctx context.Context, archive Archive) error
 	pins(ctx context.Context) (pins, error)
 	unpin(ctx context.Context, names []string) error
+	tag(ctx context.Context, image, name string) error
 }
 
 // Options bound the loader's patience. A zero field has its default.

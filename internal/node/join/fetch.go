@@ -27,11 +27,7 @@ type Offer struct {
 // Fetch learns the cluster's CA, proves it against the token, and only then shows the token.
 // An error that waiting cannot cure is permanent.
 func Fetch(ctx context.Context, m *machine.Machine, server string, token Token, nodeName string) (*Offer, error) {
-	ca, err := discover(ctx, m, server, token)
-	if err != nil {
-		return nil, err
-	}
-	client, err := kube.New(m, &rest.Config{Host: server, BearerToken: token.Bootstrap(), TLSClientConfig: rest.TLSClientConfig{CAData: ca}})
+	client, ca, err := connect(ctx, m, server, token)
 	if err != nil {
 		return nil, err
 	}
@@ -53,6 +49,14 @@ func Fetch(ctx context.Context, m *machine.Machine, server string, token Token, 
 		return nil, err
 	}
 	return offer, nil
+}
+
+func connect(ctx context.Context, m *machine.Machine, server string, token Token) (client *kube.Client, ca []byte, err error) {
+	if ca, err = discover(ctx, m, server, token); err != nil {
+		return nil, nil, err
+	}
+	client, err = kube.New(m, &rest.Config{Host: server, BearerToken: token.Bootstrap(), TLSClientConfig: rest.TLSClientConfig{CAData: ca}})
+	return client, ca, err
 }
 
 func discover(ctx context.Context, m *machine.Machine, server string, token Token) ([]byte, error) {

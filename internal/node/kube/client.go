@@ -77,6 +77,23 @@ func (c *Client) Apply(ctx context.Context, path string, object any) error {
 	return c.do(ctx, http.MethodPatch, path+"?fieldManager=hyperkube&force=true", "application/apply-patch+yaml", body, &struct{}{})
 }
 
+// Replace writes an object over the one at an API path.
+func (c *Client) Replace(ctx context.Context, path string, object any) error {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	return c.do(ctx, http.MethodPut, path, "application/json", body, &struct{}{})
+}
+
+// Delete removes the object at an API path, if there is one.
+func (c *Client) Delete(ctx context.Context, path string) error {
+	if err := c.do(ctx, http.MethodDelete, path, "", nil, &struct{}{}); !Refused(err, http.StatusNotFound) {
+		return err
+	}
+	return nil
+}
+
 // Node returns a Node.
 func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	var node corev1.Node

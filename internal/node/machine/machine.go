@@ -24,6 +24,8 @@ type Machine struct {
 	Runtime func(endpoint string) Runtime
 	// Connect returns a client for an API server, or with no credentials for a health endpoint.
 	Connect func(*rest.Config) (*http.Client, error)
+	// Resolve asks one DNS server for the addresses of a full name.
+	Resolve func(ctx context.Context, server netip.Addr, name string) ([]netip.Addr, error)
 	Notef   Notef
 }
 

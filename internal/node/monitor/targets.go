@@ -8,6 +8,7 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/cri"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/pki"
@@ -116,9 +117,12 @@ func setupTarget(m *machine.Machine, node *record.Node) target {
 			}
 			return instance{id: "the only one"}, nil
 		},
-		probe: func(context.Context) error {
+		probe: func(ctx context.Context) error {
 			if m.Exists(record.InterruptedMark) {
 				return errors.New("an install was interrupted")
+			}
+			if err := desired.Outdated(ctx, m); err != nil {
+				return err
 			}
 			if !node.ControlPlane || node.Mode == kubeenv.Kubeadm {
 				return nil

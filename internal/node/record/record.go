@@ -145,7 +145,7 @@ func (o Outcome) motd(version string) string {
 // Forget removes all that set-up has recorded.
 func Forget(m *machine.Machine) error {
 	var failures []error
-	for _, file := range []string{ClusterFile, NodeFile, OwnedFile, outcomeFile, MotdFile} {
+	for _, file := range []string{ClusterFile, SettingsFile, NodeFile, OwnedFile, outcomeFile, MotdFile} {
 		failures = append(failures, m.Remove(file))
 	}
 	return errors.Join(failures...)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/join"
@@ -15,10 +14,6 @@ import (
 	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
 )
-
-// glance is how long to look for a control plane before any change. One that is slower is asked again
-// when the node joins.
-const glance = 3 * time.Second
 
 var workerKubeconfigs = []string{component.KubeletKubeconfig, component.ProxyKubeconfig}
 
@@ -58,7 +53,7 @@ func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (crede
 	if w.Node.ControlPlane {
 		return seen, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, glance)
+	ctx, cancel := context.WithTimeout(ctx, join.Glance)
 	defer cancel()
 	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.isKubeadms() {
 		seen.offer, seen.offerErr = join.Fetch(ctx, m, w.apiServerURL(), token, w.Node.Name)

@@ -12,8 +12,6 @@ import (
 	"hyperpack/internal/node/record"
 )
 
-const controlPlaneLabel = "node-role.kubernetes.io/control-plane"
-
 type labels struct {
 	ofNode map[string]string
 	// bootstrapping says that the node holds a join token's kubeconfig, or is about to.
@@ -25,21 +23,22 @@ func labelPhase() phase { return newPhase("label", observeLabels, planLabels) }
 
 func observeLabels(ctx context.Context, m *machine.Machine, w *want) (seen labels, err error) {
 	seen.bootstrapping = m.Exists(component.BootstrapKubeconfig) || w.willWrite(component.BootstrapKubeconfig)
-	_ = machine.Briefly(ctx, func(ctx context.Context) error {
-		node, err := health.Registered(ctx, m, w.Node.Name)
-		if err == nil {
-			seen.ofNode = node.Labels
-		}
-		return err
-	})
+	seen.ofNode = nodeLabels(ctx, m, w)
 	return seen, nil
 }
 
+func nodeLabels(ctx context.Context, m *machine.Machine, w *want) (found map[string]string) {
+	_ = machine.Briefly(ctx, func(ctx context.Context) error {
+		node, err := health.Registered(ctx, m, w.Node.Name)
+		if err == nil {
+			found = node.Labels
+		}
+		return err
+	})
+	return found
+}
+
 func planLabels(w *want, seen labels) (actions []machine.Action, err error) {
-	if _, has := seen.ofNode[controlPlaneLabel]; !has && w.ownsCluster() {
-		// A kubelet may not give itself a role.
-		actions = append(actions, labelNode{pki.SuperAdminKubeconfig, controlPlaneLabel, "", w.Node, w.Timeout})
-	}
 	if release := kube.ReleaseLabelValue(w.Node.Tag); seen.ofNode[kube.ReleaseLabel] != release {
 		actions = append(actions, labelNode{component.KubeletKubeconfig, kube.ReleaseLabel, release, w.Node, w.Timeout})
 	}

@@ -19,13 +19,16 @@ import (
 func hostPhases() []phase {
 	return []phase{
 		admitPhase(), preflightPhase(), kubeEnvPhase(), snapshotPhase(), runtimePhase(), credentialsPhase(),
-		kernelPhase(), serversPhase(), retirePhase(),
+		settingsPhase(), kernelPhase(), serversPhase(), retirePhase(),
 	}
 }
 
 // clusterPhases need a running cluster, and no lock, so that the monitor can help them along.
 func clusterPhases() []phase {
-	return []phase{apiPhase(), clusterPhase(), nodePhase(), networkPhase(), dnsPhase(), addonsPhase(), verdictPhase(), labelPhase()}
+	return []phase{
+		apiPhase(), builtinsPhase(), clusterPhase(), nodePhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
+		verdictPhase(), servicePhase(), labelPhase(),
+	}
 }
 
 // Setup is one run of `node configure`.
@@ -126,8 +129,8 @@ func (s *Setup) Apply(ctx context.Context) error {
 		if err := s.run(ctx, p); err != nil {
 			return err
 		}
-		// Only now is the runtime sure to tell its cgroup driver.
-		if p.name == runtimePhase().name {
+		// Only now is the runtime sure to tell its cgroup driver, and a worker's cluster its settings.
+		if p.name == runtimePhase().name || p.name == credentialsPhase().name && !s.want.Plan.KnowsCluster {
 			if err := s.render(ctx); err != nil {
 				return err
 			}
@@ -153,7 +156,7 @@ func (s *Setup) Finish(ctx context.Context) (string, error) {
 
 // AfterKubeadm does what set-up had to leave until kubeadm had registered the node.
 func (s *Setup) AfterKubeadm(ctx context.Context) error {
-	return s.run(ctx, nodePhase(), networkPhase(), addonsPhase(), labelPhase())
+	return s.run(ctx, nodePhase(), builtinsPhase(), networkPhase(), offerPhase(), addonsPhase(), labelPhase())
 }
 
 func (s *Setup) waitsForKubeadm() bool {

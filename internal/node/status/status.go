@@ -49,6 +49,8 @@ type Part struct {
 	Name    string `json:"name"`
 	Form    string `json:"form"`
 	Problem string `json:"problem,omitempty"`
+	// Pending says what is yet to come of a part that has no problem.
+	Pending string `json:"pending,omitempty"`
 	// Log is a command that shows more of the problem.
 	Log      string `json:"log,omitempty"`
 	Restarts int    `json:"restarts,omitempty"`
@@ -74,6 +76,17 @@ func Read(ctx context.Context, m *machine.Machine) (*Status, error) {
 	}
 	s.addServers(ctx, m, node)
 	s.Parts = append(s.Parts, inCluster(ctx, m, node.Name))
+	builtins, err := health.Builtins(ctx, m, node)
+	if err != nil {
+		return nil, err
+	}
+	for _, b := range builtins {
+		part := Part{Name: string(b.Name), Form: "built-in", Pending: b.Pending}
+		if b.Problem != nil {
+			part.Problem = b.Explain(ctx, m, node)
+		}
+		s.Parts = append(s.Parts, part)
+	}
 	for _, name := range []string{installtree.ConfigureUnit, installtree.ImagesUnit, installtree.MonitorUnit, installtree.NetworkUnit} {
 		if unit, err := m.Units.Show(ctx, name); err == nil && unit.Masked {
 			s.Masked = append(s.Masked, name)
@@ -167,7 +180,7 @@ func (s *Status) Print(w io.Writer) error {
 		if p.Log != "" {
 			p.Problem += "; see `" + p.Log + "`"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, p.Form, cmp.Or(p.Problem, "healthy"))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, p.Form, cmp.Or(p.Problem, p.Pending, "healthy"))
 	}
 	return table.Flush()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
@@ -22,11 +23,18 @@ type standing struct {
 	Node *record.Node
 	// APIVersion is that of a worker's control plane, if it answers.
 	APIVersion string
+	// Builtins are those that run here.
+	Builtins []builtin.Name
 }
 
 func (u *Upgrader) observeStanding(ctx context.Context) (seen standing, err error) {
 	m := u.Machine
 	seen.Packaged = packaged(ctx, m)
+	if settings, err := record.ReadSettings(m); err != nil {
+		return seen, err
+	} else if settings != nil {
+		seen.Builtins = settings.Here
+	}
 	if seen.Node, err = record.ReadIfAny(m); err != nil || seen.Node == nil || seen.Node.ControlPlane || !u.live() {
 		return seen, err
 	}
@@ -68,6 +76,9 @@ func (s standing) admits(release *releaseinfo.Release) error {
 		return nil
 	}
 	if err := record.CheckSkew(s.APIVersion, release.Kubernetes); err != nil {
+		return err
+	}
+	if err := builtin.CheckOffered(release.Tag, release.Components, s.Builtins); err != nil {
 		return err
 	}
 	return s.Node.Admits(release)

@@ -1,0 +1,88 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/kubeenv"
+)
+
+// MakesCluster reports whether a node's kube-env gives the cluster its settings. Other nodes read them there.
+func MakesCluster(env *kubeenv.Env) bool {
+	return env.ControlPlane && (env.Mode != kubeenv.Kubeadm || env.JoinToken == "")
+}
+
+// followCluster gives a joining node the cluster's values, over its own.
+func (n *node) followCluster() error {
+	s, cluster := &n.settings, n.host.Cluster
+	if cluster == nil || MakesCluster(s) {
+		return nil
+	}
+	for _, each := range [][3]string{
+		{"SERVICE_CLUSTER_IP_RANGE", Join(s.ServiceRanges), Join(cluster.ServiceRanges)},
+		{"CLUSTER_IP_RANGE", Join(s.PodRanges), Join(cluster.PodRanges)},
+		{"DNS_DOMAIN", s.DNSDomain, cluster.Domain},
+	} {
+		if key, own, theirs := each[0], each[1], each[2]; own != "" && own != theirs {
+			n.warnings = append(n.warnings, fmt.Sprintf("%s is %s here, but the cluster's is %s, which counts; remove it from this node's kube-env", key, own, theirs))
+		}
+	}
+	s.ServiceRanges, s.PodRanges, s.DNSDomain = cluster.ServiceRanges, cluster.PodRanges, cluster.Domain
+	// A node may have a DNS cache of its own.
+	if len(s.DNSServers) == 0 {
+		s.DNSServers = cluster.DNSServers
+	}
+	return nil
+}
+
+// chooseBuiltins settles the cluster's settings. An upgrade turns nothing on, and nothing off.
+func (n *node) chooseBuiltins() error {
+	s, was := &n.settings, cmp.Or(n.host.Cluster, &builtin.Settings{})
+	n.cluster = builtin.Settings{
+		ServiceRanges: s.ServiceRanges, PodRanges: s.PodRanges, Domain: s.DNSDomain, DNSServers: s.DNSServers,
+		Builtins: was.Builtins, PodNetwork: cmp.Or(was.PodNetwork, builtin.VXLAN), APIServer: apiServer(s),
+	}
+	if !MakesCluster(s) {
+		if s.Builtins.Given || s.PodNetwork != "" {
+			n.warnings = append(n.warnings, "KUBE_BUILTINS and KUBE_POD_NETWORK are the cluster's, and count only on the node that made it")
+		}
+		n.cluster = *cmp.Or(n.host.Cluster, &n.cluster)
+		return nil
+	}
+	n.cluster.PodNetwork = cmp.Or(s.PodNetwork, n.cluster.PodNetwork)
+	offered, needed := builtin.Offered(n.release.Components), was.Builtins
+	switch {
+	case s.Builtins.All || !s.Builtins.Given && n.host.NewCluster:
+		n.cluster.Builtins = offered
+	case s.Builtins.Given:
+		n.cluster.Builtins, needed = s.Builtins.Names, s.Builtins.Names
+	}
+	if err := builtin.CheckOffered(n.release.Tag, n.release.Components, needed); err != nil {
+		return err
+	}
+	n.cluster.Builtins = slices.DeleteFunc(slices.Clone(n.cluster.Builtins), func(name builtin.Name) bool {
+		const leftOut = "the built-in %s is left out, since %s"
+		var reason string
+		switch {
+		case name == builtin.DNS && n.host.CarriesDNS:
+			reason = "the release carries a CoreDNS of its own"
+		case name.NeedsBridge() && s.NoBridge:
+			reason = "KUBE_BRIDGE is false"
+		}
+		if reason != "" && slices.Contains(s.Builtins.Names, name) {
+			n.warnings = append(n.warnings, fmt.Sprintf(leftOut, name, reason))
+		}
+		return reason != ""
+	})
+	return nil
+}
+
+func (n *node) addDNSUpstream(plan *Plan) error {
+	if n.cluster.Has(builtin.DNS) {
+		plan.add(File{Path: builtin.UpstreamFile, Mode: 0o644, Data: []byte(n.cluster.Upstream(n.host.Resolvers)), Kind: Watched},
+			"To ask other servers, name them in the host's resolv.conf.")
+	}
+	return nil
+}

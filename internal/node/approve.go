@@ -1,0 +1,31 @@
+package node
+
+import (
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"hyperpack/internal/node/approver"
+	"hyperpack/internal/node/kube"
+)
+
+// approveCommand is for the pod of the built-in metrics.
+func approveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "approve",
+		Short:   "Approve kubelets' requests for serving certificates",
+		Example: "  kubectl -n kube-system logs deployment/hyperkube-approver",
+		Hidden:  true,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := rest.InClusterConfig()
+			if err != nil {
+				return err
+			}
+			client, err := kube.New(live(cmd), config)
+			if err == nil {
+				approver.Run(cmd.Context(), live(cmd), client)
+			}
+			return err
+		},
+	}
+}

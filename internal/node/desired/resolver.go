@@ -1,0 +1,43 @@
+package desired
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/node/machine"
+)
+
+const hostResolver = "/etc/resolv.conf"
+
+// resolverForPods passes over a resolver on loopback, which no pod can reach, for the file that lists
+// what that one asks in turn. It returns "" for /etc/resolv.conf, and reports if there is none.
+func resolverForPods(m *machine.Machine) (file string, none bool) {
+	if m.Exists(hostResolver) && !slices.ContainsFunc(nameservers(m, hostResolver), netip.Addr.IsLoopback) {
+		return "", false
+	}
+	const ofSystemd = "/run/systemd/resolve/resolv.conf"
+	for _, upstream := range []string{ofSystemd, "/run/NetworkManager/no-stub-resolv.conf", "/run/dnsmasq/resolv.conf"} {
+		if servers := nameservers(m, upstream); len(servers) > 0 && !slices.ContainsFunc(servers, netip.Addr.IsLoopback) {
+			return upstream, false
+		}
+	}
+	// It may be empty only until the network is up, and the kubelet reads it anew for each pod.
+	if m.Exists(ofSystemd) && strings.Contains(m.Text(hostResolver), "127.0.0.53") {
+		return ofSystemd, false
+	}
+	return "", !m.Exists(hostResolver)
+}
+
+// nameservers returns those in a resolv.conf; with "", in the host's.
+func nameservers(m *machine.Machine, file string) (servers []netip.Addr) {
+	for line := range strings.Lines(m.Text(cmp.Or(file, hostResolver))) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
+			if ip, err := netip.ParseAddr(fields[1]); err == nil {
+				servers = append(servers, ip)
+			}
+		}
+	}
+	return servers
+}

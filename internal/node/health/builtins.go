@@ -1,0 +1,163 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/pki"
+	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/record"
+)
+
+const (
+	// ServingCertificate is the one that the cluster signs for a kubelet.
+	ServingCertificate = "/var/lib/kubelet/pki/kubelet-server-current.pem"
+	// firstMeasurement is how long metrics-server may take for it: it needs two rounds.
+	firstMeasurement = 2 * time.Minute
+)
+
+// Builtin is how a built-in serves this node.
+type Builtin struct {
+	Name    builtin.Name
+	Problem error
+	// Pending says what is yet to come of one that has no problem.
+	Pending string
+}
+
+// Builtins probes each built-in that is on, as far as this node can.
+func Builtins(ctx context.Context, m *machine.Machine, node *record.Node) ([]Builtin, error) {
+	settings, err := record.ReadSettings(m)
+	if err != nil || settings == nil || !m.Exists(component.KubeletKubeconfig) {
+		return nil, err
+	}
+	var states []Builtin
+	for _, name := range settings.Here {
+		if name != builtin.Storage || node.ControlPlane {
+			states = append(states, Builtin{Name: name})
+		}
+	}
+	var group sync.WaitGroup
+	for i := range states {
+		b := &states[i]
+		group.Go(func() {
+			b.Problem = machine.Briefly(ctx, func(ctx context.Context) error { return b.probe(ctx, m, node, settings.Cluster) })
+		})
+	}
+	group.Wait()
+	return states, nil
+}
+
+func (b *Builtin) probe(ctx context.Context, m *machine.Machine, node *record.Node, cluster builtin.Settings) error {
+	switch b.Name {
+	case builtin.DNS:
+		return probeDNS(ctx, m, cluster)
+	case builtin.Storage:
+		return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
+			var deployment appsv1.Deployment
+			err := admin.Get(ctx, "/apis/apps/v1/namespaces/"+builtin.StorageName+"/deployments/"+builtin.StorageName, &deployment)
+			if err == nil && deployment.Status.ReadyReplicas == 0 {
+				return errors.New("its provisioner is not ready")
+			}
+			return err
+		})
+	case builtin.Metrics:
+		return b.probeMetrics(ctx, m, node)
+	}
+	return Probe(ctx, m, builtin.AgentReady(b.Name))
+}
+
+func probeDNS(ctx context.Context, m *machine.Machine, cluster builtin.Settings) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	name, want := "kubernetes.default.svc."+cluster.Domain, cluster.ServiceRanges[0].Addr().Next()
+	found, err := m.Resolve(ctx, cluster.DNSAddress(), name+".")
+	if err == nil && !slices.Contains(found, want) {
+		return fmt.Errorf("%s gives %v for %s, not %s", cluster.DNSAddress(), found, name, want)
+	}
+	return err
+}
+
+func (b *Builtin) probeMetrics(ctx context.Context, m *machine.Machine, node *record.Node) error {
+	if cert, err := pki.LoadPair(m.Path(ServingCertificate), m.Path(ServingCertificate)); err != nil || m.Clock.Now().After(cert.NotAfter) {
+		return errors.New("the kubelet has no serving certificate from the cluster, so pods' logs cannot be read either; `kubectl get csr` shows its request")
+	}
+	if !node.ControlPlane {
+		return nil
+	}
+	err := kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
+		return admin.Get(ctx, builtin.MetricsAPI+"/nodes/"+node.Name, &metav1.PartialObjectMetadata{})
+	})
+	if err == nil {
+		return nil
+	}
+	// Right after a start of the kubelet, the API server or its own, there is nothing to measure yet.
+	containers, _ := node.Runtime().On(m).SystemContainers(ctx)
+	young := slices.ContainsFunc(containers, func(c machine.Container) bool {
+		return c.Name == builtin.MetricsName && c.Running && m.Clock.Now().Sub(c.Started) < firstMeasurement
+	}) || slices.ContainsFunc(Look(ctx, m, node), func(s State) bool {
+		return (s.Name == component.Kubelet || s.Name == component.APIServer) && s.Up && s.Age < firstMeasurement
+	})
+	if _, exited := lastWords(ctx, m, node, builtin.MetricsName); young && !exited {
+		b.Pending = "measuring for the first time"
+		return nil
+	}
+	return err
+}
+
+// lastWords returns why a built-in's container on this node has exited, if it has and does not run again.
+func lastWords(ctx context.Context, m *machine.Machine, node *record.Node, name string) (string, bool) {
+	containers, _ := node.Runtime().On(m).SystemContainers(ctx)
+	s := State{Server: record.Server{Name: name}, Form: Pod}
+	if _ = s.lookAtPod(m, node, containers); !s.Exited {
+		return "", false
+	}
+	cause, _ := s.Cause(ctx, m)
+	return cause, true
+}
+
+// Explain returns a built-in's problem with what its pods on this node said last, and where to read more.
+func (b Builtin) Explain(ctx context.Context, m *machine.Machine, node *record.Node) string {
+	namespace, names := b.Name.Workloads()
+	text := b.Problem.Error()
+	for _, name := range names {
+		if cause, exited := lastWords(ctx, m, node, name); exited {
+			text += "; " + name + " has exited: " + cause
+		}
+	}
+	return fmt.Sprintf("%s; see `kubectl -n %s describe pods -l '%s in (%s)'`", text, namespace, builtin.PodLabel, strings.Join(names, ","))
+}
+
+// AwaitBuiltins waits until each built-in serves this node. Those that need a pod network or Services
+// are left out where another CNI is to bring them, which may be waiting for set-up to end.
+func AwaitBuiltins(ctx context.Context, m *machine.Machine, node *record.Node, limit time.Duration) error {
+	other, err := podnet.Other(m)
+	if _, proxied := node.Server(component.Proxy); err != nil || other != "" || node.NoBridge || !proxied && node.Mode != kubeenv.Kubeadm {
+		return err
+	}
+	var failing Builtin
+	err = Await(ctx, m, node, limit, func(context.Context) error {
+		states, err := Builtins(ctx, m, node)
+		if i := slices.IndexFunc(states, func(b Builtin) bool { return b.Problem != nil }); i >= 0 {
+			failing = states[i]
+			return failing.Problem
+		}
+		return err
+	})
+	if err != nil && failing.Problem != nil && errors.Is(err, failing.Problem) {
+		return fmt.Errorf("the built-in %s does not work after %s: %s", failing.Name, limit, failing.Explain(ctx, m, node))
+	}
+	return err
+}
