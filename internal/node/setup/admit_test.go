@@ -19,6 +19,7 @@ import (
 func (n *testNode) asTheFirstReleaseLeftIt() {
 	n.Delete(record.OwnedFile)
 	n.Delete(record.ClusterFile)
+	n.Delete(record.SettingsFile)
 }
 
 func TestWhatAClusterWasMadeWithIsProtected(t *testing.T) {

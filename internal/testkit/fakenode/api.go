@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 )
 
@@ -78,6 +79,8 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 				up = t.runs(c.Name)
 			}
 		}
+	} else if request.URL.Host == builtin.AgentAddress {
+		up = t.works(builtin.AgentName)
 	} else if up {
 		if err := t.serve(response, request); err != nil {
 			return nil, err
@@ -106,6 +109,12 @@ func (t transport) serve(w http.ResponseWriter, request *http.Request) error {
 		return c.patch(w, request)
 	case c.objects[path] == nil:
 		w.WriteHeader(http.StatusNotFound)
+	case request.Method == http.MethodDelete:
+		if err := t.Change("delete", path); err != nil {
+			return err
+		}
+		c.Delete(path)
+		return json.NewEncoder(w).Encode(struct{}{})
 	default:
 		_, err := w.Write(c.objects[path])
 		return err
@@ -129,6 +138,9 @@ func (c *Cluster) patch(w io.Writer, request *http.Request) error {
 	}
 	if strings.Contains(string(patch), string(corev1.SecretTypeServiceAccountToken)) {
 		object, err = jsonpatch.MergePatch(object, []byte(`{"data":{"token":"`+base64.StdEncoding.EncodeToString([]byte("issued"))+`"}}`))
+	}
+	if strings.Contains(string(patch), `"kind":"Deployment"`) {
+		object, err = jsonpatch.MergePatch(object, []byte(`{"status":{"readyReplicas":1}}`))
 	}
 	c.objects[path] = object
 	_, writeErr := w.Write(object)

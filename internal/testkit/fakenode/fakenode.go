@@ -72,7 +72,7 @@ func New(t testing.TB) *Node {
 	}
 	n.Machine = &machine.Machine{
 		Root: memoryDir(t), Units: systemd{n}, Programs: programs{n}, Kernel: kernel{n}, Clock: clock{n},
-		Runtime: func(string) machine.Runtime { return runtime{n} }, Connect: n.connect,
+		Runtime: func(string) machine.Runtime { return runtime{n} }, Connect: n.connect, Resolve: n.resolve,
 		Notef: func(format string, a ...any) {
 			defer n.enter()()
 			n.Notes = append(n.Notes, fmt.Sprintf(format, a...))

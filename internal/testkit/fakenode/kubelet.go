@@ -104,4 +104,5 @@ func (n *Node) register(name string) {
 		NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: n.KubeletVersion, MachineID: strings.TrimSpace(n.Text("/etc/machine-id"))},
 	}
 	n.Cluster.Put("/api/v1/nodes/"+name, node)
+	n.settleBuiltins(name)
 }

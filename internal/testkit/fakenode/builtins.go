@@ -1,0 +1,44 @@
+package fakenode
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/component"
+)
+
+const servingCertificate = "/var/lib/kubelet/pki/kubelet-server-current.pem"
+
+// works reports whether the cluster has a built-in's workload, and it does not crash.
+func (n *Node) works(name string) bool {
+	_, crashes := n.Crashes[name]
+	const apps = "/apis/apps/v1/namespaces/kube-system/"
+	return !crashes && (n.Cluster.objects[apps+"daemonsets/"+name] != nil || n.Cluster.objects[apps+"deployments/"+name] != nil)
+}
+
+func (n *Node) resolve(_ context.Context, server netip.Addr, name string) ([]netip.Addr, error) {
+	defer n.enter()()
+	var stored corev1.ConfigMap
+	n.Cluster.Get(builtin.SettingsPath, &stored)
+	cluster, err := builtin.ReadSettings(&stored)
+	if _, names := builtin.DNS.Workloads(); err != nil || !n.works(names[0]) || server != cluster.DNSAddress() || !strings.HasSuffix(name, cluster.Domain+".") {
+		return nil, errors.New("asking " + server.String() + ": connection refused")
+	}
+	return []netip.Addr{cluster.ServiceRanges[0].Addr().Next()}, nil
+}
+
+// settleBuiltins does for a registered node what the built-ins' pods would.
+func (n *Node) settleBuiltins(node string) {
+	if n.works(builtin.ApproverName) && !n.Exists(servingCertificate) && n.flag(component.Kubelet, "rotate-server-certificates") == "true" {
+		cert, key := n.Cluster.host.issue(component.PKIDir+"/ca", "system:node:"+node, nil)
+		n.Write(servingCertificate, cert+key)
+	}
+	if n.Cluster.Delete(builtin.MetricsAPI + "/nodes/" + node); n.works(builtin.MetricsName) {
+		n.Cluster.Put(builtin.MetricsAPI+"/nodes/"+node, struct{}{})
+	}
+}
