@@ -51,12 +51,12 @@ tar -C /root -czf /root/server.tar.gz kubernetes
 
 // upstreamMethod returns the seconds that upstreamSteps take in a node, and the tarball's megabytes.
 func upstreamMethod(b *testing.B) (float64, float64) {
-	for _, c := range component.All() {
+	for _, c := range coreComponents() {
 		standalone(b, c.Name)
 	}
 	n := testnode.Start(b, testnode.Docker)
 	defer n.PowerCut()
-	for _, c := range component.All() {
+	for _, c := range coreComponents() {
 		if c.Name != component.Etcd {
 			n.Copy(standalone(b, c.Name), "/root/kubernetes/server/bin/"+c.Name)
 		}

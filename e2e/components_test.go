@@ -78,7 +78,7 @@ func initialised(t *testing.T, program string) []string {
 func TestComponentsBehaveAsTheirStandalonePrograms(t *testing.T) {
 	t.Parallel()
 	release, hyperkube := readRelease(t, dist(t)), hyperkubeIn(dist(t))
-	for _, c := range component.All() {
+	for _, c := range coreComponents() {
 		t.Run(c.Name, func(t *testing.T) {
 			ours, theirs := filepath.Join(filepath.Dir(hyperkube), c.Name), standalone(t, c.Name)
 			probes, version, want := [][]string{{"--help"}, {"--no-such-flag"}}, []string{"--version"}, release.Version
@@ -193,7 +193,8 @@ func TestModulesAreAtUpstreamsVersions(t *testing.T) {
 	must(t, err)
 	checkedIn := requirements(t, mainModule+"/go.mod")
 	for _, dep := range info.Deps {
-		if checkedIn[dep.Path] != dep.Version {
+		// The modules that only bundled components need are not in that file.
+		if version, listed := checkedIn[dep.Path]; listed && version != dep.Version {
 			t.Errorf("%s is linked at %s, and cmd/hyperkube/go.mod has %q", dep.Path, dep.Version, checkedIn[dep.Path])
 		}
 	}

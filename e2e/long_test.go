@@ -30,6 +30,7 @@ func compiled(t *testing.T, spec string, args ...string) string {
 func TestLongOldestMinor(t *testing.T) {
 	old := compiled(t, "kubernetes: v1.35.4\nsuffix: acme.1", "--only=bin,bundle")
 	wantText(t, "etcd's version", run(t, hyperkubeIn(old), "etcd", "--version"), "3.6.6")
+	checkBundled(t, old)
 	n := nodeWithBundle(t, old)
 	configureNode(n, controlPlane)
 	proveWorkloads(t, n)

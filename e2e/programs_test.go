@@ -59,7 +59,8 @@ func TestPrograms(t *testing.T) {
 		wantText(t, "the stamp on "+name, n.Kubectl("get", "pod", name, "--output=jsonpath={.metadata.annotations.stamp}"), "placed-by-the-plugin")
 		wantText(t, name+" on the host", n.Run("hyperkube", name, "a b"), want)
 	}
-	if links := n.Shell("ls /usr/bin | grep -x -e hello -e alone || true"); links != "" {
+	t.Run("the bundled tools find the node", func(t *testing.T) { checkNodeTools(t, n.For(t)) })
+	if links := n.Shell("ls /usr/bin | grep -x -e hello -e alone -e coredns -e etcdctl || true"); links != "" {
 		t.Errorf("/usr/bin has %s, a name that another package may own", links)
 	}
 }

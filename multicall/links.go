@@ -18,7 +18,7 @@ func (p Program) makeLinks(binary, dir string) ([]string, error) {
 	}
 	var missing, taken []string
 	for _, command := range p.Commands {
-		if command.SubcommandOnly {
+		if command.SubcommandOnly || command.Unlinked {
 			continue
 		}
 		link := filepath.Join(dir, command.Name)

@@ -20,6 +20,8 @@ type Command struct {
 	Main func()
 	// SubcommandOnly is for a name that other software owns: no link is made or recognised for it.
 	SubcommandOnly bool
+	// Unlinked keeps --make-symlinks from making a link that could hide another's program. One made by hand works.
+	Unlinked bool
 }
 
 // Program is a multicall binary.

@@ -44,6 +44,9 @@ func Build(ctx context.Context, options Options) (_ *Summary, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, b.cache.Close()) }()
+	if err := b.adoptPrebuilt(); err != nil {
+		return nil, err
+	}
 	targets, err := b.selectTargets()
 	if err != nil {
 		return nil, err

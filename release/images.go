@@ -42,7 +42,7 @@ func (p *platform) image(name string, form layering) (image.Tagged, error) {
 		source, err = p.separateLayer(name)
 		topForm = form.others
 	}
-	if row.Program && !row.IsBuiltIn() {
+	if row.Program && !row.IsCore() {
 		// So that a pod's args go to the program.
 		config.Cmd, config.Entrypoint = nil, config.Cmd
 	}

@@ -105,7 +105,7 @@ func (p *platform) binaryLayer() (layerSource, error) {
 		for _, name := range c.Names() {
 			entries = append(entries, fstree.Symlink(path.Join(imageBinDir, name), compile.Hyperkube))
 			// Old manifests look in /, where a program's name might be a folder of the base.
-			if c.IsBuiltIn() {
+			if c.IsCore() {
 				entries = append(entries, fstree.Symlink(name, binary))
 			}
 		}

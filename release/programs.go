@@ -66,6 +66,23 @@ func (b *build) compile(images imageSet) error {
 	return nil
 }
 
+// adoptPrebuilt gives a spec that lists no components those of the first prebuilt folder. Loading
+// that folder later reports whatever is wrong with it.
+func (b *build) adoptPrebuilt() error {
+	for _, bin := range b.options.Prebuilt {
+		for _, arch := range b.spec.Archs {
+			file, err := fstree.FromFile(filepath.Join(bin, "linux", arch, compile.InfoFile))
+			if err != nil {
+				continue
+			}
+			if info, err := compile.ReadInfo(file); err == nil && len(info.Components) > 0 {
+				return b.spec.Adopt(info.Components)
+			}
+		}
+	}
+	return nil
+}
+
 // loadPrebuilt hashes the programs, which takes one core, while the others work on the bases.
 func (b *build) loadPrebuilt(images imageSet) error {
 	var bases errgroup.Group

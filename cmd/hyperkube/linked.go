@@ -9,6 +9,7 @@ import (
 	"hyperpack/cmd/hyperkube/entry/kubeadm"
 	"hyperpack/cmd/hyperkube/entry/kubectl"
 	"hyperpack/cmd/hyperkube/entry/kubelet"
+	"hyperpack/cmd/hyperkube/entry/nodetools"
 	"hyperpack/cmd/hyperkube/entry/proxy"
 	"hyperpack/cmd/hyperkube/entry/scheduler"
 )
@@ -22,4 +23,14 @@ var linked = []entry{
 	{names: []string{"kubectl"}, summary: "Controls a cluster from the command line", main: kubectl.Main},
 	{names: []string{"kubeadm"}, summary: "Bootstraps a cluster", main: kubeadm.Main},
 	{names: []string{"etcd"}, summary: "Stores the cluster's data", main: etcd.Main, flags: etcd.Flags},
+	{names: []string{"coredns"}, summary: "Answers the cluster's DNS", unlinked: true},
+	{names: []string{"metrics-server"}, summary: "Serves the use of nodes and pods", unlinked: true},
+	{names: []string{"local-path-provisioner"}, summary: "Makes volumes from a node's folders", unlinked: true},
+	{names: []string{"crictl"}, summary: "Inspects a node's container runtime", prepare: nodetools.Crictl, unlinked: true},
+	{names: []string{"etcdctl"}, summary: "Controls a running etcd", prepare: nodetools.Etcdctl, unlinked: true},
+	{names: []string{"etcdutl"}, summary: "Works on etcd's files and snapshots", unlinked: true},
+	{names: []string{"bridge"}, summary: "CNI plugin: joins a pod to a bridge", unlinked: true},
+	{names: []string{"loopback"}, summary: "CNI plugin: brings a pod's loopback up", unlinked: true},
+	{names: []string{"host-local"}, summary: "CNI plugin: gives a pod its address", unlinked: true},
+	{names: []string{"portmap"}, summary: "CNI plugin: forwards a pod's host ports", unlinked: true},
 }

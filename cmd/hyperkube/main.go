@@ -18,9 +18,11 @@ type entry struct {
 	names       []string
 	summary     string
 	main, flags func()
+	// prepare, if set, runs before main.
+	prepare func()
 	// source is where one of the spec's programs comes from.
-	source         string
-	subcommandOnly bool
+	source                   string
+	subcommandOnly, unlinked bool
 }
 
 func main() {
@@ -38,13 +40,15 @@ func main() {
 		if entry.source != "" {
 			program.Version += "\nprogram " + entry.names[0] + ": " + entry.source
 		}
-		if printFlags {
+		if main := entry.main; printFlags {
 			entry.main = entry.flags
+		} else if main != nil && entry.prepare != nil {
+			entry.main = func() { entry.prepare(); main() }
 		}
 		if entry.main != nil {
 			program.Commands = append(program.Commands, multicall.Command{
 				Name: entry.names[0], Aliases: entry.names[1:], Summary: entry.summary, Main: entry.main,
-				SubcommandOnly: entry.subcommandOnly,
+				SubcommandOnly: entry.subcommandOnly, Unlinked: entry.unlinked,
 			})
 		}
 	}

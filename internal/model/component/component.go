@@ -22,6 +22,20 @@ const (
 	Etcd              = "etcd"
 )
 
+// The names of the bundled components: other projects' programs that a cluster needs.
+const (
+	CoreDNS       = "coredns"
+	MetricsServer = "metrics-server"
+	LocalPath     = "local-path-provisioner"
+	Crictl        = "crictl"
+	Etcdctl       = "etcdctl"
+	Etcdutl       = "etcdutl"
+	CNIBridge     = "bridge"
+	CNILoopback   = "loopback"
+	CNIHostLocal  = "host-local"
+	CNIPortMap    = "portmap"
+)
+
 // Component is one row of the table. Its JSON is stored in release.json.
 type Component struct {
 	Name string `json:"name"`
@@ -30,6 +44,8 @@ type Component struct {
 	Summary string `json:"summary"`
 	// Entry is the package under cmd/hyperkube/entry that runs a built-in component.
 	Entry string `json:"entry,omitempty"`
+	// Bundled says that it is another project's main package, linked as a spec's program is.
+	Bundled bool `json:"bundled,omitempty"`
 	// Program says that one of the spec's programs runs under this name, and Separate that it is a
 	// file of its own, to which hyperkube passes the call.
 	Program  bool `json:"program,omitempty"`
@@ -38,14 +54,16 @@ type Component struct {
 	HasImage bool `json:"image,omitempty"`
 	// HostLink says that a node gets a link of this name in BinDir, where another package may own it.
 	HostLink bool `json:"hostLink,omitempty"`
+	// CNIPlugin says that a node gets a link of this name in CNIDir.
+	CNIPlugin bool `json:"cniPlugin,omitempty"`
 	// Tarballs lists which of upstream's tarballs (server, node, client) carry the component.
 	Tarballs []string `json:"tarballs,omitempty"`
 	// Server says how the component runs on a node. It is nil for one that no node starts.
 	Server *Server `json:"server,omitempty"`
 }
 
-// IsBuiltIn reports whether the name is one of the built-in table's, even if a program replaces it.
-func (c Component) IsBuiltIn() bool { return c.Entry != "" }
+// IsCore reports whether the name is that of a component of Kubernetes or of etcd, even if a program replaces it.
+func (c Component) IsCore() bool { return c.Entry != "" }
 
 // IsStaticPod reports whether the component is a server that the kubelet can run.
 func (c Component) IsStaticPod() bool { return c.Server != nil && c.Server.StaticPod }

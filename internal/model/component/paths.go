@@ -4,6 +4,8 @@ package component
 const (
 	BinDir  = "/usr/bin"
 	UnitDir = "/usr/lib/systemd/system"
+	// CNIDir holds the links of the CNI plugins that the release has.
+	CNIDir = "/usr/libexec/hyperkube/cni"
 	// ModulesDir holds the kernel's modules.
 	ModulesDir = "/lib/modules"
 

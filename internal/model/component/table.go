@@ -37,5 +37,15 @@ func All() []Component {
 			Name: Etcd, Entry: "etcd", Summary: "Stores the cluster's data",
 			HasImage: true, HostLink: true, Tarballs: server, Server: etcd(),
 		},
+		{Name: CoreDNS, Bundled: true, Summary: "Answers the cluster's DNS"},
+		{Name: MetricsServer, Bundled: true, Summary: "Serves the use of nodes and pods"},
+		{Name: LocalPath, Bundled: true, Summary: "Makes volumes from a node's folders"},
+		{Name: Crictl, Bundled: true, Summary: "Inspects a node's container runtime"},
+		{Name: Etcdctl, Bundled: true, Summary: "Controls a running etcd"},
+		{Name: Etcdutl, Bundled: true, Summary: "Works on etcd's files and snapshots"},
+		{Name: CNIBridge, Bundled: true, CNIPlugin: true, Summary: "CNI plugin: joins a pod to a bridge"},
+		{Name: CNILoopback, Bundled: true, CNIPlugin: true, Summary: "CNI plugin: brings a pod's loopback up"},
+		{Name: CNIHostLocal, Bundled: true, CNIPlugin: true, Summary: "CNI plugin: gives a pod its address"},
+		{Name: CNIPortMap, Bundled: true, CNIPlugin: true, Summary: "CNI plugin: forwards a pod's host ports"},
 	}
 }

@@ -16,6 +16,9 @@ const (
 	Binary  = "usr/bin/hyperkube"
 	DataDir = "usr/lib/hyperkube"
 	UnitDir = "usr/lib/systemd/system"
+	CNIDir  = "usr/libexec/hyperkube/cni"
+	// CNILinkTarget leads from there to Binary.
+	CNILinkTarget = "../../../bin/hyperkube"
 	// Motd is shown at login until a file of the same name in /run/motd.d replaces it.
 	Motd = "usr/lib/motd.d/hyperkube"
 )
@@ -90,6 +93,9 @@ func Tree(in Inputs) (*fstree.Tree, error) {
 	for _, c := range release.Rows() {
 		if c.HostLink {
 			entries = append(entries, fstree.Symlink(path.Join(path.Dir(Binary), c.Name), path.Base(Binary)))
+		}
+		if c.CNIPlugin {
+			entries = append(entries, fstree.Symlink(path.Join(CNIDir, c.Name), CNILinkTarget))
 		}
 	}
 	for name, content := range in.Programs {

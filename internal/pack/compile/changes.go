@@ -24,6 +24,8 @@ type Changes struct {
 	FIPS    bool
 	// Programs is sorted by name.
 	Programs []Program
+	// Bundled names the bundled components that are linked. They are no change to upstream's, and need no record.
+	Bundled []string
 }
 
 // Override is what takes the place of a module's pin: a version, a version of a fork, or a folder.

@@ -33,7 +33,7 @@ func checkGenerated(t *testing.T, file string, want []byte) {
 }
 
 func TestGeneratedFilesAreCurrent(t *testing.T) {
-	linked, err := linkedSource(component.All(), nil)
+	linked, err := linkedSource(component.All(), nil, false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,42 +13,54 @@ import (
 
 const initTableFile = "initgate/table.go"
 
-// gated is a way to run hyperkube, and the package whose imports it initialises.
+// gated is a way to run hyperkube, and the packages whose imports it initialises.
 type gated struct {
-	name, root string
+	name  string
+	roots []string
 	// printsFlags marks the built-in server that is still linked, for its flags, where a program replaces it.
 	printsFlags bool
 }
 
 func gatedCommands(components []component.Component, programs []Program) []gated {
-	commands := []gated{{name: "node", root: nodePackage}}
+	commands := []gated{{name: "node", roots: []string{nodePackage}}}
 	for _, c := range components {
 		at := slices.IndexFunc(programs, func(p Program) bool { return p.Name == c.Name })
+		roots := []string{entryPackage(c)}
 		switch {
-		case at < 0:
-			commands = append(commands, gated{name: c.Name, root: entryPackage(c)})
-			continue
 		case c.Separate:
-			commands = append(commands, gated{name: c.Name, root: handoverPackage})
-		default:
-			commands = append(commands, gated{name: c.Name, root: programs[at].Package})
+			roots[0] = handoverPackage
+		case at >= 0:
+			roots[0] = programs[at].Package
+		case c.Bundled:
+			roots[0] = upstreams[c.Name].mainPath(c.Name)
 		}
-		if c.Server != nil {
-			commands = append(commands, gated{name: "__flags " + c.Name, root: entryPackage(c), printsFlags: true})
+		if upstreams[c.Name].prepare != "" {
+			roots = append(roots, nodeToolsPackage)
+		}
+		if commands = append(commands, gated{name: c.Name, roots: roots}); at >= 0 && c.Server != nil {
+			commands = append(commands, gated{name: "__flags " + c.Name, roots: []string{entryPackage(c)}, printsFlags: true})
 		}
 	}
 	return commands
 }
 
 // sharedState lists the standard packages whose init changes what a program does that never imports
-// them: they add pages to the default HTTP server. They are gated only where a spec adds programs.
+// them: they add pages to the default HTTP server. They are gated only where programs are linked.
 var sharedState = []string{"expvar", "net/http/pprof"}
 
 // initTable returns the source of initgate's tables: which commands import each package.
 func initTable(packages graph, request Request) []byte {
 	var commands, roots []string
-	for _, command := range gatedCommands(request.Components, request.Changes.Programs) {
-		commands, roots = append(commands, command.name), append(roots, command.root)
+	users := map[string][]byte{}
+	all := gatedCommands(request.Components, request.Changes.Programs)
+	for place, command := range all {
+		commands, roots = append(commands, command.name), append(roots, command.roots...)
+		for path := range packages.closure(command.roots...) {
+			if users[path] == nil {
+				users[path] = bytes.Repeat([]byte("0"), len(all))
+			}
+			users[path][place] = '1'
+		}
 	}
 	names := []dispatch.Name{{Word: "node", Command: "node"}}
 	for _, c := range request.Components {
@@ -56,16 +68,8 @@ func initTable(packages graph, request Request) []byte {
 			names = append(names, dispatch.Name{Word: word, Command: c.Name, AsLink: !isSubcommandOnly(c)})
 		}
 	}
-	hasPrograms := slices.ContainsFunc(request.Changes.Programs, func(p Program) bool { return !p.Separate })
-	users := map[string][]byte{}
-	for place, root := range roots {
-		for path := range packages.closure(root) {
-			if users[path] == nil {
-				users[path] = bytes.Repeat([]byte("0"), len(roots))
-			}
-			users[path][place] = '1'
-		}
-	}
+	hasPrograms := len(request.Changes.Bundled) > 0 ||
+		slices.ContainsFunc(request.Changes.Programs, func(p Program) bool { return !p.Separate })
 	// What package main itself uses runs for every command.
 	always := packages.closure(slices.DeleteFunc(slices.Clone(packages[mainPackage].Imports), func(path string) bool {
 		return slices.Contains(roots, path)

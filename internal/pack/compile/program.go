@@ -104,6 +104,8 @@ type placed struct {
 	// module is the path of its own module, and goMod that module's file, if it was read.
 	module string
 	goMod  *modfile.File
+	// bundled marks a row of the component table, which is not among the spec's programs.
+	bundled bool
 	// gocmd and packages are the scratch module's, unless the program is separate.
 	gocmd    goCommand
 	packages graph

@@ -52,6 +52,14 @@ func goFiles(dir string, mode parser.Mode) map[string]*ast.File {
 	return files
 }
 
+// dirOf returns the folder from which a linked program's main package is compiled.
+func (s *scratch) dirOf(p *placed) string {
+	if dir, ours := strings.CutPrefix(p.Package, mainPackage+"/"); ours {
+		return filepath.Join(s.gocmd.dir, dir)
+	}
+	return filepath.Join(s.gocmd.dir, "vendor", p.Package)
+}
+
 // linkPrograms turns each program's main package into one that hyperkube imports. It stays where it
 // is, in vendor/, so that its internal packages and embedded files are still its own.
 func (s *scratch) linkPrograms(ctx context.Context, components []component.Component) error {
@@ -61,7 +69,7 @@ func (s *scratch) linkPrograms(ctx context.Context, components []component.Compo
 		}
 	}
 	for _, p := range s.linkedPrograms() {
-		dir := filepath.Join(s.gocmd.dir, "vendor", p.Package)
+		dir := s.dirOf(p)
 		edited := map[string][]byte{exportedMainFile: []byte(exportedMain)}
 		for name, file := range goFiles(dir, parser.PackageClauseOnly) {
 			source, err := os.ReadFile(filepath.Join(dir, name))
@@ -80,7 +88,7 @@ func (s *scratch) linkPrograms(ctx context.Context, components []component.Compo
 	if err := s.putAfterGate(components); err != nil {
 		return err
 	}
-	linked, err := linkedSource(components, s.record.Programs)
+	linked, err := linkedSource(components, s.record.Programs, true)
 	if err != nil {
 		return err
 	}
@@ -90,13 +98,11 @@ func (s *scratch) linkPrograms(ctx context.Context, components []component.Compo
 // putAfterGate has the programs' packages wait for the init gate. One that imports next to nothing
 // would be initialised before it, and so for every command; importing os makes it wait.
 func (s *scratch) putAfterGate(components []component.Component) error {
-	var roots, builtIn []string
-	for _, p := range s.linkedPrograms() {
-		roots = append(roots, p.Package)
-	}
+	roots := s.linkedPackages()
+	var builtIn []string
 	for _, command := range gatedCommands(components, s.changes.Programs) {
-		if !slices.Contains(roots, command.root) {
-			builtIn = append(builtIn, command.root)
+		if !slices.Contains(roots, command.roots[0]) {
+			builtIn = append(builtIn, command.roots...)
 		}
 	}
 	// To edit one of these would compile half of Kubernetes again.
@@ -112,9 +118,12 @@ func (s *scratch) putAfterGate(components []component.Component) error {
 	return nil
 }
 
-// buildPrograms compiles each program by itself, so that a failure has a name and comes before the rest.
+// buildPrograms compiles each of the spec's programs by itself, so that a failure has a name and comes before the rest.
 func (s *scratch) buildPrograms(ctx context.Context, progress func(line string) bool, outDir string) error {
 	for _, p := range s.programs {
+		if p.bundled {
+			continue
+		}
 		args := []string{"build", "-v"}
 		if p.Separate {
 			args = append(args, "-o", filepath.Join(outDir, p.Name), "-ldflags=-s -w -buildid="+p.ldflags("main"))
@@ -186,7 +195,7 @@ func (s *scratch) checkSettings(p *placed, components []component.Component) err
 			return fmt.Errorf("set: %s has no variable %s; a constant cannot be set", pkg, name)
 		}
 		for _, other := range gatedCommands(components, s.changes.Programs) {
-			if !p.Separate && other.name != p.Name && !other.printsFlags && s.packages.closure(other.root)[pkg] {
+			if !p.Separate && other.name != p.Name && !other.printsFlags && s.packages.closure(other.roots...)[pkg] {
 				return fmt.Errorf("set: %s would change %s too, which links that package; take it out, or set separate: true", variable, other.name)
 			}
 		}

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -31,11 +32,17 @@ func inProgram(p *placed, err error) error {
 	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
+	if p.bundled {
+		return fmt.Errorf("cannot link %s %s, which a spec that lists its components can leave out: %w", p.Name, p.Version, err)
+	}
 	return fmt.Errorf("programs: %s: %w", p.Name, err)
 }
 
 // addPrograms gives each separate program a module of its own, and puts the others into go.mod.
 func (s *scratch) addPrograms(ctx context.Context) error {
+	if err := s.addBundled(); err != nil {
+		return err
+	}
 	for _, program := range s.changes.Programs {
 		p := &placed{Program: program, gocmd: s.gocmd}
 		if s.programs = append(s.programs, p); p.Folder != nil {
@@ -87,7 +94,7 @@ func (s *scratch) placeAtPins(ctx context.Context, p *placed, ceilings map[strin
 		if p.module = pinned; pinned == "" {
 			return fmt.Errorf("Kubernetes pins no module that has %s; give its version", p.Package) //nolint:staticcheck // A name.
 		}
-	} else if p.Folder == nil {
+	} else if p.Folder == nil && !p.bundled {
 		if err := s.findModule(ctx, p); err != nil {
 			return err
 		}
@@ -112,7 +119,9 @@ func (s *scratch) placeAtPins(ctx context.Context, p *placed, ceilings map[strin
 		return nil
 	}
 	lines, err := s.requireProgram(p)
-	s.mod.programs = append(s.mod.programs, lines...)
+	if !bytes.Contains(s.mod.programs, lines) {
+		s.mod.programs = append(s.mod.programs, lines...)
+	}
 	return err
 }
 
@@ -168,15 +177,37 @@ func (s *scratch) keepPins(ctx context.Context, ceilings map[string]string) erro
 			continue
 		}
 		// Listing a program's packages loads the requirements of each module that provides one.
-		for _, p := range s.linkedPrograms() {
-			if err := s.listProgram(ctx, p); err != nil {
-				return inProgram(p, err)
-			}
+		if err := s.listLinked(ctx); err != nil {
+			return err
 		}
 		if more, err := excludeMore(); err != nil || !more {
 			return err
 		}
 	}
+}
+
+// listLinked lists the linked programs at once, and one by one only to learn which is at fault.
+func (s *scratch) listLinked(ctx context.Context) error {
+	gocmd := s.gocmd
+	gocmd.pinnedOnly = true
+	packages, err := s.compiler.list(ctx, gocmd, s.linkedPackages()...)
+	for _, p := range s.linkedPrograms() {
+		check := p.checkMain
+		if p.packages = packages; err != nil {
+			check = func() error { return s.listProgram(ctx, p) }
+		}
+		if err := check(); err != nil {
+			return inProgram(p, err)
+		}
+	}
+	return err
+}
+
+func (s *scratch) linkedPackages() (paths []string) {
+	for _, p := range s.linkedPrograms() {
+		paths = append(paths, p.Package)
+	}
+	return paths
 }
 
 func (s *scratch) listProgram(ctx context.Context, p *placed) (err error) {
@@ -185,6 +216,10 @@ func (s *scratch) listProgram(ctx context.Context, p *placed) (err error) {
 	if p.packages, err = s.compiler.list(ctx, gocmd, p.Package); err != nil {
 		return cmp.Or(ctx.Err(), p.explain(err))
 	}
+	return p.checkMain()
+}
+
+func (p *placed) checkMain() error {
 	if name := p.packages[p.Package].Name; name != "main" {
 		return fmt.Errorf("%s is package %s, not package main; name the package that has func main, often under cmd/", p.Package, name)
 	} else if !p.Separate && slices.Contains(strings.Split(p.Package, "/"), "internal") {
@@ -253,6 +288,11 @@ func addSums(to, from string) error {
 func (s *scratch) describePrograms(components []component.Component) ([]releaseinfo.Program, error) {
 	var records []releaseinfo.Program
 	for _, p := range s.programs {
+		if p.bundled {
+			p.packages = s.packages
+			s.stampBundled(p)
+			continue
+		}
 		origin := gomodule.Version{Path: p.module, Version: p.packages[p.Package].Module.Version}
 		if !p.Separate {
 			p.packages = s.packages

@@ -74,6 +74,21 @@ func (i Info) write(w io.Writer) error {
 	return encoder.Encode(i)
 }
 
+// ReadInfo reads a build.json.
+func ReadInfo(file fstree.Content) (info Info, err error) {
+	data, err := file.ReadAll()
+	if err != nil {
+		return info, err
+	}
+	if err := json.Unmarshal(data, &info); err != nil {
+		return info, fmt.Errorf("%s: %w", InfoFile, err)
+	}
+	if info.Format != infoFormat {
+		return info, fmt.Errorf("%s has format %d, and this hyperpack reads %d; use a newer hyperpack", InfoFile, info.Format, infoFormat)
+	}
+	return info, nil
+}
+
 // Programs is the outcome of a compile for one architecture.
 type Programs struct {
 	Info
@@ -83,15 +98,9 @@ type Programs struct {
 
 func newPrograms(files map[string]fstree.Content) (*Programs, error) {
 	programs := &Programs{Files: files}
-	data, err := files[InfoFile].ReadAll()
-	if err != nil {
+	var err error
+	if programs.Info, err = ReadInfo(files[InfoFile]); err != nil {
 		return nil, err
-	}
-	if err := json.Unmarshal(data, &programs.Info); err != nil {
-		return nil, fmt.Errorf("%s: %w", InfoFile, err)
-	}
-	if programs.Format != infoFormat {
-		return nil, fmt.Errorf("%s has format %d, and this hyperpack reads %d; use a newer hyperpack", InfoFile, programs.Format, infoFormat)
 	}
 	programs.Modules, err = linkedModules(files[Hyperkube])
 	return programs, err

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -48,6 +49,8 @@ type Lock struct {
 	Toolchain string                  `json:"toolchain"`
 	// Changes pins the patches and modules, as they are with every component linked.
 	releaseinfo.Changes
+	// Bundled holds, by component, the version of each bundled one that Sums covers.
+	Bundled map[string]string `json:"bundled,omitempty"`
 	// Sums holds the lines of go.sum.
 	Sums []string `json:"sums"`
 }
@@ -78,9 +81,12 @@ func (l *Lock) Etcd() string {
 }
 
 // Resolve downloads a Kubernetes version with the modules that it links, tries the changes on it,
-// and pins them all. The lock serves every choice of components.
+// and pins them all. The lock serves every choice among the core components.
 func (c *Compiler) Resolve(ctx context.Context, version string, changes Changes) (*Lock, error) {
-	return c.resolve(ctx, version, Request{Components: component.All(), Changes: changes})
+	components := slices.DeleteFunc(component.All(), func(c component.Component) bool {
+		return c.Bundled && !slices.Contains(changes.Bundled, c.Name)
+	})
+	return c.resolve(ctx, version, Request{Components: components, Changes: changes})
 }
 
 // resolve pins what a request needs that has no lock yet.
@@ -110,7 +116,7 @@ func (c *Compiler) resolve(ctx context.Context, version string, request Request)
 	if err != nil {
 		return nil, err
 	}
-	lock.Changes = s.record
+	lock.Changes, lock.Bundled = s.record, lock.bundledVersions(request.Changes.Bundled)
 	sums, err := os.ReadFile(filepath.Join(dir, "go.sum"))
 	if err != nil {
 		return nil, err
@@ -120,10 +126,10 @@ func (c *Compiler) resolve(ctx context.Context, version string, request Request)
 	return lock, err
 }
 
-// Answers reports whether the lock pins these patches and modules.
+// Answers reports whether the lock pins these patches, modules, programs and bundled components.
 func (l *Lock) Answers(changes Changes) bool {
 	changes.FIPS = false
-	return changes.Differs(l.Changes) == ""
+	return changes.Differs(l.Changes) == "" && maps.Equal(l.Bundled, l.bundledVersions(changes.Bundled))
 }
 
 // Keep takes over an earlier lock's toolchain, and refuses a module whose hash has changed since.

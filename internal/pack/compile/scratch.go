@@ -166,10 +166,7 @@ func writeFiles(dir string, files map[string][]byte) error {
 func (s *scratch) listPackages(ctx context.Context) (graph, error) {
 	gocmd := s.gocmd
 	gocmd.pinnedOnly = s.changes.EditsSource()
-	roots := append([]string{mainPackage}, slices.Sorted(maps.Values(tinyPrograms))...)
-	for _, p := range s.linkedPrograms() {
-		roots = append(roots, p.Package)
-	}
+	roots := slices.Concat([]string{mainPackage}, slices.Sorted(maps.Values(tinyPrograms)), s.linkedPackages())
 	return s.compiler.list(ctx, gocmd, roots...)
 }
 

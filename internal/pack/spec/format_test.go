@@ -23,7 +23,7 @@ func TestFormat1IsReadWhole(t *testing.T) {
 		LogFiles:    map[string]string{"kube-proxy": "/var/log/kube-proxy.log"},
 		Args:        map[string][]string{"kube-proxy": {"--v=2"}},
 		Addons:      []releaseinfo.Addon{{Name: "tools", Manifest: "apiVersion: v1\nkind: Namespace\nmetadata: {name: tools}\n"}},
-		Zstd:        true,
+		Zstd:        true, ListsComponents: true,
 	}
 	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Spec{}, "Components")); diff != "" {
 		t.Error(diff)

@@ -74,6 +74,7 @@ func Parse(data []byte, dir string) (*Spec, error) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			s.noteBundled()
 			return s, s.check()
 		} else if err != nil {
 			return nil, syntaxError(data, err)
@@ -217,6 +218,7 @@ func choices(chosen *[]string, what string, parse func(string) (string, error), 
 
 func (s *Spec) readComponents(node *yaml.Node) error {
 	names := s.ComponentNames()
+	s.ListsComponents = node.ShortTag() != "!!null"
 	err := choices(&names, "component", func(text string) (string, error) {
 		c, err := s.find(text)
 		return c.Name, err

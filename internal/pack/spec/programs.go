@@ -87,7 +87,7 @@ func (s *Spec) programRow(p compile.Program, image bool) (component.Component, e
 		row = component.Component{Name: p.Name, Tarballs: []string{"server"}}
 	case row.Name != p.Name:
 		return row, fmt.Errorf("that is a name of %s; write %[1]s to replace it, or choose another name", row.Name)
-	case p.Separate && !row.IsStaticPod():
+	case p.Separate && !row.IsStaticPod() && (row.IsCore() || row.CNIPlugin):
 		return row, errors.New("tarballs and installers take this component from the one binary, so it cannot be separate; give the program another name")
 	}
 	row.Program, row.Separate, row.HasImage = true, p.Separate, row.HasImage || image
@@ -147,4 +147,23 @@ func (s *Spec) KnownComponents() []component.Component {
 		}
 	}
 	return rows
+}
+
+// noteBundled names the bundled components that no program replaces.
+func (s *Spec) noteBundled() {
+	s.Changes.Bundled = nil
+	for _, c := range s.Components {
+		if c.Bundled && !c.Program {
+			s.Changes.Bundled = append(s.Changes.Bundled, c.Name)
+		}
+	}
+}
+
+// Adopt narrows a spec that lists no components to those of programs that were compiled earlier.
+func (s *Spec) Adopt(components []string) error {
+	if !s.ListsComponents {
+		s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool { return !c.Program && !slices.Contains(components, c.Name) })
+		s.noteBundled()
+	}
+	return s.check()
 }

@@ -37,6 +37,8 @@ type Spec struct {
 	Archs []string
 	// Components is in the table's order, and then has the rows of new programs by name.
 	Components []component.Component
+	// ListsComponents says that Components is the spec's own choice, and not the default.
+	ListsComponents bool
 	// Changes holds patches, modules, fips and programs.
 	Changes compile.Changes
 	Base    Base

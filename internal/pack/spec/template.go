@@ -19,6 +19,7 @@ kubernetes: ` + DefaultKubernetes + `
 # The default is Linux on this machine's architecture.
 #platforms: [linux/amd64, linux/arm64]
 
+# With no list, the binary also holds coredns, crictl, the CNI plugins and more. See docs/spec.md.
 #components: [apiserver, controller-manager, scheduler, proxy, kubelet, kubectl, kubeadm, etcd]
 
 # Your own Kubernetes; each of these needs a suffix. See docs/patching.md.

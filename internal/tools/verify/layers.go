@@ -132,7 +132,7 @@ func (p place) checkBinaryLayer(on platform) {
 	for _, c := range p.release.Rows() {
 		if c.Separate {
 			continue
-		} else if c.IsBuiltIn() {
+		} else if c.IsCore() {
 			p.link(c.Name, binary)
 		}
 		p.in(imageBinDir).link(c.Name, compile.Hyperkube)

@@ -21,6 +21,9 @@ func (p place) checkPayload(on platform, more ...string) {
 		if c.HostLink {
 			p.in(path.Dir(installtree.Binary)).link(c.Name, path.Base(installtree.Binary))
 		}
+		if c.CNIPlugin {
+			p.in(installtree.CNIDir).link(c.Name, installtree.CNILinkTarget)
+		}
 	}
 	for _, name := range p.release.Separate() {
 		data.checkProgram(installtree.ProgramName(name), on, name)

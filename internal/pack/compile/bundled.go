@@ -1,0 +1,119 @@
+package compile
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"golang.org/x/mod/semver"
+
+	"hyperpack/internal/model/component"
+)
+
+// upstream is where a bundled component comes from. It is linked as a spec's program is, at Kubernetes' pins.
+type upstream struct {
+	// dir is its main package's folder in module.
+	module, dir string
+	version     func(*Lock) string
+	// stamp is the variable that takes the version, where the source does not hold it.
+	stamp string
+	// source, if set, is a main package of our own in place of the module's.
+	source []byte
+	// prepare names a function of nodeToolsPackage that runs before main.
+	prepare string
+}
+
+const nodeToolsPackage = mainPackage + "/entry/nodetools"
+
+func fixed(version string) func(*Lock) string { return func(*Lock) string { return version } }
+
+// byMinor gives each minor version of Kubernetes the release that compiles at its pins.
+func byMinor(versions map[string]string) func(*Lock) string {
+	return func(l *Lock) string { return versions[semver.MajorMinor(l.Kubernetes)] }
+}
+
+func cniPlugin(dir string) upstream {
+	const module = "github.com/containernetworking/plugins"
+	return upstream{module: module, dir: dir, version: fixed("v1.10.0"), stamp: module + "/pkg/utils/buildversion.BuildVersion"}
+}
+
+// upstreams has a row for each bundled row of the component table.
+var upstreams = map[string]upstream{
+	component.CoreDNS: {module: coreDNSModule, version: func(l *Lock) string { return l.Kubeadm.CoreDNS }, source: coreDNSMain()},
+	component.Etcdctl: {module: etcdModules + "etcd/etcdctl/v3", version: (*Lock).Etcd, prepare: "Etcdctl"},
+	component.Etcdutl: {module: etcdutlModule, version: (*Lock).Etcd},
+	component.Crictl: {
+		module: "sigs.k8s.io/cri-tools", dir: "cmd/crictl", stamp: "sigs.k8s.io/cri-tools/pkg/version.Version", prepare: "Crictl",
+		version: byMinor(map[string]string{"v1.35": "v1.34.0", "v1.36": "v1.36.0", "v1.37": "v1.37.0"}),
+	},
+	component.MetricsServer: {module: "sigs.k8s.io/metrics-server", dir: "cmd/metrics-server", version: fixed("v0.8.1")},
+	component.LocalPath:     {module: "github.com/rancher/local-path-provisioner", version: fixed("v0.0.37"), stamp: "main.VERSION"},
+	component.CNIBridge:     cniPlugin("plugins/main/bridge"),
+	component.CNILoopback:   cniPlugin("plugins/main/loopback"),
+	component.CNIHostLocal:  cniPlugin("plugins/ipam/host-local"),
+	component.CNIPortMap:    cniPlugin("plugins/meta/portmap"),
+}
+
+const coreDNSModule = "github.com/coredns/coredns"
+
+// coreDNSPlugins are those that a cluster's Corefile commonly uses. Upstream's main also links the
+// clients of several clouds, which would add tens of megabytes.
+var coreDNSPlugins = []string{
+	"autopath", "bind", "cache", "errors", "forward", "health", "hosts", "kubernetes", "loadbalance", "log", "loop",
+	"metrics", "ready", "reload", "rewrite", "template", "whoami",
+}
+
+func coreDNSMain() []byte {
+	source := fmt.Appendf(nil, "%spackage main\n\nimport %q\n", generatedHeader, coreDNSModule+"/coremain")
+	for _, plugin := range coreDNSPlugins {
+		source = fmt.Appendf(source, "import _ %q\n", coreDNSModule+"/plugin/"+plugin)
+	}
+	return append(source, "\nfunc main() { coremain.Run() }\n"...)
+}
+
+// mainPath returns the import path of a bundled component's main package.
+func (u upstream) mainPath(name string) string {
+	if u.source != nil {
+		return mainPackage + "/bundled/" + name
+	}
+	return path.Join(u.module, u.dir)
+}
+
+// bundledVersions returns the version of the module of each of these bundled components.
+func (l *Lock) bundledVersions(names []string) map[string]string {
+	var versions map[string]string
+	for _, name := range names {
+		if versions == nil {
+			versions = map[string]string{}
+		}
+		versions[name] = upstreams[name].version(l)
+	}
+	return versions
+}
+
+// addBundled adds the bundled components to the programs that are linked.
+func (s *scratch) addBundled() error {
+	versions := s.mod.lock.bundledVersions(s.changes.Bundled)
+	for _, name := range slices.Sorted(maps.Keys(versions)) {
+		from := upstreams[name]
+		p := &placed{Program: Program{Name: name, Package: from.mainPath(name), Version: versions[name]}, module: from.module, gocmd: s.gocmd}
+		if p.bundled = true; p.Version == "" {
+			return fmt.Errorf("this hyperpack knows no %s for Kubernetes %s; list the components without it", name, s.mod.lock.Kubernetes)
+		}
+		if from.source != nil {
+			if err := writeFiles(s.dirOf(p), map[string][]byte{"main.go": from.source}); err != nil {
+				return err
+			}
+		}
+		s.programs = append(s.programs, p)
+	}
+	return nil
+}
+
+// stampBundled has a bundled component report the version at which it is linked, which modules may have moved.
+func (s *scratch) stampBundled(p *placed) {
+	if variable := upstreams[p.Name].stamp; variable != "" {
+		p.Set = map[string]string{variable: s.mod.origin(*s.packages[p.Package].Module).Version}
+	}
+}

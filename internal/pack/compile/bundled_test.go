@@ -1,0 +1,46 @@
+package compile
+
+import (
+	"runtime"
+	"testing"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/releaseinfo"
+)
+
+func TestEachBundledRowHasAnUpstream(t *testing.T) {
+	for _, c := range component.All() {
+		if _, known := upstreams[c.Name]; known != c.Bundled {
+			t.Errorf("%s: bundled is %t, and having an upstream %t", c.Name, c.Bundled, known)
+		}
+	}
+	for _, version := range []string{"v1.35.4", "v1.36.3", "v1.37.2"} {
+		lock := &Lock{Kubernetes: version, Kubeadm: releaseinfo.KubeadmTags{Etcd: "3.6.6-0", CoreDNS: "v1.13.1"}}
+		for name, from := range upstreams {
+			if from.version(lock) == "" {
+				t.Errorf("%s has no version for %s", name, version)
+			}
+		}
+	}
+}
+
+func TestABundledComponentIsLinkedAtThePinsAndIsNoChange(t *testing.T) {
+	t.Parallel()
+	c := smallCompiler(t)
+	etcdutl, err := component.Find(component.Etcdutl)
+	must(t, err)
+	request := Request{
+		Version: "v1.36.9", Components: append(clients(t), etcdutl), Arch: runtime.GOARCH, Changes: Changes{Bundled: []string{etcdutl.Name}},
+	}
+	request.Lock, err = c.resolve(t.Context(), "v1.36.9", request)
+	must(t, err)
+	if earlier := smallRequest(t, c).Lock; earlier.Answers(request.Changes) || !earlier.Answers(Changes{}) || !request.Lock.Answers(request.Changes) {
+		t.Errorf("only the lock with %v should answer the request", request.Lock.Bundled)
+	}
+	c.Offline = true
+	programs, err := c.Build(t.Context(), "tool", request)
+	must(t, err)
+	if got, want := says(t, install(t, programs), "etcdutl"), "| etcdutl on net1.0 text1.0"; got != want || len(programs.Info.Programs) > 0 {
+		t.Errorf("it printed %q, want %q; its programs are %v", got, want, programs.Info.Programs)
+	}
+}
