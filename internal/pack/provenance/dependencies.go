@@ -33,12 +33,14 @@ func dependencies(release *releaseinfo.Release, pins *lock.Lock) []Resource {
 	}
 	for _, on := range release.Platforms {
 		for _, deb := range on.Packages {
-			all = append(all, withSHA256("", sbom.PackageURL("deb", "debian/"+deb.Name, deb.Version, url.Values{"arch": {deb.Arch}}), deb.SHA256))
+			uri := sbom.PackageURL("deb", "debian/"+deb.Name, deb.Version, url.Values{"arch": {deb.Arch}})
+			all = append(all, withSHA256("", uri, deb.SHA256))
 		}
 		for _, pin := range pins.Images {
 			// A pin's source may be a path on the builder's machine.
 			if pin.Arch == on.Arch && len(on.Images) > 0 {
-				all = append(all, withSHA256(fmt.Sprintf("image %s for linux/%s", cmp.Or(pin.Name, "without a name"), pin.Arch), "", pin.Digest.String()))
+				name := fmt.Sprintf("image %s for linux/%s", cmp.Or(pin.Name, "without a name"), pin.Arch)
+				all = append(all, withSHA256(name, "", pin.Digest.String()))
 			}
 		}
 	}

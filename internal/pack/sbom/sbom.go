@@ -78,8 +78,10 @@ func (on Platform) ForImage(img Image) ([]byte, error) {
 	repository := release.Registry + "/" + img.Name
 	root := d.add(documentID, "DESCRIBES", "Image", element{
 		Name: repository, Version: release.Tag, Purpose: "CONTAINER", Comment: idComment + img.ID,
-		Checksums:  sha256Sum(strings.TrimPrefix(img.Digest, "sha256:")),
-		References: purl(PackageURL("oci", img.Name, img.Digest, url.Values{"arch": {arch}, "repository_url": {repository}, "tag": {release.Tag}})),
+		Checksums: sha256Sum(strings.TrimPrefix(img.Digest, "sha256:")),
+		References: purl(PackageURL("oci", img.Name, img.Digest, url.Values{
+			"arch": {arch}, "repository_url": {repository}, "tag": {release.Tag},
+		})),
 	})
 	if img.Base != nil {
 		d.add(root, "DESCENDANT_OF", "Base", element{

@@ -167,7 +167,8 @@ func (p *pusher) attach(ctx context.Context, attachments []attachment) error {
 			return fmt.Errorf("%s in %s: %w", a.file, a.repo, err)
 		}
 		p.result.Referrers = append(p.result.Referrers, Referrer{
-			File: a.file, ArtifactType: a.blob.MediaType, Subject: a.repo.Digest(a.subject.Digest.String()).String(), Digest: manifest.Digest,
+			File: a.file, ArtifactType: a.blob.MediaType, Digest: manifest.Digest,
+			Subject: a.repo.Digest(a.subject.Digest.String()).String(),
 		})
 	}
 	return nil
