@@ -4,6 +4,7 @@ package reset
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
@@ -91,9 +92,18 @@ func (s seen) units() []string {
 		}
 	}
 	helpers := []string{installtree.MonitorUnit, installtree.NetworkUnit, installtree.ImagesUnit}
-	return append(helpers, slices.DeleteFunc(record.Union(servers), func(name string) bool {
+	servers = slices.DeleteFunc(record.Union(servers), func(name string) bool {
 		return slices.Contains(helpers, name) || name == installtree.StartUnit
-	})...)
+	})
+	// The last to start stops first: an API server whose etcd is gone takes minutes to end.
+	order := func(unit string) int {
+		if c, _ := component.Find(strings.TrimSuffix(unit, ".service")); c.Server != nil {
+			return c.Server.StartOrder
+		}
+		return 0
+	}
+	slices.SortStableFunc(servers, func(a, b string) int { return order(b) - order(a) })
+	return append(helpers, servers...)
 }
 
 // byKubeadm reports whether kubeadm has made the node's servers and credentials, from set-up's configuration.

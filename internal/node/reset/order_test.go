@@ -1,0 +1,15 @@
+package reset
+
+import (
+	"slices"
+	"testing"
+
+	"hyperpack/internal/node/record"
+)
+
+func TestServersStopBeforeWhatTheyNeed(t *testing.T) {
+	owned := record.Owned{Units: []string{"etcd.service", "kube-apiserver.service", "kube-scheduler.service"}}
+	if got := (seen{Owned: owned}).units(); !slices.Equal(got[len(got)-3:], []string{"kube-scheduler.service", "kube-apiserver.service", "etcd.service"}) {
+		t.Error(got)
+	}
+}
