@@ -11,7 +11,7 @@ import (
 	"hyperpack/e2e/testnode"
 )
 
-const controlPlane = "KUBERNETES_MASTER: true"
+const controlPlane = wholeCluster + "\nKUBE_BUILTINS: none"
 
 // copyInstaller gives a node what an operator would: a release's binary, and its bundle under this name.
 func copyInstaller(n *testnode.Node, dist, bundleName string) {

@@ -9,7 +9,7 @@ import (
 	"hyperpack/e2e/testnode"
 )
 
-// BenchmarkBootToService times a node from power-on to a Service's first answer: at its first boot,
+// BenchmarkBootToService times a node from power-on to a Service's first answer by name: at its first boot,
 // which loads the images, makes the cluster and deploys the workload, and after a power cut.
 func BenchmarkBootToService(b *testing.B) {
 	for _, mode := range []string{"pods", "units"} {
@@ -18,18 +18,19 @@ func BenchmarkBootToService(b *testing.B) {
 			for range b.N {
 				n := testnode.New(b, testnode.Containerd)
 				run(b, hyperkubeIn(dist(b)), "node", "install", bundleIn(dist(b)), "--root", n.Root)
-				n.WriteKubeEnv(controlPlane, "KUBE_MODE: "+mode)
+				n.WriteKubeEnv(wholeCluster, "KUBE_MODE: "+mode)
 				start := time.Now()
 				n.Boot()
 				awaitSetup(n)
-				url := deployWeb(n, n)
-				awaitWeb(n, url)
+				deployWeb(n, n)
+				byName := fetchFrom("deployment/web-"+n.Name, "web-"+n.Name)
+				n.Await(testnode.WorkloadGreeting, byName...)
 				first += time.Since(start)
 
 				n.PowerCut()
 				start = time.Now()
 				n.Boot()
-				awaitWeb(n, url)
+				n.Await(testnode.WorkloadGreeting, byName...)
 				again += time.Since(start)
 				n.PowerCut()
 			}

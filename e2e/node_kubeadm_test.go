@@ -15,14 +15,15 @@ const forgiveHost = "--ignore-preflight-errors=SystemVerification"
 func TestNodeInKubeadmMode(t *testing.T) {
 	t.Parallel()
 	master := nodeWithBundle(t, dist(t))
-	var url string
+	web := "web-" + master.Name
 	step(t, "kubeadm init finds our images", func(t *testing.T) {
 		master := master.For(t)
-		wantText(t, "the result", configureNode(master, controlPlane, "KUBE_MODE: kubeadm"), "kubeadm init --config /etc/kubernetes/kubeadm.yaml")
+		wantText(t, "the result", configureNode(master, wholeCluster, "KUBE_MODE: kubeadm", "KUBE_BUILTINS: dns, network"), "kubeadm init --config /etc/kubernetes/kubeadm.yaml")
 		master.Run("kubeadm", "init", "--config", "/etc/kubernetes/kubeadm.yaml", forgiveHost)
-		url = proveWorkloads(t, master)
+		proveWorkloads(t, master)
+		master.Await(testnode.WorkloadGreeting, fetchFrom("deployment/"+web, web)...)
 		if pods := master.Kubectl("get", "pods", "--namespace=kube-system"); strings.Contains(pods, "coredns") {
-			t.Errorf("the release has no CoreDNS, and yet:\n%s", pods)
+			t.Errorf("the release carries no CoreDNS for kubeadm, and yet:\n%s", pods)
 		}
 		master.Run("hyperkube", "node", "check")
 		wantRestarts(t, master, func() { master.Run("hyperkube", "node", "configure") })
@@ -50,7 +51,7 @@ func TestNodeInKubeadmMode(t *testing.T) {
 		configureNode(worker, "KUBE_MODE: kubeadm", "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"))
 		worker.Run("kubeadm", "join", "--config", "/etc/kubernetes/kubeadm.yaml", forgiveHost)
 		master.AwaitReady(worker)
-		addPodRoutes(master, worker)
-		awaitWeb(worker, url)
+		deployWeb(master, worker)
+		master.Await(testnode.WorkloadGreeting, fetchFrom("deployment/web-"+worker.Name, web)...)
 	})
 }

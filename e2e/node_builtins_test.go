@@ -1,0 +1,112 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"hyperpack/e2e/testnode"
+)
+
+// wholeCluster is the README's kube-env. The other tests leave the built-ins out, which makes them quicker.
+const wholeCluster = "KUBERNETES_MASTER: true"
+
+const keeperManifest = `apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: kept}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: keeper, labels: {app: keeper}}
+spec:
+  nodeSelector: {kubernetes.io/hostname: %s}
+  terminationGracePeriodSeconds: 0
+  securityContext: {runAsUser: 1000}
+  containers: [{name: keeper, image: %q, volumeMounts: [{name: kept, mountPath: /kept}]}]
+  volumes: [{name: kept, persistentVolumeClaim: {claimName: kept}}]
+`
+
+const denyAllManifest = `apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: deny}
+spec: {podSelector: {}, policyTypes: [Ingress]}
+`
+
+const customDNSManifest = `apiVersion: v1
+kind: ConfigMap
+metadata: {name: coredns-custom, namespace: kube-system}
+data:
+  site.server: "site.test:53 {\n hosts {\n 192.0.2.200 printer.site.test\n }\n}\n"
+`
+
+func apply(master *testnode.Node, manifest string) {
+	master.WriteFile("/root/manifest.yaml", manifest, 0o644)
+	master.Kubectl("apply", "--filename=/root/manifest.yaml")
+}
+
+// fetchFrom is the command by which a pod asks for a page.
+func fetchFrom(pod, host string) []string {
+	return []string{"kubectl", "exec", pod, "--", "busybox", "wget", "-T", "2", "-qO-", "http://" + host}
+}
+
+func TestAWholeCluster(t *testing.T) {
+	t.Parallel()
+	master, worker := nodeWithBundle(t, dist(t)), nodeWithBundle(t, dist(t))
+	testnode.Link(master, worker)
+	// The host needs no CNI plugins.
+	worker.Run("rm", "-r", "/usr/lib/cni")
+	web := "web-" + master.Name
+	step(t, "a pod on a worker reaches a Service on another node by name", func(t *testing.T) {
+		master, worker := master.For(t), worker.For(t)
+		wantText(t, "the result", configureNode(master, wholeCluster, "DNS_DOMAIN: corp.test", "SERVICE_CLUSTER_IP_RANGE: 10.60.0.0/16"), "is Ready")
+		apply(master, customDNSManifest)
+		configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"))
+		worker.LoadWorkload()
+		apply(master, fmt.Sprintf(keeperManifest, worker.Name, testnode.WorkloadImage))
+		deployWeb(master, master)
+		master.Await(testnode.WorkloadGreeting, fetchFrom("keeper", web)...)
+		master.Await(testnode.WorkloadGreeting, fetchFrom("keeper", web+".default.svc.corp.test")...)
+		master.Kubectl("exec", "keeper", "--", "sh", "-c", "echo my data >/kept/file")
+	})
+	step(t, "a policy blocks it", func(t *testing.T) {
+		master := master.For(t)
+		apply(master, denyAllManifest)
+		master.Await("timed out", "sh", "-c", strings.Join(fetchFrom("keeper", web), " ")+" 2>&1 || true")
+		master.Kubectl("delete", "networkpolicy", "deny")
+		master.Await(testnode.WorkloadGreeting, fetchFrom("keeper", web)...)
+	})
+	step(t, "kubectl top answers, and status has a line for each built-in", func(t *testing.T) {
+		master, worker := master.For(t), worker.For(t)
+		master.Await(worker.Name, "kubectl", "top", "node", worker.Name)
+		master.Await("keeper", "kubectl", "top", "pod", "keeper")
+		status := strings.Join(strings.Fields(master.Await("", "hyperkube", "node", "status")), " ")
+		for _, name := range []string{"dns", "network", "policy", "storage", "metrics"} {
+			wantText(t, "the status", status, name+" built-in healthy")
+		}
+		for _, n := range []*testnode.Node{master, worker} {
+			n.Run("hyperkube", "node", "check")
+			if planned := n.Run("hyperkube", "node", "configure", "--dry-run"); planned != "" {
+				t.Errorf("on %s, which is set up, a run would:\n%s", n.Name, planned)
+			}
+			if pulls := n.Shell("journalctl --unit=containerd | grep PullImage || true"); pulls != "" {
+				t.Errorf("the runtime was asked to pull:\n%s", pulls)
+			}
+		}
+	})
+	master.PowerCut()
+	worker.Reboot()
+	master.Boot()
+	step(t, "after a power cut, names, the network and the claim's data are back", func(t *testing.T) {
+		master := master.For(t)
+		master.Await(testnode.WorkloadGreeting, fetchFrom("keeper", web)...)
+		master.Await("192.0.2.200", "kubectl", "exec", "keeper", "--", "busybox", "nslookup", "-type=a", "printer.site.test")
+		master.Kubectl("delete", "pod", "keeper")
+		apply(master, fmt.Sprintf(keeperManifest, worker.Name, testnode.WorkloadImage))
+		master.Await("my data", "kubectl", "exec", "keeper", "--", "busybox", "cat", "/kept/file")
+		awaitSetup(master)
+		awaitSetup(worker.For(t))
+	})
+}
