@@ -12,6 +12,7 @@ import (
 	"hyperpack/e2e/testnode"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/compile"
 )
 
 // coreComponents returns the rows that upstream has a program of its own for, in Kubernetes or in etcd's server.
@@ -31,7 +32,7 @@ func checkBundled(t *testing.T, dist string) {
 		modules := release.Platforms[0].Modules
 		at := slices.IndexFunc(modules, func(m releaseinfo.Module) bool { return m.Path == module })
 		if at < 0 {
-			t.Fatalf("the release does not list %s", module)
+			return "a version of " + module + ", which the release does not list"
 		}
 		return modules[at].Version
 	}
@@ -50,6 +51,9 @@ func checkBundled(t *testing.T, dist string) {
 		"portmap":                          "CNI portmap plugin " + cni,
 	} {
 		words := strings.Fields(line)
+		if !compile.CanBundle(words[0], release.Kubernetes) {
+			continue
+		}
 		got := outcomeOf(t, nil, filepath.Join(filepath.Dir(hyperkubeIn(dist)), words[0]), words[1:]...)
 		if got.Status != 0 || !strings.Contains(got.Stdout+got.Stderr, want) {
 			t.Errorf("%s: got %+v, want %q", line, got, want)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/releaseinfo"
 )
 
 // upstream is where a bundled component comes from. It is linked as a spec's program is, at Kubernetes' pins.
@@ -45,7 +46,8 @@ var upstreams = map[string]upstream{
 	component.Etcdutl: {module: etcdutlModule, version: (*Lock).Etcd},
 	component.Crictl: {
 		module: "sigs.k8s.io/cri-tools", dir: "cmd/crictl", stamp: "sigs.k8s.io/cri-tools/pkg/version.Version", prepare: "Crictl",
-		version: byMinor(map[string]string{"v1.35": "v1.34.0", "v1.36": "v1.36.0", "v1.37": "v1.37.0"}),
+		// Neither v1.34.0 nor v1.36.0 compiles at the pins of 1.35.
+		version: byMinor(map[string]string{"v1.36": "v1.36.0", "v1.37": "v1.37.0"}),
 	},
 	component.MetricsServer: {module: "sigs.k8s.io/metrics-server", dir: "cmd/metrics-server", version: fixed("v0.8.1")},
 	component.LocalPath:     {module: "github.com/rancher/local-path-provisioner", version: fixed("v0.0.37"), stamp: "main.VERSION"},
@@ -70,6 +72,13 @@ func coreDNSMain() []byte {
 		source = fmt.Appendf(source, "import _ %q\n", coreDNSModule+"/plugin/"+plugin)
 	}
 	return append(source, "\nfunc main() { coremain.Run() }\n"...)
+}
+
+// CanBundle reports whether a version of a bundled component is known to compile with this Kubernetes.
+func CanBundle(name, kubernetes string) bool {
+	// kubeadm names a version of etcd and of CoreDNS in every release.
+	lock := &Lock{Kubernetes: kubernetes, Kubeadm: releaseinfo.KubeadmTags{Etcd: "3-0", CoreDNS: "v1"}}
+	return upstreams[name].version(lock) != ""
 }
 
 // mainPath returns the import path of a bundled component's main package.
@@ -98,9 +107,7 @@ func (s *scratch) addBundled() error {
 	for _, name := range slices.Sorted(maps.Keys(versions)) {
 		from := upstreams[name]
 		p := &placed{Program: Program{Name: name, Package: from.mainPath(name), Version: versions[name]}, module: from.module, gocmd: s.gocmd}
-		if p.bundled = true; p.Version == "" {
-			return fmt.Errorf("this hyperpack knows no %s for Kubernetes %s; list the components without it", name, s.mod.lock.Kubernetes)
-		}
+		p.bundled = true
 		if from.source != nil {
 			if err := writeFiles(s.dirOf(p), map[string][]byte{"main.go": from.source}); err != nil {
 				return err

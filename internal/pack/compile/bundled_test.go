@@ -5,21 +5,12 @@ import (
 	"testing"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/releaseinfo"
 )
 
 func TestEachBundledRowHasAnUpstream(t *testing.T) {
 	for _, c := range component.All() {
 		if _, known := upstreams[c.Name]; known != c.Bundled {
 			t.Errorf("%s: bundled is %t, and having an upstream %t", c.Name, c.Bundled, known)
-		}
-	}
-	for _, version := range []string{"v1.35.4", "v1.36.3", "v1.37.2"} {
-		lock := &Lock{Kubernetes: version, Kubeadm: releaseinfo.KubeadmTags{Etcd: "3.6.6-0", CoreDNS: "v1.13.1"}}
-		for name, from := range upstreams {
-			if from.version(lock) == "" {
-				t.Errorf("%s has no version for %s", name, version)
-			}
 		}
 	}
 }

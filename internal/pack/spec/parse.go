@@ -2,6 +2,7 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -74,8 +75,7 @@ func Parse(data []byte, dir string) (*Spec, error) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			s.noteBundled()
-			return s, s.check()
+			return s, cmp.Or(s.noteBundled(), s.check())
 		} else if err != nil {
 			return nil, syntaxError(data, err)
 		}

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -149,21 +150,29 @@ func (s *Spec) KnownComponents() []component.Component {
 	return rows
 }
 
-// noteBundled names the bundled components that no program replaces.
-func (s *Spec) noteBundled() {
+// noteBundled names the bundled components that no program replaces, and takes out of the default
+// ones any that this Kubernetes cannot have.
+func (s *Spec) noteBundled() error {
 	s.Changes.Bundled = nil
-	for _, c := range s.Components {
-		if c.Bundled && !c.Program {
+	for _, c := range slices.Clone(s.Components) {
+		switch {
+		case !c.Bundled || c.Program:
+		case compile.CanBundle(c.Name, s.Kubernetes):
 			s.Changes.Bundled = append(s.Changes.Bundled, c.Name)
+		case s.ListsComponents:
+			return fmt.Errorf("components: no version of %s is known to compile with Kubernetes %s; take it out, "+
+				"or name a version under programs", c.Name, s.Kubernetes)
+		default:
+			s.Components = slices.DeleteFunc(s.Components, func(other component.Component) bool { return other.Name == c.Name })
 		}
 	}
+	return nil
 }
 
 // Adopt narrows a spec that lists no components to those of programs that were compiled earlier.
 func (s *Spec) Adopt(components []string) error {
 	if !s.ListsComponents {
 		s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool { return !c.Program && !slices.Contains(components, c.Name) })
-		s.noteBundled()
 	}
-	return s.check()
+	return cmp.Or(s.noteBundled(), s.check())
 }

@@ -82,3 +82,22 @@ func TestBadProgramsAreRefused(t *testing.T) {
 		t.Errorf("with no suffix: %v", err)
 	}
 }
+
+func TestBundledComponents(t *testing.T) {
+	const all = "coredns metrics-server local-path-provisioner crictl etcdctl etcdutl bridge loopback host-local portmap"
+	for text, want := range map[string]string{
+		"":                               all,
+		"kubernetes: v1.36.3":            all,
+		"kubernetes: v1.35.4":            strings.Replace(all, "crictl ", "", 1),
+		"components: [kubelet]":          "",
+		"components: [CoreDNS, kubelet]": "coredns",
+		"suffix: a\nprograms: [{name: coredns, dir: hello}]": strings.TrimPrefix(all, "coredns "),
+	} {
+		if s, err := parsePrograms(t, text); err != nil || strings.Join(s.Changes.Bundled, " ") != want {
+			t.Errorf("%q: got %+v (%v), want %s", text, s, err, want)
+		}
+	}
+	if _, err := parsePrograms(t, "kubernetes: v1.35.4\ncomponents: [crictl]"); err == nil || !strings.Contains(err.Error(), "under programs") {
+		t.Errorf("got %v", err)
+	}
+}
