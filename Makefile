@@ -43,7 +43,7 @@ e2e-systems: ## makes the test nodes' systems now, which otherwise the first tes
 	$(E2E) -run='^TestSystemsAreMade$$' ./e2e/testnode
 
 bench: release ## hyperpack beside its peers; needs what e2e does
-	$(E2E) -timeout=1h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x ./e2e
+	$(E2E) -timeout=1h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x -p=1 ./e2e ./e2e/network
 
 # The linter finds cached results by content but stores them with absolute paths, so another
 # checkout's results would be reported without their nolint comments. Each location has its own cache.

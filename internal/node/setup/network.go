@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +12,11 @@ import (
 	"strings"
 	"time"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/node/health"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/netroute"
 	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/record"
 )
@@ -31,15 +34,16 @@ func networkPhase() phase { return newPhase("network", observeNetwork, planNetwo
 type networkSeen struct {
 	Files    podnet.Files
 	Firewall podnet.Firewall
+	Agent    podnet.Agent
 	// Ranges are the Node's own. There are none until it is registered and has been given some.
 	Ranges []netip.Prefix
-	// MTU is that of the interface with the Node's address, or 0.
-	MTU int
+	// Uplink is the first of the Node's addresses that an interface has, if there is one.
+	Uplink machine.Address
 }
 
 func observeNetwork(ctx context.Context, m *machine.Machine, w *want) (seen networkSeen, err error) {
 	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		seen.Ranges, seen.MTU, err = askNode(ctx, m, w.Node.Name)
+		seen.Ranges, seen.Uplink, err = askNode(ctx, m, w.Node.Name)
 		return err
 	})
 	err = seen.readHost(ctx, m)
@@ -47,33 +51,33 @@ func observeNetwork(ctx context.Context, m *machine.Machine, w *want) (seen netw
 }
 
 func (s *networkSeen) readHost(ctx context.Context, m *machine.Machine) (err error) {
-	s.Firewall = podnet.ReadFirewall(ctx, m)
+	s.Firewall, s.Agent = podnet.ReadFirewall(ctx, m), podnet.ReadAgent(m)
 	s.Files, err = podnet.ReadNodeFiles(m)
 	return err
 }
 
-func askNode(ctx context.Context, m *machine.Machine, name string) (ranges []netip.Prefix, mtu int, err error) {
+func askNode(ctx context.Context, m *machine.Machine, name string) (ranges []netip.Prefix, uplink machine.Address, err error) {
 	node, err := health.Registered(ctx, m, name)
 	if kube.Refused(err, http.StatusNotFound) || errors.Is(err, os.ErrNotExist) {
-		return nil, 0, errors.New("the kubelet has not registered the node; see `journalctl -u kubelet`")
+		return nil, uplink, errors.New("the kubelet has not registered the node; see `journalctl -u kubelet`")
 	} else if err != nil {
-		return nil, 0, fmt.Errorf("asking the API server for this node: %w", err)
+		return nil, uplink, fmt.Errorf("asking the API server for this node: %w", err)
 	}
 	for _, text := range node.Spec.PodCIDRs {
 		prefix, err := netip.ParsePrefix(text)
 		if err != nil {
-			return nil, 0, machine.Permanent(fmt.Errorf("the Node's pod range: %w", err))
+			return nil, uplink, machine.Permanent(fmt.Errorf("the Node's pod range: %w", err))
 		}
 		ranges = append(ranges, prefix)
 	}
-	for _, own := range m.Kernel.Addresses() {
-		for _, address := range node.Status.Addresses {
-			if own.IP.String() == address.Address && own.Device != "lo" {
-				mtu = max(mtu, own.MTU)
+	for _, address := range netroute.NewNode(node).Addresses {
+		for _, own := range m.Kernel.Addresses() {
+			if own.IP == address && own.Device != "lo" {
+				return ranges, own, nil
 			}
 		}
 	}
-	return ranges, mtu, nil
+	return ranges, uplink, nil
 }
 
 func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
@@ -82,7 +86,7 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	}
 	switch {
 	case !w.bridgedBeside(seen.Files.Other()):
-		return slices.Concat(seen.Files.Withdraw(), seen.Firewall.Close()), nil
+		return slices.Concat(seen.Files.Withdraw(), seen.Agent.Withdraw(), seen.Firewall.Close()), nil
 	case len(seen.Ranges) == 0 && seen.Files.HasBridge():
 		return nil, nil
 	case len(seen.Ranges) == 0 && w.Rehearsing:
@@ -91,7 +95,7 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	case len(seen.Ranges) == 0:
 		return nil, errors.New("the API server has stopped answering for this node; see `hyperkube node status`")
 	}
-	text, err := podnet.Config(seen.Ranges, seen.MTU)
+	text, agent, err := planBridge(w, seen)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +105,22 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 		place = append(place, machine.Note("pods get addresses from "+ranges))
 	}
 	// The firewall comes first: pods start as soon as the file is there.
-	return append(seen.Firewall.Open(forwarded(seen.Ranges, w.Plan.Settings.PodRanges)), place...), nil
+	return slices.Concat(seen.Firewall.Open(forwarded(seen.Ranges, w.Plan.Settings.PodRanges)), agent, place), nil
+}
+
+// planBridge returns the text of the bridge's file, and what makes way for the agent or clears up after it.
+func planBridge(w *want, seen networkSeen) (text string, actions []machine.Action, err error) {
+	builtins, mtu := w.runsHere(seen.Files.Other()), seen.Uplink.MTU
+	if !slices.Contains(builtins, builtin.Network) && !slices.Contains(builtins, builtin.Policy) {
+		text, err = podnet.Config(seen.Ranges, mtu)
+		return text, seen.Agent.Withdraw(), err
+	}
+	if slices.Contains(builtins, builtin.Network) && w.Plan.Cluster.PodNetwork == builtin.VXLAN {
+		const ethernet = 1500
+		mtu = cmp.Or(mtu, ethernet) - netroute.Overhead(seen.Uplink.IP)
+	}
+	text, err = podnet.ConfigWithAgent(seen.Ranges, mtu)
+	return text, seen.Agent.Admit(seen.Files), err
 }
 
 // forwarded widens each of the Node's ranges to the cluster's. A worker may not have been told that.
