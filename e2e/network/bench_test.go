@@ -75,13 +75,25 @@ func BenchmarkThroughput(b *testing.B) {
 			l.start("--policy --network="+mode.name, one, two)
 			client.reaches(server, client.addresses)
 			toNode, toPod := two.sink(), server.sink()
-			var nodes, ratios []float64
-			for range 15 {
-				nodes = append(nodes, toNode(&one.place))
-				ratios = append(ratios, toPod(client)/nodes[len(nodes)-1])
+			ratio := func() float64 {
+				var ratios []float64
+				for range 15 {
+					ratios = append(ratios, toPod(client)/toNode(&one.place))
+				}
+				return median(ratios)
 			}
-			b.ReportMetric(median(nodes)*8/1e9, "node-Gbit/s")
-			b.ReportMetric(median(ratios), "of-node-to-node")
+			b.ReportMetric(ratio(), "of-node-to-node")
+			b.ReportMetric(toNode(&one.place)*8/1e9, "node-Gbit/s")
+			// Where the rest goes: the same with none of our rules, and then with a bridge that skips netfilter.
+			for _, h := range l.hosts {
+				h.stop()
+				h.shell("nft flush ruleset")
+			}
+			b.ReportMetric(ratio(), "with-no-rules")
+			for _, h := range l.hosts {
+				h.shell("sysctl net.bridge.bridge-nf-call-iptables=0")
+			}
+			b.ReportMetric(ratio(), "with-no-br_netfilter")
 		})
 	}
 }

@@ -68,12 +68,13 @@ func newLab(t testing.TB) *lab {
 	return l
 }
 
-// start runs, or runs anew, the agent of each of these hosts, and waits until it is ready.
+// start runs, or runs anew, the agent of each of these hosts with its pod's one capability, and waits until it is ready.
 func (l *lab) start(flags string, hosts ...*host) {
 	for _, h := range hosts {
 		l.api.Put(h.object)
 		h.stop()
-		h.agent = h.command(append([]string{program, "agent", "--kubeconfig=/root/kubeconfig", "--node=" + h.name,
+		h.agent = h.command(append([]string{"setpriv", "--bounding-set=-all,+net_admin", "--inh-caps=-all",
+			program, "agent", "--kubeconfig=/root/kubeconfig", "--node=" + h.name,
 			"--pod-ranges=10.128.0.0/9,fd00::/48", "--service-ranges=10.96.0.0/12,fd01::/112"}, strings.Fields(flags)...)...)
 		h.agent.Stderr = h.t.Output()
 		must(h.t, h.agent.Start())

@@ -39,7 +39,9 @@ func TestPodsReachEachOtherAcrossNodes(t *testing.T) {
 	works()
 	a.reaches(server, []netip.Addr{a.ranges[0].Addr().Next(), a.ranges[1].Addr().Next()})
 	a.await("mtu 1450", "ip link show hyperkube-vx")
-	a.shell("ip route get 10.96.0.1; ip route get fd01::1")
+	a.shell("ip route get 10.96.0.1; ip route get fd01::1; ip route add default dev eth0")
+	a.await("<>", `echo "<$(ip route show 10.96.0.0/12)>"`)
+	a.shell("ip route delete default")
 
 	// It mends whatever is taken away, and with nothing amiss writes nothing.
 	before := a.shell("nft --handle list table inet hyperkube; ip -o link show hyperkube-vx")
