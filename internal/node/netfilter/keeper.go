@@ -112,9 +112,9 @@ func change(tx *knftables.Transaction, from, to *Table) {
 
 func (s *set) object(name string) knftables.Object {
 	if s.verdicts {
-		return &knftables.Map{Name: name, Type: s.keyType + " : verdict", Comment: comment(s.comment)}
+		return &knftables.Map{Name: name, TypeOf: s.keyLike + " : verdict", Comment: comment(s.comment)}
 	}
-	return &knftables.Set{Name: name, Type: s.keyType, Comment: comment(s.comment)}
+	return &knftables.Set{Name: name, TypeOf: s.keyLike, Comment: comment(s.comment)}
 }
 
 func (s *set) changeElements(tx *knftables.Transaction, name string, before map[string]string) {

@@ -61,6 +61,9 @@ func TestChangesEndAsAWholeWriteDoes(t *testing.T) {
 		write(t, NewKeeper(fresh), Plan(randomNetwork(seed))[Filter])
 		write(t, keeper, Plan(randomNetwork(seed))[Filter])
 		last := nft.LastTransaction
+		if strings.Contains(nft.Dump(), "{ type ip") {
+			t.Fatalf("seed %d: a set has its type by name, which crashes Debian 12's nft:\n%s", seed, nft.Dump())
+		}
 		if diff := cmp.Diff(contents(fresh), contents(nft)); diff != "" || seed > 0 && strings.Contains(last.String(), "delete table") {
 			t.Fatalf("seed %d: %s\n%s", seed, diff, last)
 		}

@@ -61,8 +61,8 @@ func (t *Table) addPolicy(network Network) {
 
 // addPods sends each pod's connections to a chain that it shares with those that have the same policies.
 func (t *Table) addPods(base *chain, d direction, f family, side netpolicy.Side) {
-	itself := &set{keyType: f.addressType + " . " + f.addressType, elements: map[string]string{}}
-	pods := &set{keyType: f.addressType, verdicts: true, elements: map[string]string{}}
+	itself := &set{keyLike: f.header + " saddr . " + f.header + " daddr", elements: map[string]string{}}
+	pods := &set{keyLike: f.header + " saddr", verdicts: true, elements: map[string]string{}}
 	for address, policies := range side.Pods {
 		if familyOf(address) != f {
 			continue
@@ -123,7 +123,7 @@ func (t *Table) portSet(f family, key string, ports []netip.AddrPort) string {
 				elements[fmt.Sprintf("%s . %d", port.Addr(), port.Port())] = ""
 			}
 		}
-		t.sets[name] = &set{keyType: f.addressType + " . inet_service", comment: key, elements: elements}
+		t.sets[name] = &set{keyLike: f.header + " daddr . th dport", comment: key, elements: elements}
 	}
 	return "@" + name
 }

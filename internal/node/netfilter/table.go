@@ -54,7 +54,8 @@ type hook struct {
 
 // set is a map if verdicts is true. Otherwise the values of its elements are empty.
 type set struct {
-	keyType, comment string
+	// keyLike is an expression of the key's type. Given a type by name, our nft stores what crashes a host's older one.
+	keyLike, comment string
 	verdicts         bool
 	elements         map[string]string
 }
@@ -84,11 +85,11 @@ func (t *Table) addChain(name, comment string, hook *hook) *chain {
 }
 
 // family is how nftables spells the parts of a rule for IPv4 or for IPv6.
-type family struct{ header, addressType, suffix string }
+type family struct{ header, suffix string }
 
 var (
-	ipv4     = family{"ip", "ipv4_addr", "4"}
-	ipv6     = family{"ip6", "ipv6_addr", "6"}
+	ipv4     = family{"ip", "4"}
+	ipv6     = family{"ip6", "6"}
 	families = []family{ipv4, ipv6}
 )
 
@@ -109,7 +110,7 @@ func (t *Table) addressSet(f family, name, comment string, addresses []netip.Add
 				elements[address.String()] = ""
 			}
 		}
-		t.sets[name] = &set{keyType: f.addressType, comment: comment, elements: elements}
+		t.sets[name] = &set{keyLike: f.header + " saddr", comment: comment, elements: elements}
 	}
 	return "@" + name
 }
