@@ -111,7 +111,7 @@ func crowd(nodes int) (objects []fakeapi.Object) {
 			objects = append(objects, pod)
 		}
 	}
-	return append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "x"}})
+	return objects
 }
 
 // answers returns the seconds from a change until a datagram gets from the place to the server and back.
@@ -150,6 +150,8 @@ func BenchmarkLargeCluster(b *testing.B) {
 			l := newLab(b)
 			one, two := l.hosts[0], l.hosts[1]
 			client, server := one.pod("client"), two.pod("server").serve()
+			l.useAPIServer()
+			l.api.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "x"}})
 			clientPod := fakeapi.Pod("x", "client", one.name, client.texts()...)
 			l.api.Put(append(slices.Concat(crowd(nodes), hundredPolicies()), clientPod, fakeapi.Pod("x", "server", two.name, server.texts()...))...)
 			l.start("--policy --network=vxlan", one, two)

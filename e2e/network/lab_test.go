@@ -1,7 +1,8 @@
 //go:build e2e
 
 // Package network tests the agent against the real kernel, nft and CNI plugins, in namespaces that it makes. The API
-// server is a stand-in, and a pod is a bare namespace. The test's own binary is `hyperkube node`, so it needs no release.
+// server is a stand-in, and a pod is a bare namespace. The test's own binary is `hyperkube node`, so only the benchmark
+// of a large cluster, which has the real API server, needs a release.
 package network
 
 import (
@@ -40,12 +41,16 @@ func must(t testing.TB, err error) {
 
 // lab is two dual-stack hosts on one cable, with no default route, which know the same cluster.
 type lab struct {
-	api   *fakeapi.Server
+	api interface {
+		Put(...fakeapi.Object)
+		Delete(...fakeapi.Object)
+	}
 	hosts []*host
 }
 
 func newLab(t testing.TB) *lab {
-	l := &lab{api: fakeapi.New(), hosts: []*host{newHost(t, "a"), newHost(t, "b")}}
+	standIn := fakeapi.New()
+	l := &lab{api: standIn, hosts: []*host{newHost(t, "a"), newHost(t, "b")}}
 	l.hosts[0].shell("ip link add eth0 type veth peer name eth0 netns " + l.hosts[1].pid)
 	for i, h := range l.hosts {
 		h.addresses = []netip.Addr{netip.MustParseAddr(fmt.Sprint("192.0.2.", i+1)), netip.MustParseAddr(fmt.Sprint("2001:db8::", i+1))}
@@ -53,8 +58,7 @@ func newLab(t testing.TB) *lab {
 			netip.MustParsePrefix(fmt.Sprintf("10.128.%d.0/24", i)), netip.MustParsePrefix(fmt.Sprintf("fd00:0:0:%d::/64", i)),
 		}
 		h.object = fakeapi.Node(h.name, h.texts(), h.ranges[0].String(), h.ranges[1].String())
-		h.write("/root/kubeconfig", `{"clusters": [{"name": "c", "cluster": {"server": "http://127.0.0.1:6443"}}],
-			"contexts": [{"name": "c", "context": {"cluster": "c"}}], "current-context": "c"}`)
+		h.useServer("http://127.0.0.1:6443")
 		h.write(podnet.File, "{}")
 		h.shell(fmt.Sprintf(`sysctl net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1 net.ipv4.conf.all.rp_filter=1 \
 				net.ipv6.conf.default.accept_dad=0 net.ipv6.conf.eth0.accept_dad=0 \
@@ -62,10 +66,16 @@ func newLab(t testing.TB) *lab {
 			ip link set lo up; ip link set eth0 up; ip address add %s/24 dev eth0; ip address add %s/64 dev eth0`,
 			h.addresses[0], h.addresses[1]))
 		listener := h.listen("127.0.0.1:6443")
-		go func() { _ = http.Serve(listener, l.api) }()
+		go func() { _ = http.Serve(listener, standIn) }()
 		t.Cleanup(h.stop)
 	}
 	return l
+}
+
+func (h *host) useServer(url string) {
+	h.write("/root/kubeconfig", `{"clusters": [{"name": "c", "cluster": {"server": "`+url+`", "insecure-skip-tls-verify": true}}],
+		"users": [{"name": "c", "user": {"token": "lab"}}],
+		"contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}], "current-context": "c"}`)
 }
 
 // start runs, or runs anew, the agent of each of these hosts with its pod's one capability, and waits until it is ready.
@@ -76,7 +86,9 @@ func (l *lab) start(flags string, hosts ...*host) {
 		h.agent = h.command(append([]string{"setpriv", "--bounding-set=-all,+net_admin", "--inh-caps=-all",
 			program, "agent", "--kubeconfig=/root/kubeconfig", "--node=" + h.name,
 			"--pod-ranges=10.128.0.0/9,fd00::/48", "--service-ranges=10.96.0.0/12,fd01::/112"}, strings.Fields(flags)...)...)
-		h.agent.Stderr = h.t.Output()
+		if test, ok := h.t.(*testing.T); ok {
+			h.agent.Stderr = test.Output()
+		}
 		must(h.t, h.agent.Start())
 	}
 	for _, h := range hosts {

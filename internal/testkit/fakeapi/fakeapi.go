@@ -149,6 +149,7 @@ func Node(name string, addresses []string, podRanges ...string) *corev1.Node {
 // Pod returns a running pod with these addresses.
 func Pod(namespace, name, node string, addresses ...string) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"name": name}}}
+	pod.Spec.Containers = []corev1.Container{{Name: "main", Image: "example.test/none"}}
 	pod.Spec.NodeName, pod.Status.Phase = node, corev1.PodRunning
 	for _, address := range addresses {
 		pod.Status.PodIPs = append(pod.Status.PodIPs, corev1.PodIP{IP: address})
