@@ -64,12 +64,25 @@ func TestAWholeCluster(t *testing.T) {
 		wantText(t, "the result", configureNode(master, wholeCluster, "DNS_DOMAIN: corp.test", "SERVICE_CLUSTER_IP_RANGE: 10.60.0.0/16"), "is Ready")
 		apply(master, customDNSManifest)
 		configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"))
-		worker.LoadWorkload()
-		apply(master, fmt.Sprintf(keeperManifest, worker.Name, testnode.WorkloadImage))
+		worker.Copy(testnode.WorkloadArchive(t), "/var/lib/hyperkube/images/workload.tar")
+		worker.Await(testnode.WorkloadImage, "hyperkube", "crictl", "images", "--output=json")
+		// As Windows saves it, beside a file that is no manifest.
+		master.WriteFile("/etc/kubernetes/addons.d/bad.yaml", "kind: [", 0o644)
+		master.WriteFile("/etc/kubernetes/addons.d/keeper.yaml",
+			"\ufeff"+strings.ReplaceAll(fmt.Sprintf(keeperManifest, worker.Name, testnode.WorkloadImage), "\n", "\r\n"), 0o644)
 		deployWeb(master, master)
 		master.Await(testnode.WorkloadGreeting, fetchFrom("keeper", web)...)
 		master.Await(testnode.WorkloadGreeting, fetchFrom("keeper", web+".default.svc.corp.test")...)
 		master.Kubectl("exec", "keeper", "--", "sh", "-c", "echo my data >/kept/file")
+	})
+	step(t, "status names the bad file, and the tools need no flag", func(t *testing.T) {
+		master := master.For(t)
+		wantRefusal(t, master, "addons.d/bad.yaml", "hyperkube", "node", "status")
+		master.Shell("rm /etc/kubernetes/addons.d/*")
+		master.Shell("env -u KUBECONFIG kubectl get nodes; hyperkube etcdctl endpoint health")
+		wantText(t, "the user", master.Shell(`hyperkube node kubeconfig --user ada --group developers --ttl 1h >/root/ada.conf
+			kubectl --kubeconfig /root/ada.conf auth whoami; ! kubectl --kubeconfig /root/ada.conf get pods`), "ada", "developers")
+		wantText(t, "the report", master.Shell("tar -tzf $(hyperkube node report)"), "report/status.json", "journal/kubelet.service", "hyperkube-dns")
 	})
 	step(t, "a policy blocks it", func(t *testing.T) {
 		master := master.For(t)

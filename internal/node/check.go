@@ -27,12 +27,12 @@ func checkCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return report(cmd, findings, *asJSON)
+		return printFindings(cmd, findings, *asJSON)
 	}
 	return cmd
 }
 
-func report(cmd *cobra.Command, findings []preflight.Finding, asJSON bool) error {
+func printFindings(cmd *cobra.Command, findings []preflight.Finding, asJSON bool) error {
 	if asJSON {
 		if err := cliutil.PrintJSON(cmd, findings); err != nil {
 			return err

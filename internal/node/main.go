@@ -34,7 +34,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(
-		approveCommand(), checkCommand(), configureCommand(), installCommand(), loadImagesCommand(), monitorCommand(),
+		approveCommand(), checkCommand(), configureCommand(), installCommand(), loadImagesCommand(), kubeconfigCommand(), monitorCommand(), reportCommand(),
 		networkCommand(), resetCommand(), rollbackCommand(), snapshotCommand(), statusCommand(), tokenCommand(),
 	)
 	root.AddCommand(agentCommand())

@@ -1,20 +1,24 @@
 package node
 
 import (
+	"context"
 	"errors"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/monitor"
+	"hyperpack/internal/node/site"
 )
 
 func monitorCommand() *cobra.Command {
 	policy := monitor.DefaultPolicy
 	cmd := &cobra.Command{
-		Use:     "monitor",
-		Short:   "Restart the runtime, the kubelet or kube-proxy when it hangs",
-		Long:    "Runs as hyperkube-monitor.service. To give that flags, set DAEMON_ARGS in /etc/default/hyperkube-monitor.",
+		Use:   "monitor",
+		Short: "Restart the runtime, the kubelet or kube-proxy when it hangs",
+		Long: "It also applies the manifests in " + site.AddonDir + ", and loads the archives in " + site.ImageDir + ".\n" +
+			"Runs as hyperkube-monitor.service. To give that flags, set DAEMON_ARGS in /etc/default/hyperkube-monitor.",
 		Example: "  hyperkube node monitor --interval 30s --failures 5",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -24,7 +28,14 @@ func monitorCommand() *cobra.Command {
 			if err := needRunningMachine(cmd); err != nil {
 				return err
 			}
-			return monitor.New(live(cmd), policy).Run(cmd.Context())
+			ctx, stop := context.WithCancel(cmd.Context())
+			var watching sync.WaitGroup
+			defer watching.Wait()
+			defer stop()
+			// Apart, since a large archive must not hold up the probes.
+			m := live(cmd)
+			watching.Go(func() { site.Watch(ctx, m) })
+			return monitor.New(m, policy).Run(ctx)
 		},
 	}
 	flags := cmd.Flags()

@@ -123,11 +123,14 @@ func pick(lines []string, crashed bool) string {
 	return ""
 }
 
+// Redact hides passwords, tokens and whatever is long enough to be a key.
+func Redact(text string) string { return secrets.ReplaceAllString(text, "$1$3$4[secret]$2") }
+
 // Quote makes another program's words fit for a message that any user may read: one short line, with no secret.
 func Quote(line string) string {
 	line = etcdNoise.ReplaceAllString(klogHeader.ReplaceAllString(line, ""), "")
 	line = strings.Join(strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }), " ")
-	runes := []rune(secrets.ReplaceAllString(line, "$1$3$4[secret]$2"))
+	runes := []rune(Redact(line))
 	if len(runes) > maxCause {
 		// A wrapped error has its root at the end.
 		return string(runes[:maxCause/3]) + " ... " + string(runes[len(runes)-maxCause*2/3:])

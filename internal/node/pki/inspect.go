@@ -67,7 +67,7 @@ type identity struct{ path, user, group string }
 
 func identities(nodeName string) []identity {
 	return []identity{
-		{component.AdminKubeconfig, "kubernetes-admin", "kubeadm:cluster-admins"},
+		{component.AdminKubeconfig, AdminUser, AdminGroup},
 		{SuperAdminKubeconfig, "kubernetes-super-admin", "system:masters"},
 		{component.ControllerManagerKubeconfig, "system:kube-controller-manager", ""},
 		{component.SchedulerKubeconfig, "system:kube-scheduler", ""},

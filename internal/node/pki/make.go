@@ -2,12 +2,11 @@ package pki
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
 )
@@ -81,42 +80,17 @@ func (a writeKubeconfig) String() string { return machine.Describe(a) }
 
 func (a writeKubeconfig) Writes() []string { return []string{a.path} }
 
-func (a writeKubeconfig) Do(ctx context.Context, m *machine.Machine) error {
-	text, err := m.Text(a.path), error(nil)
-	if a.issue {
-		if text, err = a.issued(ctx, m); err != nil {
-			return err
-		}
-	}
-	have, err := kube.DecodeKubeconfig([]byte(text))
-	if err != nil {
-		return fmt.Errorf("the kubeconfig for %s: %w", a.user, err)
-	}
-	ca, err := m.ReadFile(component.CAFile)
-	if err != nil {
-		return err
-	}
-	data, err := kube.Kubeconfig{Server: a.server, CA: ca, User: a.user, Cert: have.Cert, Key: have.Key}.Encode()
-	if err != nil {
-		return err
-	}
-	_, err = m.WriteFile(a.path, data, 0o600)
-	return err
-}
-
-func (a writeKubeconfig) issued(ctx context.Context, m *machine.Machine) (string, error) {
-	phases, err := a.config.ForPhases(m.Path(component.PKIDir))
-	if err != nil {
-		return "", err
-	}
-	arguments := []string{"kubeconfig", "user", "--client-name=" + a.user}
-	if a.group != "" {
-		arguments = append(arguments, "--org="+a.group)
-	}
-	made, err := kubeadm.Run(ctx, m, phases, arguments...)
-	if err == nil && a.path == component.KubeletKubeconfig {
+func (a writeKubeconfig) Do(ctx context.Context, m *machine.Machine) (err error) {
+	var data []byte
+	user := User{Name: a.user, Groups: strings.Fields(a.group)}
+	if !a.issue {
+		data, err = user.pointed(m, m.Text(a.path), a.server)
+	} else if data, err = user.Issue(ctx, m, a.config, a.server); err == nil && a.path == component.KubeletKubeconfig {
 		// The kubelet would prefer its own copy, which is as unfit.
 		err = m.Remove(KubeletCertificate)
 	}
-	return made, err
+	if err == nil {
+		_, err = m.WriteFile(a.path, data, 0o600)
+	}
+	return err
 }

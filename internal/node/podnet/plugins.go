@@ -8,14 +8,15 @@ import (
 	"path"
 	"slices"
 
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
 )
 
 // Plugins are the programs that the network needs.
 var Plugins = []string{"bridge", "host-local", "loopback", "portmap"}
 
-// PluginDirs are where upstream, Debian and Fedora put them.
-var PluginDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
+// PluginDirs are where upstream, Debian and Fedora put them, and where the release has its own.
+var PluginDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni", component.CNIDir}
 
 const placementFile = machine.StateDir + "/podnet.json"
 
@@ -36,8 +37,16 @@ type Folders struct {
 	needed []copyPlugin
 }
 
+// copyOf returns what a copy of a plugin holds. The release's are all of hyperkube, so theirs only starts them.
+func copyOf(m *machine.Machine, file string) ([]byte, error) {
+	if path.Dir(file) == component.CNIDir {
+		return []byte("#!/bin/sh\nexec " + file + " \"$@\"\n"), nil
+	}
+	return m.ReadFile(file)
+}
+
 func digestOf(m *machine.Machine, file string) string {
-	data, err := m.ReadFile(file)
+	data, err := copyOf(m, file)
 	if err != nil {
 		return ""
 	}
@@ -127,7 +136,7 @@ type copyPlugin struct{ from, to string }
 func (a copyPlugin) String() string { return "copy " + a.from + " to " + path.Dir(a.to) }
 
 func (a copyPlugin) Do(_ context.Context, m *machine.Machine) error {
-	data, err := m.ReadFile(a.from)
+	data, err := copyOf(m, a.from)
 	if err != nil {
 		return err
 	}

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/health"
+	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
@@ -21,9 +21,7 @@ import (
 func addonsPhase() phase { return newPhase("add-ons", observeAddons, planAddons) }
 
 func kubectl(ctx context.Context, m *machine.Machine, verb, file string) error {
-	_, err := m.RunComponent(ctx, nil, component.Kubectl, verb, "--server-side", "--force-conflicts", "--field-manager=hyperkube",
-		"--kubeconfig="+m.Path(pki.AdminKubeconfig(m)), "--filename="+m.Path(file))
-	return err
+	return kube.Kubectl(ctx, m, pki.AdminKubeconfig(m), verb, file)
 }
 
 // observeAddons returns the files that are not known to be applied.

@@ -26,7 +26,7 @@ func hostPhases() []phase {
 // clusterPhases need a running cluster, and no lock, so that the monitor can help them along.
 func clusterPhases() []phase {
 	return []phase{
-		apiPhase(), builtinsPhase(), clusterPhase(), nodePhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
+		kubectlPhase(), apiPhase(), builtinsPhase(), clusterPhase(), nodePhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
 		verdictPhase(), servicePhase(), labelPhase(),
 	}
 }
@@ -156,7 +156,7 @@ func (s *Setup) Finish(ctx context.Context) (string, error) {
 
 // AfterKubeadm does what set-up had to leave until kubeadm had registered the node.
 func (s *Setup) AfterKubeadm(ctx context.Context) error {
-	return s.run(ctx, nodePhase(), builtinsPhase(), networkPhase(), offerPhase(), addonsPhase(), labelPhase())
+	return s.run(ctx, nodePhase(), kubectlPhase(), builtinsPhase(), networkPhase(), offerPhase(), addonsPhase(), labelPhase())
 }
 
 func (s *Setup) waitsForKubeadm() bool {

@@ -17,6 +17,7 @@ import (
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/site"
 )
 
 // Status is what `node status` prints.
@@ -84,6 +85,17 @@ func Read(ctx context.Context, m *machine.Machine) (*Status, error) {
 		part := Part{Name: string(b.Name), Form: "built-in", Pending: b.Pending}
 		if b.Problem != nil {
 			part.Problem = b.Explain(ctx, m, node)
+		}
+		s.Parts = append(s.Parts, part)
+	}
+	files, err := site.Read(m)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		part := Part{Name: file.Path, Form: "your file", Problem: file.Problem}
+		if !file.Done && file.Problem == "" {
+			part.Pending = "about to be taken up"
 		}
 		s.Parts = append(s.Parts, part)
 	}
