@@ -162,6 +162,7 @@ func wantOnlyDependants(t *testing.T, compiled, patched []string, moved string) 
 }
 
 func TestLongFIPSWithARaisedModule(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	must(t, os.WriteFile(dir+"/hyperpack.yaml", []byte("suffix: fips.1\nfips: true\nmodules: {golang.org/x/net: v0.58.0}\n"), 0o644))
 	t.Log(run(t, "env", "--chdir", dir, "sh", "-c", `"$0" build --only=bin,bundle 2>&1`, hyperpack(t)))
