@@ -82,8 +82,10 @@ func TestTheManualTakesAPatchToASignedRelease(t *testing.T) {
 	t.Parallel()
 	dir, watched := t.TempDir(), watchedGo(t)
 	cloneWithBackports(t, dir, burstFix, nameFix)
-	must(t, os.Symlink(dist(t), dir+"/last-dist"))
-	// One component links in a fraction of the time.
+	// One component links in a fraction of the time. The last release also fills Go's cache for just that one.
+	must(t, os.WriteFile(dir+"/hyperpack.yaml", []byte("suffix: acme.1\ncomponents: [proxy]\n"), 0o644))
+	run(t, "cp", "../hyperpack.lock", dir)
+	run(t, "env", "--chdir", dir, hyperpack(t), "build", "-o", "last-dist")
 	must(t, os.WriteFile(dir+"/hyperpack.yaml", []byte(patchingBlocks(t, "yaml")+"components: [proxy]\n"), 0o644))
 	const keys = "openssl ecparam -name prime256v1 -genkey -noout -out key.pem\nopenssl ec -in key.pem -pubout -out key.pub\n"
 	output := run(t, "env", "--chdir", dir, "PATH="+watched+":"+filepath.Dir(hyperpack(t))+":"+os.Getenv("PATH"),
@@ -146,16 +148,16 @@ func wantOnlyDependants(t *testing.T, compiled, patched []string, moved string) 
 		}
 	}
 	changed := append(slices.Clone(patched), moved)
-	// The main module's tables, and so its packages, differ with the components.
-	compiled = slices.DeleteFunc(compiled, func(path string) bool { return strings.HasPrefix(path, "hyperpack/cmd/hyperkube") })
-	listed := run(t, "go", append([]string{"list", "-C", mainModule, "-json=ImportPath,Deps"}, compiled...)...)
+	listed := run(t, "go", append([]string{"list", "-C", mainModule, "-json=ImportPath,Name,Deps"}, compiled...)...)
 	for decoder := json.NewDecoder(strings.NewReader(listed)); decoder.More(); {
 		var p struct {
-			ImportPath string
-			Deps       []string
+			ImportPath, Name string
+			Deps             []string
 		}
 		must(t, decoder.Decode(&p))
-		if !slices.ContainsFunc(append(p.Deps, p.ImportPath), func(path string) bool { return slices.Contains(changed, path) }) {
+		depends := slices.ContainsFunc(append(p.Deps, p.ImportPath), func(path string) bool { return slices.Contains(changed, path) })
+		// The go command also names each program that it links.
+		if !depends && p.Name != "main" {
 			t.Errorf("%s was compiled, and depends on no change", p.ImportPath)
 		}
 	}
@@ -201,7 +203,7 @@ func BenchmarkPatch(b *testing.B) {
 	must(b, os.WriteFile(dir+"/hyperpack.yaml", []byte("suffix: acme.1\npatches: [patches/]\n"), 0o644))
 	run(b, "cp", "../hyperpack.lock", dir)
 	build := func() float64 {
-		return seconds(func() { b.Log(run(b, "env", "--chdir", dir, "sh", "-c", `"$0" build 2>&1`, hyperpack(b))) })
+		return seconds(func() { run(b, "env", "--chdir", dir, hyperpack(b), "build") })
 	}
 	loneRow("A new patch to kube-proxy: lock, compile and the whole release", "s", build(), "at most 90")
 	loneRow("The same again, with nothing changed", "s", medianOf(5, build), "at most 1")
