@@ -45,7 +45,8 @@ func CheckModulePath(path string) error {
 // NewOverride checks a version of a module, or of its fork.
 func NewOverride(path, fork, version string) (Override, error) {
 	if version == "" || gomodule.CanonicalVersion(version) != version {
-		return Override{}, fmt.Errorf("%q is not a full version such as v1.2.3; `go list -m %s@COMMIT` gives a commit's", version, cmp.Or(fork, path))
+		return Override{}, fmt.Errorf("%q is not a full version such as v1.2.3; `go list -m %s@COMMIT` gives a commit's",
+			version, cmp.Or(fork, path))
 	}
 	if fork == path {
 		fork = ""
@@ -82,13 +83,16 @@ func (c Changes) Differs(record releaseinfo.Changes) string {
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(c.Modules)) {
-		wantModules = append(wantModules, path+": "+releaseinfo.ModuleChange{To: c.Modules[path].Version, Fork: c.Modules[path].Fork}.Source())
+		wanted := releaseinfo.ModuleChange{To: c.Modules[path].Version, Fork: c.Modules[path].Fork}
+		wantModules = append(wantModules, path+": "+wanted.Source())
 	}
 	switch {
 	case !slices.Equal(havePatches, wantPatches):
-		return fmt.Sprintf("it has the patches [%s], and the spec [%s]", strings.Join(havePatches, ", "), strings.Join(wantPatches, ", "))
+		return fmt.Sprintf("it has the patches [%s], and the spec [%s]",
+			strings.Join(havePatches, ", "), strings.Join(wantPatches, ", "))
 	case !slices.Equal(haveModules, wantModules):
-		return fmt.Sprintf("it has the modules {%s}, and the spec {%s}", strings.Join(haveModules, ", "), strings.Join(wantModules, ", "))
+		return fmt.Sprintf("it has the modules {%s}, and the spec {%s}",
+			strings.Join(haveModules, ", "), strings.Join(wantModules, ", "))
 	case record.FIPS != c.fipsVersion():
 		return fmt.Sprintf("it has fips: %t, and the spec fips: %t", record.FIPS != "", c.FIPS)
 	}
@@ -134,5 +138,6 @@ func someOf(files []string) string {
 	if len(files) <= filesShown {
 		return strings.Join(files, ", ")
 	}
-	return fmt.Sprintf("%s and %d more (%s lists them)", strings.Join(files[:filesShown], ", "), len(files)-filesShown, releaseinfo.FileName)
+	return fmt.Sprintf("%s and %d more (%s lists them)",
+		strings.Join(files[:filesShown], ", "), len(files)-filesShown, releaseinfo.FileName)
 }

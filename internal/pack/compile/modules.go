@@ -113,7 +113,8 @@ func (s *scratch) notLinked(path string) error {
 	if nearest := suggest.Nearest(path, slices.Sorted(maps.Keys(s.unmoved))); nearest != "" && nearest != path {
 		hint = fmt.Sprintf(" (did you mean %s?)", nearest)
 	}
-	return fmt.Errorf("modules: %s is not linked into these components%s; take it out, or see `go version -m hyperkube` for those that are", path, hint)
+	return fmt.Errorf("modules: %s is not linked into these components%s; "+
+		"take it out, or see `go version -m hyperkube` for those that are", path, hint)
 }
 
 // holdModules reports whether go.mod must change for each linked module to have its wanted version.

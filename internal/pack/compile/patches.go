@@ -162,7 +162,8 @@ func (r *checkout) regenerates(tree *patch.Tree, rest []*appliedPatch, edit patc
 		return true, nil
 	}
 	if source, moved := rest[0].moves[modulePath]; moved {
-		if have := r.fetched[modulePath]; edit.New != "" && have.Path == source.Path && have.Version == source.Version && !tree.Holds(edit) {
+		have := r.fetched[modulePath]
+		if edit.New != "" && have.Path == source.Path && have.Version == source.Version && !tree.Holds(edit) {
 			return true, fmt.Errorf("%s: the patch moves this module to %s, whose file differs from the patch's, "+
 				"and a change by hand needs a later patch of its own", file, source)
 		}

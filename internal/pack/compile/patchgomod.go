@@ -56,7 +56,8 @@ func (s *scratch) takeGoMod(p *appliedPatch, text []byte) error {
 			require.Mod.Version = oldPins[path]
 			continue
 		} else if source.Version == "" {
-			return fmt.Errorf("go.mod: it takes %s from the folder %s; keep that beside the spec, and name it under modules", path, source.Path)
+			return fmt.Errorf("go.mod: it takes %s from the folder %s; keep that beside the spec, and name it under modules",
+				path, source.Path)
 		}
 		override, err := NewOverride(path, source.Path, source.Version)
 		if err := errors.Join(CheckModulePath(path), err); err != nil {

@@ -21,7 +21,8 @@ func (g graph) reaches(file string, contents ...[]byte) (goPackage, bool) {
 	if neverLinked(file) {
 		return goPackage{}, false
 	}
-	if p := g[path.Dir(name)]; p.Module != nil && slices.ContainsFunc(contents, func(data []byte) bool { return compiles(path.Base(name), data) }) {
+	isSource := func(data []byte) bool { return compiles(path.Base(name), data) }
+	if p := g[path.Dir(name)]; p.Module != nil && slices.ContainsFunc(contents, isSource) {
 		return p, true
 	}
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {

@@ -80,5 +80,7 @@ func (s *scratch) restoreVersions() error {
 		}
 	}
 	goMod.Cleanup()
-	return writeFiles(s.gocmd.dir, map[string][]byte{"go.mod": modfile.Format(goMod.Syntax), modulesTxt: []byte(strings.Join(lines, ""))})
+	return writeFiles(s.gocmd.dir, map[string][]byte{
+		"go.mod": modfile.Format(goMod.Syntax), modulesTxt: []byte(strings.Join(lines, "")),
+	})
 }

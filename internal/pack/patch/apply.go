@@ -100,7 +100,8 @@ func (e Edit) applyHunks(text string) (string, error) {
 			return "", fmt.Errorf("%s has no context to find its place by; make the patch again without -U0", name)
 		}
 		// Similar code further off must not receive a fix that is in its place already.
-		if there, applied := search.find(after); applied && len(after) > 0 && (!found || search.distance(there) < search.distance(at)) {
+		there, applied := search.find(after)
+		if applied && len(after) > 0 && (!found || search.distance(there) < search.distance(at)) {
 			return "", fmt.Errorf("%s %w", name, ErrApplied)
 		} else if !found {
 			return "", fmt.Errorf("%s does not apply: %s", name, search.explain(before))

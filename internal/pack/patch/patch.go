@@ -135,7 +135,8 @@ func checkHeaders(lines []string) error {
 	for i, line := range lines {
 		switch {
 		case encoded.MatchString(line):
-			return fmt.Errorf("line %d: the mail is encoded for transport; save it decoded, or make it again with `git format-patch`", i+1)
+			return fmt.Errorf("line %d: the mail is encoded for transport; "+
+				"save it decoded, or make it again with `git format-patch`", i+1)
 		case noPrefix.MatchString(line):
 			return fmt.Errorf("line %d: the paths lack a/ and b/; make the patch again without --no-prefix", i+1)
 		case strings.HasPrefix(line, "diff --cc "), strings.HasPrefix(line, "diff --combined "):
@@ -200,7 +201,8 @@ func (p *Patch) locateHunks(lines []string) error {
 				}
 			}
 			// Two dashes start a file's header, a mail's signature or a MIME boundary.
-			if next := strings.TrimRight(lines[at], " "); next != "" && strings.Contains("+- ", next[:1]) && !strings.HasPrefix(next, "--") {
+			next := strings.TrimRight(lines[at], " ")
+			if next != "" && strings.Contains("+- ", next[:1]) && !strings.HasPrefix(next, "--") {
 				return fmt.Errorf("line %d: the hunk goes on past the lengths in its header on line %d; "+
 					"a patch that was edited by hand must be made again", at+1, start)
 			}

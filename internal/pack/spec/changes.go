@@ -64,15 +64,18 @@ func (s *Spec) parseOverride(path, text string) (compile.Override, error) {
 	dir := s.Path(text)
 	goMod, err := readFile(filepath.Join(dir, "go.mod"))
 	if errors.Is(err, os.ErrNotExist) {
-		return compile.Override{}, fmt.Errorf("%q is not a version such as v1.2.3, a fork as PATH@VERSION, or a folder with a go.mod", text)
+		return compile.Override{}, fmt.Errorf("%q is not a version such as v1.2.3, "+
+			"a fork as PATH@VERSION, or a folder with a go.mod", text)
 	} else if err != nil {
 		return compile.Override{}, err
 	}
 	if declared := modfile.ModulePath(goMod); declared != path {
-		return compile.Override{}, fmt.Errorf("the go.mod in %s is of the module %q; name the right folder, or correct its module line", dir, declared)
+		return compile.Override{}, fmt.Errorf("the go.mod in %s is of the module %q; "+
+			"name the right folder, or correct its module line", dir, declared)
 	}
 	if holds(dir, s.Dir) {
-		return compile.Override{}, fmt.Errorf("the folder %s holds the spec, so the lock would be part of what it pins; move the spec out", dir)
+		return compile.Override{}, fmt.Errorf("the folder %s holds the spec, so the lock would be part of what it pins; "+
+			"move the spec out", dir)
 	}
 	hash, err := compile.HashFolder(dir)
 	return compile.Override{Dir: dir, Hash: hash}, err
