@@ -24,7 +24,8 @@ func Runner(node *record.Node) string {
 // CheckRunner refuses to stop an etcd that could not be started again.
 func CheckRunner(unit machine.Unit) error {
 	if unit.Masked {
-		return fmt.Errorf("etcd must stop for a snapshot, and %[1]s, which starts it again, is masked; run `systemctl unmask %[1]s`", unit.Name)
+		return fmt.Errorf("etcd must stop for a snapshot, and %[1]s, which starts it again, is masked; "+
+			"run `systemctl unmask %[1]s`", unit.Name)
 	}
 	return nil
 }

@@ -113,7 +113,8 @@ func (s seen) byKubeadm() bool {
 
 // data leaves an etcd's folder alone unless set-up, or kubeadm after it, ran that etcd.
 func (s seen) data() []string {
-	ours := s.byKubeadm() || slices.Contains(s.Owned.Pods, component.Etcd) || slices.Contains(s.Owned.Units, component.Etcd+".service") ||
+	ours := s.byKubeadm() || slices.Contains(s.Owned.Pods, component.Etcd) ||
+		slices.Contains(s.Owned.Units, component.Etcd+".service") ||
 		slices.ContainsFunc(s.Generated, func(file render.File) bool { return file.Component == component.Etcd })
 	return slices.DeleteFunc(slices.Clone(s.Stored), func(folder string) bool { return !ours && folder != etcd.SnapshotDir })
 }

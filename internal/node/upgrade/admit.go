@@ -57,7 +57,8 @@ func packaged(ctx context.Context, m *machine.Machine) bool {
 	return false
 }
 
-var errPackaged = errors.New("hyperkube was installed here as a package; change its version with the package manager, or remove the package first")
+var errPackaged = errors.New("hyperkube was installed here as a package; " +
+	"change its version with the package manager, or remove the package first")
 
 // admits refuses a move to the release. Only record.ErrDataTooNew can be overcome.
 func (s standing) admits(release *releaseinfo.Release) error {
@@ -99,7 +100,8 @@ func (s standing) admitsRollback(release *releaseinfo.Release, found string, res
 	case err == nil || force:
 		return "", nil
 	case restorable:
-		return "", fmt.Errorf("%w; --restore-snapshot also puts back the data from before the upgrade, and drops every change since", err)
+		return "", fmt.Errorf("%w; --restore-snapshot also puts back the data from before the upgrade, "+
+			"and drops every change since", err)
 	}
 	return "", fmt.Errorf("%w; restore etcd from your own backup, then add --force", err)
 }

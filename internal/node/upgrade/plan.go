@@ -69,11 +69,13 @@ func (v *move) check() error {
 	for _, server := range v.Node.Servers {
 		vital := slices.Contains([]string{component.Kubelet, component.Etcd, component.APIServer}, server.Name)
 		if vital && v.Units[server.Unit].Masked {
-			return fmt.Errorf("%[1]s is masked, so it could not be started on the new release; run `systemctl unmask %[1]s`", server.Unit)
+			return fmt.Errorf("%[1]s is masked, so it could not be started on the new release; "+
+				"run `systemctl unmask %[1]s`", server.Unit)
 		}
 	}
 	if masked := v.masked(); v.FailsOnMasks && len(masked) > 0 {
-		return fmt.Errorf("%[1]s is masked, and the set-up of %[2]s fails on that; run `systemctl unmask %[1]s`", masked[0], v.Next.Release.Tag)
+		return fmt.Errorf("%[1]s is masked, and the set-up of %[2]s fails on that; "+
+			"run `systemctl unmask %[1]s`", masked[0], v.Next.Release.Tag)
 	}
 	return etcd.CheckRoom(v.Needs)
 }

@@ -32,14 +32,16 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, v *move) (string, erro
 		return "", fmt.Errorf("switching to %s failed: %w; %w", next.Tag, err, u.goBack(context.WithoutCancel(ctx), v, failed))
 	}
 	if err := u.Store.Commit(); err != nil {
-		return "", fmt.Errorf("%s is running, but %s is not yet kept for a rollback: %w; run `hyperkube node configure`", next.Tag, old.Tag, err)
+		return "", fmt.Errorf("%s is running, but %s is not yet kept for a rollback: %w; "+
+			"run `hyperkube node configure`", next.Tag, old.Tag, err)
 	}
 	// Set-up itself brings another revision of one version to kubeadm's servers.
 	if v.Node.Mode == kubeenv.Kubeadm && v.Node.ControlPlane && next.Version != old.Version {
 		u.Machine.Notef("the control plane is kubeadm's to change: run `kubeadm upgrade apply %s`", next.Version)
 	}
 	tidy := optional{[]machine.Action{etcd.Prune{Keep: v.saved()}}, "remove them from " + etcd.SnapshotDir + " for the room"}
-	return fmt.Sprintf("%s is installed and running; `hyperkube node rollback` returns to %s", next.Tag, old.Tag), u.Machine.Apply(ctx, tidy)
+	result := fmt.Sprintf("%s is installed and running; `hyperkube node rollback` returns to %s", next.Tag, old.Tag)
+	return result, u.Machine.Apply(ctx, tidy)
 }
 
 // restoreInPlace is a rollback's second half, where a package or a system extension has done the first.
