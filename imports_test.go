@@ -85,6 +85,27 @@ func TestEachFolderImportsOnlyWhatItMay(t *testing.T) {
 	}
 }
 
+func TestTheNodesVerbsStandApart(t *testing.T) {
+	packages := list(t, `{{join .Imports " "}}`)
+	// Only the command line imports a verb, or host, which is the real machine.
+	var top []string
+	for _, name := range []string{"setup", "upgrade", "reset", "check", "status", "monitor", "host"} {
+		if top = append(top, node+"/"+name); packages[node+"/"+name] == nil {
+			t.Errorf("there is no package %s/%s", node, name)
+		}
+	}
+	for name, imports := range packages {
+		for _, imported := range imports {
+			if !within(name, node) || name == node || !within(imported, node) {
+				continue
+			}
+			if name == node+"/machine" || slices.ContainsFunc(top, func(verb string) bool { return within(imported, verb) && !within(name, verb) }) {
+				t.Errorf("%s imports %s; move what they share into a part below both", name, imported)
+			}
+		}
+	}
+}
+
 func TestWhatIsLinked(t *testing.T) {
 	packages := list(t, `{{join .Deps " "}}`)
 	// The init gate runs first only as long as nothing that it imports has an init.
