@@ -43,8 +43,13 @@ func TestEachFaultIsFoundAlone(t *testing.T) {
 		{"kube-env", "warn: there is none", "", func(n node) { n.Delete(component.KubeEnvFile) }},
 		{"routes", "warn: there is no default route", "", write("/proc/net/route", "")},
 		{"forwarding", "fail: IP forwarding is off", "", write("/proc/sys/net/ipv4/ip_forward", "0")},
+		{"forwarding", "fail: iptables drops forwarded packets", "", write(fakenode.FilterTable("iptables"), "-P FORWARD DROP\n")},
 		{"resolver", "warn: /etc/resolv.conf is missing", "", func(n node) { n.Delete("/etc/resolv.conf") }},
 		{"resolver", "warn: /etc/resolv.conf names no nameserver", "", write("/etc/resolv.conf", "nameserver 127.0.0.1\n")},
+		{"resolver", "ok: 192.0.2.8, from /srv/pods", "", func(n node) {
+			n.Write("/srv/pods", "nameserver 192.0.2.8\r\n")
+			n.Write("/etc/default/kubelet", "DAEMON_ARGS=--resolv-conf=/srv/pods")
+		}},
 		{"resolver", "ok: 192.0.2.9", "", func(n node) {
 			n.Write("/etc/resolv.conf", "nameserver 127.0.0.53\n")
 			n.Write("/run/systemd/resolve/resolv.conf", "nameserver 192.0.2.9\n")

@@ -46,23 +46,19 @@ func (s subject) untilSetUp(detail, remedy string) finding {
 	return preflight.Warning(detail, remedy)
 }
 
-const hostResolver = "/etc/resolv.conf"
-
 func (s subject) resolver(context.Context) finding {
-	// Behind systemd-resolved's stub, pods are given the servers that it asks.
-	for _, file := range []string{hostResolver, "/run/systemd/resolve/resolv.conf"} {
-		for line := range strings.Lines(s.Text(file)) {
-			if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
-				if address, err := netip.ParseAddr(fields[1]); err == nil && !address.IsLoopback() {
-					return preflight.Passed("%s, from %s", address, file)
-				}
+	file := s.PodResolver()
+	for line := range strings.Lines(s.Text(file)) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
+			if address, err := netip.ParseAddr(fields[1]); err == nil && !address.IsLoopback() {
+				return preflight.Passed("%s, from %s", address, file)
 			}
 		}
 	}
 	fault := " names no nameserver that a pod can reach"
-	if !s.Exists(hostResolver) {
+	if !s.Exists(file) {
 		fault = " is missing"
 	}
-	return preflight.Warning(hostResolver+fault+", so pods cannot look up names outside the cluster",
+	return preflight.Warning(file+fault+", so pods cannot look up names outside the cluster",
 		"name one that is not on loopback there, or in a file that KUBELET_ARGS gives as --resolv-conf")
 }

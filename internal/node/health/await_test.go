@@ -63,7 +63,7 @@ func TestTheFirstServerInTheOrderOfNeedsIsBlamed(t *testing.T) {
 		n.Crashes[component.Scheduler], n.Crashes[component.APIServer] = badFlag, badFlag
 		n.Crashes[component.Etcd] = `{"level":"fatal","ts":"0","msg":"failed","error":"listen tcp: bind: address already in use","stacktrace":"a\n\"b\""}`
 		_, err := await(n, nil)
-		wantError(t, err, `etcd keeps exiting: {"msg":"failed","error":"listen tcp: bind: address already in use"`, "ss -ltnp")
+		wantError(t, err, `etcd keeps exiting: {"msg":"failed","error":"listen tcp: bind: address already in use"}`, "ss -ltnp")
 	}
 }
 

@@ -34,7 +34,7 @@ var (
 	klogHeader = regexp.MustCompile(`^[IWEF]\d{4} [\d:.]+ +\d+ [^ \]]+\] `)
 	// criHeader is what a runtime puts before each line of a container's output.
 	criHeader = regexp.MustCompile(`^\S+ std(out|err) [FP] `)
-	etcdNoise = regexp.MustCompile(`"(level|ts|caller|stacktrace)":"(\\.|[^"\\])*",?`)
+	etcdNoise = regexp.MustCompile(`"(level|ts|caller)":"[^"]*",|,"stacktrace":"(\\.|[^"\\])*"`)
 	secrets   = regexp.MustCompile(`(://)[^/\s]+(@)|(\b[a-z0-9]{6}\.)[a-z0-9]{16}\b|` +
 		`((?i:password|passwd|secret|token)\\?"?(?:=|:\\?")\\?"?|Bearer )[^\s"\\,]+|\beyJ[\w.-]{20,}|[A-Za-z0-9+/]{100,}=*`)
 )

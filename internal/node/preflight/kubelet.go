@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"sigs.k8s.io/yaml"
 
@@ -78,4 +79,9 @@ func (h Host) kubeletSetting(flag, key string) string {
 func (h Host) kubeletTurnsOff(flag, key string) bool {
 	on, err := strconv.ParseBool(h.kubeletSetting(flag, key))
 	return err == nil && !on
+}
+
+// PodResolver returns the file from which pods take their nameservers.
+func (h Host) PodResolver() string {
+	return cmp.Or(strings.Trim(h.kubeletSetting("resolv-conf", "resolvConf"), `"`), "/etc/resolv.conf")
 }

@@ -68,7 +68,9 @@ func New(t testing.TB, lines string) *Node {
 		}, n.Path(name)))
 	}
 	if !settings.NoBridge {
-		n.Write(podnet.File, "{}")
+		bridge, err := podnet.Config([]netip.Prefix{netip.MustParsePrefix("10.244.0.0/24")}, 0)
+		n.Must(err)
+		n.Write(podnet.File, bridge)
 	}
 	n.Write("/proc/sys/net/ipv4/ip_forward", "1\n")
 	n.Systemctl(append([]string{"enable", "--now"}, n.Plan.Units()...)...)
