@@ -64,7 +64,7 @@ func TestWhatAClusterWasMadeWithIsProtected(t *testing.T) {
 func TestAKeyThatIsTakenOutKeepsItsValue(t *testing.T) {
 	for _, recorded := range []bool{true, false} {
 		n := newNode(t)
-		n.configure(master + "SERVICE_CLUSTER_IP_RANGE: 10.60.0.0/16\nCLUSTER_IP_RANGE: 10.50.0.0/16\nDNS_DOMAIN: corp.test\n")
+		n.configure(master + "SERVICE_CLUSTER_IP_RANGE: 10.60.0.0/16\nCLUSTER_IP_RANGE: 10.50.0.0/16\nDNS_DOMAIN: corp.test\nKUBE_BUILTINS: none\n")
 		if !recorded {
 			n.asTheFirstReleaseLeftIt()
 		}

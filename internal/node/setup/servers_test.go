@@ -132,7 +132,7 @@ func TestANewRevisionReachesKubeadmsServersAndTheNodesLabel(t *testing.T) {
 	}
 	// What kubeadm does is as on a node in pods mode, but for the names and marks.
 	donor := newNode(t)
-	donor.configure(master + "DNS_DOMAIN: corp.test")
+	donor.configure(master + "DNS_DOMAIN: corp.test\nKUBE_BUILTINS: none")
 	for name := range donor.Files() {
 		if strings.HasPrefix(name, component.ConfigDir) && !strings.Contains(name, "/args/") && name != component.KubeEnvFile || name == component.KubeletConfigFile {
 			n.Write(name, strings.ReplaceAll(donor.Text(name), "Generated from kube-env", "By kubeadm"))
