@@ -83,7 +83,7 @@ func diffsReleased(t *testing.T, old string) {
 // binary is what will read them.
 func rendersReleased(t *testing.T, checkout string) {
 	old := filepath.Join(checkout, "dist")
-	for _, kubeEnv := range []string{controlPlane, controlPlane + "\nKUBE_MODE: units", "KUBERNETES_MASTER_NAME: 192.0.2.1"} {
+	for _, kubeEnv := range []string{wholeCluster, wholeCluster + "\nKUBE_MODE: units", "KUBERNETES_MASTER_NAME: 192.0.2.1"} {
 		theirs, ours, file := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "kube-env")
 		must(t, os.WriteFile(file, []byte(kubeEnv+"\n"), 0o600))
 		run(t, filepath.Join(checkout, "build/hyperpack"), "render", old, "--env", file, "--root", theirs)
@@ -134,7 +134,7 @@ type pair struct {
 func newPair(t *testing.T, masterDist, workerDist string) pair {
 	p := pair{master: nodeWithBundle(t, masterDist), worker: nodeWithBundle(t, workerDist)}
 	testnode.Link(p.master, p.worker)
-	configureNode(p.master, controlPlane)
+	configureNode(p.master, wholeCluster)
 	token := p.master.Run("hyperkube", "node", "token")
 	configureNode(p.worker, "KUBERNETES_MASTER_NAME: "+p.master.IP, "KUBE_JOIN_TOKEN: "+token)
 	p.master.AwaitReady(p.worker)
@@ -208,6 +208,10 @@ args: {kube-apiserver: [--audit-policy-file=/etc/hostname], kube-proxy: [--nodep
 		p.want(t, next, next)
 		wantObjects(t, "before")
 		addConfigMap(p.master, "between")
+		if on := p.master.Kubectl("get", "daemonsets,deployments", "--namespace=kube-system", "--output=name"); on != "" {
+			t.Errorf("the upgrade turned on %s", on)
+		}
+		wantText(t, "the findings", p.master.Run("hyperkube", "node", "check"), "could also turn on dns, network, policy, storage, metrics")
 	})
 	step(t, "both are rolled back by hand", func(t *testing.T) {
 		p := cluster.in(t)
@@ -215,6 +219,19 @@ args: {kube-apiserver: [--audit-policy-file=/etc/hostname], kube-proxy: [--nodep
 		p.master.Run("hyperkube", "node", "rollback")
 		p.want(t, old, old)
 		wantObjects(t, "before between")
+	})
+	step(t, "upgraded again, the cluster gains the built-ins by one key", func(t *testing.T) {
+		p := cluster.in(t)
+		for _, n := range []*testnode.Node{p.master, p.worker} {
+			n.Run("hyperkube", "node", "install", "/root/next.tar.zst")
+			n.Shell("ip route show | awk '/^10.244.* via /{print $1}' | xargs -rn1 ip route delete")
+		}
+		configureNode(p.master, wholeCluster, "KUBE_BUILTINS: all")
+		// The worker's monitor notices.
+		deployWeb(p.master, p.master)
+		p.master.Await(testnode.WorkloadGreeting, fetchFrom("deployment/web-"+p.worker.Name, "web-"+p.master.Name)...)
+		p.master.Await(p.worker.Name, "kubectl", "top", "node", p.worker.Name)
+		wantRefusal(t, p.master, "KUBE_BUILTINS: none", "hyperkube", "node", "rollback")
 	})
 }
 

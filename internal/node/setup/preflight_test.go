@@ -28,6 +28,7 @@ func TestPreflightRefusesADoomedHostUnlessTheNodeIsBeingMended(t *testing.T) {
 		n := runningnode.New(t, "")
 		n.Write("/proc/swaps", "Filename\n/swap\n")
 		n.Delete("/usr/lib/cni")
+		n.Delete("/usr/libexec/hyperkube")
 		each.change(n)
 		w := wantOf(n)
 		if each.fresh {
