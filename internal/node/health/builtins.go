@@ -10,6 +10,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/builtin"
@@ -27,6 +28,8 @@ const (
 	ServingCertificate = "/var/lib/kubelet/pki/kubelet-server-current.pem"
 	// firstMeasurement is how long metrics-server may take for it: it needs two rounds.
 	firstMeasurement = 2 * time.Minute
+	// stayedUp is how long it must have run for that wait to be granted.
+	stayedUp = 4 * time.Second
 )
 
 // Builtin is how a built-in serves this node.
@@ -97,24 +100,31 @@ func (b *Builtin) probeMetrics(ctx context.Context, m *machine.Machine, node *re
 	if !node.ControlPlane {
 		return nil
 	}
-	err := kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
-		return admin.Get(ctx, builtin.MetricsAPI+"/nodes/"+node.Name, &metav1.PartialObjectMetadata{})
-	})
-	if err == nil {
-		return nil
-	}
-	// Right after a start of the kubelet, the API server or its own, there is nothing to measure yet.
-	containers, _ := node.Runtime().On(m).SystemContainers(ctx)
-	young := slices.ContainsFunc(containers, func(c machine.Container) bool {
-		return c.Name == builtin.MetricsName && c.Running && m.Clock.Now().Sub(c.Started) < firstMeasurement
-	}) || slices.ContainsFunc(Look(ctx, m, node), func(s State) bool {
-		return (s.Name == component.Kubelet || s.Name == component.APIServer) && s.Up && s.Age < firstMeasurement
-	})
-	if _, exited := lastWords(ctx, m, node, builtin.MetricsName); young && !exited {
+	return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
+		unmeasured := admin.Get(ctx, builtin.MetricsAPI+"/nodes/"+node.Name, &metav1.PartialObjectMetadata{})
+		if unmeasured == nil {
+			return nil
+		}
+		var pods corev1.PodList
+		if err := admin.Get(ctx, "/api/v1/namespaces/kube-system/pods?labelSelector="+builtin.PodLabel+"%3D"+builtin.MetricsName, &pods); err != nil {
+			return err
+		}
+		var age time.Duration
+		for _, pod := range pods.Items {
+			if all := pod.Status.ContainerStatuses; len(all) > 0 && all[0].State.Running != nil {
+				age = max(age, m.Clock.Now().Sub(all[0].State.Running.StartedAt.Time))
+			}
+		}
+		// After a start of the kubelet, the API server or its own, it has nothing to show for a while.
+		restarted := func(s State) bool {
+			return (s.Name == component.Kubelet || s.Name == component.APIServer) && s.Up && s.Age < firstMeasurement
+		}
+		if age < stayedUp || age > firstMeasurement && !slices.ContainsFunc(Look(ctx, m, node), restarted) {
+			return unmeasured
+		}
 		b.Pending = "measuring for the first time"
 		return nil
-	}
-	return err
+	})
 }
 
 // lastWords returns why a built-in's container on this node has exited, if it has and does not run again.

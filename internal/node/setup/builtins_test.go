@@ -144,7 +144,7 @@ func TestDNSForwardsOnlyToResolversThatAPodCanReach(t *testing.T) {
 }
 
 func TestABuiltinThatDoesNotWorkIsNotGreen(t *testing.T) {
-	for workload, want := range map[string]string{"hyperkube-dns": "dns", builtin.AgentName: "network", builtin.ApproverName: "metrics"} {
+	for workload, want := range map[string]string{"hyperkube-dns": "dns", builtin.AgentName: "network", builtin.ApproverName: "metrics", builtin.MetricsName: "metrics"} {
 		n := newNode(t)
 		n.Crashes[workload] = "broken"
 		if _, err := n.try(master); err == nil || !strings.Contains(err.Error(), "the built-in "+want+" does not work") {

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	_ "embed"
 	"fmt"
 	"maps"
 	"path"
@@ -49,13 +50,16 @@ var upstreams = map[string]upstream{
 		// Neither v1.34.0 nor v1.36.0 compiles at the pins of 1.35.
 		version: byMinor(map[string]string{"v1.36": "v1.36.0", "v1.37": "v1.37.0"}),
 	},
-	component.MetricsServer: {module: "sigs.k8s.io/metrics-server", dir: "cmd/metrics-server", version: fixed("v0.8.1")},
+	component.MetricsServer: {module: "sigs.k8s.io/metrics-server", version: fixed("v0.8.1"), source: metricsServerMain, stamp: "main.version"},
 	component.LocalPath:     {module: "github.com/rancher/local-path-provisioner", version: fixed("v0.0.37"), stamp: "main.VERSION"},
 	component.CNIBridge:     cniPlugin("plugins/main/bridge"),
 	component.CNILoopback:   cniPlugin("plugins/main/loopback"),
 	component.CNIHostLocal:  cniPlugin("plugins/ipam/host-local"),
 	component.CNIPortMap:    cniPlugin("plugins/meta/portmap"),
 }
+
+//go:embed metricsserver.go.txt
+var metricsServerMain []byte
 
 const coreDNSModule = "github.com/coredns/coredns"
 
@@ -121,6 +125,14 @@ func (s *scratch) addBundled() error {
 // stampBundled has a bundled component report the version at which it is linked, which modules may have moved.
 func (s *scratch) stampBundled(p *placed) {
 	if variable := upstreams[p.Name].stamp; variable != "" {
-		p.Set = map[string]string{variable: s.mod.origin(*s.packages[p.Package].Module).Version}
+		p.Set = map[string]string{variable: s.linkedVersion(p.module)}
 	}
+}
+
+func (s *scratch) linkedVersion(path string) string {
+	modules := s.packages.modules()
+	if i := slices.IndexFunc(modules, func(m module) bool { return m.Path == path }); i >= 0 {
+		return s.mod.origin(modules[i]).Version
+	}
+	return ""
 }
