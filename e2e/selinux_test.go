@@ -21,7 +21,19 @@ func debiansPolicy(t *testing.T) func(kind, path string) string {
 	run(t, "env", "--chdir", root, "sh", "-ec", `
 apt-get download selinux-policy-default selinux-utils policycoreutils
 for package in *.deb; do dpkg-deb --extract "$package" .; done
-mkdir -p var/lib/selinux
+mkdir -p var/lib/selinux etc/selinux
+cat >etc/selinux/semanage.conf <<END
+module-store = direct
+compiler-directory = $PWD/usr/libexec/selinux/hll
+[setfiles]
+path = $(find "$PWD" -type f -name setfiles -executable)
+args = -q -c \$@ \$<
+[end]
+[sefcontext_compile]
+path = $PWD/usr/sbin/sefcontext_compile
+args = \$@
+[end]
+END
 usr/sbin/semodule --path "$PWD" --store default --noreload $(printf ' --install %s' usr/share/selinux/default/*.pp.bz2)`)
 	return func(kind, path string) string {
 		contexts := filepath.Join(root, "etc/selinux/default/contexts/files/file_contexts")
