@@ -22,19 +22,19 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 )
 
-const standInDNS = "example.test/coredns:v1.14.0"
+const extraImage = "example.test/extra:v1"
 
-// richerSpec is a rebuild with an add-on and an extra image, the workload under CoreDNS's name.
+// richerSpec is a rebuild with an add-on and an extra image, the workload under another name.
 func richerSpec(t *testing.T) string {
 	dir := t.TempDir()
 	image, err := tarball.ImageFromPath(testnode.WorkloadArchive(t), nil)
 	must(t, err)
-	tag, err := name.NewTag(standInDNS)
+	tag, err := name.NewTag(extraImage)
 	must(t, err)
-	must(t, tarball.WriteToFile(filepath.Join(dir, "dns.tar"), tag, image))
+	must(t, tarball.WriteToFile(filepath.Join(dir, "extra.tar"), tag, image))
 	addon := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: from-addon, namespace: default}\n"
 	must(t, os.WriteFile(filepath.Join(dir, "addon.yaml"), []byte(addon), 0o644))
-	return fmt.Sprintf("revision: 2\nextraImages: ['docker-archive:%[1]s/dns.tar']\naddons: {extra: '%[1]s/addon.yaml'}\n", dir)
+	return fmt.Sprintf("revision: 2\nextraImages: ['docker-archive:%[1]s/extra.tar']\naddons: {extra: '%[1]s/addon.yaml'}\n", dir)
 }
 
 func wantConfigMaps(t *testing.T, n *testnode.Node, want string) {
@@ -149,9 +149,9 @@ func TestUpgradeAndRollback(t *testing.T) {
 	})
 	step(t, "the release's extra image and add-on are put to use", func(t *testing.T) {
 		n := n.For(t)
-		n.Await(standInDNS+" sha256:", "kubectl", "get", "pods", "--namespace=kube-system", "--selector=k8s-app=kube-dns",
-			"--output=jsonpath={.items[0].status.containerStatuses[0].image} {.items[0].status.containerStatuses[0].imageID}")
-		n.Kubectl("delete", "deployment", "--namespace=kube-system", "coredns")
+		n.Kubectl("run", "extra", "--image="+extraImage, `--overrides={"spec":{"nodeName":"`+n.Name+`"}}`)
+		n.Kubectl("wait", "--for=condition=Ready", "--timeout=4m", "pod/extra")
+		n.Kubectl("delete", "pod", "extra", "--grace-period=1", "--wait=false")
 		configureNode(n, controlPlane, "KUBE_ADDONS: extra")
 		n.Kubectl("get", "configmap", "from-addon")
 		wantRefusal(t, n, `no add-on "extra"`, "hyperkube", "node", "rollback")
