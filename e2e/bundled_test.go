@@ -39,7 +39,7 @@ func checkBundled(t *testing.T, dist string) {
 	cni := linked("github.com/containernetworking/plugins")
 	for line, want := range map[string]string{
 		"coredns -version":                 "CoreDNS-" + release.Kubeadm.CoreDNS[1:] + "\n",
-		"coredns -plugins":                 "\nkubernetes\n",
+		"coredns -plugins":                 "kubernetes\n",
 		"etcdctl version":                  "etcdctl version: " + release.Etcd[1:],
 		"etcdutl version":                  "etcdutl version: " + release.Etcd[1:],
 		"crictl --version":                 linked("sigs.k8s.io/cri-tools"),
@@ -75,7 +75,7 @@ func checkNodeTools(t *testing.T, n *testnode.Node) {
 	}
 	wantText(t, "etcdctl", outputOf(n, "hyperkube etcdctl get /registry/namespaces/default --keys-only"), "/registry/namespaces/default")
 	wantText(t, "etcdutl", outputOf(n, "hyperkube etcdctl snapshot save /root/db && hyperkube etcdutl snapshot status /root/db -w json"), `"totalKey"`)
-	wantText(t, "etcdctl in etcd's image", n.Kubectl("exec", "-n", "kube-system", "etcd-"+n.Name, "--", "etcdctl", "member", "list"), "started")
+	wantText(t, "etcdctl in etcd's image", outputOf(n, "hyperkube crictl exec $(hyperkube crictl ps -q --name '^etcd$' 2>/dev/null) etcdctl member list"), "started")
 	wantText(t, "a plugin", outputOf(n, "CNI_COMMAND=VERSION "+component.CNIDir+"/bridge </dev/null"), "supportedVersions")
 }
 

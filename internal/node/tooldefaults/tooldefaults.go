@@ -49,13 +49,15 @@ func Crictl(c Call) map[string]string {
 		return nil
 	}
 	var record struct {
-		RuntimeEndpoint string `json:"runtimeEndpoint"`
+		Data struct {
+			RuntimeEndpoint string `json:"runtimeEndpoint"`
+		} `json:"data"`
 	}
 	data, err := os.ReadFile(filepath.Join(c.Root, recordFile))
-	if err != nil || json.Unmarshal(data, &record) != nil || record.RuntimeEndpoint == "" {
+	if err != nil || json.Unmarshal(data, &record) != nil || record.Data.RuntimeEndpoint == "" {
 		return nil
 	}
-	return map[string]string{variable: record.RuntimeEndpoint}
+	return map[string]string{variable: record.Data.RuntimeEndpoint}
 }
 
 var namesEndpoint = regexp.MustCompile(`(?m)^runtime-endpoint: *["']?[^"'\s]`)

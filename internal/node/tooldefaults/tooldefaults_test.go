@@ -19,7 +19,11 @@ func TestDefaults(t *testing.T) {
 		ours = "ETCDCTL_CERT=" + pki + "healthcheck-client.crt ETCDCTL_ENDPOINTS=https://127.0.0.1:2379 ETCDCTL_KEY=" + pki + "healthcheck-client.key"
 		crio = "CONTAINER_RUNTIME_ENDPOINT=unix:///run/crio/crio.sock"
 	)
-	node := map[string]string{record.NodeFile: `{"runtimeEndpoint": "unix:///run/crio/crio.sock"}`, pki + "healthcheck-client.key": "key"}
+	stored, err := os.ReadFile("../record/testdata/format1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	node := map[string]string{record.NodeFile: strings.ReplaceAll(string(stored), "containerd", "crio"), pki + "healthcheck-client.key": "key"}
 	with := func(name, text string) map[string]string {
 		files := maps.Clone(node)
 		files[name] = text

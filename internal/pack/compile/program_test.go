@@ -212,6 +212,7 @@ func TestProgramsAreRefusedInAFewLines(t *testing.T) {
 		"undefined: text.Modern\nIf it compiles alone": {fromApp("modern", "cmd/modern")},
 		"is package info, not package main":            {fromApp("info", "internal/info")},
 		"is internal to its module":                    {inFolder(t, "hidden", "project", "internal/hidden")},
+		"has that package as go-runner":                {{Name: "runner", Package: tinyPrograms[GoRunner]}},
 		"cmd/native needs cgo":                         {fromApp("native", "cmd/native")},
 		"halfnative needs cgo":                         {inFolder(t, "halfnative", "bare", "halfnative")},
 		"example.test/app has no such folder":          {fromApp("lost", "cmd/lost")},

@@ -108,6 +108,11 @@ func (s *scratch) placeAtPins(ctx context.Context, p *placed, ceilings map[strin
 			return fmt.Errorf("%s takes the module %s from another place; set separate: true on one", other.Name, p.module)
 		}
 	}
+	for name, tiny := range tinyPrograms {
+		if tiny == p.Package {
+			return fmt.Errorf("every release has that package as %s; take the program out", name)
+		}
+	}
 	s.mod.programs = fmt.Appendf(s.mod.programs, "tool %s\n", p.Package)
 	if p.Folder != nil {
 		for module := range p.Folder.modules {
