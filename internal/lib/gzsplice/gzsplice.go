@@ -17,7 +17,7 @@ import (
 
 const (
 	// level is the lowest at which two copies of the binary fit the server tarball's size goal.
-	level = 4
+	level = 5
 	// bigFile is the size from which a file's blocks are worth keeping.
 	bigFile = 8 << 20
 	// blockSize and maxWorkers bound the memory of Deflate.
