@@ -60,8 +60,12 @@ func TestLongSELinuxLabelsAreThePolicys(t *testing.T) {
 			path := filepath.Join("/", name)
 			found := strings.Fields(n.Run("find", path, "-maxdepth", "0", "-printf", "%y %Z"))
 			want := policy(map[string]string{"d": "dir", "f": "file", "l": "link"}[found[0]], path)
-			// The extension has Fedora's name for that type.
-			if want = strings.Replace(want, "systemd_unit_t", "systemd_unit_file_t", 1); found[1] != want {
+			// The extension follows Fedora, which has another name for that type and does not give it to presets.
+			fedoras := "systemd_unit_file_t"
+			if strings.HasPrefix(path, "/usr/lib/systemd/system-preset") {
+				fedoras = "lib_t"
+			}
+			if want = strings.Replace(want, "systemd_unit_t", fedoras, 1); found[1] != want {
 				t.Errorf("%s is %s, and the policy says %s", path, found[1], want)
 			}
 		}
