@@ -85,7 +85,9 @@ func TestNodesShareAPodNetwork(t *testing.T) {
 	t.Parallel()
 	master, worker := nodeWithBundle(t, dist(t)), nodeWithBundle(t, dist(t))
 	testnode.Link(master, worker)
-	ranges := []string{controlPlane, "CLUSTER_IP_RANGE: 10.244.0.0/16,fd00:244::/56", "SERVICE_CLUSTER_IP_RANGE: 10.96.0.0/16,fd00:96::/112"}
+	ranges := []string{
+		controlPlane, "CLUSTER_IP_RANGE: 10.244.0.0/16,fd00:244::/56", "SERVICE_CLUSTER_IP_RANGE: 10.96.0.0/16,fd00:96::/112",
+	}
 	configureNode(master, append(ranges, "KUBE_BUILTINS: none")...)
 	master.LoadWorkload()
 	worker.LoadWorkload()
@@ -93,7 +95,8 @@ func TestNodesShareAPodNetwork(t *testing.T) {
 	c.apply(clientManifest, "older", master.Name, testnode.WorkloadImage, "true")
 
 	configureNode(master, append(ranges, "KUBE_BUILTINS: network, policy")...)
-	configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"), "KUBE_PROXY_MODE: nftables")
+	configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"),
+		"KUBE_PROXY_MODE: nftables")
 	c.apply(serverManifest, worker.Name, testnode.WorkloadImage)
 	service := master.Kubectl("get", "service", "server", "--output=jsonpath={.spec.clusterIP}")
 

@@ -153,7 +153,8 @@ func BenchmarkLargeCluster(b *testing.B) {
 			l.useAPIServer()
 			l.api.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "x"}})
 			clientPod := fakeapi.Pod("x", "client", one.name, client.texts()...)
-			l.api.Put(append(slices.Concat(crowd(nodes), hundredPolicies()), clientPod, fakeapi.Pod("x", "server", two.name, server.texts()...))...)
+			l.api.Put(clientPod, fakeapi.Pod("x", "server", two.name, server.texts()...))
+			l.api.Put(slices.Concat(crowd(nodes), hundredPolicies())...)
 			l.start("--policy --network=vxlan", one, two)
 			slowest := func(object fakeapi.Object) (seconds float64) {
 				for range 5 {

@@ -74,7 +74,8 @@ const holdNamespaces = `mount -t tmpfs tmpfs "$0"; cd "$0"; mkdir upper work roo
 func newHost(t testing.TB, name string) *host {
 	self, err := os.Executable()
 	must(t, err)
-	holder := exec.Command("unshare", "--net", "--mount", "sh", "-ec", holdNamespaces, t.TempDir(), testnode.Containerd.Root(t), self, program)
+	holder := exec.Command("unshare", "--net", "--mount", "sh", "-ec", holdNamespaces,
+		t.TempDir(), testnode.Containerd.Root(t), self, program)
 	holder.Stderr = os.Stderr
 	input, err := holder.StdinPipe()
 	must(t, err)

@@ -142,7 +142,8 @@ func TestPolicyOverAPodsLife(t *testing.T) {
 	service := &place{name: "the Service", addresses: []netip.Addr{netip.MustParseAddr("10.96.0.5")}}
 	h.shell(fmt.Sprintf(`nft 'add table proxy; add chain proxy in { type nat hook prerouting priority dstnat; }
 		add chain proxy out { type nat hook postrouting priority srcnat; }
-		add rule proxy in ip daddr 10.96.0.5 dnat to %[1]s; add rule proxy out ip saddr %[1]s ip daddr %[1]s masquerade'`, server.addresses[0]))
+		add rule proxy in ip daddr 10.96.0.5 dnat to %[1]s
+		add rule proxy out ip saddr %[1]s ip daddr %[1]s masquerade'`, server.addresses[0]))
 	gateway := []netip.Addr{h.ranges[0].Addr().Next(), h.ranges[1].Addr().Next()}
 	other.reaches(server, other.addresses)
 	established, _, err := other.dial(server.addresses[0])

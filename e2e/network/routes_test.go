@@ -15,7 +15,8 @@ import (
 )
 
 // ours prints all that an agent may have left.
-const ours = `ip route show proto 104; ip -6 route show proto 104; ip -brief link show type vxlan; nft list tables | grep hyperkube || true`
+const ours = `ip route show proto 104; ip -6 route show proto 104; ip -brief link show type vxlan
+	nft list tables | grep hyperkube || true`
 
 func TestPodsReachEachOtherAcrossNodes(t *testing.T) {
 	t.Parallel()

@@ -169,7 +169,8 @@ func TestASidecarsPortHasAName(t *testing.T) {
 		{Ports: []corev1.ContainerPort{{Name: "web", ContainerPort: 81}}, RestartPolicy: new(corev1.ContainerRestartPolicyAlways)},
 	}
 	policy := fakeapi.AllowOnly("x", "server")
-	policy.Spec.Ingress = []networkingv1.NetworkPolicyIngressRule{{Ports: []networkingv1.NetworkPolicyPort{{Port: new(intstr.Parse("web"))}}}}
+	web := []networkingv1.NetworkPolicyPort{{Port: new(intstr.Parse("web"))}}
+	policy.Spec.Ingress = []networkingv1.NetworkPolicyIngressRule{{Ports: web}}
 	e := Compile("one", clusterOf(policytest.World{Pods: []*corev1.Pod{pod}, Policies: []*networkingv1.NetworkPolicy{policy}}))
 	for port, want := range map[int32]bool{80: false, 81: true} {
 		if e.lets(Ingress, policytest.Connection{From: ip("192.0.2.9"), To: ip("10.244.1.2"), Protocol: "TCP", Port: port}) != want {

@@ -91,7 +91,8 @@ func TestAnyHistoryEndsAsAFreshStartDoes(t *testing.T) {
 func TestADefaultRouteStaysAndServesServices(t *testing.T) {
 	kernel := newKernel()
 	apply(t, kernel, Routes, self)
-	if err := kernel.RouteReplace(&netlink.Route{Dst: networkOf(netip.MustParsePrefix("0.0.0.0/0")), Gw: net.IPv4(192, 0, 2, 254)}); err != nil {
+	everything := networkOf(netip.MustParsePrefix("0.0.0.0/0"))
+	if err := kernel.RouteReplace(&netlink.Route{Dst: everything, Gw: net.IPv4(192, 0, 2, 254)}); err != nil {
 		t.Fatal(err)
 	}
 	if apply(t, kernel, Routes, self); kernel.String() != "route 0.0.0.0/0 via 192.0.2.254 on any" {
