@@ -86,7 +86,7 @@ func TestNodesShareAPodNetwork(t *testing.T) {
 	master, worker := nodeWithBundle(t, dist(t)), nodeWithBundle(t, dist(t))
 	testnode.Link(master, worker)
 	ranges := []string{
-		controlPlane, "CLUSTER_IP_RANGE: 10.244.0.0/16,fd00:244::/56", "SERVICE_CLUSTER_IP_RANGE: 10.96.0.0/16,fd00:96::/112",
+		wholeCluster, "CLUSTER_IP_RANGE: 10.244.0.0/16,fd00:244::/56", "SERVICE_CLUSTER_IP_RANGE: 10.96.0.0/16,fd00:96::/112",
 	}
 	configureNode(master, append(ranges, "KUBE_BUILTINS: none")...)
 	master.LoadWorkload()
