@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// MetricsName is that of metrics-server's pod, and ApproverName that of the one that lets kubelets
-	// have the certificates by which metrics-server knows them.
-	MetricsName  = "hyperkube-metrics"
+	// MetricsName is that of metrics-server's pod.
+	MetricsName = "hyperkube-metrics"
+	// ApproverName is that of the pod that lets kubelets have the certificates by which metrics-server knows them.
 	ApproverName = "hyperkube-approver"
 	// MetricsAPI is what `kubectl top` asks.
 	MetricsAPI = "/apis/metrics.k8s.io/v1beta1"

@@ -13,9 +13,9 @@ const (
 	// StorageName is that of the provisioner and of its namespace. It starts pods there, which in
 	// kube-system would give it every ServiceAccount of that namespace.
 	StorageName = "hyperkube-storage"
-	// StorageClass is the default class, whose volumes are folders in VolumeDir.
-	StorageClass = "local-path"
-	VolumeDir    = "/var/lib/hyperkube/volumes"
+	// The default class, and where its volumes are folders.
+	className = "local-path"
+	volumeDir = "/var/lib/hyperkube/volumes"
 	// helperName is that of the pods that make and remove those folders. They need nothing of the API.
 	helperName  = "hyperkube-storage-helper"
 	provisioner = "rancher.io/local-path"
@@ -35,7 +35,7 @@ func storage(Settings) []Object {
 		},
 	})
 	settings := configMap(StorageName, StorageName, map[string]string{
-		"config.json":    `{"nodePathMap": [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": ["` + VolumeDir + `"]}]}`,
+		"config.json":    `{"nodePathMap": [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": ["` + volumeDir + `"]}]}`,
 		"helperPod.yaml": string(helper),
 		// A volume is open to any user of its pod, so its parent is closed to those of the host.
 		"setup":    `mkdir -p -m 0777 "$VOL_DIR" && chmod 0700 "$VOL_DIR/.."`,
@@ -49,7 +49,7 @@ func storage(Settings) []Object {
 	w.container().ReadinessProbe.PeriodSeconds = 10
 
 	class := &storagev1.StorageClass{
-		ObjectMeta: named("", StorageClass), Provisioner: provisioner, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+		ObjectMeta: named("", className), Provisioner: provisioner, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
 	}
 	class.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
 	defaultClass := object("storage.k8s.io/v1", "StorageClass", class)

@@ -32,7 +32,7 @@ func (w Worker) Judge(offer *Offer) error {
 		return machine.Permanent(err)
 	}
 	// A machine that is down may be replaced under its name, as with kubeadm.
-	if offer.Namesake == nil || kube.NotReady(offer.Namesake) != nil {
+	if inUse := offer.Namesake != nil && kube.NotReady(offer.Namesake) == nil; !inUse {
 		return nil
 	}
 	var addresses []string

@@ -19,8 +19,9 @@ import (
 const (
 	// NodeFile holds the Node.
 	NodeFile = machine.StateDir + "/node.json"
-	// OwnedFile and ClusterFile stand apart, since an earlier release drops the keys of NodeFile that it does not know.
-	OwnedFile   = machine.StateDir + "/owned.json"
+	// OwnedFile stands apart, since an earlier release drops the keys of NodeFile that it does not know.
+	OwnedFile = machine.StateDir + "/owned.json"
+	// ClusterFile holds the Cluster.
 	ClusterFile = machine.StateDir + "/cluster.json"
 	outcomeFile = "/run/hyperkube/setup.json"
 	// InterruptedMark is there while an install has the node's servers stopped.

@@ -22,8 +22,6 @@ import (
 	"hyperpack/internal/testkit/treetest"
 )
 
-func TestMain(m *testing.M) { fakenode.RunInMemory(m) }
-
 var release = treetest.Release(fakenode.Version)
 
 func must(t *testing.T, err error) {

@@ -105,7 +105,7 @@ func (r *reconfigure) meet(s Seen, wish Wish) error {
 	case s.unreadable != nil && (unmet != "" || s.Silence != nil || len(r.proxy) > 0):
 		return s.unreadable
 	case s.unreadable != nil:
-		return nil
+		return nil //nolint:nilerr // Nothing in the files needs to change.
 	case !s.restartable() && unmet != "":
 		return fmt.Errorf("containerd %s, and %s does not run it; change that in %s, and restart it", unmet, s.Unit.Name, c.config)
 	case !s.restartable():

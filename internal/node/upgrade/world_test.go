@@ -21,8 +21,6 @@ import (
 	"hyperpack/internal/testkit/treetest"
 )
 
-func TestMain(m *testing.M) { fakenode.RunInMemory(m) }
-
 const (
 	older, base, patch = "v1.36.3", "v1.37.1", "v1.37.2"
 	dataDir            = "/var/lib/etcd"

@@ -31,7 +31,7 @@ func TestABundledComponentIsLinkedAtThePinsAndIsNoChange(t *testing.T) {
 	c.Offline = true
 	programs, err := c.Build(t.Context(), "tool", request)
 	must(t, err)
-	if got, want := says(t, install(t, programs), "etcdutl"), "| etcdutl on net1.0 text1.0"; got != want || len(programs.Info.Programs) > 0 {
-		t.Errorf("it printed %q, want %q; its programs are %v", got, want, programs.Info.Programs)
+	if got, want := says(t, install(t, programs), "etcdutl"), "| etcdutl on net1.0 text1.0"; got != want || len(programs.Programs) > 0 {
+		t.Errorf("it printed %q, want %q; its programs are %v", got, want, programs.Programs)
 	}
 }

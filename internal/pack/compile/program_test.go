@@ -177,7 +177,7 @@ func TestPrograms(t *testing.T) {
 	})
 	t.Run("each is recorded with its hash", func(t *testing.T) {
 		var got []string
-		for _, p := range programs.Info.Programs {
+		for _, p := range programs.Programs {
 			got = append(got, fmt.Sprint(p.Name, " ", p.Module, " ", p.Version, " ", len(p.Hash)))
 		}
 		if want := []string{

@@ -15,11 +15,11 @@ func (n *Node) Unpack(release *releaseinfo.Release) {
 	for _, entry := range treetest.Tree(n.T, release).Entries() {
 		name := n.Path(entry.Path)
 		n.must(os.MkdirAll(path.Dir(name), 0o755))
-		switch {
-		case entry.Kind == fstree.SymbolicLink:
+		switch entry.Kind {
+		case fstree.SymbolicLink:
 			n.Delete(entry.Path)
 			n.must(os.Symlink(entry.Target, name))
-		case entry.Kind == fstree.Regular:
+		case fstree.Regular:
 			data, err := entry.Content.ReadAll()
 			n.must(err)
 			n.Write(entry.Path, string(data))
