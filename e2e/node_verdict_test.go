@@ -36,9 +36,9 @@ func TestNodeVerdictIsHonest(t *testing.T) {
 	node := nodeWithBundle(t, dist(t))
 	step(t, "a doomed host is refused untouched", func(t *testing.T) {
 		n := node.For(t)
-		n.Run("mv", "/usr/lib/cni", "/root/cni")
+		n.Shell("mv /usr/lib/cni /root/cni; mv /usr/libexec/hyperkube/cni /root/linked")
 		wantText(t, "the refusal", failedSetup(t, n, testnode.KubeEnv(controlPlane, units)), "install containernetworking-plugins")
-		n.Shell("! test -e /etc/kubernetes/pki/ca.crt && mv /root/cni /usr/lib/cni")
+		n.Shell("! test -e /etc/kubernetes/pki/ca.crt && mv /root/cni /usr/lib/cni && mv /root/linked /usr/libexec/hyperkube/cni")
 	})
 	step(t, "a unit that keeps exiting is quoted", func(t *testing.T) {
 		n := node.For(t)

@@ -25,6 +25,9 @@ const RenewBefore = 60 * 24 * time.Hour
 // SuperAdminKubeconfig passes over RBAC, so it works before any role is bound.
 const SuperAdminKubeconfig = component.ConfigDir + "/super-admin.conf"
 
+// AdminPair holds the certificate and key of admin.conf, for kubeconfigs that are to follow its renewal.
+const AdminPair = component.ConfigDir + "/admin.pem"
+
 // AdminKubeconfig returns the surest way in as an administrator. kubeadm gives only a cluster's first
 // node a SuperAdminKubeconfig.
 func AdminKubeconfig(m *machine.Machine) string {
@@ -77,7 +80,7 @@ func identities(nodeName string) []identity {
 	}
 }
 
-// Files returns every file that Plan may have written; without ofEtcd, less those of the embedded etcd.
+// Files returns every file that set-up may have written; without ofEtcd, less those of the embedded etcd.
 func Files(ofEtcd bool) (paths []string) {
 	names := slices.Clone(serviceAccountFiles)
 	for _, p := range pairs {
@@ -91,7 +94,7 @@ func Files(ofEtcd bool) (paths []string) {
 	for _, id := range identities("") {
 		paths = append(paths, id.path)
 	}
-	return paths
+	return append(paths, AdminPair)
 }
 
 // LoadPair returns a certificate, if it can be read and the key is its own.

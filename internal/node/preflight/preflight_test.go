@@ -83,8 +83,9 @@ func TestEachFaultIsFoundAloneAndDoomsOnlyWhatCannotWork(t *testing.T) {
 		{"dooms: containerd.service is masked", "", []change{stop, noSocket, func(n *runningnode.Node) { n.Mask("containerd", true) }}},
 		{"dooms: nothing listens at", "", []change{stop, noSocket, uninstall("ctr"), uninstall("containerd"), remove("/usr/lib/systemd/system/containerd.service")}},
 
-		{"dooms: the plugin bridge is not in", "", []change{remove("/usr/lib/cni")}},
-		{"fail: the plugin bridge is not in", "", []change{remove("/usr/lib/cni"), stop}},
+		{"dooms: the plugin bridge is not in", "", []change{remove("/usr/lib/cni"), remove("/usr/libexec/hyperkube")}},
+		{"", "", []change{remove("/usr/lib/cni")}},
+		{"fail: the plugin bridge is not in", "", []change{remove("/usr/lib/cni"), remove("/usr/libexec/hyperkube"), stop}},
 		{"", "", []change{remove("/usr/lib/cni/portmap"), write("/srv/cni/portmap", ""), func(n *runningnode.Node) { n.RuntimeConfig.CNI.BinDir = "/srv/cni" }}},
 		{"", "", []change{remove("/usr/lib/cni"), write("/etc/cni/net.d/10-a.conflist", `{"name":"a","plugins":[{"type":"calico"}]}`)}},
 		{"warn: none is configured", "KUBE_BRIDGE: false", []change{remove("/usr/lib/cni"), uninstall("iptables"), uninstall("nft")}},

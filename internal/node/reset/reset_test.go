@@ -62,10 +62,10 @@ func setUp(t *testing.T, n *fakenode.Node, env string) {
 	n.Changes = nil
 }
 
-// kept leaves out the runtime's configuration, which stays for the images' sake.
+// kept leaves out the runtime's configuration, which stays for the images' sake, and root's own kubeconfig.
 func kept(n *fakenode.Node) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(n.Files())), func(name string) bool {
-		return name == KeptKubeEnv || strings.HasPrefix(name, "/etc/containerd/")
+		return name == KeptKubeEnv || name == "/root/.kube/config" || strings.HasPrefix(name, "/etc/containerd/")
 	})
 }
 

@@ -8,13 +8,11 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/pki"
 )
 
-const (
-	// rootsKubeconfig is root's to edit, so it is written once, and names the files that set-up renews.
-	rootsKubeconfig = "/root/.kube/config"
-	adminPair       = component.ConfigDir + "/admin.pem"
-)
+// rootsKubeconfig is root's to edit, so it is written once, and names the files that set-up renews.
+const rootsKubeconfig = "/root/.kube/config"
 
 type kubectlState struct{ hasKubeconfig, pairIsCurrent bool }
 
@@ -24,7 +22,7 @@ func kubectlPhase() phase { return newPhase("kubectl", observeKubectl, planKubec
 func observeKubectl(_ context.Context, m *machine.Machine, w *want) (kubectlState, error) {
 	_, absent := os.Lstat(m.Path(rootsKubeconfig))
 	pair, err := adminsPair(m)
-	return kubectlState{absent == nil, err == nil && pair == m.Text(adminPair) && !w.willWrite(component.AdminKubeconfig)}, nil
+	return kubectlState{absent == nil, err == nil && pair == m.Text(pki.AdminPair) && !w.willWrite(component.AdminKubeconfig)}, nil
 }
 
 func adminsPair(m *machine.Machine) (string, error) {
@@ -49,7 +47,7 @@ type copyAdminPair struct{}
 
 func (a copyAdminPair) String() string { return machine.Describe(a) }
 
-func (copyAdminPair) Writes() []string { return []string{adminPair} }
+func (copyAdminPair) Writes() []string { return []string{pki.AdminPair} }
 
 func (copyAdminPair) Do(_ context.Context, m *machine.Machine) error {
 	pair, err := adminsPair(m)
@@ -57,7 +55,7 @@ func (copyAdminPair) Do(_ context.Context, m *machine.Machine) error {
 		m.Notef("warning: %s: %v", component.AdminKubeconfig, err)
 		return nil
 	}
-	_, err = m.WriteFile(adminPair, []byte(pair), 0o600)
+	_, err = m.WriteFile(pki.AdminPair, []byte(pair), 0o600)
 	return err
 }
 
@@ -72,7 +70,7 @@ current-context: hyperkube
 clusters: [{name: hyperkube, cluster: {server: "https://127.0.0.1:%d", certificate-authority: %s}}]
 users: [{name: hyperkube, user: {client-certificate: %s, client-key: %[3]s}}]
 contexts: [{name: hyperkube, context: {cluster: hyperkube, user: hyperkube}}]
-`, a.port, component.CAFile, adminPair)
+`, a.port, component.CAFile, pki.AdminPair)
 	// Some systems have a read-only home, which is no reason to fail.
 	if _, err := m.WriteFile(rootsKubeconfig, []byte(text), 0o600); err != nil {
 		m.Notef("warning: %v; give kubectl --kubeconfig=%s", err, component.AdminKubeconfig)
