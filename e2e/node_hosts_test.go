@@ -3,17 +3,26 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/vishvananda/netns"
 
 	"hyperpack/e2e/testnode"
 )
@@ -32,14 +41,16 @@ var awkwardHost = map[string]string{
 	"/etc/cni/net.d/99-loopback.conf":          `{"type":"loopback"}`,
 }
 
+func workloadImage(t *testing.T) v1.Image {
+	workload, err := tarball.ImageFromPath(testnode.WorkloadArchive(t), nil)
+	must(t, err)
+	return workload
+}
+
 // byIndexDigest returns a spec that carries the workload, and the name by its index's digest.
 func byIndexDigest(t *testing.T) (spec, image string) {
-	tag, err := name.NewTag(testnode.WorkloadImage)
-	must(t, err)
-	workload, err := tarball.ImageFromPath(testnode.WorkloadArchive(t), &tag)
-	must(t, err)
 	index := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{
-		Add: workload, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}},
+		Add: workloadImage(t), Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}},
 	})
 	dir, err := layout.Write(t.TempDir(), empty.Index)
 	must(t, err)
@@ -48,6 +59,36 @@ func byIndexDigest(t *testing.T) (spec, image string) {
 	must(t, err)
 	image = "example.test/pinned:1@" + digest.String()
 	return fmt.Sprintf("extraImages: [{from: 'oci:%s', name: '%s'}]\n", dir, image), image
+}
+
+const mirrorAddress = "127.0.0.1:5000"
+
+// serveMirror runs a registry on the node's loopback, which holds the workload under this name.
+func serveMirror(t *testing.T, n *testnode.Node, image string) {
+	handler := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	own := httptest.NewServer(handler)
+	defer own.Close()
+	target, err := name.NewTag(own.Listener.Addr().String() + "/" + image)
+	must(t, err)
+	must(t, remote.Write(target, workloadImage(t)))
+
+	inNode := &httptest.Server{Config: &http.Server{Handler: handler}}
+	listening := make(chan error)
+	go func() {
+		// The thread is never unlocked, so it ends with this goroutine, and no other runs in the node's network.
+		runtime.LockOSThread()
+		network, err := netns.GetFromPath(n.LivePath("/proc/1/ns/net"))
+		if err == nil {
+			err = errors.Join(netns.Set(network), network.Close())
+		}
+		if err == nil {
+			inNode.Listener, err = net.Listen("tcp", mirrorAddress)
+		}
+		listening <- err
+	}()
+	must(t, <-listening)
+	inNode.Start()
+	t.Cleanup(inNode.Close)
 }
 
 func TestNodeOnAnAwkwardHost(t *testing.T) {
@@ -70,7 +111,7 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 
 	step(t, "becomes Ready with one restart of containerd", func(t *testing.T) {
 		n := n.For(t)
-		said := configureNode(n, controlPlane, "HTTPS_PROXY: '"+proxy+"'")
+		said := configureNode(n, controlPlane, "HTTPS_PROXY: '"+proxy+"'", "KUBE_REGISTRY_MIRRORS: far.test=http://"+mirrorAddress)
 		wantText(t, "the verdict", said, "is Ready")
 		n.Run("hyperkube", "node", "check")
 		if plan := n.Run("hyperkube", "node", "configure", "--dry-run"); strings.Contains(plan, "containerd") || strings.Contains(plan, "FORWARD") {
@@ -83,6 +124,10 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 		if strings.Contains(said+n.Shell("journalctl; systemctl show containerd"), "pa$s") {
 			t.Error("the proxy's password is in a log")
 		}
+	})
+	step(t, "an image comes from the mirror", func(t *testing.T) {
+		serveMirror(t, n.For(t), "app:1")
+		n.For(t).Run("hyperkube", "crictl", "pull", "far.test/app:1")
 	})
 	podsTalk := func(t *testing.T) {
 		n := n.For(t)
@@ -106,10 +151,10 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 	step(t, "reset takes out what set-up put in", func(t *testing.T) {
 		n := n.For(t)
 		n.Run("hyperkube", "node", "reset", "--yes")
-		left := n.Shell(`iptables -S; find /opt/cni /etc/cni /etc/systemd/system/containerd.service.d -type f
+		left := n.Shell(`iptables -S; find /opt/cni /etc/cni /etc/containerd /etc/systemd/system/containerd.service.d -type f
 			tr '\0' '\n' </proc/$(pidof containerd)/environ`)
 		wantText(t, "what is left", left, "87-podman-bridge.conflist", "99-loopback.conf", "-P FORWARD DROP")
-		for _, ours := range []string{"HYPERKUBE", "hyperkube", "/opt/cni/bin/", "PROXY"} {
+		for _, ours := range []string{"HYPERKUBE", "hyperkube", "/opt/cni/bin/", "PROXY", "hosts.toml"} {
 			if strings.Contains(strings.ReplaceAll(left, "KUBE-PROXY", ""), ours) {
 				t.Errorf("%s is left:\n%s", ours, left)
 			}

@@ -70,8 +70,9 @@ type Env struct {
 	// NoBridge leaves the pods' network to a CNI that is yet to be installed.
 	NoBridge bool
 	// Builtins and PodNetwork are the cluster's.
-	Builtins   builtin.Choice
-	PodNetwork builtin.PodNetwork
+	Builtins        builtin.Choice
+	PodNetwork      builtin.PodNetwork
+	RegistryMirrors []Mirror
 	// HTTPProxy and HTTPSProxy are URLs, which may hold a password.
 	HTTPProxy, HTTPSProxy Secret
 	NoProxy               []string

@@ -42,10 +42,11 @@ var setters = map[string]func(e *Env, value string) error{
 		e.PodNetwork, err = oneOf(v, builtin.VXLAN, builtin.Routes)
 		return
 	},
-	"HTTP_PROXY":  func(e *Env, v string) (err error) { e.HTTPProxy, err = proxyURL(v); return },
-	"HTTPS_PROXY": func(e *Env, v string) (err error) { e.HTTPSProxy, err = proxyURL(v); return },
-	"NO_PROXY":    func(e *Env, v string) (err error) { e.NoProxy, err = list(v, proxyExemption); return },
-	"KUBE_ADDONS": func(e *Env, v string) (err error) { e.Addons, err = list(v, addonName); return },
+	"KUBE_REGISTRY_MIRRORS": func(e *Env, v string) (err error) { e.RegistryMirrors, err = list(v, mirror); return },
+	"HTTP_PROXY":            func(e *Env, v string) (err error) { e.HTTPProxy, err = proxyURL(v); return },
+	"HTTPS_PROXY":           func(e *Env, v string) (err error) { e.HTTPSProxy, err = proxyURL(v); return },
+	"NO_PROXY":              func(e *Env, v string) (err error) { e.NoProxy, err = list(v, proxyExemption); return },
+	"KUBE_ADDONS":           func(e *Env, v string) (err error) { e.Addons, err = list(v, addonName); return },
 }
 
 // oldKeys maps the spellings of old cluster scripts to today's.

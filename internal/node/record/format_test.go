@@ -32,6 +32,7 @@ func TestFormat1IsReadWhole(t *testing.T) {
 	readWhole[Node](t, "format1.json", NodeFile)
 	readWhole[Owned](t, "format1-owned.json", OwnedFile)
 	readWhole[Cluster](t, "format1-cluster.json", ClusterFile)
+	readWhole[Settings](t, "format1-settings.json", SettingsFile)
 	if NodeFile != "/var/lib/hyperkube/node.json" {
 		t.Errorf("earlier releases do not look in %s", NodeFile)
 	}

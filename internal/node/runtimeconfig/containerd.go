@@ -36,6 +36,8 @@ type containerd struct {
 	Two bool
 	// Stale says that the running daemon has not read the files as they are now.
 	Stale bool
+	// hosts holds the text of each registry's file.
+	hosts map[string]string
 }
 
 func observeContainerd(ctx context.Context, m *machine.Machine, seen Seen, pid int) (c containerd, err error) {
@@ -62,13 +64,15 @@ func observeContainerd(ctx context.Context, m *machine.Machine, seen Seen, pid i
 		})
 	}
 	c.Settings, c.Two, err = c.dump(ctx, m)
+	c.hosts = readHosts(m, c.Settings.hostsDir())
 	return c, err
 }
 
 // criSection is the CRI plugin's settings in containerd 1, and their runtime half in 2.
 type criSection struct {
-	Sandbox string `toml:"sandbox_image"`
-	CNI     struct {
+	Sandbox  string `toml:"sandbox_image"`
+	Registry registrySection
+	CNI      struct {
 		BinDir  string   `toml:"bin_dir"`
 		BinDirs []string `toml:"bin_dirs"`
 		ConfDir string   `toml:"conf_dir"`
@@ -79,6 +83,10 @@ type criSection struct {
 			Options struct{ SystemdCgroup bool }
 		}
 	}
+}
+
+type registrySection struct {
+	ConfigPath string `toml:"config_path"`
 }
 
 // dump asks containerd's own program what it makes of the files.
@@ -93,7 +101,8 @@ func (i invocation) dump(ctx context.Context, m *machine.Machine) (settings Sett
 			CRI     criSection `toml:"io.containerd.grpc.v1.cri"`
 			Runtime criSection `toml:"io.containerd.cri.v1.runtime"`
 			Images  *struct {
-				Pinned struct{ Sandbox string } `toml:"pinned_images"`
+				Pinned   struct{ Sandbox string } `toml:"pinned_images"`
+				Registry registrySection
 			} `toml:"io.containerd.cri.v1.images"`
 		}
 		Version int
@@ -105,13 +114,15 @@ func (i invocation) dump(ctx context.Context, m *machine.Machine) (settings Sett
 		return settings, false, fmt.Errorf("reading %s: %w", i.config, err)
 	}
 	section := dumped.Plugins.CRI
+	registry := section.Registry
 	if two = dumped.Version > 2 && dumped.Plugins.Images != nil; two {
+		registry = dumped.Plugins.Images.Registry
 		section = dumped.Plugins.Runtime
 		section.Sandbox = dumped.Plugins.Images.Pinned.Sandbox
 	}
 	settings = Settings{
 		Sandbox: section.Sandbox, Handlers: map[string]machine.RuntimeHandler{},
-		CNIBinDirs: binDirs(section.CNI.BinDir, section.CNI.BinDirs), CNIConfDir: section.CNI.ConfDir,
+		CNIBinDirs: binDirs(section.CNI.BinDir, section.CNI.BinDirs), CNIConfDir: section.CNI.ConfDir, HostsPath: registry.ConfigPath,
 	}
 	for name, handler := range section.Containerd.Runtimes {
 		settings.Handlers[name] = machine.RuntimeHandler{Type: handler.Type, Options: handler.Options}

@@ -1,5 +1,5 @@
 // Package runtimeconfig finds how a container runtime is configured, and plans the few changes that a
-// node needs: the sandbox image, the cgroup driver and the proxy.
+// node needs: the sandbox image, the cgroup driver, the proxy and mirrors.
 package runtimeconfig
 
 import (
@@ -20,6 +20,8 @@ type Settings struct {
 	Handlers   map[string]machine.RuntimeHandler
 	CNIBinDirs []string
 	CNIConfDir string
+	// HostsPath lists the folders in which containerd looks for registries' settings.
+	HostsPath string
 }
 
 // Seen is a runtime as it was found.

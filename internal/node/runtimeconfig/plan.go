@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/machine"
 )
@@ -18,7 +19,8 @@ type Wish struct {
 	// SystemdCgroup asks for the systemd driver, where it can be had.
 	SystemdCgroup bool
 	// Proxy holds KEY=value for the daemon's environment.
-	Proxy []string
+	Proxy   []string
+	Mirrors []kubeenv.Mirror
 	// FirstSetUp says that nothing has yet shown the runtime to be as its files say.
 	FirstSetUp bool
 }
@@ -42,6 +44,9 @@ func (w Wish) unmet(s Settings) string {
 func Plan(s Seen, wish Wish) (actions []machine.Action, err error) {
 	change := reconfigure{runtime: s.Runtime, proxy: planProxy(s, wish.Proxy)}
 	restart := s.state.RestartOwed || len(change.proxy) > 0
+	if len(wish.Mirrors) > 0 && s.Runtime.Name != cri.Containerd {
+		actions = append(actions, machine.Warning("KUBE_REGISTRY_MIRRORS is only for containerd; give "+s.Runtime.Name+" its mirrors yourself"))
+	}
 	switch s.Runtime.Name {
 	case cri.Docker:
 		if !wish.takes(s.Settings.Sandbox) {
@@ -53,9 +58,14 @@ func Plan(s Seen, wish Wish) (actions []machine.Action, err error) {
 			actions = append(actions, crioDropIn{crioSandboxFile, crioImage{PauseImage: wish.Sandbox}})
 		}
 	default:
-		if actions, err = change.planContainerd(s, wish); err != nil {
+		warnings, err := change.planContainerd(s, wish)
+		if err != nil {
 			return nil, err
 		}
+		if actions, err = planMirrors(s.containerd, wish.Mirrors); err != nil {
+			return nil, err
+		}
+		actions = append(actions, warnings...)
 		restart = restart || change.reread || len(change.edits) > 0
 	}
 	switch {
@@ -120,9 +130,12 @@ func (r *reconfigure) meet(s Seen, wish Wish) error {
 			assignments = append(assignments, c.setSystemdCgroup(handler)...)
 		}
 	}
+	if len(wish.Mirrors) > 0 && c.Settings.HostsPath == "" {
+		assignments = append(assignments, c.setHostsDir())
+	}
 	edits, err := c.edits(assignments)
 	if err != nil {
-		return fmt.Errorf("containerd %s, and hyperkube cannot change that: %w", wish.unmet(c.Settings), err)
+		return fmt.Errorf("containerd %s, and hyperkube cannot change that: %w", cmp.Or(wish.unmet(c.Settings), "has no config_path for mirrors"), err)
 	}
 	// containerd 2 does not tell its sandbox image, so only a daemon that has read the files is sure to have it.
 	unsure := c.Two && wish.FirstSetUp && wish.Sandbox != ""

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
 )
 
 const dropInDir = "/etc/systemd/system/"
@@ -41,8 +42,13 @@ func planProxy(s Seen, environment []string) (actions []machine.Action) {
 	return actions
 }
 
-// Teardown returns what takes kube-env's proxy from the runtime again. The edits to its own files stay.
-func Teardown(_ context.Context, m *machine.Machine) (actions []machine.Action) {
+// Teardown returns what takes kube-env's proxy and mirrors from the runtime again. The edits to its own files stay.
+func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action) {
+	if runtime, err := record.Runtime(m); err == nil {
+		// With none wanted there is no refusal, and a runtime that cannot be read shows no file.
+		seen, _ := Observe(ctx, m, runtime)
+		actions, _ = planMirrors(seen.containerd, nil)
+	}
 	for _, file := range m.Glob(dropInDir + "*.service.d/hyperkube-proxy.conf") {
 		actions = append(actions, forgetProxy{strings.TrimSuffix(path.Base(path.Dir(file)), ".d")})
 	}

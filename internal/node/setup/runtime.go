@@ -83,6 +83,7 @@ func planRuntime(w *want, seen runtimeSeen) (actions []machine.Action, err error
 		Sandboxes:     func(name string) bool { return images.Holds(archives, name) },
 		SystemdCgroup: takesSystemdDriver(w, seen),
 		Proxy:         w.Plan.ProxyEnvironment(),
+		Mirrors:       w.Env.RegistryMirrors,
 		FirstSetUp:    w.Before == nil,
 	})
 	if err != nil {

@@ -29,8 +29,11 @@ type Containerd struct {
 }
 
 type criSettings struct {
-	Sandbox string `toml:"sandbox_image"`
-	CNI     struct {
+	Sandbox  string `toml:"sandbox_image"`
+	Registry struct {
+		ConfigPath string `toml:"config_path"`
+	} `toml:"registry"`
+	CNI struct {
 		BinDir  string `toml:"bin_dir"`
 		ConfDir string `toml:"conf_dir"`
 	} `toml:"cni"`
