@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,27 +41,32 @@ type Builtin struct {
 	Pending string
 }
 
-// Builtins probes each built-in that is on, as far as this node can.
-func Builtins(ctx context.Context, m *machine.Machine, node *record.Node) ([]Builtin, error) {
+// toProbe returns the built-ins that are on, and of which this node can tell.
+func toProbe(m *machine.Machine, node *record.Node) (cluster builtin.Settings, states []Builtin, err error) {
 	settings, err := record.ReadSettings(m)
 	if err != nil || settings == nil || !m.Exists(component.KubeletKubeconfig) {
-		return nil, err
+		return cluster, nil, err
 	}
-	var states []Builtin
 	for _, name := range settings.Here {
 		if name != builtin.Storage || node.ControlPlane {
 			states = append(states, Builtin{Name: name})
 		}
 	}
+	return settings.Cluster, states, nil
+}
+
+// Builtins probes each built-in that is on, as far as this node can.
+func Builtins(ctx context.Context, m *machine.Machine, node *record.Node) ([]Builtin, error) {
+	cluster, states, err := toProbe(m, node)
 	var group sync.WaitGroup
 	for i := range states {
 		b := &states[i]
 		group.Go(func() {
-			b.Problem = machine.Briefly(ctx, func(ctx context.Context) error { return b.probe(ctx, m, node, settings.Cluster) })
+			b.Problem = machine.Briefly(ctx, func(ctx context.Context) error { return b.probe(ctx, m, node, cluster) })
 		})
 	}
 	group.Wait()
-	return states, nil
+	return states, err
 }
 
 func (b *Builtin) probe(ctx context.Context, m *machine.Machine, node *record.Node, cluster builtin.Settings) error {
@@ -83,7 +89,7 @@ func (b *Builtin) probe(ctx context.Context, m *machine.Machine, node *record.No
 }
 
 func probeDNS(ctx context.Context, m *machine.Machine, cluster builtin.Settings) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	name, want := "kubernetes.default.svc."+cluster.Domain, cluster.ServiceRanges[0].Addr().Next()
 	found, err := m.Resolve(ctx, cluster.DNSAddress(), name+".")
@@ -157,17 +163,26 @@ func AwaitBuiltins(ctx context.Context, m *machine.Machine, node *record.Node, l
 	if _, proxied := node.Server(component.Proxy); err != nil || other != "" || node.NoBridge || !proxied && node.Mode != kubeenv.Kubeadm {
 		return err
 	}
-	var failing Builtin
-	err = Await(ctx, m, node, limit, func(context.Context) error {
-		states, err := Builtins(ctx, m, node)
-		if i := slices.IndexFunc(states, func(b Builtin) bool { return b.Problem != nil }); i >= 0 {
-			failing = states[i]
-			return failing.Problem
+	settings, states, err := toProbe(m, node)
+	// One at a time, the network first, so that each is progress and the first at fault is the one named.
+	slices.SortStableFunc(states, func(a, b Builtin) int { return cmp.Compare(rankOf(a.Name), rankOf(b.Name)) })
+	for _, b := range states {
+		err := Await(ctx, m, node, limit, func(ctx context.Context) error {
+			b.Problem = b.probe(ctx, m, node, settings)
+			return b.Problem
+		})
+		if err != nil && b.Problem != nil && errors.Is(err, b.Problem) {
+			return fmt.Errorf("the built-in %s does not work after %s: %s", b.Name, limit, b.Explain(ctx, m, node))
+		} else if err != nil {
+			return err
 		}
-		return err
-	})
-	if err != nil && failing.Problem != nil && errors.Is(err, failing.Problem) {
-		return fmt.Errorf("the built-in %s does not work after %s: %s", failing.Name, limit, failing.Explain(ctx, m, node))
 	}
 	return err
+}
+
+func rankOf(name builtin.Name) int {
+	if name.NeedsBridge() {
+		return 0
+	}
+	return 1
 }

@@ -97,23 +97,30 @@ func (a changeObjects) String() string {
 	return "give the cluster its settings, and the built-ins " + builtin.Join(a.builtins)
 }
 
+// conflictGrace is how long an invalid object is tried again. While another run creates the same
+// Service, its address counts as taken.
+const conflictGrace = 30 * time.Second
+
 func (a changeObjects) Do(ctx context.Context, m *machine.Machine) error {
-	return asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error {
-		for ; len(a.apply) > 0; a.apply = a.apply[1:] {
-			path := a.apply[0].Path
-			if err := admin.Apply(ctx, path, a.apply[0].Body); kube.Refused(err, http.StatusUnprocessableEntity) {
-				return machine.Permanent(fmt.Errorf("%s: %w; delete what is in its way, or take that built-in out of KUBE_BUILTINS", path, err))
-			} else if err != nil {
-				return fmt.Errorf("%s: %w", path, err)
+	for _, object := range a.apply {
+		start := m.Clock.Now()
+		err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error {
+			err := admin.Apply(ctx, object.Path, object.Body)
+			if kube.Refused(err, http.StatusUnprocessableEntity) && m.Clock.Now().Sub(start) >= conflictGrace {
+				return machine.Permanent(fmt.Errorf("%w; delete what is in its way, or take that built-in out of KUBE_BUILTINS", err))
 			}
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", object.Path, err)
 		}
-		for ; len(a.remove) > 0; a.remove = a.remove[1:] {
-			if err := admin.Delete(ctx, a.remove[0]); err != nil {
-				return fmt.Errorf("%s: %w", a.remove[0], err)
-			}
+	}
+	for _, path := range a.remove {
+		if err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error { return admin.Delete(ctx, path) }); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 type offerState struct {

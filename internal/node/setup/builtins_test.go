@@ -1,14 +1,17 @@
 package setup
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -150,5 +153,19 @@ func TestABuiltinThatDoesNotWorkIsNotGreen(t *testing.T) {
 		if _, err := n.try(master); err == nil || !strings.Contains(err.Error(), "the built-in "+want+" does not work") {
 			t.Errorf("%s: %v", workload, err)
 		}
+	}
+}
+
+func TestAnObjectThatTheClusterRefusesIsNamedAfterAGrace(t *testing.T) {
+	const service = "/api/v1/namespaces/kube-system/services/kube-dns"
+	n := newNode(t)
+	action := changeObjects{apply: []builtin.Object{{Path: service}}, limit: time.Hour}
+	n.configure(master + "KUBE_BUILTINS: none")
+	n.Cluster.Refusals[service] = http.StatusUnprocessableEntity
+	start := n.Clock.Now()
+	action.node, _ = record.Read(n.Machine)
+	err := action.Do(t.Context(), n.Machine)
+	if waited := n.Clock.Now().Sub(start); !machine.IsPermanent(err) || waited < conflictGrace || waited > 2*conflictGrace {
+		t.Errorf("after %s: %v", waited, err)
 	}
 }
