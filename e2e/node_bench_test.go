@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -39,4 +40,17 @@ func BenchmarkBootToService(b *testing.B) {
 			b.ReportMetric(again.Seconds()/float64(b.N), "s/after-power-cut")
 		})
 	}
+}
+
+// BenchmarkIdleCluster sums the proportional set sizes of all that runs for an idle control plane with every built-in.
+func BenchmarkIdleCluster(b *testing.B) {
+	n := nodeWithBundle(b, dist(b))
+	configureNode(n, wholeCluster)
+	n.Await(n.Name, "kubectl", "top", "node")
+	time.Sleep(30 * time.Second)
+	kibibytes, err := strconv.ParseFloat(n.Shell(`for pid in $(pgrep 'kube|etcd|containerd|pause'); do
+		cat /proc/$pid/smaps_rollup; done | awk '/^Pss:/ {sum += $2} END {print sum}'`), 64)
+	must(b, err)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(kibibytes/1024, "MiB")
 }

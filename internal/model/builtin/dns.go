@@ -69,6 +69,7 @@ func dns(s Settings) []Object {
 	// Policies and dashboards everywhere know the cluster's DNS by this label, and by port 53.
 	w.Labels["k8s-app"] = "kube-dns"
 	w.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "53"}}
+	w.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
 	w.Spec.DNSPolicy = corev1.DNSDefault
 	fromMap := func(name string, optional bool) corev1.VolumeSource {
 		return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Optional: &optional}}

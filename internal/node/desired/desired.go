@@ -72,7 +72,7 @@ func Facts(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (render.Ho
 		TrustStore: trustStore(m), NoModules: !m.Exists(component.ModulesDir),
 	}
 	facts.ResolvConf, facts.NoResolvConf = resolverForPods(m)
-	facts.Resolvers = nameservers(m, facts.ResolvConf)
+	facts.Resolvers = resolversForPods(m, env)
 	for _, each := range m.Kernel.Addresses() {
 		facts.Subnets = append(facts.Subnets, each.Subnet)
 	}

@@ -18,13 +18,16 @@ import (
 // What it cannot find out counts as unchanged.
 func Outdated(ctx context.Context, m *machine.Machine) error {
 	stored, _ := record.ReadSettings(m)
-	if env, _ := kubeenv.Read(m.Path(component.KubeEnvFile)); env != nil && !render.MakesCluster(env) && m.Exists(component.KubeletKubeconfig) {
+	env, _ := kubeenv.Read(m.Path(component.KubeEnvFile))
+	if env == nil {
+		return nil
+	}
+	if !render.MakesCluster(env) && m.Exists(component.KubeletKubeconfig) {
 		if now, _ := clusterSettings(ctx, m, env); now != nil && (stored == nil || !reflect.DeepEqual(*now, stored.Cluster)) {
 			return errors.New("the cluster's settings have changed")
 		}
 	}
-	file, _ := resolverForPods(m)
-	if stored != nil && stored.Cluster.Has(builtin.DNS) && !strings.HasSuffix(m.Text(builtin.UpstreamFile), stored.Cluster.Upstream(nameservers(m, file))) {
+	if stored != nil && stored.Cluster.Has(builtin.DNS) && !strings.HasSuffix(m.Text(builtin.UpstreamFile), stored.Cluster.Upstream(resolversForPods(m, env))) {
 		return errors.New("the host's resolvers have changed")
 	}
 	return nil

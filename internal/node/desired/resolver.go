@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
 )
 
@@ -28,6 +30,15 @@ func resolverForPods(m *machine.Machine) (file string, none bool) {
 		return ofSystemd, false
 	}
 	return "", !m.Exists(hostResolver)
+}
+
+// resolversForPods returns the servers in the file that the kubelet gives pods.
+func resolversForPods(m *machine.Machine, env *kubeenv.Env) []netip.Addr {
+	file, _ := env.Args[component.Kubelet].Lookup("resolv-conf")
+	if file == "" {
+		file, _ = resolverForPods(m)
+	}
+	return nameservers(m, file)
 }
 
 // nameservers returns those in a resolv.conf; with "", in the host's.

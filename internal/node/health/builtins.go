@@ -164,6 +164,10 @@ func AwaitBuiltins(ctx context.Context, m *machine.Machine, node *record.Node, l
 		return err
 	}
 	settings, states, err := toProbe(m, node)
+	// On a drained node, the pods that serve the whole cluster may have nowhere to run.
+	if registered, err := Registered(ctx, m, node.Name); err == nil && takesNoPods(registered) {
+		states = slices.DeleteFunc(states, func(b Builtin) bool { return b.Name == builtin.Storage || b.Name == builtin.Metrics })
+	}
 	// One at a time, the network first, so that each is progress and the first at fault is the one named.
 	slices.SortStableFunc(states, func(a, b Builtin) int { return cmp.Compare(rankOf(a.Name), rankOf(b.Name)) })
 	for _, b := range states {
@@ -178,6 +182,13 @@ func AwaitBuiltins(ctx context.Context, m *machine.Machine, node *record.Node, l
 		}
 	}
 	return err
+}
+
+// takesNoPods reports whether the operator has cordoned or tainted the node. Kubernetes' own taints pass by themselves.
+func takesNoPods(node *corev1.Node) bool {
+	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+	})
 }
 
 func rankOf(name builtin.Name) int {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
@@ -37,10 +38,18 @@ type Folders struct {
 	needed []copyPlugin
 }
 
+const launcher = "#!/bin/sh\nexec " + component.CNIDir + "/"
+
+// UsesOwnPlugins reports whether the runtime has a plugin only from the release.
+func UsesOwnPlugins(m *machine.Machine) bool {
+	kept, _ := machine.ReadRecord[placement](m, placementFile)
+	return slices.ContainsFunc(slices.Collect(maps.Keys(kept.Copies)), func(file string) bool { return strings.HasPrefix(m.Text(file), launcher) })
+}
+
 // copyOf returns what a copy of a plugin holds. The release's are all of hyperkube, so theirs only starts them.
 func copyOf(m *machine.Machine, file string) ([]byte, error) {
 	if path.Dir(file) == component.CNIDir {
-		return []byte("#!/bin/sh\nexec " + file + " \"$@\"\n"), nil
+		return []byte(launcher + path.Base(file) + " \"$@\"\n"), nil
 	}
 	return m.ReadFile(file)
 }

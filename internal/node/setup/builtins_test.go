@@ -7,11 +7,14 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -167,5 +170,31 @@ func TestAnObjectThatTheClusterRefusesIsNamedAfterAGrace(t *testing.T) {
 	err := action.Do(t.Context(), n.Machine)
 	if waited := n.Clock.Now().Sub(start); !machine.IsPermanent(err) || waited < conflictGrace || waited > 2*conflictGrace {
 		t.Errorf("after %s: %v", waited, err)
+	}
+}
+
+func TestADrainedNodeIsSetUpWithoutTheClustersOwnPods(t *testing.T) {
+	n := newNode(t)
+	n.configure(master)
+	var node corev1.Node
+	n.Cluster.Get("/api/v1/nodes/node1", &node)
+	node.Spec.Unschedulable = true
+	n.Cluster.Put("/api/v1/nodes/node1", node)
+	n.Crashes[builtin.MetricsName] = "evicted"
+	n.configure(master)
+}
+
+func TestAHostWithNoCNIPluginsGetsTheReleases(t *testing.T) {
+	n := newNode(t)
+	n.Delete("/usr/lib/cni")
+	n.configure(master)
+	if got := n.Text("/usr/lib/cni/bridge"); got != "#!/bin/sh\nexec /usr/libexec/hyperkube/cni/bridge \"$@\"\n" || !podnet.UsesOwnPlugins(n.Machine) {
+		t.Error(got)
+	}
+	for _, plugin := range podnet.Plugins {
+		n.Write("/opt/cni/bin/"+plugin, "the host's")
+	}
+	if n.configure(master); podnet.UsesOwnPlugins(n.Machine) {
+		t.Error("the host's own plugins were passed over")
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/record"
 )
 
@@ -25,11 +26,13 @@ type standing struct {
 	APIVersion string
 	// Builtins are those that run here.
 	Builtins []builtin.Name
+	// OwnPlugins says that the host has no CNI plugins but the release's.
+	OwnPlugins bool
 }
 
 func (u *Upgrader) observeStanding(ctx context.Context) (seen standing, err error) {
 	m := u.Machine
-	seen.Packaged = packaged(ctx, m)
+	seen.Packaged, seen.OwnPlugins = packaged(ctx, m), podnet.UsesOwnPlugins(m)
 	if settings, err := record.ReadSettings(m); err != nil {
 		return seen, err
 	} else if settings != nil {
@@ -81,6 +84,10 @@ func (s standing) admits(release *releaseinfo.Release) error {
 	}
 	if err := builtin.CheckOffered(release.Tag, release.Components, s.Builtins); err != nil {
 		return err
+	}
+	if s.OwnPlugins && !release.Has(component.CNIBridge) {
+		return fmt.Errorf("release %s has no CNI plugins, and this host has none of its own; install containernetworking-plugins, "+
+			"and run `hyperkube node configure`", release.Tag)
 	}
 	return s.Node.Admits(release)
 }
