@@ -3,7 +3,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false -tags=selinux,notest,grpcnotrace
 E2E_TAGS := -tags=e2e,selinux,notest,grpcnotrace
-# Vet is left to the linter: the go command's own would analyse every dependency a second time.
+# Vet is left to `make lint`, so that the tests do not wait for its analysis of every dependency.
 GO_TEST := go test -vet=off
 # Nodes spend much of their time waiting, so more tests run at once than a small machine has cores.
 PARALLEL ?= 4
@@ -49,6 +49,7 @@ bench: release ## hyperpack beside its peers; needs what e2e does
 # checkout's results would be reported without their nolint comments. Each location has its own cache.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache$(CURDIR)
 lint:
+	go vet $(E2E_TAGS) ./...
 	golangci-lint run ./...
 	cd cmd/hyperkube && golangci-lint run ./...
 
