@@ -73,20 +73,18 @@ func serveMirror(t *testing.T, n *testnode.Node, image string) {
 	must(t, remote.Write(target, workloadImage(t)))
 
 	inNode := &httptest.Server{Config: &http.Server{Handler: handler}}
-	listening := make(chan error)
-	go func() {
-		// The thread is never unlocked, so it ends with this goroutine, and no other runs in the node's network.
-		runtime.LockOSThread()
-		network, err := netns.GetFromPath(n.LivePath("/proc/1/ns/net"))
-		if err == nil {
-			err = errors.Join(netns.Set(network), network.Close())
-		}
-		if err == nil {
-			inNode.Listener, err = net.Listen("tcp", mirrorAddress)
-		}
-		listening <- err
-	}()
-	must(t, <-listening)
+	// The thread must return and live on: nodes that it has started would die with it.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	home, err := netns.Get()
+	must(t, err)
+	defer home.Close()
+	network, err := netns.GetFromPath(n.LivePath("/proc/1/ns/net"))
+	must(t, err)
+	defer network.Close()
+	must(t, netns.Set(network))
+	inNode.Listener, err = net.Listen("tcp", mirrorAddress)
+	must(t, errors.Join(err, netns.Set(home)))
 	inNode.Start()
 	t.Cleanup(inNode.Close)
 }

@@ -2,8 +2,10 @@
 package report
 
 import (
+	"compress/gzip"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"os"
@@ -11,7 +13,6 @@ import (
 	"strings"
 
 	"hyperpack/internal/lib/fstree"
-	"hyperpack/internal/lib/gzsplice"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
@@ -62,7 +63,8 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 			entries = append(entries, fstree.File("report/"+name, 0o600, fstree.Text(health.Redact(texts[name]))))
 		}
 	}
-	return gzsplice.WriteTar(w, entries, m.Clock.Now(), nil)
+	compressed := gzip.NewWriter(w)
+	return errors.Join(fstree.WriteTar(compressed, entries, m.Clock.Now()), compressed.Close())
 }
 
 // files lists those of our own making. The operator's manifests and the logs of their pods may hold anything.

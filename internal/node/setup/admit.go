@@ -67,9 +67,6 @@ func observeHistory(_ context.Context, m *machine.Machine, w *want) (seen histor
 
 func planAdmission(w *want, seen history) (actions []machine.Action, err error) {
 	settings, release := &w.Plan.Settings, w.Slot.Release
-	if !settings.NodeIP.IsValid() {
-		return nil, errors.New("this machine has no address but loopback; give an interface one (a dummy interface will do), and name it in NODE_IP")
-	}
 	if !release.Has(component.Kubeadm) && (settings.ControlPlane || settings.Mode == kubeenv.Kubeadm) {
 		return nil, fmt.Errorf("this node needs kubeadm, which release %s lacks; add it to the spec's components", release.Tag)
 	}

@@ -82,6 +82,9 @@ func (s *Setup) render(ctx context.Context) (err error) {
 	if w.Plan, err = desired.Plan(ctx, s.machine, w.Slot, w.Env); err != nil {
 		return err
 	}
+	if !w.Plan.Settings.NodeIP.IsValid() {
+		return errors.New("this machine has no address but loopback; give an interface one (a dummy interface will do), and name it in NODE_IP")
+	}
 	units, err := s.machine.ShowUnits(ctx, w.Plan.Units()...)
 	w.Node = nodeRecord(w, units)
 	return err
