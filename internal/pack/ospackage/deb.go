@@ -46,6 +46,8 @@ hyperkube: statically-linked-binary *
 # deb-systemd-invoke will not start a unit that is enabled from /usr/lib. The scripts ask policy-rc.d themselves.
 hyperkube: maintainer-script-calls-systemctl *
 hyperkube: command-with-path-in-maintainer-script */usr/sbin/policy-rc.d*
+# It names that folder only to have dpkg-query say whether a package owns its files.
+hyperkube: uses-dpkg-database-directly *
 # The package is not for Debian's archive.
 hyperkube: initial-upload-closes-no-bugs *
 # Kubernetes' and etcd's notices have no year.

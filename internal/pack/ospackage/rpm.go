@@ -15,7 +15,6 @@ import (
 	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/installtree"
 )
 
 // rpmRivals covers Fedora's packages and those of pkgs.k8s.io.
@@ -47,7 +46,7 @@ func (p Payload) WriteRPM(w io.Writer) error {
 	}
 	// Shared folders belong to other packages, whose modes for them may differ.
 	entries = slices.DeleteFunc(entries, func(entry fstree.Entry) bool {
-		return entry.Kind == fstree.Directory && !strings.HasPrefix(entry.Path, installtree.DataDir)
+		return entry.Kind == fstree.Directory && !strings.Contains(entry.Path, "/hyperkube") && !strings.HasSuffix(entry.Path, ".service.d")
 	})
 	header := p.rpmIdentity()
 	p.addRPMRelations(header)
