@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -219,7 +220,7 @@ func TestRPM(t *testing.T) {
 		name, start := string(archive[110:][:field(11)-1]), (110+field(11)+3)&^3
 		if mode := field(1); mode&0o100000 != 0 {
 			got.add(name, mode, string(archive[start:][:field(6)]))
-		} else if name != "./"+installtree.DataDir && name != "TRAILER!!!" {
+		} else if !slices.Contains([]string{installtree.DataDir, installtree.CNIDir, "usr/libexec/hyperkube", "TRAILER!!!"}, strings.TrimPrefix(name, "./")) {
 			t.Errorf("the package claims the shared folder %s", name)
 		}
 		archive = archive[(start+field(6)+3)&^3:]

@@ -46,7 +46,7 @@ func (p Payload) WriteRPM(w io.Writer) error {
 	}
 	// Shared folders belong to other packages, whose modes for them may differ.
 	entries = slices.DeleteFunc(entries, func(entry fstree.Entry) bool {
-		return entry.Kind == fstree.Directory && !strings.Contains(entry.Path, "/hyperkube") && !strings.HasSuffix(entry.Path, ".service.d")
+		return entry.Kind == fstree.Directory && !strings.Contains(entry.Path, "/hyperkube")
 	})
 	header := p.rpmIdentity()
 	p.addRPMRelations(header)
