@@ -60,6 +60,8 @@ func TestNodeVerdictIsHonest(t *testing.T) {
 	step(t, "once mended it is, and the trials leave nothing", func(t *testing.T) {
 		n := node.For(t)
 		wantText(t, "the result", configureNode(n, controlPlane, units), "is Ready")
+		// The node's own set-up may be amid a trial.
+		awaitSetup(n)
 		t.Log(n.Shell("hyperkube node status; hyperkube node check"))
 		if left := n.Shell("ctr --namespace=k8s.io containers list --quiet; ip netns; find /var/lib/cni/networks -name '10.*'"); left != "" {
 			t.Errorf("left: %s", left)

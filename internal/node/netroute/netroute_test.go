@@ -122,3 +122,13 @@ func TestABadNodeIsNamedAndStopsNoOther(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestTheTunnelLeavesOutANodeWithNoAgent(t *testing.T) {
+	older := fakeapi.Node("b", []string{"192.0.2.2"}, "10.244.1.0/24")
+	older.Labels = nil
+	for mode, want := range map[Mode]int{VXLAN: 0, Routes: 1} {
+		if wanted, err := plan(mode, self, NewNode(older)); err != nil || len(wanted.Routes) != want {
+			t.Errorf("%s: %v, %v", mode, wanted.Routes, err)
+		}
+	}
+}

@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"hyperpack/internal/model/builtin"
 )
 
 // Mode is how pods' traffic travels between nodes.
@@ -37,11 +39,13 @@ type Node struct {
 	Addresses []netip.Addr
 	PodRanges []netip.Prefix
 	created   int64
+	// agentless marks a node of a release, or with a network, that has no end of the tunnel.
+	agentless bool
 }
 
 // NewNode reads a Node.
 func NewNode(from *corev1.Node) *Node {
-	node := &Node{Name: from.Name, created: from.CreationTimestamp.Unix()}
+	node := &Node{Name: from.Name, created: from.CreationTimestamp.Unix(), agentless: from.Labels[builtin.Network.NodeLabel()] != "true"}
 	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
 		for _, one := range from.Status.Addresses {
 			if address, err := netip.ParseAddr(one.Address); err == nil && one.Type == kind {
@@ -141,8 +145,8 @@ func Plan(cluster Cluster, self *Node, nodes []*Node) (Wanted, error) {
 	})
 	var problems []error
 	for _, node := range nodes {
-		// One with no address is still registering.
-		if node.Name == self.Name || len(node.Addresses) == 0 {
+		// One with no address is still registering. The way to one with no agent is left to the operator.
+		if node.Name == self.Name || len(node.Addresses) == 0 || node.agentless && cluster.Mode == VXLAN {
 			continue
 		}
 		for _, podRange := range node.PodRanges {

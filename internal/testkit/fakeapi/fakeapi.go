@@ -140,6 +140,7 @@ func (s *Server) initialEvents(kind schema.GroupVersionKind) (events []event, ve
 // Node returns a Node with these addresses and pod ranges.
 func Node(name string, addresses []string, podRanges ...string) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.NodeSpec{PodCIDRs: podRanges}}
+	node.Labels = map[string]string{"hyperkube/network": "true"}
 	for _, address := range addresses {
 		node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address})
 	}
