@@ -99,8 +99,8 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 }
 
 func checkReset(t *testing.T, n *testnode.Node) {
-	// A volume that a pod has mounted is not the node's to empty.
-	n.Shell(`mkdir -p /srv/volume '/var/lib/kubelet/pods/x/my volume'; echo data >/srv/volume/file
+	// A volume that a pod has mounted is not the node's to empty. Until it is mounted, the kubelet may remove its folder.
+	n.Await("", "sh", "-ec", `mkdir -p /srv/volume '/var/lib/kubelet/pods/x/my volume'; echo data >/srv/volume/file
 		mount --bind /srv/volume '/var/lib/kubelet/pods/x/my volume'; echo '# mine' >/etc/default/kubelet`)
 	wantRestarts(t, n, func() { wantRefusal(t, n, "CLUSTER'S DATA: /var/lib/etcd/member", "hyperkube", "node", "reset") })
 	if warnings := n.Shell("echo yes | hyperkube node reset 2>&1 | grep warning || true"); warnings != "" {
