@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -59,7 +60,11 @@ func New(t testing.TB, system System) *Node {
 	n.WriteFile("/etc/hosts", "127.0.0.1 localhost\n"+n.IP+" "+n.Name+"\n", 0o644)
 	n.WriteFile("/etc/resolv.conf", "", 0o644)
 	n.WriteFile("/etc/machine-id", fmt.Sprintf("%016x%016x\n", os.Getpid(), number), 0o444)
-	n.WriteFile("/etc/containerd/config.toml", containerdConfig, 0o644)
+	if slices.Contains(system, "containerd") {
+		n.WriteFile("/etc/containerd/config.toml", containerdConfig, 0o644)
+	} else {
+		n.FitCarriedRuntime()
+	}
 	return n
 }
 

@@ -1,0 +1,20 @@
+//go:build e2e
+
+package testnode
+
+// Bare has systemd, and no container runtime, CNI plugin, iptables, nft or ip. curl and busybox are for the tests.
+var Bare = System{"systemd", "systemd-sysv", "dbus", "kmod", "curl", "procps", "busybox-static"}
+
+// carriedConfig is for a host that may not lower a process's OOM score.
+const carriedConfig = `version = 3
+
+[plugins."io.containerd.cri.v1.runtime"]
+  restrict_oom_score_adj = true
+`
+
+// FitCarriedRuntime gives the runtime that a release carries the setting that a test node needs.
+// A system with no containerd has it from the start.
+func (n *Node) FitCarriedRuntime() {
+	n.t.Helper()
+	n.WriteFile("/etc/containerd/conf.d/testnode.toml", carriedConfig, 0o644)
+}
