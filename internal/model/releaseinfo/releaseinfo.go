@@ -82,6 +82,8 @@ type Platform struct {
 	ExtraImages  []Image   `json:"extraImages,omitempty"`
 	Packages     []Package `json:"packages,omitempty"`
 	Modules      []Module  `json:"modules,omitempty"`
+	// Runtime is nil unless the spec has runtime: true.
+	Runtime *Runtime `json:"runtime,omitempty"`
 }
 
 // Image is one image of one platform.
