@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -168,6 +169,20 @@ func snapshotCommand() *cobra.Command {
 				return err
 			}
 			return etcd.SaveIfDue(cmd.Context(), m, slot.Release.Tag)
+		},
+	}
+}
+
+// featuresCommand is how an installer learns whether it may go to this release.
+func featuresCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     upgrade.FeaturesCommand,
+		Short:   "List the features of this program that earlier releases lack",
+		Example: "  hyperkube node " + upgrade.FeaturesCommand,
+		Hidden:  true,
+		Args:    cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintln(cmd.OutOrStdout(), strings.Join(upgrade.Features(), "\n"))
 		},
 	}
 }

@@ -37,6 +37,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		approveCommand(), checkCommand(), configureCommand(), installCommand(), loadImagesCommand(), kubeconfigCommand(), monitorCommand(), reportCommand(),
 		networkCommand(), resetCommand(), rollbackCommand(), snapshotCommand(), statusCommand(), tokenCommand(),
 	)
+	root.AddCommand(featuresCommand())
 	root.AddCommand(agentCommand())
 	root.SetArgs(append([]string{}, arguments...))
 	root.SetIn(stdin)

@@ -125,6 +125,9 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 // switchToStaged takes the machine to the staged release, with the data in restore if that is not "".
 func (u *Upgrader) switchToStaged(ctx context.Context, node *record.Node, restore string) (string, error) {
 	next, err := u.Store.Staged()
+	if err == nil && u.live() && node != nil {
+		err = checkFeatures(ctx, u.Machine, next)
+	}
 	if err != nil {
 		return "", errors.Join(err, u.Store.Revert())
 	}

@@ -107,7 +107,12 @@ func (w *world) Run(ctx context.Context, command machine.Command) (string, error
 		return w.programs.Run(ctx, command)
 	}
 	version := strings.Fields(w.Text(strings.TrimPrefix(command.Args[0], w.Root)))[2]
-	switch command.Args[3] {
+	switch command.Args[min(3, len(command.Args)-1)] {
+	case FeaturesCommand:
+		if version == w.first {
+			return "", errors.New("unknown command")
+		}
+		return strings.Join(Features(), "\n"), nil
 	case "--help":
 		if version == w.first {
 			return "Usage:\n  hyperkube node [command]", nil

@@ -1,0 +1,62 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/machine"
+)
+
+// FeaturesCommand is the verb of `hyperkube node` that prints Features, one a line.
+const FeaturesCommand = "features"
+
+// feature is something that a node may depend on, and that an earlier release would break or ignore.
+type feature struct {
+	// name is what one release tells another, so it never changes.
+	name string
+	// what completes "release TAG lacks", and remedy completes "first".
+	what, remedy string
+	// inUse answers from the disk, whether or not the servers run.
+	inUse func(*machine.Machine) bool
+	// carried, if set, says whether a release has the files that the feature needs beside the program.
+	carried func(*installed.Slot) bool
+}
+
+// features has a row for each. A release has those that its own binary lists.
+var features = []feature{}
+
+// Features returns the names of the features that this program has.
+func Features() (names []string) {
+	for _, f := range features {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// checkFeatures refuses a staged release that lacks a feature in use.
+func checkFeatures(ctx context.Context, m *machine.Machine, next *installed.Slot) error {
+	used := slices.DeleteFunc(slices.Clone(features), func(f feature) bool { return !f.inUse(m) })
+	if len(used) == 0 {
+		return nil
+	}
+	// The binary is asked, since any hyperpack may have packed it. One without the verb has no feature.
+	listed, err := m.Run(ctx, next.Binary, "node", FeaturesCommand)
+	if err != nil {
+		if _, err := m.Run(ctx, next.Binary, "node", "--help"); err != nil {
+			return fmt.Errorf("%s cannot run here, so nothing was changed: %w", next.Release.Tag, err)
+		}
+	}
+	var lacks []string
+	for _, f := range used {
+		if !slices.Contains(strings.Fields(listed), f.name) || f.carried != nil && !f.carried(next) {
+			lacks = append(lacks, fmt.Sprintf("%s, which this node uses; first %s", f.what, f.remedy))
+		}
+	}
+	if len(lacks) > 0 {
+		return fmt.Errorf("release %s lacks %s", next.Release.Tag, strings.Join(lacks, "\nand it lacks "))
+	}
+	return nil
+}
