@@ -25,6 +25,7 @@ func Machine(root string, notef machine.Notef) *machine.Machine {
 	return &machine.Machine{
 		Root: root, Units: systemd{programs{}}, Programs: programs{}, Kernel: kernel{}, Clock: clock{},
 		Runtime: func(endpoint string) machine.Runtime { return cri.Endpoint(endpoint) },
+		Etcd:    func(access machine.EtcdAccess) machine.Etcd { return etcd(access) },
 		Connect: connect, Resolve: resolve, Notef: notef,
 	}
 }

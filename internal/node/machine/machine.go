@@ -22,6 +22,8 @@ type Machine struct {
 	Clock    Clock
 	// Runtime returns the container runtime at unix:///PATH.
 	Runtime func(endpoint string) Runtime
+	// Etcd returns one member of etcd. Package etcd knows this node's.
+	Etcd func(EtcdAccess) Etcd
 	// Connect returns a client for an API server, or with no credentials for a health endpoint.
 	Connect func(*rest.Config) (*http.Client, error)
 	// Resolve asks one DNS server for the addresses of a full name.

@@ -26,6 +26,7 @@ type Cluster struct {
 	Version string
 	// Refusals holds a status for each path that is not served.
 	Refusals map[string]int
+	Etcd     Raft
 
 	objects map[string][]byte
 	host    *Node

@@ -73,6 +73,7 @@ func New(t testing.TB) *Node {
 	n.Machine = &machine.Machine{
 		Root: memoryDir(t), Units: systemd{n}, Programs: programs{n}, Kernel: kernel{n}, Clock: clock{n},
 		Runtime: func(string) machine.Runtime { return runtime{n} }, Connect: n.connect, Resolve: n.resolve,
+		Etcd: func(access machine.EtcdAccess) machine.Etcd { return etcdClient{n, access.URL} },
 		Notef: func(format string, a ...any) {
 			defer n.enter()()
 			n.Notes = append(n.Notes, fmt.Sprintf(format, a...))

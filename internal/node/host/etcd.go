@@ -1,0 +1,139 @@
+package host
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/status"
+
+	"hyperpack/internal/node/machine"
+)
+
+// etcd speaks etcd's own gRPC API. Its client library would wait for a member that is down, and
+// retry, where our callers want to know at once.
+type etcd machine.EtcdAccess
+
+func (e etcd) call(do func(*grpc.ClientConn) error) error {
+	pair, err := tls.X509KeyPair(e.Cert, e.Key)
+	if err != nil {
+		return machine.Permanent(fmt.Errorf("the client's certificate for etcd: %w", err))
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
+	config.RootCAs.AppendCertsFromPEM(e.CA)
+	connection, err := grpc.NewClient("passthrough:///"+strings.TrimPrefix(e.URL, "https://"),
+		grpc.WithTransportCredentials(credentials.NewTLS(config)), grpc.WithNoProxy())
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	err = do(connection)
+	if answer, fromEtcd := status.FromError(err); err != nil && fromEtcd {
+		return fmt.Errorf("etcd at %s: %s", e.URL, strings.TrimPrefix(answer.Message(), "etcdserver: "))
+	}
+	return err
+}
+
+func first(urls []string) string {
+	if len(urls) == 0 {
+		return ""
+	}
+	return urls[0]
+}
+
+func member(m *pb.Member) machine.EtcdMember {
+	return machine.EtcdMember{
+		ID: m.GetID(), Name: m.GetName(), Learner: m.GetIsLearner(),
+		PeerURL: first(m.GetPeerURLs()), ClientURL: first(m.GetClientURLs()),
+	}
+}
+
+func (e etcd) Status(ctx context.Context) (found machine.EtcdStatus, err error) {
+	err = e.call(func(connection *grpc.ClientConn) error {
+		s, err := pb.NewMaintenanceClient(connection).Status(ctx, &pb.StatusRequest{})
+		found = machine.EtcdStatus{
+			ID: s.GetHeader().GetMemberId(), ClusterID: s.GetHeader().GetClusterId(), Leader: s.GetLeader(),
+			Version: s.GetVersion(), Revision: s.GetHeader().GetRevision(), Size: s.GetDbSize(),
+			Learner: s.GetIsLearner(), Errors: s.GetErrors(),
+		}
+		return err
+	})
+	return found, err
+}
+
+func (e etcd) Members(ctx context.Context) (members []machine.EtcdMember, err error) {
+	err = e.call(func(connection *grpc.ClientConn) error {
+		list, err := pb.NewClusterClient(connection).MemberList(ctx, &pb.MemberListRequest{})
+		for _, each := range list.GetMembers() {
+			members = append(members, member(each))
+		}
+		return err
+	})
+	return members, err
+}
+
+func (e etcd) AddLearner(ctx context.Context, peerURL string) (added machine.EtcdMember, err error) {
+	err = e.call(func(connection *grpc.ClientConn) error {
+		request := &pb.MemberAddRequest{PeerURLs: []string{peerURL}, IsLearner: true}
+		response, err := pb.NewClusterClient(connection).MemberAdd(ctx, request)
+		added = member(response.GetMember())
+		return err
+	})
+	return added, err
+}
+
+func (e etcd) Promote(ctx context.Context, id uint64) error {
+	return e.call(func(connection *grpc.ClientConn) error {
+		_, err := pb.NewClusterClient(connection).MemberPromote(ctx, &pb.MemberPromoteRequest{ID: id})
+		return err
+	})
+}
+
+func (e etcd) Remove(ctx context.Context, id uint64) error {
+	return e.call(func(connection *grpc.ClientConn) error {
+		_, err := pb.NewClusterClient(connection).MemberRemove(ctx, &pb.MemberRemoveRequest{ID: id})
+		if errors.Is(rpctypes.Error(err), rpctypes.ErrMemberNotFound) {
+			return nil
+		}
+		return err
+	})
+}
+
+func (e etcd) SetPeerURL(ctx context.Context, id uint64, peerURL string) error {
+	return e.call(func(connection *grpc.ClientConn) error {
+		request := &pb.MemberUpdateRequest{ID: id, PeerURLs: []string{peerURL}}
+		_, err := pb.NewClusterClient(connection).MemberUpdate(ctx, request)
+		return err
+	})
+}
+
+func (e etcd) MoveLeader(ctx context.Context, to uint64) error {
+	return e.call(func(connection *grpc.ClientConn) error {
+		_, err := pb.NewMaintenanceClient(connection).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: to})
+		return err
+	})
+}
+
+func (e etcd) Snapshot(ctx context.Context, to io.Writer) error {
+	return e.call(func(connection *grpc.ClientConn) error {
+		stream, err := pb.NewMaintenanceClient(connection).Snapshot(ctx, &pb.SnapshotRequest{})
+		for err == nil {
+			var part *pb.SnapshotResponse
+			if part, err = stream.Recv(); err == nil {
+				_, err = to.Write(part.GetBlob())
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	})
+}
