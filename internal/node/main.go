@@ -39,6 +39,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 	)
 	root.AddCommand(featuresCommand())
 	root.AddCommand(agentCommand())
+	root.AddCommand(credentialCommand())
 	root.SetArgs(append([]string{}, arguments...))
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -34,6 +34,7 @@ const runtimes = "containerd.service crio.service docker.service cri-docker.serv
 var nodeUnits = []struct{ name, text string }{
 	{StartUnit, `[Unit]
 Description=Wait for a kube-env
+Wants=` + CredentialUnit + `
 
 [Path]
 PathExists=` + component.KubeEnvFile + `
@@ -41,6 +42,7 @@ PathExists=` + component.KubeEnvFile + `
 [Install]
 WantedBy=multi-user.target
 `},
+	{CredentialUnit, credentialUnit},
 	{ConfigureUnit, `[Unit]
 Description=Set up this Kubernetes node from its kube-env
 ConditionPathExists=` + component.KubeEnvFile + `

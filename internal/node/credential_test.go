@@ -1,0 +1,36 @@
+package node
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/testkit/runningnode"
+)
+
+func TestABadCredentialShowsAtLoginOnlyOnANodeThatWaits(t *testing.T) {
+	n := runningnode.New(t, "KUBE_MODE: units")
+	n.Write("/run/credentials/unit/"+installtree.KubeEnvCredential, "KUBERNETES_MASTER: perhaps\n")
+	refused := func(dir, want string) (atLogin bool) {
+		t.Helper()
+		t.Setenv("CREDENTIALS_DIRECTORY", dir)
+		var output strings.Builder
+		ctx := context.WithValue(t.Context(), liveKey{}, n.Machine)
+		status := run(ctx, []string{installtree.CredentialCommand}, strings.NewReader(""), &output, &output)
+		if status != 1 || !strings.Contains(output.String(), want) {
+			t.Errorf("status %d, want 1 and %q:\n%s", status, want, &output)
+		}
+		return strings.Contains(n.Text(record.MotdFile), want)
+	}
+	refused("", "systemctl start")
+	if refused("/run/credentials/unit", "line 1") {
+		t.Error("a node that has its kube-env is said to have failed")
+	}
+	n.Delete(component.KubeEnvFile)
+	if !refused("/run/credentials/unit", "line 1") {
+		t.Errorf("the login message is %q", n.Text(record.MotdFile))
+	}
+}
