@@ -13,6 +13,8 @@ const (
 	KubeEnvFile = ConfigDir + "/kube-env"
 	PKIDir      = ConfigDir + "/pki"
 	ManifestDir = ConfigDir + "/manifests"
+	// EncryptionFile holds the key with which the API server encrypts Secrets.
+	EncryptionFile = PKIDir + "/encryption.yaml"
 	// AddonDir holds the add-ons' objects that are applied to the cluster.
 	AddonDir = ConfigDir + "/addons"
 	// ArgsDir holds NAME.env, the flags of each server that runs as a unit.

@@ -76,6 +76,9 @@ type Env struct {
 	// HTTPProxy and HTTPSProxy are URLs, which may hold a password.
 	HTTPProxy, HTTPSProxy Secret
 	NoProxy               []string
+	// EncryptSecrets is nil where the key is left out.
+	EncryptSecrets *bool
+	Backup         Backup
 	// Args holds more flags, by component name.
 	Args map[string]flaglist.List
 

@@ -46,6 +46,10 @@ var setters = map[string]func(e *Env, value string) error{
 	"HTTP_PROXY":            func(e *Env, v string) (err error) { e.HTTPProxy, err = proxyURL(v); return },
 	"HTTPS_PROXY":           func(e *Env, v string) (err error) { e.HTTPSProxy, err = proxyURL(v); return },
 	"NO_PROXY":              func(e *Env, v string) (err error) { e.NoProxy, err = list(v, proxyExemption); return },
+	"KUBE_ENCRYPT_SECRETS":  func(e *Env, v string) (err error) { e.EncryptSecrets, err = optionalBoolean(v); return },
+	"KUBE_BACKUP_SCHEDULE":  func(e *Env, v string) (err error) { e.Backup.Schedule, err = schedule(v); return },
+	"KUBE_BACKUP_DIR":       func(e *Env, v string) (err error) { e.Backup.Dir, err = absolutePath(v); return },
+	"KUBE_BACKUP_KEEP":      func(e *Env, v string) (err error) { e.Backup.Keep, err = keepCount(v); return },
 	"KUBE_ADDONS":           func(e *Env, v string) (err error) { e.Addons, err = list(v, addonName); return },
 }
 

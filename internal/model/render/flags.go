@@ -133,6 +133,9 @@ func (n *node) settingFlags(name string) flaglist.List {
 		add("etcd-cafile", ca)
 		add("etcd-certfile", cert)
 		add("etcd-keyfile", key)
+		if n.secrets != NoKey {
+			add(EncryptionFlag, component.EncryptionFile)
+		}
 	case component.ControllerManager:
 		add("cluster-cidr", Join(s.PodRanges))
 		add("service-cluster-ip-range", Join(s.ServiceRanges))

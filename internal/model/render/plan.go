@@ -46,6 +46,10 @@ type Host struct {
 	// Cluster is the cluster's settings as they stand, or nil. NewCluster says that this node is about to make one.
 	Cluster    *builtin.Settings
 	NewCluster bool
+	// HasSecretsKey says that set-up has made component.EncryptionFile.
+	HasSecretsKey bool
+	// Upgrading says that the node may yet go back to the release that it last ran.
+	Upgrading bool
 	// CarriesDNS says that the release has a CoreDNS among its extra images.
 	CarriesDNS bool
 	// Resolvers are the servers in the resolver file for pods.
@@ -63,6 +67,7 @@ type Plan struct {
 	// Cluster is what all nodes agree on. Unless KnowsCluster, it is only this node's guess.
 	Cluster      builtin.Settings
 	KnowsCluster bool
+	Secrets      Secrets
 	// Servers are the components that the node runs, in the order in which to start them.
 	Servers []Server
 	// Files are sorted by path.
@@ -141,6 +146,7 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		Warnings: slices.Concat(env.Warnings, n.warnings),
 		Cluster:  n.cluster, KnowsCluster: host.Cluster != nil || MakesCluster(env),
 		CgroupDriver: host.CgroupDriver,
+		Secrets:      n.secrets,
 		proxy:        n.proxyEnvironment(),
 	}
 	for _, add := range []func(*Plan) error{n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addAddons} {

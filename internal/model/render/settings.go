@@ -24,6 +24,7 @@ type node struct {
 	host     Host
 	settings kubeenv.Env
 	cluster  builtin.Settings
+	secrets  Secrets
 	warnings []string
 	// portable marks the stand-in for any node, of whose cluster nothing is known.
 	portable bool
@@ -80,6 +81,7 @@ func newNode(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*node, 
 	n := &node{release: release, spec: spec, host: host, settings: *env}
 	for _, step := range []func() error{
 		n.adoptFlags, n.keepWhatWasMade, n.followCluster, n.resolveIdentity, n.fillDefaults, n.checkNetworks, n.chooseBuiltins,
+		n.chooseSecrets,
 	} {
 		if err := step(); err != nil {
 			return nil, err

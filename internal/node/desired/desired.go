@@ -21,6 +21,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/cri"
+	"hyperpack/internal/node/encryption"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/kubeadm"
@@ -36,6 +37,7 @@ func Plan(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *ku
 	if err != nil {
 		return nil, err
 	}
+	facts.HasSecretsKey, facts.Upgrading = encryption.HasKey(m), Upgrading(m, slot)
 	return Render(slot, env, facts)
 }
 

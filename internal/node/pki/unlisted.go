@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/encryption"
 	"hyperpack/internal/node/machine"
 )
 
@@ -22,6 +23,9 @@ func Unlisted(m *machine.Machine, controlPlane, ofEtcd bool) []string {
 		if !named || authority.Issuer.String() != subject || !m.Exists(key) {
 			files = slices.DeleteFunc(files, func(file string) bool { return file == path || file == key })
 		}
+	}
+	if encryption.HasKey(m) {
+		files = append(files, encryption.StageFile, component.EncryptionFile)
 	}
 	return files
 }

@@ -19,7 +19,7 @@ import (
 func hostPhases() []phase {
 	return []phase{
 		admitPhase(), preflightPhase(), kubeEnvPhase(), snapshotPhase(), runtimePhase(), credentialsPhase(),
-		settingsPhase(), kernelPhase(), serversPhase(), retirePhase(),
+		keyPhase(), settingsPhase(), kernelPhase(), serversPhase(), retirePhase(),
 	}
 }
 
@@ -27,7 +27,7 @@ func hostPhases() []phase {
 func clusterPhases() []phase {
 	return []phase{
 		kubectlPhase(), apiPhase(), builtinsPhase(), clusterPhase(), nodePhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
-		verdictPhase(), servicePhase(), labelPhase(),
+		secretsPhase(), verdictPhase(), servicePhase(), labelPhase(),
 	}
 }
 
@@ -132,8 +132,8 @@ func (s *Setup) Apply(ctx context.Context) error {
 		if err := s.run(ctx, p); err != nil {
 			return err
 		}
-		// Only now is the runtime sure to tell its cgroup driver, and a worker's cluster its settings.
-		if p.name == runtimePhase().name || p.name == credentialsPhase().name && !s.want.Plan.KnowsCluster {
+		// Only now is the runtime sure to tell its cgroup driver, and a joining node's cluster its settings and its key.
+		if p.name == runtimePhase().name || p.name == credentialsPhase().name && (!s.want.Plan.KnowsCluster || s.want.Env.ControlPlane && s.want.Env.JoinToken != "") {
 			if err := s.render(ctx); err != nil {
 				return err
 			}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"hyperpack/internal/node/encryption"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
 )
@@ -26,7 +27,12 @@ type feature struct {
 }
 
 // features has a row for each. A release has those that its own binary lists.
-var features = []feature{}
+var features = []feature{
+	{
+		name: "encrypted-secrets", what: "the decryption of Secrets", inUse: encryption.InUse,
+		remedy: "set `KUBE_ENCRYPT_SECRETS: false` on each control plane, and run `hyperkube node configure` there until it no longer warns",
+	},
+}
 
 // Features returns the names of the features that this program has.
 func Features() (names []string) {

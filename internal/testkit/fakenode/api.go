@@ -108,6 +108,8 @@ func (t transport) serve(w http.ResponseWriter, request *http.Request) error {
 			return err
 		}
 		return c.patch(w, request)
+	case request.Method == http.MethodGet && listed[path] != nil && c.objects[path] == nil:
+		return c.list(w, request)
 	case c.objects[path] == nil:
 		w.WriteHeader(http.StatusNotFound)
 	case request.Method == http.MethodDelete:
