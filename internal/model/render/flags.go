@@ -79,6 +79,13 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 		if s.Mode == kubeenv.Kubeadm && n.host.NoResolvConf {
 			flags = append(flags, flaglist.New("resolv-conf", ""))
 		}
+	case component.Etcd:
+		// A new etcd makes its IDs of this and its peer URL, which on every machine is the same one on loopback.
+		// Members that the operator lists must all have one token.
+		own := flaglist.Layer(n.spec[name], s.Args[name])
+		if s.NodeName != "" && !own.Has("initial-cluster") && !own.Has("listen-peer-urls") {
+			flags = flaglist.List{flaglist.New("initial-cluster-token", s.NodeName)}
+		}
 	case component.ControllerManager:
 		// The controller gives each node a /24 or a /64, and refuses a range that is smaller than that.
 		for _, pods := range s.PodRanges {

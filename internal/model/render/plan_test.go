@@ -128,6 +128,8 @@ func TestFlags(t *testing.T) {
 		{"", "", []string{"kube-scheduler leader-elect=false", "kube-controller-manager leader-elect=false"}},
 		{"", "ETCD_SERVERS: https://a:1", []string{"kube-scheduler leader-elect"}},
 		{"etcd --listen-peer-urls=https://0.0.0.0:2380", "", []string{"kube-scheduler leader-elect"}},
+		{"", "", []string{"etcd initial-cluster-token=host-1"}},
+		{"", "ETCD_ARGS: --initial-cluster=a=https://a:1,b=https://b:1", []string{"etcd initial-cluster-token"}},
 		{"", "ETCD_DATA_DIR: /mnt/etcd/", []string{"etcd data-dir=/mnt/etcd"}},
 		{"kube-apiserver --authorization-config=/a.yaml", "", []string{"kube-apiserver authorization-mode"}},
 	} {
