@@ -17,7 +17,7 @@ func MakesCluster(env *kubeenv.Env) bool {
 // followCluster gives a joining node the cluster's values, over its own.
 func (n *node) followCluster() error {
 	s, cluster := &n.settings, n.host.Cluster
-	if cluster == nil || MakesCluster(s) {
+	if cluster == nil || !n.follows() {
 		return nil
 	}
 	for _, each := range [][3]string{
@@ -42,7 +42,10 @@ func (n *node) chooseBuiltins() error {
 	s, was := &n.settings, cmp.Or(n.host.Cluster, &builtin.Settings{})
 	n.cluster = builtin.Settings{
 		ServiceRanges: s.ServiceRanges, PodRanges: s.PodRanges, Domain: s.DNSDomain, DNSServers: s.DNSServers,
-		Builtins: was.Builtins, PodNetwork: cmp.Or(was.PodNetwork, builtin.VXLAN), APIServer: apiServer(s),
+		Builtins: was.Builtins, PodNetwork: cmp.Or(was.PodNetwork, builtin.VXLAN), APIServer: cmp.Or(n.sharedAPIServer, apiServer(s)),
+	}
+	if n.host.Member != nil && n.follows() {
+		return n.followPeers()
 	}
 	if !MakesCluster(s) {
 		if s.Builtins.Given || s.PodNetwork != "" {

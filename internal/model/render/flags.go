@@ -98,6 +98,9 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 			}
 		}
 	}
+	if name == component.Etcd {
+		flags = append(flags, n.memberFlags()...)
+	}
 	if (name == component.ControllerManager || name == component.Scheduler) && n.isOnlyControlPlane() {
 		// After each restart they would wait out the lease of their own former process.
 		flags = append(flags, flaglist.New("leader-elect", "false"))
@@ -108,7 +111,7 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 // isOnlyControlPlane reports whether the cluster's data is in this node's etcd alone.
 func (n *node) isOnlyControlPlane() bool {
 	etcd := flaglist.Layer(n.spec[component.Etcd], n.settings.Args[component.Etcd])
-	return !n.portable && len(n.settings.EtcdServers) == 0 && !etcd.Has("listen-peer-urls") && !etcd.Has("listen-client-urls")
+	return !n.portable && n.host.Member == nil && len(n.settings.EtcdServers) == 0 && !etcd.Has("listen-peer-urls") && !etcd.Has("listen-client-urls")
 }
 
 // settingFlags carry the settings, which already take the spec into account.

@@ -52,6 +52,8 @@ type Host struct {
 	Upgrading bool
 	// CarriesDNS says that the release has a CoreDNS among its extra images.
 	CarriesDNS bool
+	// Member is nil but on a control plane whose etcd is open to others.
+	Member *Member
 	// Resolvers are the servers in the resolver file for pods.
 	Resolvers []netip.Addr
 	// NoModules says that component.ModulesDir is missing. A runtime creates a missing folder to mount
@@ -77,6 +79,8 @@ type Plan struct {
 	Warnings []string
 	// CgroupDriver is the runtime's, or "" where it tells the kubelet itself.
 	CgroupDriver string
+	// HasPeers says that etcd is open to other control planes.
+	HasPeers bool
 
 	proxy []string
 }
@@ -146,6 +150,7 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		Warnings: slices.Concat(env.Warnings, n.warnings),
 		Cluster:  n.cluster, KnowsCluster: host.Cluster != nil || MakesCluster(env),
 		CgroupDriver: host.CgroupDriver,
+		HasPeers:     host.Member != nil,
 		Secrets:      n.secrets,
 		proxy:        n.proxyEnvironment(),
 	}
@@ -208,7 +213,7 @@ func (n *node) addServers(plan *Plan) error {
 				plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s is not used: with this role and KUBE_MODE, hyperkube does not start %s", c.Server.ArgsKey, name))
 			}
 		case n.release.Has(name):
-			if err := n.addServer(plan, c); err != nil {
+			if err := n.addServer(plan, n.amongPeers(c)); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		case name == component.Etcd:

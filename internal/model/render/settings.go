@@ -28,6 +28,8 @@ type node struct {
 	warnings []string
 	// portable marks the stand-in for any node, of whose cluster nothing is known.
 	portable bool
+	// sharedAPIServer is the cluster's address, on a member whose kube-env names none.
+	sharedAPIServer string
 }
 
 // binding ties a kube-env key to the flags that say the same. Certificates, the kubelet's file and
@@ -80,7 +82,7 @@ func newNode(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*node, 
 	}
 	n := &node{release: release, spec: spec, host: host, settings: *env}
 	for _, step := range []func() error{
-		n.adoptFlags, n.keepWhatWasMade, n.followCluster, n.resolveIdentity, n.fillDefaults, n.checkNetworks, n.chooseBuiltins,
+		n.adoptFlags, n.keepWhatWasMade, n.followCluster, n.joinPeers, n.resolveIdentity, n.fillDefaults, n.checkNetworks, n.chooseBuiltins,
 		n.chooseSecrets,
 	} {
 		if err := step(); err != nil {
@@ -123,7 +125,7 @@ func (n *node) fillDefaults() error {
 	s.Mode = cmp.Or(s.Mode, kubeenv.Pods)
 	s.Registry = cmp.Or(s.Registry, n.release.Registry)
 	s.DNSDomain = cmp.Or(s.DNSDomain, "cluster.local")
-	s.EtcdDataDir = cmp.Or(s.EtcdDataDir, "/var/lib/etcd")
+	s.EtcdDataDir = cmp.Or(s.EtcdDataDir, DefaultEtcdDataDir)
 	s.RuntimeEndpoint = cmp.Or(s.RuntimeEndpoint, n.host.RuntimeEndpoint, "unix:///run/containerd/containerd.sock")
 	s.ProxyMode = n.ranked(component.Proxy, "proxy-mode", s.ProxyMode, "iptables")
 	if len(s.ServiceRanges) == 0 {

@@ -91,8 +91,11 @@ func Facts(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (render.Ho
 	if facts.Cluster, err = clusterSettings(ctx, m, env); err != nil {
 		return facts, err
 	}
+	if facts.Member, err = member(m, env); err != nil {
+		return facts, err
+	}
 	// kubeadm may have made one before set-up first runs.
-	facts.NewCluster = before == nil && (env.Mode != kubeenv.Kubeadm || !m.Exists(component.KubeletKubeconfig))
+	facts.NewCluster = before == nil && facts.Member == nil && (env.Mode != kubeenv.Kubeadm || !m.Exists(component.KubeletKubeconfig))
 	made, err := Made(m)
 	if err != nil {
 		return facts, err
@@ -139,7 +142,7 @@ func trustStore(m *machine.Machine) string {
 // clusterSettings returns the cluster's as they stand: from the cluster itself on a node that follows it,
 // and else from the last set-up.
 func clusterSettings(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (*builtin.Settings, error) {
-	if !render.MakesCluster(env) {
+	if follows(m, env) {
 		const usualPort = 6443
 		server := "https://" + net.JoinHostPort(env.APIServerHost, strconv.Itoa(cmp.Or(env.APIServerPort, usualPort)))
 		if settings, err := join.Settings(ctx, m, server, env.JoinToken); err != nil || settings != nil {

@@ -9,7 +9,6 @@ import (
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
@@ -22,7 +21,7 @@ func Outdated(ctx context.Context, m *machine.Machine) error {
 	if env == nil {
 		return nil
 	}
-	if !render.MakesCluster(env) && m.Exists(component.KubeletKubeconfig) {
+	if follows(m, env) && m.Exists(component.KubeletKubeconfig) {
 		if now, _ := clusterSettings(ctx, m, env); now != nil && (stored == nil || !reflect.DeepEqual(*now, stored.Cluster)) {
 			return errors.New("the cluster's settings have changed")
 		}

@@ -29,21 +29,25 @@ type Token struct {
 	Secret kubeenv.Secret
 	// CAHash is the SHA-256 of the CA's public key in hex, as in kubeadm.
 	CAHash string
+	// Key, in a control plane's token, opens the cluster's keys.
+	Key kubeenv.Secret
 }
 
-var tokenPattern = regexp.MustCompile(`^([a-z0-9]{6})\.([a-z0-9]{16})\.([0-9a-f]{64})$`)
+var tokenPattern = regexp.MustCompile(`^([a-z0-9]{6})\.([a-z0-9]{16})\.([0-9a-f]{64})(?:\.([0-9a-f]{64}))?$`)
 
 // Parse reads what Text returns. Its error never quotes the token.
 func Parse(text kubeenv.Secret) (Token, error) {
 	match := tokenPattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(string(text))))
 	if match == nil {
-		return Token{}, errors.New("KUBE_JOIN_TOKEN must be the whole line that `hyperkube node token` prints on the control-plane node: 6, 16 and 64 characters, with dots between")
+		return Token{}, errors.New("KUBE_JOIN_TOKEN must be the whole line that `hyperkube node token` prints on the control-plane node: 6, 16 and 64 characters, and 64 more for a control plane, with dots between")
 	}
-	return Token{ID: match[1], Secret: kubeenv.Secret(match[2]), CAHash: match[3]}, nil
+	return Token{ID: match[1], Secret: kubeenv.Secret(match[2]), CAHash: match[3], Key: kubeenv.Secret(match[4])}, nil
 }
 
 // Text returns the value of KUBE_JOIN_TOKEN.
-func (t Token) Text() string { return t.Bootstrap() + "." + t.CAHash }
+func (t Token) Text() string {
+	return strings.TrimSuffix(t.Bootstrap()+"."+t.CAHash+"."+string(t.Key), ".")
+}
 
 // Bootstrap returns the part that the API server knows.
 func (t Token) Bootstrap() string { return t.ID + "." + string(t.Secret) }

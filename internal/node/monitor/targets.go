@@ -11,6 +11,7 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/health"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/members"
 	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
 )
@@ -121,6 +122,7 @@ func setupTarget(m *machine.Machine, node *record.Node) target {
 			if m.Exists(record.InterruptedMark) {
 				return errors.New("an install was interrupted")
 			}
+			members.Remember(ctx, m)
 			if err := desired.Outdated(ctx, m); err != nil {
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
 )
@@ -17,7 +18,7 @@ import (
 // Plan returns what leaves the node with every credential of a control plane. It never replaces an authority.
 func (f Found) Plan(config kubeadm.Config, now time.Time) (actions []machine.Action, err error) {
 	_, ofEtcd := config.Plan.Server(component.Etcd)
-	good, reasons, err := f.survey(kubeadm.ServerNames(config.Plan), ofEtcd, now)
+	good, reasons, err := f.survey(config.Plan, ofEtcd, now)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +63,7 @@ func renewing(path, reason string) []machine.Action {
 }
 
 // survey returns the files that are good, and why the other pairs must be made.
-func (f Found) survey(serverNames []string, ofEtcd bool, now time.Time) (good []string, reasons map[string]string, err error) {
+func (f Found) survey(plan *render.Plan, ofEtcd bool, now time.Time) (good []string, reasons map[string]string, err error) {
 	reasons = map[string]string{}
 	for _, p := range pairs {
 		if p.ofEtcd && !ofEtcd {
@@ -80,7 +81,9 @@ func (f Found) survey(serverNames []string, ofEtcd bool, now time.Time) (good []
 		case reasons[p.authority] != "" && loadErr == nil:
 			return nil, nil, fmt.Errorf("%s.crt is gone, and a new one would cut off all who trust it; restore it from a backup, or start afresh with `hyperkube node reset`", filepath.Join(component.PKIDir, p.authority))
 		case p.name == "apiserver":
-			reason = found.unfit(now, serverNames...)
+			reason = found.unfit(now, kubeadm.ServerNames(plan)...)
+		case plan.HasPeers && (p.name == "etcd/server" || p.name == "etcd/peer"):
+			reason = found.unfit(now, plan.Settings.NodeIP.String())
 		default:
 			reason = found.unfit(now)
 		}

@@ -98,7 +98,7 @@ func observeCluster(ctx context.Context, m *machine.Machine, w *want) (seen clus
 	}
 	seen.running, _ = desired.Cluster(m, w.Plan)
 	glanceAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
-		seen.published = join.IsPublished(ctx, admin, w.apiServerURL(), []byte(m.Text(component.CAFile)))
+		seen.published = join.IsPublished(ctx, admin, "https://"+w.Plan.Cluster.APIServer, []byte(m.Text(component.CAFile)))
 		return nil
 	})
 	seen.recorded, err = record.ReadCluster(m)
@@ -116,7 +116,7 @@ func planCluster(w *want, seen clusterState) (actions []machine.Action, err erro
 		actions = append(actions, recordRunningCluster{seen.running, w.Node, w.Timeout})
 	}
 	if !seen.published {
-		actions = append(actions, publish{w.apiServerURL(), w.Node, w.Timeout})
+		actions = append(actions, publish{"https://" + w.Plan.Cluster.APIServer, w.Node, w.Timeout})
 	}
 	return actions, nil
 }

@@ -79,9 +79,13 @@ func planCredentials(w *want, seen credentials) (actions []machine.Action, err e
 		actions, err = planKubeadmConfig(w, seen, token)
 	case !w.Node.ControlPlane:
 		actions, err = planJoin(w, seen, token)
+	case w.joinsEtcd() && w.willWrite(component.CAFile):
+		// A rehearsal has not fetched the authorities, from which all else is made.
+	case token != nil && token.Key != "" && !token.IsFrom(seen.ca):
+		err = errOtherCluster
 	case token != nil && !token.IsFrom(seen.ca):
 		err = errors.New("KUBERNETES_MASTER is true, which makes a cluster of its own, but KUBE_JOIN_TOKEN is a worker's token for another one; " +
-			"to join as a worker remove KUBERNETES_MASTER, for a new cluster remove the token, and for a second control plane set KUBE_MODE to kubeadm")
+			"to join as a worker remove KUBERNETES_MASTER, for a new cluster remove the token, and for another control plane use `hyperkube node token --control-plane`")
 	default:
 		actions, err = seen.found.Plan(w.kubeadm(), w.Now)
 	}

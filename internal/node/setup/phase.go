@@ -9,6 +9,7 @@ import (
 
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
@@ -25,6 +26,8 @@ type want struct {
 	// Node is the record that this run leaves, and Before that of the last run, or nil.
 	Node, Before *record.Node
 	Now          time.Time
+	// Member is nil but on a control plane that is, or is to be, one of several.
+	Member *etcd.Membership
 	// Timeout is how long a wait may go without progress.
 	Timeout time.Duration
 	// Staged says that the release is not in use yet: an installer asks whether it could be.

@@ -113,7 +113,7 @@ func planServers(w *want, seen serversState) ([]machine.Action, error) {
 	if len(old.Units)+len(old.Pods)+len(restarted) > 0 {
 		actions = append(actions, disown{Units: old.Units, Pods: old.Pods, Restart: restarted})
 	}
-	actions = append(actions, later...)
+	actions = slices.Concat(actions, promotion(w), later)
 	if seen.interrupted {
 		actions = append(actions, machine.RemoveFile{Path: record.InterruptedMark})
 	}

@@ -18,15 +18,16 @@ import (
 // hostPhases need the node's lock. Each of their refusals is found in a rehearsal, before any change.
 func hostPhases() []phase {
 	return []phase{
-		admitPhase(), preflightPhase(), kubeEnvPhase(), snapshotPhase(), runtimePhase(), credentialsPhase(),
-		keyPhase(), settingsPhase(), kernelPhase(), serversPhase(), retirePhase(),
+		admitPhase(), preflightPhase(), kubeEnvPhase(), snapshotPhase(), runtimePhase(), welcomePhase(), credentialsPhase(),
+		keyPhase(), settingsPhase(), kernelPhase(), learnerPhase(), serversPhase(), retirePhase(),
 	}
 }
 
 // clusterPhases need a running cluster, and no lock, so that the monitor can help them along.
 func clusterPhases() []phase {
 	return []phase{
-		kubectlPhase(), apiPhase(), builtinsPhase(), clusterPhase(), nodePhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
+		kubectlPhase(), quorumPhase(), apiPhase(), amongPeers(builtinsPhase()), clusterPhase(), appliedPhase(),
+		nodePhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
 		secretsPhase(), verdictPhase(), servicePhase(), labelPhase(),
 	}
 }
@@ -82,6 +83,9 @@ func (s *Setup) render(ctx context.Context) (err error) {
 	if w.Plan, err = desired.Plan(ctx, s.machine, w.Slot, w.Env); err != nil {
 		return err
 	}
+	if w.Member, err = desired.Membership(s.machine, w.Env); err != nil {
+		return err
+	}
 	if !w.Plan.Settings.NodeIP.IsValid() {
 		return errors.New("this machine has no address but loopback; give an interface one (a dummy interface will do), and name it in NODE_IP")
 	}
@@ -133,7 +137,8 @@ func (s *Setup) Apply(ctx context.Context) error {
 			return err
 		}
 		// Only now is the runtime sure to tell its cgroup driver, and a joining node's cluster its settings and its key.
-		if p.name == runtimePhase().name || p.name == credentialsPhase().name && (!s.want.Plan.KnowsCluster || s.want.Env.ControlPlane && s.want.Env.JoinToken != "") {
+		joining := s.want.joinsEtcd() && (p.name == welcomePhase().name || p.name == learnerPhase().name)
+		if joining || p.name == runtimePhase().name || p.name == credentialsPhase().name && (!s.want.Plan.KnowsCluster || s.want.Env.ControlPlane && s.want.Env.JoinToken != "") {
 			if err := s.render(ctx); err != nil {
 				return err
 			}

@@ -1,0 +1,44 @@
+package desired
+
+import (
+	"cmp"
+
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/join"
+	"hyperpack/internal/node/machine"
+)
+
+// Membership returns the node's place among several control planes: the one on record, or the one that
+// its kube-env asks for. It is nil for any other node, and for one whose token has been overtaken by a
+// restore, which leaves data and no record.
+func Membership(m *machine.Machine, env *kubeenv.Env) (*etcd.Membership, error) {
+	if !env.ControlPlane || env.Mode == kubeenv.Kubeadm {
+		return nil, nil
+	}
+	if stored, err := etcd.ReadMembership(m); err != nil || stored != nil {
+		return stored, err
+	}
+	made, err := Made(m)
+	token, _ := join.Parse(env.JoinToken)
+	if err != nil || made != nil || token.Key == "" || m.Exists(etcd.Member(cmp.Or(env.EtcdDataDir, render.DefaultEtcdDataDir))) {
+		return nil, err
+	}
+	return &etcd.Membership{Stage: etcd.Joining, Applied: render.ClusterKeys(env)}, nil
+}
+
+func member(m *machine.Machine, env *kubeenv.Env) (*render.Member, error) {
+	stored, err := Membership(m, env)
+	if stored == nil {
+		return nil, err
+	}
+	edited := stored.Stage == etcd.Voting && stored.Applied != render.ClusterKeys(env)
+	return &render.Member{InitialCluster: stored.InitialCluster, Entry: stored.Entry, Edited: edited}, nil
+}
+
+// follows reports whether another node may change the cluster's settings.
+func follows(m *machine.Machine, env *kubeenv.Env) bool {
+	stored, _ := Membership(m, env)
+	return stored != nil || !render.MakesCluster(env)
+}
