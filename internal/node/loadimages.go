@@ -53,6 +53,9 @@ func loadImagesCommand() *cobra.Command {
 		if err := needRoot(cmd); err != nil {
 			return err
 		}
+		if target.IsCarried() && !m.Exists(cri.CarriedUnitFile) {
+			return errNoCarriedYet
+		}
 		loader, err := images.NewLoader(m, target)
 		if err != nil {
 			return err

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/node/carriedruntime"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/machine"
 )
@@ -22,6 +24,8 @@ import (
 func Main() {
 	// Every file is made with the mode that it is meant to have.
 	syscall.Umask(0o022)
+	// A host with no iptables or nft gets those of a carried runtime. The name is valid, so this cannot fail.
+	_ = os.Setenv("PATH", strings.TrimPrefix(os.Getenv("PATH")+":"+carriedruntime.ToolsPath, ":"))
 	os.Exit(run(cliutil.Interruptible(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
@@ -38,6 +42,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		networkCommand(), resetCommand(), rollbackCommand(), snapshotCommand(), statusCommand(), tokenCommand(),
 	)
 	root.AddCommand(featuresCommand())
+	root.AddCommand(ctrCommand())
 	root.AddCommand(agentCommand())
 	root.AddCommand(credentialCommand())
 	root.SetArgs(append([]string{}, arguments...))

@@ -85,6 +85,7 @@ func observe(ctx context.Context, m *machine.Machine) (s subject, err error) {
 	} else if err != nil {
 		return s, err
 	}
+	s.Slot = s.slot
 	env, planErr := kubeenv.Read(m.Path(component.KubeEnvFile))
 	if planErr == nil {
 		s.Plan, s.planErr = desired.Plan(ctx, m, s.slot, env)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/images"
 	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/preflight"
@@ -15,22 +16,25 @@ import (
 
 func (s subject) runtime(ctx context.Context) finding {
 	programs := s.RuntimePrograms(ctx)
-	if programs.Level != preflight.OK {
+	if programs.Level != preflight.OK || s.AwaitsCarried() && !s.SetUp {
 		return programs
+	}
+	if s.AwaitsCarried() {
+		return preflight.Failure("the release's runtime is not the one in "+cri.CarriedPrograms, preflight.Configure)
 	}
 	if _, err := s.Runtime.On(s.Machine).Status(ctx); err != nil {
 		remedy := "run `systemctl restart %[1]s`, and see `journalctl -u %[1]s`"
 		if unit, _ := s.Units.Show(ctx, s.Runtime.Unit()); unit.MainPID == 0 && unit.State != "inactive" {
 			remedy = "it fails to start: correct what `journalctl -u %s` names"
 		}
-		return preflight.Failure(err.Error(), fmt.Sprintf(remedy, s.Runtime.Name))
+		return preflight.Failure(err.Error(), fmt.Sprintf(remedy, s.Runtime.Service()))
 	}
 	return programs
 }
 
 // loader returns nil where an earlier finding already explains why the images cannot be looked at.
 func (s subject) loader(ctx context.Context) (*images.Loader, []images.Archive) {
-	if s.slot == nil || s.runtime(ctx).Level != preflight.OK {
+	if s.slot == nil || s.AwaitsCarried() || s.runtime(ctx).Level != preflight.OK {
 		return nil, nil
 	}
 	// The check of the runtime has made one too.
@@ -46,7 +50,7 @@ func (s subject) images(ctx context.Context) finding {
 	const remedy = "run `hyperkube node load-images`"
 	switch missing, err := loader.Missing(ctx, archives); {
 	case err != nil:
-		return preflight.Failure(err.Error(), "see `journalctl -u "+s.Runtime.Name+"`")
+		return preflight.Failure(err.Error(), "see `journalctl -u "+s.Runtime.Service()+"`")
 	case len(missing) > 3:
 		return preflight.Failure(fmt.Sprintf("%s lacks %s and %d more", s.Runtime.Name, missing[0], len(missing)-1), remedy)
 	case len(missing) > 0:

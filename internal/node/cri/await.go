@@ -68,6 +68,6 @@ func (r Runtime) Await(ctx context.Context, m *machine.Machine, limit time.Durat
 			return strings.Contains(line, r.Unit())
 		})
 		return machine.Permanent(fmt.Errorf("%s exits whenever it is started; `journalctl -u %[1]s` ends:\n  %s",
-			r.Name, strings.Join(lines[max(0, len(lines)-logLines):], "\n  ")))
+			r.Service(), strings.Join(lines[max(0, len(lines)-logLines):], "\n  ")))
 	})
 }

@@ -23,7 +23,12 @@ type Runtime struct {
 }
 
 // Unit returns the runtime's systemd unit.
-func (r Runtime) Unit() string { return r.Name + ".service" }
+func (r Runtime) Unit() string {
+	if r.IsCarried() {
+		return CarriedUnit
+	}
+	return r.Name + ".service"
+}
 
 // On returns the way to ask the runtime on a machine.
 func (r Runtime) On(m *machine.Machine) machine.Runtime { return m.Runtime(string(r.Endpoint)) }
@@ -42,7 +47,7 @@ var known = []struct {
 }
 
 // ErrNoRuntime says that Detect found nothing.
-var ErrNoRuntime = errors.New("no container runtime is installed; install containerd")
+var ErrNoRuntime = errors.New("no container runtime is installed; install containerd, or a release that was built with `runtime: true`")
 
 // Named returns the runtime of this name.
 func Named(name string) (Runtime, error) {

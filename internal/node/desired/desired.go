@@ -33,7 +33,7 @@ import (
 
 // Plan renders this machine's node. Its runtime need not be running.
 func Plan(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *kubeenv.Env) (*render.Plan, error) {
-	facts, err := Facts(ctx, m, env)
+	facts, err := Facts(ctx, m, slot, env)
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +44,9 @@ func Plan(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *ku
 // Render plans a node, and checks its flags against the release's record of them.
 func Render(slot *installed.Slot, env *kubeenv.Env, facts render.Host) (*render.Plan, error) {
 	facts.CarriesDNS = kubeadm.HasCoreDNS(slot.Release)
+	if facts.RuntimeEndpoint == "" && slot.Platform().Runtime != nil {
+		facts.RuntimeEndpoint = cri.CarriedEndpoint
+	}
 	plan, err := render.Node(slot.Release, env, facts)
 	if err != nil {
 		return nil, err
@@ -68,7 +71,7 @@ func Render(slot *installed.Slot, env *kubeenv.Env, facts render.Host) (*render.
 
 // Facts returns what fills the gaps in kube-env. What the node has recorded comes before what the host
 // says today, so that a new host name or a second runtime does not make it another node.
-func Facts(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (render.Host, error) {
+func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *kubeenv.Env) (render.Host, error) {
 	facts := render.Host{
 		Name: strings.TrimSpace(m.Text("/proc/sys/kernel/hostname")), IP: address(m.Kernel.Addresses()),
 		TrustStore: trustStore(m), NoModules: !m.Exists(component.ModulesDir),
@@ -78,15 +81,15 @@ func Facts(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (render.Ho
 	for _, each := range m.Kernel.Addresses() {
 		facts.Subnets = append(facts.Subnets, each.Subnet)
 	}
-	if runtime, err := cri.Detect(m); err == nil {
-		facts.RuntimeEndpoint = string(runtime.Endpoint)
-	}
 	before, err := record.ReadIfAny(m)
 	if err != nil {
 		return facts, err
 	}
 	if before != nil && m.Exists(component.KubeletKubeconfig) {
-		facts.Name, facts.RuntimeEndpoint = before.Name, before.RuntimeEndpoint
+		facts.Name = before.Name
+	}
+	if runtime, err := record.DefaultRuntime(m, before, slot.Platform().Runtime != nil); err == nil {
+		facts.RuntimeEndpoint = string(runtime.Endpoint)
 	}
 	if facts.Cluster, err = clusterSettings(ctx, m, env); err != nil {
 		return facts, err

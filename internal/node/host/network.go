@@ -22,3 +22,11 @@ func (kernel) RemoveNetwork(part machine.NetworkPart) error {
 	}
 	return agent.Live(nil, nil).Withdraw()
 }
+
+func (kernel) DeleteDevice(name string) error {
+	device, err := netlink.LinkByName(name)
+	if err != nil {
+		return err
+	}
+	return netlink.LinkDel(device)
+}

@@ -25,7 +25,7 @@ type containerd struct {
 }
 
 func (c containerd) images(ctx context.Context, stdin io.Reader, args ...string) ([]string, error) {
-	ctr := []string{"ctr", "--address=" + c.runtime.Endpoint.Socket(), "--namespace=k8s.io", "images"}
+	ctr := []string{c.runtime.Ctr(), "--address=" + c.runtime.Endpoint.Socket(), "--namespace=k8s.io", "images"}
 	output, err := c.m.Programs.Run(ctx, machine.Command{Args: append(ctr, args...), Stdin: stdin})
 	return strings.Fields(output), err
 }

@@ -67,7 +67,8 @@ func NewLoader(m *machine.Machine, runtime cri.Runtime) (*Loader, error) {
 	default:
 		client, loader.store = "ctr", containerd{m, runtime}
 	}
-	if !m.Programs.Has(client) {
+	// A carried runtime comes with its client.
+	if !runtime.IsCarried() && !m.Programs.Has(client) {
 		return nil, fmt.Errorf("images reach %s through %s, which is not on PATH; install it, or choose another --runtime", runtime.Name, client)
 	}
 	return loader, nil
@@ -115,7 +116,7 @@ func (l *Loader) retry(ctx context.Context, attempt func() error) error {
 		}
 		hung := errors.Is(err, errHung) && !l.NoRestart
 		if number >= cmp.Or(l.Attempts, DefaultAttempts) || hung && l.restarted {
-			return fmt.Errorf("%w (tried %d times); see `journalctl -u %s`", err, number, l.runtime.Name)
+			return fmt.Errorf("%w (tried %d times); see `journalctl -u %s`", err, number, l.runtime.Service())
 		}
 		if hung {
 			unit := l.runtime.HungUnit(ctx, l.m)
@@ -153,7 +154,11 @@ func (l *Loader) attempt(ctx context.Context, archive Archive, result *Result) e
 		return err
 	}
 	// After a power cut the runtime would still list an image whose files never reached the disk.
-	for _, dir := range []string{"/var/lib/containerd", "/var/lib/docker", "/var/lib/containers"} {
+	dirs := []string{"/var/lib/containerd", "/var/lib/docker", "/var/lib/containers"}
+	if l.runtime.IsCarried() {
+		dirs = []string{l.runtime.Store()}
+	}
+	for _, dir := range dirs {
 		if l.m.Exists(dir) {
 			err = errors.Join(err, l.m.SyncDisk(dir))
 		}

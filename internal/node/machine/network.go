@@ -13,4 +13,6 @@ const (
 type PodNetwork interface {
 	HasNetwork(NetworkPart) bool
 	RemoveNetwork(NetworkPart) error
+	// DeleteDevice deletes a network interface.
+	DeleteDevice(name string) error
 }

@@ -113,10 +113,9 @@ func TestPluginsAreCopiedKeptCurrentAndTakenBack(t *testing.T) {
 	}
 	n.Write("/sys/class/net/cni0/mtu", "")
 	n.Write(LeaseDir+"/10.244.0.2", "")
-	n.Installed["ip"] = func(c machine.Command) (string, error) { return "", n.Change(c.Args...) }
 	apply(n, Teardown(t.Context(), n.Machine))
 	left := slices.Concat(n.Glob("/opt/cni/bin/*"), n.Glob("/srv/net.d/*"), n.Glob(LeaseDir), n.Glob(placementFile), n.Changes)
-	if want := []string{"/opt/cni/bin/loopback", "/opt/cni/bin/portmap", "ip link delete cni0"}; !slices.Equal(left, want) {
+	if want := []string{"/opt/cni/bin/loopback", "/opt/cni/bin/portmap", "delete the device cni0"}; !slices.Equal(left, want) {
 		t.Errorf("after a reset: %q", left)
 	}
 }

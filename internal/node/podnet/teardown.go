@@ -39,9 +39,8 @@ type deleteDevice struct{}
 
 func (deleteDevice) String() string { return "delete the bridge " + Device }
 
-func (deleteDevice) Do(ctx context.Context, m *machine.Machine) error {
-	_, err := m.Run(ctx, "ip", "link", "delete", Device)
-	return err
+func (deleteDevice) Do(_ context.Context, m *machine.Machine) error {
+	return m.Kernel.DeleteDevice(Device)
 }
 
 type removeLeases struct{}

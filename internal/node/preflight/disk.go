@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/machine"
 )
 
@@ -38,9 +37,8 @@ func (h Host) folders() []folder {
 	}
 	root, _ := h.kubeletFlags().Lookup("root-dir")
 	folders = append(folders, folder{cmp.Or(root, "/var/lib/kubelet"), full, 10})
-	store := map[string]string{cri.Containerd: "/var/lib/containerd", cri.CRIO: "/var/lib/containers", cri.Docker: "/var/lib/docker"}
 	// A runtime makes its folder when it starts, so one that is missing has been moved.
-	if dir := store[h.Runtime.Name]; dir != "" && h.Exists(dir) {
+	if dir := h.Runtime.Store(); dir != "" && h.Exists(dir) {
 		folders = append(folders, folder{dir, full, 15})
 	}
 	return folders

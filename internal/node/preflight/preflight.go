@@ -9,6 +9,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/cri"
+	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/podnet"
 )
@@ -84,6 +85,8 @@ type Host struct {
 	Plan *render.Plan
 	// Runtime has no Name where none is installed.
 	Runtime cri.Runtime
+	// Slot is the release that the node is to run, or nil where none is installed.
+	Slot *installed.Slot
 	// SetUp says that the machine has been a node. It then lacks nothing that only some pods need.
 	SetUp bool
 }

@@ -16,7 +16,10 @@ import (
 // RuntimePrograms looks for a runtime that runs or can be started, and for its client.
 func (h Host) RuntimePrograms(ctx context.Context) Finding {
 	if h.Runtime.Name == "" {
-		return Failure("none is installed", "install containerd").doomsIf(true)
+		return Failure("none is installed", "install containerd, or a release that was built with `runtime: true`").doomsIf(true)
+	}
+	if h.Runtime.IsCarried() {
+		return h.carriedRuntime(ctx)
 	}
 	if socket := h.Runtime.Endpoint.Socket(); !h.Exists(socket) {
 		switch unit, err := h.Units.Show(ctx, h.Runtime.Unit()); {
@@ -72,6 +75,9 @@ func (h Host) Iptables(ctx context.Context) Finding {
 	mode := "iptables"
 	if h.Plan != nil {
 		mode = h.Plan.Settings.ProxyMode
+	}
+	if h.AwaitsCarried() {
+		return Passed("the release brings what the host lacks; kube-proxy's mode is %s", mode)
 	}
 	// A pod brings its own programs.
 	proxy, _ := h.server(component.Proxy)

@@ -151,14 +151,3 @@ func Forget(m *machine.Machine) error {
 	}
 	return errors.Join(failures...)
 }
-
-// Runtime returns the runtime that this machine was set up with, or else the one that it has.
-func Runtime(m *machine.Machine) (cri.Runtime, error) {
-	if node, err := Read(m); err == nil {
-		return node.Runtime(), nil
-	}
-	if env, err := kubeenv.Read(m.Path(component.KubeEnvFile)); err == nil && env.RuntimeEndpoint != "" {
-		return cri.At(env.RuntimeEndpoint), nil
-	}
-	return cri.Detect(m)
-}

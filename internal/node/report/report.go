@@ -18,6 +18,8 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/carriedruntime"
+	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
@@ -72,6 +74,7 @@ func files(m *machine.Machine) []string {
 	paths := []string{
 		"/etc/os-release", "/etc/resolv.conf", "/" + installtree.DataDir + "/" + releaseinfo.FileName,
 		record.NodeFile, record.OwnedFile, record.ClusterFile, record.SettingsFile,
+		cri.CarriedUnitFile, carriedruntime.ConfigFile, carriedruntime.FixedFile,
 	}
 	generated, _ := render.Generated(m.Root)
 	for _, file := range generated {

@@ -1,12 +1,9 @@
 package reset
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"path"
-	"time"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
@@ -22,23 +19,7 @@ func (removePods) Do(ctx context.Context, m *machine.Machine) error {
 	if err != nil || !m.Exists(runtime.Endpoint.Socket()) && !m.Exists(kubeletDir+"/pods") {
 		return nil //nolint:nilerr // With no runtime, no pod ever ran here.
 	}
-	// On a slow machine one round may not get through them all, so only a round that removes none fails.
-	const roundLimit = 2 * time.Minute
-	var failure error
-	for before := -1; ; {
-		round, cancel := context.WithTimeout(ctx, roundLimit)
-		pods, err := runtime.On(m).Pods(round)
-		stuck := err != nil || failure != nil && len(pods) >= before
-		if !stuck {
-			before, failure = len(pods), runtime.On(m).RemovePods(round, pods)
-		}
-		cancel()
-		if stuck {
-			return fmt.Errorf("removing the pods: %w; start %s and try again", cmp.Or(err, failure), runtime.Unit())
-		} else if failure == nil {
-			return nil
-		}
-	}
+	return runtime.RemoveEveryPod(ctx, m)
 }
 
 type keepKubeEnv struct{}

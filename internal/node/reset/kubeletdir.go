@@ -1,17 +1,7 @@
 package reset
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-
-	"github.com/moby/sys/mountinfo"
 
 	"hyperpack/internal/node/machine"
 )
@@ -36,7 +26,7 @@ func (cleanKubeletDir) String() string { return "remove the kubelet's state" }
 
 func (cleanKubeletDir) Do(_ context.Context, m *machine.Machine) error {
 	for _, name := range kubeletFolders {
-		if err := removeKubeletFolder(m, kubeletDir+"/"+name); err != nil {
+		if err := m.RemoveTree(kubeletDir + "/" + name); err != nil {
 			return err
 		}
 	}
@@ -46,51 +36,4 @@ func (cleanKubeletDir) Do(_ context.Context, m *machine.Machine) error {
 		}
 	}
 	return nil
-}
-
-// removeKubeletFolder only empties a folder that the operator has given a disk of its own.
-func removeKubeletFolder(m *machine.Machine, folder string) error {
-	dir, err := filepath.EvalSymlinks(m.Path(folder))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	// The pods' volumes are unmounted first, or removing would reach into them.
-	points, err := mountPoints(m)
-	for ; err == nil; points, err = mountPoints(m) {
-		below := slices.DeleteFunc(slices.Clone(points), func(point string) bool { return !strings.HasPrefix(point, dir+"/") })
-		if len(below) == 0 {
-			break
-		}
-		if err := m.Kernel.Unmount(below[len(below)-1]); err != nil {
-			return fmt.Errorf("unmounting %s: %w; unmount it yourself and try again", below[len(below)-1], err)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if _, err := os.Readlink(m.Path(folder)); err != nil && !slices.Contains(points, dir) {
-		return os.RemoveAll(dir)
-	}
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if entry.Name() != "lost+found" {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
-		}
-	}
-	return err
-}
-
-// mountPoints lists the host's paths of the machine's mounts, in the order in which they were made.
-func mountPoints(m *machine.Machine) (points []string, err error) {
-	table, err := m.ReadFile("/proc/self/mountinfo")
-	if err != nil {
-		return nil, err
-	}
-	mounts, err := mountinfo.GetMountsFromReader(bytes.NewReader(table), nil)
-	for _, mount := range mounts {
-		points = append(points, m.Path(mount.Mountpoint))
-	}
-	return points, err
 }

@@ -11,6 +11,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/carriedruntime"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/pki"
@@ -30,13 +31,15 @@ type seen struct {
 	// Credentials are those to remove where set-up has listed none. Stored are the folders of etcd's data that exist.
 	Credentials, Stored []string
 	KubeEnv             bool
-	Teardown            []machine.Action
+	// Teardown undoes what set-up did to the host, and CarriedTeardown removes the release's own runtime.
+	Teardown, CarriedTeardown []machine.Action
 }
 
 // observe also works on a node whose set-up failed, or whose records are damaged.
 func observe(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) (s seen, err error) {
 	s = seen{Release: release, KubeEnv: m.Exists(component.KubeEnvFile)}
 	s.Teardown = append(podnet.Teardown(ctx, m), runtimeconfig.Teardown(ctx, m)...)
+	s.CarriedTeardown = carriedruntime.Teardown(m)
 	if s.Generated, err = render.Generated(m.Root); err != nil {
 		return s, err
 	}

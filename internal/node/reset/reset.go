@@ -70,6 +70,7 @@ func (s seen) plan() (actions []machine.Action) {
 	if ranKubelet {
 		actions = append(actions, cleanKubeletDir{})
 	}
+	actions = append(actions, s.CarriedTeardown...)
 	for _, folder := range s.data() {
 		actions = append(actions, removeFolder(folder))
 	}

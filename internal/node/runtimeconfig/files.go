@@ -14,8 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/moby/sys/mountinfo"
-
 	"hyperpack/internal/node/machine"
 )
 
@@ -85,15 +83,8 @@ func readFile(m *machine.Machine, name string) (file, error) {
 }
 
 // ReadOnly reports whether a path is, or would be, on a file system that is mounted read-only.
-func ReadOnly(m *machine.Machine, name string) (readOnly bool) {
-	mounts, _ := mountinfo.GetMountsFromReader(strings.NewReader(m.Text("/proc/self/mountinfo")), nil)
-	deepest := 0
-	for _, mount := range mounts {
-		if point := strings.TrimSuffix(mount.Mountpoint, "/") + "/"; strings.HasPrefix(name+"/", point) && len(point) >= deepest {
-			deepest, readOnly = len(point), slices.Contains(strings.Split(mount.Options, ","), "ro")
-		}
-	}
-	return readOnly
+func ReadOnly(m *machine.Machine, name string) bool {
+	return slices.Contains(strings.Split(m.MountOf(name).Options, ","), "ro")
 }
 
 var configFlag = regexp.MustCompile(`^--?(?:c|config)(?:=(.*))?$`)

@@ -70,6 +70,10 @@ func Observe(ctx context.Context, m *machine.Machine, runtime cri.Runtime) (seen
 	case cri.CRIO:
 		seen.Settings, seen.unreadable = crioSettings(ctx, m)
 	default:
+		if runtime.IsCarried() && !seen.Unit.Exists {
+			// The files that would be found are the host's containerd's.
+			break
+		}
 		if live.PID > 1 {
 			seen.foreign = !strings.Contains(m.Text(fmt.Sprintf("/proc/%d/cgroup", live.PID)), "/"+runtime.Unit())
 		}

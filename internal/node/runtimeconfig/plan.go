@@ -42,6 +42,10 @@ func (w Wish) unmet(s Settings) string {
 
 // Plan returns what makes a running runtime fit the wish, with at most one restart, or refuses.
 func Plan(s Seen, wish Wish) (actions []machine.Action, err error) {
+	if s.Runtime.IsCarried() {
+		// Its files are set-up's own, and are written whole.
+		return nil, nil
+	}
 	change := reconfigure{runtime: s.Runtime, proxy: planProxy(s, wish.Proxy)}
 	restart := s.state.RestartOwed || len(change.proxy) > 0
 	if len(wish.Mirrors) > 0 && s.Runtime.Name != cri.Containerd {

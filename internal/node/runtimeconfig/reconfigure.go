@@ -17,8 +17,8 @@ const (
 	stateFile = "/run/hyperkube/runtime.json"
 	// originalsDir keeps files as they were, where a copy beside them might be imported too.
 	originalsDir = machine.StateDir + "/before-hyperkube"
-	// startLimit is how long a restarted runtime may be silent and idle.
-	startLimit = 30 * time.Second
+	// StartLimit is how long a restarted runtime may be silent and idle.
+	StartLimit = 30 * time.Second
 )
 
 // state is what one run leaves for the next.
@@ -86,7 +86,7 @@ func (r reconfigure) Do(ctx context.Context, m *machine.Machine) error {
 	if err := m.Apply(ctx, append(r.proxy, machine.Systemctl{Verb: "daemon-reload"})...); err != nil {
 		return err
 	}
-	if err := r.restart(ctx, m); err != nil {
+	if err := Restart(ctx, m, r.runtime); err != nil {
 		return err
 	}
 	if err := m.Remove(stateFile); err != nil {
@@ -113,9 +113,9 @@ func (r reconfigure) write(m *machine.Machine) error {
 	return nil
 }
 
-// restart returns once the old daemon is gone. systemctl's own wait would end at a fixed time.
-func (r reconfigure) restart(ctx context.Context, m *machine.Machine) error {
-	old, err := m.Units.Show(ctx, r.runtime.Unit())
+// Restart returns once the old daemon is gone. systemctl's own wait would end at a fixed time.
+func Restart(ctx context.Context, m *machine.Machine, runtime cri.Runtime) error {
+	old, err := m.Units.Show(ctx, runtime.Unit())
 	if err != nil {
 		return err
 	}
@@ -134,8 +134,8 @@ func (r reconfigure) restart(ctx context.Context, m *machine.Machine) error {
 
 // confirm asks the daemon itself.
 func (r reconfigure) confirm(ctx context.Context, m *machine.Machine) error {
-	if err := r.runtime.Await(ctx, m, startLimit, r.runtime.Ping(m)); machine.IsPermanent(err) && len(r.edits) > 0 {
-		return errors.Join(r.takeBack(ctx, m, err), r.restart(ctx, m))
+	if err := r.runtime.Await(ctx, m, StartLimit, r.runtime.Ping(m)); machine.IsPermanent(err) && len(r.edits) > 0 {
+		return errors.Join(r.takeBack(ctx, m, err), Restart(ctx, m, r.runtime))
 	} else if err != nil {
 		return fmt.Errorf("%s has not come back from its restart: %w", r.runtime.Name, err)
 	}

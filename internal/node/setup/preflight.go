@@ -24,6 +24,7 @@ type preflightSeen struct {
 
 func observePreflight(ctx context.Context, m *machine.Machine, w *want) (seen preflightSeen, err error) {
 	host := preflight.Host{Machine: m, Plan: w.Plan, Runtime: cri.At(w.Plan.Settings.RuntimeEndpoint), SetUp: w.Before != nil}
+	host.Slot = w.Slot
 	seen.Findings = preflight.Run(ctx, host.Decisive()...)
 	if host.SetUp {
 		// A dry run may have no systemd to ask, and is then not its unit's.

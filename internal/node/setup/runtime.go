@@ -110,13 +110,17 @@ func planRuntime(w *want, seen runtimeSeen) (actions []machine.Action, err error
 // takesSystemdDriver is true only where no pod would be caught between the two drivers, and the
 // operator has not chosen the other.
 func takesSystemdDriver(w *want, seen runtimeSeen) bool {
+	return !w.choosesCgroupfs() && seen.CgroupV2 && w.Before == nil && !seen.HasPods && !seen.HadKubelet
+}
+
+func (w *want) choosesCgroupfs() bool {
 	for _, server := range w.Plan.Servers {
 		if driver, _ := server.Flags.Lookup("cgroup-driver"); server.Name == component.Kubelet && driver == cri.Cgroupfs {
-			return false
+			return true
 		}
 	}
 	driver, _ := w.Plan.Settings.Args[component.Kubelet].Lookup("cgroup-driver")
-	return driver != cri.Cgroupfs && seen.CgroupV2 && w.Before == nil && !seen.HasPods && !seen.HadKubelet
+	return driver == cri.Cgroupfs
 }
 
 // loadImages waits for the runtime, and gives it what it lacks of the archives.

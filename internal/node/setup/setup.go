@@ -18,8 +18,8 @@ import (
 // hostPhases need the node's lock. Each of their refusals is found in a rehearsal, before any change.
 func hostPhases() []phase {
 	return []phase{
-		admitPhase(), preflightPhase(), kubeEnvPhase(), snapshotPhase(), runtimePhase(), welcomePhase(), credentialsPhase(),
-		keyPhase(), settingsPhase(), kernelPhase(), learnerPhase(), serversPhase(), retirePhase(),
+		admitPhase(), preflightPhase(), kubeEnvPhase(), carriedPhase(), snapshotPhase(), runtimePhase(), welcomePhase(),
+		credentialsPhase(), keyPhase(), settingsPhase(), kernelPhase(), movePhase(), learnerPhase(), serversPhase(), retirePhase(),
 	}
 }
 

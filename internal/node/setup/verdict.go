@@ -114,7 +114,7 @@ func (a trySandbox) Do(ctx context.Context, m *machine.Machine) error {
 		}
 	}
 	return &health.Fault{
-		What: "no pod can start", Cause: health.Quote(err.Error()), Log: "journalctl -u " + runtime.Name,
+		What: "no pod can start", Cause: health.Quote(err.Error()), Log: "journalctl -u " + runtime.Service(),
 		Remedy: health.Remedy(err.Error(), "correct what that names in the settings of "+runtime.Name),
 	}
 }

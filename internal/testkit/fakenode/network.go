@@ -14,3 +14,12 @@ func (k kernel) RemoveNetwork(part machine.NetworkPart) error {
 	}
 	return k.Remove(NetworkFile(part))
 }
+
+func (k kernel) DeleteDevice(name string) error {
+	defer k.enter()()
+	if err := k.Change("delete the device", name); err != nil {
+		return err
+	}
+	k.Delete("/sys/class/net/" + name)
+	return nil
+}

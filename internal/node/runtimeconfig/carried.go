@@ -1,0 +1,52 @@
+package runtimeconfig
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/machine"
+)
+
+// Access is how a containerd whose settings are set-up's own reaches registries: its proxy and its mirrors.
+type Access struct{ seen Seen }
+
+// ObserveAccess reads the unit's files for a proxy, and the registries' files in hostsDir.
+func ObserveAccess(m *machine.Machine, unit, hostsDir string) Access {
+	seen := Seen{Unit: machine.Unit{Name: unit}, proxy: map[string]string{}}
+	for _, file := range proxyFiles(unit) {
+		seen.proxy[file] = m.Text(file)
+	}
+	seen.containerd = containerd{Settings: Settings{HostsPath: hostsDir}, hosts: readHosts(m, hostsDir)}
+	return Access{seen}
+}
+
+// Proxy returns the changes that give the unit this environment from its next start on.
+func (a Access) Proxy(environment []string) []machine.Action { return planProxy(a.seen, environment) }
+
+// Mirrors returns the changes that leave just these mirrors, which need no restart.
+func (a Access) Mirrors(mirrors []kubeenv.Mirror) ([]machine.Action, error) {
+	return planMirrors(a.seen.containerd, mirrors)
+}
+
+// ReadImports returns the text of each file that a pattern in containerd's imports brings in, after its
+// name. It refuses a file that containerd would, whose own message names none.
+func ReadImports(m *machine.Machine, pattern string) (texts []string, err error) {
+	for _, name := range m.Glob(pattern) {
+		files, err := readFiles(m, name)
+		if err != nil {
+			return nil, err
+		}
+		for _, f := range files {
+			if strings.HasPrefix(f.Text, byteOrderMark) {
+				err = errors.Join(err, fmt.Errorf("containerd's configuration %s starts with a byte order mark; save it without", f.Path))
+			}
+			texts = append(texts, f.Path, f.Text)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return texts, nil
+}
