@@ -164,7 +164,7 @@ func (u *Upgrader) rehearse(ctx context.Context, next *installed.Slot, node *rec
 
 // loadImages returns no loader on a machine whose runtime is yet to be installed or started.
 func (u *Upgrader) loadImages(ctx context.Context, slot *installed.Slot) (*images.Loader, error) {
-	runtime, err := record.Runtime(u.Machine)
+	runtime, err := record.RuntimeWith(u.Machine, slot.Platform().Runtime != nil)
 	if errors.Is(err, cri.ErrNoRuntime) || err == nil && !u.Machine.Exists(runtime.Endpoint.Socket()) {
 		return nil, nil
 	} else if err != nil {

@@ -3,6 +3,8 @@ package kubelet
 
 import (
 	"context"
+	"flag"
+	"log"
 	"os"
 
 	"k8s.io/component-base/cli"
@@ -13,4 +15,13 @@ import (
 )
 
 // Main runs the component and exits.
-func Main() { os.Exit(cli.Run(app.NewKubeletCommand(context.Background()))) }
+func Main() {
+	// cAdvisor names containers' metrics by asking containerd, and from 1.37 the kubelet has no flag for the socket.
+	// Set-up gives this variable to the kubelet of a carried runtime.
+	if socket := os.Getenv("HYPERKUBE_CADVISOR_CONTAINERD"); socket != "" {
+		if err := flag.Set("containerd", socket); err != nil {
+			log.Printf("cAdvisor's metrics will lack the names of pods: %v", err)
+		}
+	}
+	os.Exit(cli.Run(app.NewKubeletCommand(context.Background())))
+}
