@@ -111,10 +111,16 @@ func proveWorkloads(t testing.TB, n *testnode.Node) string {
 	return url
 }
 
+// listServers is a script that prints each process that runs the program $0. It passes over their own
+// children, which have the same command line until they execute another program, and set-up's questions.
+const listServers = `ps -eo pid,ppid,args | awk -v name="$0" '
+	$3 ~ "^(/usr(/local)?/bin/)?" name "$" && $4 != "config" && $4 != "--version" { parent[$1] = $2 }
+	END { for (pid in parent) if (!(parent[pid] in parent)) print pid }' | grep .`
+
 // serverPID returns the process of a component, and fails unless there is exactly one.
 func serverPID(t testing.TB, n *testnode.Node, name string) string {
 	t.Helper()
-	pids := strings.Fields(n.Await("", "pgrep", "--full", "^(/usr(/local)?/bin/)?"+name+"( |$)"))
+	pids := strings.Fields(n.Await("", "sh", "-c", listServers, name))
 	if len(pids) != 1 {
 		t.Fatalf("%s runs as the processes %v", name, pids)
 	}

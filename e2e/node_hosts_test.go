@@ -118,7 +118,7 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 		if got := starts(); got != 2 || n.Run("cat", "/etc/containerd/config.toml") != untouched {
 			t.Errorf("containerd started %d times, or a file that it does not read was edited", got)
 		}
-		wantText(t, "containerd's environment", n.Shell(`tr '\0' '\n' </proc/$(pidof containerd)/environ`), "HTTPS_PROXY="+proxy)
+		wantText(t, "containerd's environment", n.Shell(`tr '\0' '\n' </proc/$(systemctl show --value --property=MainPID containerd)/environ`), "HTTPS_PROXY="+proxy)
 		if strings.Contains(said+n.Shell("journalctl; systemctl show containerd"), "pa$s") {
 			t.Error("the proxy's password is in a log")
 		}
@@ -150,7 +150,7 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 		n := n.For(t)
 		n.Run("hyperkube", "node", "reset", "--yes")
 		left := n.Shell(`iptables -S; find /opt/cni /etc/cni /etc/containerd /etc/systemd/system/containerd.service.d -type f
-			tr '\0' '\n' </proc/$(pidof containerd)/environ`)
+			tr '\0' '\n' </proc/$(systemctl show --value --property=MainPID containerd)/environ`)
 		wantText(t, "what is left", left, "87-podman-bridge.conflist", "99-loopback.conf", "-P FORWARD DROP")
 		for _, ours := range []string{"HYPERKUBE", "hyperkube", "/opt/cni/bin/", "PROXY", "hosts.toml"} {
 			if strings.Contains(strings.ReplaceAll(left, "KUBE-PROXY", ""), ours) {

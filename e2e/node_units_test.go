@@ -79,8 +79,9 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 	})
 	step(t, "switching modes never runs a server twice", func(t *testing.T) {
 		master := master.For(t)
-		master.WriteFile("/root/watch", `while sleep 0.1; do
-			[ $(pgrep --count --full '^/usr(/local)?/bin/kube-proxy ') -lt 2 ] || ps ax >>/root/twice
+		master.WriteFile("/root/list", listServers, 0o644)
+		master.WriteFile("/root/watch", `while sleep 0.2; do
+			[ $(sh -c "$(cat /root/list)" kube-proxy | wc -l) -lt 2 ] || ps axf >>/root/twice
 		done`, 0o644)
 		master.Run("systemd-run", "--unit=watch", "sh", "/root/watch")
 		for _, mode := range []string{"pods", "units"} {

@@ -79,7 +79,7 @@ func TestLongRealKernel(t *testing.T) {
 			t.Error("the recipe does not end with a Ready node")
 		}
 		m.wantNoRestarts()
-		wantText(t, "the API server's cgroup", m.Shell("cat /proc/$(pgrep --exact kube-apiserver)/cgroup"),
+		wantText(t, "the API server's cgroup", m.Shell("cat /proc/$(pgrep --oldest --exact kube-apiserver)/cgroup"),
 			"0::/kubepods.slice/", ".scope")
 		before = m.Shell(identity)
 		m.Shell(adminKubectl + "create configmap kept --from-literal=key=value")

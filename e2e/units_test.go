@@ -46,7 +46,7 @@ func yamlList(words []string) string {
 // argvOf returns the command line of the one process with this name, as the kernel has it.
 func argvOf(n *testnode.Node, name string) []string {
 	// The kernel keeps 15 bytes of a process's name.
-	pid := strings.TrimSpace(n.Await("", "pgrep", "--exact", name[:min(len(name), 15)]))
+	pid := strings.TrimSpace(n.Await("", "pgrep", "--oldest", "--exact", name[:min(len(name), 15)]))
 	return strings.Split(strings.TrimSuffix(n.Run("cat", "/proc/"+pid+"/cmdline"), "\x00"), "\x00")
 }
 

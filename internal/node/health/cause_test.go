@@ -68,6 +68,9 @@ func TestProcessesAreKnownByEitherName(t *testing.T) {
 	n.Write("/proc/8/cmdline", "hyperkube\x00proxy\x00--v\x003\x00")
 	n.Write("/proc/9/cmdline", "/usr/bin/proxy\x00")
 	n.Write("/proc/10/cmdline", "")
+	// The first one's child, on its way to being iptables.
+	n.Write("/proc/11/cmdline", "/usr/bin/kube-proxy\x00--v=2\x00")
+	n.Write("/proc/11/stat", "11 (kube-proxy) R 7 7")
 	found := Processes(n.Machine, "kube-proxy")
 	if len(found) != 2 || found[1].PID != 8 {
 		t.Fatal(found)

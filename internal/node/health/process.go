@@ -2,6 +2,7 @@ package health
 
 import (
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,7 +37,13 @@ func Processes(m *machine.Machine, name string) (processes []Process) {
 			processes = append(processes, Process{pid, flags})
 		}
 	}
-	return processes
+	// Until it has executed its own program, a child has its parent's command line.
+	const parentField = 4
+	return slices.DeleteFunc(slices.Clone(processes), func(child Process) bool {
+		parent := statField(m, child.PID, parentField)
+		gone := !m.Exists("/proc/" + strconv.Itoa(child.PID))
+		return gone || slices.ContainsFunc(processes, func(p Process) bool { return int64(p.PID) == parent })
+	})
 }
 
 // tick is the unit of the times in /proc, on every architecture that we build for.
@@ -44,14 +51,18 @@ const tick = 10 * time.Millisecond
 
 // statTime reads one of the times in a process's stat file, by its number in proc(5).
 func statTime(m *machine.Machine, pid, number int) time.Duration {
+	return time.Duration(statField(m, pid, number)) * tick
+}
+
+func statField(m *machine.Machine, pid, number int) int64 {
 	// The second field is the program's name, which may hold spaces and brackets.
 	text := m.Text("/proc/" + strconv.Itoa(pid) + "/stat")
 	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
 	if number-3 >= len(fields) {
 		return 0
 	}
-	ticks, _ := strconv.ParseInt(fields[number-3], 10, 64)
-	return time.Duration(ticks) * tick
+	value, _ := strconv.ParseInt(fields[number-3], 10, 64)
+	return value
 }
 
 // age returns how long a process has run, or 0 if that is not known.
