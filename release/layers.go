@@ -77,7 +77,8 @@ func (b *build) writeTar(w io.Writer, tree *fstree.Tree, form compression) error
 		return gzsplice.WriteTar(w, tree.Entries(), b.header.Created, b.deflated)
 	case zstandard:
 		// One worker and a fixed window give the same bytes on any machine, in little memory.
-		z, err := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(4<<20))
+		z, err := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(4<<20),
+			zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
 		if err != nil {
 			return err
 		}
