@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"hyperpack/cmd/hyperkube/initgate"
+	"hyperpack/internal/lib/idleheap"
 	"hyperpack/internal/node"
 	"hyperpack/multicall"
 )
@@ -45,6 +46,9 @@ func main() {
 		} else if main != nil && entry.prepare != nil {
 			entry.main = func() { entry.prepare(); main() }
 		}
+		if entry.main != nil && entry.source == "" {
+			entry.main = thrifty(entry.main)
+		}
 		if entry.main != nil {
 			program.Commands = append(program.Commands, multicall.Command{
 				Name: entry.names[0], Aliases: entry.names[1:], Summary: entry.summary, Main: entry.main,
@@ -54,8 +58,18 @@ func main() {
 	}
 	if !printFlags {
 		program.Commands = append(program.Commands, multicall.Command{
-			Name: "node", SubcommandOnly: true, Summary: "Installs, sets up, checks and upgrades this machine", Main: node.Main,
+			Name: "node", SubcommandOnly: true, Summary: "Installs, sets up, checks and upgrades this machine", Main: thrifty(node.Main),
 		})
 	}
 	program.Main()
+}
+
+// thrifty has a command give memory back while it is quiet, unless the operator has tuned the collector.
+func thrifty(main func()) func() {
+	return func() {
+		if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+			go idleheap.Keep()
+		}
+		main()
+	}
 }
