@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/encryption"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
@@ -31,6 +32,12 @@ var features = []feature{
 	{
 		name: "encrypted-secrets", what: "the decryption of Secrets", inUse: encryption.InUse,
 		remedy: "set `KUBE_ENCRYPT_SECRETS: false` on each control plane, and run `hyperkube node configure` there until it no longer warns",
+	},
+	{
+		name: "carried-runtime", what: "a container runtime of its own",
+		remedy:  "install containerd, set CONTAINER_RUNTIME_ENDPOINT in kube-env to its socket, and run `hyperkube node configure`",
+		inUse:   func(m *machine.Machine) bool { return m.Exists(cri.CarriedUnitFile) },
+		carried: func(slot *installed.Slot) bool { return slot.Platform().Runtime != nil },
 	},
 }
 
