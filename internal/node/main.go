@@ -41,6 +41,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		approveCommand(), checkCommand(), configureCommand(), installCommand(), loadImagesCommand(), kubeconfigCommand(), monitorCommand(), reportCommand(),
 		networkCommand(), resetCommand(), rollbackCommand(), snapshotCommand(), statusCommand(), tokenCommand(),
 	)
+	root.AddCommand(rolloutCommand())
 	root.AddCommand(featuresCommand())
 	root.AddCommand(ctrCommand())
 	root.AddCommand(agentCommand())

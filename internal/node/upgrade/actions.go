@@ -88,6 +88,13 @@ func (a putBack) String() string { return "switch back to " + a.to }
 
 func (a putBack) Do(context.Context, *machine.Machine) error { return a.store.Revert() }
 
+// keep ends the trial of a release that has failed, but from which there is no way back.
+type keep struct{ store *installed.Store }
+
+func (keep) String() string { return "keep the new release" }
+
+func (a keep) Do(context.Context, *machine.Machine) error { return a.store.Commit() }
+
 // restoreFor restores a snapshot for a release, which is either the one in use or the staged one.
 type restoreFor struct {
 	etcd.Restore

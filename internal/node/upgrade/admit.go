@@ -10,6 +10,7 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/podnet"
@@ -26,13 +27,15 @@ type standing struct {
 	APIVersion string
 	// Builtins are those that run here.
 	Builtins []builtin.Name
+	// Shared says that the node's etcd is one member of several.
+	Shared bool
 	// OwnPlugins says that the host has no CNI plugins but the release's.
 	OwnPlugins bool
 }
 
 func (u *Upgrader) observeStanding(ctx context.Context) (seen standing, err error) {
 	m := u.Machine
-	seen.Packaged, seen.OwnPlugins = packaged(ctx, m), podnet.UsesOwnPlugins(m)
+	seen.Packaged, seen.OwnPlugins, seen.Shared = packaged(ctx, m), podnet.UsesOwnPlugins(m), etcd.HasPeers(m)
 	if settings, err := record.ReadSettings(m); err != nil {
 		return seen, err
 	} else if settings != nil {
@@ -99,6 +102,8 @@ func (s standing) admitsInstall(release *releaseinfo.Release, force bool) error 
 		return err
 	case force:
 		return nil
+	case s.Shared:
+		return fmt.Errorf("%w; %w", err, errNotAlone)
 	}
 	return fmt.Errorf("%w; if it was this node's previous release, use `hyperkube node rollback`", err)
 }
@@ -117,6 +122,8 @@ func (s standing) admitsRollback(release *releaseinfo.Release, found string, res
 		return "", fmt.Errorf("there is no snapshot of etcd from %s on this node", release.Tag)
 	case err == nil || force:
 		return "", nil
+	case s.Shared:
+		return "", fmt.Errorf("%w; %w", err, errNotAlone)
 	case restorable:
 		return "", fmt.Errorf("%w; --restore-snapshot also puts back the data from before the upgrade, "+
 			"and drops every change since", err)

@@ -8,6 +8,7 @@ import (
 
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/encryption"
+	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
 )
@@ -29,6 +30,10 @@ type feature struct {
 
 // features has a row for each. A release has those that its own binary lists.
 var features = []feature{
+	{
+		name: "members", what: "several control planes", inUse: etcd.HasPeers,
+		remedy: "make it the only one: `hyperkube node remove` the others, then `hyperkube node backup FILE` and `restore FILE`",
+	},
 	{
 		name: "encrypted-secrets", what: "the decryption of Secrets", inUse: encryption.InUse,
 		remedy: "set `KUBE_ENCRYPT_SECRETS: false` on each control plane, and run `hyperkube node configure` there until it no longer warns",

@@ -81,8 +81,11 @@ func (u *Upgrader) checkRoom(node *record.Node, size int64) error {
 	}
 	const dir = "/" + installtree.DataDir
 	space, err := u.Machine.Space(dir)
-	needs, needsErr := etcd.Needs(u.Machine, node.EtcdDataDir, "")
-	if err := errors.Join(err, needsErr); err != nil {
+	var needs []etcd.Need
+	if err == nil && !etcd.HasPeers(u.Machine) {
+		needs, err = etcd.Needs(u.Machine, node.EtcdDataDir, "")
+	}
+	if err != nil {
 		return err
 	}
 	return etcd.CheckRoom(append(needs, etcd.Need{For: "the release", Dir: dir, Bytes: size, Space: space}))
@@ -100,6 +103,8 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 	}
 	previous, err := u.Store.Previous()
 	switch none := errors.Is(err, installed.ErrEmpty); {
+	case restore && seen.Shared:
+		return "", errNotAlone
 	case restore && (none || seen.Packaged):
 		return u.restoreInPlace(ctx, seen.Node)
 	case seen.Packaged:

@@ -27,8 +27,11 @@ type move struct {
 	Timeout time.Duration
 
 	Units map[string]machine.Unit
-	// Needs is the room for a snapshot and its restore. It is empty on a node without etcd's data.
+	// Needs is the room for a snapshot and its restore. It is empty unless etcd's data is this node's alone.
 	Needs []etcd.Need
+	// Shared says that the node's etcd is one of several, and Members how they stand, if it answers.
+	Shared  bool
+	Members []etcd.Answer
 	// FailsOnMasks says that Next's set-up fails when a unit that it would enable is masked.
 	FailsOnMasks bool
 
@@ -77,7 +80,7 @@ func (v *move) check() error {
 		return fmt.Errorf("%[1]s is masked, and the set-up of %[2]s fails on that; "+
 			"run `systemctl unmask %[1]s`", masked[0], v.Next.Release.Tag)
 	}
-	return etcd.CheckRoom(v.Needs)
+	return errors.Join(checkQuorum(v.Members), etcd.CheckRoom(v.Needs))
 }
 
 // servers returns the units and pods to stop and start. A masked unit could not be started again.
@@ -98,7 +101,11 @@ func (v *move) forward() (stages [trying + 1][]machine.Action) {
 		stages[stopping] = append(stages[stopping], machine.Warning(
 			installtree.MonitorUnit+" is masked; if this command is killed, run `hyperkube node configure`"))
 	}
-	if v.saves() || v.Restore != "" {
+	if v.Shared {
+		stages[stopping] = append(stages[stopping], optional{[]machine.Action{handOver{}}, "writes may pause for an election"})
+	}
+	// A member is stopped too, so that its API server ends its requests while etcd still answers.
+	if v.saves() || v.Shared || v.Restore != "" {
 		stages[stopping] = append(stages[stopping], v.stop()...)
 	}
 	if v.saves() {
@@ -143,6 +150,9 @@ func (v *move) back(failed stage) []machine.Action {
 	revert := insist{putBack{v.store, v.Old.Release.Tag}}
 	if failed == stopping || failed == switching && v.Restore == "" && !v.Force {
 		return []machine.Action{revert}
+	}
+	if failed == trying && v.raisesCluster() {
+		return []machine.Action{keep{v.store}}
 	}
 	actions := []machine.Action{optional{insisting(mark), "if this command is killed, run `hyperkube node configure`"}}
 	rewound := insist{rewind{v.Node, v.Old.Release}}

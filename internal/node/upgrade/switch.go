@@ -80,7 +80,10 @@ func (u *Upgrader) check(ctx context.Context, v *move) (err error) {
 		help, _ := m.Run(ctx, v.Next.Binary, "node", installtree.SnapshotCommand, "--help")
 		v.FailsOnMasks = !strings.Contains(help, "node "+installtree.SnapshotCommand)
 	}
-	if v.Node.RunsEtcd() {
+	if v.Shared = v.Node.RunsEtcd() && etcd.HasPeers(m); v.Shared {
+		// A member that is down takes nothing from the quorum, and the new release may be its cure.
+		v.Members, _ = etcd.RollCall(ctx, m)
+	} else if v.Node.RunsEtcd() {
 		if v.Needs, err = etcd.Needs(m, v.Node.EtcdDataDir, v.Restore); err != nil {
 			return err
 		}
@@ -103,7 +106,9 @@ func (u *Upgrader) goForward(ctx context.Context, v *move) (stage, error) {
 // goBack leaves the servers running, on the old release if it can. Its error says how the node stands.
 func (u *Upgrader) goBack(ctx context.Context, v *move, failed stage) error {
 	m, old := u.Machine, v.Old.Release.Tag
-	m.Notef("going back to %s", old)
+	if failed != trying || !v.raisesCluster() {
+		m.Notef("going back to %s", old)
+	}
 	backErr := m.Apply(ctx, v.back(failed)...)
 	if backErr != nil {
 		backErr = errors.Join(backErr, u.Store.Settle())
@@ -123,6 +128,9 @@ func (u *Upgrader) goBack(ctx context.Context, v *move, failed stage) error {
 func standsOn(inUse *installed.Slot, v *move, backErr, runErr error) error {
 	old := v.Old.Release.Tag
 	switch {
+	case inUse.ID != v.Old.ID && v.raisesCluster():
+		return fmt.Errorf("the node stays on %s, since no other member is known to run etcd %s, which cannot read what %s has stored; "+
+			"see `hyperkube node status`, and install a mended release", inUse.Release.Tag, v.Node.Etcd, inUse.Release.Etcd)
 	case inUse.ID != v.Old.ID:
 		command := "hyperkube node rollback"
 		if v.saves() {

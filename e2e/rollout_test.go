@@ -1,0 +1,65 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"hyperpack/e2e/testnode"
+)
+
+const rolloutLog = "/run/hyperkube/hyperkube-rollout.log"
+
+// wantNoTrace requires that a rollout has left no pod, lock, cordon, mark, unit or bundle.
+func wantNoTrace(t *testing.T, asked *testnode.Node, nodes ...*testnode.Node) {
+	t.Helper()
+	asked.For(t).Await("", "sh", "-ec", `! { kubectl get pods,leases --namespace=kube-system --output=name
+		kubectl get nodes --output=yaml; } | grep -E 'hyperkube[-/]rollout|unschedulable'`)
+	for _, n := range nodes {
+		if left := n.For(t).Shell(`systemctl list-units --all --no-legend hyperkube-install.service
+			find /var/lib/hyperkube -name '*.tar.zst*'`); left != "" {
+			t.Errorf("on %s there remains:\n%s", n.Name, left)
+		}
+	}
+}
+
+// TestLongRolloutFromTheReleasedVersion has nodes that know nothing of a rollout, and whose tag may be the new one.
+func TestLongRolloutFromTheReleasedVersion(t *testing.T) {
+	testnode.Require(t, "git", "make")
+	old := filepath.Join(released(t), "dist")
+	cluster := newPair(t, old, old)
+	master, worker := cluster.master, cluster.worker
+	copyInstaller(master, dist(t), "hyperkube-linux-amd64.tar.zst")
+	const command = "cd /root; ./hyperkube node rollout hyperkube-linux-amd64.tar.zst"
+
+	step(t, "it verifies as an install does", func(t *testing.T) {
+		n := master.For(t)
+		wantRefusal(t, n, "has the SHA-256", "sh", "-c", command+" --sha256 "+strings.Repeat("0", 64))
+		n.Shell("head --bytes=20000000 /root/hyperkube-linux-amd64.tar.zst >/root/cut.tar.zst")
+		wantRefusal(t, n, "cut short", "/root/hyperkube", "node", "rollout", "/root/cut.tar.zst")
+	})
+	step(t, "it outlives its terminal and its own API server, and refuses a second", func(t *testing.T) {
+		n := master.For(t)
+		wantText(t, "the command's last words", n.Shell("("+strings.Replace(command, "./", "exec ./", 1)+`) >/root/said 2>&1 &
+			until grep -q 1/2 /root/said; do kill -0 $! || { cat /root/said; exit 1; }; sleep 0.2; done
+			kill -HUP $!; ! wait $!; cat /root/said`), "the rollout goes on")
+		wantRefusal(t, n, "a rollout is under way", "sh", "-c", command)
+		n.Shell(`while [ "$(systemctl show --value --property=SubState hyperkube-rollout)" = running ]; do sleep 1; done`)
+		log := n.Run("cat", rolloutLog)
+		t.Log(log)
+		wantText(t, "the log", log, "every node runs "+readRelease(t, dist(t)).Tag)
+		n.Shell("test -s /var/lib/hyperkube/rollout/before-*.backup")
+		cluster.in(t).want(t, dist(t), dist(t))
+		wantNoTrace(t, master, master, worker)
+	})
+	step(t, "run again, it changes nothing", func(t *testing.T) {
+		n := master.For(t)
+		wantRestarts(t, n, func() {
+			said := n.Shell("cd /root; hyperkube node rollout hyperkube-linux-amd64.tar.zst 2>&1")
+			wantText(t, "the progress", said, master.Name+": already runs", worker.Name+": already runs")
+		})
+		wantRefusal(t, worker.For(t), "run this on a control-plane node", "hyperkube", "node", "rollout", "/root/bundle.tar.zst")
+	})
+}

@@ -1,0 +1,90 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/node/rollout"
+	"hyperpack/internal/node/upgrade"
+)
+
+func rolloutCommand() *cobra.Command {
+	var request rollout.Request
+	var trust sourceFlags
+	var work bool
+	cmd := &cobra.Command{
+		Use:   "rollout BUNDLE|URL...",
+		Short: "Upgrade every node of the cluster, one at a time",
+		Long: "Run it on a control-plane node, with a bundle for each architecture in the cluster. It takes a backup, and\n" +
+			"installs the release on the control-plane nodes and then the workers, draining each for a new minor version.\n" +
+			"It stops at the first node that fails, and goes on from there when run again. It needs no ssh and no\n" +
+			"registry, and goes on if this terminal is lost: `systemctl stop hyperkube-rollout` stops it.",
+		Example: "  hyperkube node rollout hyperkube-linux-amd64.tar.zst\n" +
+			"  hyperkube node rollout https://example.com/v1.37.2/hyperkube-linux-amd64.tar.zst --key release.pub",
+		Args: func(cmd *cobra.Command, arguments []string) error {
+			if work {
+				return cobra.NoArgs(cmd, arguments)
+			}
+			return cobra.MinimumNArgs(1)(cmd, arguments)
+		},
+		RunE: func(cmd *cobra.Command, locations []string) error {
+			if !work {
+				return startRollout(cmd, request, trust, locations)
+			}
+			result, err := rollout.Work(cmd.Context(), live(cmd))
+			if err == nil {
+				fmt.Fprintln(cmd.OutOrStdout(), result)
+			}
+			return err
+		},
+	}
+	trust.add(cmd)
+	flags := cmd.Flags()
+	flags.DurationVar(&request.Timeout, "timeout", upgrade.DefaultTimeout, "how long a node may make no progress before it goes back")
+	flags.DurationVar(&request.DrainTimeout, "drain-timeout", 10*time.Minute, "how long a node's pods may take to leave it")
+	flags.StringSliceVar(&request.Skip, "skip", nil, "leave the node `NAME` as it is")
+	flags.BoolVar(&work, rollout.WorkFlag, false, "be the rollout's unit")
+	flags.Lookup(rollout.WorkFlag).Hidden = true
+	return cmd
+}
+
+func startRollout(cmd *cobra.Command, request rollout.Request, trust sourceFlags, locations []string) error {
+	ctx, m := cmd.Context(), live(cmd)
+	switch {
+	case request.Timeout <= 0 || request.DrainTimeout <= 0:
+		return cliutil.WrongUsage(errors.New("--timeout and --drain-timeout must be above zero"))
+	case len(locations) > 1 && cmd.Flags().Changed("sha256"):
+		return cliutil.WrongUsage(errors.New("--sha256 vouches for one bundle; for several, use --key"))
+	}
+	sources, err := trust.sources(cmd, locations...)
+	if err != nil {
+		return err
+	}
+	if err := needRunningMachine(cmd); err != nil {
+		return err
+	}
+	if err := rollout.Check(ctx, m); err != nil {
+		return err
+	}
+	var bundles []rollout.Verified
+	for _, source := range sources {
+		verified, file, err := openBundle(cmd, source)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		bundles = append(bundles, rollout.Verified{Bundle: verified, File: file})
+	}
+	if request.Program, err = os.Executable(); err != nil {
+		return err
+	}
+	if err := rollout.Start(ctx, m, request, bundles); err != nil {
+		return err
+	}
+	return rollout.Follow(ctx, m)
+}
