@@ -30,17 +30,25 @@ func CheckRunner(unit machine.Unit) error {
 	return nil
 }
 
-// Stop returns the actions that stop some of a node's servers, etcd last. Workloads go on running.
-// To stop a pod, the kubelet must be among the units.
+// Stop returns the actions that stop some of a node's servers. Workloads go on running. To stop a pod, the
+// kubelet must be among the units.
+//
+// The API server goes after its clients, so that it serves for longer and has few watches to end. etcd goes
+// after that: stopped together, etcd waits for its client, which then waits for etcd until it is killed.
 func Stop(node *record.Node, units, pods []string) (actions []machine.Action) {
-	if len(units) > 0 {
-		actions = append(actions, machine.Systemctl{Verb: "stop", Units: units})
+	const waves = 3
+	outside := func(wave int) func(string) bool {
+		return func(name string) bool {
+			return wave != 1+slices.Index([]string{component.APIServer, component.Etcd}, strings.TrimSuffix(name, ".service"))
+		}
 	}
-	if clients := slices.DeleteFunc(slices.Clone(pods), func(name string) bool { return name == component.Etcd }); len(clients) > 0 {
-		actions = append(actions, removePods{node, clients})
-	}
-	if slices.Contains(pods, component.Etcd) {
-		actions = append(actions, removePods{node, []string{component.Etcd}})
+	for wave := range waves {
+		if units := slices.DeleteFunc(slices.Clone(units), outside(wave)); len(units) > 0 {
+			actions = append(actions, machine.Systemctl{Verb: "stop", Units: units})
+		}
+		if pods := slices.DeleteFunc(slices.Clone(pods), outside(wave)); len(pods) > 0 {
+			actions = append(actions, removePods{node, pods})
+		}
 	}
 	return actions
 }

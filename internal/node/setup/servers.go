@@ -9,6 +9,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
@@ -140,7 +141,7 @@ func oldForms(seen serversState, wanted record.Owned) record.Owned {
 
 func stopOldForms(w *want, seen serversState, old record.Owned) (actions []machine.Action) {
 	on := slices.DeleteFunc(slices.Clone(old.Units), func(name string) bool { return !seen.units[name].On() })
-	actions = append(actions, systemctl("stop", on)...)
+	actions = append(actions, etcd.Stop(w.Node, on, nil)...)
 	actions = append(actions, systemctl("disable", slices.DeleteFunc(slices.Clone(on), func(name string) bool { return !seen.units[name].Enabled }))...)
 	for _, file := range seen.changes.Remove {
 		actions = append(actions, machine.RemoveFile{Path: file.Path})
@@ -218,7 +219,7 @@ func start(w *want, seen serversState, wanted record.Owned, restart []string) (a
 	if actions = append(actions, systemctl("enable", enable)...); reload && len(enable) == 0 {
 		actions = append(actions, machine.Systemctl{Verb: "daemon-reload"})
 	}
-	actions = append(actions, systemctl("stop", stop)...)
+	actions = append(actions, etcd.Stop(w.Node, stop, nil)...)
 	if len(pods.pods) > 0 {
 		actions = append(actions, pods)
 	}

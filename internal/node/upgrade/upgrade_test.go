@@ -296,3 +296,12 @@ func TestAMachineThatIsNoNodeOnlyWaitsForItsKubeEnv(t *testing.T) {
 		t.Errorf("%q", w.Changes)
 	}
 }
+
+func TestTheAPIServerStopsAfterItsClientsAndBeforeEtcd(t *testing.T) {
+	w := newWorld(t, kubeenv.Units, true, base)
+	must(t, w.install(patch))
+	const want = "systemctl stop kube-scheduler.service kubelet.service\nsystemctl stop kube-apiserver.service\nsystemctl stop etcd.service\n"
+	if did := strings.Join(w.Changes, "\n"); !strings.Contains(did, want) {
+		t.Error(did)
+	}
+}
