@@ -61,6 +61,7 @@ var mayImport = map[string][]string{
 	testkit:   {module},
 
 	module + "/cmd/hyperpack":        {cli},
+	module + "/cmd/installer-stub":   {model},
 	module + "/cmd/pause":            nil,
 	module + "/cmd/iptables-wrapper": nil,
 }

@@ -6,5 +6,5 @@ import "embed"
 
 // Sources holds this module's packages. Its layout may change in any release.
 //
-//go:embed LICENSE go.mod go.sum cmd/pause cmd/iptables-wrapper internal multicall systemd
+//go:embed LICENSE go.mod go.sum cmd/pause cmd/installer-stub cmd/iptables-wrapper internal multicall systemd
 var Sources embed.FS

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/pack/cache"
 	"hyperpack/internal/pack/compile"
 	"hyperpack/internal/pack/licenses"
@@ -33,17 +34,9 @@ func (p *platform) classifyLicenses(programs []sbom.Program) (on sbom.Platform, 
 	for _, program := range p.header.Programs {
 		modules = append(modules, program.Module)
 	}
-	classifier, texts := licenses.NewClassifier(), p.programs.Files[compile.LicensesFile]
-	on.ModuleTerms, err = cache.Step(p.cache, []any{"module licences", p.toolID, texts.SHA256, modules}, func() (classified, error) {
-		tarball, err := texts.Open()
-		if err != nil {
-			return nil, err
-		}
-		defer tarball.Close()
-		return classifier.OfModules(tarball, modules)
-	})
-	if err != nil {
-		return on, fmt.Errorf("cannot read %s: %w", compile.LicensesFile, err)
+	classifier := licenses.NewClassifier()
+	if on.ModuleTerms, err = p.classifyModules(classifier, p.programs.Files[compile.LicensesFile], modules); err != nil {
+		return on, err
 	}
 	on.ModuleTerms = maps.Clone(on.ModuleTerms)
 	for _, moved := range p.header.Modules {
@@ -62,4 +55,20 @@ func (p *platform) classifyLicenses(programs []sbom.Program) (on sbom.Platform, 
 		return classifier.OfPackages(root, p.lock.Debian.Packages[p.arch])
 	})
 	return on, err
+}
+
+// classifyModules names the licences of modules, by path, from the texts that their compile gathered.
+func (p *platform) classifyModules(classifier *licenses.Classifier, texts fstree.Content, modules []string) (classified, error) {
+	terms, err := cache.Step(p.cache, []any{"module licences", p.toolID, texts.SHA256, modules}, func() (classified, error) {
+		tarball, err := texts.Open()
+		if err != nil {
+			return nil, err
+		}
+		defer tarball.Close()
+		return classifier.OfModules(tarball, modules)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", compile.LicensesFile, err)
+	}
+	return terms, nil
 }

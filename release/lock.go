@@ -129,6 +129,9 @@ func (p *project) settleLock(ctx context.Context, update, withGo bool) (err erro
 	if next.Images, err = p.resolveImages(update); err != nil {
 		return err
 	}
+	if next.Runtime, err = p.resolveRuntime(ctx, update, withGo); err != nil {
+		return err
+	}
 	if resolveGo {
 		if next.Go, err = p.compiler.Resolve(ctx, p.spec.Kubernetes, p.spec.Changes); err != nil {
 			return err
@@ -159,11 +162,21 @@ func (p *project) resolveDebian(ctx context.Context, next *lock.Lock, update boo
 		return nil
 	}
 	request := baseimage.Request(p.spec.Base.Suite, p.spec.Base.Packages, p.spec.Base.Keyring, p.spec.Archs)
-	old, answers := next.Debian, false
+	resolved, err := p.pinPackages(ctx, next.Debian, request, update)
+	// The date is in every file, so it moves only when a package does.
+	if err == nil && resolved != next.Debian {
+		next.Debian, next.Date = resolved, resolved.Date.UTC()
+	}
+	return err
+}
+
+// pinPackages returns the answer to a request, which is old itself unless a package differs.
+func (p *project) pinPackages(ctx context.Context, old *debian.Lock, request debian.Request, update bool) (*debian.Lock, error) {
+	answers := false
 	if old != nil {
 		outdated := old.Satisfies(request)
 		if answers = outdated == nil; answers && !update {
-			return nil
+			return old, nil
 		} else if !answers {
 			p.Progress.Notef("Resolving the Debian packages again: %v.", outdated)
 		}
@@ -172,14 +185,10 @@ func (p *project) resolveDebian(ctx context.Context, next *lock.Lock, update boo
 		}
 	}
 	resolved, err := p.debian.Resolve(ctx, request)
-	if err != nil {
-		return err
+	if err == nil && answers && reflect.DeepEqual(old.Packages, resolved.Packages) {
+		return old, nil
 	}
-	// The date is in every file, so it moves only when a package does.
-	if !answers || !reflect.DeepEqual(old.Packages, resolved.Packages) {
-		next.Debian, next.Date = resolved, resolved.Date.UTC()
-	}
-	return nil
+	return resolved, err
 }
 
 func (p *project) resolveImages(update bool) ([]imagesource.Pin, error) {

@@ -11,6 +11,7 @@ import (
 	"hyperpack/internal/pack/baseimage"
 	"hyperpack/internal/pack/cache"
 	"hyperpack/internal/pack/compile"
+	"hyperpack/internal/pack/debian"
 )
 
 // platform is the part of a build for one architecture.
@@ -18,6 +19,9 @@ type platform struct {
 	*build
 	arch     string
 	programs *compile.Programs
+	// containerd, and what runtime returns, are nil unless the spec carries the runtime.
+	containerd *compile.Runtime
+	runtime    func() (*packedRuntime, error)
 	// debianTree is assembled at most once, and reads from a scratch file until debianFiles is closed.
 	debianTree  func() (*fstree.Tree, error)
 	debianFiles io.Closer
@@ -28,6 +32,7 @@ type platform struct {
 func newPlatform(b *build, arch string) *platform {
 	p := &platform{build: b, arch: arch}
 	p.debianTree, p.payload = sync.OnceValues(p.assembleDebian), sync.OnceValues(p.assemblePayload)
+	p.runtime = sync.OnceValues(p.packRuntime)
 	return p
 }
 
@@ -133,9 +138,18 @@ func (p *platform) layerOf(entries ...fstree.Entry) (layerSource, error) {
 
 func (p *platform) binary() fstree.Content { return p.programs.Files[compile.Hyperkube] }
 
+func describePackage(deb debian.Package) releaseinfo.Package {
+	return releaseinfo.Package{Name: deb.Name, Version: deb.Version, Arch: deb.Arch, SHA256: deb.SHA256}
+}
+
 // describe returns this platform's part of the index, with the chosen images.
 func (p *platform) describe(images imageSet) (releaseinfo.Platform, error) {
 	described := releaseinfo.Platform{Arch: p.arch, BinarySHA256: p.binary().SHA256, Modules: p.programs.Modules}
+	if packed, err := p.runtime(); err != nil {
+		return described, err
+	} else if packed != nil {
+		described.Runtime = &packed.Described
+	}
 	names := slices.DeleteFunc(p.spec.Images(), func(name string) bool { return !images.has(name) })
 	for _, name := range names {
 		img, err := p.image(name, inArchives)
@@ -146,7 +160,7 @@ func (p *platform) describe(images imageSet) (releaseinfo.Platform, error) {
 	}
 	if slices.ContainsFunc(names, p.spec.OnDebian) {
 		for _, deb := range p.lock.Debian.Packages[p.arch] {
-			described.Packages = append(described.Packages, releaseinfo.Package{Name: deb.Name, Version: deb.Version, Arch: deb.Arch, SHA256: deb.SHA256})
+			described.Packages = append(described.Packages, describePackage(deb))
 		}
 	}
 	if !images.all {

@@ -62,6 +62,9 @@ func (b *build) compile(images imageSet) error {
 		if err != nil {
 			return err
 		}
+		if err := p.compileRuntime(); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -114,7 +117,7 @@ func (p *platform) loadPrograms() (err error) {
 		if difference := p.spec.Changes.Differs(p.programs.Changes); difference != "" {
 			return fmt.Errorf("--prebuilt: %s was compiled from other source: %s; make them match, or compile without --prebuilt", dir, difference)
 		}
-		return nil
+		return p.loadRuntime(bin)
 	}
 	return fmt.Errorf("--prebuilt: there is no linux/%s in %v; name the bin folder of a release for that platform", p.arch, p.options.Prebuilt)
 }

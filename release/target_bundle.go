@@ -33,6 +33,12 @@ func (p *platform) assemblePayload() (*fstree.Tree, error) {
 	for _, name := range p.programs.Separate() {
 		inputs.Programs[name] = p.programs.Files[name]
 	}
+	if packed, err := p.runtime(); err != nil {
+		return nil, err
+	} else if packed != nil {
+		inputs.Runtime = p.interruptible(p.cache.Content(packed.Archive))
+		inputs.Runtime.Compressed = true
+	}
 	inputs.Flags, _ = p.flagRecord()
 	if inputs.ImagesHead, err = p.imagesAroundBinary(false); err != nil {
 		return nil, err

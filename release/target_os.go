@@ -32,6 +32,11 @@ func payloadTarget(name string, fileName func(*releaseinfo.Release, string) stri
 				return err
 			}
 			files := ospackage.Payload{Release: &p.header, Arch: p.arch, Tree: tree, Blocks: p.deflated, ScratchDir: p.cache.Scratch()}
+			if packed, err := p.runtime(); err != nil {
+				return err
+			} else if packed != nil {
+				files.Runtime = &packed.Described
+			}
 			// The tree holds release.json, so it stands for a package's own fields too.
 			return out.pack(fileName(&p.header, p.arch), tree, func(w io.Writer) error { return write(files, w) })
 		},

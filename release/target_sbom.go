@@ -43,7 +43,10 @@ func (p *platform) writeSBOMs(out sink) error {
 		}
 		entries = append(entries, fstree.File(sbom.Path(name, p.arch), 0o644, fstree.Bytes(document)))
 	}
-	return out.add(entries...)
+	if err := out.add(entries...); err != nil {
+		return err
+	}
+	return p.writeRuntimeSBOM(out)
 }
 
 func (p *platform) describeProgram(name string) (sbom.Program, error) {

@@ -17,7 +17,7 @@ func TestEachSBOMListsWhatItsImageHolds(t *testing.T) {
 		"kube-proxy":     {[]string{"hyperkube", "go-runner", "iptables-wrapper"}, len(checkSums(t, dist).Platforms[0].Packages)},
 		"kube-scheduler": {[]string{"hyperkube", "go-runner"}, 0},
 		"pause":          {[]string{"pause"}, 0},
-		sbom.Programs:    {[]string{"hyperkube", "pause", "go-runner", "iptables-wrapper"}, 0},
+		sbom.Programs:    {[]string{"hyperkube", "pause", "go-runner", "iptables-wrapper", "installer-stub"}, 0},
 	} {
 		claims, err := sbom.Read(readFile(t, dist, sbom.Path(subject, arch)))
 		must(t, err)

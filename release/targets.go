@@ -69,6 +69,7 @@ func allTargets(components []component.Component) []target {
 		target{name: "tarball/client", group: "tarballs", needs: []string{component.Kubectl}, perPlatform: (*platform).writeClientTarball},
 		target{name: "config", whole: (*build).writeConfig},
 		target{name: "bundle", needs: []string{component.Kubelet}, images: allImages, perPlatform: (*platform).writeBundle},
+		target{name: installerTarget, onRequest: true, needs: []string{component.Kubelet}, images: allImages, perPlatform: (*platform).writeInstaller},
 		target{name: "kind", onRequest: true, needs: slices.Concat(kindImages, kindPrograms), images: imageSet{names: kindImages}, perPlatform: (*platform).writeKindTarball},
 	), append(sbomTargets(), osTargets()...)...)
 }
@@ -110,7 +111,8 @@ func (b *build) selectTargets() ([]target, error) {
 	var targets []target
 	for _, t := range allTargets(b.spec.KnownComponents()) {
 		named := slices.Contains(asked, t.name)
-		if !named && !slices.Contains(asked, t.group) && (!standard || t.onRequest) {
+		byDefault := !t.onRequest || t.name == installerTarget && b.spec.Runtime.Carried
+		if !named && !slices.Contains(asked, t.group) && (!standard || !byDefault) {
 			continue
 		}
 		if missing := b.missing(t); missing == "" {

@@ -32,7 +32,8 @@ release. The first compile takes minutes; after that only what changed is redone
 
 Targets:  bin, images (or image/NAME), oci, tarballs (or tarball/server, /node,
           /client), config, bundle, sbom; all of those together: default
-On request only:  kind, rootfs, sysext, deb, rpm, salt, sysv`,
+On request only:  kind, rootfs, sysext, deb, rpm, salt, sysv
+With the runtime, or on request: installer`,
 		Example: `  hyperpack build
   hyperpack build --only image/kube-proxy
   hyperpack build --only default,deb --prebuilt old-dist/bin`,

@@ -43,6 +43,13 @@ func KindTarball(arch string) string { return "kind/" + Tarball("server", arch) 
 // Bundle returns what a node installs.
 func Bundle(arch string) string { return "hyperkube-linux-" + arch + BundleSuffix }
 
+// Installer returns the self-installing file.
+func Installer(arch string) string { return "hyperkube-linux-" + arch + ".run" }
+
+// RuntimeDir returns the folder of the carried runtime's compile. In releaseinfo.BinDir its names
+// might be those of a spec's programs.
+func RuntimeDir(arch string) string { return "bin/runtime/linux/" + arch }
+
 // SBOM returns the bill of materials of an image, or of the programs.
 func SBOM(subject, arch string) string {
 	return SBOMDir + "/" + subject + "-linux-" + arch + ".spdx.json"

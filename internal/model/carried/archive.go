@@ -27,7 +27,8 @@ const (
 
 // Write writes the archive of a tree of files and folders.
 func Write(w io.Writer, tree *fstree.Tree) error {
-	packer, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithWindowSize(window))
+	packer, err := zstd.NewWriter(w,
+		zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithWindowSize(window), zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return err
 	}

@@ -32,6 +32,9 @@ const (
 	Runc       = "runc"
 )
 
+// Seccomp is that library.
+const Seccomp = "libseccomp.so.2"
+
 // ModeVariable names the environment variable that chooses the back end, nft or legacy, of the
 // iptables commands that name none. Without it they use nft.
 const ModeVariable = "IPTABLES_MODE"

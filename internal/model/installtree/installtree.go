@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/carried"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -60,6 +61,8 @@ type Inputs struct {
 	Release                                         *releaseinfo.Release
 	Arch                                            string
 	Binary, Flags, Licenses, ImagesHead, ImagesTail fstree.Content
+	// Runtime is the carried runtime's archive.
+	Runtime fstree.Content
 	// ExtraImages are whole archives, in the order of the platform's ExtraImages.
 	ExtraImages []fstree.Content
 	// Programs holds the separate programs, by name.
@@ -103,7 +106,7 @@ func Tree(in Inputs) (*fstree.Tree, error) {
 	}
 	data := map[string]fstree.Content{
 		releaseinfo.FileName: fstree.Bytes(encoded), FlagsName: in.Flags, LicensesName: in.Licenses,
-		ImagesHeadName: in.ImagesHead, ImagesTailName: in.ImagesTail,
+		ImagesHeadName: in.ImagesHead, ImagesTailName: in.ImagesTail, carried.ArchiveName: in.Runtime,
 	}
 	for i, archive := range in.ExtraImages {
 		data[ExtraImageName(i)] = archive

@@ -39,7 +39,8 @@ func Assemble(ctx context.Context, debs []debian.Deb, scratchDir string) (*fstre
 	return tree, file, nil
 }
 
-func assemble(ctx context.Context, debs []debian.Deb, contents *spool) (*fstree.Tree, error) {
+// unpackAll returns the packages sorted by name.
+func unpackAll(ctx context.Context, debs []debian.Deb, contents *spool) ([]*unpacked, error) {
 	packages := make([]*unpacked, len(debs))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), maxUnpackers))
@@ -56,7 +57,15 @@ func assemble(ctx context.Context, debs []debian.Deb, contents *spool) (*fstree.
 		return nil, err
 	}
 	slices.SortFunc(packages, func(a, b *unpacked) int { return strings.Compare(a.Name, b.Name) })
-	tree, err := merge(packages)
+	return packages, nil
+}
+
+func assemble(ctx context.Context, debs []debian.Deb, contents *spool) (*fstree.Tree, error) {
+	packages, err := unpackAll(ctx, debs, contents)
+	if err != nil {
+		return nil, err
+	}
+	tree, _, err := merge(packages)
 	if err != nil {
 		return nil, err
 	}
@@ -68,21 +77,21 @@ func assemble(ctx context.Context, debs []debian.Deb, contents *spool) (*fstree.
 
 // merge lays the packages over one another by dpkg's rules: a link to a folder is followed and a
 // folder is never replaced. Of two files at one path the later stays, unless the earlier's package
-// declares that it Replaces the other.
-func merge(packages []*unpacked) (*fstree.Tree, error) {
+// declares that it Replaces the other. It also returns the package of each path.
+func merge(packages []*unpacked) (*fstree.Tree, map[string]*unpacked, error) {
 	fixed := []fstree.Entry{fstree.Symlink("var/run", "/run"), fstree.Symlink("var/lock", "/run/lock")}
 	for _, name := range mergedFolders {
 		fixed = append(fixed, fstree.Symlink(name, "usr/"+name))
 	}
 	tree, err := fstree.New(fixed...)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	owners := map[string]*unpacked{}
 	for _, p := range packages {
 		for _, entry := range p.entries {
 			if entry.Path, err = place(tree, entry); err != nil {
-				return nil, fmt.Errorf("package %s: %w", p.Name, err)
+				return nil, nil, fmt.Errorf("package %s: %w", p.Name, err)
 			}
 			old, exists := tree.Lookup(entry.Path)
 			owner := owners[entry.Path]
@@ -93,7 +102,7 @@ func merge(packages []*unpacked) (*fstree.Tree, error) {
 				continue
 			}
 			if err := tree.Add(entry); err != nil {
-				return nil, fmt.Errorf("package %s: %w", p.Name, err)
+				return nil, nil, fmt.Errorf("package %s: %w", p.Name, err)
 			}
 			owners[entry.Path] = p
 		}
@@ -103,7 +112,7 @@ func merge(packages []*unpacked) (*fstree.Tree, error) {
 			tree.Remove(name)
 		}
 	}
-	return tree, nil
+	return tree, owners, nil
 }
 
 // place returns where an entry lands once the links among its folders are followed.

@@ -24,6 +24,8 @@ type linkage struct {
 	interpreter string
 	needed      []string
 	searchPath  []string
+	// versions are those of the symbols that it imports: GLIBC_2.38.
+	versions []string
 }
 
 // CheckLibraries fails, naming each file, if a program or library in the tree needs a loader or a
@@ -114,5 +116,12 @@ func readLinkage(entry fstree.Entry) (linkage, error) {
 		links.searchPath = append(links.searchPath, strings.Split(origin.Replace(folders), ":")...)
 	}
 	links.needed = needed
+	// The error is that of a file whose symbols have no versions.
+	libraries, _ := file.DynamicVersionNeeds()
+	for _, library := range libraries {
+		for _, version := range library.Needs {
+			links.versions = append(links.versions, version.Dep)
+		}
+	}
 	return links, nil
 }

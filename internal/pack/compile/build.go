@@ -18,6 +18,7 @@ import (
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/lib/gzsplice"
+	"hyperpack/internal/lib/progress"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flagcheck"
 	"hyperpack/internal/pack/cache"
@@ -39,6 +40,14 @@ type compiled map[string]cache.Sum
 
 func (c compiled) Blobs() []cache.Sum { return slices.Collect(maps.Values(c)) }
 
+func (c compiled) contents(store *cache.Cache) map[string]fstree.Content {
+	files := map[string]fstree.Content{}
+	for name, sum := range c {
+		files[name] = store.Content(sum)
+	}
+	return files
+}
+
 // Build compiles the programs, or takes them from the cache without running the go command.
 // toolID identifies this build of hyperpack, and so the sources that it embeds.
 func (c *Compiler) Build(ctx context.Context, toolID string, request Request) (*Programs, error) {
@@ -48,11 +57,7 @@ func (c *Compiler) Build(ctx context.Context, toolID string, request Request) (*
 	if err != nil {
 		return nil, err
 	}
-	files := map[string]fstree.Content{}
-	for name, sum := range sums {
-		files[name] = c.Cache.Content(sum)
-	}
-	programs, err := newPrograms(files)
+	programs, err := newPrograms(sums.contents(c.Cache))
 	if err != nil {
 		return nil, err
 	}
@@ -70,11 +75,8 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 	if err != nil {
 		return nil, err
 	}
-	if toolchain, err := s.gocmd.toolchain(ctx); err != nil {
+	if err := s.gocmd.checkToolchain(ctx, request.Lock.Toolchain); err != nil {
 		return nil, err
-	} else if pinned := toolchainName(request.Lock.Toolchain); toolchain != pinned {
-		return nil, fmt.Errorf("the lock pins %s, but the go command is %s and would give other bytes; "+
-			"set GOTOOLCHAIN=%[1]s, or run `hyperpack lock --update`", pinned, toolchain)
 	}
 	info, err := s.info(request)
 	if err != nil {
@@ -119,6 +121,10 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 	if runtime.GOOS == "linux" && runtime.GOARCH == request.Arch {
 		writers[FlagsFile] = func(w io.Writer) error { return recordFlags(ctx, w, outDir, request) }
 	}
+	return c.store(writers)
+}
+
+func (c *Compiler) store(writers map[string]func(io.Writer) error) (_ compiled, err error) {
 	result := compiled{}
 	for name, write := range writers {
 		if result[name], err = c.Cache.Put(write); err != nil {
@@ -143,29 +149,39 @@ func (s *scratch) info(request Request) (info Info, err error) {
 	return info, err
 }
 
-// coldPackages is the number of uncompiled packages from which the wait deserves a warning.
-const coldPackages = 300
-
-func (c *Compiler) link(ctx context.Context, s *scratch, request Request, outDir string) (err error) {
-	packages := s.everyPackage()
-	var stale int64
-	for _, p := range packages {
+// stale counts the packages that Go's build cache lacks.
+func (g graph) stale() (count int64) {
+	for _, p := range g {
 		if p.Stale {
-			stale++
+			count++
 		}
 	}
-	if stale >= coldPackages {
-		c.Progress.Notef("%d packages are not in Go's build cache. A cold compile takes minutes (about 11 on 2 cores); later builds only relink.", stale)
-	}
-	step := c.Progress.Start(fmt.Sprintf("compile %s for linux/%s", request.Version, request.Arch), stale)
-	defer func() { step.End(err) }()
-	progress := func(line string) bool {
-		_, compiling := packages[line]
+	return count
+}
+
+// advance returns the reader of `go build -v`, which names each package as it compiles it.
+func (g graph) advance(step progress.Step) func(line string) bool {
+	return func(line string) bool {
+		_, compiling := g[line]
 		if compiling {
 			step.Advance(1)
 		}
 		return compiling
 	}
+}
+
+// coldPackages is the number of uncompiled packages from which the wait deserves a warning.
+const coldPackages = 300
+
+func (c *Compiler) link(ctx context.Context, s *scratch, request Request, outDir string) (err error) {
+	packages := s.everyPackage()
+	stale := packages.stale()
+	if stale >= coldPackages {
+		c.Progress.Notef("%d packages are not in Go's build cache. A cold compile takes minutes (about 11 on 2 cores); later builds only relink.", stale)
+	}
+	step := c.Progress.Start(fmt.Sprintf("compile %s for linux/%s", request.Version, request.Arch), stale)
+	defer func() { step.End(err) }()
+	progress := packages.advance(step)
 	build := func(ldflags string, targets ...string) error {
 		args := slices.Concat([]string{"build", "-v", "-o", outDir, "-ldflags=-s -w " + ldflags}, buildFlags, targets)
 		_, err := s.gocmd.run(ctx, progress, args...)

@@ -82,3 +82,12 @@ func (g goCommand) toolchain(ctx context.Context) (string, error) {
 	out, err := g.run(ctx, nil, "env", "GOVERSION")
 	return toolchainName(strings.TrimSpace(string(out))), err
 }
+
+func (g goCommand) checkToolchain(ctx context.Context, locked string) error {
+	toolchain, err := g.toolchain(ctx)
+	if pinned := toolchainName(locked); err == nil && toolchain != pinned {
+		return fmt.Errorf("the lock pins %s, but the go command is %s and would give other bytes; "+
+			"set GOTOOLCHAIN=%[1]s, or run `hyperpack lock --update`", pinned, toolchain)
+	}
+	return err
+}

@@ -11,6 +11,8 @@ import (
 	"hyperpack/internal/lib/fstree"
 )
 
+const ownLicenses = "LICENSES/hyperpack"
+
 var licenseName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents|unlicense)([-._].*)?$`)
 
 // licenses gathers the licence files of every linked package, laid out as upstream's LICENSES/ is.
@@ -19,7 +21,7 @@ func (c *Compiler) licenses(packages graph) (*fstree.Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, err := fstree.New(fstree.File("LICENSES/hyperpack/LICENSE", 0o644, fstree.Bytes(own)))
+	tree, err := fstree.New(fstree.File(ownLicenses+"/LICENSE", 0o644, fstree.Bytes(own)))
 	if err != nil {
 		return nil, err
 	}

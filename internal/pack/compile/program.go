@@ -140,12 +140,8 @@ func (s *scratch) findModule(ctx context.Context, p *placed) error {
 			cause = fmt.Errorf("the module %s has no such folder", candidate)
 			continue
 		}
-		text, err := os.ReadFile(found.GoMod)
-		if err != nil {
-			return err
-		}
 		p.module = candidate
-		p.goMod, err = modfile.Parse(candidate+"/go.mod", text, nil)
+		p.goMod, err = found.readGoMod()
 		return err
 	}
 	cause = cmp.Or(cause, errors.New("a version from v2 up needs a path with /v2 or the like in it"))

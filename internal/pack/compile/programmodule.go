@@ -233,8 +233,7 @@ func (p *placed) checkMain() error {
 	return nil
 }
 
-// placeSeparately writes a module that only requires the program, and that repeats what the go
-// command reads only from a main module's go.mod.
+// placeSeparately writes a module that only requires the program.
 func (s *scratch) placeSeparately(ctx context.Context, p *placed) error {
 	if p.Folder == nil {
 		if err := s.findModule(ctx, p); err != nil {
@@ -249,8 +248,21 @@ func (s *scratch) placeSeparately(ctx context.Context, p *placed) error {
 	if err != nil {
 		return err
 	}
-	own := cmp.Or(p.goMod, &modfile.File{})
-	text := fmt.Appendf(nil, "module %s/%s\ngo %s\n%s", packagerModule, separateDir, cmp.Or(own.Go, s.mod.packager.Go).Version, lines)
+	text := separateGoMod(cmp.Or(p.goMod, &modfile.File{}), s.mod.packager.Go, lines)
+	if err := writeFiles(p.gocmd.dir, map[string][]byte{"go.mod": text}); err != nil {
+		return err
+	}
+	if err := s.listProgram(ctx, p); err != nil {
+		return err
+	}
+	// The lock takes its sums from the scratch module.
+	return addSums(s.gocmd.dir, p.gocmd.dir)
+}
+
+// separateGoMod returns a go.mod with these lines, which repeats from a program's own what the go
+// command reads only from a main module's.
+func separateGoMod(own *modfile.File, otherwise *modfile.Go, lines []byte) []byte {
+	text := fmt.Appendf(nil, "module %s/%s\ngo %s\n%s", packagerModule, separateDir, cmp.Or(own.Go, otherwise).Version, lines)
 	for _, setting := range own.Godebug {
 		text = fmt.Appendf(text, "godebug %s=%s\n", setting.Key, setting.Value)
 	}
@@ -262,14 +274,7 @@ func (s *scratch) placeSeparately(ctx context.Context, p *placed) error {
 			text = fmt.Appendf(text, "replace %s => %s\n", spelled(replace.Old), spelled(replace.New))
 		}
 	}
-	if err := writeFiles(p.gocmd.dir, map[string][]byte{"go.mod": text}); err != nil {
-		return err
-	}
-	if err := s.listProgram(ctx, p); err != nil {
-		return err
-	}
-	// The lock takes its sums from the scratch module.
-	return addSums(s.gocmd.dir, p.gocmd.dir)
+	return text
 }
 
 func readSums(dir string) ([]string, error) {

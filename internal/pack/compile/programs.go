@@ -29,7 +29,9 @@ const (
 	Pause           = "pause"
 	GoRunner        = "go-runner"
 	IptablesWrapper = "iptables-wrapper"
-	LicensesFile    = "licenses.tar.gz"
+	// InstallerStub starts the self-installing file. The first releases have none.
+	InstallerStub = "installer-stub"
+	LicensesFile  = "licenses.tar.gz"
 	// FlagsFile is absent after a cross-build, whose binary cannot be run.
 	FlagsFile = flagcheck.FileName
 	InfoFile  = "build.json"
@@ -102,12 +104,12 @@ func newPrograms(files map[string]fstree.Content) (*Programs, error) {
 	if programs.Info, err = ReadInfo(files[InfoFile]); err != nil {
 		return nil, err
 	}
-	programs.Modules, err = linkedModules(files[Hyperkube])
+	programs.Modules, err = LinkedModules(Hyperkube, files[Hyperkube])
 	return programs, err
 }
 
-// linkedModules lists the Go modules that a binary says it links.
-func linkedModules(binary fstree.Content) ([]releaseinfo.Module, error) {
+// LinkedModules lists the Go modules that a binary says it links.
+func LinkedModules(name string, binary fstree.Content) ([]releaseinfo.Module, error) {
 	file, err := binary.Open()
 	if err != nil {
 		return nil, err
@@ -115,7 +117,7 @@ func linkedModules(binary fstree.Content) ([]releaseinfo.Module, error) {
 	defer file.Close()
 	modules, err := sbom.ReadModules(file.(io.ReaderAt))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", Hyperkube, err)
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return modules, nil
 }
@@ -136,18 +138,19 @@ func LoadPrebuilt(store *cache.Cache, dir, arch string) (*Programs, error) {
 		return nil, fmt.Errorf("%s is unstamped: it carries no version, so `hyperpack build` did not compile it", filepath.Join(dir, Hyperkube))
 	}
 	files := map[string]fstree.Content{}
-	load := func(name string) error {
+	load := func(name string) (err error) {
 		path := filepath.Join(dir, name)
-		content, err := fstree.FromFile(path)
-		if name == FlagsFile && errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && (name == FlagsFile || name == InstallerStub) {
 			return nil
-		} else if err == nil {
-			content.SHA256, err = checkedSum(store, path)
+		} else if name == InstallerStub {
+			if _, err := Inspect(path, arch); err != nil {
+				return err
+			}
 		}
-		files[name] = content
+		files[name], err = loadChecked(store, path)
 		return err
 	}
-	for _, name := range append([]string{InfoFile, LicensesFile, FlagsFile}, Executables...) {
+	for _, name := range append([]string{InfoFile, LicensesFile, FlagsFile, InstallerStub}, Executables...) {
 		if err := load(name); err != nil {
 			return nil, err
 		}
@@ -168,6 +171,14 @@ func LoadPrebuilt(store *cache.Cache, dir, arch string) (*Programs, error) {
 		}
 	}
 	return programs, nil
+}
+
+func loadChecked(store *cache.Cache, path string) (fstree.Content, error) {
+	content, err := fstree.FromFile(path)
+	if err == nil {
+		content.SHA256, err = checkedSum(store, path)
+	}
+	return content, err
 }
 
 func checkedSum(store *cache.Cache, path string) (string, error) {

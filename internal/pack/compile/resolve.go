@@ -18,6 +18,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/mod/modfile"
+
 	"hyperpack/internal/lib/progress"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
@@ -67,7 +69,11 @@ func (l *Lock) Validate() error {
 			return fmt.Errorf("%q is not a version, tag or commit", word)
 		}
 	}
-	for _, line := range l.Sums {
+	return checkSums(l.Sums)
+}
+
+func checkSums(lines []string) error {
+	for _, line := range lines {
 		if !sumPattern.MatchString(line) {
 			return fmt.Errorf("%q is not a line of go.sum", line)
 		}
@@ -188,6 +194,14 @@ type module struct {
 	Replace                   *module
 	// Error is a string from `go mod download` and an object from `go list`.
 	Error json.RawMessage
+}
+
+func (m module) readGoMod() (*modfile.File, error) {
+	text, err := os.ReadFile(m.GoMod)
+	if err != nil {
+		return nil, err
+	}
+	return modfile.Parse(m.Path+"/go.mod", text, nil)
 }
 
 func decodeModule(out []byte, runErr error, m *module) error {

@@ -36,6 +36,7 @@ const (
 var tinyPrograms = map[string]string{
 	Pause:           packagerModule + "/cmd/pause",
 	IptablesWrapper: packagerModule + "/cmd/iptables-wrapper",
+	InstallerStub:   packagerModule + "/cmd/installer-stub",
 	GoRunner:        "k8s.io/component-base/logs/kube-log-runner",
 }
 

@@ -8,7 +8,7 @@ import (
 
 // Change is one pin that differs between two locks. Old or New is empty if it was added or removed.
 type Change struct {
-	// Kind is debian, image, kubernetes, toolchain, module, patch or program.
+	// Kind is debian, image, kubernetes, toolchain, module, patch, program or runtime.
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	Old  string `json:"old,omitempty"`
@@ -42,14 +42,12 @@ func (l *Lock) pins() map[string]string {
 	for _, pin := range l.Images {
 		pins["image "+string(pin.Source)+" (linux/"+pin.Arch+")"] = pin.Digest.String()
 	}
+	if l.Runtime != nil {
+		l.Runtime.addPins(pins)
+	}
 	if l.Go != nil {
 		pins["kubernetes Kubernetes"], pins["toolchain Go"] = l.Go.Kubernetes, l.Go.Toolchain
-		for _, line := range l.Go.Sums {
-			// A line for only a go.mod is a module that was considered and not linked.
-			if fields := strings.Fields(line); !strings.HasSuffix(fields[1], "/go.mod") {
-				pins["module "+fields[0]] = fields[1]
-			}
-		}
+		addModules(pins, "module ", l.Go.Sums)
 		for _, m := range l.Go.Modules {
 			if pins["module "+m.Path] = m.Source(); m.To == "" {
 				pins["module "+m.Path] = m.Hash

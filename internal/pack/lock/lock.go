@@ -35,10 +35,11 @@ const (
 type Lock struct {
 	Format int `json:"format"`
 	// Date is the time of everything in the release, unless SOURCE_DATE_EPOCH gives one.
-	Date   time.Time         `json:"date"`
-	Debian *debian.Lock      `json:"debian,omitempty"`
-	Images []imagesource.Pin `json:"images,omitempty"`
-	Go     *compile.Lock     `json:"go,omitempty"`
+	Date    time.Time         `json:"date"`
+	Debian  *debian.Lock      `json:"debian,omitempty"`
+	Images  []imagesource.Pin `json:"images,omitempty"`
+	Go      *compile.Lock     `json:"go,omitempty"`
+	Runtime *Runtime          `json:"runtime,omitempty"`
 }
 
 // Read reads a lock. With no such file it returns an empty one.
@@ -89,6 +90,11 @@ func (l *Lock) validate() error {
 	}
 	if l.Go != nil {
 		if err := l.Go.Validate(); err != nil {
+			return err
+		}
+	}
+	if l.Runtime != nil {
+		if err := l.Runtime.validate(); err != nil {
 			return err
 		}
 	}

@@ -158,9 +158,14 @@ func (p Payload) debControl(kibibytes int64) string {
 	field("Architecture", architecture.Of(p.Arch).Debian)
 	field("Maintainer", debMaintainer)
 	field("Installed-Size", fmt.Sprint(kibibytes))
-	field("Depends", "iptables", "mount")
-	// A runtime and CNI plugins often come from outside the package manager.
-	field("Recommends", "containerd | containerd.io | cri-o", "containernetworking-plugins | kubernetes-cni", "kmod", "nftables")
+	if p.Runtime != nil {
+		field("Depends", "libc6 (>= "+p.Runtime.Glibc+")", "libseccomp2", "mount")
+		field("Recommends", "kmod")
+	} else {
+		field("Depends", "iptables", "mount")
+		// A runtime and CNI plugins often come from outside the package manager.
+		field("Recommends", "containerd | containerd.io | cri-o", "containernetworking-plugins | kubernetes-cni", "kmod", "nftables")
+	}
 	provided, conflicts := relations(p.Release, debRivals)
 	var provides []string
 	for _, other := range provided {

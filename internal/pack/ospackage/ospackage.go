@@ -24,6 +24,8 @@ type Payload struct {
 	Arch string
 	// Tree is what installtree.Tree returns.
 	Tree *fstree.Tree
+	// Runtime is the one that Tree carries, if any.
+	Runtime *releaseinfo.Runtime
 	// Blocks, if set, spares compressing the binary again.
 	Blocks gzsplice.Blocks
 	// ScratchDir takes a nameless file about as large as the output.

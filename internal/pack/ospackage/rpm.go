@@ -14,6 +14,7 @@ import (
 	"hyperpack/internal/lib/gzsplice"
 	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/artefact"
+	"hyperpack/internal/model/carried"
 	"hyperpack/internal/model/component"
 )
 
@@ -116,10 +117,17 @@ func (p Payload) addRPMRelations(header rpmHeader) {
 	if strings.Contains(artefact.FullVersion(p.Release), "~") {
 		features = append(features, relation{"TildeInVersions", "4.10.0-1"})
 	}
-	for _, needed := range []string{"iptables", "util-linux"} {
+	requires := []string{"iptables", "util-linux"}
+	recommends := []string{"(containerd or containerd.io or cri-o)", "(containernetworking-plugins or kubernetes-cni)", "kmod", "nftables"}
+	if p.Runtime != nil {
+		// Distributions name the packages of these libraries differently, and what they provide alike.
+		requires = []string{"libc.so.6(GLIBC_" + p.Runtime.Glibc + ")(64bit)", carried.Seccomp + "()(64bit)", "util-linux"}
+		recommends = []string{"kmod"}
+	}
+	for _, needed := range requires {
 		header.addRelation(tagsRequires, needed, senseAny, "")
 	}
-	for _, useful := range []string{"(containerd or containerd.io or cri-o)", "(containernetworking-plugins or kubernetes-cni)", "kmod", "nftables"} {
+	for _, useful := range recommends {
 		header.addRelation(tagsRecommends, useful, senseAny, "")
 	}
 	for _, feature := range features {

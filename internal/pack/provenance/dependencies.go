@@ -32,7 +32,7 @@ func dependencies(release *releaseinfo.Release, pins *lock.Lock) []Resource {
 		all = append(all, withSHA256("add-on "+addon.Name, "", fmt.Sprintf("%x", sha256.Sum256([]byte(addon.Manifest)))))
 	}
 	for _, on := range release.Platforms {
-		for _, deb := range on.Packages {
+		for _, deb := range slices.Concat(on.Packages, runtimeOf(on).Packages) {
 			uri := sbom.PackageURL("deb", "debian/"+deb.Name, deb.Version, url.Values{"arch": {deb.Arch}})
 			all = append(all, withSHA256("", uri, deb.SHA256))
 		}
@@ -52,12 +52,18 @@ func dependencies(release *releaseinfo.Release, pins *lock.Lock) []Resource {
 func goSources(release *releaseinfo.Release, pins *lock.Lock) []Resource {
 	var all []Resource
 	hashes := map[releaseinfo.Module]string{}
-	if pins.Go != nil {
-		for _, line := range pins.Go.Sums {
+	learn := func(sums []string) {
+		for _, line := range sums {
 			if fields := strings.Fields(line); len(fields) == 3 {
 				hashes[releaseinfo.Module{Path: fields[0], Version: fields[1]}] = fields[2]
 			}
 		}
+	}
+	if pins.Runtime != nil && pins.Runtime.Containerd != nil {
+		learn(pins.Runtime.Containerd.Sums)
+	}
+	if pins.Go != nil {
+		learn(pins.Go.Sums)
 		if pins.Go.Commit != "" && pins.Go.Kubernetes == release.Kubernetes {
 			all = append(all, Resource{
 				URI:    "git+https://github.com/kubernetes/kubernetes@refs/tags/" + release.Kubernetes,
@@ -73,11 +79,16 @@ func goSources(release *releaseinfo.Release, pins *lock.Lock) []Resource {
 		}
 	}
 	for _, on := range release.Platforms {
-		for _, module := range on.Modules {
+		for _, module := range slices.Concat(on.Modules, runtimeOf(on).Modules) {
 			all = append(all, Resource{URI: sbom.ModuleURL(module), Digest: dirHash(hashes[module])})
 		}
 	}
 	return all
+}
+
+// runtimeOf returns a platform's carried runtime, or an empty one.
+func runtimeOf(on releaseinfo.Platform) *releaseinfo.Runtime {
+	return cmp.Or(on.Runtime, &releaseinfo.Runtime{})
 }
 
 // dirHash turns a hash of go.sum into in-toto's form.

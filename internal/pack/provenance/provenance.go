@@ -57,6 +57,8 @@ type Parameters struct {
 	Platforms  []string  `json:"platforms"`
 	Components []string  `json:"components"`
 	releaseinfo.Changes
+	// Runtime is the version of the carried containerd.
+	Runtime  string              `json:"runtime,omitempty"`
 	Args     map[string][]string `json:"args,omitempty"`
 	LogFiles map[string]string   `json:"logFiles,omitempty"`
 	Targets  []string            `json:"targets"`
@@ -82,6 +84,9 @@ func New(release *releaseinfo.Release, pins *lock.Lock) *Statement {
 		Kubernetes: release.Kubernetes, Version: release.Version, Revision: release.Revision, Registry: release.Registry,
 		Timestamp: release.Created, Components: release.Components, Changes: release.Changes,
 		Args: release.Args, LogFiles: release.LogFiles,
+	}
+	for _, on := range release.Platforms {
+		parameters.Runtime = runtimeOf(on).Containerd
 	}
 	// The blobs of oci/ are files too, so every digest that push gives an image is among the subjects.
 	for _, file := range release.Files {

@@ -19,7 +19,7 @@ func TestEveryChangeIsShown(t *testing.T) {
 	release := &releaseinfo.Release{Version: "v1.37.2+a", Changes: treetest.Changes()}
 	on := Platform{Release: release, Arch: "amd64", ModuleTerms: map[string]licenses.Terms{"example.com/local": {All: []string{"MIT"}}}}
 	data, err := on.ForPrograms([]Program{
-		{"hyperkube", sum, treetest.ChangedModules()}, {"pause", sum, nil}, {"tool", sum, nil},
+		{Name: "hyperkube", SHA256: sum, Modules: treetest.ChangedModules()}, {Name: "pause", SHA256: sum}, {Name: "tool", SHA256: sum},
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -12,14 +12,16 @@ import (
 type Claims struct {
 	// Image is a full reference; it and ImageID are empty for Programs.
 	Image, ImageID string
-	Programs       []Program
+	// RuntimeSHA256 is empty but for Runtime.
+	RuntimeSHA256 string
+	Programs      []Program
 	// Debian holds each package's version, by name.
 	Debian map[string]string
 	// Changes holds, by program, the name and version of each patch or other change in it.
 	Changes map[string][]string
 }
 
-// Read reads a document that ForImage or ForPrograms wrote.
+// Read reads a document that this package wrote.
 func Read(data []byte) (*Claims, error) {
 	var d document
 	if err := json.Unmarshal(data, &d); err != nil {
@@ -46,6 +48,8 @@ func Read(data []byte) (*Claims, error) {
 			claims.Image, claims.ImageID = e.Name+":"+e.Version, strings.TrimPrefix(e.Comment, idComment)
 		case kind == "Program" && len(e.Checksums) == 1:
 			claims.Programs = append(claims.Programs, Program{Name: e.Name, SHA256: e.Checksums[0].Value, Modules: modules[e.ID]})
+		case kind == "Runtime" && len(e.Checksums) == 1:
+			claims.RuntimeSHA256 = e.Checksums[0].Value
 		case kind == "Deb":
 			claims.Debian[e.Name] = e.Version
 		}

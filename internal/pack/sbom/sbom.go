@@ -1,6 +1,7 @@
 package sbom
 
 import (
+	"cmp"
 	"debug/buildinfo"
 	"fmt"
 	"io"
@@ -22,7 +23,9 @@ func Path(subject, arch string) string { return artefact.SBOM(subject, arch) }
 // Program is a Go program.
 type Program struct {
 	Name, SHA256 string
-	Modules      []releaseinfo.Module
+	// Version is empty for the release's.
+	Version string
+	Modules []releaseinfo.Module
 }
 
 // ReadModules returns the Go release and the published modules that a program says it links.
@@ -99,8 +102,13 @@ func (on Platform) ForImage(img Image) ([]byte, error) {
 const idComment = "Image ID "
 
 func (d *document) addProgram(from, relation string, on Platform, program Program) {
+	d.addChanges(d.addExecutable(from, relation, on, program), program, on)
+}
+
+// addExecutable lists a program with the modules that it links, and returns its ID.
+func (d *document) addExecutable(from, relation string, on Platform, program Program) string {
 	id := d.add(from, relation, "Program", element{
-		Name: program.Name, Version: on.Release.Version, Purpose: "APPLICATION", Checksums: sha256Sum(program.SHA256),
+		Name: program.Name, Version: cmp.Or(program.Version, on.Release.Version), Purpose: "APPLICATION", Checksums: sha256Sum(program.SHA256),
 	})
 	for _, module := range program.Modules {
 		d.add(id, "DEPENDS_ON", "Go", element{
@@ -108,7 +116,7 @@ func (d *document) addProgram(from, relation string, on Platform, program Progra
 			License: d.declare(on.ModuleTerms[module.Path]), References: purl(ModuleURL(module)),
 		})
 	}
-	d.addChanges(id, program, on)
+	return id
 }
 
 func (d *document) addDebian(root string, packages []debian.Package, terms map[string]licenses.Terms) {

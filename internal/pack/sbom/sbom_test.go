@@ -23,8 +23,8 @@ func sample() Image {
 	return Image{
 		Image: releaseinfo.Image{Name: "etcd", Tags: []string{"example.com/k8s/etcd:v1.37.2_a"}, ID: "sha256:" + strings.Repeat("b", 64), Digest: "sha256:" + sum},
 		Programs: []Program{
-			{"hyperkube", sum, []releaseinfo.Module{stdlib, {Path: "example.com/a_b", Version: "v2.0.0+incompatible"}, {Path: "example.com/a-b", Version: "v2.0.0+incompatible"}}},
-			{"go-runner", sum, []releaseinfo.Module{stdlib}},
+			{Name: "hyperkube", SHA256: sum, Modules: []releaseinfo.Module{stdlib, {Path: "example.com/a_b", Version: "v2.0.0+incompatible"}, {Path: "example.com/a-b", Version: "v2.0.0+incompatible"}}},
+			{Name: "go-runner", SHA256: sum, Modules: []releaseinfo.Module{stdlib}},
 		},
 		Debian: []debian.Package{
 			{Name: "base-files", Version: "13.8+deb13u1", Arch: "ppc64el", Source: "base-files", SourceVersion: "13.8+deb13u1", SHA256: sum},

@@ -104,6 +104,7 @@ func (s *Spec) reader() reader {
 		"patches":    s.readPatches,
 		"modules":    keyed(s.moduleEntry),
 		"programs":   list(s.readProgram),
+		"runtime":    s.readRuntime,
 		"fips":       boolean(&s.Changes.FIPS),
 		"base": fields(map[string]reader{
 			"suite": scalar(func(suite string) error {
@@ -312,6 +313,9 @@ func (s *Spec) argsEntry(key string) (string, reader, error) {
 func (s *Spec) check() error {
 	if s.Suffix == "" && (s.Changes.EditsSource() || s.Changes.FIPS || len(s.Changes.Programs) > 0) {
 		return fmt.Errorf("with patches, modules, fips or programs the binary is not upstream's %s; give it your mark, such as `suffix: acme.1`", s.Kubernetes)
+	}
+	if s.Runtime.Carried && !s.Has(component.Kubelet) {
+		return errors.New("runtime is for nodes, and components leaves out the kubelet; add it there, or remove runtime")
 	}
 	if len(s.Tag()) > maxTag {
 		return fmt.Errorf("the suffix makes the image tag %d characters long, and a tag may have %d", len(s.Tag()), maxTag)

@@ -16,7 +16,7 @@ import (
 )
 
 // reservedNames are hyperkube's own subcommands, and the other names of files and images in a release.
-var reservedNames = append([]string{"node", "help", "version", "completion", "kube-log-runner", sbom.Programs}, compile.Executables...)
+var reservedNames = append([]string{"node", "help", "version", "completion", "kube-log-runner", sbom.Programs, compile.InstallerStub}, compile.Executables...)
 
 // programsFirst reads the key programs before the others, which may name a program.
 func programsFirst(read reader) reader {

@@ -42,6 +42,7 @@ type Spec struct {
 	// Changes holds patches, modules, fips and programs.
 	Changes compile.Changes
 	Base    Base
+	Runtime Runtime
 	// Bases holds, by image name, the bases that are not debian-iptables.
 	Bases       map[string]Source
 	ExtraImages []ExtraImage

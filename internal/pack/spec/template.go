@@ -22,6 +22,9 @@ kubernetes: ` + DefaultKubernetes + `
 # With no list, the binary also holds coredns, crictl, the CNI plugins and more. See docs/spec.md.
 #components: [apiserver, controller-manager, scheduler, proxy, kubelet, kubectl, kubeadm, etcd]
 
+# true carries containerd, runc and iptables, and makes one self-installing file. See docs/spec.md.
+#runtime: false
+
 # Your own Kubernetes; each of these needs a suffix. See docs/patching.md.
 # Patch files or folders of them, such as [patches/].
 #patches: []

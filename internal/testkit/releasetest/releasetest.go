@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"hyperpack/internal/lib/fstree"
@@ -34,6 +35,8 @@ type Project struct {
 	Mirror *debiantest.Mirror
 	// Options builds into Dir/dist from Dir/prebuilt. A test may change it.
 	Options release.Options
+
+	servesRuntime bool
 }
 
 // New returns a project for a spec, which must not have the key "base".
@@ -91,17 +94,24 @@ func (p *Project) SetSpec(text string) {
 	for _, arch := range s.Archs {
 		p.SetPrebuilt(arch, "build.json", encoded)
 		p.SetPrebuilt(arch, compile.LicensesFile, licenses.Bytes())
-		for _, name := range slices.Concat(compile.Executables, info.Separate()) {
+		for _, name := range slices.Concat(compile.Executables, []string{compile.InstallerStub}, info.Separate()) {
 			// The name at the end makes each program's bytes its own.
 			p.SetPrebuilt(arch, name, append(Program(p.t, s.Version(), arch), name...))
 		}
+	}
+	if s.Runtime.Carried {
+		p.setRuntime(s, licenses.Bytes())
 	}
 }
 
 // SetPrebuilt writes one file of the prebuilt programs, with its sum.
 func (p *Project) SetPrebuilt(arch, name string, data []byte) {
 	p.t.Helper()
-	path := filepath.Join("prebuilt/linux", arch, name)
+	p.writeWithSum(filepath.Join("prebuilt/linux", arch, name), data)
+}
+
+func (p *Project) writeWithSum(path string, data []byte) {
+	p.t.Helper()
 	p.WriteFile(path, data)
 	p.WriteFile(path+compile.SumSuffix, fmt.Appendf(nil, "%x\n", sha256.Sum256(data)))
 }
@@ -134,18 +144,28 @@ var programs sync.Map
 // version "". It is compiled for this machine, and only its header claims arch.
 func Program(t testing.TB, version, arch string) []byte {
 	t.Helper()
-	build, _ := programs.LoadOrStore(version, sync.OnceValues(func() ([]byte, error) {
-		dir := t.TempDir()
-		source := filepath.Join(dir, "main.go")
-		if err := os.WriteFile(source, []byte("package main\n\nfunc main() { println(\"it runs\") }\n"), 0o644); err != nil {
+	ldflags := "-ldflags=-s -w"
+	if version != "" {
+		ldflags += " -buildid=hyperkube/" + version
+	}
+	return compileOnce(t, arch, map[string]string{"main.go": standIn}, ldflags, "main.go")
+}
+
+const standIn = "package main\n\nfunc main() { println(\"it runs\") }\n"
+
+// compileOnce returns what `go build` makes of these files and arguments, with a header that claims arch.
+func compileOnce(t testing.TB, arch string, sources map[string]string, arguments ...string) []byte {
+	t.Helper()
+	build, _ := programs.LoadOrStore(fmt.Sprint(sources, arguments), sync.OnceValues(func() ([]byte, error) {
+		dir, files := t.TempDir(), fstest.MapFS{}
+		for name, text := range sources {
+			files[name] = &fstest.MapFile{Data: []byte(text)}
+		}
+		if err := os.CopyFS(dir, files); err != nil {
 			return nil, err
 		}
-		ldflags := "-ldflags=-s -w"
-		if version != "" {
-			ldflags += " -buildid=hyperkube/" + version
-		}
-		cmd := exec.Command("go", "build", "-trimpath", ldflags, "-o", filepath.Join(dir, "program"), source)
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux")
+		cmd := exec.Command("go", append([]string{"build", "-trimpath", "-o", "program"}, arguments...)...)
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux")
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("%w\n%s", err, out)
 		}

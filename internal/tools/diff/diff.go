@@ -21,6 +21,8 @@ type Report struct {
 	// MovedModules are those that left Kubernetes' pins, and Programs those that the spec adds.
 	MovedModules []Change `json:"movedModules"`
 	Programs     []Change `json:"programs"`
+	// Runtime holds the parts of the carried runtime: its archive, Debian packages and Go modules.
+	Runtime []Change `json:"runtime"`
 	// Images are compared by ID.
 	Images   []Change `json:"images"`
 	Packages []Change `json:"packages"`
@@ -52,7 +54,7 @@ type SizeChange struct {
 
 // Same reports whether nothing that was compared differs.
 func (r *Report) Same() bool {
-	changes := slices.Concat(r.Versions, r.Patches, r.MovedModules, r.Programs, r.Images, r.Packages, r.Modules, r.Flags, r.Gates)
+	changes := slices.Concat(r.Versions, r.Patches, r.MovedModules, r.Programs, r.Runtime, r.Images, r.Packages, r.Modules, r.Flags, r.Gates)
 	return len(changes)+len(r.Files)+len(r.Sizes) == 0
 }
 
@@ -75,6 +77,7 @@ func Compare(oldDir, newDir string) (*Report, error) {
 	r := &Report{
 		Old: before.Tag, New: after.Tag, Versions: []Change{}, Images: []Change{}, Packages: []Change{}, Modules: []Change{},
 		Flags: []Change{}, Gates: []Change{}, Files: []FileChange{}, Sizes: []SizeChange{}, NotCompared: []string{},
+		Runtime: []Change{},
 	}
 	r.Versions = merge(r.Versions, "", versions(before), versions(after))
 	r.compareChanges(before.Changes, after.Changes)
@@ -102,6 +105,7 @@ func Compare(oldDir, newDir string) (*Report, error) {
 
 func (r *Report) comparePlatforms(before, after side, was, is *releaseinfo.Platform) {
 	r.Modules = merge(r.Modules, was.Arch, modules(before, was), modules(after, is))
+	r.Runtime = merge(r.Runtime, was.Arch, runtimeParts(was.Runtime, is.Runtime), runtimeParts(is.Runtime, was.Runtime))
 	for _, s := range []struct {
 		dir    string
 		images []releaseinfo.Image

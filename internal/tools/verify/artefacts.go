@@ -52,7 +52,10 @@ func (v *verifier) platformJobs(target string, on platform) []job {
 	var j job
 	switch group, name, _ := strings.Cut(target, "/"); group {
 	case "bin":
-		j = job{bin.dir, func() { bin.checkBin(on) }}
+		j = job{bin.dir, func() {
+			bin.checkBin(on)
+			v.checkRuntimeBin(on)
+		}}
 	case "image":
 		j = job{path.Join(bin.dir, artefact.ImageArchive(name)), func() { bin.checkImageWithTag(on, name) }}
 	case "images":
@@ -65,6 +68,8 @@ func (v *verifier) platformJobs(target string, on platform) []job {
 		j = job{artefact.SBOMDir, func() { v.folder.checkSBOMs(on) }}
 	case "bundle":
 		j = v.archiveJob(artefact.Bundle(on.Arch), tarFormat(unzstd), func(p place) { p.checkPayload(on) })
+	case "installer":
+		j = job{artefact.Installer(on.Arch), func() { v.checkInstaller(on) }}
 	case "rootfs":
 		j = v.archiveJob(artefact.Rootfs(v.release, on.Arch), tarFormat(gunzip), func(p place) { p.checkPayload(on) })
 	case "sysext":

@@ -38,6 +38,7 @@ func (p place) checkPayload(on platform, more ...string) {
 	if _, recorded := p.folder.lookup(on.inBin(compile.FlagsFile)); recorded {
 		data.sameAs(installtree.FlagsName, on.inBin(compile.FlagsFile))
 	}
+	data.checkRuntime(on)
 	p.checkPayloadImages(on)
 	for i, img := range on.wanted(on.ExtraImages, true) {
 		data.checkImageArchive(installtree.ExtraImageName(i), on, []wanted{img})

@@ -37,14 +37,37 @@ func (v *verifier) inspect(content fstree.Content) program {
 	})
 }
 
+func (found program) check(on platform) error {
+	if found.err != nil {
+		return fmt.Errorf("it is not a whole Go program for Linux: %w", found.err)
+	} else if found.machine != architecture.Of(on.Arch).Machine {
+		return fmt.Errorf("it is built for %s, not for %s", architecture.NameOf(found.machine), on.Arch)
+	}
+	return nil
+}
+
+// checkExecutable checks a Go program that must be here, and returns the modules that it links.
+func (p place) checkExecutable(name string, on platform) (_ []releaseinfo.Module, sound bool) {
+	entry, ok := p.file(name)
+	if !ok {
+		return nil, false
+	}
+	if entry.Mode&0o111 != 0o111 {
+		p.fail(name, "it is not executable")
+	}
+	found := p.inspect(entry.Content)
+	err := found.check(on)
+	if err != nil {
+		p.fail(name, "%v", err)
+	}
+	return found.modules, err == nil
+}
+
 // checkProgram checks a copy of the program that bin/ has as original.
 func (p place) checkProgram(name string, on platform, original string) {
 	entry, ok := p.file(name)
 	if !ok {
 		return
-	}
-	if entry.Mode&0o111 != 0o111 {
-		p.fail(name, "it is not executable")
 	}
 	isBinary := original == compile.Hyperkube
 	if !isBinary {
@@ -52,12 +75,8 @@ func (p place) checkProgram(name string, on platform, original string) {
 	} else if entry.Content.SHA256 != on.BinarySHA256 {
 		p.fail(name, "it is not the release's one hyperkube binary for linux/%s", on.Arch)
 	}
-	switch found := p.inspect(entry.Content); {
-	case found.err != nil:
-		p.fail(name, "it is not a whole Go program for Linux: %v", found.err)
-	case found.machine != architecture.Of(on.Arch).Machine:
-		p.fail(name, "it is built for %s, not for %s", architecture.NameOf(found.machine), on.Arch)
-	case isBinary && entry.Content.SHA256 == on.BinarySHA256 && !slices.Equal(found.modules, on.Modules):
+	modules, sound := p.checkExecutable(name, on)
+	if sound && isBinary && entry.Content.SHA256 == on.BinarySHA256 && !slices.Equal(modules, on.Modules) {
 		p.folder.fail(releaseinfo.FileName, "its Go modules for linux/%s are not the ones that the binary links", on.Arch)
 	}
 }
@@ -65,6 +84,10 @@ func (p place) checkProgram(name string, on platform, original string) {
 // checkBin checks a platform's folder of programs.
 func (p place) checkBin(on platform) {
 	executables := slices.Concat(compile.Executables, p.release.Separate())
+	// The first releases have no stub.
+	if _, ok := p.lookup(compile.InstallerStub + compile.SumSuffix); ok {
+		executables = append(executables, compile.InstallerStub)
+	}
 	for _, name := range executables {
 		p.checkProgram(name, on, name)
 	}

@@ -10,20 +10,28 @@ import (
 
 func (p place) checkSBOMs(on platform) {
 	p.checkSBOM(on, releaseinfo.Image{Name: sbom.Programs, Tags: []string{""}})
+	p.checkRuntimeSBOM(on)
 	for _, img := range on.Images {
 		p.checkSBOM(on, img)
 	}
 }
 
-func (p place) checkSBOM(on platform, subject releaseinfo.Image) {
-	name := sbom.Path(subject.Name, on.Arch)
+func (p place) readSBOM(name string) (*sbom.Claims, bool) {
 	data, ok := p.read(name)
 	if !ok {
-		return
+		return nil, false
 	}
 	claims, err := sbom.Read(data)
 	if err != nil {
 		p.fail(name, "%v", err)
+	}
+	return claims, err == nil
+}
+
+func (p place) checkSBOM(on platform, subject releaseinfo.Image) {
+	name := sbom.Path(subject.Name, on.Arch)
+	claims, ok := p.readSBOM(name)
+	if !ok {
 		return
 	}
 	if claims.Image != subject.Tags[0] || claims.ImageID != subject.ID {

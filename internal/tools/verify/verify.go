@@ -40,8 +40,8 @@ type verifier struct {
 	release *releaseinfo.Release
 	// folder holds the release's files as they really are.
 	folder place
-	// layers and programs hold what was learnt of each, since the same ones are in many artefacts.
-	layers, programs sync.Map
+	// layers, programs and runtimes hold what was learnt of each, since the same ones are in many artefacts.
+	layers, programs, runtimes sync.Map
 
 	mu     sync.Mutex
 	report Report
