@@ -23,13 +23,15 @@ import (
 func installCommand() *cobra.Command {
 	var source bundle.Source
 	var upgrader upgrade.Upgrader
-	var keyFile, root string
+	var keyFile, root, envFile string
 	cmd := &cobra.Command{
 		Use:   "install BUNDLE|URL",
 		Short: "Install a release's bundle, or upgrade to it",
 		Long: "Checks the whole bundle, then installs its binary, links, units and images. On a running node it\n" +
-			"saves etcd's data, switches, and goes back by itself if the node does not become healthy.",
+			"saves etcd's data, switches, and goes back by itself if the node does not become healthy.\n" +
+			"BUNDLE may be a release's self-installing file. Running that file runs this command on it.",
 		Example: "  hyperkube node install hyperkube-linux-amd64.tar.zst\n" +
+			"  ./hyperkube-linux-amd64.run --env kube-env\n" +
 			"  hyperkube node install https://example.com/v1.37.2/hyperkube-linux-amd64.tar.zst --key release.pub\n" +
 			"  hyperkube node install hyperkube-linux-arm64.tar.zst --root /mnt/image",
 		Args: cobra.ExactArgs(1),
@@ -41,7 +43,7 @@ func installCommand() *cobra.Command {
 				}
 			}
 			// An unset shell variable must not turn a check off, or aim at the running machine.
-			for _, name := range []string{"sha256", "root"} {
+			for _, name := range []string{"sha256", "root", "env"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 					return cliutil.WrongUsage(fmt.Errorf("--%s is empty", name))
 				}
@@ -55,16 +57,26 @@ func installCommand() *cobra.Command {
 			if root, err = realDir(root); err != nil {
 				return err
 			}
+			if upgrader.NewKubeEnv = envFile != ""; upgrader.NewKubeEnv {
+				if err := checkEnvEarly(envFile); err != nil {
+					return err
+				}
+			}
 			verified, file, err := openBundle(cmd, source)
 			if err != nil {
 				return err
 			}
 			defer file.Close()
-			return withUpgrader(cmd, root, &upgrader, func() (string, error) { return upgrader.Install(cmd.Context(), verified) })
+			err = withUpgrader(cmd, root, &upgrader, func() (string, error) { return upgrader.Install(cmd.Context(), verified) })
+			if err != nil || envFile == "" {
+				return err
+			}
+			return configureInstalled(cmd, root, envFile, upgrader.Timeout)
 		},
 	}
 	cmd.Flags().StringVar(&source.SHA256, "sha256", "", "the bundle's SHA-256 in `HEX`; a URL needs this or --key")
 	cmd.Flags().StringVar(&keyFile, "key", "", "require the SHA256SUMS beside the bundle to be signed by the public key in `FILE`")
+	cmd.Flags().StringVar(&envFile, "env", "", "then configure the node with the kube-env in `FILE`")
 	cmd.Flags().StringVar(&root, "root", "/", "install into the mounted image at `DIR`, and run nothing")
 	switchFlags(cmd, &upgrader)
 	return cmd

@@ -19,6 +19,7 @@ import (
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/model/selfinstall"
 )
 
 // The limits on a bundle. A default one has about 40 entries and 300 MB.
@@ -47,7 +48,12 @@ type Bundle struct {
 }
 
 // Verify reads the whole bundle and checks every file against its list of contents. It writes nothing.
+// The source may also be a self-installing file.
 func Verify(ctx context.Context, source io.ReaderAt) (*Bundle, error) {
+	source, err := selfinstall.Bundle(source)
+	if err != nil {
+		return nil, err
+	}
 	return walk(ctx, source, func(_ string, r io.Reader) error {
 		_, err := io.Copy(io.Discard, r)
 		return err

@@ -34,6 +34,8 @@ type Upgrader struct {
 	Timeout time.Duration
 	// Force goes back a minor version although the stored data is newer.
 	Force bool
+	// NewKubeEnv says that the caller will configure the node, so a kube-env that failed is not tried first.
+	NewKubeEnv bool
 	// Log gets the progress of each release's own `node configure`.
 	Log io.Writer
 }
@@ -202,6 +204,7 @@ func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (
 	case node != nil && leftToKubeadm(node, release):
 		return fmt.Sprintf("%s; now run `kubeadm upgrade apply %s` (on further control-plane nodes, `kubeadm upgrade node`), "+
 			"then `hyperkube node configure`", result, release.Version), nil
+	case u.NewKubeEnv && m.Exists(component.KubeEnvFile):
 	case m.Exists(component.KubeEnvFile):
 		if err = m.Apply(ctx, configure{u.Timeout, u.Log}); err != nil {
 			err = fmt.Errorf("%s, but set-up failed; it is tried again every 10 s", result)
@@ -209,7 +212,9 @@ func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (
 		result += " and running"
 	default:
 		err = u.keepOnlyCurrentImages(ctx)
-		result += "; the node sets itself up when " + component.KubeEnvFile + " appears"
+		if !u.NewKubeEnv {
+			result += "; the node sets itself up when " + component.KubeEnvFile + " appears"
+		}
 	}
 	units, showErr := m.ShowUnits(ctx, installtree.StartUnit, installtree.ConfigureUnit)
 	return result, errors.Join(err, showErr, m.Apply(ctx, syncDisks{}, awaitKubeEnv(units)))
