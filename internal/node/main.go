@@ -44,6 +44,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 	root.AddCommand(rolloutCommand())
 	root.AddCommand(featuresCommand())
 	root.AddCommand(ctrCommand())
+	root.AddCommand(removeCommand())
 	root.AddCommand(agentCommand())
 	root.AddCommand(credentialCommand())
 	root.SetArgs(append([]string{}, arguments...))

@@ -10,16 +10,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/members"
 	"hyperpack/internal/node/reset"
 )
 
 func resetCommand() *cobra.Command {
-	var yes bool
+	var yes, force bool
 	cmd := &cobra.Command{
 		Use:   "reset",
 		Short: "Stop everything, and remove this node's cluster data",
 		Long: "Removes the node's pods, credentials and generated files, and the embedded etcd's data. The release,\n" +
-			"its images and your own files stay; the kube-env is kept as " + reset.KeptKubeEnv + ".",
+			"its images and your own files stay; the kube-env is kept as " + reset.KeptKubeEnv + ".\n" +
+			"One of several control planes first leaves etcd, and refuses if that would cost the quorum.",
 		Example: "  hyperkube node reset\n  hyperkube node reset --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -31,23 +33,36 @@ func resetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			// Asked here too, so that a refusal comes before the question, and stops no set-up.
+			departure := members.ObserveDeparture(cmd.Context(), m)
+			if _, err := departure.Plan(force); err != nil {
+				return err
+			}
 			if !yes {
 				data, err := reset.Data(cmd.Context(), m, slot.Release)
 				if err != nil {
 					return err
 				}
+				if departure.Survives() {
+					cmd.PrintErrln("This control plane leaves its cluster, whose data stays with the others.")
+					data = nil
+				}
 				if err := confirm(cmd, data); err != nil {
 					return err
 				}
 			}
-			err = reset.Run(cmd.Context(), m, slot.Release)
-			if err == nil {
+			run := reset.Run
+			if force {
+				run = reset.Force
+			}
+			if err = run(cmd.Context(), m, slot.Release); err == nil {
 				fmt.Fprintln(cmd.OutOrStdout(), "the node is reset, and sets itself up again when it gets a kube-env")
 			}
 			return err
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&force, "force", false, "wipe a control plane that cannot be taken out of etcd")
 	return cmd
 }
 

@@ -58,6 +58,7 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("names", s.names)
 	add("authorities", s.Authorities)
 	add("certificates", s.certificates)
+	add("members", s.members)
 	add("crash loops", s.crashLoops)
 	findings := preflight.Run(ctx, checks...)
 	for i, f := range findings {

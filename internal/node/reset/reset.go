@@ -14,6 +14,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/members"
 	"hyperpack/internal/node/record"
 )
 
@@ -28,6 +29,15 @@ func Data(ctx context.Context, m *machine.Machine, release *releaseinfo.Release)
 
 // Run stops all that set-up started, and removes all that it made. If it is cut short, another run finishes.
 func Run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
+	return run(ctx, m, release, false)
+}
+
+// Force is Run, also for a control plane that cannot be taken out of etcd.
+func Force(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
+	return run(ctx, m, release, true)
+}
+
+func run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release, force bool) error {
 	// A set-up that is under way would hold the lock.
 	if err := m.Units.Do(ctx, "stop", installtree.StartUnit, installtree.ConfigureUnit); err != nil {
 		return err
@@ -41,7 +51,11 @@ func Run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) 
 	if err != nil {
 		return err
 	}
-	return m.Apply(ctx, s.plan()...)
+	leave, err := members.ObserveDeparture(ctx, m).Plan(force)
+	if err != nil {
+		return err
+	}
+	return m.Apply(ctx, append(leave, s.plan()...)...)
 }
 
 func (s seen) plan() (actions []machine.Action) {
@@ -122,7 +136,7 @@ func (s seen) data() []string {
 
 // files has the generated ones last: where there is no record, they show a second run what is ours.
 func (s seen) files(ranKubelet bool) []string {
-	files := append(slices.Clone(s.Owned.Files), record.InterruptedMark)
+	files := append(slices.Clone(s.Owned.Files), record.InterruptedMark, etcd.MembershipFile)
 	if ranKubelet {
 		// A worker's kubelet writes this itself.
 		files = append(files, component.KubeletKubeconfig)

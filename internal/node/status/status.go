@@ -16,6 +16,7 @@ import (
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/members"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/site"
 )
@@ -31,6 +32,8 @@ type Status struct {
 	Role    string       `json:"role,omitempty"`
 	Mode    kubeenv.Mode `json:"mode,omitempty"`
 	Parts   []Part       `json:"parts"`
+	// Etcd is set on one of several control planes. Another's failure does not make this node unhealthy.
+	Etcd *members.Summary `json:"etcd,omitempty"`
 	// Masked lists the node's units that the operator has masked.
 	Masked  []string `json:"masked,omitempty"`
 	Healthy bool     `json:"healthy"`
@@ -104,7 +107,8 @@ func Read(ctx context.Context, m *machine.Machine) (*Status, error) {
 			s.Masked = append(s.Masked, name)
 		}
 	}
-	s.Healthy = s.Setup.Phase != record.Failed && s.Install == ""
+	s.Etcd = members.Summarise(ctx, m)
+	s.Healthy = s.Setup.Phase != record.Failed && s.Install == "" && (s.Etcd == nil || s.Etcd.Problem == "")
 	for _, part := range s.Parts {
 		s.Healthy = s.Healthy && part.Problem == ""
 	}
@@ -193,6 +197,12 @@ func (s *Status) Print(w io.Writer) error {
 			p.Problem += "; see `" + p.Log + "`"
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, p.Form, cmp.Or(p.Problem, p.Pending, "healthy"))
+	}
+	if s.Etcd != nil {
+		fmt.Fprintf(table, "\nmembers\t%s\n", s.Etcd.Line())
+		for _, member := range s.Etcd.Members {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", member.Name, member.Address, member.Role, cmp.Or(member.Problem, "healthy"))
+		}
 	}
 	return table.Flush()
 }

@@ -1,0 +1,107 @@
+package members
+
+import (
+	"context"
+	"fmt"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+// Departure is what a node that is about to be reset knows of its cluster.
+type Departure struct {
+	// Membership is nil on a node that has no peers, and Node on one that set-up has not recorded.
+	Membership *etcd.Membership
+	Node       *record.Node
+	// Roster is nil if no member answers, and Silence then says why.
+	Roster  Roster
+	Silence error
+}
+
+// ObserveDeparture changes nothing.
+func ObserveDeparture(ctx context.Context, m *machine.Machine) (d Departure) {
+	// A reset also works on a node whose records are damaged.
+	d.Node, _ = record.ReadIfAny(m)
+	if d.Membership, d.Silence = etcd.ReadMembership(m); d.Silence != nil {
+		d.Membership = &etcd.Membership{Stage: etcd.Voting}
+	} else if d.Membership != nil && d.Membership.Stage != etcd.Left {
+		d.Roster, d.Silence = Survey(ctx, m)
+	}
+	return d
+}
+
+// Plan returns what takes the node out of etcd while it still runs. With force it leaves a member that
+// cannot be taken out where it is.
+func (d Departure) Plan(force bool) ([]machine.Action, error) {
+	actions, err := d.plan()
+	switch {
+	case err == nil:
+		return actions, nil
+	case force:
+		return []machine.Action{machine.Warning("this node stays in etcd's list; run `hyperkube node remove` for it on another control plane")}, nil
+	}
+	return nil, fmt.Errorf("this control plane cannot leave its cluster: %w\nNothing was removed. To wipe it all the same, pass --force", err)
+}
+
+func (d Departure) plan() ([]machine.Action, error) {
+	stored := d.Membership
+	if stored == nil || stored.Stage == etcd.Left || stored.Stage == etcd.Joining && stored.ID == 0 {
+		return nil, nil
+	}
+	if d.Silence != nil {
+		return nil, d.Silence
+	}
+	own, listed := d.Roster.WithID(stored.ID)
+	if len(d.Roster.Voters().without(own.ID)) == 0 || stored.ID == 0 && len(d.Roster) == 1 {
+		// The cluster ends with its last voter.
+		return nil, nil
+	}
+	if !listed {
+		return []machine.Action{recordLeft{}}, d.Roster.Quorum()
+	}
+	if err := d.Roster.MayLose(own); err != nil {
+		return nil, err
+	}
+	var actions []machine.Action
+	if d.Node != nil && !own.Learner {
+		heir := d.Roster.Voters().without(own.ID).up()[0]
+		actions = append(actions, withdraw{readdress{own, heir.Host()}, d.Node.Name})
+		// An API server whose etcd is gone takes minutes to end.
+		if server, _ := d.Node.Server(component.APIServer); server.Unit != "" {
+			actions = append(actions, machine.Systemctl{Verb: "stop", Units: []string{server.Unit}})
+		}
+	}
+	return append(actions, Evict{own}, recordLeft{}), nil
+}
+
+// Survives reports whether the cluster's data lives on in other members.
+func (d Departure) Survives() bool {
+	return d.Membership != nil && (d.Membership.Stage == etcd.Left ||
+		d.Roster != nil && len(d.Roster.Voters().without(d.Membership.ID)) > 0 && d.Roster.Quorum() == nil)
+}
+
+// withdraw needs this node's API server, whose failure may be the very reason for the reset.
+type withdraw struct {
+	readdress readdress
+	name      string
+}
+
+func (a withdraw) String() string { return deleteNode(a.name).String() }
+
+func (a withdraw) Do(ctx context.Context, m *machine.Machine) error {
+	if err := m.Apply(ctx, a.readdress, deleteNode(a.name)); err != nil {
+		m.Notef("warning: the Node stays: %v; run `hyperkube node remove %s` on another control plane", err, a.name)
+	}
+	return context.Cause(ctx)
+}
+
+// recordLeft lets a reset that was cut short finish, when the credentials to ask etcd are gone.
+type recordLeft struct{}
+
+func (recordLeft) String() string { return "record that this node has left etcd" }
+
+func (recordLeft) Do(_ context.Context, m *machine.Machine) error {
+	return etcd.UpdateMembership(m, func(s *etcd.Membership) { s.Stage = etcd.Left })
+}
