@@ -75,7 +75,10 @@ func (a Join) Do(ctx context.Context, m *machine.Machine) error {
 		if offer, err = Fetch(ctx, m, a.Server, a.Token, a.Name); err != nil {
 			return err
 		}
-		return a.Judge(offer)
+		if err := a.Judge(offer); err != nil {
+			return err
+		}
+		return LiftBar(ctx, m, a.Server, a.Token, a.Name)
 	})
 	if err != nil {
 		return fmt.Errorf("joining %s: %w", a.Server, err)
