@@ -113,6 +113,7 @@ func TestRemoveFinishesAfterAnyFailure(t *testing.T) {
 		c := newCluster(t, 3)
 		c.raft.Leader, c.FailAt = 3, at
 		err := c.remove("NODE3 ")
+		c.FailAt = 0
 		c.Must(c.remove("node3"))
 		if c.names() != "node1 node2" || c.has("/api/v1/nodes/node3") || !c.has(join.BarPath("node3")) || c.raft.Leader == 3 {
 			t.Fatalf("after a failure of change %d: %s, %q", at, c.names(), c.Changes)
