@@ -26,9 +26,9 @@ type configureOptions struct {
 	envFile, root string
 	dryRun        bool
 	timeout       time.Duration
-	// These two are how one release's installer calls another release.
-	releaseDir string
-	lockHeld   bool
+	// These are how one release's installer calls another release.
+	releaseDir          string
+	lockHeld, headStart bool
 }
 
 func configureCommand() *cobra.Command {
@@ -63,7 +63,10 @@ func configureCommand() *cobra.Command {
 	flags.DurationVar(&o.timeout, "timeout", upgrade.DefaultTimeout, "how long a wait may go without progress")
 	flags.StringVar(&o.releaseDir, "release-dir", "", "with --dry-run, take the release from `DIR`")
 	flags.BoolVar(&o.lockHeld, "lock-held", false, "the caller holds the node's lock")
-	flags.Lookup("release-dir").Hidden, flags.Lookup("lock-held").Hidden = true, true
+	flags.BoolVar(&o.headStart, upgrade.HeadStartFlag, false, "start the servers first, as a dry run has offered")
+	for _, name := range []string{"release-dir", "lock-held", upgrade.HeadStartFlag} {
+		flags.Lookup(name).Hidden = true
+	}
 	return cmd
 }
 
@@ -133,6 +136,9 @@ func (o configureOptions) rehearse(cmd *cobra.Command, m *machine.Machine) (err 
 	for _, change := range changes {
 		fmt.Fprintln(cmd.OutOrStdout(), change)
 	}
+	if err == nil && s.CanHaveHeadStart(cmd.Context()) {
+		fmt.Fprintln(cmd.OutOrStdout(), upgrade.HeadStartOffer)
+	}
 	return err
 }
 
@@ -166,6 +172,9 @@ func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) erro
 		return fmt.Errorf("%s was installed meanwhile; run this again", slot.Release.Tag)
 	}
 	s, err := o.prepare(ctx, m, slot)
+	if err == nil && o.headStart {
+		err = s.HeadStart(ctx)
+	}
 	if err == nil {
 		err = s.Check(ctx)
 	}

@@ -30,6 +30,8 @@ type serversState struct {
 	backedOff   []string
 	interrupted bool
 	kubeadm     kubeadmState
+	// reloaded says that an installer has had systemd read the release's units.
+	reloaded bool
 }
 
 // serversPhase writes the plan's files, and leaves each server running from them in exactly one form.
@@ -207,7 +209,7 @@ func start(w *want, seen serversState, wanted record.Owned, restart []string) (a
 			pods.pods = append(pods.pods, podsOf(w.Node, seen.pods, name)...)
 		}
 	}
-	reload := slices.Contains(restart, installtree.MonitorUnit) && !seen.units[installtree.MonitorUnit].Masked
+	reload := !seen.reloaded && slices.Contains(restart, installtree.MonitorUnit) && !seen.units[installtree.MonitorUnit].Masked
 	for _, name := range wanted.Units {
 		u := seen.units[name]
 		// Removing a package disables the units, and leaves our record as it was.

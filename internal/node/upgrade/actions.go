@@ -23,16 +23,26 @@ var (
 	reload = machine.Systemctl{Verb: "daemon-reload"}
 )
 
+// A release whose dry run prints the line HeadStartOffer takes HeadStartFlag, and then starts its servers first.
+const (
+	HeadStartFlag  = "head-start"
+	HeadStartOffer = "offer --" + HeadStartFlag
+)
+
 // configure runs the installed release's own set-up, since only that knows its flags and files.
 type configure struct {
-	timeout time.Duration
-	log     io.Writer
+	timeout   time.Duration
+	log       io.Writer
+	headStart bool
 }
 
 func (configure) String() string { return "set the node up" }
 
 func (a configure) Do(ctx context.Context, m *machine.Machine) error {
 	args := []string{m.Path(installtree.Binary), "node", "configure", "--lock-held", "--timeout=" + a.timeout.String()}
+	if a.headStart {
+		args = append(args, "--"+HeadStartFlag)
+	}
 	if _, err := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: a.log}); err != nil {
 		// Set-up has said why.
 		return errors.Join(ctx.Err(), errors.New("it did not become healthy"))

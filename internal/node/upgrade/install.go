@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"strings"
 	"time"
 
 	"hyperpack/internal/model/component"
@@ -142,7 +143,7 @@ func (u *Upgrader) switchToStaged(ctx context.Context, node *record.Node, restor
 		return u.switchRunningNode(ctx, &move{Node: node, Old: old, Next: next, Restore: restore})
 	}
 	if u.live() {
-		err = u.rehearse(ctx, next, node)
+		_, err = u.rehearse(ctx, next, node)
 	}
 	if err == nil {
 		err = u.Store.Switch()
@@ -157,16 +158,17 @@ func (u *Upgrader) switchToStaged(ctx context.Context, node *record.Node, restor
 }
 
 // rehearse does all that can fail while the old release still runs.
-func (u *Upgrader) rehearse(ctx context.Context, next *installed.Slot, node *record.Node) error {
+func (u *Upgrader) rehearse(ctx context.Context, next *installed.Slot, node *record.Node) (headStart bool, err error) {
+	var changes string
 	if node != nil {
-		if _, err := u.Machine.Run(ctx, next.Binary, "node", "configure", "--dry-run", "--release-dir="+next.Dir); err != nil {
-			return fmt.Errorf("%s cannot run this node, so nothing was changed: %w", next.Release.Tag, err)
+		if changes, err = u.Machine.Run(ctx, next.Binary, "node", "configure", "--dry-run", "--release-dir="+next.Dir); err != nil {
+			return false, fmt.Errorf("%s cannot run this node, so nothing was changed: %w", next.Release.Tag, err)
 		}
 	}
 	if _, err := u.loadImages(ctx, next); err != nil {
-		return err
+		return false, err
 	}
-	return u.Machine.Apply(ctx, syncDisks{})
+	return strings.HasSuffix(changes, HeadStartOffer+"\n"), u.Machine.Apply(ctx, syncDisks{})
 }
 
 // loadImages returns no loader on a machine whose runtime is yet to be installed or started.
@@ -206,7 +208,7 @@ func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (
 			"then `hyperkube node configure`", result, release.Version), nil
 	case u.NewKubeEnv && m.Exists(component.KubeEnvFile):
 	case m.Exists(component.KubeEnvFile):
-		if err = m.Apply(ctx, configure{u.Timeout, u.Log}); err != nil {
+		if err = m.Apply(ctx, configure{timeout: u.Timeout, log: u.Log}); err != nil {
 			err = fmt.Errorf("%s, but set-up failed; it is tried again every 10 s", result)
 		}
 		result += " and running"

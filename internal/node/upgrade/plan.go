@@ -34,6 +34,8 @@ type move struct {
 	Members []etcd.Answer
 	// FailsOnMasks says that Next's set-up fails when a unit that it would enable is masked.
 	FailsOnMasks bool
+	// HeadStart says that Next has offered one.
+	HeadStart bool
 
 	// These are only handed on to the actions.
 	store *installed.Store
@@ -125,7 +127,7 @@ func (v *move) forward() (stages [trying + 1][]machine.Action) {
 	if stages[switching] = slices.Concat(data, files); !v.oldReads() {
 		stages[switching] = slices.Concat(files, data)
 	}
-	stages[trying] = []machine.Action{configure{v.Timeout, v.log}, relabel{}, syncDisks{}}
+	stages[trying] = []machine.Action{configure{v.Timeout, v.log, v.HeadStart}, relabel{}, syncDisks{}}
 	return stages
 }
 
@@ -178,7 +180,7 @@ func (v *move) restore(snapshot string, reader *installed.Slot) machine.Action {
 // its set-up fails: it may do so before it has started them.
 func (v *move) resume() (first, second []machine.Action) {
 	// A limit chosen for the new release is no reason to give up on the old one.
-	patient := configure{max(v.Timeout, DefaultTimeout), v.log}
+	patient := configure{timeout: max(v.Timeout, DefaultTimeout), log: v.log}
 	units, _ := v.servers()
 	restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: units}
 	return []machine.Action{insist{reload}, patient, relabel{}, syncDisks{}},

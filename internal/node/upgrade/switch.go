@@ -19,7 +19,7 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, v *move) (string, erro
 	// Checked twice: to refuse at once, and because the images take room.
 	err := u.check(ctx, v)
 	if err == nil {
-		err = u.rehearse(ctx, v.Next, v.Node)
+		v.HeadStart, err = u.rehearse(ctx, v.Next, v.Node)
 	}
 	if err == nil {
 		err = u.check(ctx, v)
