@@ -197,13 +197,17 @@ func TestUpgradeAndRollback(t *testing.T) {
 	})
 }
 
-// TestLongUpgradeFromThePreviousMinor compiles the minor version before the default's, unless
-// HYPERPACK_OLD_DIST names a release of it.
-func TestLongUpgradeFromThePreviousMinor(t *testing.T) {
-	old := os.Getenv("HYPERPACK_OLD_DIST")
-	if old == "" {
-		old = compiled(t, "kubernetes: v1.36.3", "--only=bin,bundle")
+// previousMinor compiles the minor version before the default's, unless HYPERPACK_OLD_DIST names a release of it.
+func previousMinor(t *testing.T) string {
+	t.Helper()
+	if old := os.Getenv("HYPERPACK_OLD_DIST"); old != "" {
+		return old
 	}
+	return compiled(t, "kubernetes: v1.36.3", "--only=bin,bundle")
+}
+
+func TestLongUpgradeFromThePreviousMinor(t *testing.T) {
+	old := previousMinor(t)
 	restoresFor(t, hyperkubeIn(dist(t)), hyperkubeIn(old))
 	restoresFor(t, hyperkubeIn(old), hyperkubeIn(dist(t)))
 	for _, mode := range []string{"pods", "units"} {
