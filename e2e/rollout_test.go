@@ -19,7 +19,7 @@ func wantNoTrace(t *testing.T, asked *testnode.Node, nodes ...*testnode.Node) {
 		kubectl get nodes --output=yaml; } | grep -E 'hyperkube[-/]rollout|unschedulable'`)
 	for _, n := range nodes {
 		if left := n.For(t).Shell(`systemctl list-units --all --no-legend hyperkube-install.service
-			find /var/lib/hyperkube -name '*.tar.zst*'`); left != "" {
+			find /var/lib/hyperkube -path '*/rollout/*' ! -name '*.backup'`); left != "" {
 			t.Errorf("on %s there remains:\n%s", n.Name, left)
 		}
 	}

@@ -1,19 +1,15 @@
 package node
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
@@ -21,9 +17,9 @@ import (
 )
 
 func installCommand() *cobra.Command {
-	var source bundle.Source
+	var trust sourceFlags
 	var upgrader upgrade.Upgrader
-	var keyFile, root, envFile string
+	var root, envFile string
 	cmd := &cobra.Command{
 		Use:   "install BUNDLE|URL",
 		Short: "Install a release's bundle, or upgrade to it",
@@ -35,24 +31,19 @@ func installCommand() *cobra.Command {
 			"  hyperkube node install https://example.com/v1.37.2/hyperkube-linux-amd64.tar.zst --key release.pub\n" +
 			"  hyperkube node install hyperkube-linux-arm64.tar.zst --root /mnt/image",
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, arguments []string) (err error) {
-			source.Location, source.Client.Notef = arguments[0], notef(cmd)
-			if cmd.Flags().Changed("key") {
-				if source.Key, err = checksums.ReadPublicKey(keyFile); err != nil {
-					return err
-				}
+		RunE: func(cmd *cobra.Command, arguments []string) error {
+			sources, err := trust.sources(cmd, arguments...)
+			if err != nil {
+				return err
 			}
-			// An unset shell variable must not turn a check off, or aim at the running machine.
-			for _, name := range []string{"sha256", "root", "env"} {
+			// An unset shell variable must not aim at the running machine, or leave it without its kube-env.
+			for _, name := range []string{"root", "env"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 					return cliutil.WrongUsage(fmt.Errorf("--%s is empty", name))
 				}
 			}
 			if upgrader.Force && cmd.Flags().Changed("root") {
 				return cliutil.WrongUsage(errors.New("--force is for a running machine, and does not go with --root"))
-			}
-			if err := source.Check(); err != nil {
-				return cliutil.WrongUsage(err)
 			}
 			if root, err = realDir(root); err != nil {
 				return err
@@ -62,7 +53,7 @@ func installCommand() *cobra.Command {
 					return err
 				}
 			}
-			verified, file, err := openBundle(cmd, source)
+			verified, file, err := openBundle(cmd, sources[0])
 			if err != nil {
 				return err
 			}
@@ -74,8 +65,7 @@ func installCommand() *cobra.Command {
 			return configureInstalled(cmd, root, envFile, upgrader.Timeout)
 		},
 	}
-	cmd.Flags().StringVar(&source.SHA256, "sha256", "", "the bundle's SHA-256 in `HEX`; a URL needs this or --key")
-	cmd.Flags().StringVar(&keyFile, "key", "", "require the SHA256SUMS beside the bundle to be signed by the public key in `FILE`")
+	trust.add(cmd)
 	cmd.Flags().StringVar(&envFile, "env", "", "then configure the node with the kube-env in `FILE`")
 	cmd.Flags().StringVar(&root, "root", "/", "install into the mounted image at `DIR`, and run nothing")
 	switchFlags(cmd, &upgrader)
@@ -117,28 +107,6 @@ func realDir(dir string) (string, error) {
 		return "", fmt.Errorf("--root: %w", err)
 	}
 	return absolute, nil
-}
-
-func openBundle(cmd *cobra.Command, source bundle.Source) (*bundle.Bundle, *os.File, error) {
-	var scratch string
-	if source.IsURL() {
-		// /tmp is often in memory.
-		var err error
-		if scratch, err = os.MkdirTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "hyperkube-"); err != nil {
-			return nil, nil, err
-		}
-		defer os.RemoveAll(scratch)
-		notef(cmd)("downloading %s", source)
-	}
-	file, err := source.Open(cmd.Context(), scratch)
-	if err != nil {
-		return nil, nil, err
-	}
-	verified, err := bundle.Verify(cmd.Context(), file)
-	if err != nil {
-		return nil, nil, errors.Join(fmt.Errorf("%s: %w", source, err), file.Close())
-	}
-	return verified, file, nil
 }
 
 func withUpgrader(cmd *cobra.Command, root string, upgrader *upgrade.Upgrader, do func() (string, error)) error {

@@ -39,7 +39,7 @@ func bundleOf(t *testing.T, version string) string {
 }
 
 func TestEveryHelpHasAnExample(t *testing.T) {
-	for _, command := range []string{"check", "configure", "install", "kubeconfig", "load-images", "monitor", "remove", "report", "reset", "rollback", "status", "token"} {
+	for _, command := range []string{"check", "configure", "install", "kubeconfig", "load-images", "monitor", "remove", "report", "reset", "rollback", "rollout", "status", "token"} {
 		wantRun(t, 0, "\n  "+command+" ", "--help")
 		wantRun(t, 0, "Examples:\n", command, "--help")
 		wantRun(t, 0, "Usage:\n  hyperkube node "+command, command, "--help")
@@ -53,6 +53,10 @@ func TestWrongUsageIsStatus2(t *testing.T) {
 	wantRun(t, 2, "accepts 1 arg", "install")
 	wantRun(t, 2, "needs --sha256", "install", "http://127.0.0.1:1/bundle", "--root", absent)
 	wantRun(t, 2, "--sha256 is empty", "install", absent, "--sha256=", "--root", absent)
+	wantRun(t, 2, "at least 1 arg", "rollout")
+	wantRun(t, 2, "needs --sha256", "rollout", "http://127.0.0.1:1/bundle")
+	wantRun(t, 2, "for several, use --key", "rollout", absent, absent, "--sha256=0")
+	wantRun(t, 2, "above zero", "rollout", absent, "--drain-timeout=0")
 	wantRun(t, 2, "--root is empty", "install", absent, "--root=")
 	wantRun(t, 2, `did you mean "docker"?`, "load-images", "--runtime=doker", absent)
 }

@@ -1,7 +1,10 @@
 package node
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -38,4 +41,26 @@ func (f sourceFlags) sources(cmd *cobra.Command, locations ...string) (sources [
 		sources = append(sources, source)
 	}
 	return sources, nil
+}
+
+func openBundle(cmd *cobra.Command, source bundle.Source) (*bundle.Bundle, *os.File, error) {
+	var scratch string
+	if source.IsURL() {
+		// /tmp is often in memory.
+		var err error
+		if scratch, err = os.MkdirTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "hyperkube-"); err != nil {
+			return nil, nil, err
+		}
+		defer os.RemoveAll(scratch)
+		notef(cmd)("downloading %s", source)
+	}
+	file, err := source.Open(cmd.Context(), scratch)
+	if err != nil {
+		return nil, nil, err
+	}
+	verified, err := bundle.Verify(cmd.Context(), file)
+	if err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("%s: %w", source, err), file.Close())
+	}
+	return verified, file, nil
 }

@@ -24,11 +24,10 @@ var (
 	inspect = script{"inspect", `sha256sum <"$1" | cut -c-64; stat --file-system --format='%a %S' "$2"`}
 	// receive keeps a bundle only if all of it has come.
 	receive = script{"receive", `file=$1 size=$2 digest=$3
-mkdir -p -m 0700 "${file%/*}"; rm -f "${file%/*}"/*.tar.zst; trap 'rm -f "$file.part"' EXIT
-head -c "$size" >"$file.part"
-[ "$(sha256sum <"$file.part" | cut -c-64)" = "$digest" ] || { echo "the bundle arrived damaged" >&2; exit 1; }
-mv "$file.part" "$file"`}
-	discard = script{"discard", `rm -f "$1"/*.tar.zst "$1"/*.tar.zst.part`}
+mkdir -p -m 0700 "${file%/*}"; rm -f "$file"
+head -c "$size" >"$file" && [ "$(sha256sum <"$file" | cut -c-64)" = "$digest" ] ||
+	{ rm -f "$file"; echo "the bundle did not arrive whole" >&2; exit 1; }`}
+	discard = script{"discard", `rm -f "$1"`}
 )
 
 func (r *run) reach(node string) host {
@@ -79,7 +78,7 @@ func (r *run) on(ctx context.Context, node string, work func(host) error) error 
 	if _, isRemote := h.(*remote); isRemote {
 		// If this fails, the next bundle takes its place.
 		_ = machine.Briefly(ctx, func(ctx context.Context) error {
-			_, err := h.run(ctx, nil, discard, Dir)
+			_, err := h.run(ctx, nil, discard, received)
 			return err
 		})
 	}
@@ -145,7 +144,7 @@ func (r *run) send(ctx context.Context, h host, bundle Bundle, free int64) (err 
 			return err
 		}
 		limited, cancel := context.WithTimeout(ctx, patience+time.Duration(bundle.Size/slowest)*time.Second)
-		_, err = h.run(limited, file, receive, bundle.path(), fmt.Sprint(bundle.Size), bundle.SHA256)
+		_, err = h.run(limited, file, receive, received, fmt.Sprint(bundle.Size), bundle.SHA256)
 		cancel()
 		if file.Close(); err == nil || r.m.Clock.Sleep(ctx, time.Second) != nil {
 			break
@@ -188,11 +187,11 @@ func (r *run) install(ctx context.Context, j job, bundle Bundle, say func(string
 	if err := j.settle(ctx, say); err != nil {
 		return err
 	}
-	installer := "/" + installtree.Binary
+	installer, file := "/"+installtree.Binary, received
 	if _, isLocal := j.host.(local); isLocal {
-		installer = r.Program
+		installer, file = r.Program, bundle.path()
 	}
-	err := j.start(ctx, installer, "node", "install", bundle.path(), "--sha256="+bundle.SHA256, "--timeout="+r.Timeout.String())
+	err := j.start(ctx, installer, "node", "install", file, "--sha256="+bundle.SHA256, "--timeout="+r.Timeout.String())
 	if err != nil {
 		return fmt.Errorf("the install may have started, but %w: %w", errUnseen, err)
 	}

@@ -52,6 +52,9 @@ const bundleSuffix = ".tar.zst"
 
 func (b Bundle) path() string { return Dir + "/" + b.SHA256 + bundleSuffix }
 
+// received is where any other node has the bundle. That is apart from what a rollout which is refused there tidies away.
+const received = Dir + "/received"
+
 // run is one rollout.
 type run struct {
 	Request

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -251,7 +250,7 @@ func (w *world) script(h *fakeHost, name string, args []string, stdin io.Reader)
 		if _, err := data.ReadFrom(stdin); err != nil || fmt.Sprintf("%x", sha256.Sum256(data.Bytes())) != args[2] {
 			return "", errors.New("the bundle arrived damaged")
 		}
-		h.bundle = args[0]
+		h.bundle = args[0] + " --sha256=" + args[2]
 	case discard.name:
 		h.bundle = ""
 	case startJob.name:
@@ -283,9 +282,12 @@ func (w *world) start(h *fakeHost, unit string, command []string) {
 				w.t.Errorf("%s and %s install at once", h.name, other.name)
 			}
 		}
-		if own := h.name == "cp1"; own != (command[0] == w.request.Program) || !own && h.bundle != command[3] || !w.Exists(command[3]) ||
-			!strings.HasPrefix(path.Base(command[3]), strings.TrimPrefix(command[4], "--sha256=")) {
-			w.t.Errorf("%s has %q, and runs %q", h.name, h.bundle, command)
+		own, has := h.name == "cp1", h.bundle
+		if own {
+			has = fmt.Sprintf("%s --sha256=%x", command[3], sha256.Sum256([]byte(w.Text(command[3]))))
+		}
+		if own != (command[0] == w.request.Program) || has != command[3]+" "+command[4] {
+			w.t.Errorf("%s has %q, and runs %q", h.name, has, command)
 		}
 	}
 	h.jobs[unit] = &fakeJob{state: "running", log: "switching\nhalf a "}

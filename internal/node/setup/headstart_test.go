@@ -51,7 +51,9 @@ func TestAHeadStartEndsAsAnOrdinaryRunDoes(t *testing.T) {
 		}
 		n.check(s.HeadStart(ctx))
 		started := slices.IndexFunc(did, func(change string) bool { return strings.HasPrefix(change, "start ") })
-		scheduler := slices.IndexFunc(did, func(change string) bool { return strings.Contains(change, "write "+component.ManifestDir+"/kube-scheduler") })
+		scheduler := slices.IndexFunc(did, func(change string) bool {
+			return strings.Contains(change, "write "+component.ManifestDir+"/kube-scheduler")
+		})
 		if started < 0 || env == master && scheduler < started || !n.Exists(record.InterruptedMark) {
 			t.Errorf("the head start did %q", did)
 		}
