@@ -39,7 +39,7 @@ func (n *Node) flag(server, name string) string {
 // settle does what the running servers would have done by now.
 func (n *Node) settle() {
 	n.settleContainerd()
-	if n.runs(component.Kubelet) && n.runs("containerd") && n.Exists(component.KubeletConfigFile) {
+	if n.runs(component.Kubelet) && n.runtimeRuns() && n.Exists(component.KubeletConfigFile) {
 		name := cmp.Or(n.flag(component.Kubelet, "hostname-override"), strings.TrimSpace(n.Text("/proc/sys/kernel/hostname")))
 		n.syncStaticPods(name)
 		defer n.register(name)

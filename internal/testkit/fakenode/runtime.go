@@ -19,7 +19,7 @@ type pod struct {
 type runtime struct{ *Node }
 
 func (r runtime) answers() error {
-	if !r.runs("containerd") {
+	if !r.runtimeRuns() {
 		return errors.New("unix:///run/containerd/containerd.sock: connection refused")
 	}
 	return nil

@@ -40,7 +40,7 @@ func (n *Node) unit(name string) *unit {
 func (n *Node) Mask(name string, masked bool) { n.unit(name).masked = masked }
 
 func (n *Node) hasUnit(name string) bool {
-	return n.Exists(unitDir+name) || n.Exists(unitDir+name+".service")
+	return n.Exists(unitDir+name) || n.Exists(unitDir+name+".service") || n.Exists("/etc/systemd/system/"+name)
 }
 
 func (s systemd) Show(_ context.Context, name string) (machine.Unit, error) {
