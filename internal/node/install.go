@@ -58,6 +58,11 @@ func installCommand() *cobra.Command {
 				return err
 			}
 			defer file.Close()
+			if root == "/" {
+				if err := checkHostEarly(cmd.Context(), live(cmd), verified.Platform().Runtime, envFile); err != nil {
+					return err
+				}
+			}
 			err = withUpgrader(cmd, root, &upgrader, func() (string, error) { return upgrader.Install(cmd.Context(), verified) })
 			if err != nil || envFile == "" {
 				return err
