@@ -24,7 +24,7 @@ func credentialCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			dir := os.Getenv("CREDENTIALS_DIRECTORY")
 			if dir == "" {
-				return errors.New("only systemd has the credentials; run `systemctl start " + installtree.CredentialUnit + "`")
+				return errors.New("no credentials were passed; systemd 254 or later does that, for " + installtree.CredentialUnit)
 			}
 			m := live(cmd)
 			err := credential.Take(cmd.Context(), m, dir)

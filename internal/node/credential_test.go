@@ -25,7 +25,7 @@ func TestABadCredentialShowsAtLoginOnlyOnANodeThatWaits(t *testing.T) {
 		}
 		return strings.Contains(n.Text(record.MotdFile), want)
 	}
-	refused("", "systemctl start")
+	refused("", "systemd 254")
 	if refused("/run/credentials/unit", "line 1") {
 		t.Error("a node that has its kube-env is said to have failed")
 	}

@@ -19,9 +19,8 @@ Before=` + ConfigureUnit + ` ` + ImagesUnit + `
 
 [Service]
 Type=oneshot
-# The first also decrypts, and needs systemd 254. The second serves for older ones.
+# Not LoadCredential, which hands over an encrypted one as it is.
 ImportCredential=` + KubeEnvCredential + `
-LoadCredential=` + KubeEnvCredential + `
 ExecStart=/` + Binary + ` node ` + CredentialCommand + `
 # The console may be all that there is to see of a new machine.
 SyslogIdentifier=hyperkube-credential

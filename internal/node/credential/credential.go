@@ -32,7 +32,7 @@ func Take(ctx context.Context, m *machine.Machine, dir string) error {
 		return err
 	}
 	if !offered.exists {
-		return fmt.Errorf("systemd did not pass %s on; an encrypted one needs systemd 254, and a key that this machine has", name)
+		return fmt.Errorf("systemd did not pass %s on; if it is encrypted, check its key and its name", name)
 	}
 	held, err := m.WaitForLock(ctx, machine.NodeLock)
 	if err != nil {
