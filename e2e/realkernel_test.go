@@ -17,13 +17,13 @@ import (
 	"hyperpack/e2e/testvm"
 )
 
-// readmeRecipe returns the README's commands for a node: the install, and what follows it.
-func readmeRecipe(t *testing.T) (install, setUp string) {
-	readme, err := os.ReadFile("../README.md")
+// bundleRecipe returns the manual's commands for a node with the host's runtime: the install, and what follows it.
+func bundleRecipe(t *testing.T) (install, setUp string) {
+	page, err := os.ReadFile("../docs/nodes.md")
 	must(t, err)
-	recipe := regexp.MustCompile("```sh\n(.* node install .*)\n([^`]* node configure [^`]*)```").FindSubmatch(readme)
+	recipe := regexp.MustCompile("```sh\n(.* node install .*)\n([^`]* node configure [^`]*)```").FindSubmatch(page)
 	if recipe == nil {
-		t.Fatal("README.md has no block of commands that starts with `node install` and goes on to `node configure`")
+		t.Fatal("docs/nodes.md has no block of commands that starts with `node install` and goes on to `node configure`")
 	}
 	return string(recipe[1]), string(recipe[2])
 }
@@ -43,7 +43,7 @@ const (
 )
 
 func TestLongRealKernel(t *testing.T) {
-	install, setUp := readmeRecipe(t)
+	install, setUp := bundleRecipe(t)
 	first, next := dist(t), repack(t, "revision: 2\n", "--only", "bundle")
 	web := filepath.Join(t.TempDir(), "web.yaml")
 	must(t, os.WriteFile(web, fmt.Appendf(nil, webManifest, "web", testvm.Name, testnode.WorkloadImage), 0o644))
@@ -51,7 +51,7 @@ func TestLongRealKernel(t *testing.T) {
 		"/root/next.tar.zst": bundleIn(next), "/root/web.yaml": web, "/root/workload.tar": testnode.WorkloadArchive(t),
 	}
 	for _, path := range []string{hyperkubeIn(first), bundleIn(first)} {
-		files["/root/dist"+strings.TrimPrefix(path, first)] = path
+		files["/root/"+filepath.Base(path)] = path
 	}
 	m := realMachine{Machine: testvm.New(t, files), t: t, start: time.Now()}
 
