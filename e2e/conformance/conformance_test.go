@@ -15,7 +15,6 @@ import (
 	"testing"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/model/releaseinfo"
 )
 
 // The files of a report folder, beside one folder for each cluster.
@@ -37,14 +36,13 @@ func TestLongConformance(t *testing.T) {
 	if err != nil || processes < 1 {
 		t.Fatalf("PROCS is %q; give the number of tests to run at once", os.Getenv("PROCS"))
 	}
-	release, err := releaseinfo.Read(dist)
-	must(t, err)
+	tested := subjectIn(t, dist)
 
-	s := buildSuite(t, release.Kubernetes)
+	s := buildSuite(t, tested.release.Kubernetes)
 	selected := choose(t, s.tests(t), reports)
-	excused := excuses(t, selected)
+	excused := excuses(t, tested, selected)
 	runnable := slices.DeleteFunc(slices.Clone(selected), func(name string) bool { return excused[name] != "" })
-	images := newMirror(t, s.images(t, dist, release))
+	images := newMirror(t, s.images(t, tested))
 	folder := newRunFolder(t, reports)
 
 	// A serial test needs a cluster to itself and mostly waits, so those run on a second one meanwhile.
@@ -59,7 +57,7 @@ func TestLongConformance(t *testing.T) {
 		}
 		lanes.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				c := startCluster(t, dist, images)
+				c := tested.startCluster(t, images)
 				ran := s.runOn(t, c.master, tests, processes, filepath.Join(folder, name))
 				mutex.Lock()
 				defer mutex.Unlock()
@@ -76,7 +74,7 @@ func TestLongConformance(t *testing.T) {
 
 	v := judge(selected, excused, results)
 	keep(t, v, folder, reports)
-	fmt.Printf("\nKubernetes %s\n%sThe reports are in %s\n\n", release.Kubernetes, v, folder)
+	fmt.Printf("\nKubernetes %s on containerd %s\n%sThe reports are in %s\n\n", tested.release.Kubernetes, tested.containerd, v, folder)
 	if len(v.failed) > 0 {
 		t.Errorf("%d did not pass; `make conformance RERUN=1` runs them again", len(v.failed))
 	}

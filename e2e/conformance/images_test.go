@@ -23,7 +23,6 @@ import (
 
 	"hyperpack/e2e/testnode"
 	"hyperpack/internal/lib/fstree"
-	"hyperpack/internal/model/releaseinfo"
 )
 
 // toolbox is the root of every rebuilt image. It has the programs that the tests run in their pods.
@@ -87,7 +86,7 @@ func (s suite) recipes(t *testing.T) map[string]recipe {
 }
 
 // images returns the images by the names under which the suite asks for them. Its etcd is the release's own.
-func (s suite) images(t *testing.T, dist string, release *releaseinfo.Release) map[string]v1.Image {
+func (s suite) images(t *testing.T, tested subject) map[string]v1.Image {
 	base, recipes := s.toolboxLayers(t), s.recipes(t)
 	images := map[string]v1.Image{}
 	for reference := range strings.FieldsSeq(s.run(t, s.program("e2e.test"), "--list-images")) {
@@ -95,9 +94,9 @@ func (s suite) images(t *testing.T, dist string, release *releaseinfo.Release) m
 		if r, ok := recipes[path.Base(repository)]; ok && path.Dir(repository) == upstreamRegistry+"/e2e-test-images" {
 			images[reference] = r.image(t, reference, base)
 		} else if repository == upstreamRegistry+"/etcd" {
-			tag, err := name.NewTag(release.Registry + "/etcd:" + release.Tag)
+			tag, err := name.NewTag(tested.release.Registry + "/etcd:" + tested.release.Tag)
 			must(t, err)
-			images[reference], err = tarball.ImageFromPath(filepath.Join(dist, "images-linux-"+runtime.GOARCH+".tar"), &tag)
+			images[reference], err = tarball.ImageFromPath(filepath.Join(tested.dist, "images-linux-"+runtime.GOARCH+".tar"), &tag)
 			must(t, err)
 		}
 	}

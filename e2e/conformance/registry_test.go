@@ -16,7 +16,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/crane"
 	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"hyperpack/e2e/testnode"
@@ -44,21 +43,25 @@ func newMirror(t *testing.T, images map[string]v1.Image) mirror {
 
 // serveOn listens on a node's own address, since nodes have no route to the host, and returns the mirror's URL.
 func (m mirror) serveOn(t *testing.T, n *testnode.Node) string {
-	namespace, err := os.Open(n.LivePath("/proc/1/ns/net"))
-	must(t, err)
-	defer namespace.Close()
-	server := &httptest.Server{Config: &http.Server{Handler: m}}
-	var thread errgroup.Group
-	thread.Go(func() (err error) {
-		// Never unlocked, so that the thread ends with the goroutine.
-		runtime.LockOSThread()
-		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
-			server.Listener, err = net.Listen("tcp4", n.IP+":0")
-		}
-		return err
-	})
-	must(t, thread.Wait())
+	server := &httptest.Server{Listener: listenIn(t, n), Config: &http.Server{Handler: m}}
 	server.Start()
 	t.Cleanup(server.Close)
 	return server.URL
+}
+
+func listenIn(t *testing.T, n *testnode.Node) net.Listener {
+	// The thread has to come back and live on: were it to end, so would each node that it had started.
+	runtime.LockOSThread()
+	home, err := os.Open("/proc/thread-self/ns/net")
+	must(t, err)
+	defer home.Close()
+	node, err := os.Open(n.LivePath("/proc/1/ns/net"))
+	must(t, err)
+	defer node.Close()
+	must(t, unix.Setns(int(node.Fd()), unix.CLONE_NEWNET))
+	listener, err := net.Listen("tcp4", n.IP+":0")
+	must(t, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET))
+	runtime.UnlockOSThread()
+	must(t, err)
+	return listener
 }
