@@ -90,7 +90,7 @@ func TestTheNodesVerbsStandApart(t *testing.T) {
 	packages := list(t, `{{join .Imports " "}}`)
 	// Only the command line imports a verb, or host, which is the real machine.
 	var top []string
-	for _, name := range []string{"setup", "upgrade", "reset", "check", "status", "monitor", "rollout", "credential", "host"} {
+	for _, name := range []string{"setup", "upgrade", "reset", "restore", "check", "status", "monitor", "rollout", "credential", "host"} {
 		if top = append(top, node+"/"+name); packages[node+"/"+name] == nil {
 			t.Errorf("there is no package %s/%s", node, name)
 		}

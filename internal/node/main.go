@@ -47,6 +47,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 	root.AddCommand(removeCommand())
 	root.AddCommand(agentCommand())
 	root.AddCommand(credentialCommand())
+	root.AddCommand(backupCommand(), restoreCommand())
 	root.SetArgs(append([]string{}, arguments...))
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -71,6 +71,11 @@ func confirm(cmd *cobra.Command, data []string) error {
 	if len(data) > 0 {
 		cmd.PrintErrln("It also removes the CLUSTER'S DATA:", strings.Join(data, ", "))
 	}
+	return askToGoOn(cmd, errors.New("nothing was removed; answer yes, or pass --yes"))
+}
+
+// askToGoOn returns the refusal unless the user answers yes.
+func askToGoOn(cmd *cobra.Command, refusal error) error {
 	cmd.PrintErr("Go on? [y/N] ")
 	answers := make(chan string, 1)
 	go func() {
@@ -82,7 +87,7 @@ func confirm(cmd *cobra.Command, data []string) error {
 		return context.Cause(cmd.Context())
 	case answer := <-answers:
 		if answer != "y" && answer != "yes" {
-			return errors.New("nothing was removed; answer yes, or pass --yes")
+			return refusal
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"time"
 )
 
 // Verb is etcd's only argument, and a Request in JSON its input.
@@ -20,13 +21,25 @@ type Request struct {
 	Abandoned string
 	// Output is the data folder to make.
 	Output string
+
+	// Snapshot, if set, is a file from a running etcd, and takes the place of all the above but Output.
+	// Member is then the new cluster's only one, and Now the time.
+	Snapshot string
+	Member   Member
+	Now      time.Time
+}
+
+// Member is what etcd's flags say of it.
+type Member struct {
+	Name     string
+	PeerURLs []string
 }
 
 // Serve reads a request, and hands it to restore.
 func Serve(input io.Reader, restore func(Request) error) error {
 	var request Request
 	if err := json.NewDecoder(input).Decode(&request); err != nil {
-		return fmt.Errorf("%s is for `hyperkube node rollback`, and takes its request as input: %w", Verb, err)
+		return fmt.Errorf("%s is for `hyperkube node`, and takes its request as input: %w", Verb, err)
 	}
 	return restore(request)
 }

@@ -18,7 +18,12 @@ const (
 	ImagesUnit    = "hyperkube-load-images.service"
 	MonitorUnit   = "hyperkube-monitor.service"
 	NetworkUnit   = "hyperkube-network.service"
+	BackupUnit    = "hyperkube-backup.service"
+	BackupTimer   = "hyperkube-backup.timer"
 )
+
+// BackupCalendar is when BackupTimer fires, unless kube-env says otherwise.
+const BackupCalendar = "*-*-* 03,15:00"
 
 // SnapshotCommand is the command of `hyperkube node` that saves etcd's data when the release has been replaced.
 const SnapshotCommand = "snapshot"
@@ -92,6 +97,31 @@ ExecStart=/` + Binary + ` node network
 SyslogIdentifier=hyperkube-network
 Restart=on-failure
 RestartSec=10s
+`},
+	{BackupTimer, `[Unit]
+Description=Back the cluster up on a schedule
+
+[Timer]
+OnCalendar=` + BackupCalendar + `
+AccuracySec=1s
+# One that was missed while the machine was off is made up for.
+Persistent=yes
+
+[Install]
+WantedBy=timers.target
+`},
+	{BackupUnit, `[Unit]
+Description=Back the cluster up
+ConditionPathExists=` + component.KubeEnvFile + `
+After=` + ConfigureUnit + `
+
+[Service]
+Type=oneshot
+ExecStart=/` + Binary + ` node backup
+SyslogIdentifier=hyperkube-backup
+TimeoutStartSec=2h
+Nice=10
+NoNewPrivileges=yes
 `},
 	{ImagesUnit, `[Unit]
 Description=Load the release's images into the container runtime

@@ -59,6 +59,8 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("authorities", s.Authorities)
 	add("certificates", s.certificates)
 	add("members", s.members)
+	add("Secrets", s.secrets)
+	add("backups", s.backups)
 	add("crash loops", s.crashLoops)
 	findings := preflight.Run(ctx, checks...)
 	for i, f := range findings {

@@ -32,13 +32,7 @@ func Made(m *machine.Machine) (*record.Cluster, error) {
 	if err != nil || neverRan || !owned.Unlisted && node.Mode != kubeenv.Kubeadm {
 		return nil, err
 	}
-	running := clusterOf(m, m.Text(component.KubeletConfigFile), func(c component.Component) flaglist.List {
-		var pod corev1.Pod
-		if yaml.Unmarshal([]byte(m.Text(c.ManifestFile())), &pod) != nil || len(pod.Spec.Containers) == 0 {
-			return unitFlags(m, c, true)
-		}
-		return flagsIn(append(pod.Spec.Containers[0].Command, pod.Spec.Containers[0].Args...))
-	})
+	running := clusterOf(m, m.Text(component.KubeletConfigFile), func(c component.Component) flaglist.List { return Applied(m, c) })
 	if running.ServiceRanges == "" {
 		return nil, nil
 	}
@@ -46,6 +40,15 @@ func Made(m *machine.Machine) (*record.Cluster, error) {
 		running.EtcdServers = ""
 	}
 	return &running, nil
+}
+
+// Applied returns the flags that a server starts with now, as a static pod or as a unit.
+func Applied(m *machine.Machine, c component.Component) flaglist.List {
+	var pod corev1.Pod
+	if yaml.Unmarshal([]byte(m.Text(c.ManifestFile())), &pod) != nil || len(pod.Spec.Containers) == 0 {
+		return unitFlags(m, c, true)
+	}
+	return flagsIn(append(pod.Spec.Containers[0].Command, pod.Spec.Containers[0].Args...))
 }
 
 // Cluster returns what a plan would make a cluster with, and where its own etcd would keep the data.

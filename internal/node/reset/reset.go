@@ -106,7 +106,7 @@ func (s seen) units() []string {
 			servers = append(servers, file.Component+".service")
 		}
 	}
-	helpers := []string{installtree.MonitorUnit, installtree.NetworkUnit, installtree.ImagesUnit}
+	helpers := []string{installtree.MonitorUnit, installtree.NetworkUnit, installtree.ImagesUnit, installtree.BackupTimer}
 	servers = slices.DeleteFunc(record.Union(servers), func(name string) bool {
 		return slices.Contains(helpers, name) || name == installtree.StartUnit
 	})

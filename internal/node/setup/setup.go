@@ -18,8 +18,9 @@ import (
 // hostPhases need the node's lock. Each of their refusals is found in a rehearsal, before any change.
 func hostPhases() []phase {
 	return []phase{
-		admitPhase(), preflightPhase(), kubeEnvPhase(), carriedPhase(), snapshotPhase(), runtimePhase(), welcomePhase(),
-		credentialsPhase(), keyPhase(), settingsPhase(), kernelPhase(), movePhase(), learnerPhase(), serversPhase(), retirePhase(),
+		restorePhase(), admitPhase(), preflightPhase(), kubeEnvPhase(), carriedPhase(), snapshotPhase(), runtimePhase(), welcomePhase(),
+		credentialsPhase(), keyPhase(), settingsPhase(), backupsPhase(),
+		kernelPhase(), movePhase(), learnerPhase(), serversPhase(), retirePhase(),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"hyperpack/internal/node/backup"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/encryption"
 	"hyperpack/internal/node/etcd"
@@ -33,6 +34,10 @@ var features = []feature{
 	{
 		name: "members", what: "several control planes", inUse: etcd.HasPeers,
 		remedy: "make it the only one: `hyperkube node remove` the others, then `hyperkube node backup FILE` and `restore FILE`",
+	},
+	{
+		name: "scheduled-backups", what: "the timer for backups", inUse: backup.InUse,
+		remedy: "set `KUBE_BACKUP_SCHEDULE: never`, and run `hyperkube node configure`",
 	},
 	{
 		name: "encrypted-secrets", what: "the decryption of Secrets", inUse: encryption.InUse,

@@ -29,6 +29,12 @@ func (n *Node) etcd(command machine.Command) (string, error) {
 		return "", fmt.Errorf("the fake etcd cannot %q", command.Args[1:])
 	}
 	return "", etcdrestore.Serve(command.Stdin, func(request etcdrestore.Request) error {
+		if request.Snapshot != "" {
+			if err := errors.Join(n.Change("restore a backup as", request.Member.Name), os.MkdirAll(request.Output+"/member/snap", 0o700)); err != nil {
+				return err
+			}
+			return os.Link(request.Snapshot, request.Output+"/member/snap/db")
+		}
 		if n.runs("etcd") {
 			n.T.Error("etcd's data was restored while etcd ran")
 		}

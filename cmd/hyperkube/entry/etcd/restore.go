@@ -23,17 +23,12 @@ import (
 	"hyperpack/internal/model/etcdrestore"
 )
 
-const (
-	// margin covers what an etcd that was killed had told its clients, but had stored only in its log.
-	// By default that is at most 10,000 revisions.
-	margin = 1_000_000
-	// blindMargin is for abandoned data that cannot be read: days of writing at etcd's highest rate.
-	blindMargin = 1_000_000_000
-)
-
 // restore makes a new data folder from a snapshot. Its revision is above any that a client can have
 // seen and counts as compacted, so every watch ends and its client lists anew.
 func restore(request etcdrestore.Request) error {
+	if request.Snapshot != "" {
+		return restoreBackup(request)
+	}
 	if !wal.Exist(datadir.ToWALDir(request.Copy)) {
 		return errors.New("the snapshot lacks etcd's log, which --wal-dir keeps elsewhere, so it cannot be restored")
 	}
@@ -52,11 +47,11 @@ func restore(request etcdrestore.Request) error {
 		return err
 	}
 	abandoned, err := inspect(request.Abandoned)
-	revision := max(saved.reached, abandoned.reached) + margin
+	revision := max(saved.reached, abandoned.reached) + etcdrestore.Margin
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return fmt.Errorf("an etcd still runs on %s; stop it", request.Abandoned)
 	} else if err != nil {
-		revision += blindMargin
+		revision += etcdrestore.BlindMargin
 	}
 	// The log has served, and its room is wanted for the new one.
 	if err := os.RemoveAll(datadir.ToWALDir(request.Copy)); err != nil {
@@ -80,7 +75,11 @@ type database struct {
 	members []membership.Member
 }
 
-func inspect(dataDir string) (found database, err error) {
+func inspect(dataDir string) (database, error) {
+	return inspectFile(datadir.ToBackendFileName(dataDir))
+}
+
+func inspectFile(file string) (found database, err error) {
 	// bbolt maps the file, and panics at a damaged page.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -89,7 +88,7 @@ func inspect(dataDir string) (found database, err error) {
 		}
 	}()
 	const lockWait = 10 * time.Second
-	db, err := bolt.Open(datadir.ToBackendFileName(dataDir), 0o400, &bolt.Options{ReadOnly: true, Timeout: lockWait})
+	db, err := bolt.Open(file, 0o400, &bolt.Options{ReadOnly: true, Timeout: lockWait})
 	if err != nil {
 		return found, err
 	}

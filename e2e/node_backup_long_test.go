@@ -1,0 +1,117 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"hyperpack/e2e/testnode"
+)
+
+// killRestore starts a restore, and kills it when the test for this file holds.
+func killRestore(n *testnode.Node, when string) {
+	n.Shell(`hyperkube node restore --yes /root/cluster.tar.zst >/root/restore.log 2>&1 &
+		until ` + when + `; do kill -0 $! || { cat /root/restore.log; exit 1; }; done; kill -KILL $!; wait $! || true`)
+}
+
+func TestLongBackupAndRestore(t *testing.T) {
+	t.Parallel()
+	first, worker := nodeWithBundle(t, dist(t)), nodeWithBundle(t, dist(t))
+	testnode.Link(first, worker)
+	const policy = "/etc/audit/policy.yaml"
+	first.WriteFile(policy, "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: None}]\n", 0o644)
+	env := []string{wholeCluster, "KUBE_BUILTINS: dns, network", "NODE_IP: " + first.IP, "KUBERNETES_MASTER_NAME: " + first.IP,
+		"KUBE_APISERVER_ARGS: --audit-policy-file=" + policy}
+	configureNode(first, append(env, "KUBE_ENCRYPT_SECRETS: false", "KUBE_BACKUP_SCHEDULE: '*:*:0/5'", "KUBE_BACKUP_KEEP: 2", "KUBE_BACKUP_DIR: /srv/backups")...)
+	configureNode(worker, "KUBERNETES_MASTER_NAME: "+first.IP, "KUBE_JOIN_TOKEN: "+first.Run("hyperkube", "node", "token"))
+	worker.LoadWorkload()
+
+	t.Run("the timer keeps the newest two, and check tells of a failure", func(t *testing.T) {
+		n := first.For(t)
+		oldest := strings.Fields(n.Await(".tar.zst", "ls", "/srv/backups"))[0]
+		n.Await("2", "sh", "-c", "test ! -e /srv/backups/"+oldest+" && ls /srv/backups | wc -l")
+		n.Await("the last is /srv/backups/", "sh", "-c", "hyperkube node check | grep '^ok *backups'")
+		n.Shell("mount -t tmpfs -o size=1m full /srv/backups")
+		t.Log(n.Await("MiB free", "sh", "-c", "hyperkube node check | grep '^warn *backups'"))
+		n.Shell("umount --lazy /srv/backups")
+		n.WriteFile("/root/bad-env", testnode.KubeEnv(append(env, "KUBE_BACKUP_SCHEDULE: twice a day")...), 0o644)
+		wantRefusal(t, n, "KUBE_BACKUP_SCHEDULE", "hyperkube", "node", "configure", "--env=/root/bad-env")
+	})
+	t.Run("encryption that is turned on later reaches the Secrets that exist", func(t *testing.T) {
+		n := first.For(t)
+		makeSecret(n, "old")
+		// Together these are more than one answer may hold.
+		n.Shell(`head -c 1000000 /dev/urandom >/root/large
+			for i in 1 2 3 4; do hyperkube kubectl create secret generic large$i --from-file=/root/large; done`)
+		n.Kubectl("patch", "secret", "old", `--patch={"immutable":true}`)
+		wantSecret(t, n, "old", false)
+		configureNode(n, append(env, "KUBE_ENCRYPT_SECRETS: true")...)
+		wantSecret(t, n, "old", true)
+		wantText(t, "a large Secret", n.Shell("hyperkube etcdctl get --print-value-only /registry/secrets/default/large4 | head -c 30"), "k8s:enc:")
+		n.Shell("hyperkube node check | grep '^ok *Secrets *encrypted'")
+		if timer := n.Run("systemctl", "show", "--property=TimersCalendar", "hyperkube-backup.timer"); !strings.Contains(timer, "03,15") || strings.Contains(timer, "/5") {
+			t.Errorf("the timer is not back on its usual schedule: %s", timer)
+		}
+	})
+	file := backUp(t, first)
+	first.Copy(file, "/root/cluster.tar.zst")
+	t.Run("tar and etcdutl read the file, and a damaged one changes nothing", func(t *testing.T) {
+		n, dir := first.For(t), t.TempDir()
+		if output, err := exec.Command("tar", "-xf", file, "-C", dir).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+		n.Copy(dir, "/root/unpacked")
+		n.Shell("hyperkube etcdutl snapshot status /root/unpacked/etcd.db; cmp /root/unpacked/files" + policy + " " + policy)
+		t.Log(n.Shell("cd /root/unpacked; find . -type f"))
+		wantRefusal(t, n, "bare snapshot", "hyperkube", "node", "restore", "--yes", "/root/unpacked/etcd.db")
+		data, _ := os.ReadFile(file)
+		data[len(data)/2] ^= 1
+		n.WriteFile("/root/damaged", string(data), 0o600)
+		wantRestarts(t, n, func() {
+			wantRefusal(t, n, "nothing was changed", "hyperkube", "node", "restore", "--yes", "/root/damaged")
+		})
+	})
+	t.Run("on the same machine, killed midway and then cut from power", func(t *testing.T) {
+		n := first.For(t)
+		n.Kubectl("delete", "secret", "old")
+		killRestore(n, "test -e /var/lib/etcd/member.new/snapshot")
+		n.Kubectl("get", "nodes")
+		killRestore(n, "test -e /var/lib/hyperkube/restoring.json && ! systemctl is-active --quiet kubelet")
+		n.Reboot()
+		wantRefusal(t, n, "a restore is not finished", "hyperkube", "node", "configure")
+		t.Log(restoreCluster(n))
+		wantSecret(t, n, "old", true)
+		n.Shell("test -s /var/lib/etcd/member.before-restore-*/snap/db")
+		runNewPod(n, worker.For(t), "same-machine")
+	})
+	first.PowerCut()
+	second := spareMachine(t, "", file)
+	testnode.Link(worker, second)
+	step(t, "at another address, in another mode, killed midway", func(t *testing.T) {
+		n, worker := second.For(t), worker.For(t)
+		killRestore(n, "test -e /etc/kubernetes/pki/ca.crt")
+		n.WriteFile("/root/kube-env", testnode.KubeEnv(append(env, "KUBE_MODE: units")...), 0o644)
+		said := n.Shell("hyperkube node restore --yes --env /root/kube-env /root/cluster.tar.zst 2>&1")
+		t.Log(said)
+		wantText(t, "what the restore said", said, fmt.Sprintf("set KUBERNETES_MASTER_NAME to %s:6443", n.IP))
+		wantSecret(t, n, "old", true)
+		worker.Shell("sed -i 's/^KUBERNETES_MASTER_NAME.*/KUBERNETES_MASTER_NAME: " + n.IP + "/' /etc/kubernetes/kube-env; hyperkube node configure")
+		runNewPod(n, worker, "new-address")
+		n.Await("Address", "hyperkube", "kubectl", "exec", "new-address", "--", "busybox", "nslookup", "new-address.default.svc.cluster.local")
+		t.Log(n.Run("hyperkube", "node", "status"))
+	})
+	t.Run("encryption is turned off, and a reset leaves the backups", func(t *testing.T) {
+		n := second.For(t)
+		n.Shell("echo 'KUBE_ENCRYPT_SECRETS: false' >>/etc/kubernetes/kube-env; hyperkube node configure")
+		wantSecret(t, n, "old", false)
+		kept := n.Run("hyperkube", "node", "backup")
+		n.Shell("hyperkube node reset --yes; ! systemctl is-active hyperkube-backup.timer && test -s " + kept)
+		if left := n.Shell("find /etc/kubernetes/pki -type f"); left != "" {
+			t.Errorf("a reset left %s", left)
+		}
+	})
+}

@@ -1,0 +1,125 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/machine"
+)
+
+const (
+	// SettingsFile holds the Settings, and TimerFile gives the timer their schedule.
+	SettingsFile = machine.StateDir + "/backup.json"
+	TimerFile    = "/etc/systemd/system/" + installtree.BackupTimer + ".d/50-kube-env.conf"
+	// lastFile holds the Last. A failure is kept in memory, since its cause is often a full disk.
+	lastFile    = machine.StateDir + "/last-backup.json"
+	failureFile = "/run/hyperkube/backup-failure.json"
+
+	defaultDir  = machine.StateDir + "/backups"
+	defaultKeep = 5
+
+	extension  = ".tar.zst"
+	timeInName = "20060102T150405Z"
+)
+
+// Settings are kube-env's, as set-up last applied them.
+type Settings struct {
+	// Schedule is a systemd calendar, kubeenv.Never, or "" on a node that was never asked.
+	Schedule string `json:"schedule,omitempty"`
+	Dir      string `json:"dir"`
+	Keep     int    `json:"keep"`
+}
+
+// Scheduled reports whether the node takes backups by itself.
+func (s Settings) Scheduled() bool { return s.Schedule != "" && s.Schedule != kubeenv.Never }
+
+// ReadSettings returns the node's, with the defaults filled in.
+func ReadSettings(m *machine.Machine) (Settings, error) {
+	s, err := machine.ReadRecord[Settings](m, SettingsFile)
+	s.Dir, s.Keep = cmp.Or(s.Dir, defaultDir), cmp.Or(max(s.Keep, 0), defaultKeep)
+	return s, err
+}
+
+// InUse reports whether the node depends on the timer.
+func InUse(m *machine.Machine) bool {
+	s, _ := ReadSettings(m)
+	return s.Scheduled()
+}
+
+// With returns the settings that follow from a kube-env. A node that has had no schedule gets one only if it is new, or asks.
+func (s Settings) With(asked kubeenv.Backup, newNode bool) Settings {
+	if s.Scheduled() || newNode {
+		s.Schedule = installtree.BackupCalendar
+	}
+	return Settings{cmp.Or(asked.Schedule, s.Schedule), cmp.Or(asked.Dir, defaultDir), cmp.Or(asked.Keep, defaultKeep)}
+}
+
+// Timer returns the text of TimerFile, or "" where the timer's own schedule will do.
+func (s Settings) Timer() string {
+	if !s.Scheduled() || s.Schedule == installtree.BackupCalendar {
+		return ""
+	}
+	return "# From KUBE_BACKUP_SCHEDULE in kube-env; changes here are overwritten.\n[Timer]\nOnCalendar=\nOnCalendar=" + s.Schedule + "\n"
+}
+
+// Record stores the settings.
+type Record Settings
+
+func (Record) String() string { return "record the settings for backups" }
+
+// Writes implements machine.Writer. It counts what the backups themselves note, for a reset to remove.
+func (Record) Writes() []string { return []string{SettingsFile, lastFile, failureFile} }
+
+// Do implements machine.Action.
+func (a Record) Do(_ context.Context, m *machine.Machine) error {
+	return m.WriteRecord(SettingsFile, a)
+}
+
+// Last is the latest backup that the node took, wherever it went.
+type Last struct {
+	Time time.Time `json:"time"`
+	File string    `json:"file"`
+}
+
+// History returns the last backup, and why the last try in the node's own folder failed, if it did.
+func History(m *machine.Machine) (last Last, failure string, err error) {
+	last, err = machine.ReadRecord[Last](m, lastFile)
+	failure, failureErr := machine.ReadRecord[string](m, failureFile)
+	return last, failure, errors.Join(err, failureErr)
+}
+
+func noteFailure(m *machine.Machine, failure error) error {
+	if failure == nil {
+		return m.Remove(failureFile)
+	}
+	return m.WriteRecord(failureFile, failure.Error())
+}
+
+func fileName(node string, taken time.Time) string {
+	return "hyperkube-" + node + "-" + taken.Format(timeInName) + extension
+}
+
+// prune removes this node's oldest backups, and never the new one, whatever the clock says.
+func prune(m *machine.Machine, s Settings, node, newest string) error {
+	entries, err := os.ReadDir(m.Path(s.Dir))
+	kept := 1
+	for _, entry := range slices.Backward(entries) {
+		stamp := strings.TrimSuffix(strings.TrimPrefix(entry.Name(), "hyperkube-"+node+"-"), extension)
+		taken, notOurs := time.Parse(timeInName, stamp)
+		if notOurs != nil || entry.Name() != fileName(node, taken) || entry.Name() == path.Base(newest) {
+			continue
+		}
+		if kept++; kept > s.Keep {
+			err = errors.Join(err, m.Remove(path.Join(s.Dir, entry.Name())))
+		}
+	}
+	return err
+}
