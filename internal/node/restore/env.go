@@ -87,7 +87,7 @@ func (e edit) apply(data []byte) []byte {
 	text, _ := kubeenv.Text(data)
 	// A line with a semicolon may hold another key.
 	line := regexp.MustCompile(`(?mi)^[ \t]*((export|readonly|declare|typeset)[ \t]+(-\w+[ \t]+)*)?["']?(` +
-		e.key + e.spellings + `)["']?[ \t]*[:=][^;\n]*;?[ \t]*(#.*)?(\n|\z)`)
+		e.key + e.spellings + `)["']?[ \t]*[:=][^;#\n]*;?[ \t]*(#.*)?(\n|\z)`)
 	text = line.ReplaceAllString(text, "")
 	if text != "" && text[len(text)-1] != '\n' {
 		text += "\n"
