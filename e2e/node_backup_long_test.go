@@ -115,3 +115,58 @@ func TestLongBackupAndRestore(t *testing.T) {
 		}
 	})
 }
+
+func TestLongLostQuorum(t *testing.T) {
+	t.Parallel()
+	c := newTrio(t, dist(t), "KUBE_MODE: units", "KUBE_ENCRYPT_SECRETS: false")
+	c.addWorker(t, dist(t)).LoadWorkload()
+	makeSecret(c.planes[0], "old")
+
+	step(t, "no control plane encrypts until all can decrypt", func(t *testing.T) {
+		c := c.in(t)
+		for i, n := range append(c.planes, c.planes[:2]...) {
+			said := n.Shell("sed -i 's/^KUBE_ENCRYPT_SECRETS.*/KUBE_ENCRYPT_SECRETS: true/' /etc/kubernetes/kube-env; hyperkube node configure 2>&1")
+			if last := i == 4; strings.Contains(said, "is not finished") == last {
+				t.Errorf("run %d, on %s, said:\n%s", i, n.Name, said)
+			}
+			name := fmt.Sprint("run", i)
+			makeSecret(n, name)
+			for _, reader := range c.planes {
+				wantSecret(t, reader, name, i >= 2)
+			}
+		}
+		for _, n := range c.planes {
+			wantSecret(t, n, "old", true)
+			n.Shell("hyperkube node check | grep '^ok *Secrets *encrypted'")
+		}
+	})
+
+	// The backup is the first node's, and the machine that is left is another.
+	survivor := c.planes[2]
+	survivor.Copy(backUp(t, c.planes[0]), "/root/cluster.tar.zst")
+	c.planes[0].PowerCut()
+	c.planes[1].PowerCut()
+	step(t, "the one that is left takes the cluster back, and the untouched worker runs a new pod", func(t *testing.T) {
+		n := survivor.For(t)
+		n.Await("has no leader", "sh", "-c", "hyperkube node backup /root/latest.tar.zst 2>&1")
+		t.Log(restoreCluster(n))
+		wantSecret(t, n, "old", true)
+		for _, lost := range c.planes[:2] {
+			n.Run("hyperkube", "node", "remove", "--yes", lost.Name)
+		}
+		runNewPod(n, c.worker.For(t), "after")
+		t.Log(n.Run("hyperkube", "node", "status"))
+	})
+	step(t, "an old member that returns does no harm, and joins again once it is reset", func(t *testing.T) {
+		n, old := survivor.For(t), c.planes[0].For(t)
+		token := controlPlaneToken(n)
+		old.Boot()
+		old.Await("", "pgrep", "--full", "^/usr/bin/etcd ")
+		runNewPod(n, c.worker.For(t), "meanwhile")
+		wantMembers(n, n)
+		old.Run("hyperkube", "node", "reset", "--yes", "--force")
+		configureNode(old, append(joinLines(n, token), "KUBE_MODE: units")...)
+		wantMembers(n, n, old)
+		wantSecret(t, old, "old", true)
+	})
+}

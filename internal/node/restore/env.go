@@ -21,6 +21,8 @@ type move struct {
 	own, former []netip.Addr
 	// apiServer is the host at which the node last reached the cluster.
 	apiServer string
+	// joined says that the kube-env may be one by which a control plane joined, though its token is gone.
+	joined bool
 }
 
 // edit changes one key. With no value it takes the key out.
@@ -55,7 +57,7 @@ func (v move) edits(env *kubeenv.Env) (edits []edit) {
 	}
 	// Any other address or name is the operator's balancer or DNS, and theirs to point here.
 	named, _ := netip.ParseAddr(env.APIServerHost)
-	onlyTheWayIn := env.JoinToken != "" && env.APIServerHost != "" && env.APIServerHost != v.apiServer
+	onlyTheWayIn := (v.joined || env.JoinToken != "") && env.APIServerHost != "" && env.APIServerHost != v.apiServer
 	if onlyTheWayIn || slices.Contains(v.former, named) && !slices.Contains(v.own, named) {
 		change := edit{key: "KUBERNETES_MASTER_NAME", spellings: "|KUBERNETES_MASTER_IP", why: env.APIServerHost + " is not this machine",
 			done: func(e *kubeenv.Env) bool { return e.APIServerHost != env.APIServerHost }}

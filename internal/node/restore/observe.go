@@ -154,12 +154,13 @@ func (s *seen) render(ctx context.Context, m *machine.Machine) error {
 	default:
 		return errors.New("the backup has no kube-env; pass one with --env")
 	}
-	facts, err := desired.Facts(ctx, m, &kubeenv.Env{ControlPlane: true})
+	facts, err := desired.Facts(ctx, m, s.slot, &kubeenv.Env{ControlPlane: true})
 	if err != nil {
 		return err
 	}
 	v := move{name: node.Name, hostName: strings.ToLower(facts.Name), ip: facts.IP, former: s.backup.Addresses}
 	v.apiServer, _, _ = net.SplitHostPort(node.APIServer)
+	v.joined = s.request.EnvName == "" && len(s.backup.Peers) > 0
 	for _, each := range m.Kernel.Addresses() {
 		v.own = append(v.own, each.IP)
 	}

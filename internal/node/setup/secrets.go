@@ -7,7 +7,6 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/encryption"
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/pki"
@@ -18,8 +17,7 @@ func keyPhase() phase { return newPhase("key", observeKey, planKey) }
 
 func inspectSecrets(m *machine.Machine, w *want) (seen encryption.Found, err error) {
 	seen, err = encryption.Inspect(m)
-	// A control plane that is yet to join has no peers either.
-	seen.Alone = w.Node.RunsEtcd() && !etcd.HasPeers(m) && (render.MakesCluster(w.Env) || m.Exists(etcd.Member(w.Node.EtcdDataDir)))
+	seen.Alone = w.Node.RunsEtcd() && w.Member == nil
 	return seen, err
 }
 
