@@ -152,7 +152,7 @@ func TestLongLostQuorum(t *testing.T) {
 		t.Log(restoreCluster(n))
 		wantSecret(t, n, "old", true)
 		for _, lost := range c.planes[:2] {
-			n.Run("hyperkube", "node", "remove", "--yes", lost.Name)
+			n.Run("hyperkube", "node", "remove", lost.Name)
 		}
 		runNewPod(n, c.worker.For(t), "after")
 		t.Log(n.Run("hyperkube", "node", "status"))

@@ -30,6 +30,11 @@ const (
 	timeInName = "20060102T150405Z"
 )
 
+// NodeFiles returns all that backups and restores note on a node, for a reset to remove. The backups are not among them.
+func NodeFiles() []string {
+	return []string{TimerFile, SettingsFile, lastFile, failureFile, PendingFile}
+}
+
 // Settings are kube-env's, as set-up last applied them.
 type Settings struct {
 	// Schedule is a systemd calendar, kubeenv.Never, or "" on a node that was never asked.
@@ -74,9 +79,6 @@ func (s Settings) Timer() string {
 type Record Settings
 
 func (Record) String() string { return "record the settings for backups" }
-
-// Writes implements machine.Writer. It counts what the backups themselves note, for a reset to remove.
-func (Record) Writes() []string { return []string{SettingsFile, lastFile, failureFile} }
 
 // Do implements machine.Action.
 func (a Record) Do(_ context.Context, m *machine.Machine) error {

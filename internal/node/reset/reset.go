@@ -11,6 +11,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/backup"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
@@ -136,7 +137,7 @@ func (s seen) data() []string {
 
 // files has the generated ones last: where there is no record, they show a second run what is ours.
 func (s seen) files(ranKubelet bool) []string {
-	files := append(slices.Clone(s.Owned.Files), record.InterruptedMark, etcd.MembershipFile)
+	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), record.InterruptedMark, etcd.MembershipFile)
 	if ranKubelet {
 		// A worker's kubelet writes this itself.
 		files = append(files, component.KubeletKubeconfig)

@@ -26,7 +26,6 @@ func (s *seen) actions() []machine.Action {
 		settings.Schedule = installtree.BackupCalendar
 	}
 	owned := s.owned
-	owned.Files = record.Union(owned.Files, append(backup.Record(settings).Writes(), backup.PendingFile)...)
 	for _, file := range s.backup.Files {
 		if file.Owned {
 			owned.Files = record.Union(owned.Files, file.Path)

@@ -76,7 +76,7 @@ func planBackups(w *want, seen backupState) (actions []machine.Action, err error
 	case text != seen.timerText || seen.timer.Outdated:
 		actions = append(actions, machine.Systemctl{Verb: "daemon-reload"})
 	}
-	return owningTheirFiles(actions), nil
+	return actions, nil
 }
 
 // restorePhase keeps set-up from making keys, or an empty etcd, in the gaps that a restore has left.
