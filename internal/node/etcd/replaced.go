@@ -8,10 +8,11 @@ import (
 )
 
 // Due reports whether the node's release was replaced by the one with this tag, by a package or the
-// like, and its data is yet to be saved. An installer that has left its mark saves the data itself.
+// like, and its data is yet to be saved. An installer that has left its mark saves the data itself,
+// and one member of several could not go back to it.
 func Due(m *machine.Machine, node *record.Node, tag string) bool {
 	return node != nil && node.RunsEtcd() && node.Tag != tag && !node.Snapshotted &&
-		m.Exists(Member(node.EtcdDataDir)) && !m.Exists(record.InterruptedMark)
+		m.Exists(Member(node.EtcdDataDir)) && !m.Exists(record.InterruptedMark) && !HasPeers(m)
 }
 
 // SaveIfDue saves the data of an etcd that is stopped, once for each release that is replaced. Both

@@ -26,6 +26,8 @@ type Member struct {
 	// Problem is "" for a member that answers and has a leader.
 	Problem string
 	Leader  bool
+	// Status is what it said of itself.
+	Status machine.EtcdStatus
 }
 
 // Host returns the member's address.
@@ -112,6 +114,7 @@ func look(ctx context.Context, m *machine.Machine, listed machine.EtcdMember) Me
 	case status.Leader == 0:
 		member.Problem = "has no leader"
 	}
+	member.Status = status
 	member.Leader = member.Problem == "" && status.Leader == listed.ID
 	return member
 }

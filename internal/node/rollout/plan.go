@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/members"
 	"hyperpack/internal/node/record"
 )
 
@@ -20,8 +20,8 @@ func (c cluster) isControlPlane(node corev1.Node) bool {
 }
 
 func (c cluster) leadsEtcd(node corev1.Node) bool {
-	return slices.ContainsFunc(c.members, func(member etcd.Answer) bool {
-		return member.Leads() && slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool {
+	return slices.ContainsFunc(c.members, func(member members.Member) bool {
+		return member.Leader && slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool {
 			return a.Address == member.Host()
 		})
 	})
@@ -97,13 +97,13 @@ func (q Request) checkVersions(c cluster) error {
 // checkHealth refuses to take a node from a cluster that already lacks one.
 func (q Request) checkHealth(c cluster) error {
 	for _, member := range c.members {
-		switch {
+		switch name := member.Label(); {
 		case member.Learner:
-			return fmt.Errorf("the member of etcd at %s is still joining; let it finish, or take it out with `hyperkube node remove`",
-				member.Host())
-		case member.Problem != nil:
-			return fmt.Errorf("the member of etcd at %s is not well: %w; bring it back, or take it out with `hyperkube node remove`",
-				member.Host(), member.Problem)
+			return fmt.Errorf("%[1]s is still joining etcd; let it finish, or run `hyperkube node remove %[1]s`", name)
+		case member.Problem != "":
+			return fmt.Errorf("etcd on %[1]s %[2]s; bring it back, or run `hyperkube node remove %[1]s`", name, member.Problem)
+		case len(member.Status.Errors) > 0:
+			return fmt.Errorf("etcd on %s reports %q; see `hyperkube etcdctl alarm list`", name, member.Status.Errors)
 		}
 	}
 	for _, node := range c.nodes {

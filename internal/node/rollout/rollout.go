@@ -12,9 +12,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/members"
 	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
 )
@@ -117,14 +117,14 @@ type cluster struct {
 	own   string
 	nodes []corev1.Node
 	// members is empty for an outside etcd.
-	members []etcd.Answer
+	members members.Roster
 }
 
 func (r *run) observe(ctx context.Context) (seen cluster, err error) {
 	seen.own = r.own.Name
 	err = r.ask(ctx, func(ctx context.Context, admin *kube.Client) (err error) {
 		if seen.nodes, _, err = kube.List[corev1.Node](ctx, admin, "/api/v1/nodes?"); err == nil && r.own.RunsEtcd() {
-			seen.members, err = etcd.RollCall(ctx, r.m)
+			seen.members, err = members.Survey(ctx, r.m)
 		}
 		return err
 	})

@@ -95,8 +95,8 @@ func TestWhatCouldNotEndWellIsRefusedAtTheStart(t *testing.T) {
 		`--skip names "b"`:                 func(w *world) { w.request.Skip = []string{"b"} },
 		"hyperkube-linux-s390x.tar.zst":    func(w *world) { w.edit("a", func(n *corev1.Node) { n.Status.NodeInfo.Architecture = "s390x" }) },
 		"a is not Ready":                   func(w *world) { w.edit("a", func(n *corev1.Node) { n.Status.Conditions = nil }) },
-		"etcd at cp3 is not well":          func(w *world) { w.Cluster.Etcd.Down = []uint64{3} },
-		"etcd at cp3 is still joining":     func(w *world) { w.Cluster.Etcd.Members[2].Learner = true },
+		"etcd on cp3 does not answer":      func(w *world) { w.Cluster.Etcd.Down = []uint64{3} },
+		"cp3 is still joining":             func(w *world) { w.Cluster.Etcd.Members[2].Learner = true },
 		"free some space":                  func(w *world) { w.Free[machine.StateDir] = 1 << 20 },
 		"this node is a worker":            becomes(record.Node{}),
 		"kubeadm's to upgrade":             becomes(record.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}),
@@ -117,7 +117,7 @@ func TestAMemberThatFailsMeanwhileStopsIt(t *testing.T) {
 		}
 		return nil
 	}
-	wantError(t, w.rollOut(t.Context(), patch), "etcd at cp2 is not well")
+	wantError(t, w.rollOut(t.Context(), patch), "etcd on cp2 does not answer")
 	w.wantEvents("backup, drain cp2, install cp2, drain cp3")
 	w.wantTidy()
 }

@@ -87,7 +87,7 @@ func newWorld(t *testing.T, from string, names ...string) *world {
 	for _, name := range []string{"ca.crt", "healthcheck-client.crt", "healthcheck-client.key"} {
 		w.Write(component.PKIDir+"/etcd/"+name, "")
 	}
-	w.Write(component.ArgsDir+"/etcd.env", "--name=cp1 --initial-advertise-peer-urls=https://cp1:2380\n")
+	w.Write(component.ArgsDir+"/etcd.env", "--name=cp1 --advertise-client-urls=https://cp1:2379 --initial-advertise-peer-urls=https://cp1:2380\n")
 	must(t, w.Units.Do(t.Context(), "start", "etcd.service"))
 	own := record.Node{Name: "cp1", ControlPlane: true, Servers: []record.Server{{Name: component.Etcd}}}
 	must(t, own.Write(w.Machine))

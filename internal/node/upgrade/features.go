@@ -33,7 +33,7 @@ type feature struct {
 var features = []feature{
 	{
 		name: "members", what: "several control planes", inUse: etcd.HasPeers,
-		remedy: "make it the only one: `hyperkube node remove` the others, then `hyperkube node backup FILE` and `restore FILE`",
+		remedy: "`hyperkube node remove` the others, delete " + etcd.MembershipFile + ", and run `hyperkube node configure`",
 	},
 	{
 		name: "scheduled-backups", what: "the timer for backups", inUse: backup.InUse,

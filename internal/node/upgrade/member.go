@@ -8,6 +8,7 @@ import (
 
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/members"
 	"hyperpack/internal/node/record"
 )
 
@@ -15,24 +16,31 @@ import (
 var errNotAlone = errors.New("this node's etcd is one member of several, and must not go back to a snapshot alone; " +
 	"`hyperkube node restore FILE` takes the whole cluster back to a backup")
 
-// checkQuorum refuses to stop the member that a quorum hangs on. With one or two voters nothing else is possible.
-func checkQuorum(members []etcd.Answer) error {
-	var voters, sound int
-	var ownSound bool
-	var absent etcd.Answer
-	for _, member := range members {
-		if member.Learner {
-			continue
-		}
-		if voters++; member.Problem == nil {
-			sound, ownSound = sound+1, ownSound || member.Own
-		} else {
-			absent = member
-		}
+// peers is how a member and the others stand.
+type peers struct {
+	members.Roster
+	// Own is the ID of this node's member, or 0 if that does not answer.
+	Own uint64
+}
+
+// observePeers has no error: a member that is down takes nothing from the quorum, and an install may be its cure.
+func observePeers(ctx context.Context, m *machine.Machine) (seen peers) {
+	seen.Roster, _ = members.Survey(ctx, m)
+	if local, err := etcd.Local(m); err == nil {
+		_ = machine.Briefly(ctx, func(ctx context.Context) error {
+			status, err := local.Status(ctx)
+			seen.Own = status.ID
+			return err
+		})
 	}
-	if voters > 2 && ownSound && sound == voters/2+1 {
-		return fmt.Errorf("etcd would lose its quorum while this node restarts, since the member at %s is not well: %w; "+
-			"bring that back, or take it out with `hyperkube node remove`", absent.Host(), absent.Problem)
+	return seen
+}
+
+// checkQuorum refuses to stop the member that a quorum hangs on. With one or two voters nothing else is possible.
+func (p peers) checkQuorum() error {
+	if own, votes := p.Voters().WithID(p.Own); votes && own.Problem == "" && len(p.Voters()) > 2 && p.MayFail() == 0 {
+		return fmt.Errorf("etcd would lose its quorum while this node restarts: %s; "+
+			"mend that, or use `hyperkube node remove`", p.Voters().Problems())
 	}
 	return nil
 }
@@ -43,9 +51,9 @@ func (v *move) raisesCluster() bool {
 	if steps, _ := record.MinorSteps(v.Node.Etcd, v.Next.Release.Etcd); !v.Shared || steps <= 0 {
 		return false
 	}
-	return !slices.ContainsFunc(v.Members, func(other etcd.Answer) bool {
+	return !slices.ContainsFunc(v.Peers.Roster, func(other members.Member) bool {
 		steps, _ := record.MinorSteps(other.Status.Version, v.Next.Release.Etcd)
-		return !other.Own && steps > 0
+		return other.ID != v.Peers.Own && steps > 0
 	})
 }
 
@@ -55,16 +63,16 @@ type handOver struct{}
 func (handOver) String() string { return "hand etcd's leadership to another member" }
 
 func (handOver) Do(ctx context.Context, m *machine.Machine) error {
-	// A member that is silent leads nothing.
-	members, _ := etcd.RollCall(ctx, m)
-	heir := slices.IndexFunc(members, func(a etcd.Answer) bool { return !a.Own && !a.Learner && a.Problem == nil })
-	if heir < 0 || !slices.ContainsFunc(members, func(a etcd.Answer) bool { return a.Own && a.Leads() }) {
+	seen := observePeers(ctx, m)
+	own, _ := seen.WithID(seen.Own)
+	heir, found := seen.Voters().Find(func(other members.Member) bool { return other.ID != own.ID && other.Problem == "" })
+	if !own.Leader || !found {
 		return nil
 	}
-	m.Notef("handing etcd's leadership to the member at %s", members[heir].Host())
+	m.Notef("handing etcd's leadership to %s", heir.Label())
 	local, err := etcd.Local(m)
 	if err != nil {
 		return err
 	}
-	return machine.Briefly(ctx, func(ctx context.Context) error { return local.MoveLeader(ctx, members[heir].ID) })
+	return machine.Briefly(ctx, func(ctx context.Context) error { return local.MoveLeader(ctx, heir.ID) })
 }

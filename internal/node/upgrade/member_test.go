@@ -11,6 +11,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/members"
 	"hyperpack/internal/node/record"
 )
 
@@ -22,13 +23,13 @@ func newMember(t *testing.T, mode kubeenv.Mode, version string) *world {
 }
 
 func (w *world) gainPeers() {
-	w.Write(etcd.MembershipFile, "")
+	must(w.t, w.WriteRecord(etcd.MembershipFile, etcd.Membership{Stage: etcd.Voting}))
 	for _, name := range []string{"ca.crt", "healthcheck-client.crt", "healthcheck-client.key"} {
 		w.Write(component.PKIDir+"/etcd/"+name, "")
 	}
 	// The fake's first member is that of the first node to ask.
-	w.Write(component.ArgsDir+"/etcd.env", "--name=node1 "+w.Text(component.ArgsDir+"/etcd.env"))
-	_, err := etcd.RollCall(w.t.Context(), w.Node.Machine)
+	w.Write(component.ArgsDir+"/etcd.env", "--name=node1 --advertise-client-urls=https://192.0.2.11:2379 "+w.Text(component.ArgsDir+"/etcd.env"))
+	_, err := members.Survey(w.t.Context(), w.Node.Machine)
 	must(w.t, err)
 	w.Cluster.Etcd.Add("node2", "192.0.2.12")
 	w.Cluster.Etcd.Add("node3", "192.0.2.13")
@@ -71,7 +72,7 @@ func TestAMemberNeverGoesBackToASnapshot(t *testing.T) {
 func TestTheMemberThatAQuorumHangsOnIsNotStopped(t *testing.T) {
 	w := newMember(t, kubeenv.Units, base)
 	w.Cluster.Etcd.Down = []uint64{3}
-	wantError(t, w.install(patch), "would lose its quorum while this node restarts, since the member at 192.0.2.13")
+	wantError(t, w.install(patch), "would lose its quorum while this node restarts: node3 does not answer")
 	w.wantNothingStopped()
 	// With the quorum lost, or this member the one that is down, an install may be the cure.
 	w.Cluster.Etcd.Down = []uint64{2, 3}
@@ -89,10 +90,10 @@ func TestTheLastMemberOnAMinorVersionOfEtcdCannotGoBack(t *testing.T) {
 	for other, stays := range map[string]bool{"3.6.11": false, "3.7.0": true, "": true} {
 		v := &move{
 			Node: &record.Node{Etcd: "v3.6.11"}, Old: slot(older, "v3.6.11"), Next: slot(base, "v3.7.0"), Shared: true,
-			Members: []etcd.Answer{
-				{Own: true, Status: machine.EtcdStatus{Version: "3.6.11"}},
+			Peers: peers{Own: 1, Roster: members.Roster{
+				{EtcdMember: machine.EtcdMember{ID: 1}, Status: machine.EtcdStatus{Version: "3.6.11"}},
 				{Status: machine.EtcdStatus{Version: "3.7.0"}}, {Status: machine.EtcdStatus{Version: other}},
-			},
+			}},
 		}
 		if kept := slices.Contains(v.back(trying), machine.Action(keep{})); kept != stays || slices.Contains(v.back(switching), machine.Action(keep{})) {
 			t.Errorf("beside %q it does %q", other, v.back(trying))

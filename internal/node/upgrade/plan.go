@@ -29,9 +29,9 @@ type move struct {
 	Units map[string]machine.Unit
 	// Needs is the room for a snapshot and its restore. It is empty unless etcd's data is this node's alone.
 	Needs []etcd.Need
-	// Shared says that the node's etcd is one of several, and Members how they stand, if it answers.
-	Shared  bool
-	Members []etcd.Answer
+	// Shared says that the node's etcd is one of several, and Peers how they stand.
+	Shared bool
+	Peers  peers
 	// FailsOnMasks says that Next's set-up fails when a unit that it would enable is masked.
 	FailsOnMasks bool
 	// HeadStart says that Next has offered one.
@@ -82,7 +82,7 @@ func (v *move) check() error {
 		return fmt.Errorf("%[1]s is masked, and the set-up of %[2]s fails on that; "+
 			"run `systemctl unmask %[1]s`", masked[0], v.Next.Release.Tag)
 	}
-	return errors.Join(checkQuorum(v.Members), etcd.CheckRoom(v.Needs))
+	return errors.Join(v.Peers.checkQuorum(), etcd.CheckRoom(v.Needs))
 }
 
 // servers returns the units and pods to stop and start. A masked unit could not be started again.

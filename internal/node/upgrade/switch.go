@@ -81,8 +81,7 @@ func (u *Upgrader) check(ctx context.Context, v *move) (err error) {
 		v.FailsOnMasks = !strings.Contains(help, "node "+installtree.SnapshotCommand)
 	}
 	if v.Shared = v.Node.RunsEtcd() && etcd.HasPeers(m); v.Shared {
-		// A member that is down takes nothing from the quorum, and the new release may be its cure.
-		v.Members, _ = etcd.RollCall(ctx, m)
+		v.Peers = observePeers(ctx, m)
 	} else if v.Node.RunsEtcd() {
 		if v.Needs, err = etcd.Needs(m, v.Node.EtcdDataDir, v.Restore); err != nil {
 			return err
