@@ -1,0 +1,30 @@
+package rollout
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"testing"
+
+	"hyperpack/internal/model/selfinstall"
+	"hyperpack/internal/node/bundle"
+	"hyperpack/internal/testkit/treetest"
+)
+
+func TestNodesGetOnlyTheBundleOfASelfInstallingFile(t *testing.T) {
+	w, packed := newWorld(t, base, "cp1"), treetest.Bundle(t, treetest.Release(patch))
+	var head bytes.Buffer
+	must(t, selfinstall.WriteHead(&head, []byte("\x7fELF"), [sha256.Size]byte{}))
+	w.Write("/root/hyperkube.run", head.String()+string(packed))
+	file, err := os.Open(w.Path("/root/hyperkube.run"))
+	must(t, err)
+	defer file.Close()
+	b, err := bundle.Verify(t.Context(), file)
+	must(t, err)
+	kept, err := keep(t.Context(), w.Machine, Verified{b, file})
+	must(t, err)
+	if w.Text(kept.path()) != string(packed) || kept.SHA256 != fmt.Sprintf("%x", sha256.Sum256(packed)) {
+		t.Errorf("%+v is not the bundle of %d bytes", kept, len(packed))
+	}
+}
