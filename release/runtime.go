@@ -35,9 +35,8 @@ func (p *project) resolveRuntime(ctx context.Context, update, withGo bool) (_ *l
 	if next.Debian, err = p.pinPackages(ctx, next.Debian, request, update); err != nil {
 		return nil, fmt.Errorf("runtime: %w", err)
 	}
-	named := p.spec.Runtime.Containerd
-	if withGo && (update || next.Containerd == nil || next.Containerd.Version != cmp.Or(named, next.Containerd.Version)) {
-		next.Containerd, err = p.compiler.ResolveRuntime(ctx, cmp.Or(named, compile.DefaultContainerd))
+	if version, pinned := next.Containerd.Wanted(p.spec.Runtime.Containerd, update); withGo && !pinned {
+		next.Containerd, err = p.compiler.ResolveRuntime(ctx, version)
 	}
 	return &next, err
 }

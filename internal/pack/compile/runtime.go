@@ -60,6 +60,19 @@ func (l *RuntimeLock) Validate() error {
 	return cmp.Or(CheckContainerd(l.Version), checkSums(l.Sums))
 }
 
+// Wanted returns the version to compile for a spec that names this one or none, and whether the lock,
+// which may be nil, pins it. An update never goes back.
+func (l *RuntimeLock) Wanted(named string, update bool) (version string, pinned bool) {
+	switch {
+	case l == nil:
+		return cmp.Or(named, DefaultContainerd), false
+	case update:
+		return cmp.Or(named, higher(l.Version, DefaultContainerd)), false
+	}
+	version = cmp.Or(named, l.Version)
+	return version, version == l.Version
+}
+
 // ResolveRuntime downloads a version of containerd with the modules that it links, and pins them.
 func (c *Compiler) ResolveRuntime(ctx context.Context, version string) (*RuntimeLock, error) {
 	dir, err := os.MkdirTemp(c.Cache.Scratch(), "runtime")

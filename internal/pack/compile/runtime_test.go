@@ -51,3 +51,24 @@ func TestCompileRuntime(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichContainerdIsWanted(t *testing.T) {
+	older, newer := &RuntimeLock{Version: "v2.3.1"}, &RuntimeLock{Version: "v2.3.100"}
+	for _, c := range []struct {
+		lock        *RuntimeLock
+		named, want string
+		update      bool
+		pinned      bool
+	}{
+		{want: DefaultContainerd},
+		{lock: older, want: older.Version, pinned: true},
+		{lock: older, update: true, want: DefaultContainerd},
+		{lock: newer, update: true, want: newer.Version},
+		{lock: newer, named: "v2.3.2", want: "v2.3.2"},
+		{lock: older, named: older.Version, update: true, want: older.Version},
+	} {
+		if got, pinned := c.lock.Wanted(c.named, c.update); got != c.want || pinned != c.pinned {
+			t.Errorf("%+v: got %s, %t", c, got, pinned)
+		}
+	}
+}
