@@ -57,6 +57,8 @@ func TestLongCrossVersion(t *testing.T) {
 		"repack":  func(t *testing.T) { repacksReleased(t, checkout) },
 		"upgrade": func(t *testing.T) { upgradesReleased(t, old) },
 		"join":    func(t *testing.T) { releasedWorkerJoins(t, old) },
+		"balance": func(t *testing.T) { newWorkerJoinsReleased(t, old) },
+		"back":    func(t *testing.T) { balancedWorkerGoesBack(t, old) },
 	} {
 		t.Run(name, func(t *testing.T) { t.Parallel(); test(t) })
 	}
@@ -131,10 +133,10 @@ type pair struct {
 	url            string
 }
 
-func newPair(t *testing.T, masterDist, workerDist string) pair {
+func newPair(t *testing.T, masterDist, workerDist string, lines ...string) pair {
 	p := pair{master: nodeWithBundle(t, masterDist), worker: nodeWithBundle(t, workerDist)}
 	testnode.Link(p.master, p.worker)
-	configureNode(p.master, wholeCluster)
+	configureNode(p.master, append(lines, wholeCluster)...)
 	token := p.master.Run("hyperkube", "node", "token")
 	configureNode(p.worker, "KUBERNETES_MASTER_NAME: "+p.master.IP, "KUBE_JOIN_TOKEN: "+token)
 	p.master.AwaitReady(p.worker)

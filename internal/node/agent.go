@@ -16,6 +16,7 @@ import (
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/node/agent"
+	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/netroute"
 	"hyperpack/internal/node/podnet"
 )
@@ -101,6 +102,9 @@ func (f *agentFlags) run(cmd *cobra.Command) error {
 	}
 	defer listener.Close()
 	m := live(cmd)
+	if f.kubeconfig == "" {
+		kube.FollowWayIn(m, api)
+	}
 	running, err := agent.New(f.Options, agent.Live(m.Notef, func() error { return podnet.Displaced(m) }), api)
 	if err != nil {
 		return err

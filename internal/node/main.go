@@ -45,7 +45,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 	root.AddCommand(featuresCommand())
 	root.AddCommand(ctrCommand())
 	root.AddCommand(removeCommand())
-	root.AddCommand(agentCommand())
+	root.AddCommand(agentCommand(), balanceCommand())
 	root.AddCommand(credentialCommand())
 	root.AddCommand(backupCommand(), restoreCommand())
 	root.SetArgs(append([]string{}, arguments...))

@@ -92,6 +92,8 @@ func dns(s Settings) []Object {
 			Name: port.Name, Protocol: port.Protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
 		})
 	}
+	// A node that has died keeps its place in the Service for a minute, and would swallow its share of queries.
+	service.Spec.TrafficDistribution = new(corev1.ServiceTrafficDistributionPreferSameNode)
 	service.Spec.ClusterIP = s.DNSAddress().String()
 	return append(identity(system, dnsName, rule("list watch", "", "namespaces services"), rule("list watch", "discovery.k8s.io", "endpointslices")),
 		configMap(system, dnsName, map[string]string{"Corefile": fmt.Sprintf(corefile, s.Domain)}), object("v1", "Service", service), w.onEachNode())

@@ -2,6 +2,7 @@ package installtree
 
 import (
 	"path"
+	"strconv"
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/component"
@@ -20,10 +21,14 @@ const (
 	NetworkUnit   = "hyperkube-network.service"
 	BackupUnit    = "hyperkube-backup.service"
 	BackupTimer   = "hyperkube-backup.timer"
+	BalancerUnit  = component.Balancer + ".service"
 )
 
 // BackupCalendar is when BackupTimer fires, unless kube-env says otherwise.
 const BackupCalendar = "*-*-* 03,15:00"
+
+// BalancerUnused is the exit status with which the balancer stays stopped.
+const BalancerUnused = 3
 
 // SnapshotCommand is the command of `hyperkube node` that saves etcd's data when the release has been replaced.
 const SnapshotCommand = "snapshot"
@@ -122,6 +127,32 @@ SyslogIdentifier=hyperkube-backup
 TimeoutStartSec=2h
 Nice=10
 NoNewPrivileges=yes
+`},
+	{BalancerUnit, `[Unit]
+Description=Relay this worker's requests to an API server that is ready
+ConditionPathExists=` + component.ProxyKubeconfig + `
+Wants=network-online.target
+After=network-online.target
+Before=kubelet.service kube-proxy.service
+StartLimitIntervalSec=0
+
+[Service]
+Type=exec
+ExecStart=/` + Binary + ` node balance
+SyslogIdentifier=` + component.Balancer + `
+Restart=always
+# With this it says that no kubeconfig leads to it any more.
+SuccessExitStatus=` + strconv.Itoa(BalancerUnused) + `
+RestartPreventExitStatus=` + strconv.Itoa(BalancerUnused) + `
+RestartSec=1s
+OOMScoreAdjust=-997
+NoNewPrivileges=yes
+CapabilityBoundingSet=
+ProtectSystem=full
+ProtectHome=yes
+
+[Install]
+WantedBy=multi-user.target
 `},
 	{ImagesUnit, `[Unit]
 Description=Load the release's images into the container runtime

@@ -46,9 +46,13 @@ type Env struct {
 	// APIServerHost is a name or an address, without brackets.
 	APIServerHost string
 	APIServerPort int
-	Mode          Mode
-	NodeName      string
-	NodeIP        netip.Addr
+	// ListenPort is the API server's own, where a balancer in front of it has another.
+	ListenPort int
+	// Balancer turns a worker's local one on or off.
+	Balancer *bool
+	Mode     Mode
+	NodeName string
+	NodeIP   netip.Addr
 	// ServiceRanges and PodRanges hold one range, or one of each IP family.
 	ServiceRanges []netip.Prefix
 	PodRanges     []netip.Prefix

@@ -19,6 +19,8 @@ import (
 var setters = map[string]func(e *Env, value string) error{
 	"KUBERNETES_MASTER":          func(e *Env, v string) (err error) { e.ControlPlane, err = boolean(v); return },
 	"KUBERNETES_MASTER_NAME":     func(e *Env, v string) (err error) { e.APIServerHost, e.APIServerPort, err = hostPort(v); return },
+	"KUBE_APISERVER_PORT":        func(e *Env, v string) (err error) { e.ListenPort, err = portNumber(v); return },
+	"KUBE_BALANCER":              func(e *Env, v string) error { on, err := boolean(v); e.Balancer = &on; return err },
 	"KUBE_MODE":                  func(e *Env, v string) (err error) { e.Mode, err = oneOf(v, Pods, Units, Kubeadm); return },
 	"HOSTNAME_OVERRIDE":          func(e *Env, v string) (err error) { e.NodeName, err = dnsName(v); return },
 	"NODE_IP":                    func(e *Env, v string) (err error) { e.NodeIP, err = nodeAddress(v); return },

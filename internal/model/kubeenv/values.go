@@ -112,19 +112,27 @@ func altName(value string) (string, error) {
 	return host(value)
 }
 
+func portNumber(value string) (int, error) {
+	port, err := strconv.ParseUint(value, 10, 16)
+	if err != nil || port == 0 {
+		return 0, invalid(value, "a port from 1 to 65535")
+	}
+	return int(port), nil
+}
+
 func hostPort(value string) (string, int, error) {
-	name, port := strings.TrimSuffix(strings.TrimPrefix(value, "https://"), "/"), uint64(0)
+	name, port := strings.TrimSuffix(strings.TrimPrefix(value, "https://"), "/"), 0
 	if strings.Contains(name, "/") {
 		return "", 0, invalid(value, "host or host:port (the API server speaks only HTTPS)")
 	}
 	if before, after, err := net.SplitHostPort(name); err == nil {
-		if port, err = strconv.ParseUint(after, 10, 16); err != nil || port == 0 {
-			return "", 0, invalid(after, "a port from 1 to 65535")
+		if port, err = portNumber(after); err != nil {
+			return "", 0, err
 		}
 		name = before
 	}
 	name, err := host(strings.Trim(name, "[]"))
-	return name, int(port), err
+	return name, port, err
 }
 
 func ranges(value string) ([]netip.Prefix, error) {

@@ -69,6 +69,7 @@ func Generated(root string) ([]File, error) {
 	candidates := []File{
 		{Path: component.KubeletConfigFile, Kind: UnitConfig, Component: component.Kubelet},
 		{Path: builtin.UpstreamFile, Kind: Watched},
+		{Path: builtin.WayInFile, Kind: Watched},
 		{Path: ModulesFile, Kind: Modules},
 		{Path: SysctlFile, Kind: Sysctl},
 	}

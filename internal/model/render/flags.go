@@ -130,7 +130,7 @@ func (n *node) settingFlags(name string) flaglist.List {
 	switch name {
 	case component.APIServer:
 		add("advertise-address", ip)
-		add("secure-port", strconv.Itoa(s.APIServerPort))
+		add("secure-port", strconv.Itoa(listenPort(s)))
 		add("service-cluster-ip-range", Join(s.ServiceRanges))
 		servers, ca, cert, key := strings.Join(s.EtcdServers, ","), s.EtcdCAFile, s.EtcdCertFile, s.EtcdKeyFile
 		if servers == "" {

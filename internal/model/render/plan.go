@@ -59,6 +59,8 @@ type Host struct {
 	// NoModules says that component.ModulesDir is missing. A runtime creates a missing folder to mount
 	// it, which fails on a read-only /usr.
 	NoModules bool
+	// Balanced says that this worker reaches the API through its local balancer.
+	Balanced bool
 }
 
 // Plan is everything that one node should have and run. It holds no secret but Settings.JoinToken
@@ -81,6 +83,8 @@ type Plan struct {
 	CgroupDriver string
 	// HasPeers says that etcd is open to other control planes.
 	HasPeers bool
+	// Balanced says that the node runs the local balancer too.
+	Balanced bool
 
 	proxy []string
 }
@@ -151,10 +155,11 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		Cluster:  n.cluster, KnowsCluster: host.Cluster != nil || MakesCluster(env),
 		CgroupDriver: host.CgroupDriver,
 		HasPeers:     host.Member != nil,
+		Balanced:     host.Balanced,
 		Secrets:      n.secrets,
 		proxy:        n.proxyEnvironment(),
 	}
-	for _, add := range []func(*Plan) error{n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addAddons} {
+	for _, add := range []func(*Plan) error{n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addWayIn, n.addAddons} {
 		if err := add(plan); err != nil {
 			return nil, err
 		}

@@ -144,6 +144,9 @@ func (n *node) fillDefaults() error {
 	if (s.EtcdCertFile == "") != (s.EtcdKeyFile == "") {
 		return errors.New("ETCD_CERT_FILE and ETCD_KEY_FILE go together; set both or neither")
 	}
+	if s.APIServerPort == 0 && s.ControlPlane {
+		s.APIServerPort = s.ListenPort
+	}
 	if s.APIServerPort == 0 {
 		port, err := strconv.ParseUint(n.ranked(component.APIServer, "secure-port", "", "6443"), 0, 16)
 		if err != nil || port == 0 {

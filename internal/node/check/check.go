@@ -56,6 +56,8 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("iptables", s.Iptables)
 	add("manifests", s.manifests)
 	add("names", s.names)
+	add("API servers", s.apiServers)
+	add("kube-proxy's rights", s.proxyRights)
 	add("authorities", s.Authorities)
 	add("certificates", s.certificates)
 	add("members", s.members)

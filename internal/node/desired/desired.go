@@ -20,6 +20,7 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/balancer"
 	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/encryption"
 	"hyperpack/internal/node/installed"
@@ -77,7 +78,7 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 		TrustStore: trustStore(m), NoModules: !m.Exists(component.ModulesDir),
 	}
 	facts.ResolvConf, facts.NoResolvConf = resolverForPods(m)
-	facts.Resolvers = resolversForPods(m, env)
+	facts.Resolvers, facts.Balanced = resolversForPods(m, env), balancer.Wanted(ctx, m, env)
 	for _, each := range m.Kernel.Addresses() {
 		facts.Subnets = append(facts.Subnets, each.Subnet)
 	}

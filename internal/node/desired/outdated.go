@@ -9,6 +9,8 @@ import (
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/balancer"
+	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
@@ -25,6 +27,13 @@ func Outdated(ctx context.Context, m *machine.Machine) error {
 		if now, _ := clusterSettings(ctx, m, env); now != nil && (stored == nil || !reflect.DeepEqual(*now, stored.Cluster)) {
 			return errors.New("the cluster's settings have changed")
 		}
+	}
+	if !env.ControlPlane && join.ProxyIsDue(m) {
+		return errors.New("the kubelet has renewed its certificate, and kube-proxy is yet to")
+	}
+	// An edit of kube-env waits for the operator.
+	if env.Balancer == nil && m.Exists(component.ProxyKubeconfig) && !balancer.InUse(m) && balancer.Wanted(ctx, m, env) {
+		return errors.New("the cluster has several API servers now, and this worker knows of one")
 	}
 	if stored != nil && stored.Cluster.Has(builtin.DNS) && !strings.HasSuffix(m.Text(builtin.UpstreamFile), stored.Cluster.Upstream(resolversForPods(m, env))) {
 		return errors.New("the host's resolvers have changed")

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -236,6 +237,10 @@ func unregistered(ctx context.Context, m *machine.Machine, node *record.Node) *F
 		f.What, f.Cause = "the API server refuses the kubelet", Quote(err.Error())
 		f.Remedy = "if the cluster was made anew, run `hyperkube node reset` and join again"
 	default:
+		// The balancer can only close a connection, and tells the reason apart.
+		if relay, runs := node.Server(component.Balancer); runs {
+			err = cmp.Or(machine.Briefly(ctx, func(ctx context.Context) error { return Probe(ctx, m, relay.Ready) }), err)
+		}
 		f.What, f.Cause = "the API server at "+node.APIServer+" does not answer", Quote(err.Error())
 		f.Remedy = "see `hyperkube node status` on the control plane, and that no firewall is in between"
 	}

@@ -55,7 +55,7 @@ type State struct {
 // LeftOff reports whether the operator has masked a server that a node can do without.
 func (s State) LeftOff() bool {
 	c, err := component.Find(s.Name)
-	return s.Masked && !s.Up && s.Form == Unit && (err != nil || c.Server == nil || !c.Server.Essential)
+	return s.Masked && !s.Up && s.Form == Unit && s.Name != component.Balancer && (err != nil || c.Server == nil || !c.Server.Essential)
 }
 
 // Look returns the state of the runtime and of every server on the node, each after those that it needs.

@@ -16,7 +16,8 @@ import (
 
 // Offer is what a token gets a worker.
 type Offer struct {
-	// Bootstrap lets the kubelet ask for a certificate of its own.
+	// Bootstrap lets the kubelet ask for a certificate of its own. Proxy has no credential yet, unless the
+	// cluster is of the first release, whose workers all share a token.
 	Bootstrap, Proxy kube.Kubeconfig
 	// Version is the API server's, and Namesake the Node that already has the worker's name. A cluster
 	// that does not let the token ask leaves them zero.
@@ -32,13 +33,20 @@ func Fetch(ctx context.Context, m *machine.Machine, server string, token Token, 
 		return nil, err
 	}
 	defer client.Close()
-	proxyToken, err := fetchProxyToken(ctx, client, token)
-	if err != nil {
+	// Asked again, since only this answer is the cluster's for sure.
+	var info corev1.ConfigMap
+	if err := explain(client.Get(ctx, clusterInfoPath, &info), token); err != nil && !kube.Refused(err, http.StatusForbidden) {
 		return nil, err
 	}
 	offer := &Offer{
 		Bootstrap: kube.Kubeconfig{Server: server, CA: ca, User: "kubelet-bootstrap", Token: token.Bootstrap()},
-		Proxy:     kube.Kubeconfig{Server: server, CA: ca, User: proxyAccount, Token: proxyToken},
+		Proxy:     kube.Kubeconfig{Server: server, CA: ca, User: nodeUser + nodeName},
+	}
+	if info.Data[proxiersKey] == "" {
+		offer.Proxy.User = proxyAccount
+		if offer.Proxy.Token, err = fetchProxyToken(ctx, client, token); err != nil {
+			return nil, err
+		}
 	}
 	if offer.Version, err = client.Version(ctx); err != nil && !kube.Refused(err, http.StatusForbidden) {
 		return nil, err
@@ -78,15 +86,22 @@ func discover(ctx context.Context, m *machine.Machine, server string, token Toke
 	return ca, nil
 }
 
-func fetchProxyToken(ctx context.Context, client *kube.Client, token Token) (string, error) {
-	var secret corev1.Secret
-	err := client.Get(ctx, secretsPath+proxySecret, &secret)
+// explain says what to do about the failure of a request that carried the token.
+func explain(err error, token Token) error {
 	var unverified *tls.CertificateVerificationError
 	switch {
 	case errors.As(err, &unverified):
-		return "", machine.Permanent(fmt.Errorf("%w; if this is the right server, add the name to EXTRA_SANS there, and check both clocks", unverified))
+		return machine.Permanent(fmt.Errorf("%w; if this is the right server, add the name to EXTRA_SANS there, and check both clocks", unverified))
 	case kube.Refused(err, http.StatusUnauthorized):
-		return "", machine.Permanent(fmt.Errorf("token %s has expired or was deleted; get a new KUBE_JOIN_TOKEN from `hyperkube node token` on the control-plane node", token.ID))
+		return machine.Permanent(fmt.Errorf("token %s has expired or was deleted; get a new KUBE_JOIN_TOKEN from `hyperkube node token` on the control-plane node", token.ID))
+	}
+	return err
+}
+
+func fetchProxyToken(ctx context.Context, client *kube.Client, token Token) (string, error) {
+	var secret corev1.Secret
+	err := explain(client.Get(ctx, secretsPath+proxySecret, &secret), token)
+	switch {
 	case kube.Refused(err, http.StatusForbidden):
 		return "", fmt.Errorf("%w; if kubeadm made that cluster, set KUBE_MODE to kubeadm here too", err)
 	case err == nil && len(secret.Data[corev1.ServiceAccountTokenKey]) == 0:

@@ -21,8 +21,7 @@ const (
 	clusterInfoName = "cluster-info"
 	clusterInfoPath = "/api/v1/namespaces/" + publicNamespace + "/configmaps/" + clusterInfoName
 	proxyAccount    = "kube-proxy"
-	// proxySecret holds the token of proxyAccount. A static pod gets no ServiceAccount, and only a
-	// kubelet's certificate is approved unasked, so a worker's kube-proxy has no other way in.
+	// proxySecret holds the token of proxyAccount, without which no worker of the first release can join.
 	proxySecret = "hyperkube-kube-proxy"
 	getNodes    = "hyperkube:get-nodes"
 	rbacPath    = "/apis/rbac.authorization.k8s.io/v1/"
@@ -61,11 +60,12 @@ func published(server string, caPEM []byte) ([]object, error) {
 		{"/api/v1/namespaces/" + systemNamespace + "/serviceaccounts/" + proxyAccount, account},
 		{secretsPath + proxySecret, secret},
 		{clusterInfoPath, corev1.ConfigMap{
-			TypeMeta: coreKind("ConfigMap"), ObjectMeta: named(publicNamespace, clusterInfoName), Data: map[string]string{"kubeconfig": string(info)},
+			TypeMeta: coreKind("ConfigMap"), ObjectMeta: named(publicNamespace, clusterInfoName),
+			Data: map[string]string{"kubeconfig": string(info), proxiersKey: "true"},
 		}},
 	}
 	objects = append(objects, mayRead(systemNamespace, "secrets", proxySecret, subject(rbacv1.GroupKind, group))...)
-	objects = append(objects, mayRead(publicNamespace, "configmaps", clusterInfoName, subject(rbacv1.UserKind, "system:anonymous"))...)
+	objects = append(objects, mayRead(publicNamespace, "configmaps", clusterInfoName, subject(rbacv1.UserKind, "system:anonymous"), subject(rbacv1.GroupKind, group))...)
 	return objects, nil
 }
 
@@ -117,8 +117,8 @@ func clusterBinding(name, role string, to rbacv1.Subject) object {
 	}}
 }
 
-// mayRead lets a subject get one object, and do nothing else.
-func mayRead(namespace, resource, target string, who rbacv1.Subject) []object {
+// mayRead lets subjects get one object, and do nothing else.
+func mayRead(namespace, resource, target string, who ...rbacv1.Subject) []object {
 	name, base := "hyperkube:read-"+target, rbacPath+"namespaces/"+namespace
 	return []object{
 		{base + "/roles/" + name, rbacv1.Role{
@@ -127,7 +127,7 @@ func mayRead(namespace, resource, target string, who rbacv1.Subject) []object {
 		}},
 		{base + "/rolebindings/" + name, rbacv1.RoleBinding{
 			TypeMeta: rbacKind("RoleBinding"), ObjectMeta: named(namespace, name),
-			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}, Subjects: []rbacv1.Subject{who},
+			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}, Subjects: who,
 		}},
 	}
 }

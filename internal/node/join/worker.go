@@ -2,7 +2,6 @@ package join
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -52,8 +51,9 @@ func (w Worker) Judge(offer *Offer) error {
 // Join is the action that gets a worker its credentials, in place of any earlier ones.
 type Join struct {
 	Worker
-	Server string
-	Token  Token
+	// Server is asked for the credentials, and Via is the server that the kubeconfigs name.
+	Server, Via string
+	Token       Token
 	// Limit is how long to wait for a control plane that is still starting.
 	Limit time.Duration
 }
@@ -83,14 +83,24 @@ func (a Join) Do(ctx context.Context, m *machine.Machine) error {
 	if err != nil {
 		return fmt.Errorf("joining %s: %w", a.Server, err)
 	}
-	bootstrap, bootstrapErr := offer.Bootstrap.Encode()
-	proxy, proxyErr := offer.Proxy.Encode()
-	if err := errors.Join(bootstrapErr, proxyErr); err != nil {
+	offer.Bootstrap.Server, offer.Proxy.Server = a.Via, a.Via
+	bootstrap, err := offer.Bootstrap.Encode()
+	if err != nil {
 		return err
 	}
 	// An earlier run has done this, and its kubelet is at work or already through.
-	if m.Text(component.BootstrapKubeconfig) == string(bootstrap) && m.Exists(component.ProxyKubeconfig) || Joined(m, a.Name) {
+	held, _ := kube.DecodeKubeconfig([]byte(m.Text(component.ProxyKubeconfig)))
+	if m.Text(component.BootstrapKubeconfig) == string(bootstrap) && held.User == offer.Proxy.User || Joined(m, a.Name) {
 		return nil
+	}
+	if offer.Proxy.Token == "" {
+		if err := a.certify(ctx, m, offer); err != nil {
+			return fmt.Errorf("joining %s: %w", a.Server, err)
+		}
+	}
+	proxy, err := offer.Proxy.Encode()
+	if err != nil {
+		return err
 	}
 	return m.Apply(ctx,
 		machine.Systemctl{Verb: "stop", Units: []string{component.Kubelet + ".service"}},

@@ -88,7 +88,7 @@ func (c Config) init() initConfiguration {
 	s := &c.Plan.Settings
 	return initConfiguration{
 		typeMeta:         typeMeta{apiVersion, "InitConfiguration"},
-		LocalAPIEndpoint: endpoint{s.NodeIP.String(), s.APIServerPort},
+		LocalAPIEndpoint: endpoint{s.NodeIP.String(), c.Plan.ListenPort()},
 		NodeRegistration: registration{Name: s.NodeName, CRISocket: s.RuntimeEndpoint, Taints: []struct{}{}},
 	}
 }

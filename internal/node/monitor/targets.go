@@ -28,6 +28,9 @@ func nodeTargets(m *machine.Machine) ([]target, error) {
 	if kubelet, runs := node.Server(component.Kubelet); runs {
 		targets = append(targets, unitTarget(m, kubelet.Name, kubelet.Unit, serving, probeURL(m, kubelet.Live)))
 	}
+	if relay, runs := node.Server(component.Balancer); runs {
+		targets = append(targets, unitTarget(m, relay.Name, relay.Unit, "", probeURL(m, relay.Live)))
+	}
 	proxy, runs := node.Server(component.Proxy)
 	switch {
 	case runs && proxy.Unit != "":

@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/backup"
+	"hyperpack/internal/node/balancer"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
@@ -137,7 +138,7 @@ func (s seen) data() []string {
 
 // files has the generated ones last: where there is no record, they show a second run what is ours.
 func (s seen) files(ranKubelet bool) []string {
-	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), record.InterruptedMark, etcd.MembershipFile)
+	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), record.InterruptedMark, etcd.MembershipFile, balancer.File)
 	if ranKubelet {
 		// A worker's kubelet writes this itself.
 		files = append(files, component.KubeletKubeconfig)

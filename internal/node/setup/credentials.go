@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/balancer"
 	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/kubeadm"
@@ -31,6 +32,9 @@ type credentials struct {
 	offerErr error
 	// apiVersion is what a joined worker's API server runs, or "".
 	apiVersion string
+	// kubeletPair is the kubelet's certificate and key. stranger says that kube-env has been given another cluster's address.
+	kubeletPair string
+	stranger    bool
 }
 
 // credentialsPhase makes or renews a control plane's credentials, joins a worker, or prepares for kubeadm.
@@ -55,6 +59,8 @@ func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (crede
 	}
 	ctx, cancel := context.WithTimeout(ctx, join.Glance)
 	defer cancel()
+	seen.kubeletPair = m.Text(pki.KubeletCertificate)
+	seen.stranger = seen.joined && w.Before != nil && w.Before.APIServer != w.Plan.APIServer() && balancer.IsStranger(ctx, m, w.Plan.APIServer())
 	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.isKubeadms() {
 		seen.offer, seen.offerErr = join.Fetch(ctx, m, w.apiServerURL(), token, w.Node.Name)
 	} else if w.Before != nil && w.Before.Kubernetes != w.Node.Kubernetes {
@@ -97,14 +103,7 @@ func planJoin(w *want, seen credentials, token *join.Token) (actions []machine.A
 	case seen.joined && token != nil && !token.IsFrom(seen.ca):
 		return nil, errors.New("KUBE_JOIN_TOKEN is from another cluster than the one this node has joined; to move it there, run `hyperkube node reset` first")
 	case seen.joined:
-		for _, path := range workerKubeconfigs {
-			repoint, err := join.Repoint(path, seen.texts[path], w.apiServerURL())
-			if err != nil {
-				return nil, err
-			}
-			actions = append(actions, repoint...)
-		}
-		return actions, nil
+		return planJoined(w, seen)
 	case token == nil:
 		return nil, errors.New("a worker needs KUBE_JOIN_TOKEN until it has joined; get one from `hyperkube node token` on the control-plane node")
 	case seen.hasCAKey:
@@ -117,7 +116,7 @@ func planJoin(w *want, seen credentials, token *join.Token) (actions []machine.A
 	if machine.IsPermanent(err) {
 		return nil, fmt.Errorf("joining %s: %w", w.apiServerURL(), err)
 	}
-	return []machine.Action{join.Join{Worker: worker, Server: w.apiServerURL(), Token: *token, Limit: w.Timeout}}, nil
+	return []machine.Action{join.Join{Worker: worker, Server: w.apiServerURL(), Via: w.wayIn(), Token: *token, Limit: w.Timeout}}, nil
 }
 
 // planKubeadmConfig writes what `kubeadm join` needs if there is a token, else what `kubeadm init` does.

@@ -26,6 +26,9 @@ func nodeRecord(w *want, units map[string]machine.Unit) *record.Node {
 	if w.Before != nil {
 		node.DNS = w.Before.DNS
 	}
+	if w.Plan.Balanced {
+		node.Servers = append(node.Servers, balancerServer())
+	}
 	for _, planned := range w.Plan.Servers {
 		// Who masks kube-proxy has something else for its job.
 		if row, _ := release.Row(planned.Name); units[planned.Unit].Masked && !units[planned.Unit].Running() && !isNeeded(row) {
@@ -59,6 +62,10 @@ func inputs(m *machine.Machine, w *want, server render.Server) string {
 	if server.Unit != "" {
 		paths = []string{"/" + installtree.UnitDir + "/" + server.Unit, "/etc/default/" + server.Name, "/etc/sysconfig/" + server.Name, component.ConfigDir + "/config"}
 	}
+	if server.Name == component.Balancer {
+		fmt.Fprintln(hash, w.Plan.APIServer())
+		paths = []string{"/" + installtree.UnitDir + "/" + installtree.BalancerUnit, component.ProxyKubeconfig}
+	}
 	for _, flag := range server.Flags {
 		switch {
 		case flag.Value == component.BootstrapKubeconfig:
@@ -67,6 +74,9 @@ func inputs(m *machine.Machine, w *want, server render.Server) string {
 		case flag.Value == component.KubeletKubeconfig && !w.Node.ControlPlane:
 			// A worker's kubelet writes this file itself.
 			fmt.Fprintln(hash, w.Plan.APIServer())
+			if w.Plan.Balanced {
+				fmt.Fprintln(hash, component.BalancerAddress)
+			}
 		case flag.Value == component.KubeletDropInDir:
 			paths = append(paths, m.Glob(flag.Value+"/*.conf")...)
 		case strings.HasPrefix(flag.Value, "/etc/"):

@@ -38,7 +38,7 @@ func planKubectl(w *want, seen kubectlState) (actions []machine.Action, err erro
 		actions = owningTheirFiles([]machine.Action{copyAdminPair{}})
 	}
 	if !seen.hasKubeconfig {
-		actions = append(actions, writeRootsKubeconfig{w.Plan.Settings.APIServerPort})
+		actions = append(actions, writeRootsKubeconfig{w.Plan.ListenPort()})
 	}
 	return actions, nil
 }

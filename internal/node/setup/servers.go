@@ -52,12 +52,13 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 	node.Servers = slices.Clone(node.Servers)
 	for i, server := range node.Servers {
 		planned, _ := w.Plan.Server(server.Name)
+		planned.Name = server.Name
 		node.Servers[i].Inputs = inputs(m, w, planned)
 		if row, _ := w.Slot.Release.Row(server.Name); server.Unit == "" && !m.Exists(row.ManifestFile()) {
 			seen.unstarted = append(seen.unstarted, server.Name)
 		}
 	}
-	names := []string{installtree.ImagesUnit, installtree.MonitorUnit, installtree.NetworkUnit}
+	names := []string{installtree.BalancerUnit, installtree.ImagesUnit, installtree.MonitorUnit, installtree.NetworkUnit}
 	for _, server := range w.Plan.Servers {
 		names = append(names, server.Name+".service")
 	}

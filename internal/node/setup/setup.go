@@ -28,7 +28,7 @@ func hostPhases() []phase {
 func clusterPhases() []phase {
 	return []phase{
 		kubectlPhase(), quorumPhase(), apiPhase(), amongPeers(builtinsPhase()), clusterPhase(), appliedPhase(),
-		nodePhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
+		nodePhase(), proxyRightsPhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
 		secretsPhase(), verdictPhase(), servicePhase(), labelPhase(),
 	}
 }

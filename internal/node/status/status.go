@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/balancer"
 	"hyperpack/internal/node/health"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/kube"
@@ -58,6 +59,8 @@ type Part struct {
 	// Log is a command that shows more of the problem.
 	Log      string `json:"log,omitempty"`
 	Restarts int    `json:"restarts,omitempty"`
+	// APIServers are those that a worker's balancer knows.
+	APIServers balancer.Servers `json:"apiServers,omitempty"`
 }
 
 // Read looks at the node once.
@@ -149,12 +152,24 @@ func (s *Status) addServers(ctx context.Context, m *machine.Machine, node *recor
 			continue
 		}
 		part := Part{Name: state.Name, Form: string(state.Form), Restarts: state.Restarts}
+		if state.Name == component.Balancer {
+			part.APIServers = apiServers(ctx, m)
+		}
 		if state.Problem != nil || state.Looping() {
 			fault := state.Fault(ctx, m, node)
 			part.Problem, part.Log = fault.Summary(), fault.Log
 		}
 		s.Parts = append(s.Parts, part)
 	}
+}
+
+func apiServers(ctx context.Context, m *machine.Machine) (servers balancer.Servers) {
+	// One that does not answer has a problem already.
+	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
+		servers, err = balancer.Ask(ctx, m)
+		return err
+	})
+	return servers
 }
 
 func inCluster(ctx context.Context, m *machine.Machine, name string) Part {
@@ -196,7 +211,7 @@ func (s *Status) Print(w io.Writer) error {
 		if p.Log != "" {
 			p.Problem += "; see `" + p.Log + "`"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, p.Form, cmp.Or(p.Problem, p.Pending, "healthy"))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, p.Form, cmp.Or(p.Problem, p.Pending, strings.TrimSuffix("healthy: "+p.APIServers.String(), ": ")))
 	}
 	if s.Etcd != nil {
 		fmt.Fprintf(table, "\nmembers\t%s\n", s.Etcd.Line())

@@ -80,6 +80,8 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 				up = t.runs(c.Name)
 			}
 		}
+	} else if request.URL.Host == component.BalancerAddress && !t.runs(component.Balancer) {
+		up = false
 	} else if request.URL.Host == builtin.AgentAddress {
 		up = t.works(builtin.AgentName)
 	} else if up {
@@ -103,6 +105,8 @@ func (t transport) serve(w http.ResponseWriter, request *http.Request) error {
 		w.WriteHeader(http.StatusUnauthorized)
 	case path == "/version":
 		return json.NewEncoder(w).Encode(struct{ GitVersion string }{c.Version})
+	case request.Method == http.MethodPost && path == requestsPath:
+		return c.sign(w, request)
 	case request.Method == http.MethodPatch:
 		if err := t.Change("patch", path); err != nil {
 			return err

@@ -1,0 +1,87 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"hyperpack/e2e/testnode"
+)
+
+// awaitProxyMayRead waits until the cluster says yes, or no, to a worker's kube-proxy.
+func awaitProxyMayRead(worker *testnode.Node, answer string) {
+	worker.Await(answer, "sh", "-c", "kubectl --kubeconfig=/etc/kubernetes/kube-proxy.conf auth can-i list endpointslices 2>/dev/null || true")
+}
+
+func TestLongWorkerBehindAnOperatorsBalancer(t *testing.T) {
+	t.Parallel()
+	master, worker := nodeWithBundle(t, dist(t)), nodeWithBundle(t, dist(t))
+	testnode.Link(master, worker)
+	own, front := master.IP+":7443", master.IP+":8443"
+	master.Run("systemd-run", "--unit=front", "--socket-property=ListenStream="+front, "/usr/lib/systemd/systemd-socket-proxyd", own)
+	configureNode(master, controlPlane, "KUBE_MODE: units", "KUBERNETES_MASTER_NAME: "+front, "KUBE_APISERVER_PORT: 7443")
+	env := []string{"KUBERNETES_MASTER_NAME: " + front, "KUBE_JOIN_TOKEN: " + master.Run("hyperkube", "node", "token"), "KUBE_MODE: units"}
+	configureNode(worker, env...)
+	worker.Await(own+" is in use", "hyperkube", "node", "status")
+
+	t.Run("it serves a worker that cannot reach the server itself", func(t *testing.T) {
+		worker := worker.For(t)
+		writes := startWriter(t, master, worker)
+		worker.Run("iptables", "--insert", "OUTPUT", "--protocol=tcp", "--dport=7443", "--jump=DROP")
+		worker.Await(front+" is in use", "hyperkube", "node", "status")
+		t.Logf("writes paused for %s", writes.pause(t))
+		wantText(t, "the findings", worker.Run("hyperkube", "node", "check"), front+" is in use", "this node's own")
+		worker.Run("iptables", "--delete", "OUTPUT", "--protocol=tcp", "--dport=7443", "--jump=DROP")
+		worker.Await(own+" is in use", "hyperkube", "node", "status")
+		writes.wantNoneLost(t, master)
+		t.Log(worker.Shell("grep -e RssAnon /proc/$(systemctl show --value -p MainPID hyperkube-balancer)/status; journalctl -u hyperkube-balancer"))
+	})
+	t.Run("the monitor recovers a frozen balancer", func(t *testing.T) {
+		worker := worker.For(t)
+		worker.WriteFile("/etc/default/hyperkube-monitor", eagerMonitor, 0o644)
+		worker.Shell("systemctl restart hyperkube-monitor; systemctl kill --signal=STOP hyperkube-balancer")
+		worker.Await("restarting hyperkube-balancer", "journalctl", "--unit=hyperkube-monitor")
+		worker.Shell("rm /etc/default/hyperkube-monitor; systemctl restart hyperkube-monitor")
+		worker.Await(own+" is in use", "hyperkube", "node", "status")
+	})
+	t.Run("kube-proxy's rights go and come with the Node", func(t *testing.T) {
+		master, worker := master.For(t), worker.For(t)
+		worker.Run("systemctl", "stop", "kubelet")
+		master.Kubectl("delete", "node", worker.Name)
+		awaitProxyMayRead(worker, "no")
+		wantRefusal(t, worker, "refuses kube-proxy", "hyperkube", "node", "check")
+		worker.Run("systemctl", "start", "kubelet")
+		awaitProxyMayRead(worker, "yes")
+	})
+	t.Run("it is turned off and on, and a reset leaves nothing of it", func(t *testing.T) {
+		worker := worker.For(t)
+		configureNode(worker, append(env, "KUBE_BALANCER: false")...)
+		worker.Shell("! systemctl is-active hyperkube-balancer && grep " + front + " /etc/kubernetes/kubelet.conf")
+		configureNode(worker, append(env, "KUBE_BALANCER: true")...)
+		worker.Await(own+" is in use", "hyperkube", "node", "status")
+		worker.Run("hyperkube", "node", "reset", "--yes")
+		if left := worker.Shell("find /etc /var/lib/hyperkube -name '*balancer*'; ss -ltn"); strings.Contains(left, "balancer") || strings.Contains(left, ":1024") {
+			t.Errorf("left after a reset: %s", left)
+		}
+	})
+}
+
+// balancedWorkerGoesBack has the released set-up, which knows of no balancer, take over from one.
+func balancedWorkerGoesBack(t *testing.T, old string) {
+	next := repack(t, "revision: 2", "--only=bin,bundle")
+	p := newPair(t, next, next, "KUBE_BUILTINS: none")
+	p.worker.Await("is in use", "hyperkube", "node", "status")
+	p.worker.Copy(bundleIn(old), "/root/old.tar.zst")
+	p.worker.Run("hyperkube", "node", "install", "/root/old.tar.zst")
+	p.worker.Await("", "sh", "-c", "! ss -ltn | grep :10243")
+	p.worker.Shell("! grep -r :10243 /etc/kubernetes")
+	p.want(t, next, old)
+}
+
+// newWorkerJoinsReleased has a worker with a balancer join a control plane that gives no credential but the shared one.
+func newWorkerJoinsReleased(t *testing.T, old string) {
+	p := newPair(t, old, dist(t))
+	p.worker.Await(p.master.IP+":6443", "cat", "/var/lib/hyperkube/balancer.json")
+	p.want(t, old, dist(t))
+}

@@ -1,0 +1,72 @@
+package balancer
+
+import (
+	"net/netip"
+	"slices"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"hyperpack/internal/node/machine"
+)
+
+const (
+	// File holds what the balancer has learned.
+	File = machine.StateDir + "/balancer.json"
+	// ListPath is where each API server announces itself. kube-proxy may list it, but not get it.
+	ListPath = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices?fieldSelector=metadata.name%3Dkubernetes"
+	// Both are far above the size of any etcd cluster.
+	mostListed, mostFormer = 32, 8
+)
+
+// Known is the API servers that a worker knows of, each as host:port.
+type Known struct {
+	// Given is kube-env's address. What was learned under another is not used.
+	Given  string   `json:"given"`
+	Listed []string `json:"listed,omitempty"`
+	// Former were listed once, the latest first. A server that is only down is not listed, and may be all
+	// that is up when this node next starts.
+	Former []string `json:"former,omitempty"`
+}
+
+// recall returns what was saved under this address. Even with an error, that can be used.
+func recall(m *machine.Machine, given string) (Known, error) {
+	known, err := machine.ReadRecord[Known](m, File)
+	if err != nil || known.Given != given {
+		return Known{Given: given}, err
+	}
+	return known, nil
+}
+
+// with returns what is known once the cluster lists these servers.
+func (k Known) with(listed []string) Known {
+	// The only server takes itself off the list when it stops.
+	if len(listed) == 0 {
+		return k
+	}
+	next := Known{Given: k.Given, Listed: listed}
+	for _, address := range slices.Concat(k.Listed, k.Former) {
+		if !slices.Contains(listed, address) && len(next.Former) < mostFormer {
+			next.Former = append(next.Former, address)
+		}
+	}
+	return next
+}
+
+// addresses returns the servers in the answer to ListPath, sorted.
+func addresses(list discoveryv1.EndpointSliceList) (all []string) {
+	for _, slice := range list.Items {
+		if len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
+			continue
+		}
+		for _, endpoint := range slice.Endpoints {
+			for _, text := range endpoint.Addresses {
+				if ip, err := netip.ParseAddr(text); err == nil {
+					all = append(all, netip.AddrPortFrom(ip, uint16(*slice.Ports[0].Port)).String())
+				}
+			}
+		}
+	}
+	slices.Sort(all)
+	all = slices.Compact(all)
+	return all[:min(len(all), mostListed)]
+}

@@ -1,0 +1,103 @@
+package balancer
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/client-go/rest"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+)
+
+// URL is the server in the kubeconfigs of a worker with a balancer.
+const URL = "https://" + component.BalancerAddress
+
+// InUse reports whether the node's kubeconfigs lead to the balancer. The set-up of a release that has none
+// points them back at kube-env's address.
+func InUse(m *machine.Machine) bool { return strings.Contains(m.Text(component.ProxyKubeconfig), URL) }
+
+// Wanted reports whether a node is to have a balancer. Unless kube-env says, a worker that joined without
+// one stays so until its cluster has a second API server.
+func Wanted(ctx context.Context, m *machine.Machine, env *kubeenv.Env) bool {
+	switch {
+	case env.ControlPlane || env.Mode == kubeenv.Kubeadm:
+		return false
+	case env.Balancer != nil:
+		return *env.Balancer
+	case !m.Exists(component.ProxyKubeconfig) || InUse(m):
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, DefaultPace.Timeout)
+	defer cancel()
+	listed, _ := List(ctx, m)
+	return len(listed) > 1
+}
+
+// List returns the API servers, as this node's kube-proxy sees them.
+func List(ctx context.Context, m *machine.Machine) ([]string, error) {
+	var list discoveryv1.EndpointSliceList
+	err := kube.As(m, component.ProxyKubeconfig, func(client *kube.Client) error { return client.Get(ctx, ListPath, &list) })
+	return addresses(list), err
+}
+
+// IsStranger reports whether the server at host:port has another authority than this node's cluster.
+func IsStranger(ctx context.Context, m *machine.Machine, server string) bool {
+	client, err := kube.New(m, &rest.Config{
+		Host: "https://" + server, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(m.Text(component.CAFile))},
+	})
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	_, err = client.Version(ctx)
+	return errors.As(err, &x509.UnknownAuthorityError{})
+}
+
+// Ask returns what this node's running balancer knows.
+func Ask(ctx context.Context, m *machine.Machine) (servers Servers, err error) {
+	client, err := kube.New(m, &rest.Config{Host: "http://" + component.BalancerHealth})
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	if err := client.Get(ctx, serversPath, &servers); err != nil {
+		return nil, fmt.Errorf("%s does not answer: %w", component.Balancer, err)
+	}
+	return servers, nil
+}
+
+// String says, in a line, how each server stands that counts.
+func (all Servers) String() string {
+	var parts []string
+	for _, s := range all {
+		switch {
+		case s.Ready && s.Connections > 0:
+			parts = append(parts, s.Address+" is in use")
+		case s.Ready:
+			parts = append(parts, s.Address+" is ready")
+		case s.Problem != "":
+			parts = append(parts, s.Address+" is not ready ("+s.Problem+")")
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// ProxyRemedy is what to do about a ProxyRefusal.
+const ProxyRemedy = "see that hyperkube-monitor runs on a control plane, and that `kubectl get nodes` lists this one; " +
+	"if it does and that lasts, run `hyperkube node reset` and join again"
+
+// ProxyRefusal returns the API server's refusal of this node's kube-proxy, or nil for any other outcome.
+func ProxyRefusal(ctx context.Context, m *machine.Machine) error {
+	if _, err := List(ctx, m); kube.Refused(err, http.StatusForbidden) || kube.Refused(err, http.StatusUnauthorized) {
+		return fmt.Errorf("the API server refuses kube-proxy: %w", err)
+	}
+	return nil
+}
