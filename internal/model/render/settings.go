@@ -144,7 +144,7 @@ func (n *node) fillDefaults() error {
 	if (s.EtcdCertFile == "") != (s.EtcdKeyFile == "") {
 		return errors.New("ETCD_CERT_FILE and ETCD_KEY_FILE go together; set both or neither")
 	}
-	if s.APIServerPort == 0 && s.ControlPlane {
+	if s.APIServerHost == "" && s.ControlPlane {
 		s.APIServerPort = s.ListenPort
 	}
 	if s.APIServerPort == 0 {

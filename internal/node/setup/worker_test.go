@@ -125,6 +125,7 @@ func TestAnOperatorsBalancerMayHaveAnotherPort(t *testing.T) {
 	for _, each := range []struct{ lines, listens, reached string }{
 		{"KUBERNETES_MASTER_NAME: api.example.test:443\nKUBE_APISERVER_PORT: 7443\n", "7443", "api.example.test:443"},
 		{"KUBERNETES_MASTER_NAME: api.example.test:443\n", "443", "api.example.test:443"},
+		{"KUBERNETES_MASTER_NAME: api.example.test\nKUBE_APISERVER_PORT: 7443\n", "7443", "api.example.test:6443"},
 		{"KUBE_APISERVER_PORT: 7443\n", "7443", "192.0.2.11:7443"},
 	} {
 		n := newNode(t)
