@@ -145,7 +145,7 @@ func (n *node) fillDefaults() error {
 		return errors.New("ETCD_CERT_FILE and ETCD_KEY_FILE go together; set both or neither")
 	}
 	if s.APIServerHost == "" && s.ControlPlane {
-		s.APIServerPort = s.ListenPort
+		s.APIServerPort = listenPort(s)
 	}
 	if s.APIServerPort == 0 {
 		port, err := strconv.ParseUint(n.ranked(component.APIServer, "secure-port", "", "6443"), 0, 16)
