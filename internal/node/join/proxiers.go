@@ -22,16 +22,23 @@ const (
 	nodesPath   = "/api/v1/nodes?"
 )
 
+func proxiers() object {
+	return clusterBinding("node-proxiers", "system:node-proxier", rbacv1.Subject{})
+}
+
 // SyncProxiers gives kube-proxy's rights to each Node that exists, and to no other. A certificate cannot
-// be revoked, so this is how a worker's kube-proxy loses them.
+// be revoked, so this is how a worker's kube-proxy loses them. A cluster with no such binding gets none.
 func SyncProxiers(ctx context.Context, admin *kube.Client) error {
+	if err := admin.Get(ctx, proxiers().path, &struct{}{}); kube.Refused(err, http.StatusNotFound) {
+		return nil
+	}
 	_, err := syncProxiers(ctx, admin)
 	return err
 }
 
 // syncProxiers returns the version of the list of Nodes that it went by.
 func syncProxiers(ctx context.Context, admin *kube.Client) (string, error) {
-	target := clusterBinding("node-proxiers", "system:node-proxier", rbacv1.Subject{})
+	target := proxiers()
 	// Read before the Nodes: then its version keeps an older list from replacing another control plane's newer one.
 	var have rbacv1.ClusterRoleBinding
 	if err := admin.Get(ctx, target.path, &have); err != nil && !kube.Refused(err, http.StatusNotFound) {

@@ -136,7 +136,10 @@ func (a deleteNode) String() string { return "delete the Node " + string(a) }
 
 func (a deleteNode) Do(ctx context.Context, m *machine.Machine) error {
 	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
-		return admin.Delete(ctx, "/api/v1/nodes/"+string(a))
+		if err := admin.Delete(ctx, "/api/v1/nodes/"+string(a)); err != nil {
+			return err
+		}
+		return join.SyncProxiers(ctx, admin)
 	})
 }
 
