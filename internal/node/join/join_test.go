@@ -86,7 +86,7 @@ func TestFetchShowsTheTokenOnlyToTheRightCluster(t *testing.T) {
 	} {
 		published = each.published
 		sawToken.Store(false)
-		got, err := Fetch(t.Context(), host.Machine(t.TempDir(), t.Logf), server.URL, Token{"abcdef", each.secret, hashOf(t, each.pinned)}, "worker")
+		got, err := Fetch(t.Context(), host.Machine(t.TempDir(), t.Logf), server.URL, Token{ID: "abcdef", Secret: each.secret, CAHash: hashOf(t, each.pinned)}, "worker")
 		if (err == nil) != (each.want == "") || !strings.Contains(fmt.Sprint(err), each.want) || sawToken.Load() != each.showsToken {
 			t.Errorf("%s: want %q, got %v; the server saw the token: %t", name, each.want, err, sawToken.Load())
 		}
