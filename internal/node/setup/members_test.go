@@ -130,6 +130,9 @@ func TestJoiningIsRefused(t *testing.T) {
 	first.Cluster.Version = "v1.36.0"
 	second.wantRefusal(env, "install the cluster's release")
 
+	second.Write("/var/lib/etcd/member/snap/db", "someone else's")
+	second.wantRefusal(env, "move /var/lib/etcd/member away")
+
 	own := newNode(t)
 	own.configure(master)
 	own.wantRefusal(env, "another cluster", "hyperkube node reset")

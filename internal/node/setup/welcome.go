@@ -35,11 +35,11 @@ type welcomeSeen struct {
 func (w *want) joinsEtcd() bool { return w.Member != nil && w.Member.Stage == etcd.Joining }
 
 func observeWelcome(ctx context.Context, m *machine.Machine, w *want) (seen welcomeSeen, err error) {
+	asked, dataDir := desired.Cluster(m, w.Plan)
+	seen.ca, seen.hasData = m.Text(component.CAFile), m.Exists(etcd.Member(dataDir))
 	if !w.joinsEtcd() {
 		return seen, nil
 	}
-	asked, dataDir := desired.Cluster(m, w.Plan)
-	seen.ca, seen.hasData = m.Text(component.CAFile), m.Exists(etcd.Member(dataDir))
 	seen.hasKeys = etcd.HasPeers(m) && m.Exists(component.PKIDir+"/ca.key")
 	token, _ := join.Parse(w.Env.JoinToken)
 	const usualPort = 6443
@@ -68,12 +68,12 @@ func planWelcome(w *want, seen welcomeSeen) ([]machine.Action, error) {
 	case token.Key != "" && !w.Node.ControlPlane:
 		return nil, errors.New("KUBE_JOIN_TOKEN is a control plane's, and opens the cluster's keys; " +
 			"set KUBERNETES_MASTER to true, or get a worker's from `hyperkube node token`")
+	case token.Key != "" && w.Member == nil && seen.ca == "", w.joinsEtcd() && w.Member.ID == 0 && seen.hasData:
+		return nil, fmt.Errorf("a joining control plane starts with an empty etcd; move %s away", etcd.Member(w.Node.EtcdDataDir))
 	case !w.joinsEtcd():
 		return nil, nil
 	case seen.ca != "" && token.ID != "" && !token.IsFrom(seen.ca):
 		return nil, errOtherCluster
-	case seen.hasData && w.Member.ID == 0:
-		return nil, errors.New("etcd has data on this machine, and a joining control plane starts empty; move the folder `member` out of its data folder")
 	case seen.hasKeys:
 		return nil, nil
 	case token.Key == "":
