@@ -33,6 +33,14 @@ func membersComeAndGo(t *testing.T, mode string) {
 	testnode.Link(first, second, third)
 	configureNode(first, controlPlane, mode)
 	first.Kubectl("create", "secret", "generic", "kept", "--from-literal=key=value")
+	t.Run("an etcd that cannot be opened is closed again", func(t *testing.T) {
+		first := first.For(t)
+		first.Run("systemd-run", "--unit=squatter", "--service-type=forking", "busybox", "httpd", "-p", first.IP+":2380")
+		defer first.Run("systemctl", "stop", "squatter")
+		wantRefusal(t, first, "address already in use", "hyperkube", "node", "token", "--control-plane")
+		first.Run("test", "!", "-e", "/var/lib/hyperkube/member.json")
+		wantData(t, first)
+	})
 	token := controlPlaneToken(first)
 	lines := append(joinLines(first, token), mode)
 
