@@ -38,7 +38,7 @@ func balanceCommand() *cobra.Command {
 var errUnused = errors.New("this node's kubeconfigs do not lead to the balancer, so it stops")
 
 func balance(ctx context.Context, m *machine.Machine) error {
-	if !balancer.InUse(m) {
+	if balancer.Abandoned(m) {
 		return errUnused
 	}
 	node, err := record.Read(m)
@@ -66,7 +66,7 @@ func balance(ctx context.Context, m *machine.Machine) error {
 	used, stop := context.WithCancel(ctx)
 	go func() {
 		defer stop()
-		for balancer.InUse(m) {
+		for !balancer.Abandoned(m) {
 			if m.Clock.Sleep(used, 10*time.Second) != nil {
 				return
 			}

@@ -341,3 +341,17 @@ func TestFormat1IsReadWhole(t *testing.T) {
 		Data   Known `json:"data"`
 	}{1, known})
 }
+
+func TestItStopsOnlyWhenNoKubeconfigLeadsToIt(t *testing.T) {
+	n := fakenode.New(t)
+	for _, each := range []struct {
+		file, text string
+		want       bool
+	}{{"", "server: " + URL, false}, {"", "server: https://192.0.2.11:6443", true}, {".gone", "", true}, {"/unreadable", "", false}} {
+		n.Delete(component.ProxyKubeconfig)
+		n.Write(component.ProxyKubeconfig+each.file, each.text)
+		if Abandoned(n.Machine) != each.want {
+			t.Errorf("%+v", each)
+		}
+	}
+}

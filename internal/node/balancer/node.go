@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"strings"
 
@@ -23,6 +24,13 @@ const URL = "https://" + component.BalancerAddress
 // InUse reports whether the node's kubeconfigs lead to the balancer. The set-up of a release that has none
 // points them back at kube-env's address.
 func InUse(m *machine.Machine) bool { return strings.Contains(m.Text(component.ProxyKubeconfig), URL) }
+
+// Abandoned reports whether no kubeconfig leads to the balancer for sure. A file that cannot be read just now
+// is no reason to stop it for good.
+func Abandoned(m *machine.Machine) bool {
+	text, err := m.ReadFile(component.ProxyKubeconfig)
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !strings.Contains(string(text), URL)
+}
 
 // Wanted reports whether a node is to have a balancer. Unless kube-env says, a worker that joined without
 // one stays so until its cluster has a second API server.
