@@ -67,6 +67,24 @@ func TestLongWorkerBehindAnOperatorsBalancer(t *testing.T) {
 	})
 }
 
+func TestLongProxyCredentialIsRenewed(t *testing.T) {
+	t.Parallel()
+	master, worker := nodeWithBundle(t, dist(t)), nodeWithBundle(t, dist(t))
+	testnode.Link(master, worker)
+	// A certificate is dated five minutes back, so the kubelet renews its own after three to five.
+	configureNode(master, controlPlane, "KUBE_MODE: units", "KUBE_CONTROLLER_MANAGER_ARGS: --cluster-signing-duration=6m")
+	configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"))
+	worker.Shell("cp /etc/kubernetes/kube-proxy.conf /root/first.conf")
+	proxy := serverPID(t, worker, "kube-proxy")
+	worker.Shell("until ! cmp -s /etc/kubernetes/kube-proxy.conf /root/first.conf; do sleep 2; done")
+	worker.Await("", "test", "!", "-e", "/proc/"+proxy)
+	wantText(t, "the monitor's log", worker.Run("journalctl", "--unit=hyperkube-monitor"), "the kubelet has renewed its certificate")
+	worker.Await("", "sh", "-c", "kubectl --kubeconfig=/root/first.conf get services 2>&1 | grep -i -e unauthorized -e credentials")
+	awaitProxyMayRead(worker, "yes")
+	master.Kubectl("create", "service", "clusterip", "later", "--tcp=80")
+	worker.Await("default/later", "iptables-save")
+}
+
 // balancedWorkerGoesBack has the released set-up, which knows of no balancer, take over from one.
 func balancedWorkerGoesBack(t *testing.T, old string) {
 	next := repack(t, "revision: 2", "--only=bin,bundle")

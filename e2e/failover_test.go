@@ -93,7 +93,9 @@ func TestAWorkerFailsOver(t *testing.T) {
 func (c *trio) putAllOn(t *testing.T, n *testnode.Node) {
 	t.Helper()
 	n.Await("", "sh", "-ec", `hyperkube etcdctl member list | tr -d ' ' >/run/members
-		hyperkube etcdctl --endpoints="$(cut -d, -f5 /run/members | paste -sd,)" move-leader "$(grep ",$0," /run/members | cut -d, -f1)"`, n.Name)
+		cd /etc/kubernetes/pki/etcd
+		hyperkube etcdctl --cacert=ca.crt --cert=healthcheck-client.crt --key=healthcheck-client.key \
+			--endpoints="$(cut -d, -f5 /run/members | paste -sd,)" move-leader "$(grep ",$0," /run/members | cut -d, -f1)"`, n.Name)
 	block := func(verb string) {
 		for _, other := range c.others(n) {
 			c.worker.Run("iptables", verb, "OUTPUT", "--protocol=tcp", "--destination="+other.IP, "--dport=6443", "--jump=REJECT", "--reject-with=tcp-reset")
@@ -136,8 +138,8 @@ func TestLongFailOver(t *testing.T) {
 		{"is cut off from its peers", func(c *trio, n *testnode.Node) { c.partition(n, "--insert") }, func(c *trio, n *testnode.Node) { c.partition(n, "--delete") }},
 		{"is unplugged", func(_ *trio, n *testnode.Node) { n.Unplug() }, func(_ *trio, n *testnode.Node) { n.Plug() }},
 	}
-	for i := range cluster.planes {
-		for _, fault := range faults {
+	for _, fault := range faults {
+		for i := range cluster.planes {
 			n, what := cluster.planes[i], fmt.Sprintf("control plane %d %s", i+1, fault.name)
 			cluster.putAllOn(t, n)
 			writes.pause(t)
