@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/machine"
 )
 
@@ -42,6 +43,10 @@ const launcher = "#!/bin/sh\nexec " + component.CNIDir + "/"
 
 // UsesOwnPlugins reports whether the runtime has a plugin only from the release.
 func UsesOwnPlugins(m *machine.Machine) bool {
+	// A carried runtime looks in the release's folder itself.
+	if files, _ := ReadNodeFiles(m); m.Exists(cri.CarriedUnitFile) && files.HasBridge() {
+		return path.Dir(find(m, PluginDirs, Plugins[0])) == component.CNIDir
+	}
 	kept, _ := machine.ReadRecord[placement](m, placementFile)
 	return slices.ContainsFunc(slices.Collect(maps.Keys(kept.Copies)), func(file string) bool { return strings.HasPrefix(m.Text(file), launcher) })
 }
