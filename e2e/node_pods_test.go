@@ -111,7 +111,8 @@ func checkClosed(t *testing.T, n *testnode.Node) {
 func checkProxyIdentity(t *testing.T, n *testnode.Node) {
 	for resource, want := range map[string]string{"endpointslices": "yes", "secrets": "no", "pods": "no"} {
 		got, _ := n.Try("kubectl", "--kubeconfig=/etc/kubernetes/kube-proxy.conf", "auth", "can-i", "list", resource)
-		if strings.TrimSpace(got) != want {
+		// To a node, as which a worker's kube-proxy asks, a refusal comes with its reason.
+		if answer, _, _ := strings.Cut(strings.TrimSpace(got), " - "); answer != want {
 			t.Errorf("may kube-proxy list %s: %q", resource, got)
 		}
 	}
