@@ -23,6 +23,7 @@ import (
 const (
 	zstdMagic = "\x28\xb5\x2f\xfd"
 	notOne    = "it is not a backup"
+	nameOne   = "name a file from `hyperkube node backup`"
 	another   = "copy it again as binary data, or take an earlier backup"
 )
 
@@ -79,11 +80,11 @@ func decompress(from io.Reader) (*zstd.Decoder, error) {
 	case starts("\x1f\x8b"), starts("PK\x03\x04"), starts("\xfd7zXZ"), starts("BZh"):
 		return nil, errors.New(notOne + ", but another kind of archive; if a backup is inside, unpack it")
 	case len(start) > 20 && string(start[16:20]) == "\xed\xda\x0c\xed":
-		return nil, errors.New(notOne + ", but a bare snapshot of etcd, which lacks the cluster's keys; name a file from `hyperkube node backup`")
+		return nil, errors.New(notOne + ", but a bare snapshot of etcd, which lacks the cluster's keys; " + nameOne)
 	case starts("\xef\xbb\xbf"), starts("\xff\xfe"), starts("\xfe\xff"), starts("(\xef\xbf\xbd"), starts("(\xc2\xb5"):
 		return nil, errors.New("it has been saved as text; " + another)
 	}
-	return nil, errors.New(notOne + ", or its start is damaged; name a file from `hyperkube node backup`")
+	return nil, errors.New(notOne + ", or its start is damaged; " + nameOne)
 }
 
 func readManifest(archive *tar.Reader) (*Manifest, error) {
@@ -92,7 +93,7 @@ func readManifest(archive *tar.Reader) (*Manifest, error) {
 	case err != nil:
 		return nil, damaged("at its start", err)
 	case header.Name != manifestName:
-		return nil, fmt.Errorf("%s: it starts with %.80q, not %s; name a file from `hyperkube node backup`", notOne, header.Name, manifestName)
+		return nil, fmt.Errorf("%s: it starts with %.80q, not %s; %s", notOne, header.Name, manifestName, nameOne)
 	case header.Size > maxManifest:
 		return nil, damaged("in "+manifestName, fmt.Errorf("that is larger than %d MiB", maxManifest>>20))
 	}
@@ -103,7 +104,8 @@ func readManifest(archive *tar.Reader) (*Manifest, error) {
 		err = json.Unmarshal(data, &numbered)
 	}
 	if err == nil && numbered.Format > format {
-		return nil, fmt.Errorf("it has format %d, and this release reads format %d; install the release that wrote it", numbered.Format, format)
+		return nil, fmt.Errorf("it has format %d, and this release reads format %d; install the release that wrote it",
+			numbered.Format, format)
 	}
 	var b Manifest
 	if err == nil {

@@ -48,7 +48,8 @@ func HasKey(m *machine.Machine) bool {
 
 func read(m *machine.Machine) (c config, err error) {
 	err = yaml.Unmarshal([]byte(m.Text(component.EncryptionFile)), &c)
-	if err != nil || len(c.Resources) == 0 || !slices.ContainsFunc(c.Resources[0].Providers, func(p provider) bool { return !p.isPlain() }) {
+	hasKey := func(p provider) bool { return !p.isPlain() }
+	if err != nil || len(c.Resources) == 0 || !slices.ContainsFunc(c.Resources[0].Providers, hasKey) {
 		// The parser's message may quote the key.
 		return c, fmt.Errorf("%s is damaged, or holds no key; %s", component.EncryptionFile, putBack)
 	}

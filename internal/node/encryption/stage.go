@@ -76,7 +76,8 @@ func Inspect(m *machine.Machine) (f Found, err error) {
 
 // Ask adds what the Nodes show.
 func (f *Found) Ask(ctx context.Context, admin *kube.Client, self string) error {
-	nodes, _, err := kube.List[metav1.PartialObjectMetadata](ctx, admin, "/api/v1/nodes?labelSelector="+url.QueryEscape(kube.ControlPlaneLabel))
+	path := "/api/v1/nodes?labelSelector=" + url.QueryEscape(kube.ControlPlaneLabel)
+	nodes, _, err := kube.List[metav1.PartialObjectMetadata](ctx, admin, path)
 	if err != nil {
 		return err
 	}
@@ -93,7 +94,8 @@ func (f *Found) Ask(ctx context.Context, admin *kube.Client, self string) error 
 
 // behind returns the other control planes that are in none of these stages.
 func (f Found) behind(stages ...Stage) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.Others)), func(name string) bool { return slices.Contains(stages, f.Others[name]) })
+	names := slices.Sorted(maps.Keys(f.Others))
+	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(stages, f.Others[name]) })
 }
 
 // WillEncrypt reports whether the API server is to write with the key, once that is made or changed.
@@ -109,7 +111,8 @@ func (f Found) PlanKey(want render.Secrets, fips bool) ([]machine.Action, error)
 	}
 	switch {
 	case !f.HasKey && f.Recorded != "" && f.Recorded != Plain:
-		return nil, fmt.Errorf("%s is gone or replaced, and the cluster's Secrets are encrypted with it; %s", component.EncryptionFile, putBack)
+		return nil, fmt.Errorf("%s is gone or replaced, and the cluster's Secrets are encrypted with it; %s",
+			component.EncryptionFile, putBack)
 	case want == render.NoKey || want == render.AsTheyAre:
 		return nil, nil
 	case f.HasFile && !f.HasKey:
@@ -158,7 +161,8 @@ func (f Found) Next(want render.Secrets) Step {
 }
 
 func advice(value string, nodes []string) string {
-	return fmt.Sprintf("with `KUBE_ENCRYPT_SECRETS: %s` in its kube-env, run `hyperkube node configure` on %s", value, strings.Join(nodes, " and "))
+	return fmt.Sprintf("with `KUBE_ENCRYPT_SECRETS: %s` in its kube-env, run `hyperkube node configure` on %s",
+		value, strings.Join(nodes, " and "))
 }
 
 // Record stores the node's stage.

@@ -118,7 +118,8 @@ func (s *seen) admit(presentCA string, releaseRestores bool) error {
 	case !releaseRestores:
 		return fmt.Errorf("the installed release, %s, is from before backups; install a newer one", release.Tag)
 	case from.Admits(release) != nil:
-		return fmt.Errorf("the backup is of %s, and the installed %s cannot run on its data; install that release, or one of the next minor version",
+		return fmt.Errorf("the backup is of %s, and the installed %s cannot run on its data; "+
+			"install that release, or one of the next minor version",
 			from.Tag, release.Tag)
 	case s.present != nil && (!s.present.ControlPlane || s.present.Mode == kubeenv.Kubeadm):
 		return errors.New("this machine is a worker, or kubeadm's; " + resetFirst)

@@ -34,7 +34,8 @@ func (s *seen) actions() []machine.Action {
 	actions := []machine.Action{write{record.OwnedFile, owned}, write{backup.PendingFile, pending}}
 	if s.units[installtree.ConfigureUnit].Exists && s.present != nil {
 		// A run that still waits for the old cluster gives way to one that waits for our lock.
-		actions = append(actions, machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: []string{installtree.ConfigureUnit}})
+		restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: []string{installtree.ConfigureUnit}}
+		actions = append(actions, restart)
 	}
 	actions = slices.Concat(actions, s.stop(), s.putFiles())
 	actions = append(actions,

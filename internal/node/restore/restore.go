@@ -65,7 +65,8 @@ func Run(ctx context.Context, m *machine.Machine, request Request) ([]string, er
 	args := []string{m.Path(installtree.Binary), "node", "configure", "--lock-held", "--timeout=" + request.Timeout.String()}
 	if _, err := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: request.Log}); err != nil {
 		// Set-up has said why.
-		return s.advice(), errors.New("the data is restored, but set-up did not finish; mend what it names, and run `hyperkube node configure`")
+		return s.advice(), errors.New("the data is restored, but set-up did not finish; " +
+			"mend what it names, and run `hyperkube node configure`")
 	}
 	return append([]string{"the cluster is back as it was at " + s.taken()}, s.advice()...), nil
 }
@@ -106,7 +107,8 @@ func (s *seen) advice() (lines []string) {
 		lines = append(lines, "the files that were replaced are in "+s.filesAside())
 	}
 	settings := s.plan.Settings
-	others := slices.DeleteFunc(append([]string{s.backup.Node.Name}, s.backup.Peers...), func(name string) bool { return name == settings.NodeName })
+	others := append([]string{s.backup.Node.Name}, s.backup.Peers...)
+	others = slices.DeleteFunc(others, func(name string) bool { return name == settings.NodeName })
 	if len(others) > 0 {
 		lines = append(lines, "run `hyperkube node remove NAME` for each former control plane: "+strings.Join(others, ", "))
 	}

@@ -50,7 +50,8 @@ func planBackups(w *want, seen backupState) (actions []machine.Action, err error
 	settings := seen.stored.With(asked, w.Before == nil)
 	if seen.upgrading && !seen.stored.Scheduled() {
 		if settings.Scheduled() {
-			actions = append(actions, machine.Warning("an upgrade turns nothing on; for KUBE_BACKUP_SCHEDULE, run `hyperkube node configure` after it"))
+			actions = append(actions, machine.Warning("an upgrade turns nothing on; "+
+				"for KUBE_BACKUP_SCHEDULE, run `hyperkube node configure` after it"))
 		}
 		return actions, nil
 	}
