@@ -55,9 +55,6 @@ func wantUndisturbed(t *testing.T, n *testnode.Node, change func()) {
 
 // otherRuntime returns a second revision of the release, with another version of containerd.
 func otherRuntime(t *testing.T) string {
-	if os.Getenv("HYPERPACK_OTHER_RUNTIME_DIST") != "" {
-		return setting(t, "HYPERPACK_OTHER_RUNTIME_DIST")
-	}
 	dir := t.TempDir()
 	specFile := writeRuntimeSpec(t, dir)
 	must(t, os.WriteFile(specFile, []byte("revision: 2\nruntime: "+otherContainerd+"\n"), 0o644))
@@ -185,7 +182,11 @@ func TestLongCarriedRuntimeIsReplaced(t *testing.T) {
 	t.Parallel()
 	first, second := runtimeDist(t), otherRuntime(t)
 	n := testnode.Start(t, testnode.Bare)
-	runInstaller(n, first, wholeCluster, "KUBE_BUILTINS: dns, network")
+	// As the manual says. Its first line writes the kube-env, to which a test node must add its flags.
+	role, rest, _ := strings.Cut(commandsOf(t, "docs/runtime.md", "node"), "\n")
+	n.Copy(installerIn(first), "/root/hyperkube-linux-amd64.run")
+	n.WriteFile("/root/flags", testnode.KubeEnv(), 0o644)
+	wantText(t, "the output", n.Shell("cd /root\n"+role+"\ncat flags >>kube-env\n"+rest), "is Ready", "etcd-"+n.Name, "/pause:")
 	ask := serveByName(t, n, n)
 	n.Copy(bundleIn(second), "/root/second.tar.zst")
 	for _, move := range []struct {
@@ -206,7 +207,7 @@ func TestLongCarriedRuntimeIsReplaced(t *testing.T) {
 	}
 	t.Run("a release without it is refused", func(t *testing.T) {
 		n := n.For(t)
-		n.Copy(bundleIn(repackRuntime(t, "revision: 3\n", "--only=bundle")), "/root/without.tar.zst")
+		n.Copy(bundleIn(dist(t)), "/root/without.tar.zst")
 		running := mainPID(n, "kubelet")
 		wantRefusal(t, n, "CONTAINER_RUNTIME_ENDPOINT", "hyperkube", "node", "install", "/root/without.tar.zst")
 		wantText(t, "the kubelet's process", mainPID(n, "kubelet"), running)
@@ -263,7 +264,7 @@ func TestLongCarriedBesideDocker(t *testing.T) {
 
 func TestLongNodeChoosesItsRuntime(t *testing.T) {
 	t.Parallel()
-	n := nodeWithBundle(t, repackRuntime(t, "", "--only=bin,bundle"))
+	n := nodeWithBundle(t, dist(t))
 	n.FitCarriedRuntime()
 	configureNode(n, controlPlane)
 	url := deployWeb(n, n)
