@@ -48,8 +48,8 @@ func twinsShareNoIdentity(t *testing.T, workstation *testnode.Node) {
 		n := testnode.New(t, testnode.Bare)
 		n.Flash(root)
 		n.FitCarriedRuntime()
-		// A test node has no clock or disk of its own, and no link that networkd manages.
-		for _, unit := range []string{"timesyncd", "repart", "boot-update", "networkd-wait-online"} {
+		// A test node has no console, clock or disk of its own, and no link that networkd manages.
+		for _, unit := range []string{"firstboot", "timesyncd", "repart", "boot-update", "networkd-wait-online"} {
 			must(t, os.Symlink("/dev/null", n.Path("/etc/systemd/system/systemd-"+unit+".service")))
 		}
 		n.WriteFile("/etc/credstore/"+installtree.KubeEnvCredential, testnode.KubeEnv(controlPlane), 0o600)
