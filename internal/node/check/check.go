@@ -43,6 +43,7 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("set-up", s.setUp)
 	add("cgroups", s.Cgroups)
 	add("swap", s.Swap)
+	add("hosts file", s.HostsFile)
 	add("kernel modules", s.Modules)
 	add("disk space", s.Disks)
 	add("routes", s.routes)

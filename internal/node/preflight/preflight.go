@@ -96,6 +96,7 @@ func (h Host) Decisive() []Check {
 	return []Check{
 		{"cgroups", h.Cgroups}, {"swap", h.Swap}, {"kernel modules", h.Modules}, {"disk space", h.Disks},
 		{"runtime", h.RuntimePrograms}, {"CNI", h.Plugins}, {"iptables", h.Iptables}, {"authorities", h.Authorities},
+		{"hosts file", h.HostsFile},
 	}
 }
 

@@ -52,6 +52,7 @@ func TestEachFaultIsFoundAloneAndDoomsOnlyWhatCannotWork(t *testing.T) {
 		changes       []change
 	}{
 		{"", "", nil},
+		{"dooms: there is no /etc/hosts", "", []change{remove("/etc/hosts")}},
 		{"dooms: version 1", "", []change{cgroupV1}},
 		{"fail: version 1", kubeadm, []change{cgroupV1}},
 		{"warn: version 1", "KUBELET_ARGS: --fail-cgroupv1=false", []change{cgroupV1}},

@@ -5,6 +5,7 @@ import "hyperpack/internal/node/machine"
 // furnish gives the machine what a Debian host that is fit to be a node has.
 func (n *Node) furnish() {
 	for name, text := range map[string]string{
+		"/etc/hosts":           "127.0.0.1 localhost\n",
 		"/etc/resolv.conf":     "nameserver 192.0.2.53\n",
 		"/lib/modules/.keep":   "",
 		"/proc/filesystems":    "nodev\toverlay\n",
