@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -169,4 +171,29 @@ func TestLongLostQuorum(t *testing.T) {
 		wantMembers(n, n, old)
 		wantSecret(t, old, "old", true)
 	})
+}
+
+func TestLongEncryptionAndTheReleasedCommit(t *testing.T) {
+	t.Parallel()
+	old := filepath.Join(released(t), "dist")
+	n := nodeWithBundle(t, old)
+	asked := []string{wholeCluster, "KUBE_ENCRYPT_SECRETS: true", "KUBE_BACKUP_SCHEDULE: daily"}
+	configureNode(n, asked...)
+	makeSecret(n, "old")
+	n.Copy(bundleIn(dist(t)), "/root/next.tar.zst")
+	n.Run("hyperkube", "node", "install", "/root/next.tar.zst")
+	wantSecret(t, n, "old", false)
+	n.Shell("! systemctl is-active hyperkube-backup.timer")
+	backUp(t, n)
+
+	configureNode(n, asked...)
+	wantSecret(t, n, "old", true)
+	n.Run("systemctl", "is-active", "hyperkube-backup.timer")
+	wantRefusal(t, n, "KUBE_ENCRYPT_SECRETS: false", "hyperkube", "node", "rollback")
+	wantRefusal(t, n, "KUBE_BACKUP_SCHEDULE: never", "hyperkube", "node", "rollback")
+
+	configureNode(n, wholeCluster, "KUBE_ENCRYPT_SECRETS: false", "KUBE_BACKUP_SCHEDULE: never")
+	n.Run("hyperkube", "node", "rollback")
+	wantRunning(t, n, old, "kube-apiserver")
+	n.Await(base64.StdEncoding.EncodeToString([]byte(password)), "hyperkube", "kubectl", "get", "secret", "old", "--output=json")
 }
