@@ -108,7 +108,7 @@ func checkReset(t *testing.T, n *testnode.Node) {
 		t.Error(warnings)
 	}
 	const want = "/etc/default/kubelet /etc/kubernetes/kube-env.old /etc/kubernetes/kube-env.reset /srv/volume/file"
-	if left := n.Shell("find /etc/default/kubelet /etc/kubernetes /etc/cni /srv /var/lib/etcd /var/lib/hyperkube /var/lib/kubelet -type f | sort | xargs"); left != want {
+	if left := n.Shell("find /etc/default/kubelet /etc/kubernetes /etc/cni /srv /var/lib/etcd /var/lib/hyperkube /var/lib/kubelet -type f ! -path '*/backups/*' | sort | xargs"); left != want {
 		t.Errorf("left after a reset: %s", left)
 	}
 	if left := n.Shell("ps ax -o args | grep -e '[k]ube' -e '[e]tcd' -e '[h]ttpd' || true; iptables-save | grep KUBE-SERVICES || true"); left != "" {

@@ -54,7 +54,11 @@ func (s *seen) stop() []machine.Action {
 	}
 	servers := record.Owned{}.WithServers(s.present.Servers)
 	units := slices.DeleteFunc(servers.Units, func(name string) bool { return !s.units[name].Running() })
-	return append([]machine.Action{machine.Note("stopping the servers")}, etcd.Stop(s.present, units, servers.Pods)...)
+	actions := []machine.Action{machine.Note("stopping the servers")}
+	if server, _ := s.present.Server(component.APIServer); slices.Contains(units, server.Unit) {
+		actions = append(actions, kill(server.Unit))
+	}
+	return append(actions, etcd.Stop(s.present, units, servers.Pods)...)
 }
 
 // toWrite returns the files that the machine has otherwise, and those that it lacks.
@@ -113,6 +117,20 @@ type write struct {
 func (a write) String() string { return "write " + a.path }
 
 func (a write) Do(_ context.Context, m *machine.Machine) error { return m.WriteRecord(a.path, a.data) }
+
+// kill ends a unit at once. An API server that is asked to stop first tries to write to etcd, which may have no quorum.
+type kill string
+
+func (a kill) String() string { return "kill " + string(a) }
+
+func (a kill) Do(ctx context.Context, m *machine.Machine) error {
+	if err := m.Units.Do(ctx, "stop", "--no-block", string(a)); err != nil {
+		return err
+	}
+	// It may have ended already, and the stop that follows waits for it.
+	_ = m.Units.Do(ctx, "kill", "--signal=KILL", string(a))
+	return nil
+}
 
 type privateDir string
 
