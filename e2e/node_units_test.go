@@ -11,11 +11,13 @@ import (
 
 func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 	t.Parallel()
-	master := nodeWithBundle(t, dist(t))
+	master := testnode.Start(t, testnode.Containerd)
+	step(t, "is made from the self-installing file", func(t *testing.T) {
+		installFromOneFile(t, master.For(t), controlPlane, "KUBE_MODE: units")
+	})
 	var url string
 	step(t, "runs workloads", func(t *testing.T) {
 		master := master.For(t)
-		wantText(t, "the result", configureNode(master, controlPlane, "KUBE_MODE: units"), "is Ready")
 		url = proveWorkloads(t, master)
 		if pods := master.Run("ls", "/etc/kubernetes/manifests"); pods != "" {
 			t.Errorf("static pods in units mode: %s", pods)
