@@ -66,6 +66,8 @@ func checkRuntimeSBOM(t *testing.T, release, unpacked string) {
 	must(t, err)
 	must(t, spdxlib.ValidateDocument(document))
 	scanned := syftFinds(t, "scan", "--from", "dir", unpacked, "--override-default-catalogers", "go-module-binary-cataloger")
+	// Debian's runc names its own module with no version. The SBOM has it as a package.
+	scanned.modules = slices.DeleteFunc(scanned.modules, func(m string) bool { return m == "github.com/opencontainers/runc UNKNOWN" })
 	ours := syftFinds(t, "convert", path)
 	if diff := cmp.Diff(scanned.modules, ours.modules); diff != "" {
 		t.Errorf("syft's findings in the runtime (-) and our SBOM (+) differ:\n%s", diff)
