@@ -12,11 +12,22 @@ import (
 
 const rolloutLog = "/run/hyperkube/hyperkube-rollout.log"
 
+// atLength runs a script that may outlast the limit on one command, as a rollout does on a busy machine. It
+// must succeed and say these parts.
+func atLength(t *testing.T, n *testnode.Node, script string, parts ...string) string {
+	t.Helper()
+	said, err := n.For(t).Command(t.Context(), "sh", "-ec", script).CombinedOutput()
+	t.Logf("%s\n%s", script, said)
+	must(t, err)
+	wantText(t, "what it said", string(said), parts...)
+	return string(said)
+}
+
 // wantNoTrace requires that a rollout has left no pod, lock, cordon, mark, unit or bundle.
 func wantNoTrace(t *testing.T, asked *testnode.Node, nodes ...*testnode.Node) {
 	t.Helper()
-	asked.For(t).Await("", "sh", "-ec", `! { kubectl get pods,leases --namespace=kube-system --output=name
-		kubectl get nodes --output=yaml; } | grep -E 'hyperkube[-/]rollout|unschedulable'`)
+	asked.For(t).Await("", "sh", "-ec", `all=$(kubectl get pods,leases --namespace=kube-system --output=name &&
+		kubectl get nodes --output=yaml); ! echo "$all" | grep -E 'hyperkube[-/]rollout|unschedulable'`)
 	for _, n := range nodes {
 		if left := n.For(t).Shell(`systemctl list-units --all --no-legend hyperkube-install.service
 			find /var/lib/hyperkube -path '*/rollout/*' ! -name '*.backup'`); left != "" {
@@ -27,6 +38,7 @@ func wantNoTrace(t *testing.T, asked *testnode.Node, nodes ...*testnode.Node) {
 
 // TestLongRolloutFromTheReleasedVersion has nodes that know nothing of a rollout, and whose tag may be the new one.
 func TestLongRolloutFromTheReleasedVersion(t *testing.T) {
+	t.Parallel()
 	testnode.Require(t, "git", "make")
 	old := filepath.Join(released(t), "dist")
 	cluster := newPair(t, old, old)
@@ -46,10 +58,8 @@ func TestLongRolloutFromTheReleasedVersion(t *testing.T) {
 			until grep -q 1/2 /root/said; do kill -0 $! || { cat /root/said; exit 1; }; sleep 0.2; done
 			kill -HUP $!; ! wait $!; cat /root/said`), "the rollout goes on")
 		wantRefusal(t, n, "a rollout is under way", "sh", "-c", command)
-		n.Shell(`while [ "$(systemctl show --value --property=SubState hyperkube-rollout)" = running ]; do sleep 1; done`)
-		log := n.Run("cat", rolloutLog)
-		t.Log(log)
-		wantText(t, "the log", log, "every node runs "+readRelease(t, dist(t)).Tag)
+		atLength(t, n, `while [ "$(systemctl show --value --property=SubState hyperkube-rollout)" = running ]; do sleep 1; done
+			cat `+rolloutLog, "every node runs "+readRelease(t, dist(t)).Tag)
 		n.Shell("test -s /var/lib/hyperkube/rollout/before-*.backup")
 		cluster.in(t).want(t, dist(t), dist(t))
 		wantNoTrace(t, master, master, worker)
