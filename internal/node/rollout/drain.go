@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"hyperpack/internal/node/kube"
@@ -16,6 +17,8 @@ const (
 	markKey        = "hyperkube/rollout"
 	markInstalling = "installing"
 	markCordoned   = "cordoned"
+	// markPatch changes the mark and the cordon in one step.
+	markPatch = `{"metadata":{"annotations":{"` + markKey + `":%s}},"spec":{%s}}`
 )
 
 func (r *run) mark(ctx context.Context, name string, cordon bool) error {
@@ -28,7 +31,7 @@ func (r *run) mark(ctx context.Context, name string, cordon bool) error {
 		if cordon && !node.Spec.Unschedulable {
 			mark, spec = markCordoned, `"unschedulable":true`
 		}
-		return admin.Merge(ctx, "/api/v1/nodes/"+name, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}},"spec":{%s}}`, markKey, mark, spec))
+		return admin.Merge(ctx, "/api/v1/nodes/"+name, fmt.Sprintf(markPatch, strconv.Quote(mark), spec))
 	})
 }
 
@@ -42,7 +45,7 @@ func (r *run) unmark(ctx context.Context, name string) error {
 		if node.Annotations[markKey] == markCordoned {
 			spec = `"unschedulable":null`
 		}
-		return admin.Merge(ctx, "/api/v1/nodes/"+name, fmt.Sprintf(`{"metadata":{"annotations":{%q:null}},"spec":{%s}}`, markKey, spec))
+		return admin.Merge(ctx, "/api/v1/nodes/"+name, fmt.Sprintf(markPatch, "null", spec))
 	})
 }
 
@@ -57,7 +60,7 @@ func (r *run) drain(ctx context.Context, node string) error {
 		return context.Cause(ctx)
 	} else if err != nil {
 		return fmt.Errorf("it was not drained, for the reason above; move or delete those pods, "+
-			"or give a disruption budget more than --drain-timeout=%s", r.DrainTimeout)
+			"loosen their disruption budget, or raise --drain-timeout from %s", r.DrainTimeout)
 	}
 	return nil
 }

@@ -51,7 +51,9 @@ func runQuoting(ctx context.Context, m *machine.Machine, command machine.Command
 }
 
 // insist repeats a short script while a node's kubelet or the API server restarts.
-func insist(ctx context.Context, m *machine.Machine, limit time.Duration, try func(context.Context) (string, error)) (output string, err error) {
+func insist(
+	ctx context.Context, m *machine.Machine, limit time.Duration, try func(context.Context) (string, error),
+) (output string, err error) {
 	// A busy node may take longer to start a process in a pod than Poll allows a try.
 	const tryLimit = 30 * time.Second
 	err = m.Poll(ctx, limit, func(context.Context) (err error) {

@@ -53,7 +53,8 @@ func (r *run) settleMarked(ctx context.Context) error {
 			continue
 		}
 		r.m.Notef("an earlier rollout was cut short at %s", node.Name)
-		if err := r.on(ctx, node.Name, func(h host) error { return r.patient(r.installOn(h)).settle(ctx, r.say(node.Name)) }); err != nil {
+		settle := func(h host) error { return r.patient(r.installOn(h)).settle(ctx, r.say(node.Name)) }
+		if err := r.on(ctx, node.Name, settle); err != nil {
 			return fmt.Errorf("stopped at %s: %w", node.Name, err)
 		}
 	}
@@ -168,7 +169,8 @@ func (r *run) vacate(ctx context.Context, node corev1.Node) error {
 		return err
 	}
 	drains := r.drains(seen, node)
-	if err := errors.Join(r.lock(ctx), ctx.Err()); err != nil {
+	// Someone may have deleted the Lease meanwhile, and begun another rollout.
+	if err := r.lock(ctx); err != nil {
 		return err
 	}
 	if err := r.mark(ctx, node.Name, drains); err != nil || !drains {

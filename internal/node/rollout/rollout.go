@@ -68,7 +68,9 @@ type run struct {
 func Work(ctx context.Context, m *machine.Machine) (string, error) {
 	r := &run{m: m}
 	var err error
-	if r.Request, err = machine.ReadRecord[Request](m, requestFile); err != nil || r.Tag == "" {
+	if r.Request, err = machine.ReadRecord[Request](m, requestFile); err != nil {
+		return "", err
+	} else if r.Tag == "" {
 		return "", fmt.Errorf("%s holds no request; run `hyperkube node rollout BUNDLE`", requestFile)
 	}
 	if r.own, err = controlPlane(m); err != nil {

@@ -190,7 +190,7 @@ func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
 		var object corev1.Pod
 		must(w.t, json.Unmarshal(body, &object))
 		w.objects[at+"/"+object.Name], err = jsonpatch.MergePatch(body, []byte(`{"status":{"phase":"Running"}}`))
-		response.WriteString("{}")
+		response.Body.WriteString("{}")
 	case at == "/api/v1/nodes":
 		var list corev1.NodeList
 		for name := range w.hosts {
@@ -200,7 +200,7 @@ func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
 	case w.objects[at] == nil:
 		response.WriteHeader(http.StatusNotFound)
 	default:
-		response.Write(w.objects[at])
+		response.Body.Write(w.objects[at])
 		if request.Method == http.MethodPatch {
 			w.objects[at], err = jsonpatch.MergePatch(w.objects[at], body)
 		} else if request.Method == http.MethodDelete {
