@@ -42,7 +42,7 @@ func TestLongConformance(t *testing.T) {
 	selected := choose(t, s.tests(t), reports)
 	excused := excuses(t, tested, selected)
 	runnable := slices.DeleteFunc(slices.Clone(selected), func(name string) bool { return excused[name] != "" })
-	images := newMirror(t, s.images(t, tested))
+	images := newMirror(t, s.images(t))
 	folder := newRunFolder(t, reports)
 
 	// A serial test needs a cluster to itself and mostly waits, so those run on a second one meanwhile.
@@ -74,7 +74,8 @@ func TestLongConformance(t *testing.T) {
 
 	v := judge(selected, excused, results)
 	keep(t, v, folder, reports)
-	fmt.Printf("\nKubernetes %s on containerd %s\n%sThe reports are in %s\n\n", tested.release.Kubernetes, tested.containerd, v, folder)
+	fmt.Printf("\nKubernetes %s on containerd %s\n%sThe reports are in %s\n\n",
+		tested.release.Kubernetes, tested.containerd, v, folder)
 	if len(v.failed) > 0 {
 		t.Errorf("%d did not pass; `make conformance RERUN=1` runs them again", len(v.failed))
 	}
@@ -116,7 +117,8 @@ func newRunFolder(t *testing.T, reports string) string {
 func keep(t *testing.T, v verdict, folder, reports string) {
 	var failures []byte
 	for _, r := range v.failed {
-		failures = fmt.Appendf(failures, "=== %s: %s\n%s\n\n%s\n", r.State, r.name(), r.Failure.Message, r.CapturedGinkgoWriterOutput)
+		failures = fmt.Appendf(failures, "=== %s: %s\n%s\n\n%s\n",
+			r.State, r.name(), r.Failure.Message, r.CapturedGinkgoWriterOutput)
 	}
 	must(t, os.WriteFile(filepath.Join(folder, summaryFile), []byte(v.String()), 0o644))
 	must(t, os.WriteFile(filepath.Join(folder, failuresFile), failures, 0o644))

@@ -13,12 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/static"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"hyperpack/e2e/testnode"
@@ -39,6 +37,16 @@ http {
 }
 `
 
+// busyboxShell stands for upstream's ash. One test expects ash's own wording, and others that it passes on variables
+// with names such as data-1. Debian's ash drops those, so bash takes over where there are any.
+const busyboxShell = `#!/usr/bin/bash
+mapfile -d '' variables </proc/$$/environ
+for variable in "${variables[@]}"; do
+  [[ $variable =~ ^[A-Za-z_][A-Za-z0-9_]*= ]] || exec -a "$0" /usr/bin/bash "$@"
+done
+exec -a "$0" /usr/bin/busybox "$@"
+`
+
 // recipe is an image: its layers above the toolbox, and how it starts.
 type recipe struct {
 	layers              []v1.Layer
@@ -55,19 +63,22 @@ func (s suite) recipes(t *testing.T) map[string]recipe {
 		// A test of supplemental groups looks for this user and its group.
 		extended(t, "etc/passwd", "user-defined-in-image:x:1000:1000::/:/bin/sh\n"),
 		extended(t, "etc/group", "user-defined-in-image:x:1000:\ngroup-defined-in-image:x:50000:user-defined-in-image\n"))
-	pictureServer := func(animal string) recipe {
-		site := layerOf(t, fileFrom(t, "data.json", 0o644, upstream(animal+"/html/data.json")),
-			fileFrom(t, animal+".jpg", 0o644, upstream(animal+"/html/"+animal+".jpg")))
+	pictureServer := func(animal string, more ...fstree.Entry) recipe {
+		site := layerOf(t, append(more, fileFrom(t, "data.json", 0o644, upstream(animal+"/html/data.json")),
+			fileFrom(t, animal+".jpg", 0o644, upstream(animal+"/html/"+animal+".jpg")))...)
 		return recipe{[]v1.Layer{agnhost, site}, []string{"/agnhost"}, []string{"test-webserver"}}
 	}
+	// The test of image volumes mounts kitten, and knows that it has by the name of upstream's base in this file.
+	baseName := extended(t, "etc/os-release", "# In place of Alpine Linux\n")
 	only := func(entries ...fstree.Entry) []v1.Layer { return []v1.Layer{layerOf(t, entries...)} }
+	applets := s.applets(t, func(applet string) bool { return applet != "sh" })
 	return map[string]recipe{
 		"agnhost":           {[]v1.Layer{agnhost}, []string{"/agnhost"}, []string{"pause"}},
-		"kitten":            pictureServer("kitten"),
+		"kitten":            pictureServer("kitten", baseName),
 		"nautilus":          pictureServer("nautilus"),
 		"glibc-dns-testing": {command: []string{"bash"}},
 		"busybox": {
-			layers:  only(s.applets(t, func(applet string) bool { return applet != "sh" })...),
+			layers:  only(append(applets, fstree.File("usr/bin/sh", 0o755, fstree.Text(busyboxShell)))...),
 			command: []string{"sh"},
 		},
 		"nginx": {
@@ -85,19 +96,15 @@ func (s suite) recipes(t *testing.T) map[string]recipe {
 	}
 }
 
-// images returns the images by the names under which the suite asks for them. Its etcd is the release's own.
-func (s suite) images(t *testing.T, tested subject) map[string]v1.Image {
+// images returns the images by the names under which the suite asks for them. Its etcd and pause are the
+// release's own, which every node has.
+func (s suite) images(t *testing.T) map[string]v1.Image {
 	base, recipes := s.toolboxLayers(t), s.recipes(t)
 	images := map[string]v1.Image{}
 	for reference := range strings.FieldsSeq(s.run(t, s.program("e2e.test"), "--list-images")) {
 		repository, _, _ := strings.Cut(reference, ":")
 		if r, ok := recipes[path.Base(repository)]; ok && path.Dir(repository) == upstreamRegistry+"/e2e-test-images" {
 			images[reference] = r.image(t, reference, base)
-		} else if repository == upstreamRegistry+"/etcd" {
-			tag, err := name.NewTag(tested.release.Registry + "/etcd:" + tested.release.Tag)
-			must(t, err)
-			images[reference], err = tarball.ImageFromPath(filepath.Join(tested.dist, "images-linux-"+runtime.GOARCH+".tar"), &tag)
-			must(t, err)
 		}
 	}
 	return images
@@ -107,7 +114,7 @@ func (r recipe) image(t *testing.T, reference string, base []v1.Layer) v1.Image 
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
-			Entrypoint: r.entrypoint, Cmd: r.command, Env: []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin"},
+			Entrypoint: r.entrypoint, Cmd: r.command, Env: []string{"PATH=/usr/local/bin:/usr/bin:/usr/sbin"},
 			// Tests that move a pod from one tag to another need the two to be different images.
 			Labels: map[string]string{"org.opencontainers.image.ref.name": reference},
 		},
@@ -133,11 +140,11 @@ func (s suite) toolboxLayers(t *testing.T) []v1.Layer {
 	return []v1.Layer{static.NewLayer([]byte(debian), types.OCIUncompressedLayer), layerOf(t, append(missing, shell)...)}
 }
 
-// applets returns links, first on PATH, to the wanted ones of busybox's programs.
+// applets returns links to the wanted ones of busybox's programs. They go in /bin, where some tests name them.
 func (s suite) applets(t *testing.T, wanted func(string) bool) (links []fstree.Entry) {
 	for applet := range strings.FieldsSeq(s.run(t, filepath.Join(toolbox.Root(t), "usr/bin/busybox"), "--list")) {
-		if wanted(applet) {
-			links = append(links, fstree.Symlink("usr/local/bin/"+applet, "/usr/bin/busybox"))
+		if applet != "busybox" && wanted(applet) {
+			links = append(links, fstree.Symlink("usr/bin/"+applet, "busybox"))
 		}
 	}
 	return links
