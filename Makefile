@@ -1,7 +1,7 @@
 # One set of flags for build, vet, lint and test: any other would compile Kubernetes again.
 # The tag e2e only adds the end-to-end tests.
 export CGO_ENABLED := 0
-export GOFLAGS := -trimpath -buildvcs=false -tags=selinux,notest,grpcnotrace
+export GOFLAGS := -trimpath -buildvcs=false -tags=selinux,notest,grpcnotrace -gcflags=all=-dwarf=false
 E2E_TAGS := -tags=e2e,selinux,notest,grpcnotrace
 # Vet is left to `make lint`, so that the tests do not wait for its analysis of every dependency.
 GO_TEST := go test -vet=off

@@ -22,12 +22,15 @@ import (
 // releasedCommit is the version that users have.
 const releasedCommit = "cbcbf06e3e460cac86a1f939d73be3fd5b3b4e80"
 
-// buildReleased builds the commit $0 of this repository in the folder $1, as its README says.
+// buildReleased builds the commit $0 of this repository in the folder $1, as its README says. Its go command leaves
+// out the debug information that its link strips, as ours does, so that Kubernetes is not compiled again.
 const buildReleased = `
-rm -rf "$1.new"; mkdir -p "$1.new"
+rm -rf "$1.new"; mkdir -p "$1.new/wrapper"
 git -C .. archive --output="$1.new/source.tar" "$0"
 cd "$1.new"; tar -xf source.tar; rm source.tar
-MAKEFLAGS= make release VERSION="$0"
+printf '#!/bin/sh\nGOFLAGS="$GOFLAGS -gcflags=all=-dwarf=false" exec "$REAL_GO" "$@"\n' >wrapper/go
+chmod +x wrapper/go
+REAL_GO=$(command -v go) PATH=$PWD/wrapper:$PATH MAKEFLAGS= make release VERSION="$0"
 mv "$1.new" "$1"`
 
 // released returns a checkout of the released commit, with its build/hyperpack, hyperpack.lock and dist/.

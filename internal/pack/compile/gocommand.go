@@ -14,8 +14,9 @@ import (
 
 const buildTags = "selinux,notest,grpcnotrace"
 
-// buildFlags are upstream's. Any other set would miss Go's build cache and compile everything again.
-var buildFlags = []string{"-trimpath", "-tags=" + buildTags, "-buildvcs=false"}
+// buildFlags are upstream's, but that the compiler makes no debug information, which the link would strip.
+// Any other set would miss Go's build cache and compile everything again.
+var buildFlags = []string{"-trimpath", "-tags=" + buildTags, "-buildvcs=false", "-gcflags=all=-dwarf=false"}
 
 // goCommand runs the go command in one module, for one architecture.
 type goCommand struct {
