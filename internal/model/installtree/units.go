@@ -118,7 +118,7 @@ WantedBy=timers.target
 	{BackupUnit, `[Unit]
 Description=Back the cluster up
 ConditionPathExists=` + component.KubeEnvFile + `
-After=` + ConfigureUnit + `
+After=remote-fs.target ` + ConfigureUnit + `
 
 [Service]
 Type=oneshot

@@ -25,7 +25,8 @@ const pkiDir = component.PKIDir + "/"
 func controlPlane(t *testing.T, lines string) *runningnode.Node {
 	n := runningnode.New(t, lines)
 	var owned record.Owned
-	for _, name := range append(slices.Clone(keys), "ca.key", "apiserver.crt", "etcd/healthcheck-client.crt", "etcd/healthcheck-client.key") {
+	for _, name := range append(slices.Clone(keys), "ca.key", "etcd/ca.key", "front-proxy-ca.key",
+		"apiserver.crt", "etcd/healthcheck-client.crt", "etcd/healthcheck-client.key") {
 		n.Write(pkiDir+name, "the text of "+name)
 		owned.Files = append(owned.Files, pkiDir+name)
 	}
@@ -65,7 +66,8 @@ func TestABackupHoldsWhatSetUpCannotMakeAgain(t *testing.T) {
 	}
 	want := []string{
 		"/etc/default/kubelet", "/etc/kubernetes/addons.d/app.yaml", component.KubeEnvFile,
-		"ca.crt", "ca.key", "etcd/ca.crt", "front-proxy-ca.crt", "sa.key", "sa.pub", "/srv/audit.yaml", "/srv/token.csv",
+		"ca.crt", "ca.key", "etcd/ca.crt", "etcd/ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key", "sa.pub",
+		"/srv/audit.yaml", "/srv/token.csv",
 	}
 	if diff := cmp.Diff(want, paths); diff != "" {
 		t.Error(diff)
@@ -100,6 +102,7 @@ func TestAFailureKeepsTheOlderBackupsAndIsRemembered(t *testing.T) {
 		"MiB free":                   func(n *runningnode.Node) { n.Free[defaultDir] = 1 << 20 },
 		"etcd does not answer":       func(n *runningnode.Node) { n.Crashes[component.Etcd] = "" },
 		"sa.key is missing":          func(n *runningnode.Node) { n.Delete(pkiDir + "sa.key") },
+		"ca.key is missing or empty": func(n *runningnode.Node) { n.Write(pkiDir+"etcd/ca.key", "") },
 		fakenode.ErrInjected.Error(): func(n *runningnode.Node) { n.FailAt = len(n.Changes) + 1 },
 	} {
 		n := controlPlane(t, "")
@@ -169,5 +172,44 @@ func TestOnlyANewNodeGetsAScheduleUnasked(t *testing.T) {
 		if got != (Settings{c.want, defaultDir, defaultKeep}) || (got.Timer() != "") != (c.want == "daily") {
 			t.Errorf("%+v: %+v, %q", c, got, got.Timer())
 		}
+	}
+}
+
+func TestANewClusterUnderTheSameNameKeepsTheOldOnesBackups(t *testing.T) {
+	n := controlPlane(t, "")
+	n.Must(Record{Keep: 1}.Do(t.Context(), n.Machine))
+	var taken []string
+	for _, authority := range []string{"the old", "the new", "the new"} {
+		n.Write(component.CAFile, authority)
+		n.Pass(time.Hour)
+		file, err := Write(t.Context(), n.Machine, "")
+		n.Must(err)
+		taken = append(taken, file)
+	}
+	if diff := cmp.Diff([]string{taken[0], taken[2]}, n.Glob(defaultDir+"/*")); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAFileThatOnlyItsFolderHidStaysHidden(t *testing.T) {
+	const tokens = "/srv/private/tokens.csv"
+	n := controlPlane(t, "KUBE_APISERVER_ARGS: --audit-policy-file="+tokens+"\n")
+	n.Write(tokens, "secret")
+	n.Must(errors.Join(os.Chmod(n.Path(tokens), 0o644), os.Chmod(n.Path(path.Dir(tokens)), 0o700)))
+	file, err := Write(t.Context(), n.Machine, "")
+	n.Must(err)
+	b, err := Read(t.Context(), strings.NewReader(n.Text(file)), &bytes.Buffer{})
+	n.Must(err)
+	if mode := b.File(tokens).Mode; mode != 0o600 {
+		t.Errorf("it would come back as %v", mode)
+	}
+}
+
+func TestABackupTellsOfTheAlarmThatItHolds(t *testing.T) {
+	n := controlPlane(t, "")
+	n.Cluster.Etcd.Alarms = []string{"memberID:1 alarm:NOSPACE"}
+	_, err := Write(t.Context(), n.Machine, "")
+	if n.Must(err); !strings.Contains(n.Said(), "NOSPACE") {
+		t.Errorf("it said %q", n.Said())
 	}
 }

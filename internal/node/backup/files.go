@@ -28,6 +28,24 @@ func IsKey(file string) bool {
 		inPKI && (slices.Contains(keys, name) || slices.Contains(keys, strings.TrimSuffix(name, ".key")+".crt"))
 }
 
+// checkKeys keeps a backup that lacks a key from displacing those that have it. The servers run on without the file.
+func (b *Manifest) checkKeys(m *machine.Machine) error {
+	var needed []string
+	for _, authority := range []string{"ca", "front-proxy-ca", "etcd/ca"} {
+		needed = append(needed, path.Join(component.PKIDir, authority+".key"))
+	}
+	server, _ := component.Find(component.APIServer)
+	if name, _ := desired.Applied(m, server).Lookup(render.EncryptionFlag); name == component.EncryptionFile {
+		needed = append(needed, name)
+	}
+	for _, name := range needed {
+		if file := b.File(name); file == nil || file.Size == 0 {
+			return fmt.Errorf("%s is missing or empty; put it back from an earlier backup", name)
+		}
+	}
+	return nil
+}
+
 // collect reads the cluster's keys and the operator's files. What set-up makes from those, it makes again.
 func collect(m *machine.Machine, plan *render.Plan, backupDir string) (files []File, err error) {
 	owned, err := record.ReadOwned(m)
@@ -58,10 +76,21 @@ func collect(m *machine.Machine, plan *render.Plan, backupDir string) (files []F
 			return nil, fmt.Errorf("reading what the backup needs: %w", err)
 		}
 		if !render.IsGenerated(data) {
-			files = append(files, File{Path: name, Mode: info.Mode().Perm(), Owned: ours, Content: contentOf(data), Data: data})
+			mode := info.Mode().Perm() & reach(m, name)
+			files = append(files, File{Path: name, Mode: mode, Owned: ours, Content: contentOf(data), Data: data})
 		}
 	}
 	return files, nil
+}
+
+// reach returns the permissions that a file's folders leave it, since a restore makes folders that anyone may enter.
+func reach(m *machine.Machine, name string) fs.FileMode {
+	for dir := path.Dir(name); dir != "/"; dir = path.Dir(dir) {
+		if info, err := os.Stat(m.Path(dir)); err == nil && info.Mode()&0o001 == 0 {
+			return 0o700
+		}
+	}
+	return fs.ModePerm
 }
 
 // below lists the files in a folder, but for hidden ones and backups. It follows links, as the servers do.

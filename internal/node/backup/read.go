@@ -120,8 +120,7 @@ func readManifest(archive *tar.Reader) (*Manifest, error) {
 	return &b, nil
 }
 
-// keys are the files that make the cluster what it is to its nodes and its tokens. The cluster's CA may be
-// without its key, where another service signs.
+// keys are the files that make the cluster what it is to its nodes and its tokens.
 var keys = []string{"ca.crt", "front-proxy-ca.crt", "etcd/ca.crt", "sa.key", "sa.pub"}
 
 // check holds a manifest to the limits, on its way out as on its way in.

@@ -109,18 +109,23 @@ func fileName(node string, taken time.Time) string {
 	return "hyperkube-" + node + "-" + taken.Format(timeInName) + extension
 }
 
-// prune removes this node's oldest backups, and never the new one, whatever the clock says.
+// prune removes this node's oldest backups, and never the new one, whatever the clock says. It keeps those of another
+// cluster: a machine that was made anew under the same name must not push out the only copies of what it lost.
 func prune(m *machine.Machine, s Settings, node, newest string) error {
 	entries, err := os.ReadDir(m.Path(s.Dir))
-	kept := 1
+	kept, cluster := 1, clusterOf(m, newest)
 	for _, entry := range slices.Backward(entries) {
 		stamp := strings.TrimSuffix(strings.TrimPrefix(entry.Name(), "hyperkube-"+node+"-"), extension)
 		taken, notOurs := time.Parse(timeInName, stamp)
 		if notOurs != nil || entry.Name() != fileName(node, taken) || entry.Name() == path.Base(newest) {
 			continue
 		}
+		file := path.Join(s.Dir, entry.Name())
+		if clusterOf(m, file) != cluster {
+			continue
+		}
 		if kept++; kept > s.Keep {
-			err = errors.Join(err, m.Remove(path.Join(s.Dir, entry.Name())))
+			err = errors.Join(err, m.Remove(file))
 		}
 	}
 	return err

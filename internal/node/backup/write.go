@@ -2,6 +2,7 @@ package backup
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -12,8 +13,10 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
@@ -136,19 +139,37 @@ func checkTarget(m *machine.Machine, target string) error {
 	return fmt.Errorf("%s is there and is not a backup, so it is not overwritten; name another file", target)
 }
 
-func isBackup(m *machine.Machine, name string) bool {
+// peek reads the start of a file's archive. It gives the zero value for a file that is none.
+func peek[T any](m *machine.Machine, name string, read func(*tar.Reader) T) (zero T) {
 	file, err := os.Open(m.Path(name))
 	if err != nil {
-		return false
+		return zero
 	}
 	defer file.Close()
 	plain, err := decompress(file)
 	if err != nil {
-		return false
+		return zero
 	}
 	defer plain.Close()
-	header, err := tar.NewReader(plain).Next()
-	return err == nil && header.Name == manifestName
+	return read(tar.NewReader(plain))
+}
+
+func isBackup(m *machine.Machine, name string) bool {
+	return peek(m, name, func(archive *tar.Reader) bool {
+		header, err := archive.Next()
+		return err == nil && header.Name == manifestName
+	})
+}
+
+// clusterOf tells apart the clusters that backups are of. It is "" for a file that cannot be read.
+func clusterOf(m *machine.Machine, name string) string {
+	return peek(m, name, func(archive *tar.Reader) string {
+		b, err := readManifest(archive)
+		if err != nil {
+			return ""
+		}
+		return b.File(component.CAFile).SHA256
+	})
 }
 
 // fill takes the snapshot first: a key is on the disk before anything is encrypted with it.
@@ -191,7 +212,7 @@ func (b *Manifest) fill(ctx context.Context, m *machine.Machine, settings Settin
 	if b.Settings, err = record.ReadSettings(m); err != nil {
 		return err
 	}
-	if err := b.check(); err != nil {
+	if err := cmp.Or(b.check(), b.checkKeys(m)); err != nil {
 		return fmt.Errorf("the backup could not be restored, so none is written: %w", err)
 	}
 	return nil
@@ -211,6 +232,11 @@ func (b *Manifest) askEtcd(ctx context.Context, m *machine.Machine, member machi
 	}
 	if status.Leader == 0 {
 		m.Notef("warning: this member of etcd has no leader, so the backup lacks what the others have stored without it")
+	}
+	for _, problem := range status.Errors {
+		if strings.Contains(problem, "alarm") {
+			m.Notef("warning: etcd reports %s, and so will a cluster from this backup; see `hyperkube etcdctl alarm --help`", problem)
+		}
 	}
 	for _, each := range members {
 		if each.ID == status.ID {

@@ -34,8 +34,10 @@ func TestABackupThatFailedOrIsOldIsAWarning(t *testing.T) {
 	}
 	wantFinding(n, "backups", "warn: the last try failed: reading this node's credentials")
 
-	for _, name := range strings.Fields("ca.crt front-proxy-ca.crt sa.key sa.pub etcd/ca.crt etcd/healthcheck-client.crt etcd/healthcheck-client.key") {
-		n.Write(component.PKIDir+"/"+name, "")
+	for _, name := range []string{"ca", "front-proxy-ca", "sa", "etcd/ca", "etcd/healthcheck-client"} {
+		for _, extension := range []string{".crt", ".key", ".pub"} {
+			n.Write(component.PKIDir+"/"+name+extension, "a key")
+		}
 	}
 	file, err := backup.Write(t.Context(), n.Machine, "")
 	n.Must(err)

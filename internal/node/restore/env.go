@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -29,7 +30,8 @@ type move struct {
 type edit struct {
 	// spellings adds the old ones to the pattern that finds the key.
 	key, spellings, value, why string
-	done                       func(*kubeenv.Env) bool
+	// change is all that the edit may do to the settings.
+	change func(*kubeenv.Env)
 }
 
 func (e edit) String() string {
@@ -42,29 +44,29 @@ func (e edit) String() string {
 func (v move) edits(env *kubeenv.Env) (edits []edit) {
 	if env.NodeName == "" && v.name != v.hostName && !env.Args[component.Kubelet].Has("hostname-override") {
 		edits = append(edits, edit{key: "HOSTNAME_OVERRIDE", value: v.name, why: "the cluster knows the node by that name",
-			done: func(e *kubeenv.Env) bool { return e.NodeName == v.name }})
+			change: func(e *kubeenv.Env) { e.NodeName = v.name }})
 	}
 	ip := v.ip
 	if slices.Contains(v.own, env.NodeIP) {
 		ip = env.NodeIP
 	} else if env.NodeIP.IsValid() {
 		edits = append(edits, edit{key: "NODE_IP", why: "this machine does not have " + env.NodeIP.String(),
-			done: func(e *kubeenv.Env) bool { return !e.NodeIP.IsValid() }})
+			change: func(e *kubeenv.Env) { e.NodeIP = netip.Addr{} }})
 	}
 	if env.JoinToken != "" {
 		edits = append(edits, edit{key: "KUBE_JOIN_TOKEN", why: "there is no cluster left to join",
-			done: func(e *kubeenv.Env) bool { return e.JoinToken == "" }})
+			change: func(e *kubeenv.Env) { e.JoinToken = "" }})
 	}
 	// Any other address or name is the operator's balancer or DNS, and theirs to point here.
 	named, _ := netip.ParseAddr(env.APIServerHost)
 	onlyTheWayIn := (v.joined || env.JoinToken != "") && env.APIServerHost != "" && env.APIServerHost != v.apiServer
 	if onlyTheWayIn || slices.Contains(v.former, named) && !slices.Contains(v.own, named) {
-		change := edit{key: "KUBERNETES_MASTER_NAME", spellings: "|KUBERNETES_MASTER_IP", why: env.APIServerHost + " is not this machine",
-			done: func(e *kubeenv.Env) bool { return e.APIServerHost != env.APIServerHost }}
+		var host, value string
 		if env.APIServerPort != 0 {
-			change.value = net.JoinHostPort(ip.String(), strconv.Itoa(env.APIServerPort))
+			host, value = ip.String(), net.JoinHostPort(ip.String(), strconv.Itoa(env.APIServerPort))
 		}
-		edits = append(edits, change)
+		edits = append(edits, edit{key: "KUBERNETES_MASTER_NAME", spellings: "|KUBERNETES_MASTER_IP", value: value,
+			why: env.APIServerHost + " is not this machine", change: func(e *kubeenv.Env) { e.APIServerHost = host }})
 	}
 	return edits
 }
@@ -77,15 +79,16 @@ func (v move) adapt(name string, data []byte) ([]byte, []edit, error) {
 	}
 	edits := v.edits(env)
 	for _, e := range edits {
-		if data = e.apply(data); data == nil {
+		e.change(env)
+		if data = e.apply(data, *env); data == nil {
 			return nil, nil, fmt.Errorf("%s is not one key to a line, so this cannot be done for you: %s; pass such a copy with --env", name, e)
 		}
 	}
 	return data, edits, nil
 }
 
-// apply tries each syntax, and lets the parser judge. It returns nil if neither will do.
-func (e edit) apply(data []byte) []byte {
+// apply tries each syntax, and lets the parser judge. It returns nil if neither gives just the wanted settings.
+func (e edit) apply(data []byte, want kubeenv.Env) []byte {
 	text, _ := kubeenv.Text(data)
 	// A line with a semicolon may hold another key.
 	line := regexp.MustCompile(`(?mi)^[ \t]*((export|readonly|declare|typeset)[ \t]+(-\w+[ \t]+)*)?["']?(` +
@@ -99,8 +102,10 @@ func (e edit) apply(data []byte) []byte {
 		if e.value != "" {
 			edited += e.key + separator + strconv.Quote(e.value) + "\n"
 		}
-		if env, err := kubeenv.Parse("", []byte(edited)); err == nil && e.done(env) {
-			return []byte(edited)
+		if env, err := kubeenv.Parse("", []byte(edited)); err == nil {
+			if want.Warnings = env.Warnings; reflect.DeepEqual(*env, want) {
+				return []byte(edited)
+			}
 		}
 	}
 	return nil

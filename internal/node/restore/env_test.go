@@ -2,8 +2,11 @@ package restore
 
 import (
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
+
+	"hyperpack/internal/model/kubeenv"
 )
 
 func TestAKubeEnvIsMadeToFitTheMachine(t *testing.T) {
@@ -38,9 +41,28 @@ func TestAKubeEnvIsMadeToFitTheMachine(t *testing.T) {
 			t.Errorf("%q became %q, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{`{"NODE_IP": "192.0.2.11"}`, "NODE_IP=192.0.2.11; KUBE_MODE=units\n"} {
+	for _, text := range []string{`{"NODE_IP": "192.0.2.11"}`, "NODE_IP=192.0.2.11; KUBE_MODE=units\n", "export NODE_IP=192.0.2.11 KUBE_MODE=units\n"} {
 		if _, _, err := v.adapt("kube-env", []byte(text)); err == nil || !strings.Contains(err.Error(), "--env") {
 			t.Errorf("%q: %v", text, err)
 		}
 	}
+}
+
+func FuzzAdapt(f *testing.F) {
+	f.Add("NODE_IP: 192.0.2.11\nKUBE_MODE: units\nKUBERNETES_MASTER_NAME: 192.0.2.11:443\n")
+	f.Add("export NODE_IP=192.0.2.11 ETCD_DATA_DIR=/data\nKUBELET_ARGS='--v=2\nNODE_IP=1'\n")
+	here, former := netip.MustParseAddr("192.0.2.50"), netip.MustParseAddr("192.0.2.11")
+	v := move{name: "one", hostName: "two", ip: here, own: []netip.Addr{here}, former: []netip.Addr{former}}
+	f.Fuzz(func(t *testing.T, text string) {
+		fitted, _, err := v.adapt("kube-env", []byte(text))
+		if err != nil {
+			return
+		}
+		before, _ := kubeenv.Parse("", []byte(text))
+		after, err := kubeenv.Parse("", fitted)
+		if err != nil || before.Mode != after.Mode || before.EtcdDataDir != after.EtcdDataDir ||
+			!reflect.DeepEqual(before.Args, after.Args) || len(v.edits(after)) > 0 {
+			t.Errorf("%q became %q: %v", text, fitted, err)
+		}
+	})
 }

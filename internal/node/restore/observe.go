@@ -42,7 +42,9 @@ type seen struct {
 	plan    *render.Plan
 	staged  etcd.Staged
 	// files holds what is now at the backup's paths and the kube-env's.
-	files   map[string]string
+	files map[string]string
+	// linked are those of the paths that are links, by which another tool keeps a file current.
+	linked  []string
 	hasData bool
 	// stamp ends the names of what is set aside.
 	stamp string
@@ -89,7 +91,13 @@ func observe(ctx context.Context, m *machine.Machine, request Request, b *backup
 	if err := s.admit(m.Text(component.CAFile), m.Exists("/"+installtree.UnitDir+"/"+installtree.BackupTimer)); err != nil {
 		return s, err
 	}
+	if s.present == nil && etcdAnswers(ctx, m) {
+		return s, errors.New("etcd runs here, and the node has no record by which to stop it; run `hyperkube node configure` first")
+	}
 	for _, file := range append([]backup.File{{Path: component.KubeEnvFile}}, b.Files...) {
+		if _, err := os.Readlink(m.Path(file.Path)); err == nil && m.Exists(file.Path) {
+			s.linked = append(s.linked, file.Path)
+		}
 		if data, err := m.ReadFile(file.Path); err == nil {
 			s.files[file.Path] = string(data)
 		} else if !errors.Is(err, os.ErrNotExist) {
@@ -109,6 +117,14 @@ func observe(ctx context.Context, m *machine.Machine, request Request, b *backup
 	}
 	need, err := s.staged.Need(m, b.Snapshot.Size)
 	return s, cmp.Or(err, etcd.CheckRoom([]etcd.Need{need}))
+}
+
+func etcdAnswers(ctx context.Context, m *machine.Machine) bool {
+	member, err := etcd.Local(m)
+	return err == nil && machine.Briefly(ctx, func(ctx context.Context) error {
+		_, err := member.Status(ctx)
+		return err
+	}) == nil
 }
 
 func (s *seen) admit(presentCA string, releaseRestores bool) error {
@@ -185,8 +201,10 @@ func (s *seen) render(ctx context.Context, m *machine.Machine) error {
 	if s.plan, err = desired.Render(s.slot, env, host); err != nil {
 		return fmt.Errorf("release %s cannot run the cluster by %s: %w", s.slot.Release.Tag, name, err)
 	}
-	if _, runs := s.plan.Server(component.Etcd); !runs {
+	if server, runs := s.plan.Server(component.Etcd); !runs {
 		return fmt.Errorf("%s is not that of a control plane with its own etcd; pass such a one with --env", name)
+	} else if server.Flags.Has("wal-dir") {
+		return fmt.Errorf("%s gives etcd a --wal-dir, but a restore puts the log beside the data; pass one without it with --env", name)
 	}
 	asked, _ := desired.Cluster(m, s.plan)
 	if made := s.backup.Cluster; made != nil && (!strings.HasPrefix(asked.ServiceRanges, made.ServiceRanges) ||

@@ -38,8 +38,11 @@ func (s *seen) actions() []machine.Action {
 		actions = append(actions, restart)
 	}
 	actions = slices.Concat(actions, s.stop(), s.putFiles())
+	// Only after the swap is the data ours, for a reset to remove with the keys.
+	server, _ := s.plan.Server(component.Etcd)
+	ownData := write{record.OwnedFile, owned.WithServers([]record.Server{{Name: component.Etcd, Unit: server.Unit}})}
 	actions = append(actions,
-		etcd.Swap{Staged: s.staged, Aside: s.dataAside()}, etcd.ForgetPeers{},
+		etcd.Swap{Staged: s.staged, Aside: s.dataAside()}, ownData, etcd.ForgetPeers{},
 		// Set-up then stores the Secrets anew, as the key's file says.
 		machine.RemoveFile{Path: encryption.StageFile},
 		backup.Record(settings), recordCluster{s.backup.Cluster, s.backup.Settings}, write{record.NodeFile, s.node()},
@@ -67,10 +70,11 @@ func (s *seen) toWrite() (replaced, missing []backup.File) {
 	fromAnother := s.present != nil && s.present.Name != s.backup.Node.Name
 	files := slices.DeleteFunc(slices.Clone(s.backup.Files), func(file backup.File) bool { return file.Path == component.KubeEnvFile })
 	for _, file := range append(files, backup.File{Path: component.KubeEnvFile, Mode: 0o600, Data: s.envText}) {
+		own := fromAnother || slices.Contains(s.linked, file.Path)
 		switch now, has := s.files[file.Path]; {
 		case !has:
 			missing = append(missing, file)
-		case now != string(file.Data) && (!fromAnother || backup.IsKey(file.Path) || file.Path == component.KubeEnvFile):
+		case now != string(file.Data) && (!own || backup.IsKey(file.Path) || file.Path == component.KubeEnvFile):
 			replaced = append(replaced, file)
 		}
 	}

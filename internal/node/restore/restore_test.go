@@ -3,6 +3,7 @@ package restore
 import (
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -214,6 +215,7 @@ func TestARefusalChangesNothing(t *testing.T) {
 		"an injected failure":                   func(n node, _ *Request) { n.FailAt = 1 },
 		"no, thanks":                            func(_ node, r *Request) { r.Confirm = func([]string) error { return errors.New("no, thanks") } },
 		"with its own etcd":                     given("KUBERNETES_MASTER: true\nETCD_SERVERS: https://192.0.2.9:2379\n"),
+		"--wal-dir":                             given("KUBERNETES_MASTER: true\nETCD_ARGS: --wal-dir=/wal\n"),
 		"is not true or false":                  given("KUBERNETES_MASTER: perhaps\n"),
 		"SERVICE_CLUSTER_IP_RANGE 10.96.0.0/12": given("KUBERNETES_MASTER: true\nSERVICE_CLUSTER_IP_RANGE: 10.60.0.0/16\n"),
 	} {
@@ -227,5 +229,50 @@ func TestARefusalChangesNothing(t *testing.T) {
 		if !maps.Equal(files, n.Files()) || !slices.Equal(running, n.Running()) {
 			t.Errorf("%s: the machine has changed", message)
 		}
+	}
+}
+
+func TestABackupNeedsTheKeyOfTheSecrets(t *testing.T) {
+	t.Parallel()
+	n := original(t, "")
+	n.Delete(component.EncryptionFile)
+	if _, err := backup.Write(t.Context(), n.Machine, file); err == nil || !strings.Contains(err.Error(), component.EncryptionFile) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestNoEmptyEtcdStartsBesideTheRestoredData(t *testing.T) {
+	t.Parallel()
+	n := spare(t, fakenode.Version, original(t, "KUBE_MODE: units\n").Text(file))
+	_, err := n.restore(Request{})
+	n.must(err)
+	n.Write("/etc/default/etcd", "DAEMON_ARGS=--data-dir=/data/etcd\n")
+	if err := n.configure(); err == nil || !strings.Contains(err.Error(), "move its folder") {
+		t.Errorf("got %v", err)
+	}
+	owned, err := record.ReadOwned(n.Machine)
+	if n.must(err); !slices.Contains(owned.Units, "etcd.service") {
+		t.Errorf("a reset would leave the data without its keys: %+v", owned)
+	}
+}
+
+func TestNoDataIsSwappedUnderAnEtcdThatRuns(t *testing.T) {
+	t.Parallel()
+	n := original(t, "")
+	n.Delete(record.NodeFile)
+	if _, err := n.restore(Request{}); err == nil || !strings.Contains(err.Error(), "etcd runs here") || n.Text(database) != "newer" {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnotherToolsLinkStays(t *testing.T) {
+	t.Parallel()
+	n := original(t, "")
+	n.Write("/srv/renewed", "renewed")
+	n.Delete(policy)
+	n.must(os.Symlink("renewed", n.Path(policy)))
+	_, err := n.restore(Request{})
+	if n.must(err); n.Text(policy) != "renewed" {
+		t.Errorf("it holds %q", n.Text(policy))
 	}
 }

@@ -171,7 +171,9 @@ func extends(ranges, former string) bool {
 
 // checkData keeps an empty etcd from starting in the place of one that has data.
 func checkData(w *want, seen history) error {
-	if !w.Before.RunsEtcd() || !w.Node.RunsEtcd() || slices.Contains(seen.hasData, seen.dataDir) {
+	// After a restore on a new machine the record names the data, and no server yet.
+	hadEtcd := w.Before.RunsEtcd() || w.Before.EtcdDataDir != ""
+	if !hadEtcd || !w.Node.RunsEtcd() || slices.Contains(seen.hasData, seen.dataDir) {
 		return nil
 	}
 	if len(seen.hasData) > 0 {

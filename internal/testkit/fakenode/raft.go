@@ -22,6 +22,8 @@ type Raft struct {
 	Leader uint64
 	// Data is what a snapshot holds.
 	Data string
+	// Alarms are in every member's status.
+	Alarms []string
 
 	// hosts has the node of each member that one runs. The others answer unless they are Down.
 	hosts  map[uint64]*Node
@@ -133,7 +135,7 @@ func (c etcdClient) Status(context.Context) (status machine.EtcdStatus, err erro
 	err = c.ask(func(r *Raft, m machine.EtcdMember) error {
 		status = machine.EtcdStatus{
 			ID: m.ID, ClusterID: 1, Leader: r.leader(), Learner: m.Learner,
-			Version: "3.7.0", Revision: 1, Size: int64(len(r.Data)),
+			Version: "3.7.0", Revision: 1, Size: int64(len(r.Data)), Errors: r.Alarms,
 		}
 		return nil
 	})
