@@ -1,9 +1,12 @@
 package carried_test
 
 import (
+	"archive/tar"
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,7 +17,7 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 )
 
-func archiveOf(t *testing.T, entries ...fstree.Entry) ([]byte, releaseinfo.Runtime) {
+func archiveOf(t testing.TB, entries ...fstree.Entry) ([]byte, releaseinfo.Runtime) {
 	t.Helper()
 	tree, err := fstree.New(entries...)
 	if err != nil {
@@ -61,4 +64,21 @@ func TestUnpack(t *testing.T) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
+}
+
+func FuzzWalk(f *testing.F) {
+	archive, want := archiveOf(f, fstree.File("bin/runc", 0o755, fstree.Text("a program")))
+	f.Add(archive)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		err := carried.Walk(t.Context(), bytes.NewReader(data), &want, func(header *tar.Header, content io.Reader) error {
+			if !fs.ValidPath(header.Name) || header.Size > want.Size {
+				t.Errorf("%q, of %d bytes", header.Name, header.Size)
+			}
+			_, err := io.Copy(io.Discard, content)
+			return err
+		})
+		if (err == nil) != bytes.Equal(data, archive) {
+			t.Errorf("got %v", err)
+		}
+	})
 }

@@ -128,7 +128,7 @@ func TestTheCgroupDriverIsChosenOnce(t *testing.T) {
 		}
 		n.settle()
 		n.wish.Cgroupfs = !each.cgroupfs
-		if n.settle() != 0 || strings.Contains(n.Text(ConfigFile), systemdDriver) != each.want {
+		if n.settle() != 0 || strings.Contains(n.Text(FixedFile), systemdDriver) != each.want {
 			t.Errorf("%+v:\n%s", each, n.Text(ConfigFile))
 		}
 	}
@@ -170,6 +170,7 @@ func TestAFaultLeavesTheDaemonRunning(t *testing.T) {
 	for want, fault := range map[string]func(*node){
 		dropIn + ": line 2":                   func(n *node) { n.Write(dropIn, "version = 3\n[plugins\n") },
 		dropIn + " starts with a byte order":  func(n *node) { n.Write(dropIn, "\ufeffversion = 3\n") },
+		dropIn + " sets bin_dir":              func(n *node) { n.Write(dropIn, "[plugins.x.cni]\nbin_dir = '/usr/lib/cni'\n") },
 		"does not run on this host: its own":  func(n *node) { n.Installed["runc"] = fails },
 		"runs on as it was: its own words":    func(n *node) { n.Installed["containerd"] = fails },
 		carried.ArchiveName + " is damaged":   func(n *node) { n.Write(strings.TrimPrefix(n.wish.Archive, n.Root), "junk") },
@@ -270,5 +271,19 @@ func TestAHostThatFallsShortIsToldWhy(t *testing.T) {
 		if (short == nil) != (each.want == "") || short != nil && !strings.Contains(short.Error(), each.want) {
 			t.Errorf("want %q, got %v", each.want, short)
 		}
+	}
+}
+
+func TestAFolderThatWasHalfRemovedIsUnpackedAgain(t *testing.T) {
+	n := newNode(t)
+	first := folderOf(n.wish.Runtime)
+	n.carry("v2.3.7")
+	n.settle()
+	for _, program := range []string{carried.Containerd, carried.Ctr, carried.Shim, carried.Runc} {
+		n.Write(path.Join(first, carried.BinDir, program), "left over")
+	}
+	n.carry("v2.3.6")
+	if n.settle(); n.Text(binDir+"/"+carried.Runc) != "v2.3.6" {
+		t.Errorf("runc is %q", n.Text(binDir+"/"+carried.Runc))
 	}
 }

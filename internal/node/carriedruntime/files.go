@@ -2,6 +2,7 @@ package carriedruntime
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"hyperpack/internal/model/carried"
@@ -28,8 +29,9 @@ const (
 	legacyDir = cri.CarriedDir + "/legacy"
 	toolsDir  = cri.CarriedPrograms + "/" + carried.ToolsDir
 
+	hostPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	// ToolsPath ends a PATH on which the host's firewall programs win, since its rules are in their back end.
-	ToolsPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" + legacyDir + ":" + toolsDir
+	ToolsPath = hostPath + ":" + legacyDir + ":" + toolsDir
 
 	// SocketVariable tells hyperkube's kubelet where cAdvisor finds containerd.
 	SocketVariable = "HYPERKUBE_CADVISOR_CONTAINERD"
@@ -81,11 +83,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   runtime_type = "io.containerd.runc.v2"
 
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc.options]
-  Root = "` + cri.CarriedState + `/runc"
   SystemdCgroup = %t
-
-[plugins."io.containerd.nri.v1.nri"]
-  socket_path = "` + cri.CarriedState + `/nri.sock"
 `
 
 const fixedText = header + `# Read last, so that a file meant for the host's containerd cannot lead this one into its folders.
@@ -101,11 +99,18 @@ state = "` + cri.CarriedState + `"
 
 [plugins."io.containerd.shim.v1.manager"]
   socket_dir = "` + cri.CarriedState + `/s"
+
+[plugins."io.containerd.nri.v1.nri"]
+  socket_path = "` + cri.CarriedState + `/nri.sock"
+
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc.options]
+  Root = "` + cri.CarriedState + `/runc"
+  SystemdCgroup = %[2]t
 `
 
 // daemonFiles returns those that the daemon reads when it starts.
 func daemonFiles(wish Wish, systemdCgroup bool) []machine.WriteFile {
-	fixed := fmt.Sprintf(fixedText, cri.Carried().Endpoint.Socket())
+	fixed := fmt.Sprintf(fixedText, cri.Carried().Endpoint.Socket(), systemdCgroup)
 	if wish.Sandbox != "" {
 		fixed += fmt.Sprintf("\n[plugins.\"io.containerd.cri.v1.images\".pinned_images]\n  sandbox = %q\n", wish.Sandbox)
 	}
@@ -131,4 +136,9 @@ func serverFiles() []machine.WriteFile {
 		dropIn(component.Kubelet, "PATH="+ToolsPath, SocketVariable+"="+cri.Carried().Endpoint.Socket()),
 		dropIn(component.Proxy, "PATH="+ToolsPath),
 	}
+}
+
+// HostHas reports whether the host has a program of its own, which stays when the carried ones go.
+func HostHas(m *machine.Machine, program string) bool {
+	return slices.ContainsFunc(strings.Split(hostPath, ":"), func(dir string) bool { return m.Exists(dir + "/" + program) })
 }

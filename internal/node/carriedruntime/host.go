@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"hyperpack/internal/model/carried"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
@@ -74,7 +75,7 @@ func ObserveHost(ctx context.Context, m *machine.Machine) (h Host) {
 			*list = append(*list, name)
 		}
 	}
-	lacks(&h.Lacks, "libseccomp.so.2", len(libraries(m, "libseccomp.so.2")) > 0)
+	lacks(&h.Lacks, carried.Seccomp, len(libraries(m, carried.Seccomp)) > 0)
 	lacks(&h.Lacks, "/bin/sh", m.Exists("/bin/sh"))
 	lacks(&h.Lacks, "mount", m.Programs.Has("mount"))
 
@@ -90,7 +91,7 @@ func ObserveHost(ctx context.Context, m *machine.Machine) (h Host) {
 	}
 	if !h.OwnSnapshotter && !strings.Contains(m.Text("/proc/filesystems"), "overlay") {
 		_, err := m.Run(ctx, "modprobe", "--dry-run", "overlay")
-		lacks(&h.KernelLacks, "the overlay file system", err == nil)
+		lacks(&h.KernelLacks, "the overlay file system", err == nil || ctx.Err() != nil)
 	}
 
 	h.NoExec = slices.Contains(strings.Split(m.MountOf(cri.CarriedDir).Options, ","), "noexec")

@@ -37,9 +37,10 @@ type Wish struct {
 // Seen is the runtime as it was found.
 type Seen struct {
 	unit machine.Unit
-	// current is the folder that the link names. Of folders, those in whole have every program.
-	current        string
-	folders, whole []string
+	// current is the folder that the link names. whole says that it has every program.
+	current string
+	whole   bool
+	folders []string
 	// texts holds our files by path, and dropIns the operator's.
 	texts    map[string]string
 	dropIns  []string
@@ -76,7 +77,7 @@ func Observe(ctx context.Context, m *machine.Machine) (seen Seen, err error) {
 		texts:  map[string]string{startedFile: m.Text(startedFile)},
 		access: runtimeconfig.ObserveAccess(m, cri.CarriedUnit, mirrorsDir), cgroupV2: m.Exists("/sys/fs/cgroup/cgroup.controllers"),
 	}
-	seen.whole = slices.DeleteFunc(slices.Clone(seen.folders), func(folder string) bool { return !isWhole(m, folder) })
+	seen.whole = isWhole(m, seen.current)
 	for _, file := range append(daemonFiles(Wish{}, false), serverFiles()...) {
 		seen.texts[file.Path] = m.Text(file.Path)
 	}
@@ -122,8 +123,8 @@ func Plan(s Seen, wish Wish) (actions []machine.Action, err error) {
 	started := note{Path: startedFile, Mode: 0o600, Data: fmt.Sprintf("%x\n", sha256.Sum256(
 		fmt.Appendf(nil, "%q %q %q %q", wish.Runtime.SHA256, files, s.dropIns, wish.Proxy)))}
 
-	unpacked := slices.Contains(s.whole, folder)
-	if !unpacked {
+	// A folder that is not in use may have been half removed.
+	if s.current != folder || !s.whole {
 		actions = append(actions, unpack{wish.Archive, wish.Runtime})
 	}
 	actions = append(actions, mirrors...)

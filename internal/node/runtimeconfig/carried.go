@@ -3,6 +3,7 @@ package runtimeconfig
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"hyperpack/internal/model/kubeenv"
@@ -30,6 +31,8 @@ func (a Access) Mirrors(mirrors []kubeenv.Mirror) ([]machine.Action, error) {
 	return planMirrors(a.seen.containerd, mirrors)
 }
 
+var oneBinDir = regexp.MustCompile(`(?m)^\s*bin_dir\s*=\s*["'][^"']`)
+
 // ReadImports returns the text of each file that a pattern in containerd's imports brings in, after its
 // name. It refuses a file that containerd would, whose own message names none.
 func ReadImports(m *machine.Machine, pattern string) (texts []string, err error) {
@@ -41,6 +44,9 @@ func ReadImports(m *machine.Machine, pattern string) (texts []string, err error)
 		for _, f := range files {
 			if strings.HasPrefix(f.Text, byteOrderMark) {
 				err = errors.Join(err, fmt.Errorf("containerd's configuration %s starts with a byte order mark; save it without", f.Path))
+			}
+			if oneBinDir.MatchString(f.Text) {
+				err = errors.Join(err, fmt.Errorf("containerd's configuration %s sets bin_dir, which the carried runtime refuses; use bin_dirs", f.Path))
 			}
 			texts = append(texts, f.Path, f.Text)
 		}

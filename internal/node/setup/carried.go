@@ -2,6 +2,7 @@ package setup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -46,6 +47,7 @@ type moveSeen struct {
 	// Left is the runtime that the node leaves, if it does, and Listens says that its socket is there.
 	Left                cri.Runtime
 	Listens, HasKubelet bool
+	LosesIptables       bool
 	Teardown            []machine.Action
 }
 
@@ -53,6 +55,7 @@ func observeMove(_ context.Context, m *machine.Machine, w *want) (seen moveSeen,
 	if w.Before != nil && w.Before.Runtime().IsCarried() != w.Node.Runtime().IsCarried() {
 		seen.Left = w.Before.Runtime()
 		seen.Listens, seen.HasKubelet = m.Exists(seen.Left.Endpoint.Socket()), m.Exists(component.KubeletKubeconfig)
+		seen.LosesIptables = seen.Left.IsCarried() && !carriedruntime.HostHas(m, "iptables")
 	}
 	if !w.Node.Runtime().IsCarried() {
 		seen.Teardown = carriedruntime.Teardown(m)
@@ -64,6 +67,9 @@ func planMove(w *want, seen moveSeen) (actions []machine.Action, err error) {
 	if seen.HasKubelet && w.isKubeadms() {
 		return nil, fmt.Errorf("kubeadm gave this kubelet the runtime at %s; take CONTAINER_RUNTIME_ENDPOINT back, "+
 			"or run `hyperkube node reset` and join again", seen.Left.Endpoint)
+	}
+	if seen.LosesIptables {
+		return nil, errors.New("the node's iptables would go with the carried runtime, and the host has none; install iptables")
 	}
 	if seen.HasKubelet && seen.Listens {
 		actions = []machine.Action{

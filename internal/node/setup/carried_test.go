@@ -101,6 +101,8 @@ func TestANodeKeepsItsRuntimeUntilItsKubeEnvNamesTheOther(t *testing.T) {
 	n.wantCarried(true)
 
 	n.Write(cri.Carried().Endpoint.Socket(), "")
+	n.wantRefusal(master+onHosts, "install iptables")
+	n.Write("/usr/sbin/iptables", "")
 	n.configure(master + onHosts)
 	if n.wantCarried(false); !slices.Contains(n.did, "remove every pod from "+cri.CarriedUnit) {
 		t.Errorf("%q", n.did)
