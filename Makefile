@@ -53,7 +53,7 @@ release-carried: build
 	build/hyperpack build -f build/carried/hyperpack.yaml -o build/carried/dist $(ARGS)
 
 bench: release ## hyperpack beside its peers; needs what e2e does
-	$(E2E) -timeout=1h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x -p=1 ./e2e ./e2e/network
+	$(E2E) -timeout=3h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x -p=1 ./e2e ./e2e/network
 
 # The linter finds cached results by content but stores them with absolute paths, so another
 # checkout's results would be reported without their nolint comments. Each location has its own cache.

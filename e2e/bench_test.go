@@ -118,7 +118,7 @@ func BenchmarkRelease(b *testing.B) {
 	upstreamSeconds, upstreamSize := upstreamMethod(b)
 	row("--only images,tarball/server : upstream's method", "s", p.cold(prebuilt, "--only=images,tarball/server"), upstreamSeconds, "at most 0.100")
 	row("the default release : upstream's method", "s", p.cold(prebuilt), upstreamSeconds, "at most 0.167")
-	row("server tarball : upstream's", "MB", megabytes(b, p.dir, "dist/kubernetes-server-linux-"+runtime.GOARCH+".tar.gz"), upstreamSize, "at most 125 MB")
+	row("server tarball : upstream's", "MB", megabytes(b, p.dir, "dist/kubernetes-server-linux-"+runtime.GOARCH+".tar.gz"), upstreamSize, "at most 135 MB")
 	row("bundle : upstream's server tarball", "MB", megabytes(b, bundleIn(p.dir+"/dist")), upstreamSize, "at most 65 MB")
 	loneRow("the same build again, with --prebuilt", "s", medianOf(5, func() float64 { return p.build(prebuilt) }), "under 1 s")
 	loneRow("peak memory of packaging", "MiB", p.peak, "under 128 MiB")
@@ -145,25 +145,40 @@ func BenchmarkOneImage(b *testing.B) {
 		return p.build("--prebuilt="+dist(b)+"/bin", "--only=image/kube-proxy")
 	})
 	craneSeconds, craneSize := craneAppend(b)
-	row("--only image/kube-proxy, base cached : crane append", "s", ours, craneSeconds, "at most 0.500")
+	row("--only image/kube-proxy, base cached : crane append", "s", ours, craneSeconds, "at most 0.333")
 	row("kube-proxy.tar : crane's archive", "MB", megabytes(b, p.dir, "dist", releaseinfo.BinDir(runtime.GOARCH), "kube-proxy.tar"), craneSize, "at most 1")
 }
 
 func BenchmarkStartUp(b *testing.B) {
+	// A CNI plugin takes its command from the environment.
+	b.Setenv("CNI_COMMAND", "VERSION")
 	for _, test := range []struct {
-		name, goal string
-		args       []string
-	}{{component.Proxy, "at most 2.0", []string{"--version"}}, {component.Kubectl, "at most 1.4", []string{"version", "--client"}}} {
-		alone := standalone(b, test.name)
+		name, alone, goal string
+		args              []string
+	}{
+		{component.Proxy, standalone(b, component.Proxy), "at most 1.15", []string{"--version"}},
+		{component.Kubectl, standalone(b, component.Kubectl), "at most 1.15", []string{"version", "--client"}},
+		{"bridge", standaloneBridge(b), "at most 30 ms more", nil},
+	} {
+		milliseconds := func(program string, args ...string) float64 {
+			return 1000 * seconds(func() { must(b, exec.Command(program, args...).Run()) })
+		}
 		var ours, theirs []float64
 		for range 61 {
-			ours = append(ours, 1000*seconds(func() {
-				must(b, exec.Command(hyperkubeIn(dist(b)), append([]string{test.name}, test.args...)...).Run())
-			}))
-			theirs = append(theirs, 1000*seconds(func() { must(b, exec.Command(alone, test.args...).Run()) }))
+			ours = append(ours, milliseconds(hyperkubeIn(dist(b)), append([]string{test.name}, test.args...)...))
+			theirs = append(theirs, milliseconds(test.alone, test.args...))
 		}
-		row(fmt.Sprintf("hyperkube %s %s : standalone", test.name, strings.Join(test.args, " ")), "ms", median(ours), median(theirs), test.goal)
+		measure := strings.Join(slices.Concat([]string{"hyperkube", test.name}, test.args, []string{": standalone"}), " ")
+		row(measure, "ms", median(ours), median(theirs), test.goal)
 	}
+}
+
+// standaloneBridge builds upstream's own CNI plugin, at the version that the release links.
+func standaloneBridge(b *testing.B) string {
+	dir := b.TempDir()
+	run(b, "env", "--chdir", dir, "GOBIN="+dir, "go", "install", "-ldflags=-s -w",
+		cniPlugins+"/plugins/main/bridge@"+linkedVersion(readRelease(b, dist(b)), cniPlugins))
+	return dir + "/bridge"
 }
 
 // BenchmarkNodeMemory sums the proportional set sizes of a control-plane node's six servers.

@@ -25,18 +25,22 @@ func TestBundledComponentsAreUpstreams(t *testing.T) {
 	checkBundled(t, dist(t))
 }
 
+const cniPlugins = "github.com/containernetworking/plugins"
+
+func linkedVersion(release *releaseinfo.Release, module string) string {
+	modules := release.Platforms[0].Modules
+	at := slices.IndexFunc(modules, func(m releaseinfo.Module) bool { return m.Path == module })
+	if at < 0 {
+		return "a version of " + module + ", which the release does not list"
+	}
+	return modules[at].Version
+}
+
 // checkBundled runs each bundled component through its link, as far as its version.
 func checkBundled(t *testing.T, dist string) {
 	release := readRelease(t, dist)
-	linked := func(module string) string {
-		modules := release.Platforms[0].Modules
-		at := slices.IndexFunc(modules, func(m releaseinfo.Module) bool { return m.Path == module })
-		if at < 0 {
-			return "a version of " + module + ", which the release does not list"
-		}
-		return modules[at].Version
-	}
-	cni := linked("github.com/containernetworking/plugins")
+	linked := func(module string) string { return linkedVersion(release, module) }
+	cni := linked(cniPlugins)
 	for line, want := range map[string]string{
 		"coredns -version":                 "CoreDNS-" + release.Kubeadm.CoreDNS[1:] + "\n",
 		"coredns -plugins":                 "kubernetes\n",

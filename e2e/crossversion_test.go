@@ -35,7 +35,7 @@ mv "$1.new" "$1"`
 
 // released returns a checkout of the released commit, with its build/hyperpack, hyperpack.lock and dist/.
 // It is kept in the user's cache.
-func released(t *testing.T) string {
+func released(t testing.TB) string {
 	t.Helper()
 	cache, err := os.UserCacheDir()
 	must(t, err)
