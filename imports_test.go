@@ -64,6 +64,7 @@ var mayImport = map[string][]string{
 	module + "/cmd/installer-stub":   {model},
 	module + "/cmd/pause":            nil,
 	module + "/cmd/iptables-wrapper": nil,
+	module + "/e2e/conformance":      nil,
 }
 
 func TestEachFolderImportsOnlyWhatItMay(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 // Plan returns what leaves the node with every credential of a control plane. It never replaces an authority.
 func (f Found) Plan(config kubeadm.Config, now time.Time) (actions []machine.Action, err error) {
 	_, ofEtcd := config.Plan.Server(component.Etcd)
-	good, reasons, err := f.survey(config.Plan, ofEtcd, now)
+	good, reasons, err := f.survey(requiredNames(config.Plan), ofEtcd, now)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func renewing(path, reason string) []machine.Action {
 }
 
 // survey returns the files that are good, and why the other pairs must be made.
-func (f Found) survey(plan *render.Plan, ofEtcd bool, now time.Time) (good []string, reasons map[string]string, err error) {
+func (f Found) survey(names map[string][]string, ofEtcd bool, now time.Time) (good []string, reasons map[string]string, err error) {
 	reasons = map[string]string{}
 	for _, p := range pairs {
 		if p.ofEtcd && !ofEtcd {
@@ -80,12 +80,8 @@ func (f Found) survey(plan *render.Plan, ofEtcd bool, now time.Time) (good []str
 		case p.authority == "":
 		case reasons[p.authority] != "" && loadErr == nil:
 			return nil, nil, fmt.Errorf("%s.crt is gone, and a new one would cut off all who trust it; restore it from a backup, or start afresh with `hyperkube node reset`", filepath.Join(component.PKIDir, p.authority))
-		case p.name == "apiserver":
-			reason = found.unfit(now, kubeadm.ServerNames(plan)...)
-		case plan.HasPeers && (p.name == "etcd/server" || p.name == "etcd/peer"):
-			reason = found.unfit(now, plan.Settings.NodeIP.String())
 		default:
-			reason = found.unfit(now)
+			reason = found.unfit(now, names[p.name]...)
 		}
 		if reason == "" {
 			good = append(good, p.files()...)
@@ -98,4 +94,14 @@ func (f Found) survey(plan *render.Plan, ofEtcd bool, now time.Time) (good []str
 	}
 	reasons["sa"] = missing
 	return good, reasons, nil
+}
+
+// requiredNames returns the names and addresses that certificates must cover, by the name of their pair.
+func requiredNames(plan *render.Plan) map[string][]string {
+	names := map[string][]string{"apiserver": kubeadm.ServerNames(plan)}
+	if plan.HasPeers {
+		address := []string{plan.Settings.NodeIP.String()}
+		names["etcd/server"], names["etcd/peer"] = address, address
+	}
+	return names
 }

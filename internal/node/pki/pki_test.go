@@ -80,7 +80,8 @@ func TestSurvey(t *testing.T) {
 		if each.move[0] != "" {
 			must(t, os.Rename(filepath.Join(dir, each.move[0]), filepath.Join(dir, each.move[1])))
 		}
-		_, reasons, err := Inspect(m.Machine).survey(each.names, !each.outsideEtcd, issued.AddDate(0, 0, each.days))
+		names := map[string][]string{"apiserver": each.names}
+		_, reasons, err := Inspect(m.Machine).survey(names, !each.outsideEtcd, issued.AddDate(0, 0, each.days))
 		if got := fmt.Sprint(reasons, err); len(reasons) != each.count || !strings.Contains(got, each.want) {
 			t.Errorf("%s: %s", name, got)
 		}

@@ -139,7 +139,7 @@ func (n *testNode) restartedSince(before map[string]string) (names []string) {
 }
 
 // random matches keys, certificates, tokens and their digests, which differ from one cluster to the next.
-var random = regexp.MustCompile(`(?s)-----BEGIN.*-----|[A-Za-z0-9+/=]{64,}|[a-z0-9]{6}\.[a-z0-9]{16}|bootstrap-token-\w+`)
+var random = regexp.MustCompile(`(?s)-----BEGIN.*-----|[A-Za-z0-9+/=]{64,}|secret: \S{44}|[a-z0-9]{6}\.[a-z0-9]{16}|bootstrap-token-\w+`)
 
 // outcome is all that a run leaves behind.
 type outcome struct {
