@@ -117,9 +117,15 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 	return facts, nil
 }
 
+// siteLocal is what qemu advertises, with a default route, even to a machine that has no way out.
+var siteLocal = netip.MustParsePrefix("fec0::/10")
+
 // address returns the default route's address or, on a machine with none, its first.
 func address(all []machine.Address) (found netip.Addr) {
 	for _, each := range all {
+		if siteLocal.Contains(each.IP) {
+			continue
+		}
 		if each.Default {
 			return each.IP
 		}
@@ -143,13 +149,17 @@ func trustStore(m *machine.Machine) string {
 	return ""
 }
 
+// NamedServer returns the URL of KUBERNETES_MASTER_NAME.
+func NamedServer(env *kubeenv.Env) string {
+	const usualPort = 6443
+	return "https://" + net.JoinHostPort(env.APIServerHost, strconv.Itoa(cmp.Or(env.APIServerPort, usualPort)))
+}
+
 // clusterSettings returns the cluster's as they stand: from the cluster itself on a node that follows it,
 // and else from the last set-up.
 func clusterSettings(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (*builtin.Settings, error) {
 	if follows(m, env) {
-		const usualPort = 6443
-		server := "https://" + net.JoinHostPort(env.APIServerHost, strconv.Itoa(cmp.Or(env.APIServerPort, usualPort)))
-		if settings, err := join.Settings(ctx, m, server, env.JoinToken); err != nil || settings != nil {
+		if settings, err := join.Settings(ctx, m, NamedServer(env), env.JoinToken); err != nil || settings != nil {
 			return settings, err
 		}
 	}

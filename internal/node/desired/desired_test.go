@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -104,7 +105,9 @@ func TestAMachineWithNoDefaultRouteTakesItsOwnAddress(t *testing.T) {
 	own := n.Addresses[1]
 	bridge := own
 	bridge.Device, bridge.IP, bridge.Default, own.Default = "docker0", own.IP.Next(), false, false
-	n.Addresses = append(n.Addresses[:1], bridge, own)
+	advertised := own
+	advertised.IP, advertised.Default = netip.MustParseAddr("fec0::5054:ff:fe12:3456"), true
+	n.Addresses = append(n.Addresses[:1], advertised, bridge, own)
 	if plan, _ := files(t, n, ""); plan.Settings.NodeIP != own.IP {
 		t.Error(plan.Settings.NodeIP)
 	}
