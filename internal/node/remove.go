@@ -39,7 +39,7 @@ func removeCommand() *cobra.Command {
 				return err
 			}
 			if removal.IsControlPlane() {
-				m.Notef("Its disk still holds the cluster's keys: run `hyperkube node reset` there, or wipe it.")
+				m.Notef("Its disk still holds the cluster's keys: wipe it, or run `hyperkube node reset` there and delete its backups.")
 			}
 			fmt.Fprintln(cmd.OutOrStdout(), removal.Name, "is out of the cluster")
 			return nil

@@ -45,8 +45,9 @@ func Bar(ctx context.Context, admin *kube.Client, node string) error {
 				ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: creating}},
 			},
 			Validations: []admissionv1.Validation{{
-				Expression: "request.userInfo.username != " + strconv.Quote("system:node:"+node),
-				Message:    "this node was removed; to join again, run `hyperkube node reset` on it and use a new token",
+				Expression: "request.userInfo.username != " + strconv.Quote(nodeUser+node),
+				Message: "this node was removed; to join again, run `hyperkube node reset` on it and use a new token; " +
+					"with kubeadm, first run `kubectl delete validatingadmissionpolicy " + name + "`",
 			}},
 		},
 	})

@@ -115,7 +115,7 @@ func (a Join) Do(ctx context.Context, m *machine.Machine) error {
 // Joined reports whether this worker holds credentials for its name, and so needs no token.
 func Joined(m *machine.Machine, nodeName string) bool {
 	cert, err := pki.LoadPair(m.Path(pki.KubeletCertificate), m.Path(pki.KubeletCertificate))
-	return err == nil && cert.Subject.CommonName == "system:node:"+nodeName && m.Clock.Now().Before(cert.NotAfter) &&
+	return err == nil && cert.Subject.CommonName == nodeUser+nodeName && m.Clock.Now().Before(cert.NotAfter) &&
 		m.Exists(component.KubeletKubeconfig) && m.Exists(component.ProxyKubeconfig) && m.Exists(component.CAFile)
 }
 

@@ -60,6 +60,8 @@ var errOneAtATime = errors.New("etcd takes one new member at a time, and another
 // Enrol makes this node a learner, which has no vote: whatever becomes of it, the quorum stays.
 type Enrol struct {
 	Name, PeerURL, DataDir string
+	// Entry is the host through which the node joins: a member, or the operator's balancer.
+	Entry string
 	// Stop stops the etcd of an earlier try.
 	Stop  []machine.Action
 	Limit time.Duration
@@ -121,6 +123,10 @@ func (a Enrol) try(ctx context.Context, m *machine.Machine, roster Roster, impat
 		}
 	} else if next.place.Name != "" {
 		return nil
+	}
+	isEntry := func(member Member) bool { return member.Host() == a.Entry || strings.EqualFold(member.Name, a.Entry) }
+	if _, found := roster.Find(isEntry); found && a.Entry != "" {
+		stored.Entry = a.Entry
 	}
 	stored.ID, stored.Peers = next.place.ID, roster.ClientURLs(next.place.ID)
 	urls := []string{a.Name + "=" + a.PeerURL}

@@ -103,5 +103,9 @@ type recordLeft struct{}
 func (recordLeft) String() string { return "record that this node has left etcd" }
 
 func (recordLeft) Do(_ context.Context, m *machine.Machine) error {
-	return etcd.UpdateMembership(m, func(s *etcd.Membership) { s.Stage = etcd.Left })
+	// A full disk may be the very reason for the reset.
+	if err := etcd.UpdateMembership(m, func(s *etcd.Membership) { s.Stage = etcd.Left }); err != nil {
+		m.Notef("warning: %v; if this reset is cut short, run it again with --force", err)
+	}
+	return nil
 }

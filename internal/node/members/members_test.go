@@ -134,7 +134,8 @@ func TestRemoveByName(t *testing.T) {
 		wantError(t, c.remove(name), refusal)
 	}
 	c.Must(errors.Join(c.remove("worker"), c.remove("192.0.2.19")))
-	if c.names() != "node1 node2 node3" || c.has("/api/v1/nodes/worker") || !c.has(join.BarPath("worker")) {
+	if c.names() != "node1 node2 node3" || c.has("/api/v1/nodes/worker") || !c.has(join.BarPath("worker")) ||
+		!strings.Contains(c.Said(), "it will ask to join again") {
 		t.Errorf("the members are %s, after %q", c.names(), c.Changes)
 	}
 }
@@ -254,5 +255,14 @@ func TestAMemberTellsItsNewAddress(t *testing.T) {
 	c.Must(errors.Join(settle.Do(t.Context(), c.Machine), settle.Do(t.Context(), c.Machine)))
 	if !slices.Equal(c.Changes, []string{"etcd move to " + settle.PeerURL}) {
 		t.Errorf("the changes are %q", c.Changes)
+	}
+}
+
+func TestARecordThatCannotBeWrittenDoesNotStopAReset(t *testing.T) {
+	c := newCluster(t, 3)
+	c.Delete(etcd.MembershipFile)
+	c.Write(etcd.MembershipFile+"/in the way", "")
+	if c.Must(recordLeft{}.Do(t.Context(), c.Machine)); !strings.Contains(c.Said(), "--force") {
+		t.Errorf("it said %q", c.Said())
 	}
 }

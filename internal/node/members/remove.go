@@ -114,6 +114,9 @@ func (r Removal) Plan() (actions []machine.Action, err error) {
 			return nil, err
 		}
 		actions = append(actions, readdress{member, r.Own.APIServer}, Evict{member})
+		if member.Learner {
+			actions = append(actions, machine.Warning("if that machine runs, it will ask to join again; run `hyperkube node reset` on it"))
+		}
 		if member.Name == "" {
 			return actions, nil
 		}

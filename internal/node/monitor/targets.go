@@ -3,6 +3,8 @@ package monitor
 import (
 	"context"
 	"errors"
+	"hash/crc32"
+	"time"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
@@ -132,10 +134,16 @@ func setupTarget(m *machine.Machine, node *record.Node) target {
 			if !node.ControlPlane || node.Mode == kubeenv.Kubeadm {
 				return nil
 			}
-			return pki.Expiring(m, pki.RenewBefore/2, false, node.RunsEtcd())
+			return pki.Expiring(m, renewalMargin(node.Name), false, node.RunsEtcd())
 		},
 		restart: func(ctx context.Context) error {
 			return m.Units.Do(ctx, "restart", "--no-block", installtree.ConfigureUnit)
 		},
 	}
+}
+
+// renewalMargin differs from node to node, so that members which joined together do not restart etcd together.
+func renewalMargin(node string) time.Duration {
+	const minutesOfAWeek = 7 * 24 * 60
+	return pki.RenewBefore/2 - time.Duration(crc32.ChecksumIEEE([]byte(node))%minutesOfAWeek)*time.Minute
 }

@@ -22,7 +22,8 @@ func learnerPhase() phase {
 			return nil, nil
 		}
 		enrol := members.Enrol{
-			Name: w.Node.Name, PeerURL: render.PeerURL(w.Plan.Settings.NodeIP), DataDir: w.Node.EtcdDataDir, Limit: w.Timeout,
+			Name: w.Node.Name, PeerURL: render.PeerURL(w.Plan.Settings.NodeIP), DataDir: w.Node.EtcdDataDir,
+			Entry: w.Env.APIServerHost, Limit: w.Timeout,
 		}
 		if w.Before != nil {
 			var pods []string

@@ -166,3 +166,15 @@ func TestAMemberSaysWhyItCannotStart(t *testing.T) {
 		t.Errorf("once removed: %v", err)
 	}
 }
+
+func TestAJoinThroughAMemberThatIsNewerThanTheTokenDoesNotDependOnIt(t *testing.T) {
+	first, env := opened(t, "KUBE_BUILTINS: none\n")
+	first.another(t, "node2", "192.0.2.12").configure(env)
+	third := first.another(t, "node3", "192.0.2.13")
+	for range 2 {
+		third.configure(strings.Replace(env, "192.0.2.11", "192.0.2.12", 1))
+	}
+	if admin := third.Text(component.AdminKubeconfig); !strings.Contains(admin, "https://192.0.2.13:6443") {
+		t.Errorf("admin.conf depends on another control plane:\n%.100s", admin)
+	}
+}

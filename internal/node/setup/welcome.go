@@ -1,19 +1,18 @@
 package setup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/join"
@@ -42,12 +41,11 @@ func observeWelcome(ctx context.Context, m *machine.Machine, w *want) (seen welc
 	}
 	seen.hasKeys = etcd.HasPeers(m) && m.Exists(component.PKIDir+"/ca.key")
 	token, _ := join.Parse(w.Env.JoinToken)
-	const usualPort = 6443
 	seen.applicant = applicant{
 		Worker: join.Worker{
 			Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP, MachineID: strings.TrimSpace(m.Text("/etc/machine-id")),
 		},
-		server: "https://" + net.JoinHostPort(w.Env.APIServerHost, strconv.Itoa(cmp.Or(w.Env.APIServerPort, usualPort))),
+		server: desired.NamedServer(w.Env),
 		host:   w.Env.APIServerHost, token: token, etcdPrefix: asked.EtcdPrefix, flags: w.Env.Args[component.APIServer],
 	}
 	if !seen.hasKeys && token.Key != "" && w.Env.APIServerHost != "" {
@@ -109,7 +107,6 @@ func (a applicant) apply(ctx context.Context, m *machine.Machine) (*join.Welcome
 
 // judge refuses a cluster whose data this node's API server would read otherwise than the others do.
 func (a applicant) judge(welcome *join.Welcome) error {
-	const encryption = "encryption-provider-config"
 	var refusal error
 	steps, _ := record.MinorSteps(welcome.Version, a.Version)
 	switch {
@@ -117,8 +114,8 @@ func (a applicant) judge(welcome *join.Welcome) error {
 		refusal = fmt.Errorf("the cluster runs Kubernetes %s, and this release is %s; install the cluster's release here", welcome.Version, a.Version)
 	case welcome.Keys.EtcdPrefix != a.etcdPrefix:
 		refusal = fmt.Errorf("the cluster keeps its data below %s; add --etcd-prefix=%[1]s to KUBE_APISERVER_ARGS", welcome.Keys.EtcdPrefix)
-	case slices.Contains(welcome.Keys.APIServerFlags, encryption) && !a.flags.Has(encryption):
-		refusal = fmt.Errorf("the cluster's API server has a --%s of its own; copy that file here, and add the flag to KUBE_APISERVER_ARGS", encryption)
+	case slices.Contains(welcome.Keys.APIServerFlags, render.EncryptionFlag) && !a.flags.Has(render.EncryptionFlag):
+		refusal = fmt.Errorf("the cluster's API server has a --%s of its own; copy that file here, and add the flag to KUBE_APISERVER_ARGS", render.EncryptionFlag)
 	default:
 		return a.Judge(&welcome.Offer)
 	}
@@ -157,6 +154,10 @@ func (a fetchKeys) Do(ctx context.Context, m *machine.Machine) error {
 		if strings.EqualFold(a.host, name) || strings.HasPrefix(url, "https://"+net.JoinHostPort(a.host, "")) {
 			a.membership.Entry = a.host
 		}
+	}
+	if a.membership.Entry == "" {
+		// It may be a member that has joined since the token was made.
+		a.membership.Peers = append(a.membership.Peers, "https://"+net.JoinHostPort(a.host, "2379"))
 	}
 	// The records come first: keys without them would make a cluster of their own.
 	if err := a.membership.Write(m); err != nil {

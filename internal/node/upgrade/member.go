@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/members"
@@ -55,6 +57,17 @@ func (v *move) raisesCluster() bool {
 		steps, _ := record.MinorSteps(other.Status.Version, v.Next.Release.Etcd)
 		return other.ID != v.Peers.Own && steps > 0
 	})
+}
+
+// warnOfOldEtcd follows etcd's guide to 3.7, which vouches for a mixed cluster only from this version on.
+func (v *move) warnOfOldEtcd() []machine.Action {
+	const least = "3.6.11"
+	steps, _ := record.MinorSteps(v.Node.Etcd, v.Next.Release.Etcd)
+	if runs, err := version.ParseGeneric(v.Node.Etcd); err != nil || steps <= 0 || runs.AtLeast(version.MustParseGeneric(least)) {
+		return nil
+	}
+	return []machine.Action{machine.Warning(
+		"etcd supports a rolling upgrade only from " + least + " on, and this node runs " + v.Node.Etcd + "; keep a backup")}
 }
 
 // handOver makes another member the leader if this one is, so that the cluster is spared an election.

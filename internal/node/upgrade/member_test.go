@@ -109,3 +109,13 @@ func TestAMemberRefusesAReleaseThatKnowsOfOnlyOne(t *testing.T) {
 	w.first = base
 	wantError(t, w.install(base), "lacks several control planes")
 }
+
+func TestARollingUpgradeFromAnEarlyEtcdIsWarnedOf(t *testing.T) {
+	next := &installed.Slot{}
+	next.Release = &releaseinfo.Release{Etcd: "v3.7.0"}
+	for runs, warnings := range map[string]int{"v3.6.8": 1, "v3.6.11": 0, "v3.7.0": 0} {
+		if got := (&move{Node: &record.Node{Etcd: runs}, Next: next}).warnOfOldEtcd(); len(got) != warnings {
+			t.Errorf("from %s: %v", runs, got)
+		}
+	}
+}

@@ -105,6 +105,7 @@ func (v *move) forward() (stages [trying + 1][]machine.Action) {
 	}
 	if v.Shared {
 		stages[stopping] = append(stages[stopping], optional{[]machine.Action{handOver{}}, "writes may pause for an election"})
+		stages[stopping] = append(stages[stopping], v.warnOfOldEtcd()...)
 	}
 	// A member is stopped too, so that its API server ends its requests while etcd still answers.
 	if v.saves() || v.Shared || v.Restore != "" {
