@@ -182,11 +182,8 @@ func TestLongCarriedRuntimeIsReplaced(t *testing.T) {
 	t.Parallel()
 	first, second := runtimeDist(t), otherRuntime(t)
 	n := testnode.Start(t, testnode.Bare)
-	// As the manual says. Its first line writes the kube-env, to which a test node must add its flags.
-	role, rest, _ := strings.Cut(commandsOf(t, "docs/runtime.md", "node"), "\n")
-	n.Copy(installerIn(first), "/root/hyperkube-linux-amd64.run")
-	n.WriteFile("/root/flags", testnode.KubeEnv(), 0o644)
-	wantText(t, "the output", n.Shell("cd /root\n"+role+"\ncat flags >>kube-env\n"+rest), "is Ready", "etcd-"+n.Name, "/pause:")
+	runInstaller(n, first, wholeCluster)
+	wantText(t, "the manual's commands", n.Shell(commandsOf(t, "docs/runtime.md", "node")), carriedSocket, "etcd-"+n.Name, "/pause:")
 	ask := serveByName(t, n, n)
 	n.Copy(bundleIn(second), "/root/second.tar.zst")
 	for _, move := range []struct {

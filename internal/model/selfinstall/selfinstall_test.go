@@ -10,12 +10,12 @@ import (
 	"testing"
 )
 
-func join(t testing.TB, stub, bundle string) []byte {
+func join(t testing.TB, stub string) []byte {
 	var file bytes.Buffer
 	if err := WriteHead(&file, []byte(stub), sha256.Sum256([]byte("binary"))); err != nil {
 		t.Fatal(err)
 	}
-	return append(file.Bytes(), bundle...)
+	return append(file.Bytes(), "the bundle"...)
 }
 
 func bundleOf(file []byte) (string, error) {
@@ -31,15 +31,15 @@ func TestBundle(t *testing.T) {
 	oneBlock := elfMagic + strings.Repeat("x", block-len(elfMagic))
 	for name, file := range map[string][]byte{
 		"a bundle itself":               []byte("the bundle"),
-		"a short stub":                  join(t, elfMagic, "the bundle"),
-		"a stub that needs no zeros":    join(t, oneBlock, "the bundle"),
-		"a stub with the magic aligned": join(t, oneBlock+magic, "the bundle"),
+		"a short stub":                  join(t, elfMagic),
+		"a stub that needs no zeros":    join(t, oneBlock),
+		"a stub with the magic aligned": join(t, oneBlock+magic),
 	} {
 		if got, err := bundleOf(file); got != "the bundle" || err != nil {
 			t.Errorf("%s: got %.20q, %v", name, got, err)
 		}
 	}
-	newer := join(t, elfMagic, "the bundle")
+	newer := join(t, elfMagic)
 	newer[block+len(magic)+8+3]++
 	for want, file := range map[string][]byte{"has format 2": newer, "cut short": newer[:block+10], "no bundle in it": []byte(oneBlock + oneBlock)} {
 		if _, err := bundleOf(file); err == nil || !strings.Contains(err.Error(), want) {
@@ -69,7 +69,7 @@ func TestFormat1StillOpens(t *testing.T) {
 }
 
 func FuzzBundle(f *testing.F) {
-	f.Add(join(f, elfMagic, "the bundle"))
+	f.Add(join(f, elfMagic))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if bundle, err := bundleOf(file); err == nil && !bytes.HasSuffix(file, []byte(bundle)) {
 			t.Errorf("%q is not the file's end", bundle)

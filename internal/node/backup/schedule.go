@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// SettingsFile holds the Settings, and TimerFile gives the timer their schedule.
+	// SettingsFile holds the Settings.
 	SettingsFile = machine.StateDir + "/backup.json"
-	TimerFile    = "/etc/systemd/system/" + installtree.BackupTimer + ".d/50-kube-env.conf"
+	// TimerFile gives the timer their schedule.
+	TimerFile = "/etc/systemd/system/" + installtree.BackupTimer + ".d/50-kube-env.conf"
 	// lastFile holds the Last. A failure is kept in memory, since its cause is often a full disk.
 	lastFile    = machine.StateDir + "/last-backup.json"
 	failureFile = "/run/hyperkube/backup-failure.json"

@@ -32,31 +32,31 @@ type Request struct {
 
 // Run restores the backup, and returns what the operator must know. If it is cut short, another run finishes.
 func Run(ctx context.Context, m *machine.Machine, request Request) ([]string, error) {
-	unchanged := func(err error) ([]string, error) { return nil, fmt.Errorf("%w; nothing was changed", err) }
+	unchanged := func(err error) error { return fmt.Errorf("%w; nothing was changed", err) }
 	b, err := request.read(ctx, m, io.Discard)
 	if err != nil {
-		return unchanged(err)
+		return nil, unchanged(err)
 	}
 	s, err := observe(ctx, m, request, b)
 	if err == nil {
 		err = request.Confirm(s.summary())
 	}
 	if err != nil {
-		return unchanged(err)
+		return nil, unchanged(err)
 	}
 	for _, lock := range []machine.Lock{machine.NodeLock, backup.Lock} {
 		held, err := m.WaitForLock(ctx, lock)
 		if err != nil {
-			return unchanged(err)
+			return nil, unchanged(err)
 		}
 		defer held.Close()
 	}
 	// Another command may have come between.
 	if s, err = observe(ctx, m, request, b); err != nil {
-		return unchanged(err)
+		return nil, unchanged(err)
 	}
 	if err := s.stage(ctx, m); err != nil {
-		return unchanged(errors.Join(err, s.staged.Discard(m)))
+		return nil, unchanged(errors.Join(err, s.staged.Discard(m)))
 	}
 	if err := errors.Join(m.Apply(ctx, s.actions()...), s.staged.Discard(m)); err != nil {
 		return nil, fmt.Errorf("%w; mend that, and run this again", err)

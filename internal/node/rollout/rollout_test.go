@@ -20,13 +20,13 @@ func TestControlPlanesGoFirstAndTheirLeaderLast(t *testing.T) {
 	for leader, planes := range map[uint64]string{1: "cp2, install cp3, install cp1", 2: "cp1, install cp3, install cp2"} {
 		w := newWorld(t, base, "cp1", "cp2", "cp3", "b", "a")
 		w.Cluster.Etcd.Leader = leader
-		must(t, w.rollOut(t.Context(), patch))
+		must(t, w.rollOut(t.Context()))
 		w.wantEvents("backup, install " + planes + ", install a, install b")
 		w.wantTidy()
 		if !strings.Contains(w.Said(), "  b: switching\n  b: half a line\nevery node runs "+patch) {
 			t.Error(w.Said())
 		}
-		must(t, w.rollOut(t.Context(), patch))
+		must(t, w.rollOut(t.Context()))
 		w.wantEvents("")
 		w.wantTidy()
 	}
@@ -36,7 +36,7 @@ func TestAnotherBuildWithTheSameTagIsInstalled(t *testing.T) {
 	w := newWorld(t, patch, "cp1", "a")
 	w.Write(Dir+"/before-"+patch+".backup", "")
 	w.Write(Dir+"/before-"+base+".backup", "")
-	must(t, w.rollOut(t.Context(), patch))
+	must(t, w.rollOut(t.Context()))
 	w.wantEvents("backup, install cp1, install a")
 	if backups := w.Glob(Dir + "/*"); len(backups) != 1 {
 		t.Errorf("the backups are %q", backups)
@@ -46,14 +46,14 @@ func TestAnotherBuildWithTheSameTagIsInstalled(t *testing.T) {
 func TestItStopsAtANodeThatGoesBackAndResumes(t *testing.T) {
 	w := newWorld(t, base, "cp1", "a", "b")
 	w.hosts["a"].broken = true
-	wantError(t, w.rollOut(t.Context(), patch), "stopped at a, with 1 of 3 nodes on "+patch)
+	wantError(t, w.rollOut(t.Context()), "stopped at a, with 1 of 3 nodes on "+patch)
 	w.wantEvents("backup, install cp1, install a")
 	w.wantTidy()
 	if !strings.Contains(w.Said(), "a: the node is back") {
 		t.Error(w.Said())
 	}
 	w.request.Skip = []string{"a"}
-	must(t, w.rollOut(t.Context(), patch))
+	must(t, w.rollOut(t.Context()))
 	w.wantEvents("install b")
 }
 
@@ -61,20 +61,20 @@ func TestANewMinorVersionDrains(t *testing.T) {
 	w := newWorld(t, older, "cp1", "a", "b")
 	w.edit("b", func(node *corev1.Node) { node.Spec.Unschedulable = true })
 	w.hosts["a"].pinned = true
-	wantError(t, w.rollOut(t.Context(), patch), "it was not drained")
+	wantError(t, w.rollOut(t.Context()), "it was not drained")
 	w.wantEvents("backup, drain cp1, install cp1, drain a")
 	if w.node("a").Spec.Unschedulable || strings.Count(w.Said(), "a: budget\n") != 1 {
 		t.Errorf("%+v\n%s", w.node("a").Spec, w.Said())
 	}
 	w.hosts["a"].pinned = false
-	must(t, w.rollOut(t.Context(), patch))
+	must(t, w.rollOut(t.Context()))
 	w.wantEvents("drain a, install a, drain b, install b")
 	if !w.node("b").Spec.Unschedulable {
 		t.Error("the operator's cordon was lifted")
 	}
 
 	alone := newWorld(t, older, "cp1")
-	must(t, alone.rollOut(t.Context(), patch))
+	must(t, alone.rollOut(t.Context()))
 	alone.wantEvents("backup, install cp1")
 }
 
@@ -103,7 +103,7 @@ func TestWhatCouldNotEndWellIsRefusedAtTheStart(t *testing.T) {
 	} {
 		w := newWorld(t, base, "cp1", "cp2", "cp3", "a")
 		spoil(w)
-		wantError(t, w.rollOut(t.Context(), patch), want)
+		wantError(t, w.rollOut(t.Context()), want)
 		w.wantEvents("")
 		w.wantTidy()
 	}
@@ -117,7 +117,7 @@ func TestAMemberThatFailsMeanwhileStopsIt(t *testing.T) {
 		}
 		return nil
 	}
-	wantError(t, w.rollOut(t.Context(), patch), "etcd on cp2 does not answer")
+	wantError(t, w.rollOut(t.Context()), "etcd on cp2 does not answer")
 	w.wantEvents("backup, drain cp2, install cp2, drain cp3")
 	w.wantTidy()
 }
@@ -125,7 +125,7 @@ func TestAMemberThatFailsMeanwhileStopsIt(t *testing.T) {
 func TestABundleDoesNotFillANodesDisk(t *testing.T) {
 	w := newWorld(t, older, "cp1", "a")
 	w.hosts["a"].free = 1 << 20
-	wantError(t, w.rollOut(t.Context(), patch), "has 1 MiB free")
+	wantError(t, w.rollOut(t.Context()), "has 1 MiB free")
 	w.wantEvents("backup, drain cp1, install cp1")
 }
 
@@ -133,7 +133,7 @@ func TestOnlyOneRunsAtATime(t *testing.T) {
 	w := newWorld(t, base, "cp1", "cp2")
 	w.put(leases+"/"+leaseName, coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("cp2")}})
 	for range 2 {
-		wantError(t, w.rollOut(t.Context(), patch), "a rollout from cp2 is under way")
+		wantError(t, w.rollOut(t.Context()), "a rollout from cp2 is under way")
 	}
 	one := []Verified{w.verified(patch)}
 	wantError(t, Start(t.Context(), w.Machine, w.request, append(one, one...)), "one for each architecture")
@@ -187,14 +187,14 @@ func TestWhereverItIsCutShortRunningItAgainEndsTheSame(t *testing.T) {
 					}
 					return nil
 				}
-				first := w.rollOut(ctx, patch)
+				first := w.rollOut(ctx)
 				events := w.events
 				if cancel(); w.calls < at {
 					return
 				}
 				w.before = func() error { return nil }
 				delete(w.hosts["cp1"].jobs, rolloutUnit+".service")
-				must(t, w.rollOut(t.Context(), patch))
+				must(t, w.rollOut(t.Context()))
 				w.events = slices.DeleteFunc(append(events, w.events...), func(e string) bool { return !strings.HasPrefix(e, "install") })
 				w.wantEvents("install cp1, install a")
 				if w.wantTidy(); t.Failed() {
@@ -216,7 +216,7 @@ func TestAPodThatCannotRunIsExplained(t *testing.T) {
 		}
 		return nil
 	}
-	wantError(t, w.rollOut(t.Context(), patch), "no chroot in $PATH")
+	wantError(t, w.rollOut(t.Context()), "no chroot in $PATH")
 	w.wantTidy()
 }
 

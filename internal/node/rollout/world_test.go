@@ -143,9 +143,9 @@ func (w *world) verified(version string) Verified {
 }
 
 // rollOut does what the command and its unit do.
-func (w *world) rollOut(ctx context.Context, version string) error {
+func (w *world) rollOut(ctx context.Context) error {
 	w.events, w.Notes = nil, nil
-	if err := Start(ctx, w.Machine, w.request, []Verified{w.verified(version)}); err != nil {
+	if err := Start(ctx, w.Machine, w.request, []Verified{w.verified(patch)}); err != nil {
 		return err
 	}
 	result, err := Work(ctx, w.Machine)
@@ -201,9 +201,10 @@ func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
 		response.WriteHeader(http.StatusNotFound)
 	default:
 		response.Body.Write(w.objects[at])
-		if request.Method == http.MethodPatch {
+		switch request.Method {
+		case http.MethodPatch:
 			w.objects[at], err = jsonpatch.MergePatch(w.objects[at], body)
-		} else if request.Method == http.MethodDelete {
+		case http.MethodDelete:
 			delete(w.objects, at)
 		}
 	}

@@ -58,10 +58,9 @@ func planBackups(w *want, seen backupState) (actions []machine.Action, err error
 	if settings != seen.stored {
 		actions = append(actions, backup.Record(settings))
 	}
-	text := settings.Timer()
-	switch {
-	case text == seen.timerText:
-	case text == "":
+	switch text := settings.Timer(); text {
+	case seen.timerText:
+	case "":
 		actions = append(actions, machine.RemoveFile{Path: backup.TimerFile})
 	default:
 		actions = append(actions, machine.WriteFile{Path: backup.TimerFile, Data: text, Mode: 0o644})
