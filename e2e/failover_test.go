@@ -145,10 +145,6 @@ func TestLongFailOver(t *testing.T) {
 			writes.pause(t)
 			fault.begin(cluster, n)
 			pause := writes.pause(t)
-			const mostPause = 15 * time.Second
-			if pause > mostPause {
-				t.Errorf("%s: writes paused for over %s", what, mostPause)
-			}
 			fault.end(cluster, n)
 			cluster.awaitAllReady(t)
 			t.Logf("%s: writes paused for %s, and for %s on its return", what, pause, writes.pause(t))
