@@ -58,7 +58,8 @@ func planBackups(w *want, seen backupState) (actions []machine.Action, err error
 	if settings != seen.stored {
 		actions = append(actions, backup.Record(settings))
 	}
-	switch text := settings.Timer(); text {
+	text := settings.Timer()
+	switch text {
 	case seen.timerText:
 	case "":
 		actions = append(actions, machine.RemoveFile{Path: backup.TimerFile})
