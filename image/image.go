@@ -153,10 +153,12 @@ func Load(descriptor ocispec.Descriptor, open func(ocispec.Descriptor) (io.ReadC
 	// A registry wants a manifest pushed under the type that it states, whatever it was filed as.
 	img.Manifest.MediaType = cmp.Or(manifest.MediaType, descriptor.MediaType)
 	if !types.MediaType(img.Manifest.MediaType).IsImage() {
-		return Image{}, fmt.Errorf("%s has the type %q, which is not that of an image's manifest", descriptor.Digest, img.Manifest.MediaType)
+		return Image{}, fmt.Errorf("%s has the type %q, which is not that of an image's manifest",
+			descriptor.Digest, img.Manifest.MediaType)
 	}
 	if !types.MediaType(manifest.Config.MediaType).IsConfig() {
-		return Image{}, fmt.Errorf("manifest %s is %w: its config has the type %q", descriptor.Digest, errArtefact, manifest.Config.MediaType)
+		return Image{}, fmt.Errorf("manifest %s is %w: its config has the type %q",
+			descriptor.Digest, errArtefact, manifest.Config.MediaType)
 	}
 	for _, d := range append([]ocispec.Descriptor{manifest.Config}, manifest.Layers...) {
 		if err := checkDigest(d); err != nil {
@@ -170,10 +172,12 @@ func Load(descriptor ocispec.Descriptor, open func(ocispec.Descriptor) (io.ReadC
 		return Image{}, err
 	}
 	if kind := config.RootFS.Type; kind != "" && kind != rootFSType {
-		return Image{}, fmt.Errorf("manifest %s has a root file system of the type %q, and runtimes know only %q", descriptor.Digest, kind, rootFSType)
+		return Image{}, fmt.Errorf("manifest %s has a root file system of the type %q, and runtimes know only %q",
+			descriptor.Digest, kind, rootFSType)
 	}
 	if len(config.RootFS.DiffIDs) != len(img.Layers) {
-		return Image{}, fmt.Errorf("manifest %s has %d layers, but its config lists %d", descriptor.Digest, len(img.Layers), len(config.RootFS.DiffIDs))
+		return Image{}, fmt.Errorf("manifest %s has %d layers, but its config lists %d",
+			descriptor.Digest, len(img.Layers), len(config.RootFS.DiffIDs))
 	}
 	img.Manifest.Platform = &config.Platform
 	return img, nil

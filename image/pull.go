@@ -42,7 +42,8 @@ func baseline(found *remote.Descriptor, arch string) (v1.Image, error) {
 		return nil, err
 	}
 	for _, d := range listed.Manifests {
-		if on := d.Platform; d.MediaType.IsImage() && on != nil && on.OS == "linux" && on.Architecture == arch && oci.IsBaseline(arch, on.Variant) {
+		if on := d.Platform; d.MediaType.IsImage() && on != nil && on.OS == "linux" && on.Architecture == arch &&
+			oci.IsBaseline(arch, on.Variant) {
 			return index.Image(d.Digest)
 		}
 	}

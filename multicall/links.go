@@ -31,7 +31,8 @@ func (p Program) makeLinks(binary, dir string) ([]string, error) {
 		}
 	}
 	if len(taken) > 0 {
-		return nil, fmt.Errorf("no link was made, because these are not links to this binary: %s; remove them or choose another folder", strings.Join(taken, ", "))
+		return nil, fmt.Errorf("no link was made, because these are not links to this binary: %s; "+
+			"remove them or choose another folder", strings.Join(taken, ", "))
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err

@@ -40,7 +40,8 @@ func (p Program) ownCommand() *cobra.Command {
 	}
 	// Flags after a mistyped name are that command's, and must not hide the suggestion.
 	root.Flags().SetInterspersed(false)
-	root.Flags().BoolVar(&makeLinks, "make-symlinks", false, "link each program's name to this binary, in the folder that follows (default: the current one)")
+	root.Flags().BoolVar(&makeLinks, "make-symlinks", false,
+		"link each program's name to this binary, in the folder that follows (default: the current one)")
 	versionLine := p.Name + " " + p.Version + "\n"
 	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
 	root.AddGroup(&cobra.Group{ID: "programs", Title: "Programs:"})

@@ -19,7 +19,8 @@ func extraNames(extra spec.ExtraImage, pin imagesource.Pin) (tagged, digest stri
 		tagged, digest, _ = spec.SplitName(string(extra.From))
 	}
 	if tagged, err = spec.FullName(cmp.Or(extra.Name, pin.Name, tagged)); err != nil {
-		return "", "", fmt.Errorf("the extra image %s has no name with a tag; write it as {from: %[1]q, name: example.com/app:v1}", extra.From)
+		return "", "", fmt.Errorf("the extra image %s has no name with a tag; "+
+			"write it as {from: %[1]q, name: example.com/app:v1}", extra.From)
 	}
 	return tagged, digest, nil
 }

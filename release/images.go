@@ -59,7 +59,9 @@ func (p *platform) image(name string, form layering) (image.Tagged, error) {
 	}
 	// Docker drops a manifest's annotations and keeps labels.
 	config.Labels = p.annotations(name)
-	img, err := image.Append(under, image.Addition{Layer: top, History: p.history("hyperkube " + p.header.Version), Config: config, Annotations: config.Labels})
+	img, err := image.Append(under, image.Addition{
+		Layer: top, History: p.history("hyperkube " + p.header.Version), Config: config, Annotations: config.Labels,
+	})
 	return image.Tagged{Image: img, Tags: p.tags(name)}, err
 }
 

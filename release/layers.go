@@ -62,9 +62,14 @@ func (b *build) layer(source layerSource, form compression) (image.Layer, error)
 	})
 	content := b.interruptible(b.cache.Content(stored))
 	if form == uncompressed {
-		content = fstree.Content{Size: plain.Sum.Size, SHA256: plain.Sum.SHA256, Open: fstree.Piped(func(w io.Writer) error { return write(w, form) })}
+		content = fstree.Content{
+			Size: plain.Sum.Size, SHA256: plain.Sum.SHA256,
+			Open: fstree.Piped(func(w io.Writer) error { return write(w, form) }),
+		}
 	}
-	descriptor := ocispec.Descriptor{MediaType: string(form), Digest: digest.NewDigestFromEncoded(digest.SHA256, content.SHA256), Size: content.Size}
+	descriptor := ocispec.Descriptor{
+		MediaType: string(form), Digest: digest.NewDigestFromEncoded(digest.SHA256, content.SHA256), Size: content.Size,
+	}
 	return image.Layer{
 		Blob:   image.Blob{Descriptor: descriptor, Open: content.Open},
 		DiffID: digest.NewDigestFromEncoded(digest.SHA256, plain.Sum.SHA256),

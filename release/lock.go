@@ -61,7 +61,8 @@ func openProject(ctx context.Context, inputs Inputs) (*project, error) {
 		Offline: p.Offline, Now: p.Now, Progress: p.Progress,
 	}
 	p.outside = &imagesource.Fetcher{
-		Spec: p.spec, Cache: p.cache, Remote: append(slices.Clip(p.Remote), remote.WithContext(ctx)), Offline: p.Offline, Progress: p.Progress,
+		Spec: p.spec, Cache: p.cache, Remote: append(slices.Clip(p.Remote), remote.WithContext(ctx)),
+		Offline: p.Offline, Progress: p.Progress,
 	}
 	p.compiler = &compile.Compiler{Cache: p.cache, Sources: hyperpack.Sources, Environ: p.Environ, Offline: p.Offline, Progress: p.Progress}
 	p.compiler.WarnOfEnvironment(p.spec.Archs, p.spec.Changes)

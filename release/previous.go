@@ -17,7 +17,8 @@ func (b *build) checkKeepsPlatforms() error {
 	for _, had := range b.out.Previous.Platforms {
 		building := slices.ContainsFunc(b.platforms, func(p *platform) bool { return p.arch == had.Arch })
 		if !building && slices.Contains(b.spec.Archs, had.Arch) {
-			return fmt.Errorf("%s holds linux/%s, which --platform would remove; build into another folder with -o, and merge the two with --prebuilt", b.options.OutDir, had.Arch)
+			return fmt.Errorf("%s holds linux/%s, which --platform would remove; "+
+				"build into another folder with -o, and merge the two with --prebuilt", b.options.OutDir, had.Arch)
 		}
 	}
 	return nil
@@ -51,7 +52,10 @@ func (b *build) hadOtherPackages(had releaseinfo.Platform) bool {
 func (b *build) keepCurrent(carried []target) []target {
 	return slices.DeleteFunc(carried, func(t target) bool {
 		had := filesOf(b.out.Previous.Files, t)
-		stale := t.name != binTarget && slices.ContainsFunc(filesOf(b.out.Files(), t), func(file releaseinfo.File) bool { return !slices.Contains(had, file) })
+		stale := t.name != binTarget &&
+			slices.ContainsFunc(filesOf(b.out.Files(), t), func(file releaseinfo.File) bool {
+				return !slices.Contains(had, file)
+			})
 		if stale {
 			b.out.Drop(t.name)
 		}

@@ -109,17 +109,21 @@ func (p *platform) loadPrograms() (err error) {
 			return fmt.Errorf("--prebuilt: %w", err)
 		}
 		if have := p.programs.Version; have != p.spec.Version() {
-			return fmt.Errorf("--prebuilt: %s holds %s, but the spec asks for %s; make kubernetes and suffix match, or compile without --prebuilt", dir, have, p.spec.Version())
+			return fmt.Errorf("--prebuilt: %s holds %s, but the spec asks for %s; "+
+				"make kubernetes and suffix match, or compile without --prebuilt", dir, have, p.spec.Version())
 		}
 		if have := p.programs.Components; !slices.Equal(have, p.spec.ComponentNames()) {
-			return fmt.Errorf("--prebuilt: %s holds the components %v, but the spec asks for %v; make components match, or compile without --prebuilt", dir, have, p.spec.ComponentNames())
+			return fmt.Errorf("--prebuilt: %s holds the components %v, but the spec asks for %v; "+
+				"make components match, or compile without --prebuilt", dir, have, p.spec.ComponentNames())
 		}
 		if difference := p.spec.Changes.Differs(p.programs.Changes); difference != "" {
-			return fmt.Errorf("--prebuilt: %s was compiled from other source: %s; make them match, or compile without --prebuilt", dir, difference)
+			return fmt.Errorf("--prebuilt: %s was compiled from other source: %s; "+
+				"make them match, or compile without --prebuilt", dir, difference)
 		}
 		return p.loadRuntime(bin)
 	}
-	return fmt.Errorf("--prebuilt: there is no linux/%s in %v; name the bin folder of a release for that platform", p.arch, p.options.Prebuilt)
+	return fmt.Errorf("--prebuilt: there is no linux/%s in %v; name the bin folder of a release for that platform",
+		p.arch, p.options.Prebuilt)
 }
 
 // interruptible makes reading a big file stop when the build is cancelled.

@@ -122,7 +122,10 @@ func (p *platform) assembleRuntime() (packed packedRuntime, err error) {
 		}
 	}
 	for _, name := range compile.RuntimeExecutables {
-		packed.addProgram(sbom.Program{Name: name, Version: p.containerd.Version, SHA256: compiled[name].SHA256, Modules: p.containerd.Modules[name]})
+		packed.addProgram(sbom.Program{
+			Name: name, Version: p.containerd.Version,
+			SHA256: compiled[name].SHA256, Modules: p.containerd.Modules[name],
+		})
 	}
 	runc, _ := layout.Tree.Lookup(path.Join(carried.BinDir, carried.Runc))
 	if err := packed.addRunc(runc.Content); err != nil {

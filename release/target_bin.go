@@ -25,7 +25,8 @@ func (p *platform) writeBin(out sink) error {
 		if c.Separate {
 			entries = append(entries, programLink(dir, c.Name))
 		} else {
-			entries = append(entries, fstree.Symlink(path.Join(dir, c.Name), compile.Hyperkube), sumFile(path.Join(dir, c.Name), p.binary()))
+			entries = append(entries, fstree.Symlink(path.Join(dir, c.Name), compile.Hyperkube),
+				sumFile(path.Join(dir, c.Name), p.binary()))
 		}
 	}
 	return out.add(entries...)

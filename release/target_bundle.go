@@ -52,7 +52,9 @@ func (p *platform) assemblePayload() (*fstree.Tree, error) {
 	}
 	for _, img := range extras {
 		images := []image.Tagged{img}
-		archive, err := p.stored(p.archiveRecipe(images), func(w io.Writer) error { return image.WriteArchive(w, images, p.header.Created) })
+		archive, err := p.stored(p.archiveRecipe(images), func(w io.Writer) error {
+			return image.WriteArchive(w, images, p.header.Created)
+		})
 		if err != nil {
 			return nil, err
 		}

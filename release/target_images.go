@@ -26,7 +26,9 @@ func (p *platform) writeArchive(out sink, path string, images ...image.Tagged) e
 
 // archive returns an archive of images as a file for a tarball.
 func (p *platform) archive(images ...image.Tagged) (fstree.Content, error) {
-	content, err := fstree.Generated(p.archiveRecipe(images), func(w io.Writer) error { return image.WriteArchive(w, images, p.header.Created) })
+	content, err := fstree.Generated(p.archiveRecipe(images), func(w io.Writer) error {
+		return image.WriteArchive(w, images, p.header.Created)
+	})
 	content.Compressed = true
 	return content, err
 }

@@ -75,7 +75,10 @@ func (p *platform) imageContents(name string, programs map[string]sbom.Program) 
 	if err != nil {
 		return sbom.Image{}, err
 	}
-	described := sbom.Image{Image: describeImage(name, img), Programs: []sbom.Program{programs[compile.Hyperkube], programs[compile.GoRunner]}}
+	described := sbom.Image{
+		Image:    describeImage(name, img),
+		Programs: []sbom.Program{programs[compile.Hyperkube], programs[compile.GoRunner]},
+	}
 	if name == releaseinfo.PauseImage {
 		described.Programs = []sbom.Program{programs[compile.Pause]}
 	} else if p.spec.Row(name).Separate {

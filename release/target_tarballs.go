@@ -62,7 +62,9 @@ func (p *platform) writeServerTarball(out sink) error {
 	}
 	entries := append(p.programEntries("server"), fstree.File(path.Join(serverBin, artefact.AllImages(p.arch)), 0o644, archive))
 	for _, name := range p.spec.Images() {
-		entries = append(entries, fstree.Symlink(path.Join(serverBin, artefact.ImageArchive(name)), artefact.AllImages(p.arch)), p.tagFile(serverBin, name))
+		entries = append(entries,
+			fstree.Symlink(path.Join(serverBin, artefact.ImageArchive(name)), artefact.AllImages(p.arch)),
+			p.tagFile(serverBin, name))
 	}
 	return p.writeTarball(out, artefact.Tarball("server", p.arch), entries...)
 }
@@ -94,7 +96,9 @@ func (p *platform) writeKindTarball(out sink) error {
 		if err != nil {
 			return err
 		}
-		entries = append(entries, fstree.File(path.Join(serverBin, artefact.ImageArchive(name)), 0o644, archive), p.tagFile(serverBin, name))
+		entries = append(entries,
+			fstree.File(path.Join(serverBin, artefact.ImageArchive(name)), 0o644, archive),
+			p.tagFile(serverBin, name))
 	}
 	return p.writeTarball(out, artefact.KindTarball(p.arch), entries...)
 }

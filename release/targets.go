@@ -69,8 +69,14 @@ func allTargets(components []component.Component) []target {
 		target{name: "tarball/client", group: "tarballs", needs: []string{component.Kubectl}, perPlatform: (*platform).writeClientTarball},
 		target{name: "config", whole: (*build).writeConfig},
 		target{name: "bundle", needs: []string{component.Kubelet}, images: allImages, perPlatform: (*platform).writeBundle},
-		target{name: installerTarget, onRequest: true, needs: []string{component.Kubelet}, images: allImages, perPlatform: (*platform).writeInstaller},
-		target{name: "kind", onRequest: true, needs: slices.Concat(kindImages, kindPrograms), images: imageSet{names: kindImages}, perPlatform: (*platform).writeKindTarball},
+		target{
+			name: installerTarget, onRequest: true, needs: []string{component.Kubelet},
+			images: allImages, perPlatform: (*platform).writeInstaller,
+		},
+		target{
+			name: "kind", onRequest: true, needs: slices.Concat(kindImages, kindPrograms),
+			images: imageSet{names: kindImages}, perPlatform: (*platform).writeKindTarball,
+		},
 	), append(sbomTargets(), osTargets()...)...)
 }
 

@@ -39,7 +39,9 @@ func isName(text string) bool {
 
 // isBare reports whether a word means itself, to systemd and to a shell, without quotes.
 func isBare(word string) bool {
-	return word != "" && !strings.ContainsFunc(word, func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("-_=/.,:@+", r) })
+	return word != "" && !strings.ContainsFunc(word, func(r rune) bool {
+		return !isAlphanumeric(r) && !strings.ContainsRune("-_=/.,:@+", r)
+	})
 }
 
 // escapeDirective escapes text for double quotes in a unit, where C escapes and specifiers apply.

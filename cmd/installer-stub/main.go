@@ -66,7 +66,8 @@ func run() error {
 }
 
 func cannotRun(err error, path string) error {
-	return fmt.Errorf("cannot run a program from memory: %w; copy the release's hyperkube too, and run `hyperkube node install %s`", err, path)
+	return fmt.Errorf("cannot run a program from memory: %w; "+
+		"copy the release's hyperkube too, and run `hyperkube node install %s`", err, path)
 }
 
 func unpack(w io.Writer, file *selfinstall.File) error {

@@ -14,9 +14,10 @@ import (
 
 func newCacheCommand() *cobra.Command {
 	prune := &cobra.Command{
-		Use:     "prune",
-		Short:   "Remove what recent builds have not used",
-		Long:    "Remove downloads, layers and programs that recent builds have not used.\nGo's own caches are left alone; `go clean -cache` empties those.",
+		Use:   "prune",
+		Short: "Remove what recent builds have not used",
+		Long: "Remove downloads, layers and programs that recent builds have not used.\n" +
+			"Go's own caches are left alone; `go clean -cache` empties those.",
 		Example: "  hyperpack cache prune\n  hyperpack cache prune --older-than 24h\n  hyperpack cache prune --all",
 		Args:    cobra.NoArgs,
 	}
@@ -40,7 +41,8 @@ func newCacheCommand() *cobra.Command {
 		} else if *asJSON {
 			return cliutil.PrintJSON(cmd, pruned)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Removed %s (%s) from %s.\n", english.Plural(pruned.Files, "file", ""), humanize.Bytes(uint64(pruned.Bytes)), dir)
+		fmt.Fprintf(cmd.OutOrStdout(), "Removed %s (%s) from %s.\n",
+			english.Plural(pruned.Files, "file", ""), humanize.Bytes(uint64(pruned.Bytes)), dir)
 		return nil
 	}
 	cmd := &cobra.Command{Use: "cache", Short: "Look after the cache", Example: "  hyperpack cache prune"}

@@ -63,7 +63,8 @@ func printVerified(cmd *cobra.Command, report *verify.Report) {
 	}
 	if len(report.Problems) == 0 {
 		signature := map[verify.Signature]string{
-			verify.Valid: "and a valid signature", verify.Absent: "and no signature", verify.Unchecked: "and a signature that was not checked (pass --key)",
+			verify.Valid: "and a valid signature", verify.Absent: "and no signature",
+			verify.Unchecked: "and a signature that was not checked (pass --key)",
 		}[report.Signature]
 		fmt.Fprintf(cmd.OutOrStdout(), "Release %s is whole: %s, %s.\n", report.Tag, english.Plural(report.Files, "file", ""), signature)
 	}

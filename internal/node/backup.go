@@ -93,7 +93,8 @@ func restoreCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	cmd.Flags().StringVar(&request.EnvName, "env", "", "use the kube-env in `FILE` (default: this node's if it is set up, else the backup's)")
+	cmd.Flags().StringVar(&request.EnvName, "env", "",
+		"use the kube-env in `FILE` (default: this node's if it is set up, else the backup's)")
 	cmd.Flags().DurationVar(&request.Timeout, "timeout", upgrade.DefaultTimeout, "how long set-up may go without progress")
 	return cmd
 }

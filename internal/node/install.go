@@ -92,13 +92,15 @@ func rollbackCommand() *cobra.Command {
 			return withUpgrader(cmd, "/", &upgrader, func() (string, error) { return upgrader.Rollback(cmd.Context(), restore) })
 		},
 	}
-	cmd.Flags().BoolVar(&restore, "restore-snapshot", false, "also put back etcd's data from before the upgrade, dropping every change since")
+	cmd.Flags().BoolVar(&restore, "restore-snapshot", false,
+		"also put back etcd's data from before the upgrade, dropping every change since")
 	switchFlags(cmd, &upgrader)
 	return cmd
 }
 
 func switchFlags(cmd *cobra.Command, upgrader *upgrade.Upgrader) {
-	cmd.Flags().DurationVar(&upgrader.Timeout, "timeout", upgrade.DefaultTimeout, "how long the node may make no progress before it goes back")
+	cmd.Flags().DurationVar(&upgrader.Timeout, "timeout", upgrade.DefaultTimeout,
+		"how long the node may make no progress before it goes back")
 	cmd.Flags().BoolVar(&upgrader.Force, "force", false, "go back a minor version, having restored etcd's data yourself")
 }
 

@@ -71,7 +71,8 @@ func printKubeconfig(cmd *cobra.Command, user pki.User, server string) error {
 	if err != nil {
 		return err
 	}
-	text, err := user.Issue(cmd.Context(), m, kubeadm.Config{Release: slot.Release, Plan: plan}, cmp.Or(server, "https://"+plan.APIServer()))
+	text, err := user.Issue(cmd.Context(), m, kubeadm.Config{Release: slot.Release, Plan: plan},
+		cmp.Or(server, "https://"+plan.APIServer()))
 	if err == nil {
 		_, err = cmd.OutOrStdout().Write(text)
 	}

@@ -31,14 +31,17 @@ func Main() {
 
 func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
-		Use:               "node",
-		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "hyperkube node"},
-		Short:             "Turn this machine into a Kubernetes node, and keep it one",
-		Example:           "  hyperkube node install hyperkube-linux-amd64.tar.zst\n  echo 'KUBERNETES_MASTER: true' >kube-env\n  hyperkube node configure --env kube-env",
+		Use:         "node",
+		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "hyperkube node"},
+		Short:       "Turn this machine into a Kubernetes node, and keep it one",
+		Example: "  hyperkube node install hyperkube-linux-amd64.tar.zst\n" +
+			"  echo 'KUBERNETES_MASTER: true' >kube-env\n" +
+			"  hyperkube node configure --env kube-env",
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(
-		approveCommand(), checkCommand(), configureCommand(), installCommand(), loadImagesCommand(), kubeconfigCommand(), monitorCommand(), reportCommand(),
+		approveCommand(), checkCommand(), configureCommand(), installCommand(), loadImagesCommand(),
+		kubeconfigCommand(), monitorCommand(), reportCommand(),
 		networkCommand(), resetCommand(), rollbackCommand(), snapshotCommand(), statusCommand(), tokenCommand(),
 	)
 	root.AddCommand(rolloutCommand())

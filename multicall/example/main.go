@@ -18,7 +18,10 @@ func main() {
 	multicall.Program{
 		Name: "checks", Version: "v1.0.0", Summary: "checks is two Go checkers in one file.", Example: "  checks shadow ./...",
 		Commands: []multicall.Command{
-			{Name: "nilness", Aliases: []string{"nil"}, Summary: "Finds uses of nil", Main: func() { singlechecker.Main(nilness.Analyzer) }},
+			{
+				Name: "nilness", Aliases: []string{"nil"}, Summary: "Finds uses of nil",
+				Main: func() { singlechecker.Main(nilness.Analyzer) },
+			},
 			{Name: "shadow", Summary: "Finds shadowed variables", Main: func() { singlechecker.Main(shadow.Analyzer) }},
 		},
 	}.Main()

@@ -95,7 +95,10 @@ func (c Client) get(ctx context.Context, request Request, rewind func() (io.Writ
 		return err
 	}
 	download := download{Request: request, transport: c.Transport, stall: cmp.Or(c.Stall, defaultStall)}
-	policy := retry.Policy{Attempts: cmp.Or(c.Attempts, defaultAttempts), Backoff: cmp.Or(c.Backoff, defaultBackoff), MaxWait: maxWait, Notef: c.Notef}
+	policy := retry.Policy{
+		Attempts: cmp.Or(c.Attempts, defaultAttempts), Backoff: cmp.Or(c.Backoff, defaultBackoff),
+		MaxWait: maxWait, Notef: c.Notef,
+	}
 	err := policy.Do(ctx, Redact(request.URL), func() error {
 		destination, err := rewind()
 		if err != nil {

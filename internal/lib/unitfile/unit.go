@@ -40,7 +40,8 @@ func ParseUnit(text string) ([]Setting, error) {
 		case assigns && section != "":
 			settings = append(settings, Setting{section, strings.TrimRight(key, " \t"), strings.TrimLeft(value, " \t"), start})
 		default:
-			return nil, fmt.Errorf("line %d: this is not a [Section], or a Key=value inside one; does the line before lack its backslash?", start)
+			return nil, fmt.Errorf("line %d: this is not a [Section], or a Key=value inside one; "+
+				"does the line before lack its backslash?", start)
 		}
 	}
 	return settings, nil

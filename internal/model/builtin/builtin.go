@@ -28,7 +28,10 @@ func All() []Name { return []Name{DNS, Network, Policy, Storage, Metrics} }
 
 // Component returns the one that a release must have for this built-in.
 func (n Name) Component() string {
-	return map[Name]string{DNS: "coredns", Network: "bridge", Policy: "bridge", Storage: "local-path-provisioner", Metrics: "metrics-server"}[n]
+	return map[Name]string{
+		DNS: "coredns", Network: "bridge", Policy: "bridge",
+		Storage: "local-path-provisioner", Metrics: "metrics-server",
+	}[n]
 }
 
 // NeedsBridge reports whether the built-in works only on our own pod network.
@@ -55,7 +58,8 @@ func CheckOffered(tag string, components []string, needed []Name) error {
 		return nil
 	}
 	kept := slices.DeleteFunc(slices.Clone(needed), func(n Name) bool { return slices.Contains(lacking, n) })
-	return fmt.Errorf("release %s lacks the built-ins %s; first set `KUBE_BUILTINS: %s` on the control-plane node and run `hyperkube node configure`, "+
+	return fmt.Errorf("release %s lacks the built-ins %s; "+
+		"first set `KUBE_BUILTINS: %s` on the control-plane node and run `hyperkube node configure`, "+
 		"or add %s to the spec's components", tag, Join(lacking), Join(kept), lacking[0].Component())
 }
 

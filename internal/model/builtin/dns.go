@@ -72,11 +72,15 @@ func dns(s Settings) []Object {
 	w.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
 	w.Spec.DNSPolicy = corev1.DNSDefault
 	fromMap := func(name string, optional bool) corev1.VolumeSource {
-		return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Optional: &optional}}
+		return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
+			LocalObjectReference: corev1.LocalObjectReference{Name: name}, Optional: &optional,
+		}}
 	}
 	w.mount("main", "/etc/coredns/main", fromMap(dnsName, false))
 	w.mount("custom", "/etc/coredns/custom", fromMap("coredns-custom", true))
-	w.mount("node", "/etc/coredns/node", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: upstreamDir, Type: new(corev1.HostPathDirectoryOrCreate)}})
+	w.mount("node", "/etc/coredns/node", corev1.VolumeSource{
+		HostPath: &corev1.HostPathVolumeSource{Path: upstreamDir, Type: new(corev1.HostPathDirectoryOrCreate)},
+	})
 	w.probe(corev1.URISchemeHTTP, 8080, "/health", 8181, "/ready")
 
 	service := &corev1.Service{ObjectMeta: named(system, "kube-dns")}
@@ -95,8 +99,10 @@ func dns(s Settings) []Object {
 	// A node that has died keeps its place in the Service for a minute, and would swallow its share of queries.
 	service.Spec.TrafficDistribution = new(corev1.ServiceTrafficDistributionPreferSameNode)
 	service.Spec.ClusterIP = s.DNSAddress().String()
-	return append(identity(system, dnsName, rule("list watch", "", "namespaces services"), rule("list watch", "discovery.k8s.io", "endpointslices")),
-		configMap(system, dnsName, map[string]string{"Corefile": fmt.Sprintf(corefile, s.Domain)}), object("v1", "Service", service), w.onEachNode())
+	return append(identity(system, dnsName,
+		rule("list watch", "", "namespaces services"), rule("list watch", "discovery.k8s.io", "endpointslices")),
+		configMap(system, dnsName, map[string]string{"Corefile": fmt.Sprintf(corefile, s.Domain)}),
+		object("v1", "Service", service), w.onEachNode())
 }
 
 // DNSAddress returns that of the Service kube-dns: the first DNS server in a Service range. Where pods

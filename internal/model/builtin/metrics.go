@@ -43,22 +43,29 @@ func metrics(s Settings) []Object {
 	w.mount("tmp", "/tmp", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	w.probe(corev1.URISchemeHTTPS, port, "/livez", port, "/readyz")
 	service := &corev1.Service{ObjectMeta: named(system, MetricsName), Spec: corev1.ServiceSpec{
-		Selector: w.Labels, Ports: []corev1.ServicePort{{Name: "https", Protocol: corev1.ProtocolTCP, Port: 443, TargetPort: intstr.FromInt32(port)}},
+		Selector: w.Labels, Ports: []corev1.ServicePort{{
+			Name: "https", Protocol: corev1.ProtocolTCP, Port: 443, TargetPort: intstr.FromInt32(port),
+		}},
 	}}
 	api := &apiService{ObjectMeta: named("", "v1beta1.metrics.k8s.io")}
 	api.Spec.Service.Namespace, api.Spec.Service.Name, api.Spec.Group, api.Spec.Version = system, MetricsName, "metrics.k8s.io", "v1beta1"
 	// Its own certificate is self-signed. What it is asked holds no secret.
 	api.Spec.InsecureSkipTLSVerify, api.Spec.GroupPriorityMinimum, api.Spec.VersionPriority = true, 100, 100
 
-	viewers := &rbacv1.ClusterRole{ObjectMeta: named("", MetricsName+"-viewer"), Rules: []rbacv1.PolicyRule{rule("get list watch", "metrics.k8s.io", "pods nodes")}}
+	viewers := &rbacv1.ClusterRole{
+		ObjectMeta: named("", MetricsName+"-viewer"),
+		Rules:      []rbacv1.PolicyRule{rule("get list watch", "metrics.k8s.io", "pods nodes")},
+	}
 	viewers.Labels = map[string]string{"rbac.authorization.k8s.io/aggregate-to-view": "true"}
 	self := account(system, MetricsName)
-	return slices.Concat(approver(s), identity(system, MetricsName, rule("get", "", "nodes/metrics"), rule("get list watch", "", "pods nodes")), []Object{
-		bind("", MetricsName+"-delegator", "system:auth-delegator", self),
-		bind(system, MetricsName+"-authentication", "extension-apiserver-authentication-reader", self),
-		object(rbac, "ClusterRole", viewers), object("v1", "Service", service), w.onOneNode(),
-		object("apiregistration.k8s.io/v1", "APIService", api),
-	})
+	return slices.Concat(approver(s),
+		identity(system, MetricsName, rule("get", "", "nodes/metrics"), rule("get list watch", "", "pods nodes")),
+		[]Object{
+			bind("", MetricsName+"-delegator", "system:auth-delegator", self),
+			bind(system, MetricsName+"-authentication", "extension-apiserver-authentication-reader", self),
+			object(rbac, "ClusterRole", viewers), object("v1", "Service", service), w.onOneNode(),
+			object("apiregistration.k8s.io/v1", "APIService", api),
+		})
 }
 
 func approver(s Settings) []Object {
@@ -66,7 +73,9 @@ func approver(s Settings) []Object {
 	w := newWorkload(Metrics, system, ApproverName, "16Mi", "node", "approve")
 	// Until it has run, no pod's log can be read, so it depends on as little as it can.
 	w.onHost(s)
-	w.Spec.Tolerations = append(w.Spec.Tolerations, corev1.Toleration{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule, Operator: corev1.TolerationOpExists})
+	w.Spec.Tolerations = append(w.Spec.Tolerations, corev1.Toleration{
+		Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule, Operator: corev1.TolerationOpExists,
+	})
 	return append(identity(system, ApproverName,
 		rule("list", "", "nodes"), rule("get", "", "configmaps", settingsName),
 		rule("list watch", certificates, "certificatesigningrequests"), rule("update", certificates, "certificatesigningrequests/approval"),

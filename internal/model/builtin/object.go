@@ -67,7 +67,10 @@ func configMap(namespace, name string, data map[string]string) Object {
 
 // rule allows some verbs on some resources. Each list has spaces between its words.
 func rule(verbs, group, resources string, names ...string) rbacv1.PolicyRule {
-	return rbacv1.PolicyRule{Verbs: strings.Fields(verbs), APIGroups: []string{group}, Resources: strings.Fields(resources), ResourceNames: names}
+	return rbacv1.PolicyRule{
+		Verbs: strings.Fields(verbs), APIGroups: []string{group},
+		Resources: strings.Fields(resources), ResourceNames: names,
+	}
 }
 
 func account(namespace, name string) rbacv1.Subject {

@@ -57,9 +57,12 @@ func storage(Settings) []Object {
 
 	objects := append([]Object{object("v1", "Namespace", namespace)}, identity(StorageName, StorageName,
 		rule("get", "", "nodes"), rule("get list watch", "", "persistentvolumeclaims"), rule("create patch", "", "events"),
-		rule("get list watch create patch update delete", "", "persistentvolumes"), rule("get list watch", "storage.k8s.io", "storageclasses"))...)
+		rule("get list watch create patch update delete", "", "persistentvolumes"),
+		rule("get list watch", "storage.k8s.io", "storageclasses"))...)
 	objects = append(objects, grant(StorageName, StorageName, []rbacv1.PolicyRule{
 		rule("get list create delete", "", "pods"), rule("get", "", "pods/log"), rule("get list", "", "configmaps"),
 	}, account(StorageName, StorageName))...)
-	return append(objects, object("v1", "ServiceAccount", &corev1.ServiceAccount{ObjectMeta: named(StorageName, helperName)}), settings, w.onOneNode(), defaultClass)
+	return append(objects,
+		object("v1", "ServiceAccount", &corev1.ServiceAccount{ObjectMeta: named(StorageName, helperName)}),
+		settings, w.onOneNode(), defaultClass)
 }

@@ -31,7 +31,8 @@ func SettingsObjects(s Settings) []Object {
 		return rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: name}
 	}
 	return append(grant(system, "hyperkube-settings", []rbacv1.PolicyRule{rule("get", "", "configmaps", settingsName)},
-		group("system:nodes"), group("system:bootstrappers")), configMap(system, settingsName, map[string]string{settingsKey: string(data)}))
+		group("system:nodes"), group("system:bootstrappers")),
+		configMap(system, settingsName, map[string]string{settingsKey: string(data)}))
 }
 
 // ReadSettings returns what the ConfigMap holds.
@@ -47,5 +48,6 @@ func ReadSettings(stored *corev1.ConfigMap) (*Settings, error) {
 	default:
 		return &s.Settings, nil
 	}
-	return nil, fmt.Errorf("the ConfigMap %s/%s: %w; delete it, and run `hyperkube node configure` on the control-plane node", system, settingsName, err)
+	return nil, fmt.Errorf("the ConfigMap %s/%s: %w; "+
+		"delete it, and run `hyperkube node configure` on the control-plane node", system, settingsName, err)
 }

@@ -63,21 +63,27 @@ func (w *workload) container() *corev1.Container { return &w.Spec.Containers[0] 
 func (w *workload) onHost(s Settings) {
 	host, port, _ := net.SplitHostPort(s.APIServer)
 	w.Spec.HostNetwork = true
-	w.mount("way-in", wayInDir, corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: wayInDir, Type: new(corev1.HostPathDirectoryOrCreate)}})
+	w.mount("way-in", wayInDir, corev1.VolumeSource{
+		HostPath: &corev1.HostPathVolumeSource{Path: wayInDir, Type: new(corev1.HostPathDirectoryOrCreate)},
+	})
 	w.container().Env = append(w.container().Env,
 		corev1.EnvVar{Name: "KUBERNETES_SERVICE_HOST", Value: host}, corev1.EnvVar{Name: "KUBERNETES_SERVICE_PORT", Value: port})
 }
 
 func (w *workload) mount(name, path string, source corev1.VolumeSource) {
 	w.Spec.Volumes = append(w.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: source})
-	w.container().VolumeMounts = append(w.container().VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path, ReadOnly: source.EmptyDir == nil})
+	w.container().VolumeMounts = append(w.container().VolumeMounts,
+		corev1.VolumeMount{Name: name, MountPath: path, ReadOnly: source.EmptyDir == nil})
 }
 
 // probe has the kubelet ask the pod whether it is alive, and whether it is ready.
 func (w *workload) probe(scheme corev1.URIScheme, livePort int32, live string, readyPort int32, ready string) {
 	ask := func(port int32, path string, period, failures int32) *corev1.Probe {
 		get := &corev1.HTTPGetAction{Scheme: scheme, Port: intstr.FromInt32(port), Path: path}
-		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: get}, PeriodSeconds: period, TimeoutSeconds: 10, FailureThreshold: failures}
+		return &corev1.Probe{
+			ProbeHandler:  corev1.ProbeHandler{HTTPGet: get},
+			PeriodSeconds: period, TimeoutSeconds: 10, FailureThreshold: failures,
+		}
 	}
 	// Five minutes without an answer, which also covers the start on a small board.
 	w.container().LivenessProbe = ask(livePort, live, 30, 10)

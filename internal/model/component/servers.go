@@ -51,7 +51,10 @@ func apiServer() *Server {
 			flaglist.New("tls-cert-file", PKIDir+"/apiserver.crt"),
 			flaglist.New("tls-private-key-file", PKIDir+"/apiserver.key"),
 		},
-		Health: Health{Scheme: "https", Host: loopback, Port: 6443, Live: "/livez", Ready: "/readyz", HostFlag: "bind-address", PortFlag: "secure-port"},
+		Health: Health{
+			Scheme: "https", Host: loopback, Port: 6443, Live: "/livez", Ready: "/readyz",
+			HostFlag: "bind-address", PortFlag: "secure-port",
+		},
 		Notify: true, After: []string{Etcd + ".service"}, Service: kubeService(APIServer),
 		// For port 443, and for an outside etcd's client key that another user owns.
 		Capabilities: []string{"NET_BIND_SERVICE", "DAC_READ_SEARCH"},
@@ -88,7 +91,10 @@ func controllerManager() *Server {
 			flaglist.New("service-account-private-key-file", PKIDir+"/sa.key"),
 			flaglist.New("use-service-account-credentials", "true"),
 		),
-		Health:    Health{Scheme: "https", Host: loopback, Port: 10257, Live: "/healthz", HostFlag: "bind-address", PortFlag: "secure-port"},
+		Health: Health{
+			Scheme: "https", Host: loopback, Port: 10257, Live: "/healthz",
+			HostFlag: "bind-address", PortFlag: "secure-port",
+		},
 		After:     []string{APIServer + ".service"},
 		Service:   kubeService(ControllerManager),
 		StaticPod: true, CPU: "200m", Memory: "64Mi",
@@ -99,8 +105,11 @@ func controllerManager() *Server {
 func scheduler() *Server {
 	return &Server{
 		ControlPlane: true, StartOrder: 40, Essential: true, ArgsKey: "KUBE_SCHEDULER_ARGS",
-		Flags:     controllerFlags(SchedulerKubeconfig),
-		Health:    Health{Scheme: "https", Host: loopback, Port: 10259, Live: "/livez", Ready: "/readyz", HostFlag: "bind-address", PortFlag: "secure-port"},
+		Flags: controllerFlags(SchedulerKubeconfig),
+		Health: Health{
+			Scheme: "https", Host: loopback, Port: 10259, Live: "/livez", Ready: "/readyz",
+			HostFlag: "bind-address", PortFlag: "secure-port",
+		},
 		After:     []string{APIServer + ".service"},
 		Service:   kubeService(Scheduler),
 		StaticPod: true, CPU: "100m", Memory: "32Mi",
@@ -113,7 +122,10 @@ func proxy() *Server {
 		Without: "the release has no kube-proxy, so Services need a CNI that replaces it",
 		Flags:   flaglist.List{flaglist.New("kubeconfig", ProxyKubeconfig)},
 		// Its /healthz also fails while the node is being deleted, which no restart mends.
-		Health:     Health{Scheme: "http", Host: loopback, Port: 10256, Live: "/livez", Ready: "/healthz", HostFlag: "healthz-bind-address", PortFlag: "healthz-port"},
+		Health: Health{
+			Scheme: "http", Host: loopback, Port: 10256, Live: "/livez", Ready: "/healthz",
+			HostFlag: "healthz-bind-address", PortFlag: "healthz-port",
+		},
 		After:      []string{APIServer + ".service"},
 		Privileged: true,
 		// It loads modules and writes sysctls.
@@ -144,7 +156,10 @@ func kubelet() *Server {
 			flaglist.New("config-dir", KubeletDropInDir),
 			flaglist.New("kubeconfig", KubeletKubeconfig),
 		},
-		Health:     Health{Scheme: "http", Host: loopback, Port: 10248, Live: "/healthz", HostFlag: "healthz-bind-address", PortFlag: "healthz-port"},
+		Health: Health{
+			Scheme: "http", Host: loopback, Port: 10248, Live: "/healthz",
+			HostFlag: "healthz-bind-address", PortFlag: "healthz-port",
+		},
 		Notify:     true,
 		After:      []string{"containerd.service", "crio.service", "docker.service", "cri-docker.service", "hyperkube-load-images.service"},
 		Privileged: true,
@@ -172,7 +187,10 @@ func etcd() *Server {
 			flaglist.New("trusted-ca-file", pki+"/ca.crt"),
 			flaglist.New("watch-progress-notify-interval", "5s"),
 		},
-		Health: Health{Scheme: "http", Host: loopback, Port: 2381, Live: "/livez", Ready: "/readyz", HostFlag: "listen-metrics-urls", MutualTLS: true},
+		Health: Health{
+			Scheme: "http", Host: loopback, Port: 2381, Live: "/livez", Ready: "/readyz",
+			HostFlag: "listen-metrics-urls", MutualTLS: true,
+		},
 		// ETCD_DATA_DIR may be below /home, where some images mount their data disk.
 		Service: Service{Documentation: "https://etcd.io/docs/", WritesHome: true},
 		Notify:  true,

@@ -91,7 +91,8 @@ func (r *Record) Check(name string, flag flaglist.Flag) []Problem {
 		problems = append(problems, warning("%s", change.Explain(flag))...)
 	case described.Deprecated == "":
 	case name == component.Kubelet && strings.Contains(described.Deprecated, "config file"):
-		problems = append(problems, warning("--%s is deprecated; the same setting can go in a file in %s", flag.Name, component.KubeletDropInDir)...)
+		problems = append(problems, warning("--%s is deprecated; the same setting can go in a file in %s",
+			flag.Name, component.KubeletDropInDir)...)
 	default:
 		problems = append(problems, warning("--%s is deprecated: %s", flag.Name, strings.TrimSpace(described.Deprecated))...)
 	}
@@ -163,7 +164,8 @@ func checkGate(known []flagdump.Gate, gate flaglist.Gate) []Problem {
 		case g.Locked && g.Default != enabled:
 			return failure("--feature-gates: %s is locked to %t in this version; remove it", g.Name, g.Default)
 		case g.Stage == "DEPRECATED" || g.Stage == "GA":
-			return warning("--feature-gates: %s is %s, and a later version will refuse the gate; remove it when you can", g.Name, strings.Replace(g.Stage, "DEPRECATED", "deprecated", 1))
+			return warning("--feature-gates: %s is %s, and a later version will refuse the gate; "+
+				"remove it when you can", g.Name, strings.Replace(g.Stage, "DEPRECATED", "deprecated", 1))
 		}
 		return nil
 	}

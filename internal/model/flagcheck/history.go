@@ -66,12 +66,17 @@ func changeOfValue(name string, flag flaglist.Flag) (Change, bool) {
 		(strings.HasSuffix(flag.Value, "/") || strings.HasSuffix(base, ".d") || strings.Contains(base, "manifest") && path.Ext(base) == ""):
 		return Change{OfValue: true, Why: "--config once named the folder of static pods, and now names a KubeletConfiguration file",
 			Replacement: flaglist.List{flaglist.New("pod-manifest-path", flag.Value)}}, true
-	case (name == component.Kubelet || name == component.ControllerManager) && flag.Name == "cloud-provider" && flag.Value != "" && flag.Value != "external":
+	case (name == component.Kubelet || name == component.ControllerManager) &&
+		flag.Name == "cloud-provider" && flag.Value != "" && flag.Value != "external":
 		return Change{OfValue: true, Why: "cloud providers have left Kubernetes, so run your cloud's cloud-controller-manager",
 			Replacement: flaglist.List{flaglist.New("cloud-provider", "external")}}, true
 	case name == component.Proxy && flag.Name == "proxy-mode" && flag.Value == "userspace":
-		return Change{OfValue: true, Why: "the userspace proxy was removed", Replacement: flaglist.List{flaglist.New("proxy-mode", "iptables")}}, true
-	case name != component.Etcd && flag.Name == "master" && (strings.HasPrefix(flag.Value, "http://") || strings.HasSuffix(flag.Value, ":8080")):
+		return Change{
+			OfValue: true, Why: "the userspace proxy was removed",
+			Replacement: flaglist.List{flaglist.New("proxy-mode", "iptables")},
+		}, true
+	case name != component.Etcd && flag.Name == "master" &&
+		(strings.HasPrefix(flag.Value, "http://") || strings.HasSuffix(flag.Value, ":8080")):
 		return Change{OfValue: true, Why: "the API server's insecure port (8080) is gone; " + useKubeconfig}, true
 	case name == component.APIServer && (flag.Name == "admission-control" || flag.Name == "enable-admission-plugins"):
 		return changeOfAdmission(flag)

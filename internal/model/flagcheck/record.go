@@ -69,7 +69,8 @@ func Decode(r io.Reader) (*Record, error) {
 		return nil, fmt.Errorf("not a record of flags of at most %d MiB (%w); build the release again", maxSize>>20, err)
 	}
 	if record.Format < 1 || record.Format > Format {
-		return nil, fmt.Errorf("format %d is not one that this program reads (1 to %d); use the hyperpack that wrote it, or a newer one", record.Format, Format)
+		return nil, fmt.Errorf("format %d is not one that this program reads (1 to %d); "+
+			"use the hyperpack that wrote it, or a newer one", record.Format, Format)
 	}
 	return &record, nil
 }

@@ -47,7 +47,8 @@ func Parse(words []string) (List, error) {
 		}
 		if !IsFlag(word) {
 			if len(list) == 0 || list[len(list)-1].HasValue {
-				return nil, fmt.Errorf("%q is neither a flag nor a flag's value; write --name=value, and quote a value that has spaces", word)
+				return nil, fmt.Errorf("%q is neither a flag nor a flag's value; "+
+					"write --name=value, and quote a value that has spaces", word)
 			}
 			last := &list[len(list)-1]
 			last.Value, last.HasValue, last.Words = word, true, append(last.Words, word)

@@ -46,7 +46,8 @@ func Describe(contentsJSON, releaseJSON []byte) (*Description, error) {
 		return nil, fmt.Errorf("%s: %w", ContentsName, err)
 	}
 	if list.Format != ContentsFormat {
-		return nil, fmt.Errorf("%s has format %d and this program reads format %d; use that release's own hyperkube", ContentsName, list.Format, ContentsFormat)
+		return nil, fmt.Errorf("%s has format %d and this program reads format %d; use that release's own hyperkube",
+			ContentsName, list.Format, ContentsFormat)
 	}
 	for _, file := range list.Files {
 		if !Holds(file.Path) {

@@ -32,7 +32,8 @@ func proxyURL(value string) (Secret, error) {
 	u, err := url.Parse(value)
 	if err != nil || u.Hostname() == "" || strings.ContainsFunc(value, unicode.IsSpace) || strings.ContainsAny(u.Host, "$`") ||
 		!slices.Contains([]string{"http", "https", "socks5", "socks5h"}, u.Scheme) {
-		return "", errors.New("this is not a URL such as http://proxy.example.com:3128; nothing is expanded, and a password needs its special characters as %XX")
+		return "", errors.New("this is not a URL such as http://proxy.example.com:3128; " +
+			"nothing is expanded, and a password needs its special characters as %XX")
 	}
 	return Secret(value), nil
 }

@@ -42,11 +42,12 @@ func oneOf[T ~string](value string, choices ...T) (T, error) {
 // fields splits a list at commas and white space, and drops repeats.
 func fields(value string) []string {
 	seen := map[string]bool{}
-	return slices.DeleteFunc(strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }), func(item string) bool {
-		repeat := seen[item]
-		seen[item] = true
-		return repeat
-	})
+	return slices.DeleteFunc(strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }),
+		func(item string) bool {
+			repeat := seen[item]
+			seen[item] = true
+			return repeat
+		})
 }
 
 func list[T any](value string, parse func(string) (T, error)) ([]T, error) {

@@ -157,7 +157,10 @@ func apiReference(spec corev1.PodSpec) string {
 			return configOrSecret
 		case volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil || volume.CSI != nil:
 			return "PersistentVolumeClaim or CSI driver"
-		case volume.Projected != nil && slices.ContainsFunc(volume.Projected.Sources, func(p corev1.VolumeProjection) bool { return p.DownwardAPI == nil }):
+		case volume.Projected != nil &&
+			slices.ContainsFunc(volume.Projected.Sources, func(p corev1.VolumeProjection) bool {
+				return p.DownwardAPI == nil
+			}):
 			return "projected API object"
 		}
 	}

@@ -18,7 +18,8 @@ const LogDir = "/var/log"
 
 // CheckLogFile refuses a log file that is not a clean path below LogDir.
 func CheckLogFile(file string) error {
-	if !strings.HasPrefix(file, LogDir+"/") || path.Clean(file) != file || strings.ContainsFunc(file, func(r rune) bool { return r < ' ' || r == ':' }) {
+	if !strings.HasPrefix(file, LogDir+"/") || path.Clean(file) != file ||
+		strings.ContainsFunc(file, func(r rune) bool { return r < ' ' || r == ':' }) {
 		return fmt.Errorf("%q is not a file under %s; write a path such as %s/kube-proxy.log", file, LogDir, LogDir)
 	}
 	return nil

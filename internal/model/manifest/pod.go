@@ -53,7 +53,10 @@ func (s Server) Pod() *corev1.Pod {
 	}
 	if from := server.FromKubelet; from.Flag != "" && !s.Flags.Has(from.Flag) {
 		container.Command = append(container.Command, fmt.Sprintf("--%s=$(%s)", from.Flag, from.Variable))
-		container.Env = []corev1.EnvVar{{Name: from.Variable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: from.Field}}}}
+		container.Env = []corev1.EnvVar{{
+			Name:      from.Variable,
+			ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: from.Field}},
+		}}
 	}
 	for _, variable := range s.Environment {
 		name, value, _ := strings.Cut(variable, "=")
@@ -71,8 +74,10 @@ func (s Server) Pod() *corev1.Pod {
 		tier = "control-plane"
 	}
 	return &corev1.Pod{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"component": name, "tier": tier}},
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"component": name, "tier": tier},
+		},
 		Spec: corev1.PodSpec{
 			Containers:        []corev1.Container{container},
 			HostNetwork:       true,
@@ -140,7 +145,9 @@ func (s Server) addProbes(container *corev1.Container) {
 	}
 	probe := func(path string, period, failures int32) *corev1.Probe {
 		port := intstr.FromInt32(int32(health.Port))
-		handler := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Scheme: corev1.URIScheme(strings.ToUpper(health.Scheme)), Host: health.Host, Port: port, Path: path}}
+		handler := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{
+			Scheme: corev1.URIScheme(strings.ToUpper(health.Scheme)), Host: health.Host, Port: port, Path: path,
+		}}
 		if s.refusesProbes(health) {
 			handler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Host: health.Host, Port: port}}
 		}

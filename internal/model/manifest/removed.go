@@ -75,5 +75,6 @@ func checkServed(object Object, minor int) error {
 	if successor := removals[at].successor; successor != "" {
 		remedy = "write it for " + successor + ", whose fields may differ"
 	}
-	return fmt.Errorf("Kubernetes has not served it as %s since 1.%d; %s", object.APIVersion, removals[at].minor, remedy) //nolint:staticcheck // A name.
+	return fmt.Errorf("Kubernetes has not served it as %s since 1.%d; %s", //nolint:staticcheck // A name.
+		object.APIVersion, removals[at].minor, remedy)
 }

@@ -35,7 +35,8 @@ func (n *node) addAddons(plan *Plan) error {
 		}
 		for _, file := range files {
 			if file.Kind == Objects && !n.settings.ControlPlane {
-				plan.Warnings = append(plan.Warnings, fmt.Sprintf("add-on %s has objects other than Pods, which only a control-plane node applies; name it in KUBE_ADDONS there too", addon.Name))
+				plan.Warnings = append(plan.Warnings, fmt.Sprintf("add-on %s has objects other than Pods, "+
+					"which only a control-plane node applies; name it in KUBE_ADDONS there too", addon.Name))
 				continue
 			}
 			plan.add(file, "This is the add-on "+addon.Name+" of the release's spec. To remove it, take it out of KUBE_ADDONS.")

@@ -33,7 +33,9 @@ func CheckEarly(release *releaseinfo.Release) ([]string, error) {
 	}
 	for i, addon := range release.Addons {
 		_, err := addonFiles(addon)
-		if slices.ContainsFunc(release.Addons[:i], func(other releaseinfo.Addon) bool { return strings.EqualFold(other.Name, addon.Name) }) {
+		if slices.ContainsFunc(release.Addons[:i], func(other releaseinfo.Addon) bool {
+			return strings.EqualFold(other.Name, addon.Name)
+		}) {
 			err = fmt.Errorf("add-on %s: another has the same name but for letter case; rename one", addon.Name)
 		}
 		errs = append(errs, err)
@@ -45,7 +47,8 @@ func CheckEarly(release *releaseinfo.Release) ([]string, error) {
 // It returns warnings, none of which CheckEarly gives; with a nil record, that it could not check.
 func Check(release *releaseinfo.Release, record *flagcheck.Record) ([]string, error) {
 	if record != nil && record.Kubernetes != release.Kubernetes {
-		return nil, fmt.Errorf("%s records the flags of Kubernetes %s, but the release is %s; build it again", flagcheck.FileName, record.Kubernetes, release.Kubernetes)
+		return nil, fmt.Errorf("%s records the flags of Kubernetes %s, but the release is %s; build it again",
+			flagcheck.FileName, record.Kubernetes, release.Kubernetes)
 	}
 	warnings, err := checkFlags(release, record)
 	var unchecked []string
@@ -55,7 +58,9 @@ func Check(release *releaseinfo.Release, record *flagcheck.Record) ([]string, er
 		}
 	}
 	if len(unchecked) > 0 {
-		warnings = append(warnings, fmt.Sprintf("could not check the flags of %s: there is no record of them (%s); a release has one when it is built with the target bin, on Linux, with the building machine's platform among the spec's",
+		warnings = append(warnings, fmt.Sprintf("could not check the flags of %s: there is no record of them (%s); "+
+			"a release has one when it is built with the target bin, "+
+			"on Linux, with the building machine's platform among the spec's",
 			strings.Join(unchecked, ", "), flagcheck.FileName))
 	}
 	return warnings, err

@@ -26,7 +26,8 @@ func (n *node) followCluster() error {
 		{"DNS_DOMAIN", s.DNSDomain, cluster.Domain},
 	} {
 		if key, own, theirs := each[0], each[1], each[2]; own != "" && own != theirs {
-			n.warnings = append(n.warnings, fmt.Sprintf("%s is %s here, but the cluster's is %s, which counts; remove it from this node's kube-env", key, own, theirs))
+			n.warnings = append(n.warnings, fmt.Sprintf("%s is %s here, but the cluster's is %s, which counts; "+
+				"remove it from this node's kube-env", key, own, theirs))
 		}
 	}
 	s.ServiceRanges, s.PodRanges, s.DNSDomain = cluster.ServiceRanges, cluster.PodRanges, cluster.Domain

@@ -111,7 +111,8 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 // isOnlyControlPlane reports whether the cluster's data is in this node's etcd alone.
 func (n *node) isOnlyControlPlane() bool {
 	etcd := flaglist.Layer(n.spec[component.Etcd], n.settings.Args[component.Etcd])
-	return !n.portable && n.host.Member == nil && len(n.settings.EtcdServers) == 0 && !etcd.Has("listen-peer-urls") && !etcd.Has("listen-client-urls")
+	return !n.portable && n.host.Member == nil && len(n.settings.EtcdServers) == 0 &&
+		!etcd.Has("listen-peer-urls") && !etcd.Has("listen-client-urls")
 }
 
 // settingFlags carry the settings, which already take the spec into account.

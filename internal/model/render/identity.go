@@ -56,9 +56,11 @@ func (id identity) resolve(flags map[string]flaglist.List, key, host string) (st
 	if flags[component.Kubelet].Has(id.kubeletFlag) {
 		kubelet = cmp.Or(id.given(flags, component.Kubelet), found)
 	}
-	remedy := fmt.Sprintf("remove --%s from KUBELET_ARGS and --%s from KUBE_PROXY_ARGS, and set %s, which goes to both", id.kubeletFlag, id.proxyFlag, id.key)
+	remedy := fmt.Sprintf("remove --%s from KUBELET_ARGS and --%s from KUBE_PROXY_ARGS, and set %s, which goes to both",
+		id.kubeletFlag, id.proxyFlag, id.key)
 	if kubelet != proxy {
-		return "", fmt.Errorf("the node's %s would be %s for the kubelet but %s for kube-proxy; %s", id.what, cmp.Or(kubelet, "the host's"), cmp.Or(proxy, "the host's"), remedy)
+		return "", fmt.Errorf("the node's %s would be %s for the kubelet but %s for kube-proxy; %s",
+			id.what, cmp.Or(kubelet, "the host's"), cmp.Or(proxy, "the host's"), remedy)
 	}
 	if key != "" && kubelet != key {
 		return "", fmt.Errorf("the node's %s is %s in %s but %s in flags; %s", id.what, key, id.key, kubelet, remedy)
@@ -100,7 +102,8 @@ func checkNoIdentity(spec map[string]flaglist.List) error {
 	for _, id := range []identity{nodeName, nodeAddress} {
 		for _, each := range [][2]string{{component.Kubelet, id.kubeletFlag}, {component.Proxy, id.proxyFlag}} {
 			if name, flag := each[0], each[1]; id.given(spec, name) != "" {
-				return fmt.Errorf("args: %s: --%s would give every node the same %s; set %s in each node's kube-env, which goes to both the kubelet and kube-proxy", name, flag, id.what, id.key)
+				return fmt.Errorf("args: %s: --%s would give every node the same %s; set %s in each node's kube-env, "+
+					"which goes to both the kubelet and kube-proxy", name, flag, id.what, id.key)
 			}
 		}
 	}

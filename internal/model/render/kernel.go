@@ -22,6 +22,7 @@ func (n *node) addKernelSettings(plan *Plan) error {
 	}
 	lines := func(items []string) []byte { return []byte(strings.Join(items, "\n") + "\n") }
 	plan.add(File{Path: ModulesFile, Mode: 0o644, Data: lines(modules), Kind: Modules}, "To load more modules, add a file to this folder.")
-	plan.add(File{Path: SysctlFile, Mode: 0o644, Data: lines(sysctls), Kind: Sysctl}, "To change a value, set it in a file of this folder that sorts later.")
+	plan.add(File{Path: SysctlFile, Mode: 0o644, Data: lines(sysctls), Kind: Sysctl},
+		"To change a value, set it in a file of this folder that sorts later.")
 	return nil
 }

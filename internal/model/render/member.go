@@ -54,7 +54,9 @@ func (n *node) joinPeers() error {
 		return errors.New("a control plane that joins, or is joined, by a token keeps the data in its own etcd; remove ETCD_SERVERS")
 	}
 	own := flaglist.Layer(n.spec[component.Etcd], s.Args[component.Etcd])
-	for _, flag := range []string{"name", "advertise-client-urls", "initial-advertise-peer-urls", "initial-cluster", "initial-cluster-state"} {
+	for _, flag := range []string{
+		"name", "advertise-client-urls", "initial-advertise-peer-urls", "initial-cluster", "initial-cluster-state",
+	} {
 		if own.Has(flag) {
 			return fmt.Errorf("with several control planes, set-up chooses etcd's --%s; remove it from ETCD_ARGS and the spec's args", flag)
 		}
@@ -89,7 +91,8 @@ func (n *node) followPeers() error {
 		s.PodNetwork != "" && s.PodNetwork != n.cluster.PodNetwork
 	if differs && n.host.Cluster != nil {
 		n.warnings = append(n.warnings, fmt.Sprintf("the cluster has the built-ins %s and the network %s from another control plane; "+
-			"KUBE_BUILTINS and KUBE_POD_NETWORK count here when you next change them", builtin.Join(n.cluster.Builtins), n.cluster.PodNetwork))
+			"KUBE_BUILTINS and KUBE_POD_NETWORK count here when you next change them",
+			builtin.Join(n.cluster.Builtins), n.cluster.PodNetwork))
 	}
 	return builtin.CheckOffered(n.release.Tag, n.release.Components, n.cluster.Builtins)
 }

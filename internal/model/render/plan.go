@@ -159,7 +159,9 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		Secrets:      n.secrets,
 		proxy:        n.proxyEnvironment(),
 	}
-	for _, add := range []func(*Plan) error{n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addWayIn, n.addAddons} {
+	for _, add := range []func(*Plan) error{
+		n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addWayIn, n.addAddons,
+	} {
 		if err := add(plan); err != nil {
 			return nil, err
 		}
@@ -215,14 +217,16 @@ func (n *node) addServers(plan *Plan) error {
 			// On a control-plane node, kubeadm's configuration carries them.
 			toKubeadm := n.settings.Mode == kubeenv.Kubeadm && n.settings.ControlPlane
 			if len(n.settings.Args[name]) > 0 && !toKubeadm {
-				plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s is not used: with this role and KUBE_MODE, hyperkube does not start %s", c.Server.ArgsKey, name))
+				plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s is not used: "+
+					"with this role and KUBE_MODE, hyperkube does not start %s", c.Server.ArgsKey, name))
 			}
 		case n.release.Has(name):
 			if err := n.addServer(plan, n.amongPeers(c)); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		case name == component.Etcd:
-			return fmt.Errorf("release %s has no etcd; name an outside one in ETCD_SERVERS, or add etcd to the spec's components", n.release.Tag)
+			return fmt.Errorf("release %s has no etcd; "+
+				"name an outside one in ETCD_SERVERS, or add etcd to the spec's components", n.release.Tag)
 		case c.Server.Essential:
 			return fmt.Errorf("this node needs %s, which release %s lacks; add it to the spec's components", name, n.release.Tag)
 		case c.Server.Without != "":
@@ -247,10 +251,13 @@ func (n *node) addServer(plan *Plan, c component.Component) error {
 	flags := n.flags(c)
 	server := Server{Name: c.Name, Flags: flags, Health: c.Server.Health.With(flags)}
 	if c.Name == component.Proxy && flags.Has("config") {
-		plan.Warnings = append(plan.Warnings, "with --config, kube-proxy keeps the node's name but ignores its other flags; that file must give the kubeconfig, the mode and the pod range, and no bindAddress but the node's")
+		plan.Warnings = append(plan.Warnings,
+			"with --config, kube-proxy keeps the node's name but ignores its other flags; "+
+				"that file must give the kubeconfig, the mode and the pod range, and no bindAddress but the node's")
 	}
 	if dir, ok := flags.Lookup("pod-manifest-path"); ok && path.Clean(dir) != component.ManifestDir && n.settings.Mode != kubeenv.Units {
-		return fmt.Errorf("--pod-manifest-path=%s would hide the static pods in %s; remove the flag and move your manifests there", dir, component.ManifestDir)
+		return fmt.Errorf("--pod-manifest-path=%s would hide the static pods in %s; "+
+			"remove the flag and move your manifests there", dir, component.ManifestDir)
 	}
 	if n.settings.Mode == kubeenv.Pods && c.IsStaticPod() {
 		pod := n.pod(c)
@@ -281,7 +288,9 @@ func (n *node) addServer(plan *Plan, c component.Component) error {
 func (n *node) pod(c component.Component) manifest.Server {
 	if n.host.NoModules {
 		server := *c.Server
-		server.Mounts = slices.DeleteFunc(slices.Clone(server.Mounts), func(m component.Mount) bool { return m.Path == component.ModulesDir })
+		server.Mounts = slices.DeleteFunc(slices.Clone(server.Mounts), func(m component.Mount) bool {
+			return m.Path == component.ModulesDir
+		})
 		c.Server = &server
 	}
 	return manifest.Server{

@@ -40,7 +40,8 @@ func (p *Plan) Write(release *releaseinfo.Release, root string) (files, removed 
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			return nil, nil, err
 		case err == nil && !bytes.HasPrefix(old, []byte("# "+unitMarker)):
-			return nil, nil, fmt.Errorf("%s is not hyperkube's, and is not overwritten; remove the package that it belongs to", filepath.Join(root, unit.Path))
+			return nil, nil, fmt.Errorf("%s is not hyperkube's, and is not overwritten; "+
+				"remove the package that it belongs to", filepath.Join(root, unit.Path))
 		case !bytes.Equal(old, data):
 			changes.Write = append(changes.Write, File{Path: unit.Path, Mode: fs.FileMode(unit.Mode), Data: data})
 		}

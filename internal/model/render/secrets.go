@@ -36,7 +36,8 @@ func (n *node) chooseSecrets() error {
 		}
 		return nil
 	case s.Mode == kubeenv.Kubeadm && on:
-		return errors.New("KUBE_ENCRYPT_SECRETS is for `pods` and `units` mode; with kubeadm, give the API server your own --" + EncryptionFlag)
+		return errors.New("KUBE_ENCRYPT_SECRETS is for `pods` and `units` mode; " +
+			"with kubeadm, give the API server your own --" + EncryptionFlag)
 	case s.Mode == kubeenv.Kubeadm:
 		return nil
 	}
@@ -46,7 +47,8 @@ func (n *node) chooseSecrets() error {
 	switch {
 	case n.host.Upgrading:
 		if on && !n.host.HasSecretsKey {
-			n.warnings = append(n.warnings, "an upgrade turns nothing on; for KUBE_ENCRYPT_SECRETS, run `hyperkube node configure` after it")
+			n.warnings = append(n.warnings, "an upgrade turns nothing on; "+
+				"for KUBE_ENCRYPT_SECRETS, run `hyperkube node configure` after it")
 		}
 	// An outside etcd may already serve API servers that have no key.
 	case on, !given && n.host.NewCluster && MakesCluster(s) && len(s.EtcdServers) == 0:

@@ -42,12 +42,16 @@ type binding struct {
 }
 
 var bindings = []binding{
-	{"SERVICE_CLUSTER_IP_RANGE", "service-cluster-ip-range", []string{component.APIServer, component.ControllerManager}, func(e *kubeenv.Env) string { return Join(e.ServiceRanges) }},
-	{"CLUSTER_IP_RANGE", "cluster-cidr", []string{component.ControllerManager, component.Proxy}, func(e *kubeenv.Env) string { return Join(e.PodRanges) }},
+	{"SERVICE_CLUSTER_IP_RANGE", "service-cluster-ip-range", []string{component.APIServer, component.ControllerManager},
+		func(e *kubeenv.Env) string { return Join(e.ServiceRanges) }},
+	{"CLUSTER_IP_RANGE", "cluster-cidr", []string{component.ControllerManager, component.Proxy},
+		func(e *kubeenv.Env) string { return Join(e.PodRanges) }},
 	{"DNS_SERVER_IP", "cluster-dns", []string{component.Kubelet}, func(e *kubeenv.Env) string { return Join(e.DNSServers) }},
 	{"DNS_DOMAIN", "cluster-domain", []string{component.Kubelet}, func(e *kubeenv.Env) string { return e.DNSDomain }},
-	{"CONTAINER_RUNTIME_ENDPOINT", "container-runtime-endpoint", []string{component.Kubelet}, func(e *kubeenv.Env) string { return e.RuntimeEndpoint }},
-	{"ETCD_SERVERS", "etcd-servers", []string{component.APIServer}, func(e *kubeenv.Env) string { return strings.Join(e.EtcdServers, ",") }},
+	{"CONTAINER_RUNTIME_ENDPOINT", "container-runtime-endpoint", []string{component.Kubelet},
+		func(e *kubeenv.Env) string { return e.RuntimeEndpoint }},
+	{"ETCD_SERVERS", "etcd-servers", []string{component.APIServer},
+		func(e *kubeenv.Env) string { return strings.Join(e.EtcdServers, ",") }},
 	{"ETCD_CA_FILE", "etcd-cafile", []string{component.APIServer}, func(e *kubeenv.Env) string { return e.EtcdCAFile }},
 	{"ETCD_CERT_FILE", "etcd-certfile", []string{component.APIServer}, func(e *kubeenv.Env) string { return e.EtcdCertFile }},
 	{"ETCD_KEY_FILE", "etcd-keyfile", []string{component.APIServer}, func(e *kubeenv.Env) string { return e.EtcdKeyFile }},
@@ -112,7 +116,8 @@ func (n *node) adoptFlags() error {
 				return fmt.Errorf("%s: %s --%s: %w", source, name, b.flag, err)
 			}
 			if adopted != "" && adopted != b.text(&n.settings) {
-				return fmt.Errorf("%s: --%s differs between %s; remove the flags and set %s in kube-env", source, b.flag, strings.Join(b.components, " and "), b.key)
+				return fmt.Errorf("%s: --%s differs between %s; remove the flags and set %s in kube-env",
+					source, b.flag, strings.Join(b.components, " and "), b.key)
 			}
 			adopted = b.text(&n.settings)
 		}
@@ -137,7 +142,8 @@ func (n *node) fillDefaults() error {
 	if len(s.DNSServers) == 0 {
 		ip := builtin.TenthAddress(s.ServiceRanges[0])
 		if !s.ServiceRanges[0].Contains(ip) {
-			return fmt.Errorf("SERVICE_CLUSTER_IP_RANGE %s is too small to hold the DNS server at its tenth address; widen it", s.ServiceRanges[0])
+			return fmt.Errorf("SERVICE_CLUSTER_IP_RANGE %s is too small to hold the DNS server at its tenth address; "+
+				"widen it", s.ServiceRanges[0])
 		}
 		s.DNSServers = []netip.Addr{ip}
 	}
@@ -159,7 +165,8 @@ func (n *node) fillDefaults() error {
 	case s.ControlPlane && s.NodeIP.IsValid():
 		s.APIServerHost = s.NodeIP.String()
 	case !s.ControlPlane && s.Mode != kubeenv.Kubeadm:
-		return errors.New("a worker needs KUBERNETES_MASTER_NAME, the API server's host or host:port; for a control-plane node set KUBERNETES_MASTER to true")
+		return errors.New("a worker needs KUBERNETES_MASTER_NAME, the API server's host or host:port; " +
+			"for a control-plane node set KUBERNETES_MASTER to true")
 	}
 	return nil
 }
@@ -181,7 +188,9 @@ func (n *node) checkNetworks() error {
 		}
 	}
 	if s.ControlPlane && s.NodeIP.IsValid() && s.NodeIP.Is4() != s.ServiceRanges[0].Addr().Is4() {
-		return fmt.Errorf("the node's address %s and the first Service range %s are of different IP families, which the API server refuses; set NODE_IP, or SERVICE_CLUSTER_IP_RANGE and CLUSTER_IP_RANGE", s.NodeIP, s.ServiceRanges[0])
+		return fmt.Errorf("the node's address %s and the first Service range %s are of different IP families, "+
+			"which the API server refuses; set NODE_IP, or SERVICE_CLUSTER_IP_RANGE and CLUSTER_IP_RANGE",
+			s.NodeIP, s.ServiceRanges[0])
 	}
 	return nil
 }

@@ -34,7 +34,8 @@ func (n *node) unit(c component.Component) systemd.Unit {
 	set := systemd.Set
 	files, variables := UnitEnvironment(c)
 	unit := systemd.Unit{
-		Comment: fmt.Sprintf(unitMarker+" %s. To add flags, set DAEMON_ARGS in %s.\nFor anything else, run: systemctl edit %s", n.release.Tag, operatorFiles(c)[0], c.Name),
+		Comment: fmt.Sprintf(unitMarker+" %s. To add flags, set DAEMON_ARGS in %s.\n"+
+			"For anything else, run: systemctl edit %s", n.release.Tag, operatorFiles(c)[0], c.Name),
 		Unit: []systemd.Setting{
 			set("Description", c.Name+": "+c.Summary),
 			set("Documentation", c.Server.Service.Documentation),

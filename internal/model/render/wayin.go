@@ -22,7 +22,8 @@ func (n *node) addWayIn(plan *Plan) error {
 		plan.Warnings = append(plan.Warnings, "KUBE_BALANCER is not used: only a worker in pods or units mode has a balancer")
 	}
 	if s.ListenPort != 0 && !s.ControlPlane {
-		plan.Warnings = append(plan.Warnings, "KUBE_APISERVER_PORT is not used on a worker; put the port in KUBERNETES_MASTER_NAME, as host:port")
+		plan.Warnings = append(plan.Warnings, "KUBE_APISERVER_PORT is not used on a worker; "+
+			"put the port in KUBERNETES_MASTER_NAME, as host:port")
 	}
 	address := ""
 	if own, runs := plan.Server(component.APIServer); runs {

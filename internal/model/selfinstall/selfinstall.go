@@ -34,7 +34,10 @@ type header struct {
 // WriteHead writes all that comes before the bundle.
 func WriteHead(w io.Writer, stub []byte, binarySHA256 [sha256.Size]byte) error {
 	padding := make([]byte, -len(stub)&(block-1))
-	h := header{Magic: [len(magic)]byte([]byte(magic)), Offset: uint64(len(stub) + len(padding)), Format: Format, BinarySHA256: binarySHA256}
+	h := header{
+		Magic: [len(magic)]byte([]byte(magic)), Offset: uint64(len(stub) + len(padding)),
+		Format: Format, BinarySHA256: binarySHA256,
+	}
 	if h.Offset >= maxStub {
 		return fmt.Errorf("the installer's stub has %d bytes, and the limit is %d MiB", len(stub), maxStub>>20)
 	}
@@ -67,7 +70,8 @@ func Open(r io.ReaderAt) (*File, error) {
 			return nil, err
 		case string(h.Magic[:]) != magic || h.Offset != uint64(offset):
 		case h.Format != Format:
-			return nil, fmt.Errorf("this self-installing file has format %d, and this program reads %d; run the file itself", h.Format, Format)
+			return nil, fmt.Errorf("this self-installing file has format %d, and this program reads %d; "+
+				"run the file itself", h.Format, Format)
 		default:
 			return &File{Stub: io.NewSectionReader(r, 0, offset), Bundle: from(r, offset+size), BinarySHA256: h.BinarySHA256}, nil
 		}

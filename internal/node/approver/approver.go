@@ -74,7 +74,8 @@ func round(ctx context.Context, m *machine.Machine, client *kube.Client) (versio
 			continue
 		}
 		request.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{
-			Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "OwnAddresses", Message: "It names only its own Node",
+			Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue,
+			Reason: "OwnAddresses", Message: "It names only its own Node",
 		}}
 		if err := client.Replace(ctx, requestsPath+"/"+request.Name+"/approval", request); err != nil {
 			return "", refusals, err

@@ -111,17 +111,21 @@ func (h Host) Judge(runtime *releaseinfo.Runtime) *Shortfall {
 	const mib = 1 << 20
 	switch {
 	case has == nil:
-		return short("use a system that has it, "+useTheHosts, "the release's runtime needs glibc %s, and this host has no glibc", runtime.Glibc)
+		return short("use a system that has it, "+useTheHosts,
+			"the release's runtime needs glibc %s, and this host has no glibc", runtime.Glibc)
 	case needs != nil && has.LessThan(needs):
-		return short("upgrade the system, "+useTheHosts, "the release's runtime needs glibc %s, and this host has %s", runtime.Glibc, h.Glibc)
+		return short("upgrade the system, "+useTheHosts,
+			"the release's runtime needs glibc %s, and this host has %s", runtime.Glibc, h.Glibc)
 	case h.Systemd > 0 && h.Systemd < oldestSystemd:
-		return short("upgrade the system, "+useTheHosts, "the release's runtime needs systemd %d, and this host has %d", oldestSystemd, h.Systemd)
+		return short("upgrade the system, "+useTheHosts,
+			"the release's runtime needs systemd %d, and this host has %d", oldestSystemd, h.Systemd)
 	case len(h.Lacks) > 0:
 		return short("install that", "the release's runtime needs %s, which this host lacks", strings.Join(h.Lacks, " and "))
 	case len(h.KernelLacks) > 0:
 		return short("boot a kernel that has that, with its modules", "the kernel lacks %s", strings.Join(h.KernelLacks, " and "))
 	case h.NoExec:
-		return short("mount a file system there that allows programs, "+useTheHosts, "%s is on a file system that is mounted noexec", cri.CarriedDir)
+		return short("mount a file system there that allows programs, "+useTheHosts,
+			"%s is on a file system that is mounted noexec", cri.CarriedDir)
 	case h.OnOverlay && !h.OwnSnapshotter:
 		return short("mount a disk there", "%s is on an overlay, which cannot hold containers' own", cri.CarriedStore)
 	case h.Space.Size > 0 && h.Space.Free < runtime.Size && !slices.Contains(h.Unpacked, folderOf(runtime)):

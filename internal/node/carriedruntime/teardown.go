@@ -15,7 +15,8 @@ import (
 func Teardown(m *machine.Machine) (actions []machine.Action) {
 	hasUnit := m.Exists(cri.CarriedUnitFile)
 	if hasUnit {
-		actions = append(actions, endContainers{}, machine.Systemctl{Verb: "disable", Flags: []string{"--now"}, Units: []string{cri.CarriedUnit}})
+		actions = append(actions, endContainers{},
+			machine.Systemctl{Verb: "disable", Flags: []string{"--now"}, Units: []string{cri.CarriedUnit}})
 	}
 	for _, folder := range []string{cri.CarriedState, cri.CarriedStore, cri.CarriedDir} {
 		// The store may be the operator's disk, so it is ours to empty only while the unit shows that we filled it.
@@ -45,7 +46,8 @@ func (endContainers) Do(ctx context.Context, m *machine.Machine) error {
 	for _, task := range m.Glob(cri.CarriedState + "/io.containerd.runtime.v2.task/*/*/init.pid") {
 		id, namespace := path.Base(path.Dir(task)), path.Base(path.Dir(path.Dir(task)))
 		err := machine.Briefly(ctx, func(ctx context.Context) error {
-			_, err := m.Run(ctx, runtime.Ctr(), "--address="+runtime.Endpoint.Socket(), "--namespace="+namespace, "tasks", "delete", "--force", id)
+			_, err := m.Run(ctx, runtime.Ctr(), "--address="+runtime.Endpoint.Socket(), "--namespace="+namespace,
+				"tasks", "delete", "--force", id)
 			return err
 		})
 		if err != nil && m.Exists(task) {

@@ -20,7 +20,8 @@ func (s subject) builtins(ctx context.Context) finding {
 	}
 	for _, b := range states {
 		if b.Problem != nil {
-			return preflight.Failure(string(b.Name)+": "+b.Explain(ctx, s.Machine, s.node), "mend that, or take it out of KUBE_BUILTINS on the control-plane node")
+			return preflight.Failure(string(b.Name)+": "+b.Explain(ctx, s.Machine, s.node),
+				"mend that, or take it out of KUBE_BUILTINS on the control-plane node")
 		}
 	}
 	cluster := s.Plan.Cluster
@@ -33,7 +34,9 @@ func (s subject) builtins(ctx context.Context) finding {
 	}
 	detail += "; hyperkube enforces no NetworkPolicy on this node"
 	if cluster.Has(builtin.Policy) {
-		return preflight.Warning(detail, "install a release that has the CNI plugins and leave the network to it, or bring a CNI that enforces policies")
+		return preflight.Warning(detail,
+			"install a release that has the CNI plugins and leave the network to it, "+
+				"or bring a CNI that enforces policies")
 	}
 	return preflight.Passed("%s", detail)
 }

@@ -108,7 +108,8 @@ func (s subject) kubeEnv(context.Context) finding {
 	case s.planErr != nil:
 		return preflight.Failure(s.planErr.Error(), "mend "+component.KubeEnvFile+", then "+preflight.Configure)
 	case s.Plan == nil:
-		return preflight.Warning("there is none", "write "+component.KubeEnvFile+"; `KUBERNETES_MASTER: true` is enough for a cluster of one")
+		return preflight.Warning("there is none",
+			"write "+component.KubeEnvFile+"; `KUBERNETES_MASTER: true` is enough for a cluster of one")
 	case len(s.Plan.Warnings) > 0:
 		return preflight.Warning(strings.Join(s.Plan.Warnings, "; "), "edit "+component.KubeEnvFile+", then "+preflight.Configure)
 	}
@@ -120,5 +121,6 @@ func (s subject) setUp(context.Context) finding {
 	if s.outcome.Phase != record.Failed {
 		return finding{}
 	}
-	return preflight.Warning("it failed: "+strings.Join(strings.Fields(s.outcome.Message), " "), "mend what that names before it runs again")
+	return preflight.Warning("it failed: "+strings.Join(strings.Fields(s.outcome.Message), " "),
+		"mend what that names before it runs again")
 }

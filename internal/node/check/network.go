@@ -30,7 +30,8 @@ func (s subject) forwarding(ctx context.Context) finding {
 		setting = "/proc/sys/net/ipv6/conf/all/forwarding"
 	}
 	if strings.TrimSpace(s.Text(setting)) != "1" {
-		return s.untilSetUp("IP forwarding is off", preflight.Configure+", which turns it on; remove any file in /etc/sysctl.d that turns it off again")
+		return s.untilSetUp("IP forwarding is off",
+			preflight.Configure+", which turns it on; remove any file in /etc/sysctl.d that turns it off again")
 	}
 	if err := podnet.CheckForwarding(ctx, s.Machine); err != nil && s.Bridged() {
 		return s.untilSetUp(err.Error(), preflight.Configure+", which lets the pods' through")

@@ -39,7 +39,8 @@ func (s subject) manifests(context.Context) finding {
 		}
 		key := cmp.Or(pod.Metadata.Namespace, "default") + "/" + pod.Metadata.Name
 		if first := pods[key]; first != "" {
-			return preflight.Failure(fmt.Sprintf("%s and %s both hold the pod %s", first, name, key), "keep one, and "+strings.Replace(remedy, " it ", " the other ", 1))
+			return preflight.Failure(fmt.Sprintf("%s and %s both hold the pod %s", first, name, key),
+				"keep one, and "+strings.Replace(remedy, " it ", " the other ", 1))
 		}
 		pods[key] = name
 		if !slices.Contains([]string{".yaml", ".yml", ".json", ".manifest"}, path.Ext(name)) {
@@ -71,7 +72,8 @@ func (s subject) names(context.Context) finding {
 	for _, who := range []string{component.Kubelet, component.Proxy} {
 		processes := health.Processes(s.Machine, who)
 		if len(processes) > 1 {
-			return preflight.Failure(fmt.Sprintf("%s runs %d times", who, len(processes)), "stop the one that hyperkube did not start: look for another unit, a manifest or a DaemonSet")
+			return preflight.Failure(fmt.Sprintf("%s runs %d times", who, len(processes)),
+				"stop the one that hyperkube did not start: look for another unit, a manifest or a DaemonSet")
 		}
 		for _, process := range processes {
 			// kube-proxy's file may hold the name instead.

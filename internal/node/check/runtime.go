@@ -94,7 +94,8 @@ func (s subject) cni(ctx context.Context) finding {
 	dirs := slices.DeleteFunc(append(config.CNI.BinDirs, config.CNI.BinDir), func(dir string) bool { return dir == "" })
 	for _, plugin := range podnet.Plugins {
 		if len(dirs) > 0 && !slices.ContainsFunc(dirs, func(dir string) bool { return s.Exists(path.Join(dir, plugin)) }) {
-			return s.untilSetUp(fmt.Sprintf("the runtime looks for the plugin %s in %s, where it is not", plugin, strings.Join(dirs, " or ")),
+			return s.untilSetUp(fmt.Sprintf("the runtime looks for the plugin %s in %s, where it is not",
+				plugin, strings.Join(dirs, " or ")),
 				preflight.Configure+", which copies the plugins there")
 		}
 	}

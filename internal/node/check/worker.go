@@ -28,7 +28,8 @@ func (s subject) apiServers(ctx context.Context) finding {
 	case err != nil:
 		return preflight.Failure(err.Error(), preflight.Configure+"; see `journalctl -u "+installtree.BalancerUnit+"`")
 	case servers.Err() != nil:
-		return preflight.Failure(servers.Err().Error(), look+"; if the cluster has moved, set KUBERNETES_MASTER_NAME and "+preflight.Configure)
+		return preflight.Failure(servers.Err().Error(),
+			look+"; if the cluster has moved, set KUBERNETES_MASTER_NAME and "+preflight.Configure)
 	case slices.ContainsFunc(servers, func(each balancer.Server) bool { return each.Ready && each.Source == balancer.KubeEnv }):
 		// Behind the operator's own balancer, the servers need not be in reach.
 	case slices.ContainsFunc(servers, func(each balancer.Server) bool { return each.Problem != "" }):

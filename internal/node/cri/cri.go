@@ -35,7 +35,9 @@ func (e Endpoint) call(do func(*grpc.ClientConn) error) error {
 	case err == nil:
 		return nil
 	case status.Code(err) == codes.Unimplemented:
-		return machine.Permanent(fmt.Errorf(`%s does not serve CRI v1; take "cri" out of disabled_plugins in containerd's config.toml, and restart it`, e))
+		return machine.Permanent(fmt.Errorf(
+			`%s does not serve CRI v1; take "cri" out of disabled_plugins in containerd's config.toml, and restart it`,
+			e))
 	default:
 		return fmt.Errorf("%s: %s", e, status.Convert(err).Message())
 	}
@@ -86,7 +88,8 @@ func (e Endpoint) ImageIDs(ctx context.Context, names []string) (map[string]stri
 	ids := map[string]string{}
 	return ids, e.call(func(connection *grpc.ClientConn) error {
 		for _, name := range names {
-			response, err := api.NewImageServiceClient(connection).ImageStatus(ctx, &api.ImageStatusRequest{Image: &api.ImageSpec{Image: name}})
+			response, err := api.NewImageServiceClient(connection).ImageStatus(ctx,
+				&api.ImageStatusRequest{Image: &api.ImageSpec{Image: name}})
 			if err != nil {
 				return err
 			}

@@ -129,7 +129,8 @@ func address(all []machine.Address) (found netip.Addr) {
 		if each.Default {
 			return each.IP
 		}
-		if !found.IsValid() && each.IP.IsGlobalUnicast() && !slices.Contains([]string{podnet.Device, netroute.Device, "docker0", "podman0"}, each.Device) {
+		if !found.IsValid() && each.IP.IsGlobalUnicast() &&
+			!slices.Contains([]string{podnet.Device, netroute.Device, "docker0", "podman0"}, each.Device) {
 			found = each.IP
 		}
 	}

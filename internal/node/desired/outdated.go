@@ -35,7 +35,8 @@ func Outdated(ctx context.Context, m *machine.Machine) error {
 	if env.Balancer == nil && m.Exists(component.ProxyKubeconfig) && !balancer.InUse(m) && balancer.Wanted(ctx, m, env) {
 		return errors.New("the cluster has several API servers now, and this worker knows of one")
 	}
-	if stored != nil && stored.Cluster.Has(builtin.DNS) && !strings.HasSuffix(m.Text(builtin.UpstreamFile), stored.Cluster.Upstream(resolversForPods(m, env))) {
+	if stored != nil && stored.Cluster.Has(builtin.DNS) &&
+		!strings.HasSuffix(m.Text(builtin.UpstreamFile), stored.Cluster.Upstream(resolversForPods(m, env))) {
 		return errors.New("the host's resolvers have changed")
 	}
 	return nil

@@ -101,7 +101,8 @@ func probeDNS(ctx context.Context, m *machine.Machine, cluster builtin.Settings)
 
 func (b *Builtin) probeMetrics(ctx context.Context, m *machine.Machine, node *record.Node) error {
 	if cert, err := pki.LoadPair(m.Path(ServingCertificate), m.Path(ServingCertificate)); err != nil || m.Clock.Now().After(cert.NotAfter) {
-		return errors.New("the kubelet has no serving certificate from the cluster, so pods' logs cannot be read either; `kubectl get csr` shows its request")
+		return errors.New("the kubelet has no serving certificate from the cluster, " +
+			"so pods' logs cannot be read either; `kubectl get csr` shows its request")
 	}
 	if !node.ControlPlane {
 		return nil
@@ -112,7 +113,9 @@ func (b *Builtin) probeMetrics(ctx context.Context, m *machine.Machine, node *re
 			return nil
 		}
 		var pods corev1.PodList
-		if err := admin.Get(ctx, "/api/v1/namespaces/kube-system/pods?labelSelector="+builtin.PodLabel+"%3D"+builtin.MetricsName, &pods); err != nil {
+		if err := admin.Get(ctx,
+			"/api/v1/namespaces/kube-system/pods?labelSelector="+builtin.PodLabel+"%3D"+builtin.MetricsName,
+			&pods); err != nil {
 			return err
 		}
 		var age time.Duration

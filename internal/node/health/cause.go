@@ -57,7 +57,8 @@ func (s State) Cause(ctx context.Context, m *machine.Machine) (line, command str
 		return cmp.Or(Quote(c.Message), pick(lines, crashed)), "tail " + path.Dir(c.LogPath) + "/*.log"
 	}
 	about := slices.DeleteFunc(oneRun(journal(ctx, m, component.Kubelet+".service"), false), func(line string) bool {
-		return !errorLine.MatchString(line) || !strings.Contains(line, "kube-system/"+s.Name+"-") && !strings.Contains(line, "/"+s.Name+".yaml") ||
+		return !errorLine.MatchString(line) ||
+			!strings.Contains(line, "kube-system/"+s.Name+"-") && !strings.Contains(line, "/"+s.Name+".yaml") ||
 			// These are about the pod's copy in the API, which it does not need.
 			strings.Contains(line, "mirror pod") || strings.Contains(line, "status for pod")
 	})

@@ -79,17 +79,22 @@ var remedies = []struct {
 	remedy string
 }{
 	{regexp.MustCompile(`address already in use`), "stop the program that holds the port; `ss -ltnp` names it"},
-	{regexp.MustCompile(`no space left on device|database space exceeded`), "make room on the disk; `hyperkube node check` says which is full"},
+	{regexp.MustCompile(`no space left on device|database space exceeded`),
+		"make room on the disk; `hyperkube node check` says which is full"},
 	{regexp.MustCompile(`lack of memory|cannot allocate memory`), "give the machine more memory, or stop what else uses it"},
 	{regexp.MustCompile(`has expired or is not yet valid`), "set the clock right; if it is, `hyperkube node check` names the certificate"},
-	{regexp.MustCompile(`storage factory|etcd-client|etcd failed`), "see that its etcd answers: the node's own, or those in ETCD_SERVERS with the ETCD_*_FILE keys"},
+	{regexp.MustCompile(`storage factory|etcd-client|etcd failed`),
+		"see that its etcd answers: the node's own, or those in ETCD_SERVERS with the ETCD_*_FILE keys"},
 	{regexp.MustCompile(`swap on is not supported`), "run `swapoff -a`, or add --fail-swap-on=false to KUBELET_ARGS"},
 	{regexp.MustCompile(`cgroup v1`), "boot with systemd.unified_cgroup_hierarchy=1, or add --fail-cgroupv1=false to KUBELET_ARGS"},
-	{regexp.MustCompile(`no nameservers found|plugin/loop|resolv\.conf: no such file`), "name a nameserver that is not on loopback in /etc/resolv.conf"},
+	{regexp.MustCompile(`no nameservers found|plugin/loop|resolv\.conf: no such file`),
+		"name a nameserver that is not on loopback in /etc/resolv.conf"},
 	{regexp.MustCompile(`failed to find plugin`), "install containernetworking-plugins where the runtime looks for them"},
-	{regexp.MustCompile(`ErrImage|ImagePull|failed to (get sandbox|pull) image`), "run `hyperkube node load-images`, with an archive of the image if the release lacks it"},
+	{regexp.MustCompile(`ErrImage|ImagePull|failed to (get sandbox|pull) image`),
+		"run `hyperkube node load-images`, with an archive of the image if the release lacks it"},
 	{regexp.MustCompile(`no IP addresses available`), "remove pods from this node, whose range is used up"},
-	{regexp.MustCompile(`network for sandbox|pod network sandbox|cni plugin not initialized`), "correct or remove the first file in /etc/cni/net.d, or what its plugin names"},
+	{regexp.MustCompile(`network for sandbox|pod network sandbox|cni plugin not initialized`),
+		"correct or remove the first file in /etc/cni/net.d, or what its plugin names"},
 }
 
 // Remedy returns the cure for a cause, if it has one of its own, and otherwise the usual one.

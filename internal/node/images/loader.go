@@ -69,7 +69,8 @@ func NewLoader(m *machine.Machine, runtime cri.Runtime) (*Loader, error) {
 	}
 	// A carried runtime comes with its client.
 	if !runtime.IsCarried() && !m.Programs.Has(client) {
-		return nil, fmt.Errorf("images reach %s through %s, which is not on PATH; install it, or choose another --runtime", runtime.Name, client)
+		return nil, fmt.Errorf("images reach %s through %s, which is not on PATH; "+
+			"install it, or choose another --runtime", runtime.Name, client)
 	}
 	return loader, nil
 }

@@ -47,7 +47,8 @@ func scan(r io.Reader, arch string) ([]releaseinfo.Image, error) {
 	ids := map[string]string{}
 	for i, image := range images {
 		if len(image.Tags) == 0 {
-			return nil, fmt.Errorf("image %s has no name, so no pod could use it; save it by a full name, such as example.com/app:1", image.ID)
+			return nil, fmt.Errorf("image %s has no name, so no pod could use it; "+
+				"save it by a full name, such as example.com/app:1", image.ID)
 		}
 		for _, tag := range image.Tags {
 			if err := CheckName(tag); err != nil {

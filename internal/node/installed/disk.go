@@ -33,7 +33,8 @@ func (s *Store) explain(err error) error {
 	case errors.Is(err, unix.ENOSPC):
 		return fmt.Errorf("%w; free some space on %s and try again", err, s.hostPath("usr"))
 	case strings.HasSuffix(err.Error(), "path escapes from parent"): // os does not export this error.
-		return fmt.Errorf("%w: a symbolic link on that path is absolute or leads out of %s; make it a relative link that stays inside", err, s.root.Name())
+		return fmt.Errorf("%w: a symbolic link on that path is absolute or leads out of %s; "+
+			"make it a relative link that stays inside", err, s.root.Name())
 	}
 	return err
 }

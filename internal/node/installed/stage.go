@@ -115,7 +115,8 @@ func (s *Store) checkRoom(size int64) error {
 		return err
 	}
 	if disk.Flags&unix.ST_RDONLY != 0 {
-		return fmt.Errorf("%s is read-only; if hyperkube came as a system extension, replace its hyperkube.raw and run `systemd-sysext refresh`", s.hostPath("usr"))
+		return fmt.Errorf("%s is read-only; if hyperkube came as a system extension, "+
+			"replace its hyperkube.raw and run `systemd-sysext refresh`", s.hostPath("usr"))
 	}
 	if free := disk.Bfree * uint64(disk.Bsize); disk.Blocks > 0 && free < uint64(size) {
 		return s.explain(fmt.Errorf("%w: the release needs %d MiB and %d MiB are free", unix.ENOSPC, size>>20, free>>20))

@@ -81,7 +81,8 @@ func discover(ctx context.Context, m *machine.Machine, server string, token Toke
 	published, _ := kube.DecodeKubeconfig([]byte(info.Data["kubeconfig"]))
 	ca, ok := token.trusted(published.CA)
 	if !ok {
-		return nil, machine.Permanent(errors.New("its CA is not the one in KUBE_JOIN_TOKEN, so it is another cluster or an impostor; check KUBERNETES_MASTER_NAME and the token"))
+		return nil, machine.Permanent(errors.New("its CA is not the one in KUBE_JOIN_TOKEN, " +
+			"so it is another cluster or an impostor; check KUBERNETES_MASTER_NAME and the token"))
 	}
 	return ca, nil
 }
@@ -91,9 +92,11 @@ func explain(err error, token Token) error {
 	var unverified *tls.CertificateVerificationError
 	switch {
 	case errors.As(err, &unverified):
-		return machine.Permanent(fmt.Errorf("%w; if this is the right server, add the name to EXTRA_SANS there, and check both clocks", unverified))
+		return machine.Permanent(fmt.Errorf("%w; if this is the right server, "+
+			"add the name to EXTRA_SANS there, and check both clocks", unverified))
 	case kube.Refused(err, http.StatusUnauthorized):
-		return machine.Permanent(fmt.Errorf("token %s has expired or was deleted; get a new KUBE_JOIN_TOKEN from `hyperkube node token` on the control-plane node", token.ID))
+		return machine.Permanent(fmt.Errorf("token %s has expired or was deleted; "+
+			"get a new KUBE_JOIN_TOKEN from `hyperkube node token` on the control-plane node", token.ID))
 	}
 	return err
 }

@@ -196,11 +196,14 @@ func FetchKeys(ctx context.Context, m *machine.Machine, server string, token Tok
 	var unverified *tls.CertificateVerificationError
 	switch {
 	case errors.As(err, &unverified):
-		return nil, machine.Permanent(fmt.Errorf("%w; if this is the right server, add the name to EXTRA_SANS there, and check both clocks", unverified))
+		return nil, machine.Permanent(fmt.Errorf("%w; if this is the right server, "+
+			"add the name to EXTRA_SANS there, and check both clocks", unverified))
 	case kube.Refused(err, http.StatusUnauthorized):
-		return nil, machine.Permanent(fmt.Errorf("token %s has expired or was deleted; get a new one from `hyperkube node token --control-plane`", token.ID))
+		return nil, machine.Permanent(fmt.Errorf("token %s has expired or was deleted; "+
+			"get a new one from `hyperkube node token --control-plane`", token.ID))
 	case kube.Refused(err, http.StatusForbidden), err == nil && secret.Data[keysField] == nil:
-		return nil, machine.Permanent(fmt.Errorf("token %s may not read the cluster's keys; get one from `hyperkube node token --control-plane`", token.ID))
+		return nil, machine.Permanent(fmt.Errorf("token %s may not read the cluster's keys; "+
+			"get one from `hyperkube node token --control-plane`", token.ID))
 	case err != nil:
 		return nil, err
 	}

@@ -66,10 +66,12 @@ func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) err
 		}
 		for _, condition := range request.Status.Conditions {
 			if condition.Type != certificatesv1.CertificateApproved && condition.Status == corev1.ConditionTrue {
-				return machine.Permanent(fmt.Errorf("the request %s for kube-proxy's certificate: %s: %s", request.Name, condition.Type, condition.Message))
+				return machine.Permanent(fmt.Errorf("the request %s for kube-proxy's certificate: %s: %s",
+					request.Name, condition.Type, condition.Message))
 			}
 		}
-		return fmt.Errorf("kube-controller-manager has not signed the request %s; see `hyperkube node status` on the control plane", request.Name)
+		return fmt.Errorf("kube-controller-manager has not signed the request %s; "+
+			"see `hyperkube node status` on the control plane", request.Name)
 	})
 }
 

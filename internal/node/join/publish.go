@@ -40,7 +40,10 @@ func published(server string, caPEM []byte) ([]object, error) {
 		return nil, err
 	}
 	account := corev1.ServiceAccount{TypeMeta: coreKind("ServiceAccount"), ObjectMeta: named(systemNamespace, proxyAccount)}
-	secret := corev1.Secret{TypeMeta: coreKind("Secret"), ObjectMeta: named(systemNamespace, proxySecret), Type: corev1.SecretTypeServiceAccountToken}
+	secret := corev1.Secret{
+		TypeMeta: coreKind("Secret"), ObjectMeta: named(systemNamespace, proxySecret),
+		Type: corev1.SecretTypeServiceAccountToken,
+	}
 	secret.Annotations = map[string]string{corev1.ServiceAccountNameKey: proxyAccount}
 	const csr = "system:certificates.k8s.io:certificatesigningrequests:"
 	objects := []object{
@@ -49,7 +52,8 @@ func published(server string, caPEM []byte) ([]object, error) {
 		clusterBinding("kubelet-bootstrap", "system:node-bootstrapper", subject(rbacv1.GroupKind, group)),
 		clusterBinding("approve-new-nodes", csr+"nodeclient", subject(rbacv1.GroupKind, group)),
 		clusterBinding("approve-renewals", csr+"selfnodeclient", subject(rbacv1.GroupKind, "system:nodes")),
-		clusterBinding("node-proxier", "system:node-proxier", rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: systemNamespace, Name: proxyAccount}),
+		clusterBinding("node-proxier", "system:node-proxier",
+			rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: systemNamespace, Name: proxyAccount}),
 		// A joining node looks whether its name is taken, as with kubeadm.
 		{rbacPath + "clusterroles/" + getNodes, rbacv1.ClusterRole{
 			TypeMeta: rbacKind("ClusterRole"), ObjectMeta: named("", getNodes),
@@ -65,7 +69,8 @@ func published(server string, caPEM []byte) ([]object, error) {
 		}},
 	}
 	objects = append(objects, mayRead(systemNamespace, "secrets", proxySecret, subject(rbacv1.GroupKind, group))...)
-	objects = append(objects, mayRead(publicNamespace, "configmaps", clusterInfoName, subject(rbacv1.UserKind, "system:anonymous"), subject(rbacv1.GroupKind, group))...)
+	objects = append(objects, mayRead(publicNamespace, "configmaps", clusterInfoName,
+		subject(rbacv1.UserKind, "system:anonymous"), subject(rbacv1.GroupKind, group))...)
 	return objects, nil
 }
 
@@ -123,7 +128,10 @@ func mayRead(namespace, resource, target string, who ...rbacv1.Subject) []object
 	return []object{
 		{base + "/roles/" + name, rbacv1.Role{
 			TypeMeta: rbacKind("Role"), ObjectMeta: named(namespace, name),
-			Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{resource}, ResourceNames: []string{target}}},
+			Rules: []rbacv1.PolicyRule{{
+				Verbs: []string{"get"}, APIGroups: []string{""},
+				Resources: []string{resource}, ResourceNames: []string{target},
+			}},
 		}},
 		{base + "/rolebindings/" + name, rbacv1.RoleBinding{
 			TypeMeta: rbacKind("RoleBinding"), ObjectMeta: named(namespace, name),

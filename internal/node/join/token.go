@@ -39,7 +39,8 @@ var tokenPattern = regexp.MustCompile(`^([a-z0-9]{6})\.([a-z0-9]{16})\.([0-9a-f]
 func Parse(text kubeenv.Secret) (Token, error) {
 	match := tokenPattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(string(text))))
 	if match == nil {
-		return Token{}, errors.New("KUBE_JOIN_TOKEN must be the whole line that `hyperkube node token` prints on the control-plane node: 6, 16 and 64 characters, and 64 more for a control plane, with dots between")
+		return Token{}, errors.New("KUBE_JOIN_TOKEN must be the whole line that `hyperkube node token` prints " +
+			"on the control-plane node: 6, 16 and 64 characters, and 64 more for a control plane, with dots between")
 	}
 	return Token{ID: match[1], Secret: kubeenv.Secret(match[2]), CAHash: match[3], Key: kubeenv.Secret(match[4])}, nil
 }

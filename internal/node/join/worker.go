@@ -45,7 +45,8 @@ func (w Worker) Judge(offer *Offer) error {
 		return nil
 	}
 	return machine.Permanent(fmt.Errorf("the name %s belongs to another machine that is Ready, at %s, and this one is at %s; "+
-		"give this one a HOSTNAME_OVERRIDE, or if the other is gone, run `kubectl delete node %[1]s`", w.Name, strings.Join(addresses, " and "), w.IP))
+		"give this one a HOSTNAME_OVERRIDE, or if the other is gone, run `kubectl delete node %[1]s`",
+		w.Name, strings.Join(addresses, " and "), w.IP))
 }
 
 // Join is the action that gets a worker its credentials, in place of any earlier ones.

@@ -33,7 +33,9 @@ func (c *Client) AwaitChange(ctx context.Context, path, version string, limit ti
 	// The server ends the watch. The deadline is for one that is gone.
 	ctx, cancel := context.WithTimeout(ctx, 2*limit)
 	defer cancel()
-	err := c.do(ctx, http.MethodGet, fmt.Sprintf("%s&watch=true&resourceVersion=%s&timeoutSeconds=%.0f", path, version, limit.Seconds()), "", nil, &struct{}{})
+	err := c.do(ctx, http.MethodGet,
+		fmt.Sprintf("%s&watch=true&resourceVersion=%s&timeoutSeconds=%.0f", path, version, limit.Seconds()),
+		"", nil, &struct{}{})
 	if errors.Is(err, io.EOF) {
 		return nil
 	}

@@ -27,7 +27,8 @@ const heading = "# Written from kube-env by `hyperkube node configure`, which ov
 
 // Run runs the linked kubeadm with this configuration, and returns its stdout.
 func Run(ctx context.Context, m *machine.Machine, config []byte, arguments ...string) (string, error) {
-	return m.RunComponent(ctx, bytes.NewReader(config), slices.Concat([]string{component.Kubeadm}, arguments, []string{"--config=/dev/stdin"})...)
+	return m.RunComponent(ctx, bytes.NewReader(config),
+		slices.Concat([]string{component.Kubeadm}, arguments, []string{"--config=/dev/stdin"})...)
 }
 
 // Config makes the configurations of one node.
@@ -104,7 +105,8 @@ func (c Config) cluster() clusterConfiguration {
 		DNS:       coreDNS(c.Release), Proxy: addon{Disabled: !c.Release.Has(component.Proxy)},
 	}
 	networking := &cluster.Networking
-	networking.ServiceSubnet, networking.PodSubnet, networking.DNSDomain = render.Join(s.ServiceRanges), render.Join(s.PodRanges), s.DNSDomain
+	networking.ServiceSubnet, networking.PodSubnet, networking.DNSDomain =
+		render.Join(s.ServiceRanges), render.Join(s.PodRanges), s.DNSDomain
 	if len(s.EtcdServers) > 0 {
 		cluster.Etcd.External = &externalEtcd{s.EtcdServers, s.EtcdCAFile, s.EtcdCertFile, s.EtcdKeyFile}
 	} else {
@@ -196,7 +198,8 @@ func (c Config) proxy(flags flaglist.List) (proxy proxyConfiguration, warnings [
 		case flag.Name == "conntrack-min" && notNumber == nil:
 			proxy.Conntrack.Min = &number
 		default:
-			warnings = append(warnings, fmt.Sprintf("kube-proxy's --%s is left out of %s; add its setting to a copy of that file", flag.Name, ConfigFile))
+			warnings = append(warnings, fmt.Sprintf("kube-proxy's --%s is left out of %s; "+
+				"add its setting to a copy of that file", flag.Name, ConfigFile))
 		}
 	}
 	return proxy, warnings

@@ -120,7 +120,8 @@ func ReadRecord[Data any](m *Machine, path string) (Data, error) {
 		return stored.Data, fmt.Errorf("%s is damaged: %w; remove it, and it is made afresh", path, err)
 	}
 	if stored.Format != recordFormat {
-		return stored.Data, fmt.Errorf("%s has format %d and this program reads format %d; use the release that wrote it", path, stored.Format, recordFormat)
+		return stored.Data, fmt.Errorf("%s has format %d and this program reads format %d; "+
+			"use the release that wrote it", path, stored.Format, recordFormat)
 	}
 	return stored.Data, nil
 }

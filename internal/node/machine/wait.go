@@ -31,7 +31,9 @@ func (m *Machine) Poll(ctx context.Context, limit time.Duration, try func(contex
 
 // PollWhile is Poll with a limit that starts afresh whenever advancing says that the work has moved on
 // since it was last asked. So a slow machine finishes, and a hung one fails as soon as with Poll.
-func (m *Machine) PollWhile(ctx context.Context, limit time.Duration, advancing func(context.Context) bool, try func(context.Context) error) error {
+func (m *Machine) PollWhile(
+	ctx context.Context, limit time.Duration, advancing func(context.Context) bool, try func(context.Context) error,
+) error {
 	start := m.Clock.Now()
 	var last error
 	for moved := start; ; {

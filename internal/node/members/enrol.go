@@ -40,7 +40,8 @@ func (c Candidate) next(roster Roster, impatient bool) (step, error) {
 	if voter, found := roster.Voters().Find(isOurs); found {
 		// A voter that came back empty would have forgotten what it acknowledged.
 		return step{}, machine.Permanent(fmt.Errorf("etcd already has the member %s at %s; if that is this machine as it was, or is gone, "+
-			"run `hyperkube node remove %[1]s` on another control plane; else give this one its own name and address", voter.Label(), voter.Host()))
+			"run `hyperkube node remove %[1]s` on another control plane; else give this one its own name and address",
+			voter.Label(), voter.Host()))
 	}
 	if learner, found := roster.Find(func(m Member) bool { return m.Learner }); found {
 		if learner.ID == c.ID || learner.PeerURL == c.PeerURL || impatient && learner.Problem != "" {

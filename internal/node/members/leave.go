@@ -40,9 +40,11 @@ func (d Departure) Plan(force bool) ([]machine.Action, error) {
 	case err == nil:
 		return actions, nil
 	case force:
-		return []machine.Action{machine.Warning("this node stays in etcd's list; run `hyperkube node remove` for it on another control plane")}, nil
+		return []machine.Action{machine.Warning("this node stays in etcd's list; " +
+			"run `hyperkube node remove` for it on another control plane")}, nil
 	}
-	return nil, fmt.Errorf("this control plane cannot leave its cluster: %w\nNothing was removed. To wipe it all the same, pass --force", err)
+	return nil, fmt.Errorf("this control plane cannot leave its cluster: %w\n"+
+		"Nothing was removed. To wipe it all the same, pass --force", err)
 }
 
 func (d Departure) plan() ([]machine.Action, error) {

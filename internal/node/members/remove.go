@@ -108,7 +108,8 @@ func (r Removal) Plan() (actions []machine.Action, err error) {
 		}
 		return nil, fmt.Errorf("the cluster has no node or member %s; %s", r.Name, suggest.Hint(r.Name, known))
 	case !isMember && r.IsControlPlane() && (!r.Own.RunsEtcd() || r.Own.Mode == kubeenv.Kubeadm):
-		actions = append(actions, machine.Warning("its etcd, if it has one, is not hyperkube's; take that out with `etcdctl member remove`"))
+		actions = append(actions, machine.Warning("its etcd, if it has one, is not hyperkube's; "+
+			"take that out with `etcdctl member remove`"))
 	case isMember:
 		if err := r.Roster.MayLose(member); err != nil {
 			return nil, err

@@ -22,7 +22,9 @@ type Policy struct {
 }
 
 // DefaultPolicy restarts a hung server within a minute.
-var DefaultPolicy = Policy{Interval: 10 * time.Second, Timeout: 5 * time.Second, Grace: time.Minute, MaxBackoff: 15 * time.Minute, Failures: 3}
+var DefaultPolicy = Policy{
+	Interval: 10 * time.Second, Timeout: 5 * time.Second, Grace: time.Minute, MaxBackoff: 15 * time.Minute, Failures: 3,
+}
 
 // target is something to watch.
 type target struct {

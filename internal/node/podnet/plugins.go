@@ -48,7 +48,9 @@ func UsesOwnPlugins(m *machine.Machine) bool {
 		return path.Dir(find(m, PluginDirs, Plugins[0])) == component.CNIDir
 	}
 	kept, _ := machine.ReadRecord[placement](m, placementFile)
-	return slices.ContainsFunc(slices.Collect(maps.Keys(kept.Copies)), func(file string) bool { return strings.HasPrefix(m.Text(file), launcher) })
+	return slices.ContainsFunc(slices.Collect(maps.Keys(kept.Copies)), func(file string) bool {
+		return strings.HasPrefix(m.Text(file), launcher)
+	})
 }
 
 // copyOf returns what a copy of a plugin holds. The release's are all of hyperkube, so theirs only starts them.

@@ -72,7 +72,8 @@ func config(podRanges []netip.Prefix, mtu int, masquerade bool) (string, error) 
 		Name    string   `json:"name"`
 		Plugins []plugin `json:"plugins"`
 	}{"1.0.0", network, []plugin{
-		{Type: "bridge", Bridge: Device, IsGateway: true, ForceAddress: true, Masquerade: masquerade, Hairpin: true, MTU: mtu, IPAM: addresses},
+		{Type: "bridge", Bridge: Device, IsGateway: true, ForceAddress: true,
+			Masquerade: masquerade, Hairpin: true, MTU: mtu, IPAM: addresses},
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
 	}}, "", "  ")
 	if err != nil {

@@ -27,7 +27,8 @@ type folder struct {
 
 func (h Host) folders() []folder {
 	folders := []folder{{path: machine.StateDir, least: full}}
-	if etcd, runs := h.server(component.Etcd); runs || h.byKubeadm() && h.Plan.Settings.ControlPlane && len(h.Plan.Settings.EtcdServers) == 0 {
+	if etcd, runs := h.server(component.Etcd); runs ||
+		h.byKubeadm() && h.Plan.Settings.ControlPlane && len(h.Plan.Settings.EtcdServers) == 0 {
 		dir, _ := etcd.Flags.Lookup("data-dir")
 		data := folder{path: cmp.Or(dir, h.Plan.Settings.EtcdDataDir), least: full}
 		if !h.Exists(data.path + "/member") {

@@ -14,7 +14,8 @@ func (h Host) Cgroups(context.Context) Finding {
 		if !slices.Contains(controllers, name) && (version2 || !h.Exists("/sys/fs/cgroup/"+name)) {
 			// A kubelet starts without the others, and fails only the pods that ask for them.
 			vital := name == "cpu" || name == "memory" || name == "cpuset" && !version2
-			return Failure("the "+name+" controller is not available", "boot with cgroup_enable="+name+", or in a container have it delegated").doomsIf(vital)
+			return Failure("the "+name+" controller is not available",
+				"boot with cgroup_enable="+name+", or in a container have it delegated").doomsIf(vital)
 		}
 	}
 	const remedy = "boot with systemd.unified_cgroup_hierarchy=1"
@@ -65,7 +66,8 @@ func (h Host) Modules(ctx context.Context) Finding {
 	}
 	switch {
 	case len(absent) > 0:
-		return Failure("the kernel lacks "+strings.Join(absent, ", "), "install kmod and the modules of the running kernel").doomsIf(vital && !h.SetUp)
+		return Failure("the kernel lacks "+strings.Join(absent, ", "),
+			"install kmod and the modules of the running kernel").doomsIf(vital && !h.SetUp)
 	case len(unloaded) > 0:
 		return Warning("not loaded: "+strings.Join(unloaded, ", "), Configure+", which loads them")
 	}

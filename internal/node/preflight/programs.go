@@ -91,7 +91,8 @@ func (h Host) Iptables(ctx context.Context) Finding {
 			return Failure("iptables is not installed, and kube-proxy needs it", "install iptables").doomsIf(true)
 		case h.Bridged():
 			// Recent plugins make do with nft.
-			return Failure("iptables is not installed, and the bridge network needs it", "install iptables").doomsIf(!hasNft && !h.byKubeadm())
+			return Failure("iptables is not installed, and the bridge network needs it", "install iptables").
+				doomsIf(!hasNft && !h.byKubeadm())
 		}
 		return Passed("not installed, and not needed")
 	}

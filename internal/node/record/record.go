@@ -136,7 +136,8 @@ func (o Outcome) Publish(m *machine.Machine, version string) error {
 }
 
 func (o Outcome) motd(version string) string {
-	text := fmt.Sprintf("Kubernetes %s: set-up %s", version, map[Phase]string{Running: "is under way", Finished: "finished", Failed: "FAILED"}[o.Phase])
+	text := fmt.Sprintf("Kubernetes %s: set-up %s", version,
+		map[Phase]string{Running: "is under way", Finished: "finished", Failed: "FAILED"}[o.Phase])
 	if first, _, _ := strings.Cut(o.Message, "\n"); first != "" {
 		text += ": " + first
 	}

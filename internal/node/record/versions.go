@@ -33,9 +33,11 @@ func CheckSkew(apiServer, kubelet string) error {
 	const mostOlder = 3
 	switch steps, _ := MinorSteps(apiServer, kubelet); {
 	case steps > 0:
-		return fmt.Errorf("the control plane runs %s, and a worker may not be newer; install %s there first, or %[1]s here", apiServer, kubelet)
+		return fmt.Errorf("the control plane runs %s, and a worker may not be newer; "+
+			"install %s there first, or %[1]s here", apiServer, kubelet)
 	case steps < -mostOlder:
-		return fmt.Errorf("the control plane runs %s, and %s is more than %d minor versions older; install a newer release here", apiServer, kubelet, mostOlder)
+		return fmt.Errorf("the control plane runs %s, and %s is more than %d minor versions older; "+
+			"install a newer release here", apiServer, kubelet, mostOlder)
 	}
 	return nil
 }
@@ -53,7 +55,8 @@ func (n *Node) Admits(release *releaseinfo.Release) error {
 	case err != nil:
 		return err
 	case steps > 1 || steps < -1:
-		return fmt.Errorf("this node runs %s, and %s skips a minor version; install each minor version in turn, or start afresh with `hyperkube node reset`", n.Kubernetes, release.Kubernetes)
+		return fmt.Errorf("this node runs %s, and %s skips a minor version; install each minor version in turn, "+
+			"or start afresh with `hyperkube node reset`", n.Kubernetes, release.Kubernetes)
 	case steps < 0 && n.ControlPlane:
 		return fmt.Errorf("this node has run %s, and %s %w", n.Kubernetes, release.Kubernetes, ErrDataTooNew)
 	case !n.RunsEtcd() || release.Etcd == "":

@@ -43,7 +43,10 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 	for _, file := range files(m) {
 		texts["files"+file] = tail(m, file)
 	}
-	units := []string{installtree.ConfigureUnit, installtree.ImagesUnit, installtree.MonitorUnit, installtree.NetworkUnit, installtree.BalancerUnit}
+	units := []string{
+		installtree.ConfigureUnit, installtree.ImagesUnit, installtree.MonitorUnit,
+		installtree.NetworkUnit, installtree.BalancerUnit,
+	}
 	if runtime, err := record.Runtime(m); err == nil {
 		units = append(units, runtime.Unit())
 	}

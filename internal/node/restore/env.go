@@ -81,7 +81,8 @@ func (v move) adapt(name string, data []byte) ([]byte, []edit, error) {
 	for _, e := range edits {
 		e.change(env)
 		if data = e.apply(data, *env); data == nil {
-			return nil, nil, fmt.Errorf("%s is not one key to a line, so this cannot be done for you: %s; pass such a copy with --env", name, e)
+			return nil, nil, fmt.Errorf("%s is not one key to a line, so this cannot be done for you: %s; "+
+				"pass such a copy with --env", name, e)
 		}
 	}
 	return data, edits, nil

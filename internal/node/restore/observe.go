@@ -209,8 +209,10 @@ func (s *seen) render(ctx context.Context, m *machine.Machine) error {
 	asked, _ := desired.Cluster(m, s.plan)
 	if made := s.backup.Cluster; made != nil && (!strings.HasPrefix(asked.ServiceRanges, made.ServiceRanges) ||
 		!strings.HasPrefix(asked.PodRanges, made.PodRanges) || asked.Domain != made.Domain || asked.EtcdPrefix != made.EtcdPrefix) {
-		return fmt.Errorf("the cluster was made with SERVICE_CLUSTER_IP_RANGE %s, CLUSTER_IP_RANGE %s, DNS_DOMAIN %s and --etcd-prefix=%s, "+
-			"and %s says otherwise; pass one that agrees with --env", made.ServiceRanges, made.PodRanges, made.Domain, made.EtcdPrefix, name)
+		return fmt.Errorf("the cluster was made with SERVICE_CLUSTER_IP_RANGE %s, CLUSTER_IP_RANGE %s, "+
+			"DNS_DOMAIN %s and --etcd-prefix=%s, "+
+			"and %s says otherwise; pass one that agrees with --env",
+			made.ServiceRanges, made.PodRanges, made.Domain, made.EtcdPrefix, name)
 	}
 	if !s.plan.Settings.NodeIP.IsValid() {
 		return errors.New("this machine has no address but loopback; give it one")

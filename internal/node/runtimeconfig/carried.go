@@ -46,7 +46,8 @@ func ReadImports(m *machine.Machine, pattern string) (texts []string, err error)
 				err = errors.Join(err, fmt.Errorf("containerd's configuration %s starts with a byte order mark; save it without", f.Path))
 			}
 			if oneBinDir.MatchString(f.Text) {
-				err = errors.Join(err, fmt.Errorf("containerd's configuration %s sets bin_dir, which the carried runtime refuses; use bin_dirs", f.Path))
+				err = errors.Join(err, fmt.Errorf("containerd's configuration %s sets bin_dir, "+
+					"which the carried runtime refuses; use bin_dirs", f.Path))
 			}
 			texts = append(texts, f.Path, f.Text)
 		}

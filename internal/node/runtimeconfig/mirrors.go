@@ -41,7 +41,8 @@ func planMirrors(c containerd, mirrors []kubeenv.Mirror) (actions []machine.Acti
 			folder = "_default"
 		}
 		file := path.Join(c.Settings.hostsDir(), folder, "hosts.toml")
-		wanted[file] = cmp.Or(wanted[file], hostsHeader) + fmt.Sprintf("\n[host.%q]\n  capabilities = [\"pull\", \"resolve\"]\n", mirror.URL)
+		wanted[file] = cmp.Or(wanted[file], hostsHeader) +
+			fmt.Sprintf("\n[host.%q]\n  capabilities = [\"pull\", \"resolve\"]\n", mirror.URL)
 		// Otherwise containerd puts /v2 after the path.
 		if strings.Contains(mirror.URL, "/v2/") {
 			wanted[file] += "  override_path = true\n"

@@ -49,7 +49,8 @@ func Plan(s Seen, wish Wish) (actions []machine.Action, err error) {
 	change := reconfigure{runtime: s.Runtime, proxy: planProxy(s, wish.Proxy)}
 	restart := s.state.RestartOwed || len(change.proxy) > 0
 	if len(wish.Mirrors) > 0 && s.Runtime.Name != cri.Containerd {
-		actions = append(actions, machine.Warning("KUBE_REGISTRY_MIRRORS is only for containerd; give "+s.Runtime.Name+" its mirrors yourself"))
+		actions = append(actions, machine.Warning("KUBE_REGISTRY_MIRRORS is only for containerd; "+
+			"give "+s.Runtime.Name+" its mirrors yourself"))
 	}
 	switch s.Runtime.Name {
 	case cri.Docker:
@@ -139,7 +140,8 @@ func (r *reconfigure) meet(s Seen, wish Wish) error {
 	}
 	edits, err := c.edits(assignments)
 	if err != nil {
-		return fmt.Errorf("containerd %s, and hyperkube cannot change that: %w", cmp.Or(wish.unmet(c.Settings), "has no config_path for mirrors"), err)
+		return fmt.Errorf("containerd %s, and hyperkube cannot change that: %w",
+			cmp.Or(wish.unmet(c.Settings), "has no config_path for mirrors"), err)
 	}
 	// containerd 2 does not tell its sandbox image, so only a daemon that has read the files is sure to have it.
 	unsure := c.Two && wish.FirstSetUp && wish.Sandbox != ""

@@ -31,7 +31,8 @@ func observeAddons(ctx context.Context, m *machine.Machine, w *want) (files []st
 			continue
 		}
 		// On a host with no diff program, an add-on is applied every time.
-		if w.willWrite(file.Path) || machine.Briefly(ctx, func(ctx context.Context) error { return kubectl(ctx, m, "diff", file.Path) }) != nil {
+		if w.willWrite(file.Path) ||
+			machine.Briefly(ctx, func(ctx context.Context) error { return kubectl(ctx, m, "diff", file.Path) }) != nil {
 			files = append(files, file.Path)
 		}
 	}

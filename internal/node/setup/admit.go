@@ -59,7 +59,8 @@ func observeHistory(_ context.Context, m *machine.Machine, w *want) (seen histor
 	}
 	owned, err := record.ReadOwned(m)
 	if owned.Unlisted {
-		files := append(pki.Unlisted(m, w.Before.ControlPlane, w.Before.EtcdDataDir != ""), component.BootstrapKubeconfig, kubeadm.ConfigFile)
+		files := append(pki.Unlisted(m, w.Before.ControlPlane, w.Before.EtcdDataDir != ""),
+			component.BootstrapKubeconfig, kubeadm.ConfigFile)
 		seen.unlisted = slices.DeleteFunc(files, func(file string) bool { return !m.Exists(file) })
 	}
 	return seen, err
@@ -177,11 +178,13 @@ func checkData(w *want, seen history) error {
 		return nil
 	}
 	if len(seen.hasData) > 0 {
-		return fmt.Errorf("ETCD_DATA_DIR is now %s, but the cluster's data is in %s; stop the kubelet and etcd, and move its folder `member` over",
+		return fmt.Errorf("ETCD_DATA_DIR is now %s, but the cluster's data is in %s; "+
+			"stop the kubelet and etcd, and move its folder `member` over",
 			seen.dataDir, seen.hasData[0])
 	}
 	if seen.made != nil {
-		return fmt.Errorf("the cluster's data is gone from %s, and etcd would start empty; mount its disk or put its folder `member` back, or %s",
+		return fmt.Errorf("the cluster's data is gone from %s, and etcd would start empty; "+
+			"mount its disk or put its folder `member` back, or %s",
 			seen.dataDir, afresh)
 	}
 	return nil

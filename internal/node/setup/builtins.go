@@ -74,7 +74,8 @@ func planBuiltins(w *want, digests map[string]string) (actions []machine.Action,
 	}
 	// Backwards, so that a workload goes before its rights do.
 	for _, object := range slices.Backward(everyObject(w)) {
-		if digests[object.Path] != "" && !slices.ContainsFunc(wanted, func(other builtin.Object) bool { return other.Path == object.Path }) {
+		if digests[object.Path] != "" &&
+			!slices.ContainsFunc(wanted, func(other builtin.Object) bool { return other.Path == object.Path }) {
 			apply.remove = append(apply.remove, object.Path)
 		}
 	}
@@ -116,7 +117,9 @@ func (a changeObjects) Do(ctx context.Context, m *machine.Machine) error {
 		}
 	}
 	for _, path := range a.remove {
-		if err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error { return admin.Delete(ctx, path) }); err != nil {
+		if err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error {
+			return admin.Delete(ctx, path)
+		}); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}

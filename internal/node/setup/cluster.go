@@ -23,7 +23,10 @@ const systemNamespace = "/api/v1/namespaces/kube-system"
 func (w *want) ownsCluster() bool { return w.Node.ControlPlane && !w.isKubeadms() }
 
 // asAdmin repeats a request by the cluster's administrator until it succeeds.
-func asAdmin(ctx context.Context, m *machine.Machine, node *record.Node, limit time.Duration, do func(context.Context, *kube.Client) error) error {
+func asAdmin(
+	ctx context.Context, m *machine.Machine, node *record.Node, limit time.Duration,
+	do func(context.Context, *kube.Client) error,
+) error {
 	return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
 		return health.Await(ctx, m, node, limit, func(context.Context) error {
 			// Longer than a probe gets: on a slow machine, work that is broken off would never be finished.

@@ -60,7 +60,8 @@ func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (crede
 	ctx, cancel := context.WithTimeout(ctx, join.Glance)
 	defer cancel()
 	seen.kubeletPair = m.Text(pki.KubeletCertificate)
-	seen.stranger = seen.joined && w.Before != nil && w.Before.APIServer != w.Plan.APIServer() && balancer.IsStranger(ctx, m, w.Plan.APIServer())
+	seen.stranger = seen.joined && w.Before != nil && w.Before.APIServer != w.Plan.APIServer() &&
+		balancer.IsStranger(ctx, m, w.Plan.APIServer())
 	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.isKubeadms() {
 		seen.offer, seen.offerErr = join.Fetch(ctx, m, w.apiServerURL(), token, w.Node.Name)
 	} else if w.Before != nil && w.Before.Kubernetes != w.Node.Kubernetes {
@@ -90,8 +91,10 @@ func planCredentials(w *want, seen credentials) (actions []machine.Action, err e
 	case token != nil && token.Key != "" && !token.IsFrom(seen.ca):
 		err = errOtherCluster
 	case token != nil && !token.IsFrom(seen.ca):
-		err = errors.New("KUBERNETES_MASTER is true, which makes a cluster of its own, but KUBE_JOIN_TOKEN is a worker's token for another one; " +
-			"to join as a worker remove KUBERNETES_MASTER, for a new cluster remove the token, and for another control plane use `hyperkube node token --control-plane`")
+		err = errors.New("KUBERNETES_MASTER is true, which makes a cluster of its own, " +
+			"but KUBE_JOIN_TOKEN is a worker's token for another one; " +
+			"to join as a worker remove KUBERNETES_MASTER, for a new cluster remove the token, " +
+			"and for another control plane use `hyperkube node token --control-plane`")
 	default:
 		actions, err = seen.found.Plan(w.kubeadm(), w.Now)
 	}
@@ -101,13 +104,16 @@ func planCredentials(w *want, seen credentials) (actions []machine.Action, err e
 func planJoin(w *want, seen credentials, token *join.Token) (actions []machine.Action, err error) {
 	switch {
 	case seen.joined && token != nil && !token.IsFrom(seen.ca):
-		return nil, errors.New("KUBE_JOIN_TOKEN is from another cluster than the one this node has joined; to move it there, run `hyperkube node reset` first")
+		return nil, errors.New("KUBE_JOIN_TOKEN is from another cluster than the one this node has joined; " +
+			"to move it there, run `hyperkube node reset` first")
 	case seen.joined:
 		return planJoined(w, seen)
 	case token == nil:
-		return nil, errors.New("a worker needs KUBE_JOIN_TOKEN until it has joined; get one from `hyperkube node token` on the control-plane node")
+		return nil, errors.New("a worker needs KUBE_JOIN_TOKEN until it has joined; " +
+			"get one from `hyperkube node token` on the control-plane node")
 	case seen.hasCAKey:
-		return nil, errors.New("this machine holds a cluster's CA key, which joining would orphan; set KUBERNETES_MASTER to true, or run `hyperkube node reset` first")
+		return nil, errors.New("this machine holds a cluster's CA key, which joining would orphan; " +
+			"set KUBERNETES_MASTER to true, or run `hyperkube node reset` first")
 	}
 	worker := join.Worker{Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP, MachineID: seen.machineID}
 	if err = seen.offerErr; err == nil {

@@ -60,7 +60,10 @@ func inputs(m *machine.Machine, w *want, server render.Server) string {
 	}
 	paths := []string{server.TrustStore}
 	if server.Unit != "" {
-		paths = []string{"/" + installtree.UnitDir + "/" + server.Unit, "/etc/default/" + server.Name, "/etc/sysconfig/" + server.Name, component.ConfigDir + "/config"}
+		paths = []string{
+			"/" + installtree.UnitDir + "/" + server.Unit,
+			"/etc/default/" + server.Name, "/etc/sysconfig/" + server.Name, component.ConfigDir + "/config",
+		}
 	}
 	if server.Name == component.Balancer {
 		fmt.Fprintln(hash, w.Plan.APIServer())

@@ -145,7 +145,8 @@ func oldForms(seen serversState, wanted record.Owned) record.Owned {
 func stopOldForms(w *want, seen serversState, old record.Owned) (actions []machine.Action) {
 	on := slices.DeleteFunc(slices.Clone(old.Units), func(name string) bool { return !seen.units[name].On() })
 	actions = append(actions, etcd.Stop(w.Node, on, nil)...)
-	actions = append(actions, systemctl("disable", slices.DeleteFunc(slices.Clone(on), func(name string) bool { return !seen.units[name].Enabled }))...)
+	actions = append(actions, systemctl("disable",
+		slices.DeleteFunc(slices.Clone(on), func(name string) bool { return !seen.units[name].Enabled }))...)
 	for _, file := range seen.changes.Remove {
 		actions = append(actions, machine.RemoveFile{Path: file.Path})
 	}

@@ -88,7 +88,8 @@ func (s *Setup) render(ctx context.Context) (err error) {
 		return err
 	}
 	if !w.Plan.Settings.NodeIP.IsValid() {
-		return errors.New("this machine has no address but loopback; give an interface one (a dummy interface will do), and name it in NODE_IP")
+		return errors.New("this machine has no address but loopback; " +
+			"give an interface one (a dummy interface will do), and name it in NODE_IP")
 	}
 	units, err := s.machine.ShowUnits(ctx, w.Plan.Units()...)
 	w.Node = nodeRecord(w, units)
@@ -139,7 +140,9 @@ func (s *Setup) Apply(ctx context.Context) error {
 		}
 		// Only now is the runtime sure to tell its cgroup driver, and a joining node's cluster its settings and its key.
 		joining := s.want.joinsEtcd() && (p.name == welcomePhase().name || p.name == learnerPhase().name)
-		if joining || p.name == runtimePhase().name || p.name == credentialsPhase().name && (!s.want.Plan.KnowsCluster || s.want.Env.ControlPlane && s.want.Env.JoinToken != "") {
+		if joining || p.name == runtimePhase().name ||
+			p.name == credentialsPhase().name &&
+				(!s.want.Plan.KnowsCluster || s.want.Env.ControlPlane && s.want.Env.JoinToken != "") {
 			if err := s.render(ctx); err != nil {
 				return err
 			}

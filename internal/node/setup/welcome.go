@@ -43,7 +43,8 @@ func observeWelcome(ctx context.Context, m *machine.Machine, w *want) (seen welc
 	token, _ := join.Parse(w.Env.JoinToken)
 	seen.applicant = applicant{
 		Worker: join.Worker{
-			Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP, MachineID: strings.TrimSpace(m.Text("/etc/machine-id")),
+			Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP,
+			MachineID: strings.TrimSpace(m.Text("/etc/machine-id")),
 		},
 		server: desired.NamedServer(w.Env),
 		host:   w.Env.APIServerHost, token: token, etcdPrefix: asked.EtcdPrefix, flags: w.Env.Args[component.APIServer],
@@ -62,7 +63,8 @@ func planWelcome(w *want, seen welcomeSeen) ([]machine.Action, error) {
 	case w.Member != nil && w.Member.Stage == etcd.Left:
 		return nil, errors.New("this control plane has left its cluster; finish that with `hyperkube node reset`")
 	case token.Key != "" && w.isKubeadms():
-		return nil, errors.New("KUBE_JOIN_TOKEN is from `hyperkube node token --control-plane`, which is not for KUBE_MODE kubeadm; set it to pods or units")
+		return nil, errors.New("KUBE_JOIN_TOKEN is from `hyperkube node token --control-plane`, " +
+			"which is not for KUBE_MODE kubeadm; set it to pods or units")
 	case token.Key != "" && !w.Node.ControlPlane:
 		return nil, errors.New("KUBE_JOIN_TOKEN is a control plane's, and opens the cluster's keys; " +
 			"set KUBERNETES_MASTER to true, or get a worker's from `hyperkube node token`")
@@ -75,7 +77,8 @@ func planWelcome(w *want, seen welcomeSeen) ([]machine.Action, error) {
 	case seen.hasKeys:
 		return nil, nil
 	case token.Key == "":
-		return nil, errors.New("this control plane needs KUBE_JOIN_TOKEN until it has joined; get one from `hyperkube node token --control-plane`")
+		return nil, errors.New("this control plane needs KUBE_JOIN_TOKEN until it has joined; " +
+			"get one from `hyperkube node token --control-plane`")
 	case w.Env.APIServerHost == "":
 		return nil, errors.New("KUBE_JOIN_TOKEN needs KUBERNETES_MASTER_NAME, the host or host:port of a control plane that runs")
 	case machine.IsPermanent(seen.err):
@@ -111,11 +114,13 @@ func (a applicant) judge(welcome *join.Welcome) error {
 	steps, _ := record.MinorSteps(welcome.Version, a.Version)
 	switch {
 	case steps != 0:
-		refusal = fmt.Errorf("the cluster runs Kubernetes %s, and this release is %s; install the cluster's release here", welcome.Version, a.Version)
+		refusal = fmt.Errorf("the cluster runs Kubernetes %s, and this release is %s; "+
+			"install the cluster's release here", welcome.Version, a.Version)
 	case welcome.Keys.EtcdPrefix != a.etcdPrefix:
 		refusal = fmt.Errorf("the cluster keeps its data below %s; add --etcd-prefix=%[1]s to KUBE_APISERVER_ARGS", welcome.Keys.EtcdPrefix)
 	case slices.Contains(welcome.Keys.APIServerFlags, render.EncryptionFlag) && !a.flags.Has(render.EncryptionFlag):
-		refusal = fmt.Errorf("the cluster's API server has a --%s of its own; copy that file here, and add the flag to KUBE_APISERVER_ARGS", render.EncryptionFlag)
+		refusal = fmt.Errorf("the cluster's API server has a --%s of its own; "+
+			"copy that file here, and add the flag to KUBE_APISERVER_ARGS", render.EncryptionFlag)
 	default:
 		return a.Judge(&welcome.Offer)
 	}

@@ -24,7 +24,10 @@ func (w *want) wayIn() string {
 
 func balancerServer() record.Server {
 	const url = "http://" + component.BalancerHealth
-	return record.Server{Name: component.Balancer, Unit: installtree.BalancerUnit, Live: url + balancer.LivePath, Ready: url + balancer.ReadyPath}
+	return record.Server{
+		Name: component.Balancer, Unit: installtree.BalancerUnit,
+		Live: url + balancer.LivePath, Ready: url + balancer.ReadyPath,
+	}
 }
 
 // planJoined points a worker's kubeconfigs at its way in, and renews kube-proxy's.

@@ -211,7 +211,8 @@ func (s *Status) Print(w io.Writer) error {
 		if p.Log != "" {
 			p.Problem += "; see `" + p.Log + "`"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, p.Form, cmp.Or(p.Problem, p.Pending, strings.TrimSuffix("healthy: "+p.APIServers.String(), ": ")))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, p.Form,
+			cmp.Or(p.Problem, p.Pending, strings.TrimSuffix("healthy: "+p.APIServers.String(), ": ")))
 	}
 	if s.Etcd != nil {
 		fmt.Fprintf(table, "\nmembers\t%s\n", s.Etcd.Line())

@@ -41,7 +41,8 @@ var features = []feature{
 	},
 	{
 		name: "encrypted-secrets", what: "the decryption of Secrets", inUse: encryption.InUse,
-		remedy: "set `KUBE_ENCRYPT_SECRETS: false` on each control plane, and run `hyperkube node configure` there until it no longer warns",
+		remedy: "set `KUBE_ENCRYPT_SECRETS: false` on each control plane, " +
+			"and run `hyperkube node configure` there until it no longer warns",
 	},
 	{
 		name: "carried-runtime", what: "a container runtime of its own",

@@ -92,7 +92,9 @@ func certificates(tree *fstree.Tree) ([]fstree.Entry, error) {
 
 // alternatives returns the links that update-alternatives and "busybox --install" would make.
 func alternatives(tree *fstree.Tree) ([]fstree.Entry, error) {
-	for _, program := range []string{"sh", "busybox", "xtables-nft-multi", "xtables-legacy-multi", "nft", "ipset", "conntrack", "modprobe"} {
+	for _, program := range []string{
+		"sh", "busybox", "xtables-nft-multi", "xtables-legacy-multi", "nft", "ipset", "conntrack", "modprobe",
+	} {
 		if !hasProgram(tree, program) {
 			return nil, fmt.Errorf("no package provides the program %s; run hyperpack lock --update", program)
 		}

@@ -177,7 +177,8 @@ func (c *Compiler) link(ctx context.Context, s *scratch, request Request, outDir
 	packages := s.everyPackage()
 	stale := packages.stale()
 	if stale >= coldPackages {
-		c.Progress.Notef("%d packages are not in Go's build cache. A cold compile takes minutes (about 11 on 2 cores); later builds only relink.", stale)
+		c.Progress.Notef("%d packages are not in Go's build cache. "+
+			"A cold compile takes minutes (about 11 on 2 cores); later builds only relink.", stale)
 	}
 	step := c.Progress.Start(fmt.Sprintf("compile %s for linux/%s", request.Version, request.Arch), stale)
 	defer func() { step.End(err) }()

@@ -50,12 +50,15 @@ var upstreams = map[string]upstream{
 		// Neither v1.34.0 nor v1.36.0 compiles at the pins of 1.35.
 		version: byMinor(map[string]string{"v1.36": "v1.36.0", "v1.37": "v1.37.0"}),
 	},
-	component.MetricsServer: {module: "sigs.k8s.io/metrics-server", version: fixed("v0.8.1"), source: metricsServerMain, stamp: "main.version"},
-	component.LocalPath:     {module: "github.com/rancher/local-path-provisioner", version: fixed("v0.0.37"), stamp: "main.VERSION"},
-	component.CNIBridge:     cniPlugin("plugins/main/bridge"),
-	component.CNILoopback:   cniPlugin("plugins/main/loopback"),
-	component.CNIHostLocal:  cniPlugin("plugins/ipam/host-local"),
-	component.CNIPortMap:    cniPlugin("plugins/meta/portmap"),
+	component.MetricsServer: {
+		module: "sigs.k8s.io/metrics-server", version: fixed("v0.8.1"),
+		source: metricsServerMain, stamp: "main.version",
+	},
+	component.LocalPath:    {module: "github.com/rancher/local-path-provisioner", version: fixed("v0.0.37"), stamp: "main.VERSION"},
+	component.CNIBridge:    cniPlugin("plugins/main/bridge"),
+	component.CNILoopback:  cniPlugin("plugins/main/loopback"),
+	component.CNIHostLocal: cniPlugin("plugins/ipam/host-local"),
+	component.CNIPortMap:   cniPlugin("plugins/meta/portmap"),
 }
 
 //go:embed metricsserver.go.txt
@@ -110,7 +113,10 @@ func (s *scratch) addBundled() error {
 	versions := s.mod.lock.bundledVersions(s.changes.Bundled)
 	for _, name := range slices.Sorted(maps.Keys(versions)) {
 		from := upstreams[name]
-		p := &placed{Program: Program{Name: name, Package: from.mainPath(name), Version: versions[name]}, module: from.module, gocmd: s.gocmd}
+		p := &placed{
+			Program: Program{Name: name, Package: from.mainPath(name), Version: versions[name]},
+			module:  from.module, gocmd: s.gocmd,
+		}
 		p.bundled = true
 		if from.source != nil {
 			if err := writeFiles(s.dirOf(p), map[string][]byte{"main.go": from.source}); err != nil {

@@ -55,7 +55,8 @@ func (g goCommand) run(ctx context.Context, expected func(line string) bool, arg
 		return nil, err
 	}
 	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) {
-		return nil, errors.New("compiling needs the go command on PATH; install Go, or pass --prebuilt with an earlier release's bin folder")
+		return nil, errors.New("compiling needs the go command on PATH; " +
+			"install Go, or pass --prebuilt with an earlier release's bin folder")
 	} else if err != nil {
 		return nil, err
 	}

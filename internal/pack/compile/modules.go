@@ -94,7 +94,8 @@ func (s *scratch) moveModules(ctx context.Context, upstreamGoMod []byte) error {
 	}
 	for _, path := range slices.Sorted(maps.Keys(s.changes.Modules)) {
 		// Only a patch, a program or another module of the spec, can bring a new module in.
-		if s.unmoved[path] == "" && len(s.changes.Patches)+len(s.changes.Programs)+len(s.changes.Bundled) == 0 && len(s.changes.Modules) == 1 {
+		if s.unmoved[path] == "" && len(s.changes.Patches)+len(s.changes.Programs)+len(s.changes.Bundled) == 0 &&
+			len(s.changes.Modules) == 1 {
 			return s.notLinked(path)
 		}
 		override := s.changes.Modules[path]

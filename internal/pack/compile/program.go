@@ -173,7 +173,8 @@ func (p *placed) record(origin gomodule.Version) (releaseinfo.Program, error) {
 	} else if origin.Version == "" {
 		return record, fmt.Errorf("modules takes %s from a folder; name the package's folder with dir", p.module)
 	} else if p.Version != "" && p.Version != origin.Version {
-		return record, fmt.Errorf("the binary links %s at %s, not %s; leave version out, move that module under modules, or set separate: true",
+		return record, fmt.Errorf("the binary links %s at %s, not %s; "+
+			"leave version out, move that module under modules, or set separate: true",
 			p.module, origin.Version, p.Version)
 	}
 	sums, err := readSums(p.gocmd.dir)

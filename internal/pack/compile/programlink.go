@@ -196,7 +196,8 @@ func (s *scratch) checkSettings(p *placed, components []component.Component) err
 		}
 		for _, other := range gatedCommands(components, s.changes.Programs) {
 			if !p.Separate && other.name != p.Name && !other.printsFlags && s.packages.closure(other.roots...)[pkg] {
-				return fmt.Errorf("set: %s would change %s too, which links that package; take it out, or set separate: true", variable, other.name)
+				return fmt.Errorf("set: %s would change %s too, which links that package; "+
+					"take it out, or set separate: true", variable, other.name)
 			}
 		}
 	}
@@ -206,9 +207,12 @@ func (s *scratch) checkSettings(p *placed, components []component.Component) err
 func declares(dir, variable string) bool {
 	for _, file := range goFiles(dir, 0) {
 		for _, declaration := range file.Decls {
-			if group, ok := declaration.(*ast.GenDecl); ok && group.Tok == token.VAR && slices.ContainsFunc(group.Specs, func(spec ast.Spec) bool {
-				return slices.ContainsFunc(spec.(*ast.ValueSpec).Names, func(name *ast.Ident) bool { return name.Name == variable })
-			}) {
+			if group, ok := declaration.(*ast.GenDecl); ok && group.Tok == token.VAR &&
+				slices.ContainsFunc(group.Specs, func(spec ast.Spec) bool {
+					return slices.ContainsFunc(spec.(*ast.ValueSpec).Names, func(name *ast.Ident) bool {
+						return name.Name == variable
+					})
+				}) {
 				return true
 			}
 		}

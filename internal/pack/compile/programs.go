@@ -135,7 +135,8 @@ func LoadPrebuilt(store *cache.Cache, dir, arch string) (*Programs, error) {
 		}
 	}
 	if stamped == "" {
-		return nil, fmt.Errorf("%s is unstamped: it carries no version, so `hyperpack build` did not compile it", filepath.Join(dir, Hyperkube))
+		return nil, fmt.Errorf("%s is unstamped: it carries no version, so `hyperpack build` did not compile it",
+			filepath.Join(dir, Hyperkube))
 	}
 	files := map[string]fstree.Content{}
 	load := func(name string) (err error) {

@@ -219,7 +219,8 @@ func findKubernetes(ctx context.Context, gocmd goCommand, version string) (modul
 	var upstream module
 	out, err := gocmd.run(ctx, nil, "list", "-m", "-json", kubernetesModule+"@"+version)
 	if err := decodeModule(out, err, &upstream); err != nil {
-		return upstream, fmt.Errorf("cannot get Kubernetes %s; check that this version exists and that GOPROXY can be reached: %w", version, err)
+		return upstream, fmt.Errorf("cannot get Kubernetes %s; "+
+			"check that this version exists and that GOPROXY can be reached: %w", version, err)
 	}
 	return upstream, nil
 }
@@ -239,7 +240,9 @@ func readKubeadmTags(kubernetesDir string) (releaseinfo.KubeadmTags, error) {
 		}
 		return string(match[1])
 	}
-	tags := releaseinfo.KubeadmTags{Etcd: constant("DefaultEtcdVersion"), Pause: constant("PauseVersion"), CoreDNS: constant("CoreDNSVersion")}
+	tags := releaseinfo.KubeadmTags{
+		Etcd: constant("DefaultEtcdVersion"), Pause: constant("PauseVersion"), CoreDNS: constant("CoreDNSVersion"),
+	}
 	return tags, err
 }
 

@@ -94,7 +94,8 @@ func (c *Client) resolveArch(ctx context.Context, request Request, releases []*r
 		// Long-term support drops architectures, and an empty index may be left out.
 		if release.suite != request.Suite && len(release.archs) > 0 && release.indexNames(arch) == nil {
 			if !slices.Contains(release.archs, arch) {
-				c.reporter().Notef("%s does not cover %s, so that base goes without those updates; a newer base.suite may have them", release.suite, arch)
+				c.reporter().Notef("%s does not cover %s, so that base goes without those updates; "+
+					"a newer base.suite may have them", release.suite, arch)
 				continue
 			}
 		} else if err := c.readIndex(ctx, release, arch, available); err != nil {

@@ -133,7 +133,8 @@ func readControl(member io.Reader, extension string, want Package) (Control, err
 	if err != nil {
 		return Control{}, fmt.Errorf("control: %w", err)
 	}
-	if name, version, arch := fields.get("Package"), fields.get("Version"), fields.get("Architecture"); name != want.Name || version != want.Version || arch != want.Arch {
+	if name, version, arch := fields.get("Package"), fields.get("Version"),
+		fields.get("Architecture"); name != want.Name || version != want.Version || arch != want.Arch {
 		return Control{}, fmt.Errorf("it is %q version %q for %q, which is not what the lock says", name, version, arch)
 	}
 	control := Control{Text: strings.TrimSpace(string(files["control"])) + "\n", MD5Sums: string(files["md5sums"])}

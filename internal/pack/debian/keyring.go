@@ -65,7 +65,8 @@ func signedText(message []byte, keys openpgp.EntityList, now time.Time) ([]byte,
 	strong := []crypto.Hash{crypto.SHA256, crypto.SHA384, crypto.SHA512}
 	// Key by key: given a whole ring, the library judges only the first signature whose key it knows.
 	for _, key := range keys {
-		_, err := openpgp.CheckDetachedSignatureAndHash(openpgp.EntityList{key}, bytes.NewReader(block.Bytes), bytes.NewReader(signatures), strong, config)
+		_, err := openpgp.CheckDetachedSignatureAndHash(openpgp.EntityList{key},
+			bytes.NewReader(block.Bytes), bytes.NewReader(signatures), strong, config)
 		switch {
 		case err == nil:
 			return block.Plaintext, nil

@@ -63,7 +63,8 @@ func (c *Client) releases(ctx context.Context, request Request) ([]*release, err
 		archive, suite := extra[0], request.Suite+extra[1]
 		switch release, err := c.firstRelease(ctx, archive, found[archive], suite, keys); {
 		case errors.Is(err, fetch.ErrNotFound):
-			c.reporter().Notef("the Debian mirror has no %s, so the base goes without those updates; --mirror URL,SECURITY-URL names both archives", suite)
+			c.reporter().Notef("the Debian mirror has no %s, so the base goes without those updates; "+
+				"--mirror URL,SECURITY-URL names both archives", suite)
 		case err != nil:
 			return nil, advise(err, mirrorHint+"; URL,SECURITY-URL names both archives")
 		default:
@@ -75,7 +76,9 @@ func (c *Client) releases(ctx context.Context, request Request) ([]*release, err
 
 // firstRelease returns the suite from the first address that has a good copy. The error is
 // fetch.ErrNotFound only if every address says so.
-func (c *Client) firstRelease(ctx context.Context, archive string, addresses []string, suite string, keys openpgp.EntityList) (*release, error) {
+func (c *Client) firstRelease(
+	ctx context.Context, archive string, addresses []string, suite string, keys openpgp.EntityList,
+) (*release, error) {
 	failure := errNoMirror
 	for i, address := range addresses {
 		location := join(address, "dists", suite, "InRelease")

@@ -66,7 +66,8 @@ func (f *Fetcher) Pin(source spec.Source, arch string) (Pin, error) {
 func (pin Pin) check(img image.Image) error {
 	// An old docker archive has no manifest, and the one made for it may change with the compressor.
 	if _, archive := pin.Source.Archive(); img.Config.Digest != pin.ID || (!archive && img.Manifest.Digest != pin.Digest) {
-		return fmt.Errorf("%s is no longer the image that the lock pins (%s); restore it, or run `hyperpack lock --update`", pin.Source, pin.Digest)
+		return fmt.Errorf("%s is no longer the image that the lock pins (%s); "+
+			"restore it, or run `hyperpack lock --update`", pin.Source, pin.Digest)
 	}
 	return nil
 }
@@ -104,11 +105,13 @@ func (f *Fetcher) find(pin Pin) (image.Tagged, error) {
 	}
 	switch len(images) {
 	case 0:
-		return image.Tagged{}, fmt.Errorf("%s has no image for linux/%s, only for [%s]", pin.Source, pin.Arch, strings.Join(platforms, ", "))
+		return image.Tagged{}, fmt.Errorf("%s has no image for linux/%s, only for [%s]",
+			pin.Source, pin.Arch, strings.Join(platforms, ", "))
 	case 1:
 		return images[0], nil
 	}
-	return image.Tagged{}, fmt.Errorf("%s has %d images for linux/%s; copy the one that you want to a layout or archive of its own", pin.Source, len(images), pin.Arch)
+	return image.Tagged{}, fmt.Errorf("%s has %d images for linux/%s; "+
+		"copy the one that you want to a layout or archive of its own", pin.Source, len(images), pin.Arch)
 }
 
 func (f *Fetcher) list(pin Pin) ([]image.Tagged, error) {
@@ -161,7 +164,8 @@ func (f *Fetcher) store(pin Pin) (_ stored, err error) {
 	result := stored{Manifest: img.Manifest.Descriptor, Sums: map[digest.Digest]cache.Sum{}}
 	for _, blob := range img.Blobs() {
 		if blob.Size < 0 || blob.Size > maxBlob {
-			return stored{}, fmt.Errorf("%s: blob %s claims %d bytes, and the limit is %d GiB", pin.Source, blob.Digest, blob.Size, maxBlob>>30)
+			return stored{}, fmt.Errorf("%s: blob %s claims %d bytes, and the limit is %d GiB",
+				pin.Source, blob.Digest, blob.Size, maxBlob>>30)
 		}
 		sum, err := f.Cache.Put(fstree.Content{Size: blob.Size, Open: blob.Open}.CopyTo)
 		if err != nil {

@@ -113,7 +113,12 @@ func (p Payload) addRPMRelations(header rpmHeader) {
 		header.addRelation(tagsConflicts, rival, senseAny, "")
 	}
 	header.addRelation(tagsRequires, "/bin/sh", senseScripts, "")
-	features := []relation{{"CompressedFileNames", "3.0.4-1"}, {"FileDigests", "4.6.0-1"}, {"PayloadFilesHavePrefix", "4.0-1"}, {"RichDependencies", "4.12.0-1"}}
+	features := []relation{
+		{"CompressedFileNames", "3.0.4-1"},
+		{"FileDigests", "4.6.0-1"},
+		{"PayloadFilesHavePrefix", "4.0-1"},
+		{"RichDependencies", "4.12.0-1"},
+	}
 	if strings.Contains(artefact.FullVersion(p.Release), "~") {
 		features = append(features, relation{"TildeInVersions", "4.10.0-1"})
 	}

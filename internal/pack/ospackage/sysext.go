@@ -25,7 +25,8 @@ func SysextVersion(release *releaseinfo.Release) string { return strings.ToLower
 // WriteSysext writes a systemd system extension: an EROFS image that is laid over /usr.
 func (p Payload) WriteSysext(w io.Writer) error {
 	// The binary is static, so any distribution will do.
-	identity := fmt.Sprintf("ID=_any\nARCHITECTURE=%s\nEXTENSION_RELOAD_MANAGER=1\nSYSEXT_SCOPE=system\nSYSEXT_ID=%s\nSYSEXT_VERSION_ID=%s\n",
+	identity := fmt.Sprintf("ID=_any\nARCHITECTURE=%s\nEXTENSION_RELOAD_MANAGER=1\nSYSEXT_SCOPE=system\n"+
+		"SYSEXT_ID=%s\nSYSEXT_VERSION_ID=%s\n",
 		architecture.Of(p.Arch).Systemd, name, SysextVersion(p.Release))
 	entries, err := p.with(
 		fstree.File("usr/lib/extension-release.d/extension-release."+name, 0o644, fstree.Text(identity)),
@@ -46,7 +47,8 @@ func (p Payload) writeEROFS(out io.WriteSeeker, entries []fstree.Entry) error {
 		if err := addToEROFS(image, entry); err != nil {
 			return errors.Join(fmt.Errorf("%s: %w", entry.Path, err), image.Close())
 		}
-		err := errors.Join(image.Chtimes(entry.Path, created, created), image.Setxattr(entry.Path, selinuxAttribute, selinuxLabel(entry.Path)))
+		err := errors.Join(image.Chtimes(entry.Path, created, created),
+			image.Setxattr(entry.Path, selinuxAttribute, selinuxLabel(entry.Path)))
 		if err != nil {
 			return errors.Join(err, image.Close())
 		}

@@ -54,7 +54,8 @@ func (f *Folder) readOwnership() error {
 		}
 		f.Claim(file.Path)
 	}
-	return errors.Join(f.checkReplaceable(releaseinfo.File{Path: releaseinfo.FileName}), f.checkReplaceable(releaseinfo.File{Path: checksums.FileName}))
+	return errors.Join(f.checkReplaceable(releaseinfo.File{Path: releaseinfo.FileName}),
+		f.checkReplaceable(releaseinfo.File{Path: checksums.FileName}))
 }
 
 // Claim lets the new release write over path.

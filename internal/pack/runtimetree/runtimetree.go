@@ -113,7 +113,8 @@ func (a *assembly) addRunc() error {
 	libraries, err := a.needs(runc)
 	for _, library := range libraries {
 		if path.Base(library) != carried.Seccomp {
-			return fmt.Errorf("Debian's runc needs %s, which a host may lack; choose another base.suite", path.Base(library)) //nolint:staticcheck // A name.
+			return fmt.Errorf("Debian's runc needs %s, which a host may lack; "+ //nolint:staticcheck // A name.
+				"choose another base.suite", path.Base(library))
 		}
 	}
 	return err

@@ -108,7 +108,8 @@ func (d *document) addProgram(from, relation string, on Platform, program Progra
 // addExecutable lists a program with the modules that it links, and returns its ID.
 func (d *document) addExecutable(from, relation string, on Platform, program Program) string {
 	id := d.add(from, relation, "Program", element{
-		Name: program.Name, Version: cmp.Or(program.Version, on.Release.Version), Purpose: "APPLICATION", Checksums: sha256Sum(program.SHA256),
+		Name: program.Name, Version: cmp.Or(program.Version, on.Release.Version),
+		Purpose: "APPLICATION", Checksums: sha256Sum(program.SHA256),
 	})
 	for _, module := range program.Modules {
 		d.add(id, "DEPENDS_ON", "Go", element{

@@ -181,8 +181,10 @@ func ParseRegistry(text string) (string, error) {
 	host, _, _ := strings.Cut(registry, "/")
 	_, err := reference.WithName(registry + "/" + releaseinfo.PauseImage)
 	// Runtimes take a first part with no dot or port for a path on Docker Hub.
-	if err != nil || registry != strings.ToLower(registry) || len(registry) > 200 || (!strings.ContainsAny(host, ".:") && host != "localhost") {
-		return "", fmt.Errorf("registry %q is invalid: write HOST[:PORT][/PATH] in lower case with no https://, such as registry.example.com/k8s", text)
+	if err != nil || registry != strings.ToLower(registry) || len(registry) > 200 ||
+		(!strings.ContainsAny(host, ".:") && host != "localhost") {
+		return "", fmt.Errorf("registry %q is invalid: "+
+			"write HOST[:PORT][/PATH] in lower case with no https://, such as registry.example.com/k8s", text)
 	}
 	return registry, nil
 }
@@ -224,7 +226,9 @@ func (s *Spec) readComponents(node *yaml.Node) error {
 		c, err := s.find(text)
 		return c.Name, err
 	}, names)(node)
-	s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool { return !c.Program && !slices.Contains(names, c.Name) })
+	s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool {
+		return !c.Program && !slices.Contains(names, c.Name)
+	})
 	return err
 }
 
@@ -312,7 +316,8 @@ func (s *Spec) argsEntry(key string) (string, reader, error) {
 // check looks at what no single key can get wrong.
 func (s *Spec) check() error {
 	if s.Suffix == "" && (s.Changes.EditsSource() || s.Changes.FIPS || len(s.Changes.Programs) > 0) {
-		return fmt.Errorf("with patches, modules, fips or programs the binary is not upstream's %s; give it your mark, such as `suffix: acme.1`", s.Kubernetes)
+		return fmt.Errorf("with patches, modules, fips or programs the binary is not upstream's %s; "+
+			"give it your mark, such as `suffix: acme.1`", s.Kubernetes)
 	}
 	if s.Runtime.Carried && !s.Has(component.Kubelet) {
 		return errors.New("runtime is for nodes, and components leaves out the kubelet; add it there, or remove runtime")

@@ -16,7 +16,9 @@ import (
 )
 
 // reservedNames are hyperkube's own subcommands, and the other names of files and images in a release.
-var reservedNames = append([]string{"node", "help", "version", "completion", "kube-log-runner", sbom.Programs, compile.InstallerStub}, compile.Executables...)
+var reservedNames = append([]string{
+	"node", "help", "version", "completion", "kube-log-runner", sbom.Programs, compile.InstallerStub,
+}, compile.Executables...)
 
 // programsFirst reads the key programs before the others, which may name a program.
 func programsFirst(read reader) reader {
@@ -89,7 +91,8 @@ func (s *Spec) programRow(p compile.Program, image bool) (component.Component, e
 	case row.Name != p.Name:
 		return row, fmt.Errorf("that is a name of %s; write %[1]s to replace it, or choose another name", row.Name)
 	case p.Separate && !row.IsStaticPod() && (row.IsCore() || row.CNIPlugin):
-		return row, errors.New("tarballs and installers take this component from the one binary, so it cannot be separate; give the program another name")
+		return row, errors.New("tarballs and installers take this component from the one binary, " +
+			"so it cannot be separate; give the program another name")
 	}
 	row.Program, row.Separate, row.HasImage = true, p.Separate, row.HasImage || image
 	return row, row.Validate()
@@ -172,7 +175,9 @@ func (s *Spec) noteBundled() error {
 // Adopt narrows a spec that lists no components to those of programs that were compiled earlier.
 func (s *Spec) Adopt(components []string) error {
 	if !s.ListsComponents {
-		s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool { return !c.Program && !slices.Contains(components, c.Name) })
+		s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool {
+			return !c.Program && !slices.Contains(components, c.Name)
+		})
 	}
 	return cmp.Or(s.noteBundled(), s.check())
 }

@@ -65,7 +65,8 @@ func shaped(kind yaml.Kind, want string, read reader) reader {
 }
 
 func scalar(read func(string) error) reader {
-	return shaped(yaml.ScalarNode, "a single value; quote it if it holds a colon or a bracket", func(node *yaml.Node) error { return read(node.Value) })
+	return shaped(yaml.ScalarNode, "a single value; quote it if it holds a colon or a bracket",
+		func(node *yaml.Node) error { return read(node.Value) })
 }
 
 func boolean(value *bool) reader {

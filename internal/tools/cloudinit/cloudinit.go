@@ -82,7 +82,8 @@ func UserData(release *releaseinfo.Release, kubeEnv []byte, options Options) (da
 		}
 	}
 	if limit := cmp.Or(options.MaxSize, DefaultMaxSize); len(data) > limit {
-		return nil, nil, fmt.Errorf("the user data has %d bytes, over the limit of %d; shorten the kube-env, or raise --max-size if your cloud takes more", len(data), limit)
+		return nil, nil, fmt.Errorf("the user data has %d bytes, over the limit of %d; "+
+			"shorten the kube-env, or raise --max-size if your cloud takes more", len(data), limit)
 	}
 	const readers = "every process on the node that reaches the metadata service, and whoever may describe the machine, can read it"
 	if env.JoinToken != "" {

@@ -30,7 +30,8 @@ func script(release *releaseinfo.Release, address *url.URL) (string, error) {
 		}
 	}
 	if cases == "" && isBundle(address) {
-		return "", fmt.Errorf("%s is not named like a bundle of release %s; keep the bundle's file name, or give the address of the release folder",
+		return "", fmt.Errorf("%s is not named like a bundle of release %s; "+
+			"keep the bundle's file name, or give the address of the release folder",
 			fetch.Redact(address.String()), release.Tag)
 	} else if cases == "" {
 		return "", fmt.Errorf("release %s has no bundle for a node to download; build it with the bundle target", release.Tag)

@@ -54,7 +54,8 @@ type SizeChange struct {
 
 // Same reports whether nothing that was compared differs.
 func (r *Report) Same() bool {
-	changes := slices.Concat(r.Versions, r.Patches, r.MovedModules, r.Programs, r.Runtime, r.Images, r.Packages, r.Modules, r.Flags, r.Gates)
+	changes := slices.Concat(r.Versions, r.Patches, r.MovedModules, r.Programs, r.Runtime,
+		r.Images, r.Packages, r.Modules, r.Flags, r.Gates)
 	return len(changes)+len(r.Files)+len(r.Sizes) == 0
 }
 
@@ -111,7 +112,8 @@ func (r *Report) comparePlatforms(before, after side, was, is *releaseinfo.Platf
 		images []releaseinfo.Image
 	}{{before.dir, was.Images}, {after.dir, is.Images}} {
 		if len(s.images) == 0 {
-			r.NotCompared = append(r.NotCompared, fmt.Sprintf("images and Debian packages for linux/%s, since %s was built without images", was.Arch, s.dir))
+			r.NotCompared = append(r.NotCompared, fmt.Sprintf("images and Debian packages for linux/%s, "+
+				"since %s was built without images", was.Arch, s.dir))
 			return
 		}
 	}

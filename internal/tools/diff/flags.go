@@ -17,7 +17,8 @@ func (r *Report) compareFlags(before, after side) error {
 		// Every platform's record is the same, and a cross-built one has none.
 		at := slices.IndexFunc(s.Files, func(file releaseinfo.File) bool { return path.Base(file.Path) == flagcheck.FileName })
 		if at < 0 {
-			r.NotCompared = append(r.NotCompared, fmt.Sprintf("flags and feature gates, since %s has no bin/linux/ARCH/%s", s.dir, flagcheck.FileName))
+			r.NotCompared = append(r.NotCompared,
+				fmt.Sprintf("flags and feature gates, since %s has no bin/linux/ARCH/%s", s.dir, flagcheck.FileName))
 			return nil
 		}
 		data, err := s.read(s.Files[at])

@@ -54,9 +54,15 @@ func decide(c component.Component, flag flaglist.Flag, record *flagcheck.Record,
 	placeholder := unexpanded.MatchString(flag.Value)
 	if key := perNode[[2]string{c.Name, flag.Name}]; key != "" {
 		if placeholder || flag.Value == "" || flag.Value == "0.0.0.0" || flag.Value == "::" {
-			return Decision{Outcome: Dropped, Why: "hyperkube gives every component the host's name and address, or " + key + " from kube-env"}
+			return Decision{
+				Outcome: Dropped,
+				Why:     "hyperkube gives every component the host's name and address, or " + key + " from kube-env",
+			}
 		}
-		return Decision{Outcome: Replaced, KubeEnv: key + ": " + flag.Value, Why: "it differs from node to node, and kube-env gives it to every component"}
+		return Decision{
+			Outcome: Replaced, KubeEnv: key + ": " + flag.Value,
+			Why: "it differs from node to node, and kube-env gives it to every component",
+		}
 	}
 
 	if d, ok := decideLocalEtcd(c, flag); ok && local {
@@ -78,7 +84,11 @@ func decide(c component.Component, flag flaglist.Flag, record *flagcheck.Record,
 		d, today = Decision{Outcome: Replaced, Why: change.Why}, change.Replacement
 	}
 	if placeholder {
-		return Decision{Outcome: Dropped, Why: fmt.Sprintf("its value was filled in on the node; put the real one in %s in kube-env", c.Server.ArgsKey)}
+		return Decision{
+			Outcome: Dropped,
+			Why: fmt.Sprintf("its value was filled in on the node; put the real one in %s in kube-env",
+				c.Server.ArgsKey),
+		}
 	}
 	for _, flag := range today {
 		for _, problem := range record.Check(c.Name, flag) {

@@ -54,6 +54,7 @@ func decideLocalEtcd(c component.Component, flag flaglist.Flag) (Decision, bool)
 	outside := flag.Name == "etcd-servers-overrides" && !allLocal(flag.Value)
 	return Decision{
 		Outcome: Dropped,
-		Why:     "it is for an etcd on the node itself, which is now the embedded one; to keep running your own, set ETCD_SERVERS in kube-env",
+		Why: "it is for an etcd on the node itself, which is now the embedded one; " +
+			"to keep running your own, set ETCD_SERVERS in kube-env",
 	}, c.Name == component.APIServer && slices.Contains(etcdClientFlags, flag.Name) && !outside
 }

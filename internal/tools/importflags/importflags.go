@@ -97,10 +97,14 @@ func Import(inputs []Input, options Options) (*Result, error) {
 	}
 	commands = append(commands, found...)
 	for _, c := range component.Servers() {
-		result.decideAll(c, slices.DeleteFunc(slices.Clone(commands), func(other command) bool { return other.component != c.Name }), options.Record)
+		result.decideAll(c,
+			slices.DeleteFunc(slices.Clone(commands), func(other command) bool { return other.component != c.Name }),
+			options.Record)
 	}
 	if len(result.Decisions) == 0 {
-		return nil, errors.New(strings.Join(append(result.Warnings, "found no flags; give a server's systemd unit, its file from /etc/default or /etc/sysconfig, or its pod manifest"), "\n"))
+		return nil, errors.New(strings.Join(append(result.Warnings,
+			"found no flags; give a server's systemd unit, its file from /etc/default or /etc/sysconfig, "+
+				"or its pod manifest"), "\n"))
 	}
 	result.compareNames()
 	return result, nil
@@ -120,7 +124,9 @@ func (r *Result) compareNames() {
 			names[d.Component] = name
 		}
 	}
-	if kubelet, proxy := names[component.Kubelet], names[component.Proxy]; kubelet != "" && proxy != "" && !strings.EqualFold(kubelet, proxy) {
-		r.warn("the kubelet called the node %s and kube-proxy called it %s; if these files are from one node, give HOSTNAME_OVERRIDE the kubelet's name", kubelet, proxy)
+	if kubelet, proxy := names[component.Kubelet], names[component.Proxy]; kubelet != "" && proxy != "" &&
+		!strings.EqualFold(kubelet, proxy) {
+		r.warn("the kubelet called the node %s and kube-proxy called it %s; "+
+			"if these files are from one node, give HOSTNAME_OVERRIDE the kubelet's name", kubelet, proxy)
 	}
 }

@@ -141,7 +141,8 @@ func (s *services) commands(r *Result) ([]command, error) {
 	}
 	for _, v := range s.variables {
 		if len(commands) == 0 && v.component == "" && flagWords(v.value) != nil {
-			return nil, fmt.Errorf("%s: cannot tell which server %s is for; give the server's unit too, or name it with --component", v.file, v.name)
+			return nil, fmt.Errorf("%s: cannot tell which server %s is for; "+
+				"give the server's unit too, or name it with --component", v.file, v.name)
 		}
 	}
 	return commands, nil
@@ -176,7 +177,8 @@ func (s *services) commandsOf(r *Result, name string, units []unit) ([]command, 
 		}
 		v.value = substitute(shellReference, v.value, values)
 		if budget -= len(v.value); budget < 0 {
-			return nil, fmt.Errorf("%s: with %s, the variables expand to more than %d MiB; look for one that repeats itself", v.file, v.name, 4*maxExpanded>>20)
+			return nil, fmt.Errorf("%s: with %s, the variables expand to more than %d MiB; "+
+				"look for one that repeats itself", v.file, v.name, 4*maxExpanded>>20)
 		}
 		values[v.name], last[v.name] = v.value, i
 	}

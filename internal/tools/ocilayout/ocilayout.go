@@ -79,8 +79,10 @@ func load(open Opener, name string, top ocispec.Descriptor) (Named, error) {
 			return Named{}, err
 		}
 		// Runtimes choose by what the index says, and never look whether it is true.
-		if actual := img.Manifest.Platform; d.Platform == nil || d.Platform.OS != actual.OS || d.Platform.Architecture != actual.Architecture {
-			return Named{}, fmt.Errorf("manifest %s is for %s/%s, but is not filed under that platform", d.Digest, actual.OS, actual.Architecture)
+		if actual := img.Manifest.Platform; d.Platform == nil ||
+			d.Platform.OS != actual.OS || d.Platform.Architecture != actual.Architecture {
+			return Named{}, fmt.Errorf("manifest %s is for %s/%s, but is not filed under that platform",
+				d.Digest, actual.OS, actual.Architecture)
 		}
 		named.Images = append(named.Images, img)
 	}

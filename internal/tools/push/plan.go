@@ -26,7 +26,8 @@ const upstreamRegistry = "registry.k8s.io"
 // Destination returns the registry and path to push to: the one given, or else the spec's own.
 func Destination(release *releaseinfo.Release, given string) (string, error) {
 	if given == "" && release.Registry == upstreamRegistry {
-		return "", fmt.Errorf("say where to push with --registry HOST/PATH; the images are named for %s, which is Kubernetes' own", upstreamRegistry)
+		return "", fmt.Errorf("say where to push with --registry HOST/PATH; "+
+			"the images are named for %s, which is Kubernetes' own", upstreamRegistry)
 	} else if given == "" {
 		given = release.Registry
 	}
@@ -73,7 +74,8 @@ func plan(options Options) ([]item, error) {
 	for _, platform := range options.Release.Platforms {
 		for i, described := range slices.Concat(platform.Images, platform.ExtraImages) {
 			if len(described.Tags) == 0 || !holds(inLayout[described.Tags[0]], described) {
-				return nil, damaged(options.Dir, fmt.Errorf("it lacks the image %s for linux/%s that %s describes", described.Name, platform.Arch, releaseinfo.FileName))
+				return nil, damaged(options.Dir, fmt.Errorf("it lacks the image %s for linux/%s that %s describes",
+					described.Name, platform.Arch, releaseinfo.FileName))
 			}
 			next := item{Named: inLayout[described.Tags[0]]}
 			if i < len(platform.Images) {
@@ -132,7 +134,8 @@ func add(items []item, reference string, next item) (_ []item, err error) {
 		if other.tag.Name() != next.tag.Name() {
 			continue
 		} else if other.Top.Digest != next.Top.Digest {
-			return nil, fmt.Errorf("%s and %s would both be pushed as %s; give one of them another name in the spec's extraImages", other.Name, next.Name, reference)
+			return nil, fmt.Errorf("%s and %s would both be pushed as %s; "+
+				"give one of them another name in the spec's extraImages", other.Name, next.Name, reference)
 		}
 		return items, nil
 	}

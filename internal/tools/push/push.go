@@ -138,7 +138,8 @@ func (p *pusher) surveyTags(ctx context.Context, items []item) ([]Tag, error) {
 		tags = append(tags, tag)
 	}
 	if taken.Len() > 0 && !p.Force {
-		return nil, fmt.Errorf("no tag was set, because these name other images already:\n%sGive the release a new revision or suffix in its spec, or move the tags with --force", &taken)
+		return nil, fmt.Errorf("no tag was set, because these name other images already:\n"+
+			"%sGive the release a new revision or suffix in its spec, or move the tags with --force", &taken)
 	}
 	return tags, nil
 }

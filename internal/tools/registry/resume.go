@@ -53,7 +53,8 @@ func (r *resuming) reopen() (io.ReadCloser, error) {
 	if response.StatusCode == http.StatusOK {
 		// Ranges are optional for a registry.
 		_, err = io.CopyN(io.Discard, response.Body, r.offset)
-	} else if !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", r.offset)) || response.StatusCode != http.StatusPartialContent {
+	} else if !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", r.offset)) ||
+		response.StatusCode != http.StatusPartialContent {
 		err = fmt.Errorf("the registry answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	if err != nil {

@@ -92,9 +92,11 @@ func (s *session) explain(err error) error {
 		return advice
 	case errors.As(err, &refused) && slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden}, refused.StatusCode):
 		if s.anonymous {
-			return fmt.Errorf("%w; there are no credentials for %s, so run `docker login %[2]s` or `podman login %[2]s`", refusal{refused}, host)
+			return fmt.Errorf("%w; there are no credentials for %s, "+
+				"so run `docker login %[2]s` or `podman login %[2]s`", refusal{refused}, host)
 		}
-		return fmt.Errorf("%w; the stored credentials are wrong or may not push there, so run `docker login %s` or `podman login %[2]s` again", refusal{refused}, host)
+		return fmt.Errorf("%w; the stored credentials are wrong or may not push there, "+
+			"so run `docker login %s` or `podman login %[2]s` again", refusal{refused}, host)
 	case errors.As(err, &withAddress):
 		return withAddress.Err
 	case refused != nil:

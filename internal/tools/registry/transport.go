@@ -59,7 +59,8 @@ func (c *Client) exchange(request *http.Request) (*http.Response, error) {
 		return response, err
 	}
 	defer response.Body.Close()
-	if code := response.StatusCode; code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= 500 && code != http.StatusNotImplemented {
+	if code := response.StatusCode; code == http.StatusRequestTimeout || code == http.StatusTooManyRequests ||
+		code >= 500 && code != http.StatusNotImplemented {
 		// The caller knows the request, and a page of HTML from a proxy would only bury the status.
 		cause := fmt.Errorf("the registry answered %d %s", code, http.StatusText(code))
 		if detailed := (*transport.Error)(nil); errors.As(transport.CheckError(response), &detailed) && len(detailed.Errors) > 0 {
@@ -71,7 +72,8 @@ func (c *Client) exchange(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	} else if len(answer) > oci.MaxDocument {
-		return nil, fmt.Errorf("the answer is larger than %d MiB, which no manifest is; check that this is a registry's address", oci.MaxDocument>>20)
+		return nil, fmt.Errorf("the answer is larger than %d MiB, which no manifest is; "+
+			"check that this is a registry's address", oci.MaxDocument>>20)
 	}
 	// Clients are to ignore a media type's parameters, and go-containerregistry compares the whole header.
 	if mediaType, _, found := strings.Cut(response.Header.Get("Content-Type"), ";"); found {
@@ -87,7 +89,8 @@ func (c *Client) exchange(request *http.Request) (*http.Response, error) {
 func (c *Client) sendByAllowedScheme(request *http.Request) (*http.Response, error) {
 	host, scheme := strings.ToLower(request.URL.Host), request.URL.Scheme
 	local := isLoopback(request.URL.Hostname())
-	refusal := fmt.Errorf("plain HTTP to %s would let others read passwords and change images; if you trust the network, allow it with --plain-http", host)
+	refusal := fmt.Errorf("plain HTTP to %s would let others read passwords and change images; "+
+		"if you trust the network, allow it with --plain-http", host)
 	if _, plain := c.plain.Load(host); plain {
 		scheme = "http"
 	} else if scheme == "http" && !local {

@@ -64,7 +64,8 @@ func (c *Client) PutManifest(ctx context.Context, reference name.Reference, mani
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, s.url("manifests", reference.Identifier()).String(), bytes.NewReader(data))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPut, s.url("manifests", reference.Identifier()).String(),
+		bytes.NewReader(data))
 	if err != nil {
 		return err
 	}
@@ -76,7 +77,8 @@ func (c *Client) PutManifest(ctx context.Context, reference name.Reference, mani
 	return c.retry.Do(ctx, reference.String(), func() error {
 		stored, err := c.Resolve(ctx, reference)
 		if err == nil && stored != manifest.Digest {
-			return &retry.Transient{Err: fmt.Errorf("the registry took the manifest %s, but serves %q in its place", manifest.Digest, stored)}
+			return &retry.Transient{Err: fmt.Errorf("the registry took the manifest %s, but serves %q in its place",
+				manifest.Digest, stored)}
 		}
 		return err
 	})
@@ -90,7 +92,8 @@ func (c *Client) HasBlob(ctx context.Context, repo name.Repository, blob image.B
 	}
 	found, err := s.ask(ctx, http.MethodHead, s.url("blobs", blob.Digest.String()), http.StatusOK, http.StatusNotFound)
 	if found.status == http.StatusOK && found.length > 0 && found.length != blob.Size {
-		return false, fmt.Errorf("the registry's copy has %d bytes instead of %d; have that blob deleted there, and push again", found.length, blob.Size)
+		return false, fmt.Errorf("the registry's copy has %d bytes instead of %d; "+
+			"have that blob deleted there, and push again", found.length, blob.Size)
 	}
 	return found.status == http.StatusOK, err
 }
@@ -164,7 +167,8 @@ func (s *session) finishUpload(ctx context.Context, location *url.URL, upload Up
 	defer file.Close()
 	// The location's own query is the registry's state, and must come back as it is.
 	location.RawQuery = strings.TrimPrefix(location.RawQuery+"&digest="+url.QueryEscape(upload.Blob.Digest.String()), "&")
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, location.String(), &counting{r: file, reported: reported, advance: upload.Advance})
+	request, err := http.NewRequestWithContext(ctx, http.MethodPut, location.String(),
+		&counting{r: file, reported: reported, advance: upload.Advance})
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,12 @@ func (v *verifier) wholeJobs(target string) []job {
 	case "oci":
 		return []job{{ocilayout.Dir, top.in(ocilayout.Dir).checkLayout}}
 	case "config":
-		return []job{{"manifests", top.checkConfig}, v.archiveJob(artefact.ManifestsTarball, tarFormat(gunzip), func(p place) { p.in(artefact.TarballRoot).checkConfig() })}
+		return []job{
+			{"manifests", top.checkConfig},
+			v.archiveJob(artefact.ManifestsTarball, tarFormat(gunzip), func(p place) {
+				p.in(artefact.TarballRoot).checkConfig()
+			}),
+		}
 	case "salt":
 		return []job{{artefact.SaltPillar, top.checkPillar}}
 	case "sysv":

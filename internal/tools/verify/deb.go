@@ -59,7 +59,8 @@ func (p place) checkDebIdentity() {
 	var fields struct{ Package, Version, Architecture string }
 	if err := control.Unmarshal(&fields, bytes.NewReader(text)); err != nil {
 		p.fail("control", "%v", err)
-	} else if have, want := fields.Package+"_"+fields.Version+"_"+fields.Architecture, strings.TrimSuffix(path.Base(p.artefact), ".deb"); have != want {
+	} else if have, want := fields.Package+"_"+fields.Version+"_"+fields.Architecture,
+		strings.TrimSuffix(path.Base(p.artefact), ".deb"); have != want {
 		p.fail("control", "it describes %s instead of %s", have, want)
 	}
 }

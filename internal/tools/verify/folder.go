@@ -23,7 +23,8 @@ func (v *verifier) checkFolder() error {
 	v.folder = place{verifier: v, tree: &fstree.Tree{}}
 	v.gather(checksums.FileName, releaseinfo.FileName)
 	if len(v.folder.tree.Entries()) == 0 && v.ctx.Err() == nil {
-		return fmt.Errorf("%s has neither %s nor %s; name the folder that `hyperpack build` wrote", v.Dir, releaseinfo.FileName, checksums.FileName)
+		return fmt.Errorf("%s has neither %s nor %s; name the folder that `hyperpack build` wrote",
+			v.Dir, releaseinfo.FileName, checksums.FileName)
 	}
 	list := v.readSums()
 	if err := v.readIndex(list); err != nil {

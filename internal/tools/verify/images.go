@@ -43,7 +43,8 @@ func (on platform) everyImage() []wanted {
 // checkImageWithTag checks NAME.tar, which holds one image, and NAME.docker_tag.
 func (p place) checkImageWithTag(on platform, name string) {
 	p.says(artefact.ImageTag(name), p.release.Tag)
-	p.checkImageArchive(artefact.ImageArchive(name), on, slices.DeleteFunc(on.wanted(on.Images, false), func(img wanted) bool { return img.Name != name }))
+	p.checkImageArchive(artefact.ImageArchive(name), on,
+		slices.DeleteFunc(on.wanted(on.Images, false), func(img wanted) bool { return img.Name != name }))
 }
 
 func (p place) checkImageArchive(name string, on platform, images []wanted) {
@@ -203,7 +204,8 @@ func (p place) checkImage(img image.Image, want wanted) {
 	// The index has the digest of the form with gzip. Nodes get another, and so may the layout.
 	gzipped := len(img.Layers) > 0 && img.Layers[len(img.Layers)-1].MediaType == ocispec.MediaTypeImageLayerGzip
 	if (want.extra || gzipped) && img.Manifest.Digest.String() != want.Digest {
-		p.fail(ocispec.ImageIndexFile, "%s has the digest %s, and %s says %s", subject, img.Manifest.Digest, releaseinfo.FileName, want.Digest)
+		p.fail(ocispec.ImageIndexFile, "%s has the digest %s, and %s says %s",
+			subject, img.Manifest.Digest, releaseinfo.FileName, want.Digest)
 	}
 	var config ocispec.Image
 	data, _ := p.read(oci.BlobPath(img.Config.Digest))
@@ -213,7 +215,8 @@ func (p place) checkImage(img image.Image, want wanted) {
 	}
 	if !want.extra {
 		labels := config.Config.Labels
-		if title, version := labels[ocispec.AnnotationTitle], labels[ocispec.AnnotationVersion]; title != want.Name || version != p.release.Version {
+		if title, version := labels[ocispec.AnnotationTitle], labels[ocispec.AnnotationVersion]; title != want.Name ||
+			version != p.release.Version {
 			p.fail(ocispec.ImageIndexFile, "%s is really the image %s of %s", subject, title, version)
 		}
 	}

@@ -47,7 +47,8 @@ func (v *verifier) roleOf(position int, config *ocispec.Image, img wanted) role 
 		return role(img.Name)
 	case top:
 		return binaryLayer
-	case len(config.RootFS.DiffIDs) == 2 && len(history) == 2 && history[0].CreatedBy == "hyperpack" && strings.HasPrefix(history[0].Comment, "debian-iptables"):
+	case len(config.RootFS.DiffIDs) == 2 && len(history) == 2 && history[0].CreatedBy == "hyperpack" &&
+		strings.HasPrefix(history[0].Comment, "debian-iptables"):
 		return debianLayer
 	}
 	return foreignLayer

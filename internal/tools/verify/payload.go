@@ -80,7 +80,11 @@ func (p place) checkContents(on platform, more []string) {
 func (p place) checkPayloadImages(on platform) {
 	var parts []io.Reader
 	var size int64
-	for _, name := range []string{path.Join(installtree.DataDir, installtree.ImagesHeadName), installtree.Binary, path.Join(installtree.DataDir, installtree.ImagesTailName)} {
+	for _, name := range []string{
+		path.Join(installtree.DataDir, installtree.ImagesHeadName),
+		installtree.Binary,
+		path.Join(installtree.DataDir, installtree.ImagesTailName),
+	} {
 		entry, ok := p.file(name)
 		if !ok {
 			return

@@ -120,7 +120,8 @@ func (p place) checkBin(on platform) {
 		var info compile.Info
 		if err := json.Unmarshal(data, &info); err != nil {
 			p.fail(compile.InfoFile, "%v", err)
-		} else if have, want := fmt.Sprint(info.Version, " ", info.Components, info.Kubeadm), fmt.Sprint(p.release.Version, " ", p.release.Components, p.release.Kubeadm); have != want {
+		} else if have, want := fmt.Sprint(info.Version, " ", info.Components, info.Kubeadm),
+			fmt.Sprint(p.release.Version, " ", p.release.Components, p.release.Kubeadm); have != want {
 			p.fail(compile.InfoFile, "it describes %s, and the release is %s", have, want)
 		}
 	}

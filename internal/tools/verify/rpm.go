@@ -70,7 +70,9 @@ func rpmFormat(fileName string) format {
 		if err != nil {
 			return err
 		}
-		if have := fmt.Sprintf("%s-%s-%s.%s.rpm", header.text(rpmName), header.text(rpmVersion), header.text(rpmRelease), header.text(rpmArch)); have != fileName {
+		if have := fmt.Sprintf("%s-%s-%s.%s.rpm",
+			header.text(rpmName), header.text(rpmVersion),
+			header.text(rpmRelease), header.text(rpmArch)); have != fileName {
 			return fmt.Errorf("its header describes %.200q", have)
 		} else if fmt.Sprintf("%x", sha256.Sum256(header)) != signature.text(rpmHeaderSHA256) {
 			return errors.New("its header does not match its digest")

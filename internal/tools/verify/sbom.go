@@ -35,7 +35,8 @@ func (p place) checkSBOM(on platform, subject releaseinfo.Image) {
 		return
 	}
 	if claims.Image != subject.Tags[0] || claims.ImageID != subject.ID {
-		p.fail(name, "it describes the image %q with the ID %q, instead of %q with %q", claims.Image, claims.ImageID, subject.Tags[0], subject.ID)
+		p.fail(name, "it describes the image %q with the ID %q, instead of %q with %q",
+			claims.Image, claims.ImageID, subject.Tags[0], subject.ID)
 	}
 	var programs []string
 	for _, program := range claims.Programs {

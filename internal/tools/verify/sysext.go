@@ -67,11 +67,15 @@ func (u *unpacker) readFS(image fs.FS, name string, kind fs.FileMode) error {
 }
 
 func (p place) checkSysext(on platform) {
-	const identity, dropIn = "usr/lib/extension-release.d/extension-release.hyperkube", installtree.UnitDir + "/multi-user.target.d/10-hyperkube.conf"
+	const identity, dropIn = "usr/lib/extension-release.d/extension-release.hyperkube",
+		installtree.UnitDir + "/multi-user.target.d/10-hyperkube.conf"
 	p.checkPayload(on, identity, dropIn)
 	p.file(dropIn)
 	if text, ok := p.readConfig(identity); ok {
-		for _, line := range []string{"ARCHITECTURE=" + architecture.Of(on.Arch).Systemd, "SYSEXT_VERSION_ID=" + ospackage.SysextVersion(p.release)} {
+		for _, line := range []string{
+			"ARCHITECTURE=" + architecture.Of(on.Arch).Systemd,
+			"SYSEXT_VERSION_ID=" + ospackage.SysextVersion(p.release),
+		} {
 			if !slices.Contains(strings.Split(string(text), "\n"), line) {
 				p.fail(identity, "it lacks the line %s", line)
 			}
