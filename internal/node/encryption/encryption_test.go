@@ -149,6 +149,7 @@ func TestTheKeyIsNeverReplaced(t *testing.T) {
 		}
 	}
 	n.Delete(StageFile)
+	n.Write(component.EncryptionFile, "the operator's own")
 	if err := apply(render.Encrypt, false); err == nil || !strings.Contains(err.Error(), "is not hyperkube's") {
 		t.Error(err)
 	}

@@ -33,11 +33,10 @@ func DefaultRuntime(m *machine.Machine, before *Node, carries bool) (cri.Runtime
 		return before.Runtime(), nil
 	}
 	host, err := cri.Detect(m)
-	hostHasNone := err != nil
 	// Set-up writes the unit before the kubelet's credentials, and both before the record.
 	isNew := before == nil && (!hadKubelet || m.Exists(cri.CarriedUnitFile))
-	if carries && (isNew || hostHasNone) {
-		return cri.Carried(), nil
+	if carries && (isNew || err != nil) {
+		return cri.Carried(), nil //nolint:nilerr // A host with no runtime is what the carried one is for.
 	}
 	return host, err
 }
