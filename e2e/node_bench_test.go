@@ -51,6 +51,8 @@ func BenchmarkIdleCluster(b *testing.B) {
 	kibibytes, err := strconv.ParseFloat(n.Shell(`for pid in $(pgrep 'kube|etcd|containerd|pause'); do
 		cat /proc/$pid/smaps_rollup; done | awk '/^Pss:/ {sum += $2} END {print sum}'`), 64)
 	must(b, err)
+	b.Log(n.Shell(`for pid in $(pgrep 'kube|etcd|containerd$'); do
+		awk '/^Pss_(Anon|File):/ {printf "%s %d ", $1, $2 / 1024}' /proc/$pid/smaps_rollup; ps -o args= $pid | cut -c-40; done`))
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(kibibytes/1024, "MiB")
 }
