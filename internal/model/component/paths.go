@@ -33,6 +33,12 @@ const (
 	VolumePluginDir = "/var/lib/kubelet/volumeplugins"
 )
 
+// SharedKeys returns the files in PKIDir that all control planes have alike, and that no set-up could make again.
+// The key of the cluster's CA comes last: a node that has it has them all.
+func SharedKeys() []string {
+	return []string{"sa.pub", "sa.key", "front-proxy-ca.key", "front-proxy-ca.crt", "etcd/ca.key", "etcd/ca.crt", "ca.crt", "ca.key"}
+}
+
 // ArgsFile returns the environment file from which a server's unit takes this node's flags.
 func (c Component) ArgsFile() string { return ArgsDir + "/" + c.Name + ".env" }
 

@@ -25,7 +25,7 @@ const pkiDir = component.PKIDir + "/"
 func controlPlane(t *testing.T, lines string) *runningnode.Node {
 	n := runningnode.New(t, lines)
 	var owned record.Owned
-	for _, name := range append(slices.Clone(keys), "ca.key", "etcd/ca.key", "front-proxy-ca.key",
+	for _, name := range append(slices.Clone(requiredKeys), "ca.key", "etcd/ca.key", "front-proxy-ca.key",
 		"apiserver.crt", "etcd/healthcheck-client.crt", "etcd/healthcheck-client.key") {
 		n.Write(pkiDir+name, "the text of "+name)
 		owned.Files = append(owned.Files, pkiDir+name)

@@ -24,15 +24,14 @@ import (
 // IsKey reports whether a file is one that all control planes share, and that no set-up could make again.
 func IsKey(file string) bool {
 	name, inPKI := strings.CutPrefix(file, component.PKIDir+"/")
-	return file == component.EncryptionFile ||
-		inPKI && (slices.Contains(keys, name) || slices.Contains(keys, strings.TrimSuffix(name, ".key")+".crt"))
+	return file == component.EncryptionFile || inPKI && slices.Contains(component.SharedKeys(), name)
 }
 
 // checkKeys keeps a backup that lacks a key from displacing those that have it. The servers run on without the file.
 func (b *Manifest) checkKeys(m *machine.Machine) error {
 	var needed []string
-	for _, authority := range []string{"ca", "front-proxy-ca", "etcd/ca"} {
-		needed = append(needed, path.Join(component.PKIDir, authority+".key"))
+	for _, name := range component.SharedKeys() {
+		needed = append(needed, path.Join(component.PKIDir, name))
 	}
 	server, _ := component.Find(component.APIServer)
 	if name, _ := desired.Applied(m, server).Lookup(render.EncryptionFlag); name == component.EncryptionFile {

@@ -120,8 +120,8 @@ func readManifest(archive *tar.Reader) (*Manifest, error) {
 	return &b, nil
 }
 
-// keys are the files that make the cluster what it is to its nodes and its tokens.
-var keys = []string{"ca.crt", "front-proxy-ca.crt", "etcd/ca.crt", "sa.key", "sa.pub"}
+// requiredKeys make the cluster what it is to its nodes and its tokens. The format asks for no others.
+var requiredKeys = []string{"ca.crt", "front-proxy-ca.crt", "etcd/ca.crt", "sa.key", "sa.pub"}
 
 // check holds a manifest to the limits, on its way out as on its way in.
 func (b *Manifest) check() error {
@@ -148,7 +148,7 @@ func (b *Manifest) check() error {
 		}
 		seen[file.Path] = true
 	}
-	for _, name := range keys {
+	for _, name := range requiredKeys {
 		if !seen[component.PKIDir+"/"+name] {
 			return fmt.Errorf("%s/%s is missing", component.PKIDir, name)
 		}

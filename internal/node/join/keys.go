@@ -34,11 +34,8 @@ const (
 	secretsKey = "encryption.yaml"
 )
 
-// sharedFiles are those in the PKI folder that all control planes have alike. The key of the cluster's CA
-// comes last: a node that has it has them all.
-var sharedFiles = []string{
-	secretsKey, "sa.pub", "sa.key", "front-proxy-ca.key", "front-proxy-ca.crt", "etcd/ca.key", "etcd/ca.crt", "ca.crt", "ca.key",
-}
+// sharedFiles are those in the PKI folder that a new control plane gets, in the order in which it writes them.
+var sharedFiles = append([]string{secretsKey}, component.SharedKeys()...)
 
 // Keys is what a control plane needs of its cluster.
 type Keys struct {
