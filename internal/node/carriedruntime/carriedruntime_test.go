@@ -170,7 +170,8 @@ func TestAFaultLeavesTheDaemonRunning(t *testing.T) {
 	for want, fault := range map[string]func(*node){
 		dropIn + ": line 2":                   func(n *node) { n.Write(dropIn, "version = 3\n[plugins\n") },
 		dropIn + " starts with a byte order":  func(n *node) { n.Write(dropIn, "\ufeffversion = 3\n") },
-		dropIn + " sets bin_dir":              func(n *node) { n.Write(dropIn, "[plugins.x.cni]\nbin_dir = '/usr/lib/cni'\n") },
+		dropIn + " sets bin_dir":              func(n *node) { n.Write(dropIn, "[plugins.'io.containerd.grpc.v1.cri'.cni]\nbin_dir = '/x'\n") },
+		dropIn + " sets bin_dir, ":            func(n *node) { n.Write(dropIn, "plugins.'io.containerd.cri.v1.runtime'.cni = {bin_dir = '/x'}\n") },
 		"does not run on this host: its own":  func(n *node) { n.Installed["runc"] = fails },
 		"runs on as it was: its own words":    func(n *node) { n.Installed["containerd"] = fails },
 		carried.ArchiveName + " is damaged":   func(n *node) { n.Write(strings.TrimPrefix(n.wish.Archive, n.Root), "junk") },

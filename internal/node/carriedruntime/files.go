@@ -81,9 +81,6 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
   runtime_type = "io.containerd.runc.v2"
-
-[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc.options]
-  SystemdCgroup = %t
 `
 
 const fixedText = header + `# Read last, so that a file meant for the host's containerd cannot lead this one into its folders.
@@ -119,7 +116,7 @@ func daemonFiles(wish Wish, systemdCgroup bool) []machine.WriteFile {
 	}
 	return []machine.WriteFile{
 		{Path: FixedFile, Data: fixed, Mode: 0o644},
-		{Path: ConfigFile, Data: fmt.Sprintf(configText, systemdCgroup), Mode: 0o644},
+		{Path: ConfigFile, Data: configText, Mode: 0o644},
 		{Path: cri.CarriedUnitFile, Data: unitText, Mode: 0o644},
 	}
 }

@@ -90,8 +90,8 @@ func Observe(ctx context.Context, m *machine.Machine) (seen Seen, err error) {
 
 // systemdCgroup is chosen once, since running pods cannot move from one driver to the other.
 func (s Seen) systemdCgroup(wish Wish) bool {
-	if config := s.texts[ConfigFile]; config != "" {
-		return strings.Contains(config, systemdDriver)
+	if fixed := s.texts[FixedFile]; fixed != "" {
+		return strings.Contains(fixed, systemdDriver)
 	}
 	return s.cgroupV2 && !wish.Cgroupfs
 }

@@ -3,7 +3,7 @@ package runtimeconfig
 import (
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 
 	"hyperpack/internal/model/kubeenv"
@@ -31,7 +31,12 @@ func (a Access) Mirrors(mirrors []kubeenv.Mirror) ([]machine.Action, error) {
 	return planMirrors(a.seen.containerd, mirrors)
 }
 
-var oneBinDir = regexp.MustCompile(`(?m)^\s*bin_dir\s*=\s*["'][^"']`)
+func (d document) setsBinDir() bool {
+	return slices.ContainsFunc([]key{runtimeV3, criV2}, func(section key) bool {
+		dir, _ := d.get(section.with("cni", "bin_dir")).(string)
+		return dir != ""
+	})
+}
 
 // ReadImports returns the text of each file that a pattern in containerd's imports brings in, after its
 // name. It refuses a file that containerd would, whose own message names none.
@@ -45,7 +50,7 @@ func ReadImports(m *machine.Machine, pattern string) (texts []string, err error)
 			if strings.HasPrefix(f.Text, byteOrderMark) {
 				err = errors.Join(err, fmt.Errorf("containerd's configuration %s starts with a byte order mark; save it without", f.Path))
 			}
-			if oneBinDir.MatchString(f.Text) {
+			if f.parsed.setsBinDir() {
 				err = errors.Join(err, fmt.Errorf("containerd's configuration %s sets bin_dir, "+
 					"which the carried runtime refuses; use bin_dirs", f.Path))
 			}
