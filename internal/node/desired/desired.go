@@ -74,7 +74,7 @@ func Render(slot *installed.Slot, env *kubeenv.Env, facts render.Host) (*render.
 // says today, so that a new host name or a second runtime does not make it another node.
 func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *kubeenv.Env) (render.Host, error) {
 	facts := render.Host{
-		Name: strings.TrimSpace(m.Text("/proc/sys/kernel/hostname")), IP: address(m.Kernel.Addresses()),
+		Name: strings.TrimSpace(m.Text("/proc/sys/kernel/hostname")), IP: address(m),
 		TrustStore: trustStore(m), NoModules: !m.Exists(component.ModulesDir),
 	}
 	facts.ResolvConf, facts.NoResolvConf = resolverForPods(m)
@@ -104,12 +104,7 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 	if err != nil {
 		return facts, err
 	}
-	if made != nil {
-		// A value that was never readable binds nothing.
-		_ = facts.Made.Set("SERVICE_CLUSTER_IP_RANGE", made.ServiceRanges)
-		_ = facts.Made.Set("CLUSTER_IP_RANGE", made.PodRanges)
-		_ = facts.Made.Set("DNS_DOMAIN", made.Domain)
-	}
+	facts.Made = made.Env()
 	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
 		facts.CgroupDriver, err = cri.CgroupDriver(ctx, m, cri.At(cmp.Or(env.RuntimeEndpoint, facts.RuntimeEndpoint)))
 		return err
@@ -120,10 +115,13 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 // siteLocal is what qemu advertises, with a default route, even to a machine that has no way out.
 var siteLocal = netip.MustParsePrefix("fec0::/10")
 
-// address returns the default route's address or, on a machine with none, its first.
-func address(all []machine.Address) (found netip.Addr) {
-	for _, each := range all {
-		if siteLocal.Contains(each.IP) {
+// address returns the default route's address or, on a machine with none, its first. A site-local one
+// counts only for a node that has it already.
+func address(m *machine.Machine) (found netip.Addr) {
+	kubelet, _ := component.Find(component.Kubelet)
+	inUse, _ := Applied(m, kubelet).Lookup("node-ip")
+	for _, each := range m.Kernel.Addresses() {
+		if siteLocal.Contains(each.IP) && each.IP.String() != inUse {
 			continue
 		}
 		if each.Default {

@@ -100,6 +100,23 @@ func TestServersGetTheProxyAndTheHostsAuthorities(t *testing.T) {
 	}
 }
 
+func TestANodeKeepsItsSiteLocalAddress(t *testing.T) {
+	n := fakenode.New(t)
+	n.Addresses = n.Addresses[:2]
+	n.Addresses[1].IP = netip.MustParseAddr("fec0::7")
+	const ranges = "SERVICE_CLUSTER_IP_RANGE: fd00:1::/112\nCLUSTER_IP_RANGE: fd00:2::/56\n"
+	if plan, _ := files(t, n, ranges); plan.Settings.NodeIP.IsValid() {
+		t.Errorf("a new node takes %s", plan.Settings.NodeIP)
+	}
+	_, texts := files(t, n, ranges+"NODE_IP: fec0::7\n")
+	for path, text := range texts {
+		n.Write(path, text)
+	}
+	if plan, _ := files(t, n, ranges); plan.Settings.NodeIP != n.Addresses[1].IP {
+		t.Errorf("a node that had it takes %s", plan.Settings.NodeIP)
+	}
+}
+
 func TestAMachineWithNoDefaultRouteTakesItsOwnAddress(t *testing.T) {
 	n := fakenode.New(t)
 	own := n.Addresses[1]

@@ -7,6 +7,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
 )
 
@@ -24,6 +25,17 @@ type Cluster struct {
 	// Authority is the hash of the CA's key. An earlier release's reset leaves this record behind,
 	// and it must not bind the next cluster.
 	Authority string `json:"authority"`
+}
+
+// Env returns the ranges and the domain as a kube-env has them. Of no cluster it is empty.
+func (c *Cluster) Env() (env kubeenv.Env) {
+	if c != nil {
+		// A value that was never readable binds nothing.
+		_ = env.Set("SERVICE_CLUSTER_IP_RANGE", c.ServiceRanges)
+		_ = env.Set("CLUSTER_IP_RANGE", c.PodRanges)
+		_ = env.Set("DNS_DOMAIN", c.Domain)
+	}
+	return env
 }
 
 func authority(m *machine.Machine) string {

@@ -189,14 +189,9 @@ func (s *seen) render(ctx context.Context, m *machine.Machine) error {
 		return err
 	}
 	// Only the machine is as it will be. Its cluster will be the backup's, with one member.
-	host := render.Host{Name: facts.Name, IP: facts.IP, RuntimeEndpoint: facts.RuntimeEndpoint}
+	host := render.Host{Name: facts.Name, IP: facts.IP, RuntimeEndpoint: facts.RuntimeEndpoint, Made: s.backup.Cluster.Env()}
 	if s.backup.Settings != nil {
 		host.Cluster = &s.backup.Settings.Cluster
-	}
-	if made := s.backup.Cluster; made != nil {
-		_ = host.Made.Set("SERVICE_CLUSTER_IP_RANGE", made.ServiceRanges)
-		_ = host.Made.Set("CLUSTER_IP_RANGE", made.PodRanges)
-		_ = host.Made.Set("DNS_DOMAIN", made.Domain)
 	}
 	if s.plan, err = desired.Render(s.slot, env, host); err != nil {
 		return fmt.Errorf("release %s cannot run the cluster by %s: %w", s.slot.Release.Tag, name, err)
