@@ -86,6 +86,8 @@ func controllerManager() *Server {
 			flaglist.New("cluster-signing-key-file", PKIDir+"/ca.key"),
 			flaglist.New("controllers", "*,bootstrapsigner,tokencleaner"),
 			flaglist.New("flex-volume-plugin-dir", VolumePluginDir),
+			// No controller starts until some 45 have their accounts, at three requests each. The steady rate stays.
+			flaglist.New("kube-api-burst", "200"),
 			flaglist.New("requestheader-client-ca-file", PKIDir+"/front-proxy-ca.crt"),
 			flaglist.New("root-ca-file", CAFile),
 			flaglist.New("service-account-private-key-file", PKIDir+"/sa.key"),

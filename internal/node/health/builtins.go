@@ -29,7 +29,7 @@ const (
 	ServingCertificate = "/var/lib/kubelet/pki/kubelet-server-current.pem"
 	// firstMeasurement is how long metrics-server may take for it: it needs two rounds.
 	firstMeasurement = 2 * time.Minute
-	// stayedUp is how long it must have run for that wait to be granted.
+	// stayedUp is how long it must have run for that wait to be granted, unless it is ready sooner.
 	stayedUp = 4 * time.Second
 )
 
@@ -119,16 +119,18 @@ func (b *Builtin) probeMetrics(ctx context.Context, m *machine.Machine, node *re
 			return err
 		}
 		var age time.Duration
+		ready := false
 		for _, pod := range pods.Items {
 			if all := pod.Status.ContainerStatuses; len(all) > 0 && all[0].State.Running != nil {
 				age = max(age, m.Clock.Now().Sub(all[0].State.Running.StartedAt.Time))
+				ready = ready || all[0].Ready
 			}
 		}
 		// After a start of the kubelet, the API server or its own, it has nothing to show for a while.
 		restarted := func(s State) bool {
 			return (s.Name == component.Kubelet || s.Name == component.APIServer) && s.Up && s.Age < firstMeasurement
 		}
-		if age < stayedUp || age > firstMeasurement && !slices.ContainsFunc(Look(ctx, m, node), restarted) {
+		if age < stayedUp && !ready || age > firstMeasurement && !slices.ContainsFunc(Look(ctx, m, node), restarted) {
 			return unmeasured
 		}
 		b.Pending = "measuring for the first time"

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -8,11 +9,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/record"
@@ -155,6 +158,34 @@ func TestABuiltinThatDoesNotWorkIsNotGreen(t *testing.T) {
 		n.Crashes[workload] = "broken"
 		if _, err := n.try(master); err == nil || !strings.Contains(err.Error(), "the built-in "+want+" does not work") {
 			t.Errorf("%s: %v", workload, err)
+		}
+	}
+}
+
+func TestMetricsGetTimeToMeasureOnceTheirServerIsReadyOrHasStayedUp(t *testing.T) {
+	n := newNode(t)
+	n.configure(master + "KUBE_BUILTINS: metrics")
+	n.Crashes[builtin.MetricsName] = "has no measurement"
+	// The API server and the kubelet have run for an hour.
+	n.Pass(time.Hour)
+	units, err := n.ShowUnits(t.Context(), "kubelet.service")
+	n.check(err)
+	n.Write("/proc/uptime", "3600.0 0")
+	n.Write(fmt.Sprintf("/proc/%d/stat", units["kubelet.service"].MainPID), "1 (kubelet) S"+strings.Repeat(" 0", 18)+" 1 0")
+	node, err := record.Read(n.Machine)
+	n.check(err)
+	for _, each := range []struct {
+		age            time.Duration
+		ready, pending bool
+	}{{time.Second, false, false}, {time.Second, true, true}, {10 * time.Second, false, true}, {5 * time.Minute, true, false}} {
+		running := &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(n.Clock.Now().Add(-each.age))}
+		n.Cluster.Put("/api/v1/namespaces/kube-system/pods", corev1.PodList{Items: []corev1.Pod{{Status: corev1.PodStatus{
+			ContainerStatuses: []corev1.ContainerStatus{{Ready: each.ready, State: corev1.ContainerState{Running: running}}},
+		}}}})
+		states, err := health.Builtins(t.Context(), n.Machine, node)
+		n.check(err)
+		if got := states[0]; (got.Pending != "") != each.pending || (got.Problem == nil) != each.pending {
+			t.Errorf("%+v: %+v", each, got)
 		}
 	}
 }
