@@ -170,9 +170,6 @@ func (g graph) advance(step progress.Step) func(line string) bool {
 	}
 }
 
-// coldPackages is the number of uncompiled packages from which the wait deserves a warning.
-const coldPackages = 300
-
 func (c *Compiler) link(ctx context.Context, s *scratch, request Request, outDir string) (err error) {
 	packages := s.everyPackage()
 	stale := packages.stale()
@@ -190,6 +187,11 @@ func (c *Compiler) link(ctx context.Context, s *scratch, request Request, outDir
 	}
 	if err := s.buildPrograms(ctx, progress, outDir); err != nil {
 		return err
+	}
+	if stale >= coldPackages {
+		if err := s.compileAhead(ctx, progress); err != nil {
+			return err
+		}
 	}
 	if err := build("-buildid=", slices.Sorted(maps.Values(tinyPrograms))...); err != nil {
 		return err
