@@ -7,6 +7,7 @@ import (
 
 	"hyperpack/cmd/hyperkube/initgate"
 	"hyperpack/internal/lib/idleheap"
+	"hyperpack/internal/lib/initheap"
 	"hyperpack/internal/node"
 	"hyperpack/multicall"
 )
@@ -27,6 +28,7 @@ type entry struct {
 }
 
 func main() {
+	initheap.End()
 	printFlags := len(os.Args) > 1 && os.Args[1] == initgate.FlagsVerb
 	if printFlags {
 		os.Args = append(os.Args[:1], os.Args[2:]...)
@@ -64,12 +66,10 @@ func main() {
 	program.Main()
 }
 
-// thrifty has a command give memory back while it is quiet, unless the operator has tuned the collector.
+// thrifty has a command give memory back while it is quiet.
 func thrifty(main func()) func() {
 	return func() {
-		if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-			go idleheap.Keep()
-		}
+		idleheap.Keep()
 		main()
 	}
 }

@@ -3,6 +3,7 @@
 package idleheap
 
 import (
+	"os"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -37,8 +38,15 @@ func worthTrimming(before, now heap) bool {
 	return now.allocated-before.allocated < quietBytes && now.held > now.live+max(now.live/liveFraction, leastBytes)
 }
 
-// Keep trims the heap whenever that is worth it. It never returns.
-func Keep() { keep(time.Tick(period)) }
+// tuned reports whether the operator has set the collector, which is then left alone.
+func tuned() bool { return os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" }
+
+// Keep trims the heap from now on, whenever that is worth it.
+func Keep() {
+	if !tuned() {
+		go keep(time.Tick(period))
+	}
+}
 
 func keep(ticks <-chan time.Time) {
 	var before heap

@@ -10,7 +10,12 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/clientgo" // the API client's metrics
 	_ "k8s.io/component-base/metrics/prometheus/version"  // kubernetes_build_info
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
+
+	"hyperpack/internal/lib/idleheap"
 )
 
 // Main runs the component and exits.
-func Main() { os.Exit(cli.Run(app.NewControllerManagerCommand())) }
+func Main() {
+	idleheap.StartTight()
+	os.Exit(cli.Run(app.NewControllerManagerCommand()))
+}
