@@ -98,6 +98,8 @@ func TestLongDockerfile(t *testing.T) {
 	run(t, "sh", "-ec", seedBuilder, n.Path("/root"))
 	n.Copy("../hyperpack.lock", "/root/source/hyperpack.lock")
 	n.WriteFile("/root/source/hyperpack.yaml", "components: [proxy]\n", 0o644)
+	// Leaving out the bundled components changes the pins, and pinning takes every core component's modules.
+	run(t, hyperpack(t), "lock", "-f", n.Path("/root/source/hyperpack.yaml"))
 	n.Await("", "docker", "version")
 	n.Shell(`tar -C /root/source -xf /root/source.tar
 tar -C / -c usr etc bin lib* tmp -C /root seed | docker import - builder \
