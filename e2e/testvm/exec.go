@@ -4,6 +4,7 @@ package testvm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -51,13 +52,24 @@ func (m *Machine) try(ctx context.Context, script string) (string, error) {
 		return "", err
 	}
 	defer session.Close()
-	defer context.AfterFunc(ctx, func() { session.Close() })()
 	session.Stdin = strings.NewReader(script)
-	output, err := session.CombinedOutput(`PATH=/usr/sbin:/usr/bin exec sh -ec "$(cat)"`)
+	// Closing a session does not end the wait for its command, so the wait is left behind when time is up.
+	// What it prints goes to a file, which can be read meanwhile.
+	printed, err := os.CreateTemp(m.dir, "output")
 	if err != nil {
-		if ctx.Err() != nil {
-			err = ctx.Err()
-		}
+		return "", err
+	}
+	defer printed.Close()
+	session.Stdout, session.Stderr = printed, printed
+	ended := make(chan error, 1)
+	go func() { ended <- session.Run(`PATH=/usr/sbin:/usr/bin exec sh -ec "$(cat)"`) }()
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	output, readErr := os.ReadFile(printed.Name())
+	if err = errors.Join(err, readErr); err != nil {
 		err = fmt.Errorf("%s: %w\n%s", script, err, output)
 	}
 	return strings.TrimSpace(string(output)), err
