@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// patience is for one command or one wait.
-	patience     = 12 * time.Minute
+	// patience is for one command or one wait. Setting a node up takes 10 minutes on a quick processor.
+	patience     = 25 * time.Minute
 	journalLimit = 45 * time.Second
 	// pollPause is long, since each look takes time from what is being waited for.
 	pollPause = 5 * time.Second
