@@ -64,3 +64,12 @@ func TestPrograms(t *testing.T) {
 		t.Errorf("/usr/bin has %s, a name that another package may own", links)
 	}
 }
+
+func BenchmarkPrograms(b *testing.B) {
+	dir := b.TempDir()
+	must(b, os.CopyFS(dir, os.DirFS("testdata/programs")))
+	run(b, "cp", "../hyperpack.lock", dir)
+	build := func() { run(b, "env", "--chdir", dir, hyperpack(b), "build") }
+	build()
+	loneRow("a release with three programs again, with nothing changed", "s", medianOf(5, func() float64 { return seconds(build) }), "at most 1")
+}
