@@ -70,7 +70,7 @@ func wantNoCarriedRuntime(n *testnode.Node) {
 		if pgrep -af '[/]var/lib/hyperkube/runtime/.*/bin/'; then exit 1; fi`)
 }
 
-func TestLongBareNode(t *testing.T) {
+func TestABareNode(t *testing.T) {
 	t.Parallel()
 	release := runtimeDist(t)
 	master, worker := testnode.Start(t, testnode.Bare), testnode.Start(t, testnode.Bare)
