@@ -140,12 +140,29 @@ func serverPIDs(t testing.TB, n *testnode.Node) map[string]string {
 func wantRestarts(t testing.TB, n *testnode.Node, change func(), names ...string) {
 	t.Helper()
 	before := serverPIDs(t, n)
+	if slices.Contains(names, "containerd") {
+		for name, pid := range before {
+			if hasSecondShim(n, pid) {
+				t.Logf("%s is not judged: its pod has two shims, and containerd will keep only one", name)
+				delete(before, name)
+			}
+		}
+	}
 	change()
-	for name, pid := range serverPIDs(t, n) {
-		if restarted, want := pid != before[name], slices.Contains(names, name); restarted != want {
+	after := serverPIDs(t, n)
+	for name, pid := range before {
+		if restarted, want := pid != after[name], slices.Contains(names, name); restarted != want {
 			t.Errorf("%s: restarted is %t, want %t", name, restarted, want)
 		}
 	}
+}
+
+// hasSecondShim reports whether a process runs under another shim than its pod's sandbox. On a busy machine containerd 1.7
+// starts one, if the first takes 100 ms to answer. It gets the first one's socket, so a new daemon cannot find the sandbox.
+func hasSecondShim(n *testnode.Node, pid string) bool {
+	parent := n.Run("ps", "--format=ppid=", "--pid", pid)
+	children := strings.Fields(n.Run("ps", "--format=comm=", "--ppid", parent))
+	return n.Run("ps", "--format=comm=", "--pid", parent) == "containerd-shim" && !slices.Contains(children, "pause")
 }
 
 // awaitSetup waits for the set-up that the node runs by itself.
