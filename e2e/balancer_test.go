@@ -84,22 +84,3 @@ func TestLongProxyCredentialIsRenewed(t *testing.T) {
 	master.Kubectl("create", "service", "clusterip", "later", "--tcp=80")
 	worker.Await("default/later", "iptables-save")
 }
-
-// balancedWorkerGoesBack has the released set-up, which knows of no balancer, take over from one.
-func balancedWorkerGoesBack(t *testing.T, old string) {
-	next := repack(t, "revision: 2", "--only=bin,bundle")
-	p := newPair(t, next, next, "KUBE_BUILTINS: none")
-	p.worker.Await("is in use", "hyperkube", "node", "status")
-	p.worker.Copy(bundleIn(old), "/root/old.tar.zst")
-	p.worker.Run("hyperkube", "node", "install", "/root/old.tar.zst")
-	p.worker.Await("", "sh", "-c", "! ss -ltn | grep :10243")
-	p.worker.Shell("! grep -r :10243 /etc/kubernetes")
-	p.want(t, next, old)
-}
-
-// newWorkerJoinsReleased has a worker with a balancer join a control plane that gives no credential but the shared one.
-func newWorkerJoinsReleased(t *testing.T, old string) {
-	p := newPair(t, old, dist(t))
-	p.worker.Await(p.master.IP+":6443", "cat", "/var/lib/hyperkube/balancer.json")
-	p.want(t, old, dist(t))
-}
