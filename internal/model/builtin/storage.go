@@ -44,6 +44,7 @@ func storage(Settings) []Object {
 
 	w := newWorkload(Storage, StorageName, StorageName, "24Mi", "local-path-provisioner", "start", "--provisioner-name="+provisioner,
 		"--namespace="+StorageName, "--configmap-name="+StorageName, "--service-account-name="+helperName, "--helper-image="+Image)
+	w.onControlPlanes()
 	w.probe(corev1.URISchemeHTTP, 8080, "/health", 8080, "/ready")
 	// Each of these costs five requests to the API server.
 	w.container().ReadinessProbe.PeriodSeconds = 10

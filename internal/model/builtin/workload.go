@@ -18,6 +18,8 @@ const (
 	PodLabel = "hyperkube/builtin"
 	// nobody is the user of the pods that need no privilege.
 	nobody = 65534
+	// controlPlaneLabel is also a taint. A kubelet may not give it to itself.
+	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
 )
 
 // workload is a built-in's pod. Its container, ServiceAccount and controller have its name.
@@ -34,7 +36,7 @@ func newWorkload(of Name, namespace, name, memory string, args ...string) *workl
 		ServiceAccountName: name, PriorityClassName: "system-cluster-critical",
 		NodeSelector: map[string]string{of.NodeLabel(): "true"},
 		Tolerations: []corev1.Toleration{
-			{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists},
+			{Key: controlPlaneLabel, Operator: corev1.TolerationOpExists},
 			{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists},
 		},
 		SecurityContext: &corev1.PodSecurityContext{
@@ -68,6 +70,22 @@ func (w *workload) onHost(s Settings) {
 	})
 	w.container().Env = append(w.container().Env,
 		corev1.EnvVar{Name: "KUBERNETES_SERVICE_HOST", Value: host}, corev1.EnvVar{Name: "KUBERNETES_SERVICE_PORT", Value: port})
+}
+
+// onControlPlanes keeps the pod, and so its token, away from a worker's root. No cordon or taint sends it elsewhere.
+func (w *workload) onControlPlanes() {
+	w.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: controlPlaneLabel, Operator: corev1.NodeSelectorOpExists}},
+		}}},
+	}}
+	w.Spec.Tolerations = []corev1.Toleration{
+		{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+		{Key: controlPlaneLabel, Operator: corev1.TolerationOpExists},
+		{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists},
+		// This matches no taint. It displaces the default toleration, with which the scheduler could choose a dead node.
+		{Key: corev1.TaintNodeUnreachable, Value: "never", Effect: corev1.TaintEffectNoExecute},
+	}
 }
 
 func (w *workload) mount(name, path string, source corev1.VolumeSource) {
