@@ -34,9 +34,17 @@ const BalancerUnused = 3
 const SnapshotCommand = "snapshot"
 
 const snapshotDropIn = `# After an upgrade by a package or a system extension, etcd may start before the node's set-up does.
-# With no room for a snapshot it starts all the same, since the cluster is down until it does.
+# With no snapshot it starts only within a minor version, where the old release can still read the data.
 [Service]
-ExecStartPre=-+/` + Binary + ` node ` + SnapshotCommand + `
+ExecStartPre=+/` + Binary + ` node ` + SnapshotCommand + `
+`
+
+// CloseNetworkCommand is the command of `hyperkube node` that blocks pods' traffic until the network's agent runs.
+const CloseNetworkCommand = "close-network"
+
+const closeNetworkDropIn = `# After a boot, pods may start before the agent that enforces NetworkPolicy and masquerades them.
+[Service]
+ExecStartPre=-+/` + Binary + ` node ` + CloseNetworkCommand + `
 `
 
 const runtimes = "containerd.service crio.service docker.service cri-docker.service"
@@ -196,6 +204,9 @@ func unitFiles(release *releaseinfo.Release) ([]fstree.Entry, error) {
 	}
 	if release.Has(component.Etcd) {
 		entries = append(entries, fstree.File(UnitDir+"/etcd.service.d/10-hyperkube-snapshot.conf", 0o644, fstree.Text(snapshotDropIn)))
+	}
+	if release.Has(component.Kubelet) {
+		entries = append(entries, fstree.File(UnitDir+"/kubelet.service.d/10-hyperkube-network.conf", 0o644, fstree.Text(closeNetworkDropIn)))
 	}
 	preset := "# On a first boot systemd enables every unit that no preset names. kube-env chooses among these.\n"
 	for _, name := range Units(release) {
