@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"hyperpack/internal/lib/envfile"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
 )
@@ -67,6 +68,11 @@ func (s Server) mounts() []component.Mount {
 	wanted := slices.Clone(s.Component.Server.Mounts)
 	for _, flag := range s.Flags {
 		wanted = append(wanted, flagMounts(flag)...)
+	}
+	for _, variable := range s.Environment {
+		if file, names := strings.CutPrefix(variable, envfile.Variable+"="); names {
+			wanted = append(wanted, component.Mount{Path: file, File: true})
+		}
 	}
 	if s.TrustStore != "" {
 		wanted = append(wanted, component.Mount{Path: s.TrustStore, File: true})

@@ -71,6 +71,7 @@ func Generated(root string) ([]File, error) {
 		{Path: component.KubeletConfigFile, Kind: UnitConfig, Component: component.Kubelet},
 		{Path: builtin.UpstreamFile, Kind: Watched},
 		{Path: builtin.WayInFile, Kind: Watched},
+		{Path: ProxyFile, Kind: Watched},
 		{Path: ModulesFile, Kind: Modules},
 		{Path: SysctlFile, Kind: Sysctl},
 	}

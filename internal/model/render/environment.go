@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"hyperpack/internal/lib/envfile"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
 )
 
 // ProxyEnvironment returns the variables, as KEY=value, that send the servers and the runtime through
@@ -56,6 +58,35 @@ func (n *node) environment(c component.Component) []string {
 		return nil
 	}
 	return n.proxyEnvironment()
+}
+
+// ProxyFile holds the proxy's variables for the servers' pods, if they have a password. It is in the
+// folder that kubeadm's pods mount too.
+const ProxyFile = component.PKIDir + "/proxy.env"
+
+// PodEnvironment returns variables as a Pod may show them: a proxy's user and password are left to ProxyFile.
+func PodEnvironment(variables []string) []string {
+	var shown []string
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		if u, err := url.Parse(value); err == nil && u.User != nil {
+			variable = name + "=" + u.Scheme + "://" + u.Host
+		}
+		shown = append(shown, variable)
+	}
+	if !slices.Equal(shown, variables) {
+		shown = append(shown, envfile.Variable+"="+ProxyFile)
+	}
+	return shown
+}
+
+func (n *node) addProxyFile(plan *Plan) error {
+	s := &n.settings
+	if s.HasProxyPassword() && (s.Mode == kubeenv.Pods || s.Mode == kubeenv.Kubeadm && s.ControlPlane) {
+		plan.add(File{Path: ProxyFile, Mode: 0o600, Data: []byte(strings.Join(n.proxyEnvironment(), "\n") + "\n"), Kind: Watched},
+			"To change the proxy, set HTTP_PROXY and HTTPS_PROXY in kube-env.")
+	}
+	return nil
 }
 
 // trustStore returns the host's authorities for the servers that call out: to an OIDC issuer, a

@@ -54,7 +54,8 @@ func inputs(m *machine.Machine, w *want, server render.Server) string {
 	hash := sha256.New()
 	fmt.Fprintln(hash, w.Slot.Platform().BinarySHA256)
 	for _, file := range w.Plan.Files {
-		if file.Component == server.Name {
+		readsProxyFile := file.Path == render.ProxyFile && server.Image != "" && server.Name != component.Etcd
+		if file.Component == server.Name || readsProxyFile {
 			fmt.Fprintf(hash, "%s %q\n", file.Path, file.Data)
 		}
 	}

@@ -1,0 +1,40 @@
+package render
+
+import (
+	"strconv"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flaglist"
+)
+
+const (
+	// RequestCertificateFlag makes a kubelet ask the cluster for its serving certificate.
+	RequestCertificateFlag = "rotate-server-certificates"
+	// VerifyKubeletsFlag makes the API server verify those certificates.
+	VerifyKubeletsFlag = "kubelet-certificate-authority"
+)
+
+// Kubelets is what is known of the kubelets' serving certificates.
+type Kubelets struct {
+	// OwnCertificate says that a drop-in gives this node's kubelet a certificate of the operator's.
+	OwnCertificate bool
+	// SkipVerify says that another node's kubelet has none from the cluster.
+	SkipVerify bool
+}
+
+// servingFlags are the defaults by which kubelets get serving certificates, and the API server verifies them.
+func (n *node) servingFlags(name string) flaglist.List {
+	if name == component.Kubelet && n.cluster.Has(builtin.Metrics) {
+		return flaglist.List{flaglist.New(RequestCertificateFlag, "true")}
+	}
+	return nil
+}
+
+// RequestsCertificate reports whether a kubelet with these flags asks the cluster for its serving certificate.
+func RequestsCertificate(kubelet flaglist.List) bool {
+	value, given := kubelet.Lookup(RequestCertificateFlag)
+	on, err := strconv.ParseBool(value)
+	// The flag alone means true.
+	return given && (on || err != nil)
+}
