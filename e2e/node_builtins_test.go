@@ -24,7 +24,7 @@ metadata: {name: keeper, labels: {app: keeper}}
 spec:
   nodeSelector: {kubernetes.io/hostname: %s}
   terminationGracePeriodSeconds: 0
-  securityContext: {runAsUser: 1000}
+  securityContext: {runAsUser: 1000, fsGroup: 2000}
   containers: [{name: keeper, image: %q, volumeMounts: [{name: kept, mountPath: /kept}]}]
   volumes: [{name: kept, persistentVolumeClaim: {claimName: kept}}]
 `
@@ -74,6 +74,7 @@ func TestAWholeCluster(t *testing.T) {
 		master.Await(testnode.WorkloadGreeting, fetchFrom("keeper", web)...)
 		master.Await(testnode.WorkloadGreeting, fetchFrom("keeper", web+".default.svc.corp.test")...)
 		master.Kubectl("exec", "keeper", "--", "sh", "-c", "echo my data >/kept/file")
+		wantText(t, "the file's owners, by fsGroup", worker.Run("stat", "--format=%u:%g", keptFolder(master)+"/file"), "1000:2000")
 	})
 	step(t, "status names the bad file, and the tools need no flag", func(t *testing.T) {
 		master := master.For(t)
@@ -109,6 +110,11 @@ func TestAWholeCluster(t *testing.T) {
 			}
 		}
 	})
+	t.Run("the provisioner stays on the control plane, and in its folder", func(t *testing.T) {
+		checkProvisionerIsHeld(t, master.For(t))
+		checkProvisionerStays(t, master.For(t))
+	})
+	step(t, "a pod waits for a volume that is missing", func(t *testing.T) { checkLostVolume(t, master.For(t), worker.For(t)) })
 	master.PowerCut()
 	worker.Reboot()
 	master.Boot()
@@ -118,8 +124,26 @@ func TestAWholeCluster(t *testing.T) {
 		master.Await("192.0.2.200", "kubectl", "exec", "keeper", "--", "busybox", "nslookup", "-type=a", "printer.site.test")
 		master.Kubectl("delete", "pod", "keeper")
 		apply(master, fmt.Sprintf(keeperManifest, worker.Name, testnode.WorkloadImage))
-		master.Await("my data", "kubectl", "exec", "keeper", "--", "busybox", "cat", "/kept/file")
+		master.Await("my data", readKept...)
 		awaitSetup(master)
 		awaitSetup(worker.For(t))
+	})
+	step(t, "a reset keeps the volume, and a removal names it", func(t *testing.T) {
+		master, worker := master.For(t), worker.For(t)
+		folder := keptFolder(master)
+		worker.Run("hyperkube", "node", "reset", "--yes")
+		wantText(t, "the volume", worker.Run("cat", folder+"/file"), "my data")
+		wantText(t, "the removal", master.Shell("hyperkube node remove "+worker.Name+" 2>&1"), "default/kept", folder)
+		wantText(t, "the findings", master.Shell("hyperkube node check || true"), "no longer has the node of default/kept")
+		master.Kubectl("delete", "pod", "keeper", "--force", "--ignore-not-found")
+	})
+	step(t, "deleting a claim deletes its folder", func(t *testing.T) {
+		master := master.For(t)
+		master.Kubectl("delete", "persistentvolumeclaim", "kept")
+		apply(master, fmt.Sprintf(keeperManifest, master.Name, testnode.WorkloadImage))
+		master.Await("", "kubectl", "exec", "keeper", "--", "sh", "-c", ">/kept/file")
+		folder := keptFolder(master)
+		master.Kubectl("delete", "--filename=/root/manifest.yaml")
+		master.Await("", "test", "!", "-e", folder)
 	})
 }

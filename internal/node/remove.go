@@ -7,6 +7,7 @@ import (
 
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/members"
+	"hyperpack/internal/node/volumes"
 )
 
 func removeCommand() *cobra.Command {
@@ -33,7 +34,7 @@ func removeCommand() *cobra.Command {
 			}
 			actions, err := removal.Plan()
 			if err == nil {
-				err = m.Apply(ctx, actions...)
+				err = m.Apply(ctx, append(actions, volumes.NameStranded(removal.Name))...)
 			}
 			if err != nil {
 				return err

@@ -50,6 +50,8 @@ func object(apiVersion, kind string, b body) Object {
 	}
 	if strings.HasSuffix(kind, "s") {
 		plural = strings.ToLower(kind) + "es"
+	} else if stem, found := strings.CutSuffix(kind, "y"); found {
+		plural = strings.ToLower(stem) + "ies"
 	}
 	if b.GetNamespace() != "" {
 		place = path.Join(place, "namespaces", b.GetNamespace())

@@ -13,12 +13,19 @@ const (
 	// StorageName is that of the provisioner and of its namespace. It starts pods there, which in
 	// kube-system would give it every ServiceAccount of that namespace.
 	StorageName = "hyperkube-storage"
-	// The default class, and where its volumes are folders.
+	// VolumeDir is where the volumes are folders.
+	VolumeDir = "/var/lib/hyperkube/volumes"
+	// Provisioner is the value of the annotation ProvisionedBy on its volumes.
+	Provisioner   = "rancher.io/local-path"
+	ProvisionedBy = "pv.kubernetes.io/provisioned-by"
+	// VolumeTypeAnnotation on a class chooses LocalVolumes over hostPath ones. For those, the kubelet makes an
+	// empty folder where the data is missing, and ignores fsGroup.
+	VolumeTypeAnnotation = "defaultVolumeType"
+	LocalVolumes         = "local"
+
 	className = "local-path"
-	volumeDir = "/var/lib/hyperkube/volumes"
 	// helperName is that of the pods that make and remove those folders. They need nothing of the API.
-	helperName  = "hyperkube-storage-helper"
-	provisioner = "rancher.io/local-path"
+	helperName = "hyperkube-storage-helper"
 )
 
 func storage(Settings) []Object {
@@ -35,14 +42,14 @@ func storage(Settings) []Object {
 		},
 	})
 	settings := configMap(StorageName, StorageName, map[string]string{
-		"config.json":    `{"nodePathMap": [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": ["` + volumeDir + `"]}]}`,
+		"config.json":    `{"nodePathMap": [{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": ["` + VolumeDir + `"]}]}`,
 		"helperPod.yaml": string(helper),
 		// A volume is open to any user of its pod, so its parent is closed to those of the host.
 		"setup":    `mkdir -p -m 0777 "$VOL_DIR" && chmod 0700 "$VOL_DIR/.."`,
 		"teardown": `rm -rf "$VOL_DIR"`,
 	})
 
-	w := newWorkload(Storage, StorageName, StorageName, "24Mi", "local-path-provisioner", "start", "--provisioner-name="+provisioner,
+	w := newWorkload(Storage, StorageName, StorageName, "24Mi", "local-path-provisioner", "start", "--provisioner-name="+Provisioner,
 		"--namespace="+StorageName, "--configmap-name="+StorageName, "--service-account-name="+helperName, "--helper-image="+Image)
 	w.onControlPlanes()
 	w.probe(corev1.URISchemeHTTP, 8080, "/health", 8080, "/ready")
@@ -50,13 +57,14 @@ func storage(Settings) []Object {
 	w.container().ReadinessProbe.PeriodSeconds = 10
 
 	class := &storagev1.StorageClass{
-		ObjectMeta: named("", className), Provisioner: provisioner, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+		ObjectMeta: named("", className), Provisioner: Provisioner, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
 	}
-	class.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
+	class.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true", VolumeTypeAnnotation: LocalVolumes}
 	defaultClass := object("storage.k8s.io/v1", "StorageClass", class)
 	defaultClass.Once = true
 
-	objects := append([]Object{object("v1", "Namespace", namespace)}, identity(StorageName, StorageName,
+	objects := append([]Object{object("v1", "Namespace", namespace)}, storageAdmission()...)
+	objects = append(objects, identity(StorageName, StorageName,
 		rule("get", "", "nodes"), rule("get list watch", "", "persistentvolumeclaims"), rule("create patch", "", "events"),
 		rule("get list watch create patch update delete", "", "persistentvolumes"),
 		rule("get list watch", "storage.k8s.io", "storageclasses"))...)

@@ -54,6 +54,7 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("sandbox image", s.sandbox)
 	add("CNI", s.cni)
 	add("built-ins", s.builtins)
+	add("volumes", s.volumes)
 	add("iptables", s.Iptables)
 	add("manifests", s.manifests)
 	add("names", s.names)

@@ -27,7 +27,7 @@ func hostPhases() []phase {
 // clusterPhases need a running cluster, and no lock, so that the monitor can help them along.
 func clusterPhases() []phase {
 	return []phase{
-		kubectlPhase(), quorumPhase(), apiPhase(), amongPeers(builtinsPhase()), clusterPhase(), appliedPhase(),
+		kubectlPhase(), quorumPhase(), apiPhase(), amongPeers(builtinsPhase()), volumesPhase(), clusterPhase(), appliedPhase(),
 		nodePhase(), proxyRightsPhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
 		secretsPhase(), verdictPhase(), servicePhase(), labelPhase(),
 	}
@@ -168,7 +168,7 @@ func (s *Setup) Finish(ctx context.Context) (string, error) {
 
 // AfterKubeadm does what set-up had to leave until kubeadm had registered the node.
 func (s *Setup) AfterKubeadm(ctx context.Context) error {
-	return s.run(ctx, nodePhase(), kubectlPhase(), builtinsPhase(), networkPhase(), offerPhase(), addonsPhase(), labelPhase())
+	return s.run(ctx, nodePhase(), kubectlPhase(), builtinsPhase(), volumesPhase(), networkPhase(), offerPhase(), addonsPhase(), labelPhase())
 }
 
 func (s *Setup) waitsForKubeadm() bool {

@@ -107,6 +107,13 @@ func (t transport) serve(w http.ResponseWriter, request *http.Request) error {
 		return json.NewEncoder(w).Encode(struct{ GitVersion string }{c.Version})
 	case request.Method == http.MethodPost && path == requestsPath:
 		return c.sign(w, request)
+	case request.Method == http.MethodPost && listed[path] != nil:
+		if err := t.Change("create in", path); err != nil {
+			return err
+		}
+		return c.create(w, request)
+	case request.Method == http.MethodPatch && c.objects[path] == nil && strings.HasPrefix(path, "/api/v1/persistentvolumes/"):
+		w.WriteHeader(http.StatusNotFound)
 	case request.Method == http.MethodPatch:
 		if err := t.Change("patch", path); err != nil {
 			return err

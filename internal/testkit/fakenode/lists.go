@@ -2,6 +2,7 @@ package fakenode
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"regexp"
@@ -15,6 +16,11 @@ import (
 var listed = map[string]*regexp.Regexp{
 	"/api/v1/nodes":   regexp.MustCompile(`^/api/v1/nodes/()([^/]+)$`),
 	"/api/v1/secrets": regexp.MustCompile(`^/api/v1/namespaces/([^/]+)/secrets/([^/]+)$`),
+	"/api/v1/pods":    regexp.MustCompile(`^/api/v1/namespaces/([^/]+)/pods/([^/]+)$`),
+
+	"/api/v1/persistentvolumes":                       regexp.MustCompile(`^/api/v1/persistentvolumes/()([^/]+)$`),
+	"/apis/storage.k8s.io/v1/storageclasses":          regexp.MustCompile(`^/apis/storage.k8s.io/v1/storageclasses/()([^/]+)$`),
+	"/api/v1/namespaces/hyperkube-storage/configmaps": regexp.MustCompile(`^/api/v1/namespaces/(hyperkube-storage)/configmaps/([^/]+)$`),
 }
 
 // list answers in one page.
@@ -37,5 +43,21 @@ func (c *Cluster) list(w io.Writer, request *http.Request) error {
 		items = append(items, string(item))
 	}
 	_, err = io.WriteString(w, `{"items":[`+strings.Join(items, ",")+`]}`)
+	return err
+}
+
+func (c *Cluster) create(w http.ResponseWriter, request *http.Request) error {
+	body, err := io.ReadAll(request.Body)
+	var object metav1.PartialObjectMetadata
+	if err := errors.Join(err, json.Unmarshal(body, &object)); err != nil {
+		return err
+	}
+	path := request.URL.Path + "/" + object.Name
+	if c.objects[path] != nil {
+		w.WriteHeader(http.StatusConflict)
+		return nil
+	}
+	c.objects[path] = body
+	_, err = w.Write(body)
 	return err
 }

@@ -1,0 +1,85 @@
+// Package volumes keeps a pod of the built-in storage from starting without its data, and names the data that is missing.
+package volumes
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/node/kube"
+)
+
+const (
+	volumesPath = "/api/v1/persistentvolumes"
+	// nodeAnnotation is where the provisioner notes a volume's node.
+	nodeAnnotation = "local.path.provisioner/selected-node"
+)
+
+// Volume is a folder on one node that a claim is bound to.
+type Volume struct{ Claim, Node, Path string }
+
+func (v Volume) String() string { return fmt.Sprintf("%s (%s on %s)", v.Claim, v.Path, v.Node) }
+
+func isBuiltin(pv *corev1.PersistentVolume) bool {
+	return pv.Annotations[builtin.ProvisionedBy] == builtin.Provisioner && pv.Spec.NodeAffinity != nil
+}
+
+// bound returns those of the built-in storage that have a claim.
+func bound(all []corev1.PersistentVolume) (volumes []Volume) {
+	for _, pv := range all {
+		if !isBuiltin(&pv) || pv.Spec.ClaimRef == nil || pv.Status.Phase == corev1.VolumeReleased {
+			continue
+		}
+		v := Volume{Claim: pv.Spec.ClaimRef.Namespace + "/" + pv.Spec.ClaimRef.Name, Node: pv.Annotations[nodeAnnotation]}
+		if pv.Spec.Local != nil {
+			v.Path = pv.Spec.Local.Path
+		} else if pv.Spec.HostPath != nil {
+			v.Path = pv.Spec.HostPath.Path
+		}
+		if !slices.Contains(volumes, v) {
+			volumes = append(volumes, v)
+		}
+	}
+	return volumes
+}
+
+// List returns the cluster's volumes.
+func List(ctx context.Context, admin *kube.Client) ([]Volume, error) {
+	all, _, err := kube.List[corev1.PersistentVolume](ctx, admin, volumesPath+"?")
+	return bound(all), err
+}
+
+// OfPods returns the volumes that a node's pods use, which are all that its kubelet may read.
+func OfPods(ctx context.Context, kubelet *kube.Client, node string) ([]Volume, error) {
+	pods, _, err := kube.List[corev1.Pod](ctx, kubelet, "/api/v1/pods?fieldSelector=spec.nodeName%3D"+node)
+	if err != nil {
+		return nil, err
+	}
+	var all []corev1.PersistentVolume
+	for _, pod := range pods {
+		for _, volume := range pod.Spec.Volumes {
+			name := pod.Name + "-" + volume.Name
+			if volume.PersistentVolumeClaim != nil {
+				name = volume.PersistentVolumeClaim.ClaimName
+			} else if volume.Ephemeral == nil {
+				continue
+			}
+			var claim corev1.PersistentVolumeClaim
+			var pv corev1.PersistentVolume
+			err := kubelet.Get(ctx, "/api/v1/namespaces/"+pod.Namespace+"/persistentvolumeclaims/"+name, &claim)
+			if err == nil && claim.Spec.VolumeName != "" {
+				err = kubelet.Get(ctx, volumesPath+"/"+claim.Spec.VolumeName, &pv)
+			}
+			// A pod can outlast its claim, and the kubelet's right to it.
+			if err != nil && !kube.Refused(err, http.StatusNotFound) && !kube.Refused(err, http.StatusForbidden) {
+				return nil, err
+			}
+			all = append(all, pv)
+		}
+	}
+	return bound(all), nil
+}
