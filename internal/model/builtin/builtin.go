@@ -131,6 +131,8 @@ type Settings struct {
 	PodNetwork    PodNetwork     `json:"podNetwork"`
 	// APIServer is the host:port at which nodes reach the cluster.
 	APIServer string `json:"apiServer"`
+	// SignsKubelets says that the control planes approve kubelets' serving certificates, whichever built-ins are on.
+	SignsKubelets bool `json:"signsKubelets,omitempty"`
 }
 
 // Has reports whether a built-in is on.

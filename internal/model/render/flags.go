@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
 	"hyperpack/internal/model/kubeenv"
@@ -71,10 +70,6 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 		if n.spec[name].Has("system-cgroups") || s.Args[name].Has("system-cgroups") {
 			flags = flaglist.List{flaglist.New("cgroup-root", "/")}
 		}
-		// metrics-server verifies the kubelets.
-		if n.cluster.Has(builtin.Metrics) {
-			flags = append(flags, flaglist.New("rotate-server-certificates", "true"))
-		}
 		// kubeadm gives every kubelet the same file.
 		if s.Mode == kubeenv.Kubeadm && n.host.NoResolvConf {
 			flags = append(flags, flaglist.New("resolv-conf", ""))
@@ -105,7 +100,7 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 		// After each restart they would wait out the lease of their own former process.
 		flags = append(flags, flaglist.New("leader-elect", "false"))
 	}
-	return flags
+	return append(flags, n.servingFlags(name)...)
 }
 
 // isOnlyControlPlane reports whether the cluster's data is in this node's etcd alone.

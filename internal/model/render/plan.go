@@ -61,6 +61,13 @@ type Host struct {
 	NoModules bool
 	// Balanced says that this worker reaches the API through its local balancer.
 	Balanced bool
+	Kubelets Kubelets
+	// InUse are the networks that a new cluster's default ranges must avoid.
+	InUse []netip.Prefix
+	// InotifyInstances is the host's own limit for each user.
+	InotifyInstances int
+	// TakesRA names the interfaces on which the kernel takes IPv6 router advertisements.
+	TakesRA []string
 }
 
 // Plan is everything that one node should have and run. It holds no secret but Settings.JoinToken
@@ -160,7 +167,7 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		proxy:        n.proxyEnvironment(),
 	}
 	for _, add := range []func(*Plan) error{
-		n.addServers, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addWayIn, n.addAddons,
+		n.addServers, n.addProxyFile, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addWayIn, n.addAddons,
 	} {
 		if err := add(plan); err != nil {
 			return nil, err
@@ -298,7 +305,7 @@ func (n *node) pod(c component.Component) manifest.Server {
 		Image:       n.settings.Registry + "/" + c.Name + ":" + n.release.Tag,
 		Flags:       n.flags(c),
 		LogFile:     n.release.LogFiles[c.Name],
-		Environment: n.environment(c),
+		Environment: PodEnvironment(n.environment(c)),
 		TrustStore:  n.trustStore(c),
 	}
 }
