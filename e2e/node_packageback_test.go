@@ -36,9 +36,8 @@ func (f osForms) debGoesBack(t *testing.T) {
 	n.Shell("systemctl unmask hyperkube-configure.path; systemctl start hyperkube-configure")
 	wantConfigMaps(t, n, "before dropped")
 
-	n.Shell(`cp /usr/bin/hyperkube /root/hyperkube
-		apt-get install --yes --allow-downgrades /root/first.deb
-		/root/hyperkube node rollback --restore-snapshot`)
+	n.Shell(`apt-get install --yes --allow-downgrades /root/first.deb
+		hyperkube node rollback --restore-snapshot`)
 	wantConfigMaps(t, n, "before")
 	n.Await(`"release": "`+readRelease(t, f.first).Tag+`"`, "hyperkube", "node", "status", "--json")
 }

@@ -53,8 +53,6 @@ func TestEtcdsUnitSavesTheDataOfAReplacedRelease(t *testing.T) {
 	if saved := n.Text(etcd.SnapshotOfTag("v1.37.1") + "/snap/db"); saved != "objects" {
 		t.Errorf("the snapshot is %q", saved)
 	}
-	// An installer knows by this that a release's set-up heeds masks.
-	answering(n, "", 0, "node snapshot", "snapshot", "--help")
 }
 
 func TestResetAsksFirst(t *testing.T) {

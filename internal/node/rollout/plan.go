@@ -14,7 +14,7 @@ import (
 )
 
 func (c cluster) isControlPlane(node corev1.Node) bool {
-	// The first release gives its one control-plane node no label.
+	// The node that rolls out is one, whatever its labels say.
 	_, labelled := node.Labels[kube.ControlPlaneLabel]
 	return labelled || node.Name == c.own
 }

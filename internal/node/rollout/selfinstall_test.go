@@ -12,7 +12,7 @@ import (
 	"hyperpack/internal/testkit/treetest"
 )
 
-func TestNodesGetOnlyTheBundleOfASelfInstallingFile(t *testing.T) {
+func TestNodesGetASelfInstallingFileAsItWasSigned(t *testing.T) {
 	w, packed := newWorld(t, base, "cp1"), treetest.Bundle(t, treetest.Release(patch))
 	var head bytes.Buffer
 	must(t, selfinstall.WriteHead(&head, []byte("\x7fELF"), [sha256.Size]byte{}))
@@ -24,7 +24,7 @@ func TestNodesGetOnlyTheBundleOfASelfInstallingFile(t *testing.T) {
 	must(t, err)
 	kept, err := keep(t.Context(), w.Machine, Verified{b, file})
 	must(t, err)
-	if w.Text(kept.path()) != string(packed) || kept.SHA256 != fmt.Sprintf("%x", sha256.Sum256(packed)) {
-		t.Errorf("%+v is not the bundle of %d bytes", kept, len(packed))
+	if whole := w.Text("/root/hyperkube.run"); w.Text(kept.path()) != whole || kept.SHA256 != fmt.Sprintf("%x", sha256.Sum256([]byte(whole))) {
+		t.Errorf("%+v is not the file of %d bytes", kept, len(whole))
 	}
 }

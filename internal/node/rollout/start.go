@@ -12,7 +12,6 @@ import (
 	"github.com/google/renameio/v2"
 
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/model/selfinstall"
 	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
@@ -118,12 +117,7 @@ func keep(ctx context.Context, m *machine.Machine, b Verified) (kept Bundle, err
 	}
 	defer pending.Cleanup() //nolint:errcheck // The copy's own error is the one to report.
 	hash := sha256.New()
-	// The first release's installer does not take a self-installing file.
-	bare, err := selfinstall.Bundle(b.File)
-	if err != nil {
-		return kept, err
-	}
-	if kept.Size, err = io.Copy(io.MultiWriter(pending, hash), bare); err != nil {
+	if kept.Size, err = io.Copy(io.MultiWriter(pending, hash), io.NewSectionReader(b.File, 0, info.Size())); err != nil {
 		return kept, err
 	}
 	if copied, err := bundle.Verify(ctx, pending); err != nil || copied.ID != b.ID {

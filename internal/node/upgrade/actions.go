@@ -1,18 +1,15 @@
 package upgrade
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"time"
 
-	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
-	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
@@ -46,31 +43,6 @@ func (a configure) Do(ctx context.Context, m *machine.Machine) error {
 	if _, err := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: a.log}); err != nil {
 		// Set-up has said why.
 		return errors.Join(ctx.Err(), errors.New("it did not become healthy"))
-	}
-	return nil
-}
-
-// relabel corrects the Node's release label, of which the first release's set-up knows nothing.
-type relabel struct{}
-
-func (relabel) String() string { return "" }
-
-func (relabel) Do(ctx context.Context, m *machine.Machine) error {
-	node, err := record.Read(m)
-	if err == nil && m.Exists(component.KubeletKubeconfig) {
-		err = kube.As(m, component.KubeletKubeconfig, func(client *kube.Client) error {
-			return machine.Briefly(ctx, func(ctx context.Context) error {
-				shown, err := client.Node(ctx, node.Name)
-				release := kube.ReleaseLabelValue(node.Tag)
-				if err != nil || cmp.Or(shown.Labels[kube.ReleaseLabel], release) == release {
-					return err
-				}
-				return client.LabelNode(ctx, node.Name, kube.ReleaseLabel, release)
-			})
-		})
-	}
-	if err != nil {
-		m.Notef("warning: the Node's label %s may name the wrong release: %v", kube.ReleaseLabel, err)
 	}
 	return nil
 }

@@ -62,20 +62,15 @@ func Features() (names []string) {
 
 // checkFeatures refuses a staged release that lacks a feature in use.
 func checkFeatures(ctx context.Context, m *machine.Machine, next *installed.Slot) error {
-	used := slices.DeleteFunc(slices.Clone(features), func(f feature) bool { return !f.inUse(m) })
-	if len(used) == 0 {
-		return nil
-	}
-	// The binary is asked, since any hyperpack may have packed it. One without the verb has no feature.
+	// The binary is asked, since any hyperpack may have packed it.
 	listed, err := m.Run(ctx, next.Binary, "node", FeaturesCommand)
 	if err != nil {
-		if _, err := m.Run(ctx, next.Binary, "node", "--help"); err != nil {
-			return fmt.Errorf("%s cannot run here, so nothing was changed: %w", next.Release.Tag, err)
-		}
+		return fmt.Errorf("%s cannot run here, or is too old for this program to install, so nothing was changed: %w",
+			next.Release.Tag, err)
 	}
 	var lacks []string
-	for _, f := range used {
-		if !slices.Contains(strings.Fields(listed), f.name) || f.carried != nil && !f.carried(next) {
+	for _, f := range features {
+		if f.inUse(m) && (!slices.Contains(strings.Fields(listed), f.name) || f.carried != nil && !f.carried(next)) {
 			lacks = append(lacks, fmt.Sprintf("%s, which this node uses; first %s", f.what, f.remedy))
 		}
 	}

@@ -18,7 +18,7 @@ func TestAReleaseThatLacksAFeatureInUseIsRefused(t *testing.T) {
 		carried: func(*installed.Slot) bool { return carries },
 	}}
 	w := newWorld(t, kubeenv.Units, true, base)
-	w.first = base
+	w.plain = base
 	w.Write("/etc/sample", "")
 	carries = false
 	wantError(t, w.install(patch), "lacks the sample")

@@ -106,7 +106,7 @@ func TestTheLastMemberOnAMinorVersionOfEtcdCannotGoBack(t *testing.T) {
 
 func TestAMemberRefusesAReleaseThatKnowsOfOnlyOne(t *testing.T) {
 	w := newMember(t, kubeenv.Units, patch)
-	w.first = base
+	w.plain = base
 	wantError(t, w.install(base), "lacks several control planes")
 }
 

@@ -32,8 +32,6 @@ type move struct {
 	// Shared says that the node's etcd is one of several, and Peers how they stand.
 	Shared bool
 	Peers  peers
-	// FailsOnMasks says that Next's set-up fails when a unit that it would enable is masked.
-	FailsOnMasks bool
 	// HeadStart says that Next has offered one.
 	HeadStart bool
 
@@ -65,10 +63,6 @@ func (v *move) unitNames() []string {
 	return names
 }
 
-func (v *move) masked() []string {
-	return slices.DeleteFunc(v.unitNames(), func(name string) bool { return !v.Units[name].Masked })
-}
-
 // check refuses a move that would stop servers and then fail.
 func (v *move) check() error {
 	for _, server := range v.Node.Servers {
@@ -77,10 +71,6 @@ func (v *move) check() error {
 			return fmt.Errorf("%[1]s is masked, so it could not be started on the new release; "+
 				"run `systemctl unmask %[1]s`", server.Unit)
 		}
-	}
-	if masked := v.masked(); v.FailsOnMasks && len(masked) > 0 {
-		return fmt.Errorf("%[1]s is masked, and the set-up of %[2]s fails on that; "+
-			"run `systemctl unmask %[1]s`", masked[0], v.Next.Release.Tag)
 	}
 	return errors.Join(v.Peers.checkQuorum(), etcd.CheckRoom(v.Needs))
 }
@@ -128,7 +118,7 @@ func (v *move) forward() (stages [trying + 1][]machine.Action) {
 	if stages[switching] = slices.Concat(data, files); !v.oldReads() {
 		stages[switching] = slices.Concat(files, data)
 	}
-	stages[trying] = []machine.Action{configure{v.Timeout, v.log, v.HeadStart}, relabel{}, syncDisks{}}
+	stages[trying] = []machine.Action{configure{v.Timeout, v.log, v.HeadStart}, syncDisks{}}
 	return stages
 }
 
@@ -184,6 +174,6 @@ func (v *move) resume() (first, second []machine.Action) {
 	patient := configure{timeout: max(v.Timeout, DefaultTimeout), log: v.log}
 	units, _ := v.servers()
 	restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: units}
-	return []machine.Action{insist{reload}, patient, relabel{}, syncDisks{}},
-		[]machine.Action{optional{insisting(restart), "the servers may be stopped"}, patient, relabel{}, syncDisks{}}
+	return []machine.Action{insist{reload}, patient, syncDisks{}},
+		[]machine.Action{optional{insisting(restart), "the servers may be stopped"}, patient, syncDisks{}}
 }

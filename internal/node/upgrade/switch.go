@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
-	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
@@ -74,11 +72,6 @@ func (u *Upgrader) check(ctx context.Context, v *move) (err error) {
 	v.Force, v.Timeout, v.store, v.log = u.Force, u.Timeout, u.Store, u.Log
 	if v.Units, err = m.ShowUnits(ctx, v.unitNames()...); err != nil {
 		return err
-	}
-	if len(v.masked()) > 0 {
-		// No release says what its set-up can do. Masks have been heeded since there is a `node snapshot`.
-		help, _ := m.Run(ctx, v.Next.Binary, "node", installtree.SnapshotCommand, "--help")
-		v.FailsOnMasks = !strings.Contains(help, "node "+installtree.SnapshotCommand)
 	}
 	if v.Shared = v.Node.RunsEtcd() && etcd.HasPeers(m); v.Shared {
 		v.Peers = observePeers(ctx, m)

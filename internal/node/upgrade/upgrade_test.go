@@ -9,13 +9,11 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
-	corev1 "k8s.io/api/core/v1"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/etcd"
-	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/testkit/fakenode"
@@ -176,7 +174,7 @@ func TestWhatWouldFailIsFoundBeforeAnythingStops(t *testing.T) {
 		"for the release in /usr/lib/hyperkube":         func(w *world) { w.Free["/usr"] = 100 },
 		"run `systemctl unmask etcd.service`":           func(w *world) { w.Mask("etcd", true) },
 		"run `systemctl unmask kubelet.service`":        func(w *world) { w.Mask("kubelet", true) },
-		"the set-up of v1.37.2 fails on that":           func(w *world) { w.first = patch; w.Mask(installtree.MonitorUnit, true) },
+		"cannot run here, or is too old":                func(w *world) { w.mute = patch },
 		"cannot run this node":                          func(w *world) { w.unfit = patch },
 		"as a package": func(w *world) {
 			w.Write("/var/lib/dpkg/status", "")
@@ -205,12 +203,15 @@ func TestMaskedUnitsAreLeftAlone(t *testing.T) {
 	}
 }
 
-func TestTheServersStartThoughTheOldSetUpFailsOnAMask(t *testing.T) {
+func TestTheServersStartThoughTheOldSetUpFails(t *testing.T) {
 	w := newWorld(t, kubeenv.Units, true, base)
-	w.first, w.broken = base, patch
-	w.Mask(installtree.MonitorUnit, true)
+	w.refuses, w.broken = base, patch
 	wantError(t, w.install(patch), "the node is back on "+base+", but")
-	w.want(base, base)
+	for _, unit := range []string{"etcd", "kube-apiserver", "kubelet"} {
+		if running := strings.Join(w.Running(), "\n"); !strings.Contains(running, unit+".service enabled=true active=true") {
+			t.Errorf("%s does not run:\n%s", unit, running)
+		}
+	}
 }
 
 func TestKubeadmIsNamedOnlyForAnotherVersion(t *testing.T) {
@@ -273,18 +274,6 @@ func TestAWorkerMayNotPassItsControlPlane(t *testing.T) {
 	must(t, w.install(base))
 	must(t, w.rollback(false))
 	w.want(older, "")
-}
-
-func TestTheNodesLabelFollowsASetUpThatIgnoresIt(t *testing.T) {
-	w := newWorld(t, kubeenv.Pods, false, patch)
-	w.join(patch)
-	node := corev1.Node{}
-	node.Name, node.Labels = "node1", map[string]string{kube.ReleaseLabel: patch}
-	w.Cluster.Put("/api/v1/nodes/node1", node)
-	must(t, w.install(base))
-	if w.Cluster.Get("/api/v1/nodes/node1", &node); node.Labels[kube.ReleaseLabel] != base {
-		t.Errorf("%v\n%s", node.Labels, w.Said())
-	}
 }
 
 func TestAMachineThatIsNoNodeOnlyWaitsForItsKubeEnv(t *testing.T) {

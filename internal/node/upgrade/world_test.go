@@ -49,9 +49,9 @@ type world struct {
 	t        *testing.T
 	programs machine.Programs
 	node     record.Node
-	// broken is the version that never becomes healthy, unfit one that fails its rehearsal, and first one
-	// that knows nothing of masks.
-	broken, unfit, first string
+	// Each names a version. broken never becomes healthy, unfit fails its dry run, and the set-up of refuses changes
+	// nothing. plain has no feature, and mute cannot list them.
+	broken, unfit, refuses, plain, mute string
 }
 
 func newWorld(t *testing.T, mode kubeenv.Mode, controlPlane bool, version string) *world {
@@ -109,15 +109,13 @@ func (w *world) Run(ctx context.Context, command machine.Command) (string, error
 	version := strings.Fields(w.Text(strings.TrimPrefix(command.Args[0], w.Root)))[2]
 	switch command.Args[min(3, len(command.Args)-1)] {
 	case FeaturesCommand:
-		if version == w.first {
+		switch version {
+		case w.mute:
 			return "", errors.New("unknown command")
+		case w.plain:
+			return "", nil
 		}
 		return strings.Join(Features(), "\n"), nil
-	case "--help":
-		if version == w.first {
-			return "Usage:\n  hyperkube node [command]", nil
-		}
-		return "Usage:\n  hyperkube node snapshot", nil
 	case "--dry-run":
 		if version == w.unfit {
 			return "", errors.New("unknown flag")
@@ -128,6 +126,9 @@ func (w *world) Run(ctx context.Context, command machine.Command) (string, error
 }
 
 func (w *world) setUp(ctx context.Context, version string) error {
+	if version == w.refuses {
+		return errors.New("the kube-env is faulty")
+	}
 	m := w.Node.Machine
 	slot, err := installed.InUse(m)
 	must(w.t, err)
@@ -152,7 +153,7 @@ func (w *world) setUp(ctx context.Context, version string) error {
 	must(w.t, err)
 	var start []string
 	for name, unit := range units {
-		if !unit.Masked || version == w.first {
+		if !unit.Masked {
 			start = append(start, name)
 		}
 	}
