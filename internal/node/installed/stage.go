@@ -1,7 +1,6 @@
 package installed
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -26,7 +25,11 @@ func (s *Store) Stage(ctx context.Context, b *bundle.Bundle) error {
 	}
 	return s.stage(&b.Description, func() error {
 		return b.Extract(ctx, func(name string, content io.Reader) error {
-			return s.create(inSlot(spare, name), installtree.Mode(b.Release, name), content)
+			mode := fs.FileMode(0o644)
+			if installtree.IsExecutable(name) {
+				mode = 0o755
+			}
+			return s.create(inSlot(spare, name), mode, content)
 		})
 	})
 }
@@ -57,7 +60,7 @@ func (s *Store) stage(description *installtree.Description, fill func() error) e
 	if err := s.checkNothingForeign(description); err != nil {
 		return err
 	}
-	err := cmp.Or(s.Protect(), fill())
+	err := fill()
 	if err == nil {
 		err = s.labelAsProgram(inSlot(spare, installtree.Binary))
 	}
