@@ -4,6 +4,7 @@ package installtree
 
 import (
 	"fmt"
+	"io/fs"
 	"path"
 	"strings"
 
@@ -45,6 +46,18 @@ const programPrefix = "program-image-"
 // IsExecutable reports whether a path of the tree is a program.
 func IsExecutable(name string) bool {
 	return name == Binary || strings.HasPrefix(name, DataDir+"/"+programPrefix)
+}
+
+// Mode returns the permissions of a regular file of the release's tree. Only root may read a release.json
+// that holds add-ons, since those may hold Secrets.
+func Mode(release *releaseinfo.Release, name string) fs.FileMode {
+	switch {
+	case IsExecutable(name):
+		return 0o755
+	case name == path.Join(DataDir, releaseinfo.FileName) && len(release.Addons) > 0:
+		return 0o600
+	}
+	return 0o644
 }
 
 // ProgramLink is the link by which hyperkube knows a separate program beside it from another's file of that name.
@@ -113,8 +126,8 @@ func Tree(in Inputs) (*fstree.Tree, error) {
 		data[ExtraImageName(i)] = archive
 	}
 	for name, content := range data {
-		if content.Open != nil {
-			entries = append(entries, fstree.File(path.Join(DataDir, name), 0o644, content))
+		if name = path.Join(DataDir, name); content.Open != nil {
+			entries = append(entries, fstree.File(name, int64(Mode(&release, name)), content))
 		}
 	}
 	tree, err := fstree.New(entries...)
