@@ -157,13 +157,14 @@ func TestUpgradeAndRollback(t *testing.T) {
 		wantRefusal(t, n, `no add-on "extra"`, "hyperkube", "node", "rollback")
 		configureNode(n, controlPlane)
 	})
-	step(t, "a release that does not come up is taken back", func(t *testing.T) {
+	step(t, "a release that does not come up is taken back, and what it stored stays", func(t *testing.T) {
 		n := n.For(t)
 		n.Run("systemd-run", "--unit=writer", "sh", "-c", `until grep -q -- -r3 /etc/kubernetes/manifests/kube-apiserver.yaml &&
-			kubectl --kubeconfig=/etc/kubernetes/admin.conf create --validate=false --filename=/root/many.yaml; do sleep 1; done`)
+			kubectl --kubeconfig=/etc/kubernetes/admin.conf create configmap meanwhile; do sleep 1; done`)
 		wantRefusal(t, n, "the node is back on "+readRelease(t, next).Tag, "hyperkube", "node", "install", "/root/broken.tar.zst", "--timeout=30s")
 		wantWorkerFollows(t, n, worker.For(t), "after-failure")
-		wantText(t, "what the rejected release took", n.Shell("systemctl stop writer || true; journalctl --unit=writer"), "configmap/dropped-")
+		wantText(t, "what the rejected release took", n.Shell("systemctl stop writer || true; journalctl --unit=writer"), "configmap/meanwhile created")
+		n.Kubectl("get", "configmap", "meanwhile")
 		wantRelease(t, n, next)
 		wantConfigMaps(t, n, "before between")
 		n.Shell("test $(systemctl is-enabled hyperkube-monitor) = masked; systemctl unmask hyperkube-monitor")

@@ -30,7 +30,7 @@ func must(t *testing.T, err error) {
 func TestASaveOrARestoreIsWholeOrNotAtAll(t *testing.T) {
 	n, snapshot := fakenode.New(t), SnapshotOf(slot)
 	n.Write("/hyperkube", "")
-	save, restore := Save{dataDir, snapshot}, Restore{snapshot, dataDir, n.Path("/hyperkube")}
+	save, restore := Save{dataDir, snapshot}, Restore{Snapshot: snapshot, DataDir: dataDir, Reader: n.Path("/hyperkube")}
 	for _, step := range []struct {
 		data        string
 		action      machine.Action
@@ -43,7 +43,7 @@ func TestASaveOrARestoreIsWholeOrNotAtAll(t *testing.T) {
 		n.Write(database, step.data)
 		n.Changes, n.FailAt = nil, step.failAt
 		err := n.Apply(t.Context(), step.action)
-		// The first release's installer goes by this name and form.
+		// Other releases' installers go by this name and form.
 		left, saved := n.Text(database), n.Text("/var/lib/hyperkube/etcd-snapshots/0123456789ab/snap/db")
 		if (err == nil) != (step.failAt == 0) || left != step.left || saved != step.saved {
 			t.Errorf("%+v: the data is %q and the snapshot %q: %v", step, left, saved, err)

@@ -34,6 +34,9 @@ const (
 // point, which cannot be renamed.
 func Member(dataDir string) string { return path.Join(dataDir, "member") }
 
+// Database returns etcd's database file.
+func Database(dataDir string) string { return Member(dataDir) + "/snap/db" }
+
 // Folders returns all that etcd and a restore make in a data folder.
 func Folders(dataDir string) []string {
 	return []string{Member(dataDir), Member(dataDir) + asideSuffix}
@@ -89,6 +92,8 @@ type Restore struct {
 	Snapshot, DataDir string
 	// Reader is the host's path of the hyperkube that will run on the data.
 	Reader string
+	// Keep, if set, is a free name in DataDir for the data that is replaced.
+	Keep string
 }
 
 func (a Restore) String() string { return "restore etcd's data from " + a.Snapshot }
@@ -110,7 +115,15 @@ func (a Restore) Do(ctx context.Context, m *machine.Machine) error {
 		if _, err := m.RunComponent(ctx, bytes.NewReader(input), component.Etcd, etcdrestore.Verb); err != nil {
 			return err
 		}
-		return putInPlace(Member(request.Output), m.Path(Member(a.DataDir)))
+		restored := Member(request.Output)
+		if a.Keep != "" {
+			// The exchange then leaves the replaced data there, and never where it would be removed.
+			if err := os.Rename(restored, m.Path(a.Keep)); err != nil {
+				return err
+			}
+			restored = m.Path(a.Keep)
+		}
+		return putInPlace(restored, m.Path(Member(a.DataDir)))
 	})
 	if err != nil {
 		return fmt.Errorf("restoring etcd's data from %s: %w", a.Snapshot, err)

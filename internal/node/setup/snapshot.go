@@ -8,15 +8,19 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/preupgrade"
 	"hyperpack/internal/node/record"
 )
 
-// snapshotPhase saves etcd's data when a package or a system extension has replaced the release.
+// snapshotPhase saves etcd's data when the release has been replaced by something that did not, such as a package.
 func snapshotPhase() phase { return newPhase("snapshot", observeSnapshot, planSnapshot) }
 
 type snapshotSeen struct {
 	Due   bool
 	Needs []etcd.Need
+	// Path is where the copy goes, and Installing says that an installer has stopped the servers.
+	Path       string
+	Installing bool
 	// Runner is the unit that keeps etcd running, and Runtime that of the container runtime.
 	Runner, Runtime machine.Unit
 }
@@ -24,11 +28,11 @@ type snapshotSeen struct {
 func observeSnapshot(ctx context.Context, m *machine.Machine, w *want) (seen snapshotSeen, err error) {
 	// Read anew, since etcd's unit notes there that it has saved the data.
 	node, err := record.ReadIfAny(m)
-	if err != nil || w.Before == nil || !etcd.Due(m, node, w.Slot.Release.Tag) {
+	if err != nil || w.Before == nil || !preupgrade.Due(m, node, w.Slot.Release.Tag) {
 		return seen, err
 	}
-	seen.Due = true
-	if seen.Needs, err = etcd.Needs(m, node.EtcdDataDir, ""); err != nil {
+	seen.Due, seen.Path, seen.Installing = true, preupgrade.Path(m, node.Tag), m.Exists(record.InterruptedMark)
+	if seen.Needs, err = preupgrade.Needs(m, node); err != nil {
 		return seen, err
 	}
 	units, err := m.ShowUnits(ctx, etcd.Runner(node), node.Runtime().Unit())
@@ -51,8 +55,8 @@ func planSnapshot(w *want, seen snapshotSeen) ([]machine.Action, error) {
 			actions = append(actions, machine.Systemctl{Verb: "start", Units: []string{seen.Runtime.Name}})
 		}
 	}
-	save := pauseAndSave{from: w.Before.Tag, to: w.Slot.Release.Tag, stop: etcd.Stop(w.Before, []string{seen.Runner.Name}, pods)}
-	if seen.Runner.On() {
+	save := pauseAndSave{path: seen.Path, to: w.Slot.Release.Tag, stop: etcd.Stop(w.Before, []string{seen.Runner.Name}, pods)}
+	if seen.Runner.Running() || seen.Runner.On() && !seen.Installing {
 		save.resume = []machine.Action{machine.Systemctl{Verb: "start", Flags: []string{"--no-block"}, Units: []string{seen.Runner.Name}}}
 	}
 	return append(actions, save), nil
@@ -60,18 +64,18 @@ func planSnapshot(w *want, seen snapshotSeen) ([]machine.Action, error) {
 
 // pauseAndSave is one action, so that etcd runs again whatever fails, here or in a later phase.
 type pauseAndSave struct {
-	from, to     string
+	path, to     string
 	stop, resume []machine.Action
 }
 
 func (a pauseAndSave) String() string {
-	return "stop etcd, and save its data in " + etcd.SnapshotOfTag(a.from)
+	return "stop etcd, and save its data in " + a.path
 }
 
 func (a pauseAndSave) Do(ctx context.Context, m *machine.Machine) error {
 	err := m.Apply(ctx, a.stop...)
 	if err == nil {
-		err = etcd.SaveIfDue(ctx, m, a.to)
+		err = preupgrade.SaveIfDue(ctx, m, a.to)
 	}
 	return errors.Join(err, m.Apply(context.WithoutCancel(ctx), a.resume...))
 }

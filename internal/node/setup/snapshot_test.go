@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/preupgrade"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -74,6 +76,28 @@ func TestASnapshotThatCannotBeTakenLeavesEtcdRunning(t *testing.T) {
 		}
 		if saved() == "" && strings.Contains(n.Text("/etc/kubernetes/manifests/etcd.yaml"), "v1.37.3") {
 			t.Error("the new etcd runs with no snapshot")
+		}
+	}
+}
+
+func TestAMemberIsBackedUpAfterAPackageOrAnInstallerThatDidNot(t *testing.T) {
+	for _, installing := range []bool{false, true} {
+		n, _ := upgradedByPackage(t, master)
+		n.check(etcd.Membership{Stage: etcd.Voting}.Write(n.Machine))
+		if installing {
+			n.Write(record.InterruptedMark, "")
+		}
+		n.Free[machine.StateDir] = 1 << 20
+		n.wantRefusal(master, "for a backup")
+		clear(n.Free)
+		n.configure(master)
+		file := preupgrade.BackupOf(fakenode.Version)
+		if !n.Exists(file) {
+			t.Fatalf("there is no backup after %q", n.did)
+		}
+		n.Delete(file)
+		if n.configure(master); len(n.Glob(preupgrade.BackupDir+"/*")) > 0 {
+			t.Error("a second run took another")
 		}
 	}
 }

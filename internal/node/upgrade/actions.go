@@ -112,6 +112,8 @@ func (a rewind) Do(_ context.Context, m *machine.Machine) error {
 	}
 	rewound := *node
 	rewound.Kubernetes, rewound.Etcd, rewound.Servers = a.release.Kubernetes, a.release.Etcd, nil
+	// Set-up takes the release before it for one that a package has replaced, and would copy the data again.
+	rewound.Snapshotted = true
 	for _, server := range node.Servers {
 		server.Inputs = ""
 		rewound.Servers = append(rewound.Servers, server)

@@ -19,6 +19,7 @@ import (
 	"hyperpack/internal/node/images"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/preupgrade"
 	"hyperpack/internal/node/record"
 )
 
@@ -35,6 +36,8 @@ type Upgrader struct {
 	Timeout time.Duration
 	// Force goes back a minor version although the stored data is newer.
 	Force bool
+	// KeepRelease makes a rollback restore only the data, to what it was when the release in use was last left.
+	KeepRelease bool
 	// NewKubeEnv says that the caller will configure the node, so a kube-env that failed is not tried first.
 	NewKubeEnv bool
 	// Log gets the progress of each release's own `node configure`.
@@ -85,8 +88,8 @@ func (u *Upgrader) checkRoom(node *record.Node, size int64) error {
 	const dir = "/" + installtree.DataDir
 	space, err := u.Machine.Space(dir)
 	var needs []etcd.Need
-	if err == nil && !etcd.HasPeers(u.Machine) {
-		needs, err = etcd.Needs(u.Machine, node.EtcdDataDir, "")
+	if err == nil {
+		needs, err = preupgrade.Needs(u.Machine, node)
 	}
 	if err != nil {
 		return err
@@ -108,7 +111,7 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 	switch none := errors.Is(err, installed.ErrEmpty); {
 	case restore && seen.Shared:
 		return "", errNotAlone
-	case restore && (none || seen.Packaged):
+	case restore && (none || seen.Packaged || u.KeepRelease):
 		return u.restoreInPlace(ctx, seen.Node)
 	case seen.Packaged:
 		return "", errPackaged

@@ -27,12 +27,17 @@ func (w *world) gainPeers() {
 	for _, name := range []string{"ca.crt", "healthcheck-client.crt", "healthcheck-client.key"} {
 		w.Write(component.PKIDir+"/etcd/"+name, "")
 	}
+	for _, name := range component.SharedKeys() {
+		w.Write(component.PKIDir+"/"+name, "a key")
+	}
 	// The fake's first member is that of the first node to ask.
 	w.Write(component.ArgsDir+"/etcd.env", "--name=node1 --advertise-client-urls=https://192.0.2.11:2379 "+w.Text(component.ArgsDir+"/etcd.env"))
 	_, err := members.Survey(w.t.Context(), w.Node.Machine)
 	must(w.t, err)
 	w.Cluster.Etcd.Add("node2", "192.0.2.12")
 	w.Cluster.Etcd.Add("node3", "192.0.2.13")
+	peers := []string{"https://192.0.2.12:2379", "https://192.0.2.13:2379"}
+	must(w.t, w.WriteRecord(etcd.MembershipFile, etcd.Membership{Stage: etcd.Voting, ID: 1, Peers: peers}))
 }
 
 func TestALeaderHandsOverBeforeItStops(t *testing.T) {

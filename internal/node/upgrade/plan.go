@@ -13,6 +13,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/preupgrade"
 	"hyperpack/internal/node/record"
 )
 
@@ -27,11 +28,13 @@ type move struct {
 	Timeout time.Duration
 
 	Units map[string]machine.Unit
-	// Needs is the room for a snapshot and its restore. It is empty unless etcd's data is this node's alone.
+	// Needs is the room for a snapshot and its restore, or for a member's backup. It is empty if there is no data.
 	Needs []etcd.Need
 	// Shared says that the node's etcd is one of several, and Peers how they stand.
 	Shared bool
 	Peers  peers
+	// Newer is where the data that Next has had is kept, if going back takes the snapshot.
+	Newer string
 	// HeadStart says that Next has offered one.
 	HeadStart bool
 
@@ -52,7 +55,9 @@ const (
 	trying
 )
 
-func (v *move) saves() bool { return len(v.Needs) > 0 }
+// saves reports whether the move takes a snapshot, and backsUp whether it takes a backup instead.
+func (v *move) saves() bool   { return len(v.Needs) > 0 && !v.Shared }
+func (v *move) backsUp() bool { return len(v.Needs) > 0 && v.Shared }
 
 // unitNames lists the units that set-up turns on.
 func (v *move) unitNames() []string {
@@ -104,9 +109,12 @@ func (v *move) forward() (stages [trying + 1][]machine.Action) {
 	if v.saves() {
 		stages[stopping] = append(stages[stopping], etcd.Save{DataDir: v.Node.EtcdDataDir, Snapshot: v.saved()})
 	}
+	if v.backsUp() {
+		stages[stopping] = append(stages[stopping], preupgrade.Backup{From: v.Old.Release.Tag, To: v.Next.Release.Tag})
+	}
 	var data, files []machine.Action
 	if v.Restore != "" {
-		data = []machine.Action{v.restore(v.Restore, v.Next)}
+		data = []machine.Action{v.restore(v.Restore, v.Next, "")}
 	}
 	if v.Restore != "" || v.Force {
 		data = append(data, rewind{v.Node, v.Next.Release})
@@ -150,8 +158,12 @@ func (v *move) back(failed stage) []machine.Action {
 	actions := []machine.Action{optional{insisting(mark), "if this command is killed, run `hyperkube node configure`"}}
 	rewound := insist{rewind{v.Node, v.Old.Release}}
 	var restore []machine.Action
-	if v.saves() && (failed == trying || v.Restore != "") {
-		restore = insisting(append(v.stop(), v.restore(v.saved(), v.Old))...)
+	// What was written meanwhile stays, unless the old release cannot read it, or it was written on other data.
+	switch {
+	case v.saves() && failed == trying && (v.Restore != "" || !v.oldReads()):
+		restore = insisting(append(v.stop(), v.restore(v.saved(), v.Old, v.Newer))...)
+	case v.saves() && v.Restore != "":
+		restore = insisting(append(v.stop(), v.restore(v.saved(), v.Old, ""))...)
 	}
 	if !v.oldReads() {
 		return slices.Concat(actions, restore, []machine.Action{rewound, revert})
@@ -163,8 +175,8 @@ func (v *move) back(failed stage) []machine.Action {
 	return actions
 }
 
-func (v *move) restore(snapshot string, reader *installed.Slot) machine.Action {
-	return restoreFor{etcd.Restore{Snapshot: snapshot, DataDir: v.Node.EtcdDataDir}, v.store, reader.ID}
+func (v *move) restore(snapshot string, reader *installed.Slot, keep string) machine.Action {
+	return restoreFor{etcd.Restore{Snapshot: snapshot, DataDir: v.Node.EtcdDataDir, Keep: keep}, v.store, reader.ID}
 }
 
 // resume returns the actions that run the servers on whichever release is in use, and those for when

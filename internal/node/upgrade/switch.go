@@ -9,6 +9,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/preupgrade"
 	"hyperpack/internal/node/record"
 )
 
@@ -39,18 +40,21 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, v *move) (string, erro
 	}
 	tidy := optional{[]machine.Action{etcd.Prune{Keep: v.saved()}}, "remove them from " + etcd.SnapshotDir + " for the room"}
 	result := fmt.Sprintf("%s is installed and running; `hyperkube node rollback` returns to %s", next.Tag, old.Tag)
+	if v.Restore != "" && v.saves() {
+		result += "; the data that the snapshot replaced is in " + v.saved()
+	}
 	return result, u.Machine.Apply(ctx, tidy)
 }
 
-// restoreInPlace is a rollback's second half, where a package or a system extension has done the first.
+// restoreInPlace is a rollback's second half, where a package, a system extension or a failed upgrade has done the first.
 func (u *Upgrader) restoreInPlace(ctx context.Context, node *record.Node) (string, error) {
 	slot, err := u.Store.Current()
 	if err != nil {
 		return "", err
 	}
-	v := &move{Node: node, Old: slot, Next: slot, Restore: etcd.SnapshotOfTag(slot.Release.Tag)}
-	if !u.live() || node == nil || !node.RunsEtcd() || !u.Machine.Exists(v.Restore) {
-		return "", fmt.Errorf("there is no previous release, and no snapshot of etcd from %s on this node; "+
+	v := &move{Node: node, Old: slot, Next: slot, Restore: etcd.Find(u.Machine, slot)}
+	if !u.live() || node == nil || !node.RunsEtcd() || v.Restore == "" {
+		return "", fmt.Errorf("there is no snapshot of etcd from %s on this node; "+
 			"to undo the upgrade of a package or a system extension, first put the older one back", slot.Release.Tag)
 	}
 	if err := u.check(ctx, v); err != nil {
@@ -75,15 +79,27 @@ func (u *Upgrader) check(ctx context.Context, v *move) (err error) {
 	}
 	if v.Shared = v.Node.RunsEtcd() && etcd.HasPeers(m); v.Shared {
 		v.Peers = observePeers(ctx, m)
+		v.Needs, err = preupgrade.Needs(m, v.Node)
 	} else if v.Node.RunsEtcd() {
-		if v.Needs, err = etcd.Needs(m, v.Node.EtcdDataDir, v.Restore); err != nil {
-			return err
-		}
+		v.Newer = freeName(m, etcd.Member(v.Node.EtcdDataDir)+".failed-upgrade-"+m.Clock.Now().UTC().Format("20060102T150405Z"))
+		v.Needs, err = etcd.Needs(m, v.Node.EtcdDataDir, v.Restore)
+	}
+	if err != nil {
+		return err
 	}
 	if err := v.check(); err != nil {
 		return fmt.Errorf("nothing was stopped or changed: %w", err)
 	}
 	return nil
+}
+
+// freeName does not rely on the clock, which on some machines starts afresh at each boot.
+func freeName(m *machine.Machine, base string) string {
+	name := base
+	for i := 2; m.Exists(name); i++ {
+		name = fmt.Sprint(base, "-", i)
+	}
+	return name
 }
 
 func (u *Upgrader) goForward(ctx context.Context, v *move) (stage, error) {
@@ -114,7 +130,26 @@ func (u *Upgrader) goBack(ctx context.Context, v *move, failed stage) error {
 	if err != nil {
 		return errors.Join(backErr, runErr, err)
 	}
-	return standsOn(inUse, v, backErr, runErr)
+	return fmt.Errorf("%w%s", standsOn(inUse, v, backErr, runErr), u.dataNote(v, failed, inUse.ID == v.Old.ID, runErr == nil))
+}
+
+// dataNote says what a failed move has done to the cluster's data, and where its other copy is.
+func (u *Upgrader) dataNote(v *move, failed stage, back, healthy bool) string {
+	switch {
+	case failed != trying:
+	case v.backsUp():
+		return "\nThe cluster's data stays as it is. The backup from before is " + preupgrade.BackupOf(v.Old.Release.Tag)
+	case !v.saves() || !back:
+	case u.Machine.Exists(v.Newer):
+		return fmt.Sprintf("\nThe cluster's data is back as it was before. What was written under %s is kept in %s; "+
+			"remove that when you no longer need it", v.Next.Release.Tag, v.Newer)
+	case healthy:
+		return "\nThe cluster's data stays as it is, with all that was written meanwhile"
+	default:
+		return "\nThe cluster's data stays as it is. If that is at fault, " +
+			"`hyperkube node rollback --restore-snapshot --keep-release` puts back the data from before"
+	}
+	return ""
 }
 
 func standsOn(inUse *installed.Slot, v *move, backErr, runErr error) error {

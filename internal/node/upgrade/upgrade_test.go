@@ -102,8 +102,8 @@ func TestAnyFailureLeavesTheNodeWholeAndRunning(t *testing.T) {
 				if err == nil && version != patch || each.broken && version != each.from {
 					t.Errorf("the node is on %s", version)
 				}
-				if version == each.from && strings.Contains(w.Text(database), patch) {
-					t.Errorf("the rejected release's data stays: %s", w.Text(database))
+				if version == base && w.did("restore") {
+					t.Errorf("what was written within a minor version is dropped: %s", w.Text(database))
 				}
 				if w.broken = ""; w.install(patch) != nil || w.whole() != patch {
 					t.Error("a second try fails too")
