@@ -174,7 +174,6 @@ func TestLongReleasedClusterGrows(t *testing.T) {
 	awaitSetup(third)
 	wantMembers(first, first, second, third)
 	awaitWeb(first, url)
-	wantRefusal(t, first, "lacks", "hyperkube", "node", "rollback")
 
 	first.PowerCut()
 	wantData(t, second)

@@ -38,9 +38,9 @@ func TestInstallChecksFirstAndSurvivesFaults(t *testing.T) {
 		n := n.For(t)
 		wantRefusal(t, n, "needs --sha256", install(url)...)
 		wantRefusal(t, n, "wrong SHA-256", install(url, "--sha256", strings.Repeat("0", 64))...)
-		signSums(t, n, "/root/other.pub")
-		signSums(t, n, "/root/key.pub")
-		wantRefusal(t, n, "signature does not match", install(url, "--key", "/root/other.pub")...)
+		signSums(t, n, "/root/www", "/root/other.pub")
+		signSums(t, n, "/root/www", "/root/key.pub")
+		wantRefusal(t, n, "node: wrong key: ", install(url, "--key", "/root/other.pub")...)
 		n.Shell("! ls -d /usr/lib/hyperkube* && ! ls -d /usr/bin/*kube* && ! ls -d /var/tmp/hyperkube*")
 		n.Run(install(url, "--key", "/root/key.pub")...)
 		wantText(t, "the version", n.Run("kubelet", "--version"), readRelease(t, dist(t)).Version)
@@ -51,6 +51,13 @@ func TestInstallChecksFirstAndSurvivesFaults(t *testing.T) {
 
 	next := repack(t, "revision: 2\n", "--only", "bundle")
 	n.Copy(bundleIn(next), "/root/next.tar.zst")
+	step(t, "the key is remembered, until its file is removed", func(t *testing.T) {
+		n := n.For(t)
+		wantRefusal(t, n, "node: no signature: ", install("/root/next.tar.zst")...)
+		signSums(t, n, "/root/www", "/root/other.pub")
+		wantRefusal(t, n, "node: wrong key: ", install(url)...)
+		n.Run("rm", "/var/lib/hyperkube/trust.json")
+	})
 	step(t, "a full disk leaves the old release whole", func(t *testing.T) {
 		n := n.For(t)
 		n.Shell("mkdir /mnt/small; mount -t tmpfs -o size=2g tmpfs /mnt/small")
@@ -82,16 +89,16 @@ func TestInstallChecksFirstAndSurvivesFaults(t *testing.T) {
 	})
 }
 
-// signSums signs the served SHA256SUMS with a new key, whose public half goes to this path.
-func signSums(t *testing.T, n *testnode.Node, publicPath string) {
+// signSums signs the SHA256SUMS in a folder with a new key, whose public half goes to this path.
+func signSums(t *testing.T, n *testnode.Node, dir, publicPath string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
-	list, err := os.ReadFile(n.Path("/root/www/" + checksums.FileName))
+	list, err := os.ReadFile(n.Path(dir + "/" + checksums.FileName))
 	must(t, err)
 	signature, err := checksums.Sign(key, list)
 	must(t, err)
 	public, err := x509.MarshalPKIXPublicKey(key.Public())
 	must(t, err)
-	n.WriteFile("/root/www/"+checksums.SignatureName, string(signature), 0o644)
+	n.WriteFile(dir+"/"+checksums.SignatureName, string(signature), 0o644)
 	n.WriteFile(publicPath, string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})), 0o644)
 }

@@ -102,6 +102,7 @@ func rollOutUnderWrites(t *testing.T, old, next, mode string) {
 		if !newMinor {
 			wantText(t, "what it said", said, "an earlier rollout was cut short")
 		}
+		wantText(t, "the pods that are ready as it ends", n.Kubectl("get", "deployment", "web-"+worker.Name), " 1/1 ")
 		wantAllOn(t, next, next)
 		n.Kubectl("rollout", "status", "--timeout=4m", "deployment/web-"+worker.Name)
 		if pod := webPod(n); (pod != podBefore) != newMinor {

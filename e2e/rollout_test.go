@@ -36,7 +36,7 @@ func wantNoTrace(t *testing.T, asked *testnode.Node, nodes ...*testnode.Node) {
 	}
 }
 
-// TestLongRolloutFromTheReleasedVersion has nodes that know nothing of a rollout, and whose tag may be the new one.
+// TestLongRolloutFromTheReleasedVersion is this release's rollout, over nodes that remember no key and whose tag may be the new one.
 func TestLongRolloutFromTheReleasedVersion(t *testing.T) {
 	t.Parallel()
 	testnode.Require(t, "git", "make")
@@ -44,11 +44,18 @@ func TestLongRolloutFromTheReleasedVersion(t *testing.T) {
 	cluster := newPair(t, old, old)
 	master, worker := cluster.master, cluster.worker
 	copyInstaller(master, dist(t), "hyperkube-linux-amd64.tar.zst")
-	const command = "cd /root; ./hyperkube node rollout hyperkube-linux-amd64.tar.zst"
+	next := repack(t, "revision: 2\n", "--only=bin,bundle")
+	master.Copy(bundleIn(next), "/root/next.tar.zst")
+	master.Shell("cd /root; sha256sum hyperkube-linux-amd64.tar.zst next.tar.zst >SHA256SUMS")
+	signSums(t, master, "/root", "/root/other.pub")
+	signSums(t, master, "/root", "/root/key.pub")
+	const unsigned = "cd /root; ./hyperkube node rollout hyperkube-linux-amd64.tar.zst"
+	const command = unsigned + " --key key.pub"
 
 	step(t, "it verifies as an install does", func(t *testing.T) {
 		n := master.For(t)
-		wantRefusal(t, n, "has the SHA-256", "sh", "-c", command+" --sha256 "+strings.Repeat("0", 64))
+		wantRefusal(t, n, "has the SHA-256", "sh", "-c", unsigned+" --sha256 "+strings.Repeat("0", 64))
+		wantRefusal(t, n, "wrong key", "sh", "-c", unsigned+" --key other.pub")
 		n.Shell("head --bytes=20000000 /root/hyperkube-linux-amd64.tar.zst >/root/cut.tar.zst")
 		wantRefusal(t, n, "cut short", "/root/hyperkube", "node", "rollout", "/root/cut.tar.zst")
 	})
@@ -71,5 +78,18 @@ func TestLongRolloutFromTheReleasedVersion(t *testing.T) {
 			wantText(t, "the progress", said, master.Name+": already runs", worker.Name+": already runs")
 		})
 		wantRefusal(t, worker.For(t), "run this on a control-plane node", "hyperkube", "node", "rollout", "/root/bundle.tar.zst")
+	})
+	step(t, "every node remembers the key", func(t *testing.T) {
+		wantRefusal(t, worker.For(t), "no signature", "hyperkube", "node", "install", "/root/bundle.tar.zst")
+		master.For(t).Shell("mkdir /root/bare; ln /root/next.tar.zst /root/bare")
+		for _, verb := range []string{"install", "rollout"} {
+			wantRefusal(t, master.For(t), "no signature", "hyperkube", "node", verb, "/root/bare/next.tar.zst")
+		}
+		atLength(t, master, "hyperkube node rollout /root/next.tar.zst", "every node runs "+readRelease(t, next).Tag)
+		cluster.in(t).want(t, next, next)
+		wantNoTrace(t, master, master, worker)
+	})
+	step(t, "a reset names the rollout's backup", func(t *testing.T) {
+		atLength(t, master, "hyperkube node reset --yes", "/var/lib/hyperkube/rollout/before-"+readRelease(t, next).Tag+".backup: ")
 	})
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -10,14 +11,15 @@ import (
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/preupgrade"
 	"hyperpack/internal/node/upgrade"
 )
 
 func installCommand() *cobra.Command {
-	var trust sourceFlags
+	var vouched sourceFlags
 	var upgrader upgrade.Upgrader
 	var root, envFile string
 	cmd := &cobra.Command{
@@ -25,17 +27,14 @@ func installCommand() *cobra.Command {
 		Short: "Install a release's bundle, or upgrade to it",
 		Long: "Checks the whole bundle, then installs its binary, links, units and images. On a running node it\n" +
 			"saves etcd's data, switches, and goes back by itself if the node does not become healthy.\n" +
-			"BUNDLE may be a release's self-installing file. Running that file runs this command on it.",
+			"BUNDLE may be a release's self-installing file. Running that file runs this command on it.\n" +
+			"After one install with --key, the node takes only releases signed by that key, until --key names another.",
 		Example: "  hyperkube node install hyperkube-linux-amd64.tar.zst\n" +
 			"  ./hyperkube-linux-amd64.run --env kube-env\n" +
 			"  hyperkube node install https://example.com/v1.37.2/hyperkube-linux-amd64.tar.zst --key release.pub\n" +
 			"  hyperkube node install hyperkube-linux-arm64.tar.zst --root /mnt/image",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
-			sources, err := trust.sources(cmd, arguments...)
-			if err != nil {
-				return err
-			}
 			// An unset shell variable must not aim at the running machine, or leave it without its kube-env.
 			for _, name := range []string{"root", "env"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
@@ -45,7 +44,11 @@ func installCommand() *cobra.Command {
 			if upgrader.Force && cmd.Flags().Changed("root") {
 				return cliutil.WrongUsage(errors.New("--force is for a running machine, and does not go with --root"))
 			}
-			if root, err = realDir(root); err != nil {
+			// Wrong usage is told before a root that is missing.
+			resolved, rootErr := realDir(root)
+			root = cmp.Or(resolved, root)
+			sources, err := vouched.sources(cmd, machineAt(cmd, root), arguments...)
+			if err := cmp.Or(err, rootErr); err != nil {
 				return err
 			}
 			if upgrader.NewKubeEnv = envFile != ""; upgrader.NewKubeEnv {
@@ -53,28 +56,37 @@ func installCommand() *cobra.Command {
 					return err
 				}
 			}
-			verified, file, err := openBundle(cmd, sources[0])
+			verified, err := openBundle(cmd, sources[0])
 			if err != nil {
 				return err
 			}
-			defer file.Close()
+			defer verified.File.Close()
 			if root == "/" {
 				if err := checkHostEarly(cmd.Context(), live(cmd), verified.Platform().Runtime, envFile); err != nil {
 					return err
 				}
 			}
-			err = withUpgrader(cmd, root, &upgrader, func() (string, error) { return upgrader.Install(cmd.Context(), verified) })
+			err = withUpgrader(cmd, root, &upgrader, func() (string, error) { return install(cmd, &upgrader, verified.Bundle, sources[0]) })
 			if err != nil || envFile == "" {
 				return err
 			}
 			return configureInstalled(cmd, root, envFile, upgrader.Timeout)
 		},
 	}
-	trust.add(cmd)
+	vouched.add(cmd)
 	cmd.Flags().StringVar(&envFile, "env", "", "then configure the node with the kube-env in `FILE`")
 	cmd.Flags().StringVar(&root, "root", "/", "install into the mounted image at `DIR`, and run nothing")
 	switchFlags(cmd, &upgrader)
 	return cmd
+}
+
+// install remembers the keys from --key once their release is in use, even if its set-up then fails.
+func install(cmd *cobra.Command, upgrader *upgrade.Upgrader, b *bundle.Bundle, source bundle.Source) (string, error) {
+	result, err := upgrader.Install(cmd.Context(), b)
+	if current, _ := upgrader.Store.Current(); !source.Remembered && current != nil && current.ID == b.ID {
+		err = errors.Join(err, source.Keys.Remember(upgrader.Machine))
+	}
+	return result, err
 }
 
 func rollbackCommand() *cobra.Command {
@@ -89,11 +101,16 @@ func rollbackCommand() *cobra.Command {
 		Example: "  hyperkube node rollback\n  hyperkube node rollback --restore-snapshot",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if upgrader.KeepRelease && !restore {
+				return cliutil.WrongUsage(errors.New("--keep-release needs --restore-snapshot"))
+			}
 			return withUpgrader(cmd, "/", &upgrader, func() (string, error) { return upgrader.Rollback(cmd.Context(), restore) })
 		},
 	}
 	cmd.Flags().BoolVar(&restore, "restore-snapshot", false,
 		"also put back etcd's data from before the upgrade, dropping every change since")
+	cmd.Flags().BoolVar(&upgrader.KeepRelease, "keep-release", false,
+		"with --restore-snapshot, stay on this release, and only put back its data from before an upgrade that failed")
 	switchFlags(cmd, &upgrader)
 	return cmd
 }
@@ -153,9 +170,11 @@ func snapshotCommand() *cobra.Command {
 			m := live(cmd)
 			slot, err := installed.InUse(m)
 			if err != nil {
-				return err
+				// An error would keep etcd from starting.
+				m.Notef("warning: etcd's data is not saved: %v", err)
+				return nil
 			}
-			return etcd.SaveIfDue(cmd.Context(), m, slot.Release.Tag)
+			return preupgrade.BeforeEtcd(cmd.Context(), m, slot.Release)
 		},
 	}
 }

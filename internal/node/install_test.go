@@ -67,3 +67,34 @@ func TestResetAsksFirst(t *testing.T) {
 	}
 	answering(n, "", 0, "the node is reset", "reset", "--yes")
 }
+
+func TestOnlyANewMinorVersionOfEtcdsUnitWaitsForItsSnapshot(t *testing.T) {
+	release := treetest.Release("v1.37.2")
+	for _, each := range []struct {
+		kubernetes, etcd string
+		status           int
+		said             string
+	}{
+		{"v1.37.1", release.Etcd, 0, "etcd starts with no copy"},
+		{"v1.36.3", release.Etcd, 1, "etcd does not start"},
+		{"v1.37.1", "v3.5.0", 1, "etcd does not start"},
+	} {
+		n := withEtcdData(t)
+		node, err := record.Read(n.Machine)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if node.Kubernetes, node.Etcd = each.kubernetes, each.etcd; node.Write(n.Machine) != nil {
+			t.Fatal("the record was not written")
+		}
+		if unit := n.Text(installtree.UnitDir + "/etcd.service.d/10-hyperkube-snapshot.conf"); !strings.Contains(unit, "ExecStartPre=+/") {
+			t.Fatalf("the unit ignores the status:\n%s", unit)
+		}
+		n.Free["/var"] = 0
+		answering(n, "", each.status, each.said, "snapshot")
+		clear(n.Free)
+		n.Changes, n.FailAt = nil, 1
+		answering(n, "", each.status, each.said, "snapshot")
+		answering(n, "", 0, "saving etcd's data", "snapshot")
+	}
+}

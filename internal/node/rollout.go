@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/rollout"
 	"hyperpack/internal/node/upgrade"
 )
@@ -46,7 +47,7 @@ func rolloutCommand() *cobra.Command {
 	trust.add(cmd)
 	flags := cmd.Flags()
 	flags.DurationVar(&request.Timeout, "timeout", upgrade.DefaultTimeout, "how long a node may make no progress before it goes back")
-	flags.DurationVar(&request.DrainTimeout, "drain-timeout", 10*time.Minute, "how long a node's pods may take to leave it")
+	flags.DurationVar(&request.DrainTimeout, "drain-timeout", 10*time.Minute, "how long a node's pods may take to leave it, and to be back")
 	flags.StringSliceVar(&request.Skip, "skip", nil, "leave the node `NAME` as it is")
 	flags.BoolVar(&work, rollout.WorkFlag, false, "be the rollout's unit")
 	flags.Lookup(rollout.WorkFlag).Hidden = true
@@ -61,7 +62,7 @@ func startRollout(cmd *cobra.Command, request rollout.Request, trust sourceFlags
 	case len(locations) > 1 && cmd.Flags().Changed("sha256"):
 		return cliutil.WrongUsage(errors.New("--sha256 vouches for one bundle; for several, use --key"))
 	}
-	sources, err := trust.sources(cmd, locations...)
+	sources, err := trust.sources(cmd, m, locations...)
 	if err != nil {
 		return err
 	}
@@ -71,19 +72,19 @@ func startRollout(cmd *cobra.Command, request rollout.Request, trust sourceFlags
 	if err := rollout.Check(ctx, m); err != nil {
 		return err
 	}
-	var bundles []rollout.Verified
+	var bundles []bundle.Opened
 	for _, source := range sources {
-		verified, file, err := openBundle(cmd, source)
+		verified, err := openBundle(cmd, source)
 		if err != nil {
 			return err
 		}
-		defer file.Close()
-		bundles = append(bundles, rollout.Verified{Bundle: verified, File: file})
+		defer verified.File.Close()
+		bundles = append(bundles, verified)
 	}
 	if request.Program, err = os.Executable(); err != nil {
 		return err
 	}
-	if err := rollout.Start(ctx, m, request, bundles); err != nil {
+	if err := rollout.Start(ctx, m, request, bundles, sources[0].Keys); err != nil {
 		return err
 	}
 	return rollout.Follow(ctx, m)

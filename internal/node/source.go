@@ -11,22 +11,35 @@ import (
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/bundle"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/trust"
 )
 
 // sourceFlags say what vouches for a bundle.
-type sourceFlags struct{ sha256, keyFile string }
-
-func (f *sourceFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.sha256, "sha256", "", "the bundle's SHA-256 in `HEX`; a URL needs this or --key")
-	cmd.Flags().StringVar(&f.keyFile, "key", "", "require the SHA256SUMS beside the bundle to be signed by the public key in `FILE`")
+type sourceFlags struct {
+	sha256   string
+	keyFiles []string
 }
 
-// sources refuses a location that could not be trusted whatever it held.
-func (f sourceFlags) sources(cmd *cobra.Command, locations ...string) (sources []bundle.Source, err error) {
-	source := bundle.Source{SHA256: f.sha256}
+func (f *sourceFlags) add(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.sha256, "sha256", "", "the bundle's SHA-256 in `HEX`; a URL needs this or a key")
+	cmd.Flags().StringArrayVar(&f.keyFiles, "key", nil,
+		"from now on, take only releases whose SHA256SUMS is signed by the public key in `FILE`; repeat it for a spare key")
+}
+
+// sources refuses a location that could not be trusted whatever it held. Without --key, the machine's own keys hold.
+func (f sourceFlags) sources(cmd *cobra.Command, m *machine.Machine, locations ...string) (sources []bundle.Source, err error) {
+	source := bundle.Source{SHA256: f.sha256, Remembered: !cmd.Flags().Changed("key")}
 	source.Client.Notef = notef(cmd)
-	if cmd.Flags().Changed("key") {
-		if source.Key, err = checksums.ReadPublicKey(f.keyFile); err != nil {
+	for _, file := range f.keyFiles {
+		key, err := checksums.ReadPublicKey(file)
+		if err != nil {
+			return nil, fmt.Errorf("--key: %w", err)
+		}
+		source.Keys = append(source.Keys, key)
+	}
+	if source.Remembered {
+		if source.Keys, err = trust.Read(m); err != nil {
 			return nil, err
 		}
 	}
@@ -43,24 +56,21 @@ func (f sourceFlags) sources(cmd *cobra.Command, locations ...string) (sources [
 	return sources, nil
 }
 
-func openBundle(cmd *cobra.Command, source bundle.Source) (*bundle.Bundle, *os.File, error) {
+func openBundle(cmd *cobra.Command, source bundle.Source) (opened bundle.Opened, err error) {
 	var scratch string
 	if source.IsURL() {
 		// /tmp is often in memory.
-		var err error
 		if scratch, err = os.MkdirTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "hyperkube-"); err != nil {
-			return nil, nil, err
+			return opened, err
 		}
 		defer os.RemoveAll(scratch)
 		notef(cmd)("downloading %s", source)
 	}
-	file, err := source.Open(cmd.Context(), scratch)
-	if err != nil {
-		return nil, nil, err
+	if opened.File, opened.Signed, err = source.Open(cmd.Context(), scratch); err != nil {
+		return opened, err
 	}
-	verified, err := bundle.Verify(cmd.Context(), file)
-	if err != nil {
-		return nil, nil, errors.Join(fmt.Errorf("%s: %w", source, err), file.Close())
+	if opened.Bundle, err = bundle.Verify(cmd.Context(), opened.File); err != nil {
+		return opened, errors.Join(fmt.Errorf("%s: %w", source, err), opened.File.Close())
 	}
-	return verified, file, nil
+	return opened, nil
 }

@@ -12,10 +12,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fetch"
+	"hyperpack/internal/node/trust"
 )
 
 const maxSumsSize = 4 << 20
@@ -26,9 +28,11 @@ type Source struct {
 	Location string
 	// SHA256 is the bundle's digest in hex, if the operator gave one.
 	SHA256 string
-	// Key, if set, must have signed the SHA256SUMS that lies beside the bundle.
-	Key    *ecdsa.PublicKey
-	Client fetch.Client
+	// One of Keys, if there are any, must have signed the SHA256SUMS that lies beside the bundle.
+	Keys trust.Keys
+	// Remembered says that the keys are the node's own, and not from the command line.
+	Remembered bool
+	Client     fetch.Client
 }
 
 // IsURL reports whether the bundle has to be downloaded.
@@ -50,29 +54,48 @@ func (s Source) Check() error {
 	if !s.IsURL() {
 		return nil
 	}
-	if s.SHA256 == "" && s.Key == nil {
+	if s.SHA256 == "" && len(s.Keys) == 0 {
 		return fmt.Errorf("a URL needs --sha256, from the release's %s, or --key", checksums.FileName)
 	}
 	return fetch.CheckURL(s.Location)
 }
 
-// Open returns the bundle's file with its digest checked. A download goes to scratch, an existing
-// folder, and takes no room once the file is closed.
-func (s Source) Open(ctx context.Context, scratch string) (*os.File, error) {
+// Signed is a release's list of checksums, with a signature that was found good.
+type Signed struct {
+	// Name is the bundle's in the list.
+	Name            string
+	List, Signature []byte
+}
+
+// Opened is a verified bundle, the file that it was read from, and its signature if that was checked.
+type Opened struct {
+	*Bundle
+	File   *os.File
+	Signed *Signed
+}
+
+// Open returns the bundle's file with its digest checked, and with Keys what has vouched for it. A download goes
+// to scratch, an existing folder, and takes no room once the file is closed.
+func (s Source) Open(ctx context.Context, scratch string) (file *os.File, proof *Signed, err error) {
 	if err := s.Check(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	want := strings.ToLower(s.SHA256)
-	if s.Key != nil {
-		signed, err := s.signedDigest(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("--key needs %s and %s beside the bundle: %w", checksums.FileName, checksums.SignatureName, err)
+	if len(s.Keys) > 0 {
+		var signed string
+		if proof, signed, err = s.signedDigest(ctx); err != nil {
+			return nil, nil, err
 		}
 		if want != "" && want != signed {
-			return nil, fmt.Errorf("--sha256 is %s, but the signed %s says %s", want, checksums.FileName, signed)
+			return nil, nil, fmt.Errorf("--sha256 is %s, but the signed %s says %s", want, checksums.FileName, signed)
 		}
 		want = signed
 	}
+	file, err = s.open(ctx, scratch, want)
+	return file, proof, err
+}
+
+func (s Source) open(ctx context.Context, scratch, want string) (*os.File, error) {
 	if s.IsURL() {
 		download := filepath.Join(scratch, "bundle")
 		if err := s.Client.File(ctx, fetch.Request{URL: s.Location, MaxSize: MaxSize, SHA256: want}, download); err != nil {
@@ -99,7 +122,7 @@ func (s Source) Open(ctx context.Context, scratch string) (*os.File, error) {
 	return file, nil
 }
 
-func (s Source) signedDigest(ctx context.Context) (string, error) {
+func (s Source) signedDigest(ctx context.Context) (*Signed, string, error) {
 	name, read := filepath.Base(s.Location), func(sibling string) ([]byte, error) {
 		file, err := os.Open(filepath.Join(filepath.Dir(s.Location), sibling))
 		if err != nil {
@@ -111,26 +134,39 @@ func (s Source) signedDigest(ctx context.Context) (string, error) {
 	if s.IsURL() {
 		location, err := url.Parse(s.Location)
 		if err != nil {
-			return "", err
+			return nil, "", err
 		}
 		name, read = path.Base(location.Path), func(sibling string) ([]byte, error) {
 			return s.Client.Bytes(ctx, fetch.Request{URL: location.JoinPath("..", sibling).String(), MaxSize: maxSumsSize})
 		}
 	}
+	var signature []byte
 	text, err := read(checksums.FileName)
-	if err != nil {
-		return "", err
+	if err == nil {
+		signature, err = read(checksums.SignatureName)
 	}
-	signature, err := read(checksums.SignatureName)
-	if err != nil {
-		return "", err
-	}
-	if err := checksums.Verify(s.Key, text, signature); err != nil {
-		return "", err
+	const beside = checksums.FileName + " and " + checksums.SignatureName + " beside the bundle"
+	switch {
+	case err != nil && s.Remembered:
+		return nil, "", fmt.Errorf("no signature: this node takes only releases signed by %s, which needs %s: %w; "+
+			"to take unsigned releases, remove %s", s.Keys, beside, err, trust.File)
+	case err != nil:
+		return nil, "", fmt.Errorf("--key needs %s: %w", beside, err)
+	case !slices.ContainsFunc(s.Keys, func(key *ecdsa.PublicKey) bool { return checksums.Verify(key, text, signature) == nil }):
+		return nil, "", s.wrongKey()
 	}
 	list, err := checksums.Parse(text)
 	if err == nil && list[name] == "" {
 		err = fmt.Errorf("%s does not list %s; keep the bundle's own name", checksums.FileName, name)
 	}
-	return list[name], err
+	return &Signed{Name: name, List: text, Signature: signature}, list[name], err
+}
+
+func (s Source) wrongKey() error {
+	whose, remedy := "from --key", "check that the key and the release come from the same publisher"
+	if s.Remembered {
+		whose, remedy = "that this node trusts", "if its publisher has changed keys, name the new one with --key"
+	}
+	return fmt.Errorf("wrong key: the release's signature does not match %s %s. It was signed with another key, "+
+		"or its %s was changed; %s", s.Keys, whose, checksums.FileName, remedy)
 }

@@ -18,6 +18,7 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fetch"
+	"hyperpack/internal/node/trust"
 )
 
 func TestSourceOpensOnlyWhatIsVouchedFor(t *testing.T) {
@@ -54,17 +55,18 @@ func TestSourceOpensOnlyWhatIsVouchedFor(t *testing.T) {
 			want   string
 		}{
 			{Source{Location: "good", SHA256: strings.ToUpper(digest)}, ""},
-			{Source{Location: "good", Key: &key.PublicKey}, ""},
+			{Source{Location: "good", Keys: trust.Keys{&key.PublicKey}}, ""},
 			{Source{Location: "good", SHA256: wrong}, "SHA-256"},
 			{Source{Location: "good", SHA256: "abc"}, "64 hex digits"},
-			{Source{Location: "good", SHA256: wrong, Key: &key.PublicKey}, "but the signed"},
-			{Source{Location: "good", Key: &other.PublicKey}, "signature does not match"},
-			{Source{Location: "swapped", Key: &key.PublicKey}, "SHA-256"},
-			{Source{Location: "unlisted", Key: &key.PublicKey}, "does not list unlisted"},
+			{Source{Location: "good", SHA256: wrong, Keys: trust.Keys{&key.PublicKey}}, "but the signed"},
+			{Source{Location: "good", Keys: trust.Keys{&other.PublicKey}}, "signature does not match"},
+			{Source{Location: "good", Keys: trust.Keys{&other.PublicKey, &key.PublicKey}}, ""},
+			{Source{Location: "swapped", Keys: trust.Keys{&key.PublicKey}}, "SHA-256"},
+			{Source{Location: "unlisted", Keys: trust.Keys{&key.PublicKey}}, "does not list unlisted"},
 		} {
 			source, scratch := each.source, t.TempDir()
 			source.Location, source.Client = base+"/"+source.Location, fetch.Client{Backoff: time.Millisecond}
-			file, err := source.Open(t.Context(), scratch)
+			file, _, err := source.Open(t.Context(), scratch)
 			if each.want != "" {
 				if err == nil || !strings.Contains(err.Error(), each.want) {
 					t.Errorf("%s: want %q, got %v", source, each.want, err)

@@ -4,31 +4,31 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/trust"
 )
 
-const (
-	installUnit = "hyperkube-install"
-	// spareRoom is what a bundle must leave free, since etcd may be on the same disk.
-	spareRoom = 256 << 20
-)
+const installUnit = "hyperkube-install"
 
-var (
-	// inspect prints the ID of the installed payload, and the free blocks and their size.
-	inspect = script{"inspect", `sha256sum <"$1" | cut -c-64; stat --file-system --format='%a %S' "$2"`}
-	// receive keeps a bundle only if all of it has come.
-	receive = script{"receive", `file=$1 size=$2 digest=$3
-mkdir -p -m 0700 "${file%/*}"; rm -f "$file"
-head -c "$size" >"$file" && [ "$(sha256sum <"$file" | cut -c-64)" = "$digest" ] ||
-	{ rm -f "$file"; echo "the bundle did not arrive whole" >&2; exit 1; }`}
-	discard = script{"discard", `rm -f "$1"`}
-)
+// inspect prints the fields of inspected.
+var inspect = script{"inspect", `sha256sum <"$1" | cut -c-64; stat --file-system --format='%a %S' "$2"
+if [ -e "$3" ]; then sha256sum <"$3" | cut -c-64; else echo ` + none + `; fi`}
+
+// inspected is how a node stands.
+type inspected struct {
+	// id is that of the installed payload, and keys the SHA-256 of trust.File, or none.
+	id, keys string
+	free     int64
+}
+
+const none = "none"
 
 func (r *run) reach(node string) host {
 	if node == r.own.Name {
@@ -77,28 +77,32 @@ func (r *run) on(ctx context.Context, node string, work func(host) error) error 
 		return err
 	}
 	if _, isRemote := h.(*remote); isRemote {
-		// If this fails, the next bundle takes its place.
-		_ = machine.Briefly(ctx, func(ctx context.Context) error {
-			_, err := h.run(ctx, nil, discard, received)
-			return err
-		})
+		// Its kubelet may have just restarted.
+		if _, err := insist(ctx, r.m, patience, func(ctx context.Context) (string, error) {
+			return h.run(ctx, nil, discard, bundle.ReceivedDir)
+		}); err != nil {
+			r.m.Notef("warning: %s may keep a bundle in %s until its next install or reset: %v", node, bundle.ReceivedDir, err)
+		}
 	}
 	return errors.Join(err, r.unmark(ctx, node))
 }
 
 // upgrade takes one node to the release, if it does not run it yet.
 func (r *run) upgrade(ctx context.Context, node corev1.Node) error {
-	bundle, say := r.Bundles[node.Status.NodeInfo.Architecture], r.say(node.Name)
+	b, say := r.Bundles[node.Status.NodeInfo.Architecture], r.say(node.Name)
 	// A node that is down is better named as such than waited for.
 	if _, err := r.awaitHealth(ctx); err != nil {
 		return err
 	}
 	return r.on(ctx, node.Name, func(h host) error {
-		id, free, err := r.inspect(ctx, h)
+		seen, err := r.inspect(ctx, h)
+		if err == nil {
+			err = r.sendKeys(ctx, h, seen)
+		}
 		if err != nil {
 			return err
 		}
-		if id == bundle.ID && r.shownOn(node) {
+		if seen.id == b.ID && r.shownOn(node) {
 			r.begun = true
 			say("already runs " + r.Tag)
 			return nil
@@ -107,59 +111,31 @@ func (r *run) upgrade(ctx context.Context, node corev1.Node) error {
 			return err
 		}
 		if node.Name != r.own.Name {
-			say(fmt.Sprintf("sending the bundle, %d MiB", bundle.Size>>20))
-			if err := r.send(ctx, h, bundle, free); err != nil {
+			say(fmt.Sprintf("sending the bundle, %d MiB", b.Size>>20))
+			if err := r.send(ctx, h, b, seen.free); err != nil {
 				return fmt.Errorf("sending the bundle: %w", err)
 			}
 		}
 		if err := r.vacate(ctx, node); err != nil {
 			return err
 		}
-		return r.install(ctx, r.installOn(h), bundle, say)
+		return r.install(ctx, r.installOn(h), b, say)
 	})
 }
 
-func (r *run) inspect(ctx context.Context, h host) (id string, free int64, err error) {
+func (r *run) inspect(ctx context.Context, h host) (seen inspected, err error) {
 	output, err := insist(ctx, r.m, patience, func(ctx context.Context) (string, error) {
-		return h.run(ctx, nil, inspect, "/"+installtree.DataDir+"/"+installtree.ContentsName, machine.StateDir)
+		return h.run(ctx, nil, inspect, "/"+installtree.DataDir+"/"+installtree.ContentsName, machine.StateDir, trust.File)
 	})
 	if err != nil {
-		return "", 0, err
+		return seen, err
 	}
 	var blocks, size int64
-	if _, err := fmt.Sscan(output, &id, &blocks, &size); err != nil {
-		return "", 0, fmt.Errorf("hyperkube is not installed there; it answered %.200q", output)
+	if _, err := fmt.Sscan(output, &seen.id, &blocks, &size, &seen.keys); err != nil {
+		return seen, fmt.Errorf("hyperkube is not installed there; it answered %.200q", output)
 	}
-	return id, blocks * size, nil
-}
-
-func (r *run) send(ctx context.Context, h host, bundle Bundle, free int64) (err error) {
-	if err := checkRoom(free, bundle.Size); err != nil {
-		return err
-	}
-	// That is 1 Mbit/s.
-	const tries, slowest = 3, 128 << 10
-	for range tries {
-		var file *os.File
-		if file, err = os.Open(r.m.Path(bundle.path())); err != nil {
-			return err
-		}
-		limited, cancel := context.WithTimeout(ctx, patience+time.Duration(bundle.Size/slowest)*time.Second)
-		_, err = h.run(limited, file, receive, received, fmt.Sprint(bundle.Size), bundle.SHA256)
-		cancel()
-		if file.Close(); err == nil || r.m.Clock.Sleep(ctx, time.Second) != nil {
-			break
-		}
-	}
-	return err
-}
-
-func checkRoom(free, size int64) error {
-	if free < size+spareRoom {
-		return fmt.Errorf("the disk of %s has %d MiB free, and needs %d for the bundle and to spare; free some space there",
-			machine.StateDir, free>>20, (size+spareRoom)>>20)
-	}
-	return nil
+	seen.free = blocks * size
+	return seen, nil
 }
 
 // vacate makes a node ready to restart. Sending and draining take time, so the cluster is looked at after each.
@@ -169,6 +145,11 @@ func (r *run) vacate(ctx context.Context, node corev1.Node) error {
 		return err
 	}
 	drains := r.drains(seen, node)
+	if drains {
+		if err := r.prepareDrain(ctx, node.Name); err != nil {
+			return err
+		}
+	}
 	// Someone may have deleted the Lease meanwhile, and begun another rollout.
 	if err := r.lock(ctx); err != nil {
 		return err
@@ -183,17 +164,33 @@ func (r *run) vacate(ctx context.Context, node corev1.Node) error {
 	return err
 }
 
+// prepareDrain waits for the pods of the nodes before, and notes those of this one.
+func (r *run) prepareDrain(ctx context.Context, name string) error {
+	if err := r.awaitWorkloads(ctx, name); err != nil {
+		return err
+	}
+	seen, err := r.awaitHealth(ctx)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(seen.nodes, func(node corev1.Node) bool { return node.Name == name })
+	if i < 0 {
+		return errors.New("its Node has been deleted")
+	}
+	return r.noteWorkloads(ctx, seen.nodes[i])
+}
+
 // install runs the installer that the node has. An older release's, which a rollout may bring back, would not
 // know what the node has come to depend on.
-func (r *run) install(ctx context.Context, j job, bundle Bundle, say func(string)) error {
+func (r *run) install(ctx context.Context, j job, b Bundle, say func(string)) error {
 	if err := j.settle(ctx, say); err != nil {
 		return err
 	}
-	installer, file := "/"+installtree.Binary, received
+	installer, file := "/"+installtree.Binary, bundle.ReceivedDir+"/"+b.Name
 	if _, isLocal := j.host.(local); isLocal {
-		installer, file = r.Program, bundle.path()
+		installer, file = r.Program, b.path()
 	}
-	err := j.start(ctx, installer, "node", "install", file, "--sha256="+bundle.SHA256, "--timeout="+r.Timeout.String())
+	err := j.start(ctx, installer, "node", "install", file, "--sha256="+b.SHA256, "--timeout="+r.Timeout.String())
 	if err != nil {
 		return fmt.Errorf("the install may have started, but %w: %w", errUnseen, err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/members"
@@ -21,7 +22,10 @@ import (
 
 const (
 	// Dir holds the bundle on each node while it is needed, and the backup on the node that rolls out.
-	Dir         = machine.StateDir + "/rollout"
+	Dir = bundle.RolloutDir
+	// outgoing has a folder for each bundle, and keysFile. It is apart from what this node may receive meanwhile.
+	outgoing    = Dir + "/outgoing"
+	keysFile    = outgoing + "/trust.json"
 	requestFile = "/run/hyperkube/rollout.json"
 	// patience is how long the cluster gets to answer, or to become healthy between two nodes.
 	patience = 2 * time.Minute
@@ -33,6 +37,8 @@ type Request struct {
 	Tag, Kubernetes string
 	// Bundles has one for each architecture.
 	Bundles map[string]Bundle
+	// Signed says that each bundle has its signature beside it, and that every node is to trust the keys in keysFile.
+	Signed bool
 	// Program is the file of the hyperkube that was asked to roll out.
 	Program string
 	// Skip names the nodes to leave as they are.
@@ -46,14 +52,14 @@ type Bundle struct {
 	// ID is the payload's, which tells apart two builds with one tag.
 	ID, SHA256 string
 	Size       int64
+	// Name is the file's, as a signed list has it.
+	Name string
 }
 
 const bundleSuffix = ".tar.zst"
 
-func (b Bundle) path() string { return Dir + "/" + b.SHA256 + bundleSuffix }
-
-// received is where any other node has the bundle. That is apart from what a rollout which is refused there tidies away.
-const received = Dir + "/received"
+func (b Bundle) dir() string  { return outgoing + "/" + b.SHA256 }
+func (b Bundle) path() string { return b.dir() + "/" + b.Name }
 
 // run is one rollout.
 type run struct {
@@ -106,6 +112,9 @@ func (r *run) upgradeAll(ctx context.Context) (string, error) {
 			return "", fmt.Errorf("stopped at %s, with %d of %d nodes on %s: %w\nRun the same command again to go on",
 				node.Name, i, len(nodes), r.Tag, err)
 		}
+	}
+	if err := r.awaitWorkloads(ctx, ""); err != nil {
+		return "", fmt.Errorf("%d nodes run %s, but %w", len(nodes), r.Tag, err)
 	}
 	if len(nodes) < len(seen.nodes) {
 		return fmt.Sprintf("every node that was not skipped runs %s", r.Tag), nil

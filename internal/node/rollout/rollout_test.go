@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
@@ -135,10 +136,10 @@ func TestOnlyOneRunsAtATime(t *testing.T) {
 	for range 2 {
 		wantError(t, w.rollOut(t.Context()), "a rollout from cp2 is under way")
 	}
-	one := []Verified{w.verified(patch)}
-	wantError(t, Start(t.Context(), w.Machine, w.request, append(one, one...)), "one for each architecture")
-	must(t, Start(t.Context(), w.Machine, w.request, one))
-	wantError(t, Start(t.Context(), w.Machine, w.request, one), "a rollout is under way")
+	one := []bundle.Opened{w.verified(patch)}
+	wantError(t, Start(t.Context(), w.Machine, w.request, append(one, one...), nil), "one for each architecture")
+	must(t, Start(t.Context(), w.Machine, w.request, one, nil))
+	wantError(t, Start(t.Context(), w.Machine, w.request, one, nil), "a rollout is under way")
 	w.wantEvents("")
 }
 

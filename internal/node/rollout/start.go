@@ -11,10 +11,12 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/trust"
 )
 
 const (
@@ -24,12 +26,6 @@ const (
 	// startLock is held from the look for a rollout until the unit of this one is there.
 	startLock machine.Lock = "/run/hyperkube/rollout.lock"
 )
-
-// Verified is a bundle, and the file that it was read from.
-type Verified struct {
-	*bundle.Bundle
-	File *os.File
-}
 
 func rolloutJob(m *machine.Machine) job {
 	return job{m: m, host: local{m}, unit: rolloutUnit, interval: time.Second, silence: 10 * time.Second}
@@ -66,7 +62,8 @@ func controlPlane(m *machine.Machine) (*record.Node, error) {
 }
 
 // Start keeps the bundles where the rollout finds them, fills them into the request, and starts its unit.
-func Start(ctx context.Context, m *machine.Machine, request Request, bundles []Verified) error {
+// The keys, if there are any, are those that the bundles were checked with.
+func Start(ctx context.Context, m *machine.Machine, request Request, bundles []bundle.Opened, keys trust.Keys) (err error) {
 	held, err := m.TryLock(startLock)
 	if errors.Is(err, machine.ErrLocked) {
 		return errors.New("another rollout is starting")
@@ -78,6 +75,21 @@ func Start(ctx context.Context, m *machine.Machine, request Request, bundles []V
 		return err
 	}
 	request.Tag, request.Kubernetes, request.Bundles = bundles[0].Release.Tag, bundles[0].Release.Kubernetes, map[string]Bundle{}
+	// A rollout that was killed has left its bundles.
+	if err := errors.Join(os.RemoveAll(m.Path(outgoing)), os.MkdirAll(m.Path(outgoing), 0o700)); err != nil {
+		return err
+	}
+	var starting bool
+	defer func() {
+		if err != nil && !starting {
+			tidy(m)
+		}
+	}()
+	if request.Signed = len(keys) > 0; request.Signed {
+		if err := keys.Write(m, keysFile); err != nil {
+			return err
+		}
+	}
 	for _, b := range bundles {
 		arch := b.Platform().Arch
 		if _, twice := request.Bundles[arch]; twice || b.Release.Tag != request.Tag {
@@ -94,24 +106,21 @@ func Start(ctx context.Context, m *machine.Machine, request Request, bundles []V
 	if err := m.WriteRecord(requestFile, request); err != nil {
 		return err
 	}
+	starting = true
 	return j.start(ctx, request.Program, "node", "rollout", "--"+WorkFlag)
 }
 
 // keep copies a bundle, since its own file may be a download, or be gone before the last node's turn.
-func keep(ctx context.Context, m *machine.Machine, b Verified) (kept Bundle, err error) {
+func keep(ctx context.Context, m *machine.Machine, b bundle.Opened) (kept Bundle, err error) {
 	info, err := b.File.Stat()
 	if err != nil {
 		return kept, err
 	}
-	// A copy that was killed has left its unfinished file.
-	for _, unfinished := range m.Glob(Dir + "/.bundle*") {
-		err = errors.Join(err, m.Remove(unfinished))
-	}
 	space, spaceErr := m.Space(Dir)
-	if err := errors.Join(err, spaceErr, checkRoom(space.Free, info.Size()), os.MkdirAll(m.Path(Dir), 0o700)); err != nil {
+	if err := errors.Join(spaceErr, checkRoom(space.Free, info.Size()), os.MkdirAll(m.Path(outgoing), 0o700)); err != nil {
 		return kept, err
 	}
-	pending, err := renameio.NewPendingFile(m.Path(Dir+"/bundle"), renameio.WithTempDir(m.Path(Dir)))
+	pending, err := renameio.NewPendingFile(m.Path(outgoing+"/bundle"), renameio.WithTempDir(m.Path(outgoing)))
 	if err != nil {
 		return kept, err
 	}
@@ -123,17 +132,25 @@ func keep(ctx context.Context, m *machine.Machine, b Verified) (kept Bundle, err
 	if copied, err := bundle.Verify(ctx, pending); err != nil || copied.ID != b.ID {
 		return kept, errors.Join(errors.New("it changed meanwhile; try again"), ctx.Err())
 	}
-	kept.ID, kept.SHA256 = b.ID, fmt.Sprintf("%x", hash.Sum(nil))
-	if err := pending.CloseAtomicallyReplace(); err != nil {
+	kept.ID, kept.SHA256, kept.Name = b.ID, fmt.Sprintf("%x", hash.Sum(nil)), "bundle"
+	if err := errors.Join(pending.CloseAtomicallyReplace(), os.MkdirAll(m.Path(kept.dir()), 0o700)); err != nil {
 		return kept, err
 	}
-	return kept, os.Rename(m.Path(Dir+"/bundle"), m.Path(kept.path()))
+	if b.Signed != nil {
+		kept.Name = b.Signed.Name
+		for name, data := range map[string][]byte{checksums.FileName: b.Signed.List, checksums.SignatureName: b.Signed.Signature} {
+			if _, err := m.WriteFile(kept.dir()+"/"+name, data, 0o600); err != nil {
+				return kept, err
+			}
+		}
+	}
+	return kept, os.Rename(m.Path(outgoing+"/bundle"), m.Path(kept.path()))
 }
 
-// tidy removes the bundles. An install that still runs has its own open.
+// tidy removes the bundles, and any that an earlier release's rollout has left. An install that still runs has its own open.
 func tidy(m *machine.Machine) {
-	for _, file := range m.Glob(Dir + "/*" + bundleSuffix) {
-		if err := m.Remove(file); err != nil {
+	for _, name := range append(m.Glob(Dir+"/*"+bundleSuffix), outgoing) {
+		if err := os.RemoveAll(m.Path(name)); err != nil {
 			m.Notef("warning: %v", err)
 		}
 	}

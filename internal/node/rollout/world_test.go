@@ -23,11 +23,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
+	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/trust"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -54,6 +56,10 @@ type world struct {
 	*fakenode.Node
 	t       *testing.T
 	request Request
+	// keys, if set, have signed the release.
+	keys trust.Keys
+	// pods are the workloads'.
+	pods    []corev1.Pod
 	objects map[string][]byte
 	hosts   map[string]*fakeHost
 	// events lists the backups, drains and installs, and calls counts all that was asked.
@@ -64,8 +70,10 @@ type world struct {
 }
 
 type fakeHost struct {
-	name, id, bundle string
-	free             int64
+	name, id, keys string
+	// received holds the files that were sent, by path.
+	received map[string]string
+	free     int64
 	// broken fails its install, and pinned its drain.
 	broken, pinned bool
 	jobs           map[string]*fakeJob
@@ -97,7 +105,7 @@ func newWorld(t *testing.T, from string, names ...string) *world {
 			w.Cluster.Etcd.Add(name, name)
 		}
 		w.put("/api/v1/nodes/"+name, node)
-		w.hosts[name] = &fakeHost{name: name, id: "old", free: 1 << 30, jobs: map[string]*fakeJob{}}
+		w.hosts[name] = &fakeHost{name: name, id: "old", free: 1 << 30, jobs: map[string]*fakeJob{}, received: map[string]string{}}
 	}
 	w.request = Request{Program: "/root/hyperkube", Timeout: time.Minute, DrainTimeout: time.Minute}
 	return w
@@ -131,7 +139,7 @@ func (w *world) edit(name string, change func(*corev1.Node)) {
 
 var bundles sync.Map
 
-func (w *world) verified(version string) Verified {
+func (w *world) verified(version string) bundle.Opened {
 	pack, _ := bundles.LoadOrStore(version, sync.OnceValue(func() []byte { return treetest.Bundle(w.t, treetest.Release(version)) }))
 	w.Write("/root/"+version, string(pack.(func() []byte)()))
 	file, err := os.Open(w.Path("/root/" + version))
@@ -139,13 +147,17 @@ func (w *world) verified(version string) Verified {
 	w.t.Cleanup(func() { file.Close() })
 	b, err := bundle.Verify(w.t.Context(), file)
 	must(w.t, err)
-	return Verified{b, file}
+	opened := bundle.Opened{Bundle: b, File: file}
+	if w.keys != nil {
+		opened.Signed = &bundle.Signed{Name: "signed.tar.zst", List: []byte("list"), Signature: []byte("signature")}
+	}
+	return opened
 }
 
 // rollOut does what the command and its unit do.
 func (w *world) rollOut(ctx context.Context) error {
 	w.events, w.Notes = nil, nil
-	if err := Start(ctx, w.Machine, w.request, []Verified{w.verified(patch)}); err != nil {
+	if err := Start(ctx, w.Machine, w.request, []bundle.Opened{w.verified(patch)}, w.keys); err != nil {
 		return err
 	}
 	result, err := Work(ctx, w.Machine)
@@ -165,11 +177,11 @@ func (w *world) wantEvents(want string) {
 func (w *world) wantTidy() {
 	w.t.Helper()
 	for name, h := range w.hosts {
-		if node := w.node(name); node.Spec.Unschedulable || len(node.Annotations) > 0 || h.jobs[installUnit+".service"] != nil || h.bundle != "" {
+		if node := w.node(name); node.Spec.Unschedulable || len(node.Annotations) > 0 || h.jobs[installUnit+".service"] != nil || len(h.received) > 0 {
 			w.t.Errorf("%s is left as %+v, %+v, %+v", name, node.Annotations, node.Spec, h)
 		}
 	}
-	if left := w.Glob(Dir + "/*" + bundleSuffix); len(w.objects) != len(w.hosts) || len(left) > 0 {
+	if left := w.Glob(outgoing); len(w.objects) != len(w.hosts) || len(left) > 0 {
 		w.t.Errorf("there remain %q and %q", slices.Collect(maps.Keys(w.objects)), left)
 	}
 }
@@ -197,6 +209,11 @@ func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
 			list.Items = append(list.Items, w.node(name))
 		}
 		err = json.NewEncoder(response).Encode(list)
+	case strings.HasSuffix(at, "/pods"):
+		node, ofNode := strings.CutPrefix(request.URL.Query().Get("fieldSelector"), "spec.nodeName=")
+		err = json.NewEncoder(response).Encode(corev1.PodList{Items: slices.DeleteFunc(slices.Clone(w.pods), func(pod corev1.Pod) bool {
+			return ofNode && pod.Spec.NodeName != node
+		})})
 	case w.objects[at] == nil:
 		response.WriteHeader(http.StatusNotFound)
 	default:
@@ -245,15 +262,23 @@ func (w *world) script(h *fakeHost, name string, args []string, stdin io.Reader)
 	j := h.jobs[args[0]]
 	switch name {
 	case inspect.name:
-		return fmt.Sprintf("%s\n%d 1\n", h.id, h.free), nil
+		keys := none
+		if h.keys != "" {
+			keys = fmt.Sprintf("%x", sha256.Sum256([]byte(h.keys)))
+		}
+		return fmt.Sprintf("%s\n%d 1\n%s\n", h.id, h.free, keys), nil
 	case receive.name:
 		var data bytes.Buffer
 		if _, err := data.ReadFrom(stdin); err != nil || fmt.Sprintf("%x", sha256.Sum256(data.Bytes())) != args[2] {
 			return "", errors.New("the bundle arrived damaged")
 		}
-		h.bundle = args[0] + " --sha256=" + args[2]
+		if args[0] == trust.File {
+			h.keys = data.String()
+		} else {
+			h.received[args[0]] = data.String()
+		}
 	case discard.name:
-		h.bundle = ""
+		maps.DeleteFunc(h.received, func(name, _ string) bool { return strings.HasPrefix(name, args[0]+"/") })
 	case startJob.name:
 		if j == nil {
 			w.start(h, args[0], args[2:])
@@ -283,12 +308,16 @@ func (w *world) start(h *fakeHost, unit string, command []string) {
 				w.t.Errorf("%s and %s install at once", h.name, other.name)
 			}
 		}
-		own, has := h.name == "cp1", h.bundle
+		own, read := h.name == "cp1", func(name string) string { return h.received[name] }
 		if own {
-			has = fmt.Sprintf("%s --sha256=%x", command[3], sha256.Sum256([]byte(w.Text(command[3]))))
+			read = w.Text
 		}
-		if own != (command[0] == w.request.Program) || has != command[3]+" "+command[4] {
-			w.t.Errorf("%s has %q, and runs %q", h.name, has, command)
+		if own != (command[0] == w.request.Program) || command[4] != fmt.Sprintf("--sha256=%x", sha256.Sum256([]byte(read(command[3])))) {
+			w.t.Errorf("%s lacks the bundle for %q", h.name, command)
+		}
+		dir, signed := strings.CutSuffix(command[3], "signed.tar.zst")
+		if h.keys != "" && (!signed || read(dir+checksums.FileName) != "list" || read(dir+checksums.SignatureName) != "signature") {
+			w.t.Errorf("%s cannot check the signature for %q", h.name, command)
 		}
 	}
 	h.jobs[unit] = &fakeJob{state: "running", log: "switching\nhalf a "}
