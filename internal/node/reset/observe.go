@@ -30,14 +30,16 @@ type seen struct {
 	Units     map[string]machine.Unit
 	// Credentials are those to remove where set-up has listed none. Stored are the folders of etcd's data that exist.
 	Credentials, Stored []string
-	KubeEnv             bool
+	// Bundles are those that a rollout has left.
+	Bundles []string
+	KubeEnv bool
 	// Teardown undoes what set-up did to the host, and CarriedTeardown removes the release's own runtime.
 	Teardown, CarriedTeardown []machine.Action
 }
 
 // observe also works on a node whose set-up failed, or whose records are damaged.
 func observe(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) (s seen, err error) {
-	s = seen{Release: release, KubeEnv: m.Exists(component.KubeEnvFile)}
+	s = seen{Release: release, KubeEnv: m.Exists(component.KubeEnvFile), Bundles: rolloutBundles(m)}
 	s.Teardown = append(podnet.Teardown(ctx, m), runtimeconfig.Teardown(ctx, m)...)
 	s.CarriedTeardown = carriedruntime.Teardown(m)
 	if s.Generated, err = render.Generated(m.Root); err != nil {

@@ -57,7 +57,12 @@ func run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release, 
 	if err != nil {
 		return err
 	}
-	return m.Apply(ctx, append(leave, s.plan()...)...)
+	stays := leftovers(m, s.Node.EtcdDataDir)
+	if err := m.Apply(ctx, append(leave, s.plan()...)...); err != nil {
+		return err
+	}
+	nameLeftovers(m, stays)
+	return nil
 }
 
 func (s seen) plan() (actions []machine.Action) {
@@ -87,7 +92,7 @@ func (s seen) plan() (actions []machine.Action) {
 		actions = append(actions, cleanKubeletDir{})
 	}
 	actions = append(actions, s.CarriedTeardown...)
-	for _, folder := range s.data() {
+	for _, folder := range slices.Concat(s.data(), s.Bundles) {
 		actions = append(actions, removeFolder(folder))
 	}
 	for _, file := range s.files(ranKubelet) {
