@@ -1,6 +1,7 @@
 package installed
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -25,11 +26,7 @@ func (s *Store) Stage(ctx context.Context, b *bundle.Bundle) error {
 	}
 	return s.stage(&b.Description, func() error {
 		return b.Extract(ctx, func(name string, content io.Reader) error {
-			mode := fs.FileMode(0o644)
-			if installtree.IsExecutable(name) {
-				mode = 0o755
-			}
-			return s.create(inSlot(spare, name), mode, content)
+			return s.create(inSlot(spare, name), installtree.Mode(b.Release, name), content)
 		})
 	})
 }
@@ -60,7 +57,7 @@ func (s *Store) stage(description *installtree.Description, fill func() error) e
 	if err := s.checkNothingForeign(description); err != nil {
 		return err
 	}
-	err := fill()
+	err := cmp.Or(s.Protect(), fill())
 	if err == nil {
 		err = s.labelAsProgram(inSlot(spare, installtree.Binary))
 	}
