@@ -26,7 +26,7 @@ func changesOf(release *releaseinfo.Release) []change {
 	for _, patch := range release.Patches {
 		all = append(all, change{patched: patch.Modules, element: element{
 			Name: patch.Name, Version: "sha256:" + patch.SHA256, Purpose: "SOURCE", Checksums: sha256Sum(patch.SHA256),
-			Comment: "A patch to " + strings.Join(patch.Files, ", "),
+			Comment: "A patch to " + cmp.Or(strings.Join(patch.Files, ", "), "nothing that is linked"),
 		}})
 	}
 	for _, moved := range release.Modules {
