@@ -1,0 +1,22 @@
+package setup
+
+import (
+	"testing"
+
+	"hyperpack/internal/node/record"
+)
+
+func TestAnInstallRemovesTheBundleThatARolloutSent(t *testing.T) {
+	n := newNode(t)
+	const dir = "/var/lib/hyperkube/rollout/"
+	for _, name := range []string{"received", "received.d/bundle", "before-v1.backup"} {
+		n.Write(dir+name, "")
+	}
+	if n.configure(master); len(n.Glob(dir+"*")) != 3 {
+		t.Errorf("with no install under way, there remain only %q", n.Glob(dir+"*"))
+	}
+	n.Write(record.InterruptedMark, "")
+	if n.configure(master); len(n.Glob(dir+"*")) != 1 || !n.Exists(dir+"before-v1.backup") {
+		t.Errorf("there remain %q", n.Glob(dir+"*"))
+	}
+}
