@@ -50,7 +50,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 	root.AddCommand(removeCommand())
 	root.AddCommand(agentCommand(), balanceCommand())
 	root.AddCommand(credentialCommand())
-	root.AddCommand(backupCommand(), restoreCommand())
+	root.AddCommand(backupCommand(), restoreCommand(), mountsCommand())
 	root.SetArgs(append([]string{}, arguments...))
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -52,7 +52,7 @@ const runtimes = "containerd.service crio.service docker.service cri-docker.serv
 var nodeUnits = []struct{ name, text string }{
 	{StartUnit, `[Unit]
 Description=Wait for a kube-env
-Wants=` + CredentialUnit + `
+Wants=` + CredentialUnit + ` ` + MountsUnit + ` ` + RuntimeMountsUnit + `
 
 [Path]
 PathExists=` + component.KubeEnvFile + `
@@ -61,6 +61,8 @@ PathExists=` + component.KubeEnvFile + `
 WantedBy=multi-user.target
 `},
 	{CredentialUnit, credentialUnit},
+	{MountsUnit, mountsUnit("this Kubernetes node's data", "", afterMounts())},
+	{RuntimeMountsUnit, mountsUnit("the container runtime's data", " --runtime", runtimes)},
 	{ConfigureUnit, `[Unit]
 Description=Set up this Kubernetes node from its kube-env
 ConditionPathExists=` + component.KubeEnvFile + `

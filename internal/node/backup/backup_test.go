@@ -31,6 +31,7 @@ func controlPlane(t *testing.T, lines string) *runningnode.Node {
 		owned.Files = append(owned.Files, pkiDir+name)
 	}
 	n.Must(owned.Write(n.Machine))
+	n.Must(record.Cluster{UID: "first-uid"}.Write(n.Machine))
 	return n
 }
 
@@ -158,17 +159,15 @@ func TestASnapshotThatIsCutShortIsNotKept(t *testing.T) {
 	}
 }
 
-func TestOnlyANewNodeGetsAScheduleUnasked(t *testing.T) {
+func TestOnlyANodeThatWasToldNeverHasNoSchedule(t *testing.T) {
 	const usual = installtree.BackupCalendar
 	for _, c := range []struct {
-		was, asked string
-		newNode    bool
-		want       string
+		was, asked, want string
 	}{
-		{"", "", true, usual}, {"", "", false, ""}, {"", "daily", false, "daily"}, {"daily", "", false, usual},
-		{usual, kubeenv.Never, true, kubeenv.Never}, {kubeenv.Never, "", false, kubeenv.Never},
+		{"", "", usual}, {"", "daily", "daily"}, {"daily", "", usual}, {"", kubeenv.Never, kubeenv.Never},
+		{usual, kubeenv.Never, kubeenv.Never}, {kubeenv.Never, "", kubeenv.Never},
 	} {
-		got := Settings{Schedule: c.was}.With(kubeenv.Backup{Schedule: c.asked}, c.newNode)
+		got := Settings{Schedule: c.was}.With(kubeenv.Backup{Schedule: c.asked})
 		if got != (Settings{c.want, defaultDir, defaultKeep}) || (got.Timer() != "") != (c.want == "daily") {
 			t.Errorf("%+v: %+v, %q", c, got, got.Timer())
 		}

@@ -50,9 +50,11 @@ type Manifest struct {
 	Addresses []netip.Addr `json:"addresses"`
 	Peers     []string     `json:"peers,omitempty"`
 	// Scheduled says that the node took backups by itself.
-	Scheduled bool    `json:"scheduled"`
-	Files     []File  `json:"files"`
-	Snapshot  Content `json:"snapshot"`
+	Scheduled bool `json:"scheduled"`
+	// Never says that it was told to take none. One that merely had no schedule gets one after a restore.
+	Never    bool    `json:"never,omitempty"`
+	Files    []File  `json:"files"`
+	Snapshot Content `json:"snapshot"`
 }
 
 // Content identifies the bytes of one entry.

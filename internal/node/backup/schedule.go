@@ -4,10 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
-	"path"
-	"slices"
-	"strings"
 	"time"
 
 	"hyperpack/internal/model/installtree"
@@ -33,12 +29,12 @@ const (
 
 // NodeFiles returns all that backups and restores note on a node, for a reset to remove. The backups are not among them.
 func NodeFiles() []string {
-	return []string{TimerFile, SettingsFile, lastFile, failureFile, PendingFile}
+	return []string{TimerFile, SettingsFile, string(MountFile), lastFile, failureFile, PendingFile}
 }
 
 // Settings are kube-env's, as set-up last applied them.
 type Settings struct {
-	// Schedule is a systemd calendar, kubeenv.Never, or "" on a node that was never asked.
+	// Schedule is a systemd calendar, kubeenv.Never, or "" on a node that no set-up has given one yet.
 	Schedule string `json:"schedule,omitempty"`
 	Dir      string `json:"dir"`
 	Keep     int    `json:"keep"`
@@ -60,9 +56,9 @@ func InUse(m *machine.Machine) bool {
 	return s.Scheduled()
 }
 
-// With returns the settings that follow from a kube-env. A node that has had no schedule gets one only if it is new, or asks.
-func (s Settings) With(asked kubeenv.Backup, newNode bool) Settings {
-	if s.Scheduled() || newNode {
+// With returns the settings that follow from a kube-env. Only a node that was told never takes no backups.
+func (s Settings) With(asked kubeenv.Backup) Settings {
+	if s.Schedule != kubeenv.Never {
 		s.Schedule = installtree.BackupCalendar
 	}
 	return Settings{cmp.Or(asked.Schedule, s.Schedule), cmp.Or(asked.Dir, defaultDir), cmp.Or(asked.Keep, defaultKeep)}
@@ -108,26 +104,4 @@ func noteFailure(m *machine.Machine, failure error) error {
 
 func fileName(node string, taken time.Time) string {
 	return "hyperkube-" + node + "-" + taken.Format(timeInName) + extension
-}
-
-// prune removes this node's oldest backups, and never the new one, whatever the clock says. It keeps those of another
-// cluster: a machine that was made anew under the same name must not push out the only copies of what it lost.
-func prune(m *machine.Machine, s Settings, node, newest string) error {
-	entries, err := os.ReadDir(m.Path(s.Dir))
-	kept, cluster := 1, clusterOf(m, newest)
-	for _, entry := range slices.Backward(entries) {
-		stamp := strings.TrimSuffix(strings.TrimPrefix(entry.Name(), "hyperkube-"+node+"-"), extension)
-		taken, notOurs := time.Parse(timeInName, stamp)
-		if notOurs != nil || entry.Name() != fileName(node, taken) || entry.Name() == path.Base(newest) {
-			continue
-		}
-		file := path.Join(s.Dir, entry.Name())
-		if clusterOf(m, file) != cluster {
-			continue
-		}
-		if kept++; kept > s.Keep {
-			err = errors.Join(err, m.Remove(file))
-		}
-	}
-	return err
 }

@@ -16,7 +16,6 @@ import (
 	"strings"
 	"time"
 
-	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
@@ -64,20 +63,30 @@ func Write(ctx context.Context, m *machine.Machine, target string) (file string,
 	if err != nil {
 		return "", err
 	}
+	if target == "" || settings.holds(target) {
+		err = settings.CheckMount(m)
+	}
 	if target != "" {
+		if err != nil {
+			return "", err
+		}
 		return writeTo(ctx, m, node, settings, target)
 	}
-	if err = os.MkdirAll(m.Path(settings.Dir), 0o700); err == nil {
+	if err == nil {
+		err = os.MkdirAll(m.Path(settings.Dir), 0o700)
+	}
+	if err == nil {
 		file, err = writeTo(ctx, m, node, settings, settings.Dir)
 	}
 	if err == nil {
-		err = prune(m, settings, node.Name, file)
+		err = errors.Join(prune(m, settings, node.Name, file), settings.keepMount(ctx, m))
 	}
 	return file, errors.Join(err, noteFailure(m, err))
 }
 
 func writeTo(ctx context.Context, m *machine.Machine, node *record.Node, settings Settings, target string) (string, error) {
 	b := &Manifest{Format: format, Time: m.Clock.Now().UTC().Truncate(time.Second), Node: *node, Scheduled: settings.Scheduled()}
+	b.Never = settings.Schedule == kubeenv.Never
 	if info, err := os.Stat(m.Path(target)); err == nil && info.IsDir() {
 		target = path.Join(target, fileName(node.Name, b.Time))
 	}
@@ -161,17 +170,6 @@ func isBackup(m *machine.Machine, name string) bool {
 	})
 }
 
-// clusterOf tells apart the clusters that backups are of. It is "" for a file that cannot be read.
-func clusterOf(m *machine.Machine, name string) string {
-	return peek(m, name, func(archive *tar.Reader) string {
-		b, err := readManifest(archive)
-		if err != nil {
-			return ""
-		}
-		return b.File(component.CAFile).SHA256
-	})
-}
-
 // fill takes the snapshot first: a key is on the disk before anything is encrypted with it.
 func (b *Manifest) fill(ctx context.Context, m *machine.Machine, settings Settings, snapshot *os.File, dir string) (err error) {
 	member, err := etcd.Local(m)
@@ -207,6 +205,9 @@ func (b *Manifest) fill(ctx context.Context, m *machine.Machine, settings Settin
 		return err
 	}
 	if b.Cluster, err = record.ReadCluster(m); err != nil {
+		return err
+	}
+	if err := b.identify(ctx, m, member); err != nil {
 		return err
 	}
 	if b.Settings, err = record.ReadSettings(m); err != nil {

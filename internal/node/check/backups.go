@@ -42,6 +42,10 @@ func (s subject) backups(ctx context.Context) finding {
 	if err != nil {
 		return preflight.Warning(err.Error(), takeOne)
 	}
+	if err := settings.CheckMount(s.Machine); err != nil {
+		cause, remedy := causeAndRemedy(err)
+		return preflight.Warning("they fail, since "+cause, remedy)
+	}
 	detail, since := "none yet", s.Clock.Now()
 	if last.File != "" {
 		detail, since = fmt.Sprintf("the last is %s, of %s", last.File, last.Time.Format("2006-01-02 15:04 MST")), last.Time

@@ -49,6 +49,9 @@ func (s Staged) Make(ctx context.Context, m *machine.Machine, member etcdrestore
 	return errors.Join(os.Remove(request.Snapshot), m.SyncDisk(s.dir()))
 }
 
+// Database returns the file of the data that Make has made.
+func (s Staged) Database() string { return Member(s.dir()+"/output") + "/snap/db" }
+
 // Discard removes what is left of the staged data.
 func (s Staged) Discard(m *machine.Machine) error { return os.RemoveAll(m.Path(s.dir())) }
 

@@ -122,6 +122,18 @@ func (e etcd) MoveLeader(ctx context.Context, to uint64) error {
 	})
 }
 
+// Get returns a key's value in this member's own copy, or nil.
+func (e etcd) Get(ctx context.Context, key string) (value []byte, err error) {
+	err = e.call(func(connection *grpc.ClientConn) error {
+		found, err := pb.NewKVClient(connection).Range(ctx, &pb.RangeRequest{Key: []byte(key), Serializable: true})
+		for _, pair := range found.GetKvs() {
+			value = pair.Value
+		}
+		return err
+	})
+	return value, err
+}
+
 func (e etcd) Snapshot(ctx context.Context, to io.Writer) error {
 	return e.call(func(connection *grpc.ClientConn) error {
 		stream, err := pb.NewMaintenanceClient(connection).Snapshot(ctx, &pb.SnapshotRequest{})

@@ -23,6 +23,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/record"
 )
 
@@ -32,10 +33,9 @@ type seen struct {
 	backup  *backup.Manifest
 	slot    *installed.Slot
 	// present is the machine's record, or nil on a fresh one.
-	present  *record.Node
-	owned    record.Owned
-	settings backup.Settings
-	units    map[string]machine.Unit
+	present *record.Node
+	owned   record.Owned
+	units   map[string]machine.Unit
 	// envText is the kube-env to leave, edits is how it came about, and plan is what set-up will make of it.
 	envText []byte
 	edits   []edit
@@ -81,9 +81,6 @@ func observe(ctx context.Context, m *machine.Machine, request Request, b *backup
 	if s.owned, err = record.ReadOwned(m); err != nil {
 		return s, err
 	}
-	if s.settings, err = backup.ReadSettings(m); err != nil {
-		return s, err
-	}
 	units := slices.Concat(s.owned.Units, []string{installtree.ConfigureUnit})
 	if s.units, err = m.ShowUnits(ctx, units...); err != nil {
 		return s, err
@@ -107,6 +104,9 @@ func observe(ctx context.Context, m *machine.Machine, request Request, b *backup
 	if err := s.render(ctx, m); err != nil {
 		return s, err
 	}
+	if err := s.checkMounts(m); err != nil {
+		return s, err
+	}
 	_, s.staged.DataDir = desired.Cluster(m, s.plan)
 	s.hasData = m.Exists(etcd.Member(s.staged.DataDir))
 	// What an earlier run set aside is never replaced.
@@ -117,6 +117,15 @@ func observe(ctx context.Context, m *machine.Machine, request Request, b *backup
 	}
 	need, err := s.staged.Need(m, b.Snapshot.Size)
 	return s, cmp.Or(err, etcd.CheckRoom([]etcd.Need{need}))
+}
+
+// checkMounts keeps the restored data from going below a mount that is missing, which would later hide it.
+func (s *seen) checkMounts(m *machine.Machine) error {
+	folders := mounts.Of(m, s.plan)
+	if err := mounts.NodeFile.Check(m, folders...); err != nil || s.present != nil {
+		return err
+	}
+	return mounts.CheckPlanned(m, folders...)
 }
 
 func etcdAnswers(ctx context.Context, m *machine.Machine) bool {

@@ -7,6 +7,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/backup"
 	"hyperpack/internal/node/encryption"
 	"hyperpack/internal/node/etcd"
@@ -19,11 +20,6 @@ func (s *seen) actions() []machine.Action {
 	pending := backup.Pending{Arguments: []string{s.request.File}}
 	if s.request.EnvName != "" {
 		pending.Arguments = append(pending.Arguments, "--env", s.request.EnvName)
-	}
-	// The schedule goes on as it was. Set-up takes its particulars from kube-env.
-	settings := s.settings
-	if s.present == nil && s.backup.Scheduled {
-		settings.Schedule = installtree.BackupCalendar
 	}
 	owned := s.owned
 	for _, file := range s.backup.Files {
@@ -45,8 +41,11 @@ func (s *seen) actions() []machine.Action {
 		etcd.Swap{Staged: s.staged, Aside: s.dataAside()}, ownData, etcd.ForgetPeers{},
 		// Set-up then stores the Secrets anew, as the key's file says.
 		machine.RemoveFile{Path: encryption.StageFile},
-		backup.Record(settings), recordCluster{s.backup.Cluster, s.backup.Settings}, write{record.NodeFile, s.node()},
+		recordCluster{s.backup.Cluster, s.backup.Settings}, write{record.NodeFile, s.node()},
 	)
+	if s.present == nil && s.backup.Never {
+		actions = append(actions, backup.Record{Schedule: kubeenv.Never})
+	}
 	return append(actions, machine.RemoveFile{Path: backup.PendingFile})
 }
 

@@ -15,6 +15,7 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/backup"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/volumes"
 )
 
 // Request is what a restore is asked for.
@@ -65,21 +66,25 @@ func Run(ctx context.Context, m *machine.Machine, request Request) ([]string, er
 	args := []string{m.Path(installtree.Binary), "node", "configure", "--lock-held", "--timeout=" + request.Timeout.String()}
 	if _, err := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: request.Log}); err != nil {
 		// Set-up has said why.
-		return s.advice(), errors.New("the data is restored, but set-up did not finish; " +
+		return append(s.advice(), volumes.AfterRestore(ctx, m)...), errors.New("the data is restored, but set-up did not finish; " +
 			"mend what it names, and run `hyperkube node configure`")
 	}
-	return append([]string{"the cluster is back as it was at " + s.taken()}, s.advice()...), nil
+	return slices.Concat([]string{"the cluster is back as it was at " + s.taken()}, s.advice(), volumes.AfterRestore(ctx, m)), nil
 }
 
 // stage does all that can fail for the file's sake or the disk's, while the servers still run.
 func (s *seen) stage(ctx context.Context, m *machine.Machine) error {
-	return s.staged.Make(ctx, m, s.member(), func(snapshot io.Writer) error {
+	err := s.staged.Make(ctx, m, s.member(), func(snapshot io.Writer) error {
 		again, err := s.request.read(ctx, m, snapshot)
 		if err == nil && again.Snapshot != s.backup.Snapshot {
 			err = fmt.Errorf("%s was replaced meanwhile", s.request.File)
 		}
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return volumes.MigrateDatabase(m.Path(s.staged.Database()))
 }
 
 func (s *seen) taken() string { return s.backup.Time.Format("2006-01-02 15:04:05 MST") }

@@ -91,7 +91,7 @@ func (n node) restore(request Request) (string, error) {
 func (n node) wantRestored(keys map[string]string) {
 	n.T.Helper()
 	n.must(n.configure())
-	if !strings.HasPrefix(n.Text(database), "as saved") || n.Text(policy) != "as saved" || !maps.Equal(keys, n.keys()) {
+	if !strings.Contains(n.Text(database), "as saved") || n.Text(policy) != "as saved" || !maps.Equal(keys, n.keys()) {
 		n.T.Errorf("the data is %.8q, the policy %q, and the keys are the same: %t", n.Text(database), n.Text(policy), maps.Equal(keys, n.keys()))
 	}
 	now, err := record.Read(n.Machine)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/etcdguard"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kubeadm"
@@ -34,14 +35,15 @@ type history struct {
 	named bool
 	// unlisted holds the files that an earlier release made, if it kept no list of them.
 	unlisted []string
+	disks    disks
 }
 
 // admitPhase refuses whatever would leave the node's cluster behind.
 func admitPhase() phase { return newPhase("admit", observeHistory, planAdmission) }
 
 func observeHistory(_ context.Context, m *machine.Machine, w *want) (seen history, err error) {
-	if w.Before == nil {
-		return seen, nil
+	if seen.disks, err = observeDisks(m, w); err != nil || w.Before == nil {
+		return seen, err
 	}
 	if seen.made, err = desired.Made(m); err != nil {
 		return seen, err
@@ -71,8 +73,11 @@ func planAdmission(w *want, seen history) (actions []machine.Action, err error) 
 	if !release.Has(component.Kubeadm) && (settings.ControlPlane || settings.Mode == kubeenv.Kubeadm) {
 		return nil, fmt.Errorf("this node needs kubeadm, which release %s lacks; add it to the spec's components", release.Tag)
 	}
+	if seen.disks.absent != nil {
+		return nil, seen.disks.absent
+	}
 	if w.Before == nil {
-		return nil, nil
+		return seen.disks.record(), nil
 	}
 	if err := checkIdentity(w.Before, settings, seen.named); err != nil {
 		return nil, err
@@ -93,7 +98,7 @@ func planAdmission(w *want, seen history) (actions []machine.Action, err error) 
 	if len(seen.unlisted) > 0 {
 		actions = append(actions, own{Files: seen.unlisted})
 	}
-	return actions, nil
+	return append(actions, seen.disks.record()...), nil
 }
 
 func checkIdentity(before *record.Node, settings *kubeenv.Env, named bool) error {
@@ -183,9 +188,7 @@ func checkData(w *want, seen history) error {
 			seen.dataDir, seen.hasData[0])
 	}
 	if seen.made != nil {
-		return fmt.Errorf("the cluster's data is gone from %s, and etcd would start empty; "+
-			"mount its disk or put its folder `member` back, or %s",
-			seen.dataDir, afresh)
+		return etcdguard.Gone(seen.dataDir)
 	}
 	return nil
 }

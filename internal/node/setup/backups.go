@@ -7,27 +7,32 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/backup"
-	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 )
 
 type backupState struct {
 	stored    backup.Settings
-	upgrading bool
 	timerText string
 	timer     machine.Unit
 	// badSchedule is what systemd has against kube-env's.
 	badSchedule error
+	// noteMount records the mount of the folder for backups, and unmounted says that it is missing.
+	noteMount []machine.Action
+	unmounted error
 }
 
-// backupsPhase keeps the timer as kube-env asks. It comes before the node's record, whose absence marks a new node.
+// backupsPhase keeps the timer as kube-env asks.
 func backupsPhase() phase { return newPhase("backups", observeBackups, planBackups) }
 
 func observeBackups(ctx context.Context, m *machine.Machine, w *want) (seen backupState, err error) {
 	if seen.stored, err = backup.ReadSettings(m); err != nil {
 		return seen, err
 	}
-	seen.upgrading, seen.timerText = desired.Upgrading(m, w.Slot), m.Text(backup.TimerFile)
+	settings := seen.stored.With(w.Env.Backup)
+	if seen.noteMount, err = settings.NoteMount(m); err != nil {
+		return seen, err
+	}
+	seen.unmounted, seen.timerText = settings.CheckMount(m), m.Text(backup.TimerFile)
 	const judge = "systemd-analyze"
 	if asked := w.Env.Backup.Schedule; asked != "" && asked != kubeenv.Never && asked != seen.stored.Schedule && m.Programs.Has(judge) {
 		_, seen.badSchedule = m.Run(ctx, judge, "calendar", asked)
@@ -47,13 +52,9 @@ func planBackups(w *want, seen backupState) (actions []machine.Action, err error
 	if seen.badSchedule != nil {
 		return nil, fmt.Errorf("KUBE_BACKUP_SCHEDULE: %w; write a calendar such as `daily` or `*-*-* 03:00`, or `never`", seen.badSchedule)
 	}
-	settings := seen.stored.With(asked, w.Before == nil)
-	if seen.upgrading && !seen.stored.Scheduled() {
-		if settings.Scheduled() {
-			actions = append(actions, machine.Warning("an upgrade turns nothing on; "+
-				"for KUBE_BACKUP_SCHEDULE, run `hyperkube node configure` after it"))
-		}
-		return actions, nil
+	settings := seen.stored.With(asked)
+	if actions = append(actions, seen.noteMount...); seen.unmounted != nil {
+		actions = append(actions, machine.Warning("backups will fail: "+seen.unmounted.Error()))
 	}
 	if settings != seen.stored {
 		actions = append(actions, backup.Record(settings))

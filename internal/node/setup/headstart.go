@@ -23,6 +23,9 @@ func (s *Setup) CanHaveHeadStart(ctx context.Context) bool {
 		switch p.name {
 		case serversPhase().name:
 			return true
+		case admitPhase().name:
+			// The head start runs it too.
+			continue
 		case preflightPhase().name, snapshotPhase().name, settingsPhase().name:
 			// The first changes nothing, the second is the installer's work, and the third is for the built-ins' pods.
 			continue

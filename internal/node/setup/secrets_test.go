@@ -52,7 +52,7 @@ func TestANewClusterIsEncryptedAndBackedUpUntilToldOtherwise(t *testing.T) {
 	}
 }
 
-func TestAnUpgradeTurnsOnNeitherEncryptionNorBackups(t *testing.T) {
+func TestAnUpgradeDoesNotTurnEncryptionOn(t *testing.T) {
 	const asked, secret = master + "KUBE_ENCRYPT_SECRETS: true\nKUBE_BACKUP_SCHEDULE: daily\n", "/api/v1/namespaces/a/secrets/old"
 	for name, upgrade := range map[string]func(*testNode){
 		"by a package":    func(n *testNode) { n.Unpack(treetest.Release("v1.37.3")) },
@@ -62,10 +62,9 @@ func TestAnUpgradeTurnsOnNeitherEncryptionNorBackups(t *testing.T) {
 			t.Parallel()
 			n := newNode(t)
 			n.configure(noSafeguards)
-			n.Delete(backup.SettingsFile)
 			n.Cluster.Put(secret, corev1.Secret{})
 			upgrade(n)
-			n.configure(asked)
+			n.configure(master + "KUBE_ENCRYPT_SECRETS: true\n")
 			n.wantSafeguards(false)
 			n.configure(master)
 			n.wantSafeguards(false)

@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 
+	bolt "go.etcd.io/bbolt"
+
 	"hyperpack/internal/model/etcdrestore"
 	"hyperpack/internal/node/machine"
 )
@@ -33,7 +35,7 @@ func (n *Node) etcd(command machine.Command) (string, error) {
 			if err := errors.Join(n.Change("restore a backup as", request.Member.Name), os.MkdirAll(request.Output+"/member/snap", 0o700)); err != nil {
 				return err
 			}
-			return os.Link(request.Snapshot, request.Output+"/member/snap/db")
+			return makeDatabase(request.Snapshot, request.Output+"/member/snap/db")
 		}
 		if n.runs("etcd") {
 			n.T.Error("etcd's data was restored while etcd ran")
@@ -44,4 +46,23 @@ func (n *Node) etcd(command machine.Command) (string, error) {
 		}
 		return os.CopyFS(request.Output, os.DirFS(request.Copy))
 	})
+}
+
+// makeDatabase writes a real database, whose only revision is the snapshot's text.
+func makeDatabase(snapshot, file string) error {
+	text, err := os.ReadFile(snapshot)
+	if err != nil {
+		return err
+	}
+	db, err := bolt.Open(file, 0o600, nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.Update(func(tx *bolt.Tx) error {
+		revisions, err := tx.CreateBucket([]byte("key"))
+		if err != nil {
+			return err
+		}
+		return revisions.Put([]byte("1"), text)
+	}), db.Close())
 }

@@ -7,6 +7,7 @@ import (
 
 	"go.etcd.io/etcd/server/v3/etcdmain"
 
+	"hyperpack/internal/model/etcdguard"
 	"hyperpack/internal/model/etcdrestore"
 )
 
@@ -19,6 +20,11 @@ func Main() {
 			os.Exit(1)
 		}
 		return
+	}
+	// It exits, and does not wait here: a new pod or sandbox is what sees a disk that was mounted meanwhile.
+	if err := etcdguard.Check("/", os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(1)
 	}
 	etcdmain.Main(os.Args)
 }

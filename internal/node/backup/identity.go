@@ -1,0 +1,73 @@
+package backup
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/machine"
+)
+
+// keyReader is a member of etcd that runs. It answers from its own copy, so it needs no quorum.
+type keyReader interface {
+	Get(ctx context.Context, key string) (value []byte, err error)
+}
+
+// identify takes the cluster's UID from etcd itself. The node's record says what the data should be, not what it is.
+func (b *Manifest) identify(ctx context.Context, m *machine.Machine, member machine.Etcd) error {
+	reader, runs := member.(keyReader)
+	if !runs || b.Cluster == nil {
+		return nil
+	}
+	var value []byte
+	if err := machine.Briefly(ctx, func(ctx context.Context) (err error) {
+		value, err = reader.Get(ctx, path.Join(cmp.Or(b.Cluster.EtcdPrefix, "/registry"), "namespaces/kube-system"))
+		return err
+	}); err != nil {
+		return fmt.Errorf("asking etcd which cluster it holds: %w", err)
+	}
+	if len(value) == 0 {
+		return errors.New("etcd holds no cluster, so there is no backup; see `hyperkube node check`")
+	}
+	// The operator's own provider may encrypt namespaces. The record, which set-up has checked, must then do.
+	uid := cmp.Or(namespaceUID(value), b.Cluster.UID)
+	if b.Cluster.UID != "" && uid != b.Cluster.UID {
+		m.Notef("warning: etcd holds the cluster %s, not this node's %s, whose backups are all kept; see `hyperkube node check`",
+			uid, b.Cluster.UID)
+	}
+	b.Cluster.UID = uid
+	return nil
+}
+
+// namespaceUID reads a Namespace as the API server stores it. It returns "" for anything else.
+func namespaceUID(stored []byte) string {
+	var namespace corev1.Namespace
+	var envelope runtime.Unknown
+	if rest, isProtobuf := bytes.CutPrefix(stored, []byte("k8s\x00")); !isProtobuf {
+		_ = json.Unmarshal(stored, &namespace)
+	} else if envelope.Unmarshal(rest) != nil || namespace.Unmarshal(envelope.Raw) != nil {
+		return ""
+	}
+	return string(namespace.UID)
+}
+
+// clusterOf tells apart the clusters that backups are of. It is "" for a file that cannot be read, or has no UID.
+// The CA alone would not do: an empty etcd that starts with the same keys is another cluster.
+func clusterOf(m *machine.Machine, name string) string {
+	return peek(m, name, func(archive *tar.Reader) string {
+		b, err := readManifest(archive)
+		if err != nil || b.Cluster == nil || b.Cluster.UID == "" {
+			return ""
+		}
+		return b.Cluster.UID + " " + b.File(component.CAFile).SHA256
+	})
+}

@@ -1,0 +1,43 @@
+package node
+
+import (
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/mounts"
+	"hyperpack/internal/node/record"
+)
+
+// mountsCommand is for installtree.MountsUnit and installtree.RuntimeMountsUnit.
+func mountsCommand() *cobra.Command {
+	var onlyRuntime bool
+	cmd := &cobra.Command{
+		Use:     installtree.MountsCommand,
+		Short:   "Wait for the mounts that hold the node's folders",
+		Example: "  systemctl status " + installtree.MountsUnit,
+		Hidden:  true,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, m := cmd.Context(), live(cmd)
+			err := mounts.Await(ctx, m, onlyRuntime, func(reason error) {
+				m.Notef("waiting: %v", reason)
+				// Set-up is held back, so `status` and the login message would not say why.
+				if slot, err := installed.InUse(m); err == nil && !onlyRuntime {
+					_ = record.Outcome{Phase: record.Failed, Message: reason.Error()}.Publish(m, slot.Release.Version)
+				}
+			})
+			if err != nil || onlyRuntime {
+				return err
+			}
+			// A path unit does not notice a kube-env that came with a mount.
+			if mounts.Locate(m, mounts.Folder{Path: component.KubeEnvFile})[0].Mount == "" {
+				return nil
+			}
+			return m.Units.Do(ctx, "try-restart", "--no-block", installtree.StartUnit)
+		},
+	}
+	cmd.Flags().BoolVar(&onlyRuntime, "runtime", false, "wait only for the container runtime's folder")
+	return cmd
+}

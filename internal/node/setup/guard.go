@@ -1,0 +1,95 @@
+package setup
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/etcdguard"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/mounts"
+)
+
+// disks is what shows whether all that the node has stored is there.
+type disks struct {
+	// absent says which mount, data or key is not.
+	absent error
+	// stored are the node's folders as they were last located, and now as they are.
+	stored, now []mounts.Folder
+}
+
+func observeDisks(m *machine.Machine, w *want) (seen disks, err error) {
+	if seen.stored, err = mounts.NodeFile.Read(m); err != nil {
+		return seen, err
+	}
+	seen.now = mounts.Locate(m, mounts.Of(m, w.Plan)...)
+	if seen.absent = mounts.NodeFile.Check(m, seen.now...); seen.absent != nil {
+		return seen, nil
+	}
+	if w.Before != nil {
+		seen.absent = checkKeys(m, w)
+		return seen, nil
+	}
+	// A node that has lost its records with its data is not a new one.
+	_, dataDir := desired.Cluster(m, w.Plan)
+	if guarded := etcdguard.Read(m.Root).DataDir; guarded != "" && w.Node.RunsEtcd() && !m.Exists(etcd.Member(dataDir)) {
+		seen.absent = etcdguard.Gone(dataDir)
+		return seen, nil
+	}
+	// A node that is set up has its data where it is, and `check` warns of such a mount.
+	seen.absent = mounts.CheckPlanned(m, seen.now...)
+	return seen, nil
+}
+
+// checkKeys keeps set-up from making new keys for a cluster that exists.
+func checkKeys(m *machine.Machine, w *want) error {
+	if !w.Before.ControlPlane || w.Before.Mode == kubeenv.Kubeadm {
+		return nil
+	}
+	for _, name := range []string{component.CAFile, path.Join(component.PKIDir, "sa.key")} {
+		if !m.Exists(name) {
+			return fmt.Errorf("%s is gone, and a new one would cut off all who trust it; "+
+				"mount its disk, put it back, run `hyperkube node restore FILE`, or %s", name, afresh)
+		}
+	}
+	return nil
+}
+
+// record comes before any server starts, since at boot those wait for the mounts on record.
+func (seen disks) record() []machine.Action {
+	if slices.Equal(seen.stored, seen.now) {
+		return nil
+	}
+	return []machine.Action{own{Files: []string{string(mounts.NodeFile)}}, mounts.Record{File: mounts.NodeFile, Folders: seen.now}}
+}
+
+type guardState struct{ stored, wanted etcdguard.Guard }
+
+// guardPhase forbids etcd to start empty from now on. It follows the wait for the API server, so the data is the cluster's.
+func guardPhase() phase {
+	return newPhase("guard", func(_ context.Context, m *machine.Machine, w *want) (seen guardState, err error) {
+		seen.stored = etcdguard.Read(m.Root)
+		if _, dataDir := desired.Cluster(m, w.Plan); w.Node.RunsEtcd() || w.Node.EtcdDataDir != "" && m.Exists(etcd.Member(dataDir)) {
+			seen.wanted.DataDir = dataDir
+		}
+		return seen, nil
+	}, func(_ *want, seen guardState) ([]machine.Action, error) {
+		if seen.wanted.DataDir == "" || seen.wanted == seen.stored {
+			return nil, nil
+		}
+		return []machine.Action{own{Files: []string{etcdguard.File}}, writeGuard(seen.wanted)}, nil
+	})
+}
+
+type writeGuard etcdguard.Guard
+
+func (writeGuard) String() string { return "write " + etcdguard.File }
+
+func (a writeGuard) Do(_ context.Context, m *machine.Machine) error {
+	return m.WriteRecord(etcdguard.File, a)
+}
