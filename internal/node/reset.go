@@ -63,7 +63,7 @@ func resetCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	cmd.Flags().BoolVar(&force, "force", false, "wipe a control plane that cannot be taken out of etcd")
+	cmd.Flags().BoolVar(&force, "force", false, "wipe a control plane that cannot be taken out of etcd, or a node whose disk is not mounted")
 	return cmd
 }
 

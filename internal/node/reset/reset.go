@@ -3,10 +3,12 @@ package reset
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/etcdguard"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
@@ -17,6 +19,7 @@ import (
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/members"
+	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/record"
 )
 
@@ -34,12 +37,18 @@ func Run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) 
 	return run(ctx, m, release, false)
 }
 
-// Force is Run, also for a control plane that cannot be taken out of etcd.
+// Force is Run, also for a control plane that cannot be taken out of etcd, and for a node that has lost a disk.
 func Force(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
 	return run(ctx, m, release, true)
 }
 
 func run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release, force bool) error {
+	// The keys would go and the data stay, for the next cluster to meet. A damaged record stops no reset.
+	if folders, err := mounts.NodeFile.Read(m); err == nil && !force {
+		if err := mounts.NodeFile.Check(m, folders...); err != nil {
+			return fmt.Errorf("nothing was removed: %w, or add --force", err)
+		}
+	}
 	// A set-up that is under way would hold the lock.
 	if err := m.Units.Do(ctx, "stop", installtree.StartUnit, installtree.ConfigureUnit); err != nil {
 		return err
@@ -143,7 +152,8 @@ func (s seen) data() []string {
 
 // files has the generated ones last: where there is no record, they show a second run what is ours.
 func (s seen) files(ranKubelet bool) []string {
-	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), record.InterruptedMark, etcd.MembershipFile, balancer.File)
+	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), record.InterruptedMark, etcd.MembershipFile, balancer.File,
+		etcdguard.File, string(mounts.NodeFile))
 	if ranKubelet {
 		// A worker's kubelet writes this itself.
 		files = append(files, component.KubeletKubeconfig)

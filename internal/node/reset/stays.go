@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/backup"
 	"hyperpack/internal/node/bundle"
@@ -47,7 +48,7 @@ func leftovers(m *machine.Machine, dataDir string) []leftover {
 		{m.Glob(preupgrade.BackupDir + "/*.backup"), "the backup from before an upgrade, from which the cluster can be restored" + holdsKeys},
 		{asides, "etcd's data that a restore or a failed upgrade set aside, which may be the only copy; it holds the cluster's Secrets"},
 		{m.Glob(machine.StateDir + "/before-restore-*"), "the files that a restore replaced, which may be the only copy; it may hold keys"},
-		{filled(machine.StateDir + "/volumes"), "the data of persistent volumes, which no backup holds"},
+		{filled(builtin.VolumeDir), "the data of persistent volumes, which no backup holds"},
 		{[]string{component.PKIDir + "/ca.key"}, "the key of your own CA, which set-up did not make"},
 		{[]string{KeptKubeEnv}, "the kube-env, to set the node up again; it may hold a token or a password"},
 		{[]string{trust.File}, "the keys whose releases this machine takes, since the release stays too"},

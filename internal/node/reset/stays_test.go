@@ -44,3 +44,17 @@ func TestResetNamesWhatStaysAndRemovesARolloutsBundles(t *testing.T) {
 		}
 	}
 }
+
+func TestAResetWaitsForTheDatasDisk(t *testing.T) {
+	const table, root = "/proc/self/mountinfo", "22 1 254:0 / / rw - ext4 /dev/vda rw\n"
+	n := operatorsNode(t)
+	n.Write(table, root+"30 22 8:1 / /var/lib/etcd rw - ext4 /dev/sdb1 rw\n")
+	setUp(t, n, "")
+	n.Write(table, root)
+	if err := Run(t.Context(), n.Machine, release); err == nil || !strings.Contains(err.Error(), "/var/lib/etcd is not mounted") || len(n.Changes) > 0 {
+		t.Errorf("%v, after %q", err, n.Changes)
+	}
+	if must(t, Force(t.Context(), n.Machine, release)); n.Exists("/etc/kubernetes/pki/ca.key") {
+		t.Error("the keys stay")
+	}
+}
