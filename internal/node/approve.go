@@ -8,7 +8,7 @@ import (
 	"hyperpack/internal/node/kube"
 )
 
-// approveCommand is for the pod of the built-in metrics.
+// approveCommand is for the pod that an earlier release's control plane may start on this node.
 func approveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "approve",

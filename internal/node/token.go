@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
@@ -22,6 +26,7 @@ const maxTokenLife = 365 * 24 * time.Hour
 func tokenCommand() *cobra.Command {
 	var life time.Duration
 	var controlPlane bool
+	var allow []string
 	cmd := &cobra.Command{
 		Use:   "token",
 		Short: "Print a new KUBE_JOIN_TOKEN for workers, or for control planes",
@@ -33,12 +38,18 @@ func tokenCommand() *cobra.Command {
 	asJSON := cliutil.JSONFlag(cmd)
 	cmd.Flags().DurationVar(&life, "ttl", 24*time.Hour, "how long the token lasts; 2h with --control-plane")
 	cmd.Flags().BoolVar(&controlPlane, "control-plane", false, "make a token with which control planes join")
+	cmd.Flags().StringSliceVar(&allow, "allow", nil, "lift the ban on the name of a removed node, so that a machine may join under it")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if controlPlane && !cmd.Flags().Changed("ttl") {
 			life = controlPlaneTokenLife
 		}
 		if life <= 0 || life > maxTokenLife {
 			return cliutil.WrongUsage(errors.New("--ttl must be above zero and at most a year"))
+		}
+		for i, name := range allow {
+			if allow[i] = strings.ToLower(strings.TrimSpace(name)); len(validation.IsDNS1123Subdomain(allow[i])) > 0 {
+				return cliutil.WrongUsage(fmt.Errorf("--allow: %.80q is not a node's name", name))
+			}
 		}
 		if err := needRoot(cmd); err != nil {
 			return err
@@ -60,6 +71,9 @@ func tokenCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := allowNodes(cmd.Context(), m, allow); err != nil {
+			return err
+		}
 		if *asJSON {
 			return cliutil.PrintJSON(cmd, struct {
 				Token   string    `json:"token"`
@@ -72,6 +86,28 @@ func tokenCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+func allowNodes(ctx context.Context, m *machine.Machine, names []string) error {
+	for _, name := range names {
+		err := kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
+			return machine.Briefly(ctx, func(ctx context.Context) error {
+				if err := admin.Get(ctx, join.BarPath(name), &struct{}{}); err != nil {
+					return err
+				}
+				return admin.Delete(ctx, join.BarPath(name))
+			})
+		})
+		switch {
+		case kube.Refused(err, http.StatusNotFound):
+			m.Notef("warning: the name %s is not banned; `kubectl get validatingadmissionpolicies` shows those that are", name)
+		case err != nil:
+			return fmt.Errorf("lifting the ban on %s: %w", name, err)
+		default:
+			m.Notef("%s may join again. So may the machine that had that name, unless it was reset or wiped.", name)
+		}
+	}
+	return nil
 }
 
 func issueToken(ctx context.Context, m *machine.Machine, expires time.Time) (token join.Token, err error) {
@@ -88,8 +124,12 @@ func issueToken(ctx context.Context, m *machine.Machine, expires time.Time) (tok
 		return token, err
 	}
 	defer admin.Close()
+	issue := join.Issue
+	if node, _ := record.ReadIfAny(m); node != nil && node.Mode == kubeenv.Kubeadm {
+		issue = join.IssueForKubeadm
+	}
 	err = machine.Briefly(ctx, func(ctx context.Context) error {
-		token, err = join.Issue(ctx, admin, ca, expires)
+		token, err = issue(ctx, admin, ca, expires)
 		return err
 	})
 	if err != nil {

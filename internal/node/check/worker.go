@@ -48,5 +48,5 @@ func (s subject) proxyRights(ctx context.Context) finding {
 	if join.ProxyIsOwn(s.Text(component.ProxyKubeconfig)) {
 		return preflight.Passed("this node's own")
 	}
-	return preflight.Passed("by the token that early workers share, which outlives `node remove`")
+	return preflight.Warning("by a token that other nodes may have too", "upgrade the control plane, then "+preflight.Configure)
 }

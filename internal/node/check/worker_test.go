@@ -30,7 +30,7 @@ func TestAWorkersWayToTheAPIIsJudged(t *testing.T) {
 	}
 	join("https://192.0.2.11:6443", "kube-proxy")
 	want("API servers", "ok: only 192.0.2.11:6443")
-	want("kube-proxy's rights", "ok: by the token")
+	want("kube-proxy's rights", "warn: by a token")
 
 	join(balancer.URL, "system:node:node1")
 	want("API servers", "fail: hyperkube-balancer does not answer")

@@ -39,5 +39,8 @@ func Outdated(ctx context.Context, m *machine.Machine) error {
 		!strings.HasSuffix(m.Text(builtin.UpstreamFile), stored.Cluster.Upstream(resolversForPods(m, env))) {
 		return errors.New("the host's resolvers have changed")
 	}
-	return nil
+	if stored == nil {
+		return nil
+	}
+	return verificationOutdated(ctx, m, env, &stored.Cluster)
 }

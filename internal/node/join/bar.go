@@ -25,7 +25,7 @@ func barName(node string) string { return "hyperkube-removed-" + node }
 func BarPath(node string) string { return admissionPath + policies + "/" + barName(node) }
 
 // Bar keeps a node's certificate, which Kubernetes cannot revoke, from registering a Node and from being
-// renewed. With no Node it gets no pod, and so no Secret. The holder of a token may lift the bar.
+// renewed. With no Node it gets no pod, and so no Secret. A control plane's token may lift the bar.
 func Bar(ctx context.Context, admin *kube.Client, node string) error {
 	name := barName(node)
 	kind := func(kind string) metav1.TypeMeta {
@@ -46,8 +46,8 @@ func Bar(ctx context.Context, admin *kube.Client, node string) error {
 			},
 			Validations: []admissionv1.Validation{{
 				Expression: "request.userInfo.username != " + strconv.Quote(nodeUser+node),
-				Message: "this node was removed; to join again, run `hyperkube node reset` on it and use a new token; " +
-					"with kubeadm, first run `kubectl delete validatingadmissionpolicy " + name + "`",
+				Message: "this node was removed; to join again, run `hyperkube node reset` on it, " +
+					"and use a token from `hyperkube node token --allow " + node + "`",
 			}},
 		},
 	})
@@ -68,11 +68,11 @@ func Bar(ctx context.Context, admin *kube.Client, node string) error {
 				Resources: []string{policies}, ResourceNames: []string{name},
 			}},
 		}},
-		clusterBinding("removed-"+node, name, subject(rbacv1.GroupKind, group)),
+		clusterBinding("removed-"+node, name, subject(rbacv1.GroupKind, controlPlaneGroup)),
 	})
 }
 
-// LiftBar lets a new machine have the name of one that was removed.
+// LiftBar lets a new control plane have the name of a node that was removed.
 func LiftBar(ctx context.Context, m *machine.Machine, server string, token Token, node string) error {
 	client, _, err := connect(ctx, m, server, token)
 	if err != nil {

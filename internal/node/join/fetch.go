@@ -16,8 +16,7 @@ import (
 
 // Offer is what a token gets a worker.
 type Offer struct {
-	// Bootstrap lets the kubelet ask for a certificate of its own. Proxy has no credential yet, unless the
-	// cluster is of the first release, whose workers all share a token.
+	// Bootstrap lets the kubelet ask for a certificate of its own. Proxy has no credential yet.
 	Bootstrap, Proxy kube.Kubeconfig
 	// Version is the API server's, and Namesake the Node that already has the worker's name. A cluster
 	// that does not let the token ask leaves them zero.
@@ -43,15 +42,18 @@ func Fetch(ctx context.Context, m *machine.Machine, server string, token Token, 
 		Proxy:     kube.Kubeconfig{Server: server, CA: ca, User: nodeUser + nodeName},
 	}
 	if info.Data[proxiersKey] == "" {
-		offer.Proxy.User = proxyAccount
-		if offer.Proxy.Token, err = fetchProxyToken(ctx, client, token); err != nil {
-			return nil, err
-		}
+		return nil, machine.Permanent(errors.New("that cluster gives a new node's kube-proxy no rights; " +
+			"if kubeadm made it, set KUBE_MODE to kubeadm here too, and otherwise upgrade its control plane first"))
 	}
 	if offer.Version, err = client.Version(ctx); err != nil && !kube.Refused(err, http.StatusForbidden) {
 		return nil, err
 	}
 	if node, err := client.Node(ctx, nodeName); err == nil {
+		// Judge refuses the name of any machine that is Ready.
+		if _, taken := node.Labels[kube.ControlPlaneLabel]; taken && kube.NotReady(node) != nil {
+			return nil, machine.Permanent(fmt.Errorf("the name %s belongs to another machine, a control plane; "+
+				"give this one a HOSTNAME_OVERRIDE", nodeName))
+		}
 		offer.Namesake = node
 	} else if !kube.Refused(err, http.StatusNotFound) && !kube.Refused(err, http.StatusForbidden) {
 		return nil, err
@@ -99,16 +101,4 @@ func explain(err error, token Token) error {
 			"get a new KUBE_JOIN_TOKEN from `hyperkube node token` on the control-plane node", token.ID))
 	}
 	return err
-}
-
-func fetchProxyToken(ctx context.Context, client *kube.Client, token Token) (string, error) {
-	var secret corev1.Secret
-	err := explain(client.Get(ctx, secretsPath+proxySecret, &secret), token)
-	switch {
-	case kube.Refused(err, http.StatusForbidden):
-		return "", fmt.Errorf("%w; if kubeadm made that cluster, set KUBE_MODE to kubeadm here too", err)
-	case err == nil && len(secret.Data[corev1.ServiceAccountTokenKey]) == 0:
-		return "", errors.New("kube-controller-manager has not yet issued kube-proxy's token")
-	}
-	return string(secret.Data[corev1.ServiceAccountTokenKey]), err
 }

@@ -55,14 +55,12 @@ func TestFetchShowsTheTokenOnlyToTheRightCluster(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		sawToken.Store(sawToken.Load() || r.Header.Get("Authorization") != "")
 		var answer any
-		switch {
+		switch bearer := r.Header.Get("Authorization"); {
+		case bearer != "" && bearer != "Bearer "+sample[:23]:
+			w.WriteHeader(http.StatusUnauthorized)
 		case r.URL.Path == clusterInfoPath:
 			info, _ := kube.Kubeconfig{CA: published}.Encode()
-			answer = corev1.ConfigMap{Data: map[string]string{"kubeconfig": string(info)}}
-		case r.Header.Get("Authorization") == "Bearer "+sample[:23]:
-			answer = corev1.Secret{Data: map[string][]byte{"token": []byte("for kube-proxy")}}
-		default:
-			w.WriteHeader(http.StatusUnauthorized)
+			answer = corev1.ConfigMap{Data: map[string]string{"kubeconfig": string(info), proxiersKey: "true"}}
 		}
 		_ = json.NewEncoder(w).Encode(answer)
 	}))
@@ -90,7 +88,7 @@ func TestFetchShowsTheTokenOnlyToTheRightCluster(t *testing.T) {
 		if (err == nil) != (each.want == "") || !strings.Contains(fmt.Sprint(err), each.want) || sawToken.Load() != each.showsToken {
 			t.Errorf("%s: want %q, got %v; the server saw the token: %t", name, each.want, err, sawToken.Load())
 		}
-		if err == nil && (got.Proxy.Token != "for kube-proxy" || string(got.Bootstrap.CA) != string(own)) {
+		if err == nil && string(got.Bootstrap.CA) != string(own) {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}

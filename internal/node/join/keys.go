@@ -130,7 +130,7 @@ func (t Token) open(sealed []byte) (*Keys, error) {
 
 // IssueForControlPlane is Issue for a token that also opens the keys. The cluster never sees what opens them.
 func IssueForControlPlane(ctx context.Context, admin *kube.Client, keys Keys, expires time.Time) (Token, error) {
-	token, err := Issue(ctx, admin, keys.Files["ca.crt"], expires)
+	token, err := issue(ctx, admin, keys.Files["ca.crt"], expires, group, controlPlaneGroup)
 	if err != nil {
 		return token, err
 	}

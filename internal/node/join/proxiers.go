@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	// proxiersKey is in the cluster-info of a cluster that keeps the binding below. The first release's
-	// set-up takes it out again.
+	// proxiersKey is in the cluster-info of a cluster that keeps the binding below.
 	proxiersKey = "hyperkube.node-proxiers"
 	nodesPath   = "/api/v1/nodes?"
 )
@@ -63,8 +62,10 @@ func syncProxiers(ctx context.Context, admin *kube.Client) (string, error) {
 }
 
 // KeepProxiers follows the Nodes as they come and go, while this is a control plane, until the context ends.
+// It also deletes the token that early workers shared, when the last of them has a credential of its own.
 func KeepProxiers(ctx context.Context, m *machine.Machine) {
 	const afterFailure, betweenNodes, atLeastEvery = 2 * time.Second, 200 * time.Millisecond, time.Minute
+	tokenIsGone := false
 	for told := ""; ctx.Err() == nil; {
 		pause := afterFailure
 		if node, _ := record.ReadIfAny(m); node != nil && node.ControlPlane && node.Mode != kubeenv.Kubeadm {
@@ -72,6 +73,9 @@ func KeepProxiers(ctx context.Context, m *machine.Machine) {
 				ctx, cancel := context.WithTimeout(ctx, 2*atLeastEvery)
 				defer cancel()
 				version, err := syncProxiers(ctx, admin)
+				if err == nil && !tokenIsGone {
+					tokenIsGone, err = dropSharedToken(ctx, admin, m.Clock.Now())
+				}
 				if err != nil {
 					return err
 				}

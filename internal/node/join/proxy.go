@@ -70,6 +70,9 @@ func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) err
 					request.Name, condition.Type, condition.Message))
 			}
 		}
+		if len(request.Status.Conditions) == 0 {
+			return fmt.Errorf("the request %s is not approved; see `journalctl -u hyperkube-monitor` on a control plane", request.Name)
+		}
 		return fmt.Errorf("kube-controller-manager has not signed the request %s; "+
 			"see `hyperkube node status` on the control plane", request.Name)
 	})
@@ -88,11 +91,27 @@ func RenewProxy(text, kubeletPair string, now time.Time) (string, error) {
 	if gain := kubelet.Leaf.NotAfter.Sub(own.Leaf.NotAfter); gain <= max(own.Leaf.NotAfter.Sub(now), 0) {
 		return text, nil
 	}
+	return withCertificate(proxy, kubelet)
+}
+
+// MigrateProxy returns the text of a worker's kube-proxy.conf with the kubelet's certificate in place of the
+// token that early workers shared. Any other text it returns as it is.
+func MigrateProxy(text, kubeletPair string) (string, error) {
+	proxy, _ := kube.DecodeKubeconfig([]byte(text))
+	kubelet, _ := tls.X509KeyPair([]byte(kubeletPair), []byte(kubeletPair))
+	if proxy.Token == "" || proxy.User != "kube-proxy" || kubelet.Leaf == nil {
+		return text, nil
+	}
+	proxy.User, proxy.Token = kubelet.Leaf.Subject.CommonName, ""
+	return withCertificate(proxy, kubelet)
+}
+
+func withCertificate(proxy kube.Kubeconfig, kubelet tls.Certificate) (string, error) {
 	var keyErr error
 	proxy.Cert = pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: kubelet.Leaf.Raw})
 	proxy.Key, keyErr = keyutil.MarshalPrivateKeyToPEM(kubelet.PrivateKey)
-	renewed, err := proxy.Encode()
-	return string(renewed), errors.Join(keyErr, err)
+	text, err := proxy.Encode()
+	return string(text), errors.Join(keyErr, err)
 }
 
 // ProxyIsDue reports whether set-up would now renew a worker's kube-proxy.conf.

@@ -20,11 +20,9 @@ const (
 	secretsPath     = "/api/v1/namespaces/" + systemNamespace + "/secrets/"
 	clusterInfoName = "cluster-info"
 	clusterInfoPath = "/api/v1/namespaces/" + publicNamespace + "/configmaps/" + clusterInfoName
-	proxyAccount    = "kube-proxy"
-	// proxySecret holds the token of proxyAccount, without which no worker of the first release can join.
-	proxySecret = "hyperkube-kube-proxy"
-	getNodes    = "hyperkube:get-nodes"
-	rbacPath    = "/apis/rbac.authorization.k8s.io/v1/"
+	accountsPath    = "/api/v1/namespaces/" + systemNamespace + "/serviceaccounts/"
+	getNodes        = "hyperkube:get-nodes"
+	rbacPath        = "/apis/rbac.authorization.k8s.io/v1/"
 )
 
 // object is something to apply, and its path in the API.
@@ -39,36 +37,25 @@ func published(server string, caPEM []byte) ([]object, error) {
 	if err != nil {
 		return nil, err
 	}
-	account := corev1.ServiceAccount{TypeMeta: coreKind("ServiceAccount"), ObjectMeta: named(systemNamespace, proxyAccount)}
-	secret := corev1.Secret{
-		TypeMeta: coreKind("Secret"), ObjectMeta: named(systemNamespace, proxySecret),
-		Type: corev1.SecretTypeServiceAccountToken,
-	}
-	secret.Annotations = map[string]string{corev1.ServiceAccountNameKey: proxyAccount}
 	const csr = "system:certificates.k8s.io:certificatesigningrequests:"
 	objects := []object{
 		clusterBinding("cluster-admins", "cluster-admin", subject(rbacv1.GroupKind, "kubeadm:cluster-admins")),
 		clusterBinding("apiserver-kubelet-client", "system:kubelet-api-admin", subject(rbacv1.UserKind, "kube-apiserver-kubelet-client")),
+		// A token may ask for a certificate. The control planes' approver decides, since RBAC cannot see the name.
 		clusterBinding("kubelet-bootstrap", "system:node-bootstrapper", subject(rbacv1.GroupKind, group)),
 		clusterBinding("approve-new-nodes", csr+"nodeclient", subject(rbacv1.GroupKind, group)),
 		clusterBinding("approve-renewals", csr+"selfnodeclient", subject(rbacv1.GroupKind, "system:nodes")),
-		clusterBinding("node-proxier", "system:node-proxier",
-			rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: systemNamespace, Name: proxyAccount}),
 		// A joining node looks whether its name is taken, as with kubeadm.
 		{rbacPath + "clusterroles/" + getNodes, rbacv1.ClusterRole{
 			TypeMeta: rbacKind("ClusterRole"), ObjectMeta: named("", getNodes),
 			Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"nodes"}}},
 		}},
 		clusterBinding("get-nodes", getNodes, subject(rbacv1.GroupKind, group)),
-		// The account comes first: a token without one is deleted.
-		{"/api/v1/namespaces/" + systemNamespace + "/serviceaccounts/" + proxyAccount, account},
-		{secretsPath + proxySecret, secret},
 		{clusterInfoPath, corev1.ConfigMap{
 			TypeMeta: coreKind("ConfigMap"), ObjectMeta: named(publicNamespace, clusterInfoName),
 			Data: map[string]string{"kubeconfig": string(info), proxiersKey: "true"},
 		}},
 	}
-	objects = append(objects, mayRead(systemNamespace, "secrets", proxySecret, subject(rbacv1.GroupKind, group))...)
 	objects = append(objects, mayRead(publicNamespace, "configmaps", clusterInfoName,
 		subject(rbacv1.UserKind, "system:anonymous"), subject(rbacv1.GroupKind, group))...)
 	return objects, nil
@@ -92,6 +79,20 @@ func Publish(ctx context.Context, admin *kube.Client, server string, caPEM []byt
 	if err != nil {
 		return err
 	}
+	return applyAll(ctx, admin, objects)
+}
+
+// kubeadmRights lets ownGroup do what `kubeadm join` needs, short of having its requests approved.
+func kubeadmRights() []object {
+	who := subject(rbacv1.GroupKind, ownGroup)
+	return slices.Concat([]object{
+		clusterBinding("kubeadm-kubelet-bootstrap", "system:node-bootstrapper", who),
+		clusterBinding("kubeadm-get-nodes", "kubeadm:get-nodes", who),
+	}, mayRead(systemNamespace, "configmaps", "kubeadm-config", who), mayRead(systemNamespace, "configmaps", "kubelet-config", who),
+		mayRead(systemNamespace, "configmaps", "kube-proxy", who))
+}
+
+func applyAll(ctx context.Context, admin *kube.Client, objects []object) error {
 	for _, each := range objects {
 		if err := admin.Apply(ctx, each.path, each.body); err != nil {
 			return fmt.Errorf("%s: %w", each.path, err)

@@ -20,8 +20,24 @@ import (
 	"hyperpack/internal/node/kube"
 )
 
-// group is kubeadm's, so that a token also serves `kubeadm join`.
-const group = "system:bootstrappers:kubeadm:default-node-token"
+const (
+	// group is kubeadm's, so that a token also serves `kubeadm join`.
+	group = "system:bootstrappers:kubeadm:default-node-token"
+	// ownGroup takes its place in a cluster that kubeadm made, where all of that group's requests are approved.
+	ownGroup = "system:bootstrappers:hyperkube"
+	// controlPlaneGroup is that of the tokens which open the cluster's keys.
+	controlPlaneGroup = ownGroup + ":control-plane"
+
+	description, groupsField = "Made by hyperkube node token", "auth-extra-groups"
+)
+
+// Group returns that of a cluster's join tokens.
+func Group(byKubeadm bool) string {
+	if byKubeadm {
+		return ownGroup
+	}
+	return group
+}
 
 // Token is a Kubernetes bootstrap token, and the hash by which its holder knows the cluster's CA.
 type Token struct {
@@ -55,6 +71,18 @@ func (t Token) Bootstrap() string { return t.ID + "." + string(t.Secret) }
 
 // Issue registers a new token with the cluster whose CA is in caPEM.
 func Issue(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.Time) (Token, error) {
+	return issue(ctx, admin, caPEM, expires, group)
+}
+
+// IssueForKubeadm is Issue for a cluster that kubeadm made.
+func IssueForKubeadm(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.Time) (Token, error) {
+	if err := applyAll(ctx, admin, kubeadmRights()); err != nil {
+		return Token{}, err
+	}
+	return issue(ctx, admin, caPEM, expires, ownGroup)
+}
+
+func issue(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.Time, groups ...string) (Token, error) {
 	authorities, err := cert.ParseCertsPEM(caPEM)
 	if err != nil {
 		return Token{}, err
@@ -62,8 +90,8 @@ func Issue(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.T
 	random := strings.ToLower(rand.Text())
 	token := Token{ID: random[:6], Secret: kubeenv.Secret(random[6:22]), CAHash: keyHash(authorities[0].RawSubjectPublicKeyInfo)}
 	secret := corev1.Secret{Type: corev1.SecretTypeBootstrapToken, StringData: map[string]string{
-		"description": "Made by hyperkube node token", "expiration": expires.UTC().Format(time.RFC3339),
-		"token-id": token.ID, "token-secret": string(token.Secret), "auth-extra-groups": group,
+		"description": description, "expiration": expires.UTC().Format(time.RFC3339),
+		"token-id": token.ID, "token-secret": string(token.Secret), groupsField: strings.Join(groups, ","),
 		"usage-bootstrap-authentication": "true", "usage-bootstrap-signing": "true",
 	}}
 	secret.TypeMeta, secret.ObjectMeta = coreKind("Secret"), named(systemNamespace, "bootstrap-token-"+token.ID)

@@ -76,10 +76,7 @@ func (a Join) Do(ctx context.Context, m *machine.Machine) error {
 		if offer, err = Fetch(ctx, m, a.Server, a.Token, a.Name); err != nil {
 			return err
 		}
-		if err := a.Judge(offer); err != nil {
-			return err
-		}
-		return LiftBar(ctx, m, a.Server, a.Token, a.Name)
+		return a.Judge(offer)
 	})
 	if err != nil {
 		return fmt.Errorf("joining %s: %w", a.Server, err)
@@ -94,17 +91,18 @@ func (a Join) Do(ctx context.Context, m *machine.Machine) error {
 	if m.Text(component.BootstrapKubeconfig) == string(bootstrap) && held.User == offer.Proxy.User || Joined(m, a.Name) {
 		return nil
 	}
-	if offer.Proxy.Token == "" {
-		if err := a.certify(ctx, m, offer); err != nil {
-			return fmt.Errorf("joining %s: %w", a.Server, err)
-		}
+	// A name is given only while no kubelet keeps its Node Ready.
+	if err := m.Apply(ctx, machine.Systemctl{Verb: "stop", Units: []string{component.Kubelet + ".service"}}); err != nil {
+		return err
+	}
+	if err := a.certify(ctx, m, offer); err != nil {
+		return fmt.Errorf("joining %s: %w", a.Server, err)
 	}
 	proxy, err := offer.Proxy.Encode()
 	if err != nil {
 		return err
 	}
 	return m.Apply(ctx,
-		machine.Systemctl{Verb: "stop", Units: []string{component.Kubelet + ".service"}},
 		machine.RemoveFile{Path: pki.KubeletCertificate},
 		machine.RemoveFile{Path: component.KubeletKubeconfig},
 		machine.WriteFile{Path: component.CAFile, Data: string(offer.Bootstrap.CA), Mode: 0o644},

@@ -56,11 +56,18 @@ func (c Config) ForInit() (data []byte, warnings []string, err error) {
 		}
 		flags[each.Name] = flaglist.Layer(spec, c.Plan.Settings.Args[each.Name])
 	}
+	kubelet := c.kubelet(flags[component.Kubelet])
+	// In the file that kubeadm hands to every node, so that it holds whatever set that node up.
+	if own, _ := c.Plan.Server(component.Kubelet); render.RequestsCertificate(own.Flags) {
+		kubelet.ServerTLSBootstrap = true
+		flags[component.APIServer] = flaglist.Layer(
+			flaglist.List{flaglist.New(render.VerifyKubeletsFlag, component.CAFile)}, flags[component.APIServer])
+	}
 	cluster.APIServer.ExtraArgs = extraArgs(flags[component.APIServer])
 	cluster.Scheduler.ExtraArgs = extraArgs(flags[component.Scheduler])
 	cluster.ControllerManager.ExtraArgs = extraArgs(flaglist.Layer(
 		flaglist.List{flaglist.New("flex-volume-plugin-dir", component.VolumePluginDir)}, flags[component.ControllerManager]))
-	for _, variable := range c.Plan.ProxyEnvironment() {
+	for _, variable := range render.PodEnvironment(c.Plan.ProxyEnvironment()) {
 		name, value, _ := strings.Cut(variable, "=")
 		cluster.APIServer.ExtraEnvs = append(cluster.APIServer.ExtraEnvs, arg{name, strings.ReplaceAll(value, "$", "$$")})
 	}
@@ -69,7 +76,7 @@ func (c Config) ForInit() (data []byte, warnings []string, err error) {
 		cluster.Etcd.Local.ExtraArgs = extraArgs(flags[component.Etcd])
 	}
 	proxy, warnings := c.proxy(flags[component.Proxy])
-	data, err = documents(c.init(), cluster, c.kubelet(flags[component.Kubelet]), proxy)
+	data, err = documents(c.init(), cluster, kubelet, proxy)
 	return data, warnings, err
 }
 

@@ -99,10 +99,11 @@ type clusterConfiguration struct {
 
 type kubeletConfiguration struct {
 	typeMeta
-	CgroupDriver    string   `json:"cgroupDriver"`
-	ClusterDNS      []string `json:"clusterDNS"`
-	VolumePluginDir string   `json:"volumePluginDir"`
-	FailCgroupV1    *bool    `json:"failCgroupV1,omitempty"`
+	CgroupDriver       string   `json:"cgroupDriver"`
+	ClusterDNS         []string `json:"clusterDNS"`
+	VolumePluginDir    string   `json:"volumePluginDir"`
+	ServerTLSBootstrap bool     `json:"serverTLSBootstrap,omitempty"`
+	FailCgroupV1       *bool    `json:"failCgroupV1,omitempty"`
 }
 
 type proxyConfiguration struct {

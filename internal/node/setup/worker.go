@@ -39,7 +39,11 @@ func planJoined(w *want, seen credentials) (actions []machine.Action, err error)
 	for _, path := range workerKubeconfigs {
 		text := seen.texts[path]
 		if path == component.ProxyKubeconfig {
-			if text, err = join.RenewProxy(text, seen.kubeletPair, w.Now); err != nil {
+			// Only a cluster that stores its settings gives a node's certificate kube-proxy's rights.
+			if text, err = join.RenewProxy(text, seen.kubeletPair, w.Now); err == nil && w.Plan.KnowsCluster {
+				text, err = join.MigrateProxy(text, seen.kubeletPair)
+			}
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", path, err)
 			}
 		}

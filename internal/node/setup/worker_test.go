@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"hyperpack/internal/model/builtin"
@@ -105,19 +104,6 @@ func TestAWorkersProxyHasItsOwnCredentialWhichFollowsTheKubelets(t *testing.T) {
 	n.Cluster.Refusals[slicesPath] = http.StatusForbidden
 	if _, err := n.try(env); !strings.Contains(fmt.Sprint(err), "refuses kube-proxy") {
 		t.Errorf("with a kube-proxy that can read nothing: %v", err)
-	}
-}
-
-func TestAWorkerOfTheFirstReleasesClusterTakesTheSharedToken(t *testing.T) {
-	control, n, env := newWorker(t)
-	const path = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
-	var info corev1.ConfigMap
-	control.Cluster.Get(path, &info)
-	info.Data = map[string]string{"kubeconfig": info.Data["kubeconfig"]}
-	control.Cluster.Put(path, info)
-	n.configure(env)
-	if n.wantWayIn(balancer.URL); n.kubeconfig(component.ProxyKubeconfig).Token != "issued" {
-		t.Error("kube-proxy has a credential that this cluster gives no rights")
 	}
 }
 

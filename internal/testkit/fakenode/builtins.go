@@ -14,6 +14,9 @@ import (
 
 const servingCertificate = "/var/lib/kubelet/pki/kubelet-server-current.pem"
 
+// Approver, in a node's Crashes, keeps its kubelet from getting a serving certificate.
+const Approver = "approver"
+
 // works reports whether the cluster has a built-in's workload, and it does not crash.
 func (n *Node) works(name string) bool {
 	_, crashes := n.Crashes[name]
@@ -34,9 +37,12 @@ func (n *Node) resolve(_ context.Context, server netip.Addr, name string) ([]net
 
 // settleBuiltins does for a registered node what the built-ins' pods would.
 func (n *Node) settleBuiltins(node string) {
-	if n.works(builtin.ApproverName) && !n.Exists(servingCertificate) && n.flag(component.Kubelet, "rotate-server-certificates") == "true" {
-		cert, key := n.Cluster.host.issue(component.PKIDir+"/ca", "system:node:"+node, nil)
-		n.Write(servingCertificate, cert+key)
+	address := n.Addresses[len(n.Addresses)-1].IP.String()
+	// The first line saves parsing the file at each step.
+	if _, down := n.Crashes[Approver]; !down && !strings.HasPrefix(n.Text(servingCertificate), address+"\n") &&
+		n.flag(component.Kubelet, "rotate-server-certificates") == "true" && n.Cluster.host.Exists(component.CAFile) {
+		cert, key := n.Cluster.host.issue(component.PKIDir+"/ca", "system:node:"+node, []string{address})
+		n.Write(servingCertificate, address+"\n"+cert+key)
 	}
 	if n.Cluster.Delete(builtin.MetricsAPI + "/nodes/" + node); n.works(builtin.MetricsName) {
 		n.Cluster.Put(builtin.MetricsAPI+"/nodes/"+node, struct{}{})
