@@ -45,7 +45,7 @@ func (n Name) Workloads() (namespace string, names []string) {
 	case Storage:
 		return StorageName, []string{StorageName}
 	case Metrics:
-		return system, []string{ApproverName, MetricsName}
+		return system, []string{MetricsName}
 	}
 	return system, []string{AgentName}
 }

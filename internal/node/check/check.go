@@ -60,6 +60,7 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("names", s.names)
 	add("API servers", s.apiServers)
 	add("kube-proxy's rights", s.proxyRights)
+	add("serving certificate", s.kubelets)
 	add("authorities", s.Authorities)
 	add("certificates", s.certificates)
 	add("members", s.members)

@@ -42,12 +42,12 @@ func (n *testNode) wantWorkloads(want string) {
 	}
 }
 
-const everything = "approver dns metrics network storage"
+const everything = "dns metrics network storage"
 
 func TestANewClusterHasAllThatItsReleaseHas(t *testing.T) {
 	for env, want := range map[string]string{
 		"": everything, "KUBE_BUILTINS: ALL": everything, "KUBE_BUILTINS: none": "", "KUBE_BUILTINS: [Policy, dns]": "dns network",
-		"KUBE_BRIDGE: false": "approver dns metrics storage",
+		"KUBE_BRIDGE: false": "dns metrics storage",
 	} {
 		n := newNode(t)
 		n.configure(master + env)
@@ -120,7 +120,7 @@ func TestAWorkerReadsTheClustersSettings(t *testing.T) {
 	if desired.Outdated(t.Context(), second.Machine) == nil {
 		t.Error("the worker's monitor would not notice")
 	}
-	second.wantRestarts(env, component.Kubelet)
+	second.wantRestarts(env)
 	second.check(desired.Outdated(t.Context(), second.Machine))
 
 	// With its control plane down, it boots by what it last read.
@@ -153,7 +153,7 @@ func TestDNSForwardsOnlyToResolversThatAPodCanReach(t *testing.T) {
 }
 
 func TestABuiltinThatDoesNotWorkIsNotGreen(t *testing.T) {
-	for workload, want := range map[string]string{"hyperkube-dns": "dns", builtin.AgentName: "network", builtin.ApproverName: "metrics", builtin.MetricsName: "metrics"} {
+	for workload, want := range map[string]string{"hyperkube-dns": "dns", builtin.AgentName: "network", builtin.MetricsName: "metrics"} {
 		n := newNode(t)
 		n.Crashes[workload] = "broken"
 		if _, err := n.try(master); err == nil || !strings.Contains(err.Error(), "the built-in "+want+" does not work") {

@@ -29,8 +29,8 @@ func hostPhases() []phase {
 func clusterPhases() []phase {
 	return []phase{
 		kubectlPhase(), quorumPhase(), apiPhase(), amongPeers(builtinsPhase()), volumesPhase(), clusterPhase(), appliedPhase(),
-		nodePhase(), proxyRightsPhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
-		secretsPhase(), verdictPhase(), servicePhase(), labelPhase(),
+		nodePhase(), kubeadmPodsPhase(), rightsPhase(), proxyRightsPhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
+		secretsPhase(), verdictPhase(), servingPhase(), servicePhase(), labelPhase(),
 	}
 }
 
@@ -169,7 +169,8 @@ func (s *Setup) Finish(ctx context.Context) (string, error) {
 
 // AfterKubeadm does what set-up had to leave until kubeadm had registered the node.
 func (s *Setup) AfterKubeadm(ctx context.Context) error {
-	return s.run(ctx, nodePhase(), kubectlPhase(), builtinsPhase(), volumesPhase(), networkPhase(), offerPhase(), addonsPhase(), labelPhase())
+	return s.run(ctx, nodePhase(), kubectlPhase(), builtinsPhase(), volumesPhase(), networkPhase(), offerPhase(), addonsPhase(),
+		rightsPhase(), servingPhase(), labelPhase())
 }
 
 func (s *Setup) waitsForKubeadm() bool {

@@ -18,6 +18,9 @@ var listed = map[string]*regexp.Regexp{
 	"/api/v1/secrets": regexp.MustCompile(`^/api/v1/namespaces/([^/]+)/secrets/([^/]+)$`),
 	"/api/v1/pods":    regexp.MustCompile(`^/api/v1/namespaces/([^/]+)/pods/([^/]+)$`),
 
+	"/apis/rbac.authorization.k8s.io/v1/clusterrolebindings": regexp.MustCompile(`^/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/()([^/]+)$`),
+	"/api/v1/namespaces/kube-system/secrets":                 regexp.MustCompile(`^/api/v1/namespaces/(kube-system)/secrets/([^/]+)$`),
+
 	"/api/v1/persistentvolumes":                       regexp.MustCompile(`^/api/v1/persistentvolumes/()([^/]+)$`),
 	"/apis/storage.k8s.io/v1/storageclasses":          regexp.MustCompile(`^/apis/storage.k8s.io/v1/storageclasses/()([^/]+)$`),
 	"/api/v1/namespaces/hyperkube-storage/configmaps": regexp.MustCompile(`^/api/v1/namespaces/(hyperkube-storage)/configmaps/([^/]+)$`),
