@@ -105,6 +105,7 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 		return facts, err
 	}
 	facts.Made = made.Env()
+	facts.Kubelets = kubelets(ctx, m, env, facts.Cluster)
 	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
 		facts.CgroupDriver, err = cri.CgroupDriver(ctx, m, cri.At(cmp.Or(env.RuntimeEndpoint, facts.RuntimeEndpoint)))
 		return err
