@@ -139,11 +139,11 @@ func checkKeysAreGuarded(t *testing.T, n *testnode.Node, token string) {
 }
 
 func checkWorkerIsRemoved(t *testing.T, master, worker *testnode.Node) {
-	join := func() {
-		configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"))
+	join := func(flags string) {
+		configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Shell("hyperkube node token "+flags))
 		master.AwaitReady(worker)
 	}
-	join()
+	join("")
 	master.Run("hyperkube", "node", "remove", worker.Name)
 	master.Await("", "sh", "-ec", `echo '{"apiVersion":"v1","kind":"Node","metadata":{"name":"'$0'"}}' |
 		kubectl create -f- --dry-run=server --as=system:node:$0 --as-group=system:nodes 2>&1 | grep 'this node was removed'`, worker.Name)
@@ -151,7 +151,7 @@ func checkWorkerIsRemoved(t *testing.T, master, worker *testnode.Node) {
 	worker.Await("this node was removed", "journalctl", "--unit=kubelet", "--lines=200")
 	wantRefusal(t, master, "not found", "kubectl", "get", "node", worker.Name)
 	worker.Run("hyperkube", "node", "reset", "--yes")
-	join()
+	join("--allow " + worker.Name)
 }
 
 func TestLongReleasedClusterGrows(t *testing.T) {
