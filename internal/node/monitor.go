@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/node/approver"
 	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/monitor"
 	"hyperpack/internal/node/site"
@@ -36,6 +37,7 @@ func monitorCommand() *cobra.Command {
 			// Apart, since a large archive must not hold up the probes.
 			m := live(cmd)
 			watching.Go(func() { site.Watch(ctx, m) })
+			watching.Go(func() { approver.Keep(ctx, m) })
 			watching.Go(func() { join.KeepProxiers(ctx, m) })
 			return monitor.New(m, policy).Run(ctx)
 		},
