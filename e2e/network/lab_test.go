@@ -130,6 +130,8 @@ func (h *host) addPod(name string, config func([]netip.Prefix, int) (string, err
 	if err != nil || json.Unmarshal(output, &result) != nil || len(result.IPs) != 2 {
 		h.t.Fatalf("the bridge plugin: %v\n%s", err, output)
 	}
+	// A runtime's CNI library keeps the result.
+	h.write("/var/lib/cni/results/hyperkube-"+name+"-eth0", `{"result": `+string(output)+`}`)
 	return &place{h.t, name, h.path("/run/netns/" + name), []netip.Addr{result.IPs[0].Address.Addr(), result.IPs[1].Address.Addr()}}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/agent"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/netroute"
@@ -56,6 +57,18 @@ func agentCommand() *cobra.Command {
 	flags.StringVar(&f.health, "health", builtin.AgentAddress, "where to answer /ready, on loopback")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the way to the API server, outside a pod")
 	return cmd
+}
+
+func closeNetworkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     installtree.CloseNetworkCommand,
+		Short:   "Block pods' traffic until the network's agent has written its rules",
+		Long:    "Runs before the kubelet. It does nothing on a node with no agent, or where a pod has run since the boot.",
+		Example: "  hyperkube node " + installtree.CloseNetworkCommand,
+		Hidden:  true,
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return podnet.CloseAtBoot(cmd.Context(), live(cmd)) },
+	}
 }
 
 func (f *agentFlags) parse() (err error) {

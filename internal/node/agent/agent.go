@@ -12,7 +12,6 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"hyperpack/internal/node/netfilter"
 	"hyperpack/internal/node/netroute"
 )
 
@@ -52,16 +51,19 @@ func (a *Agent) Run(ctx context.Context) {
 	if !a.cluster.await(ctx, a.system.Notef) {
 		return
 	}
-	rules := &ruleKeeper{Agent: a, tables: map[string]*netfilter.Keeper{}}
-	if a.options.Policy {
-		rules.sandboxes = watchSandboxes(a.system, a.rules.wake)
-		defer rules.sandboxes.close()
-	}
+	rules := &ruleKeeper{Agent: a, tables: newTables(a.system), sandboxes: watchSandboxes(a.system, a.rules.wake)}
+	defer rules.sandboxes.close()
+	running.Go(func() {
+		if err := a.system.WatchTables(ctx, func() { rules.tables.suspect.Store(true); a.rules.wake() }); err != nil {
+			a.system.Notef("a flush of nftables may go unnoticed for %s: %v", a.options.Period, err)
+		}
+	})
 	// Rules come first: after a reboot, no other node's pod gets here before the policies do.
 	a.rules.once(ctx, rules.reconcile, false)
 	running.Go(func() { a.rules.run(ctx, a.options.Period, rules.reconcile) })
 	a.routes.run(ctx, a.options.Period, a.reconcileRoutes)
 	running.Wait()
+	rules.tables.unguard()
 	// The pod's end may have cut the withdrawal short.
 	if a.cluster.dismissed() {
 		if err := a.system.Withdraw(); err != nil {

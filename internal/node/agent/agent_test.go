@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,6 +38,10 @@ type world struct {
 	kernel *fakenetlink.Kernel
 	tables map[string]*knftables.Fake
 	ended  sync.Map
+	// sweeps counts the times that stray connections were ended. damaged passes on how the kernel tells of a flush.
+	sweeps  atomic.Int32
+	guarded atomic.Bool
+	damaged chan func()
 }
 
 var (
@@ -48,9 +54,9 @@ const bridgeSysctl = "/proc/sys/net/bridge/bridge-nf-call-iptables"
 
 func start(t *testing.T, edit func(*Options, *System, *rest.Config)) *world {
 	w := &world{T: t, api: fakeapi.New(nodeA, nodeB, owner), root: t.TempDir(), kernel: fakenetlink.New("192.0.2.1/24")}
-	w.tables = map[string]*knftables.Fake{}
-	for _, name := range []string{netfilter.Filter, netfilter.NAT} {
-		w.tables[name] = knftables.NewFake(netfilter.Family, name)
+	w.tables, w.damaged = map[string]*knftables.Fake{}, make(chan func(), 1)
+	for _, name := range netfilter.Tables {
+		w.tables[name] = knftables.NewFake(netfilter.FamilyOf(name), name)
 	}
 	w.write("/proc/sys/net/ipv4/ip_forward", "1\n")
 	w.write(bridgeSysctl, "1\n")
@@ -62,7 +68,19 @@ func start(t *testing.T, edit func(*Options, *System, *rest.Config)) *world {
 	system := System{
 		Root: w.root, Notef: t.Logf, Displaced: func() error { return nil }, Kernel: w.kernel, RemoveTable: w.removeTable,
 		OpenTable: func(name string) (knftables.Interface, error) { return w.tables[name], nil },
-		EndFlows:  func(addresses []netip.Addr) error { w.ended.Store(addresses[0].String(), true); return nil },
+		Guard: func(string) (func(), error) {
+			w.guarded.Store(true)
+			return func() { w.guarded.Store(false) }, nil
+		},
+		WatchTables: func(_ context.Context, damaged func()) error { w.damaged <- damaged; return nil },
+		EndFlows: func(_ []netip.Prefix, which netlink.CustomConntrackFilter) error {
+			if addresses, ok := which.(flowsOf); ok {
+				w.ended.Store(addresses[0].String(), true)
+			} else {
+				w.sweeps.Add(1)
+			}
+			return nil
+		},
 	}
 	api := &rest.Config{Host: server.URL}
 	if edit != nil {
@@ -98,7 +116,8 @@ func (w *world) removeTable(name string) error {
 
 // state is all that can be seen of the agent from outside.
 func (w *world) state() string {
-	text := w.kernel.String() + "\n" + w.tables[netfilter.Filter].Dump() + w.tables[netfilter.NAT].Dump()
+	text := w.kernel.String() + "\n" + w.tables[netfilter.Filter].Dump() + w.tables[netfilter.NAT].Dump() +
+		w.tables[netfilter.Ports].Dump() + fmt.Sprintln("guarded", w.guarded.Load(), "sweeps", w.sweeps.Load())
 	for _, path := range []string{"/live", "/ready", "/ready/network", "/ready/policy"} {
 		answer := httptest.NewRecorder()
 		w.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
@@ -148,7 +167,7 @@ func TestItFollowsTheClusterWithNoPeriodicLook(t *testing.T) {
 	w.api.Put(nodeB)
 	w.await("route 10.244.1.0/24")
 	w.api.Delete(owner)
-	w.await("/ready 503", "DaemonSet agent is gone", "!route 10.244.1.0/24", "!ingress", "masquerade")
+	w.await("/ready 503", "DaemonSet agent is gone", "!route 10.244.1.0/24", "!ingress", "masquerade", "guarded false", "!hyperkube-ports")
 }
 
 func TestItMendsAndSaysWhatItCannot(t *testing.T) {
@@ -193,5 +212,85 @@ func TestWhyItIsNotReady(t *testing.T) {
 		"/ready/network 503 this node's agent was started with --netw": func(o *Options, _ *System, _ *rest.Config) { o.Mode = netroute.None },
 	} {
 		t.Run(want, func(t *testing.T) { start(t, edit).await(want) })
+	}
+}
+
+const cachedResult = `{"result": {"interfaces": [{"name": "cni0", "mac": "02:00:00:00:00:01"},
+	{"name": "veth0a1b", "mac": "02:00:00:00:00:02"}, {"name": "eth0", "mac": "02:00:00:00:00:03", "sandbox": "/run/netns/a"}]}}`
+
+func TestAFlushIsMendedWithNoPeriodicLook(t *testing.T) {
+	w := start(t, nil)
+	w.await("/ready 200", "guarded true sweeps 1")
+	for _, name := range netfilter.Tables {
+		w.must(w.removeTable(name))
+	}
+	(<-w.damaged)()
+	w.await("masquerade", "pass-guard", "hyperkube-ports", "guarded true sweeps 2")
+}
+
+func TestAddressesAreTiedWhereEitherRuntimeNotesThem(t *testing.T) {
+	for _, dir := range []string{resultsDir, dockerResultsDir} {
+		w := start(t, func(o *Options, _ *System, _ *rest.Config) { o.Policy = false })
+		w.await("/ready 200")
+		w.write(podnet.LeaseDir+"/10.244.0.2", "abc123\r\neth0")
+		w.write(dir+"/hyperkube-abc123-eth0", cachedResult)
+		w.await("port-veth0a1b ether saddr != 02:00:00:00:00:03 drop", "port-veth0a1b ip saddr 10.244.0.2 ", "taken-4 { 10.244.0.2 }")
+		w.must(os.Remove(w.root + dir + "/hyperkube-abc123-eth0"))
+		w.await("!veth0a1b", "!10.244.0.2")
+	}
+}
+
+func TestAKernelWithoutTheBridgeFamilyStillCarriesPods(t *testing.T) {
+	w := start(t, func(_ *Options, s *System, _ *rest.Config) {
+		open := s.OpenTable
+		s.OpenTable = func(name string) (knftables.Interface, error) {
+			if name == netfilter.Ports {
+				return nil, errors.ErrUnsupported
+			}
+			return open(name)
+		}
+	})
+	w.write(podnet.LeaseDir+"/10.244.0.2", "abc123\r\neth0")
+	w.write(resultsDir+"/hyperkube-abc123-eth0", cachedResult)
+	w.api.Put(fakeapi.Pod("x", "server", "a", "10.244.0.2"), fakeapi.AllowOnly("x", "server", "client"))
+	w.await("/ready 200", "addresses are not tied", "10.244.0.2 : goto", "!taken-4 { 10.244.0.2 }")
+}
+
+func FuzzReadResult(f *testing.F) {
+	f.Add([]byte(cachedResult))
+	f.Add([]byte(strings.Replace(cachedResult, "veth0a1b", `veth0\"; flush ruleset`, 1)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if _, port := readResult(data); port.Name != "" && (strings.ContainsAny(port.Name, "\"; \n") || len(port.MAC) != 6) {
+			t.Errorf("%+v", port)
+		}
+	})
+}
+
+func TestWhichConnectionsAreStray(t *testing.T) {
+	strays := strayFlows{
+		nodeRanges: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/24")}, host: []netip.Addr{netip.MustParseAddr("192.0.2.1")},
+		clusterRanges: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")},
+	}
+	// Each has the source and the destination as sent, and then as the other end sees them.
+	for flow, want := range map[string][2]bool{
+		"10.244.0.2 192.0.2.9 10.244.0.2 192.0.2.9":   {true, true},
+		"10.244.0.2 10.96.0.9 10.244.0.2 192.0.2.9":   {true, true},
+		"10.244.0.2 192.0.2.9 192.0.2.1 192.0.2.9":    {false, false},
+		"10.244.0.2 10.96.0.1 10.244.0.2 192.0.2.1":   {false, false},
+		"10.244.0.2 10.96.0.9 10.244.0.2 10.244.0.3":  {false, false},
+		"10.244.1.2 10.244.0.3 10.244.1.2 10.244.0.3": {false, true},
+		"192.0.2.9 10.244.0.3 192.0.2.9 10.244.0.3":   {false, true},
+		"192.0.2.9 192.0.2.8 192.0.2.9 192.0.2.8":     {false, false},
+	} {
+		ends := strings.Fields(flow)
+		entry := &netlink.ConntrackFlow{
+			Forward: netlink.IPTuple{SrcIP: net.ParseIP(ends[0]), DstIP: net.ParseIP(ends[1])},
+			Reverse: netlink.IPTuple{SrcIP: net.ParseIP(ends[3]), DstIP: net.ParseIP(ends[2])},
+		}
+		for i := range want {
+			if strays.unfiltered = i == 1; strays.MatchConntrackFlow(entry) != want[i] {
+				t.Errorf("%s, unfiltered %t: want %t", flow, strays.unfiltered, want[i])
+			}
+		}
 	}
 }

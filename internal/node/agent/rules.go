@@ -14,87 +14,59 @@ import (
 	"hyperpack/internal/node/podnet"
 )
 
-// periodsPerRewrite is how often a table is written whole, though nothing seems amiss.
-const periodsPerRewrite = 30
-
 // unenforced is a fault of NetworkPolicy alone, with which the network works.
 type unenforced struct{ error }
 
 // ruleKeeper is what the rules' loop carries from pass to pass.
 type ruleKeeper struct {
 	*Agent
-	// sandboxes is nil where no policy is enforced.
 	sandboxes *sandboxes
-	// tables has a keeper by name for each that could be opened.
-	tables  map[string]*netfilter.Keeper
-	periods int
-	holders map[netip.Addr]types.NamespacedName
+	tables    *tables
+	holders   map[netip.Addr]types.NamespacedName
 }
 
 func (r *ruleKeeper) reconcile(ctx context.Context, periodic bool) (string, error) {
 	if err := r.unwanted(); err != nil {
-		clear(r.tables)
-		return "", errors.Join(err, r.system.RemoveTable(netfilter.Filter))
+		return "", errors.Join(err, r.tables.withdraw())
 	}
 	self, err := r.self()
 	if err != nil {
 		return "", err
 	}
+	r.sandboxes.refresh(periodic)
 	network := netfilter.Network{
 		Bridge: podnet.Device, ClusterRanges: r.options.PodRanges, NodeRanges: self.PodRanges,
-		Tunnel: r.options.Mode == netroute.VXLAN,
+		Tunnel: r.options.Mode == netroute.VXLAN, Ports: r.sandboxes.ports,
 	}
 	if network.Tunnel {
 		for _, node := range r.cluster.nodes.list() {
 			network.TunnelPeers = append(network.TunnelPeers, node.Addresses...)
+			if node.Name != self.Name {
+				network.Routed = append(network.Routed, node.Untunnelled()...)
+			}
 		}
 	}
 	if !r.options.Policy {
-		return "masquerading; NetworkPolicy is off", r.write(ctx, network, periodic)
+		return "masquerading; NetworkPolicy is off", r.tables.write(ctx, network, periodic)
 	}
 	cluster := r.cluster.forPolicies()
-	if len(cluster.Policies) > 0 {
-		cluster.Sandboxes = r.sandboxes.read()
-	}
+	cluster.Sandboxes = r.sandboxes.pods
 	network.Policy = netpolicy.Compile(self.Name, cluster)
-	if err := r.write(ctx, network, periodic); err != nil {
+	if err := r.tables.write(ctx, network, periodic); err != nil {
 		return "", err
 	}
 	summary := fmt.Sprintf("masquerading; NetworkPolicy is enforced, and the cluster has %d", len(cluster.Policies))
-	if err := errors.Join(r.system.enforces(self.PodRanges), r.endFlows(network.Policy.Holders)); err != nil {
+	if r.tables.untied != nil {
+		summary += "; addresses are not tied to their pods, as the agent's log explains"
+	}
+	if err := errors.Join(r.system.enforces(self.PodRanges), r.endFlows(self.PodRanges, network.Policy.Holders)); err != nil {
 		return "", unenforced{err}
 	}
 	return summary, nil
 }
 
-func (r *ruleKeeper) write(ctx context.Context, network netfilter.Network, periodic bool) error {
-	if periodic {
-		r.periods++
-	}
-	tables := netfilter.Plan(network)
-	for _, name := range []string{netfilter.Filter, netfilter.NAT} {
-		if r.tables[name] == nil {
-			nft, err := r.system.OpenTable(name)
-			if err != nil {
-				return fmt.Errorf("nothing is masqueraded and no policy is enforced, since nftables cannot be used: %w", err)
-			}
-			r.tables[name] = netfilter.NewKeeper(nft)
-		}
-		keeper := r.tables[name]
-		if periodic && r.periods%periodsPerRewrite == 0 {
-			keeper.Forget()
-		} else if periodic && !keeper.Verify(ctx) && ctx.Err() == nil {
-			r.system.Notef("something changed the nftables table %s; writing it anew", name)
-		}
-		if err := keeper.Apply(ctx, tables[name]); err != nil {
-			return fmt.Errorf("nftables refused the table %s: %w", name, err)
-		}
-	}
-	return nil
-}
-
 // endFlows forgets the connections of pods that are gone, lest the next pod at the address inherit their leave.
-func (r *ruleKeeper) endFlows(holders map[netip.Addr]types.NamespacedName) error {
+func (r *ruleKeeper) endFlows(ranges []netip.Prefix, holders map[netip.Addr]types.NamespacedName) error {
 	var vacated []netip.Addr
 	for address, pod := range r.holders {
 		// With no policy left there are no holders, though every pod is still there.
@@ -103,7 +75,7 @@ func (r *ruleKeeper) endFlows(holders map[netip.Addr]types.NamespacedName) error
 		}
 	}
 	if len(vacated) > 0 {
-		if err := r.system.EndFlows(vacated); err != nil {
+		if err := r.system.EndFlows(ranges, flowsOf(vacated)); err != nil {
 			return fmt.Errorf("forgetting the connections of %v: %w", vacated, err)
 		}
 	}

@@ -1,16 +1,15 @@
 package agent
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
 	"sigs.k8s.io/knftables"
 
 	"hyperpack/internal/node/netfilter"
@@ -28,7 +27,11 @@ type System struct {
 	Kernel      netroute.Kernel
 	OpenTable   func(name string) (knftables.Interface, error)
 	RemoveTable func(name string) error
-	EndFlows    func([]netip.Addr) error
+	// Guard and WatchTables are netfilter's Guard and Watch.
+	Guard       func(bridge string) (release func(), err error)
+	WatchTables func(ctx context.Context, damaged func()) error
+	// EndFlows forgets the connections that match, in the IP families of the ranges.
+	EndFlows func([]netip.Prefix, netlink.CustomConntrackFilter) error
 }
 
 // Live returns the system of this process's network namespace.
@@ -36,14 +39,14 @@ func Live(notef func(string, ...any), displaced func() error) System {
 	return System{
 		Root: "/", Notef: notef, Displaced: displaced,
 		Kernel:      &netlink.Handle{},
-		OpenTable:   func(name string) (knftables.Interface, error) { return knftables.New(netfilter.Family, name) },
-		RemoveTable: netfilter.Remove, EndFlows: endFlows,
+		OpenTable:   func(name string) (knftables.Interface, error) { return knftables.New(netfilter.FamilyOf(name), name) },
+		RemoveTable: netfilter.Remove, Guard: netfilter.Guard, WatchTables: netfilter.Watch, EndFlows: endFlows,
 	}
 }
 
 // Withdraw removes the routes, the tunnel and the policies. Masquerading stays, for the pods that still run.
 func (s System) Withdraw() error {
-	return errors.Join(netroute.Apply(s.Kernel, netroute.Wanted{}), s.RemoveTable(netfilter.Filter))
+	return errors.Join(netroute.Apply(s.Kernel, netroute.Wanted{}), s.removeFilters())
 }
 
 // forwards says why the kernel does not route these pods' packets.
@@ -73,23 +76,4 @@ func (s System) needSysctl(podRanges []netip.Prefix, forIPv4, forIPv6, otherwise
 		}
 	}
 	return nil
-}
-
-// flowsOf matches the connections that have one of the addresses at either end, behind a Service or not.
-type flowsOf []netip.Addr
-
-func (f flowsOf) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
-	return slices.ContainsFunc(f, func(address netip.Addr) bool {
-		return flow.Forward.SrcIP.Equal(address.AsSlice()) || flow.Reverse.SrcIP.Equal(address.AsSlice())
-	})
-}
-
-func endFlows(addresses []netip.Addr) (err error) {
-	for family, is := range map[netlink.InetFamily]func(netip.Addr) bool{unix.AF_INET: netip.Addr.Is4, unix.AF_INET6: netip.Addr.Is6} {
-		if slices.ContainsFunc(addresses, is) {
-			_, failure := netlink.ConntrackDeleteFilters(netlink.ConntrackTable, family, flowsOf(addresses))
-			err = errors.Join(err, failure)
-		}
-	}
-	return err
 }

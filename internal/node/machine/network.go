@@ -1,5 +1,10 @@
 package machine
 
+import (
+	"context"
+	"net/netip"
+)
+
 // NetworkPart is some of what the pod network's agent gives the kernel, as a user would name it.
 type NetworkPart string
 
@@ -9,10 +14,24 @@ const (
 	Masquerading NetworkPart = "the pod network's masquerading"
 )
 
-// PodNetwork is what outlives the agent.
+// Route is one of the host's own.
+type Route struct {
+	To netip.Prefix
+	// Via is not valid for a route with no gateway.
+	Via    netip.Addr
+	Device string
+}
+
+// PodNetwork is what outlives the agent, and the host's network around it.
 type PodNetwork interface {
 	HasNetwork(NetworkPart) bool
 	RemoveNetwork(NetworkPart) error
+	// CloseNetwork blocks what is forwarded from and to a bridge, until an agent replaces that or Routing is removed.
+	CloseNetwork(bridge string) error
 	// DeleteDevice deletes a network interface.
 	DeleteDevice(name string) error
+	// Routes lists the main table, without the agent's routes.
+	Routes() []Route
+	// Dial connects to a host:port and hangs up. It returns the addresses of both ends. Over UDP it sends nothing.
+	Dial(ctx context.Context, network, address string) (local, remote netip.Addr, err error)
 }

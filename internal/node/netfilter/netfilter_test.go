@@ -54,10 +54,10 @@ func contents(nft *knftables.Fake) map[string]bool {
 }
 
 func TestChangesEndAsAWholeWriteDoes(t *testing.T) {
-	nft := knftables.NewFake(Family, Filter)
+	nft := knftables.NewFake(knftables.InetFamily, Filter)
 	keeper := NewKeeper(nft)
 	for seed := range uint64(100) {
-		fresh := knftables.NewFake(Family, Filter)
+		fresh := knftables.NewFake(knftables.InetFamily, Filter)
 		write(t, NewKeeper(fresh), Plan(randomNetwork(seed))[Filter])
 		write(t, keeper, Plan(randomNetwork(seed))[Filter])
 		last := nft.LastTransaction
@@ -74,7 +74,7 @@ func TestChangesEndAsAWholeWriteDoes(t *testing.T) {
 }
 
 func TestDamageIsMended(t *testing.T) {
-	table, nft := Plan(randomNetwork(0))[NAT], knftables.NewFake(Family, NAT)
+	table, nft := Plan(randomNetwork(0))[NAT], knftables.NewFake(knftables.InetFamily, NAT)
 	keeper := NewKeeper(nft)
 	write(t, keeper, table)
 	whole := nft.Dump()

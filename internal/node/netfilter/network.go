@@ -2,6 +2,8 @@ package netfilter
 
 import (
 	"fmt"
+	"net/netip"
+	"slices"
 	"strconv"
 
 	"sigs.k8s.io/knftables"
@@ -13,9 +15,11 @@ import (
 // kube-proxy clears its mark then, or the tunnel's outer packet would inherit it.
 const othersMarks = "0x6000"
 
+const masqueradingChain = "masquerading"
+
 func (t *Table) addMasquerade(network Network) {
 	// The first chain to translate a connection's source is the only one.
-	c := t.addChain("masquerading", "", &hook{knftables.NATType, knftables.PostroutingHook, knftables.SNATPriority + "-10"})
+	c := t.addChain(masqueradingChain, "", &hook{knftables.NATType, knftables.PostroutingHook, knftables.SNATPriority + "-10"})
 	c.add("oifname", strconv.Quote(network.Bridge), "return")
 	c.add("meta mark &", othersMarks, "!= 0 return")
 	for _, own := range network.NodeRanges {
@@ -45,4 +49,25 @@ func (t *Table) addTunnelGuard(network Network) {
 	for _, cluster := range network.ClusterRanges {
 		out.add(ours, fromPod, familyOf(cluster.Addr()).header, "daddr !=", cluster.String(), "drop")
 	}
+}
+
+// addNeighbourGuard keeps out a machine that routes pods' addresses to this node. With a tunnel, no node does.
+func (t *Table) addNeighbourGuard(network Network) {
+	c := t.addChain("neighbours", "", &hook{knftables.FilterType, knftables.ForwardHook, knftables.FilterPriority + "-3"})
+	c.add("iifname", podDevices(network), "accept")
+	c.add("oifname !=", podDevices(network), "accept")
+	for _, f := range families {
+		routed := slices.DeleteFunc(slices.Clone(network.Routed), func(p netip.Prefix) bool { return familyOf(p.Addr()) != f })
+		if slices.SortFunc(routed, netip.Prefix.Compare); len(routed) > 0 {
+			c.add(f.header, "saddr", list(slices.Compact(routed), netip.Prefix.String), "accept")
+		}
+	}
+	// Through a NodePort, it would pass for that pod.
+	for _, cluster := range network.ClusterRanges {
+		c.add(familyOf(cluster.Addr()).header, "saddr", cluster.String(), "drop")
+	}
+	c.add("ct state established,related accept")
+	// That is a Service or a hostPort.
+	c.add("ct status dnat accept")
+	c.add("drop")
 }

@@ -1,5 +1,5 @@
 // Package netfilter keeps the pod network's nftables tables, which masquerade what leaves the cluster, guard the
-// tunnel, and enforce NetworkPolicy. Plan decides what they hold, and a Keeper makes the kernel agree.
+// tunnel and the bridge, and enforce NetworkPolicy. Plan decides what they hold, and a Keeper makes the kernel agree.
 package netfilter
 
 import (
@@ -16,10 +16,21 @@ import (
 // The tables, as in `nft list table inet hyperkube`. NAT is apart because it must stay, when the rest is turned
 // off, for the pods that were started without a rule of their own.
 const (
-	Family = knftables.InetFamily
 	Filter = "hyperkube"
 	NAT    = "hyperkube-nat"
+	Ports  = "hyperkube-ports"
 )
+
+// Tables are those that Plan returns.
+var Tables = []string{Filter, NAT, Ports}
+
+// FamilyOf returns a table's family.
+func FamilyOf(table string) knftables.Family {
+	if table == Ports {
+		return knftables.BridgeFamily
+	}
+	return knftables.InetFamily
+}
 
 // Network is what the tables follow from.
 type Network struct {
@@ -29,6 +40,10 @@ type Network struct {
 	// Tunnel is whether there is one, and TunnelPeers are who may send into it.
 	Tunnel      bool
 	TunnelPeers []netip.Addr
+	// Routed are the addresses and pod ranges of the nodes that have no end of the tunnel, and so come by the operator's routes.
+	Routed []netip.Prefix
+	// Ports are those of the bridge whose pods are known.
+	Ports []Port
 	// Policy is nil where NetworkPolicy is not enforced.
 	Policy *netpolicy.Enforcement
 }
@@ -62,15 +77,19 @@ type set struct {
 
 // Plan returns each table by its name.
 func Plan(network Network) map[string]*Table {
-	nat, filter := newTable(), newTable()
+	nat, filter, ports := newTable(), newTable(), newTable()
 	nat.addMasquerade(network)
+	ports.addPorts(network)
+	filter.addSources(network)
+	filter.addPass(network)
 	if network.Tunnel {
 		filter.addTunnelGuard(network)
+		filter.addNeighbourGuard(network)
 	}
 	if network.Policy != nil {
 		filter.addPolicy(network)
 	}
-	return map[string]*Table{NAT: nat, Filter: filter}
+	return map[string]*Table{NAT: nat, Filter: filter, Ports: ports}
 }
 
 func newTable() *Table { return &Table{map[string]*chain{}, map[string]*set{}} }

@@ -54,10 +54,11 @@ func Apply(kernel Kernel, wanted Wanted) error {
 func Exists(kernel Kernel) bool {
 	_, err := kernel.LinkByName(Device)
 	routes, _ := kernel.RouteList(nil, netlink.FAMILY_ALL)
-	return err == nil || slices.ContainsFunc(routes, isOurs)
+	return err == nil || slices.ContainsFunc(routes, IsOurs)
 }
 
-func isOurs(route netlink.Route) bool { return route.Protocol == protocol }
+// IsOurs reports whether Apply made a route.
+func IsOurs(route netlink.Route) bool { return route.Protocol == protocol }
 
 // way is a route's next hop, and its link: with 0, whichever has that hop.
 type way struct {
@@ -77,7 +78,7 @@ func applyRoutes(kernel Kernel, wanted Wanted, tunnel int) error {
 	}
 	problems := []error{err}
 	for _, route := range present {
-		if !isOurs(route) {
+		if !IsOurs(route) {
 			continue
 		}
 		to := prefixOf(route.Dst)
@@ -97,7 +98,7 @@ func serviceWays(kernel Kernel, wanted Wanted, present []netlink.Route) (map[net
 	ways := make(map[netip.Prefix]way, len(wanted.Routes))
 	for _, services := range wanted.Services {
 		if slices.ContainsFunc(present, func(route netlink.Route) bool {
-			return !isOurs(route) && route.Type == unix.RTN_UNICAST && holds(prefixOf(route.Dst), services)
+			return !IsOurs(route) && route.Type == unix.RTN_UNICAST && holds(prefixOf(route.Dst), services)
 		}) {
 			continue
 		}

@@ -61,6 +61,17 @@ func NewNode(from *corev1.Node) *Node {
 	return node
 }
 
+// Untunnelled returns the sources that a node with no end of the tunnel sends from. For any other it is nil.
+func (n *Node) Untunnelled() (sources []netip.Prefix) {
+	if !n.agentless {
+		return nil
+	}
+	for _, address := range n.Addresses {
+		sources = append(sources, netip.PrefixFrom(address, address.BitLen()))
+	}
+	return append(sources, n.PodRanges...)
+}
+
 // addressLike returns the node's first address of the other's family.
 func (n *Node) addressLike(other netip.Addr) (netip.Addr, error) {
 	for _, address := range n.Addresses {

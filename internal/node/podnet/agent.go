@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"hyperpack/internal/node/machine"
 )
@@ -31,11 +32,16 @@ func Displaced(m *machine.Machine) error {
 // Agent is what a node has of the agent's, and for it.
 type Agent struct {
 	Routing, Masquerading, Elsewhere bool
+	// Bridge says that a pod has had the network since the machine booted.
+	Bridge bool
 }
 
 // ReadAgent looks.
 func ReadAgent(m *machine.Machine) Agent {
-	return Agent{m.Kernel.HasNetwork(machine.Routing), m.Kernel.HasNetwork(machine.Masquerading), m.Exists(elsewhereFile)}
+	return Agent{
+		Routing: m.Kernel.HasNetwork(machine.Routing), Masquerading: m.Kernel.HasNetwork(machine.Masquerading),
+		Elsewhere: m.Exists(elsewhereFile), Bridge: m.Exists("/sys/class/net/" + Device),
+	}
 }
 
 // Admit returns what lets the agent work on a node with these files.
@@ -47,6 +53,43 @@ func (a Agent) Admit(files Files) []machine.Action {
 		return []machine.Action{machine.WriteFile{Path: elsewhereFile, Data: files.dir + "\n", Mode: 0o644}}
 	}
 	return []machine.Action{machine.RemoveFile{Path: elsewhereFile}}
+}
+
+// CloseNetwork returns what blocks pods until the agent has written its rules. Pods that run already are left alone.
+func (a Agent) CloseNetwork() []machine.Action {
+	if a.Routing || a.Bridge {
+		return nil
+	}
+	return []machine.Action{closeNetwork{}}
+}
+
+// CloseAtBoot does that on a node whose bridge relies on the agent.
+func CloseAtBoot(ctx context.Context, m *machine.Machine) error {
+	files, err := ReadNodeFiles(m)
+	if err != nil || files.Other() != "" || !files.needsAgent() {
+		return err
+	}
+	return m.Apply(ctx, ReadAgent(m).CloseNetwork()...)
+}
+
+// needsAgent reports whether the bridge's file is one of ConfigWithAgent.
+func (f Files) needsAgent() bool {
+	for _, text := range f.ours {
+		return !strings.Contains(text, `"ipMasq"`)
+	}
+	return false
+}
+
+type closeNetwork struct{}
+
+func (closeNetwork) String() string { return "block pods' traffic until the network's agent runs" }
+
+// Do only warns: a kernel that refuses this refuses the agent too, which then says why.
+func (closeNetwork) Do(_ context.Context, m *machine.Machine) error {
+	if err := m.Kernel.CloseNetwork(Device); err != nil {
+		m.Notef("warning: %v", err)
+	}
+	return nil
 }
 
 // Withdraw returns what an agent does by itself when it is turned off, unless it was not running then.
