@@ -130,8 +130,8 @@ func (m machine) mountFileSystems() {
 func shieldHost() {
 	must(os.MkdirAll("run/testnode", 0o755))
 	for _, sysctl := range []string{
-		"fs/file-max", "fs/nr_open", "kernel/core_pattern", "kernel/keys/root_maxbytes", "kernel/keys/root_maxkeys",
-		"kernel/panic", "kernel/panic_on_oops", "vm/overcommit_memory", "vm/panic_on_oom",
+		"fs/file-max", "fs/inotify/max_user_instances", "fs/nr_open", "kernel/core_pattern", "kernel/keys/root_maxbytes",
+		"kernel/keys/root_maxkeys", "kernel/panic", "kernel/panic_on_oops", "vm/overcommit_memory", "vm/panic_on_oom",
 	} {
 		genuine, decoy := "proc/sys/"+sysctl, "run/testnode/"+filepath.Base(sysctl)
 		copyFile(genuine, decoy)

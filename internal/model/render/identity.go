@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
 )
@@ -93,6 +95,11 @@ func (n *node) resolveIdentity() error {
 		if err := s.Set(each.key, value); err != nil {
 			return fmt.Errorf("the node's %s: %w; set %s", each.what, err, each.key)
 		}
+	}
+	// The kubelet puts the name in a label, and the API server refuses a Node with a longer one.
+	if length := len(s.NodeName); length > validation.LabelValueMaxLength {
+		return fmt.Errorf("the node's name %s has %d characters, and Kubernetes takes at most %d; set %s to a shorter one",
+			s.NodeName, length, validation.LabelValueMaxLength, nodeName.key)
 	}
 	return nil
 }

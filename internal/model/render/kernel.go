@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,13 +13,29 @@ const (
 	SysctlFile  = "/etc/sysctl.d/70-hyperkube.conf"
 )
 
+// Sysctls that depend on what the host has set.
+const (
+	InotifyInstances = "fs.inotify.max_user_instances"
+	IPv6Forwarding   = "net.ipv6.conf.all.forwarding"
+)
+
+// leastInotifyInstances replaces the kernel's 128. Each pod's shim takes some of root's, and so do pods that run as root.
+const leastInotifyInstances = 8192
+
 func (n *node) addKernelSettings(plan *Plan) error {
 	// Without br_netfilter, a Service's replies between pods on one bridge skip the proxy's rules.
 	modules := []string{"overlay", "br_netfilter", "nf_conntrack"}
-	sysctls := []string{"net.ipv4.ip_forward = 1", "net.bridge.bridge-nf-call-iptables = 1"}
-	// IPv6 forwarding stops a host from taking router advertisements, so it is on only where needed.
+	sysctls := []string{
+		fmt.Sprintf("%s = %d", InotifyInstances, max(leastInotifyInstances, n.host.InotifyInstances)),
+		"net.ipv4.ip_forward = 1", "net.bridge.bridge-nf-call-iptables = 1",
+	}
 	if slices.ContainsFunc(n.settings.PodRanges, func(p netip.Prefix) bool { return p.Addr().Is6() }) {
-		sysctls = append(sysctls, "net.ipv6.conf.all.forwarding = 1", "net.bridge.bridge-nf-call-ip6tables = 1")
+		// These come first: as forwarding is turned on, the kernel drops the advertised routes of any other interface.
+		for _, device := range n.host.TakesRA {
+			// With slashes, since a VLAN's name has a dot.
+			sysctls = append(sysctls, "net/ipv6/conf/"+device+"/accept_ra = 2")
+		}
+		sysctls = append(sysctls, IPv6Forwarding+" = 1", "net.bridge.bridge-nf-call-ip6tables = 1")
 	}
 	lines := func(items []string) []byte { return []byte(strings.Join(items, "\n") + "\n") }
 	plan.add(File{Path: ModulesFile, Mode: 0o644, Data: lines(modules), Kind: Modules}, "To load more modules, add a file to this folder.")

@@ -133,12 +133,7 @@ func (n *node) fillDefaults() error {
 	s.EtcdDataDir = cmp.Or(s.EtcdDataDir, DefaultEtcdDataDir)
 	s.RuntimeEndpoint = cmp.Or(s.RuntimeEndpoint, n.host.RuntimeEndpoint, "unix:///run/containerd/containerd.sock")
 	s.ProxyMode = n.ranked(component.Proxy, "proxy-mode", s.ProxyMode, "iptables")
-	if len(s.ServiceRanges) == 0 {
-		s.ServiceRanges = []netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}
-	}
-	if len(s.PodRanges) == 0 {
-		s.PodRanges = []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}
-	}
+	n.fillRanges()
 	if len(s.DNSServers) == 0 {
 		ip := builtin.TenthAddress(s.ServiceRanges[0])
 		if !s.ServiceRanges[0].Contains(ip) {

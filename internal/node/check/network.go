@@ -2,9 +2,15 @@ package check
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/preflight"
 )
@@ -37,6 +43,61 @@ func (s subject) forwarding(ctx context.Context) finding {
 		return s.untilSetUp(err.Error(), preflight.Configure+", which lets the pods' through")
 	}
 	return preflight.Passed("on")
+}
+
+// firewall only warns of closed ports on a control plane that may be a cluster of one.
+func (s subject) firewall(ctx context.Context) finding {
+	if s.Plan == nil {
+		return finding{}
+	}
+	firewall := podnet.ReadFirewall(ctx, s.Machine)
+	files, _ := podnet.ReadNodeFiles(s.Machine)
+	fault, remedy := desired.ClosedPorts(firewall, s.Plan)
+	switch err := firewall.CheckInput(files); {
+	case err != nil && s.SetUp && s.Bridged():
+		return preflight.Failure(strings.TrimSuffix(err.Error()+"; "+fault, "; "),
+			strings.TrimSuffix(preflight.Configure+", which lets the pods in; "+remedy, "; "))
+	case fault == "":
+		return preflight.Passed("iptables closes no port that other nodes need")
+	case s.Plan.Settings.ControlPlane && !s.Plan.HasPeers:
+		return preflight.Warning(fault, "unless this is to be the only node, "+remedy)
+	}
+	return preflight.Failure(fault, remedy)
+}
+
+// ranges only warns on a node that has them already, and may well never talk to the addresses that they hide.
+func (s subject) ranges(context.Context) finding {
+	if s.Plan == nil || !s.Plan.KnowsCluster {
+		return finding{}
+	}
+	settings, networks := &s.Plan.Settings, podnet.OnlyConnected(podnet.HostNetworks(s.Machine))
+	for _, each := range slices.Concat(settings.PodRanges, settings.ServiceRanges) {
+		network, collides := podnet.Collision(networks, each)
+		if !collides {
+			continue
+		}
+		fault := fmt.Sprintf("the cluster's range %s overlaps %s", each, network)
+		const remedy = "renumber or remove that network, or make the cluster with another CLUSTER_IP_RANGE or SERVICE_CLUSTER_IP_RANGE"
+		if s.SetUp {
+			return preflight.Warning(fault, remedy)
+		}
+		return preflight.Failure(fault, remedy)
+	}
+	return preflight.Passed("pods have %s, and Services %s", render.Join(settings.PodRanges), render.Join(settings.ServiceRanges))
+}
+
+// address finds a worker that has kept an address from the default route, though it meets its cluster elsewhere.
+func (s subject) address(ctx context.Context) finding {
+	env, _ := kubeenv.Read(s.Path(component.KubeEnvFile))
+	if s.Plan == nil || env == nil || env.ControlPlane || env.NodeIP.IsValid() || env.Args[component.Kubelet].Has("node-ip") {
+		return finding{}
+	}
+	own := s.Plan.Settings.NodeIP
+	if towards := desired.AddressTowardsAPI(ctx, s.Machine, env, own); towards.IsValid() && towards != own {
+		return preflight.Warning(fmt.Sprintf("the node's address is %s, but it reaches the API server from %s", own, towards),
+			"set NODE_IP to the one at which other nodes reach it, then "+preflight.Configure)
+	}
+	return finding{}
 }
 
 // untilSetUp is a fault that is to be expected of a machine that is not a node yet.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io/fs"
 	"net"
-	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -27,8 +26,6 @@ import (
 	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/kubeadm"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/netroute"
-	"hyperpack/internal/node/podnet"
 	"hyperpack/internal/node/record"
 )
 
@@ -74,11 +71,12 @@ func Render(slot *installed.Slot, env *kubeenv.Env, facts render.Host) (*render.
 // says today, so that a new host name or a second runtime does not make it another node.
 func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *kubeenv.Env) (render.Host, error) {
 	facts := render.Host{
-		Name: strings.TrimSpace(m.Text("/proc/sys/kernel/hostname")), IP: address(m),
+		Name: strings.TrimSpace(m.Text("/proc/sys/kernel/hostname")), IP: address(ctx, m, env),
 		TrustStore: trustStore(m), NoModules: !m.Exists(component.ModulesDir),
 	}
 	facts.ResolvConf, facts.NoResolvConf = resolverForPods(m)
 	facts.Resolvers, facts.Balanced = resolversForPods(m, env), balancer.Wanted(ctx, m, env)
+	facts.InUse, facts.InotifyInstances, facts.TakesRA = networksInUse(m, facts.Resolvers), inotifyInstances(m), takesRA(m)
 	for _, each := range m.Kernel.Addresses() {
 		facts.Subnets = append(facts.Subnets, each.Subnet)
 	}
@@ -111,29 +109,6 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 		return err
 	})
 	return facts, nil
-}
-
-// siteLocal is what qemu advertises, with a default route, even to a machine that has no way out.
-var siteLocal = netip.MustParsePrefix("fec0::/10")
-
-// address returns the default route's address or, on a machine with none, its first. A site-local one
-// counts only for a node that has it already.
-func address(m *machine.Machine) (found netip.Addr) {
-	kubelet, _ := component.Find(component.Kubelet)
-	inUse, _ := Applied(m, kubelet).Lookup("node-ip")
-	for _, each := range m.Kernel.Addresses() {
-		if siteLocal.Contains(each.IP) && each.IP.String() != inUse {
-			continue
-		}
-		if each.Default {
-			return each.IP
-		}
-		if !found.IsValid() && each.IP.IsGlobalUnicast() &&
-			!slices.Contains([]string{podnet.Device, netroute.Device, "docker0", "podman0"}, each.Device) {
-			found = each.IP
-		}
-	}
-	return found
 }
 
 // trustStore looks where Go does, on Debian, Red Hat, SUSE and Alpine.

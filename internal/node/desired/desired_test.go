@@ -90,7 +90,8 @@ func TestServersGetTheProxyAndTheHostsAuthorities(t *testing.T) {
 		t.Fatal(err)
 	}
 	container := pod.Spec.Containers[0]
-	if !slices.Contains(container.Env, corev1.EnvVar{Name: "HTTPS_PROXY", Value: strings.ReplaceAll(proxy, "$", "$$")}) ||
+	if !slices.Contains(container.Env, corev1.EnvVar{Name: "HTTPS_PROXY", Value: "http://proxy.test:3128"}) ||
+		!strings.Contains(texts[render.ProxyFile], "HTTPS_PROXY="+proxy+"\n") ||
 		!slices.Contains(container.Env, corev1.EnvVar{Name: "SSL_CERT_FILE", Value: trusted}) ||
 		!slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == trusted && m.ReadOnly }) {
 		t.Errorf("%+v\n%+v", container.Env, container.VolumeMounts)

@@ -9,16 +9,39 @@ import (
 	"strings"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/netroute"
 )
 
-// A packet that any table drops is dropped, so these rules must be in iptables' own FORWARD chain,
-// whose policy Docker sets to DROP. They are there even while it accepts, since Docker may start later.
-const (
-	chain = "HYPERKUBE-FORWARD"
-	jump  = "FORWARD -j " + chain
+// hook is one of iptables' built-in chains, and our chain that it jumps to.
+type hook struct{ builtIn, ours string }
+
+// A packet that any table drops is dropped, so our rules must be in iptables' own chains, whose policy Docker and ufw
+// set to DROP. They are there even while it accepts, since those may start later.
+var (
+	forward = hook{"FORWARD", "HYPERKUBE-FORWARD"}
+	input   = hook{"INPUT", "HYPERKUBE-INPUT"}
+	hooks   = []hook{forward, input}
 )
 
-// Firewall is the filter tables that see forwarded packets.
+func (h hook) jump() string { return h.builtIn + " -j " + h.ours }
+
+// rules returns what our chain holds for the pod ranges of one IP family.
+func (h hook) rules(ranges []netip.Prefix) (rules []string) {
+	accept := func(match string) { rules = append(rules, "-A "+h.ours+" "+match+" -j ACCEPT") }
+	if h == input {
+		// By interface, since a neighbour can claim a pod's address.
+		accept("-i " + Device)
+		accept("-i " + netroute.Device)
+		return rules
+	}
+	for _, each := range ranges {
+		accept("-s " + each.Masked().String())
+		accept("-d " + each.Masked().String())
+	}
+	return rules
+}
+
+// Firewall is the host's filter tables.
 type Firewall []table
 
 // table is the filter table of one IP family and back end.
@@ -57,28 +80,45 @@ func (t table) in(name string) []string {
 	return slices.DeleteFunc(slices.Clone(t.rules), func(rule string) bool { return !strings.HasPrefix(rule, "-A "+name+" ") })
 }
 
-var dropsAll = regexp.MustCompile(`^-A FORWARD (-m comment --comment ("[^"]*"|\S+) )?-j (DROP|REJECT)\b`)
+var dropsAll = regexp.MustCompile(`^-A \S+ (-m comment --comment ("[^"]*"|\S+) )?-j (DROP|REJECT)\b`)
 
-// reachable returns the rules of FORWARD up to one that drops everything, and whether there is such a rule.
-func (t table) reachable() ([]string, bool) {
-	rules := t.in("FORWARD")
+// reachable returns the rules of a built-in chain up to one that drops everything, and whether there is such a rule.
+func (t table) reachable(h hook) ([]string, bool) {
+	rules := t.in(h.builtIn)
 	if end := slices.IndexFunc(rules, dropsAll.MatchString); end >= 0 {
 		return rules[:end], true
 	}
 	return rules, false
 }
 
+func (t table) dropsByPolicy(h hook) bool { return slices.Contains(t.rules, "-P "+h.builtIn+" DROP") }
+
 // CheckForwarding returns an error if a firewall drops what it has no rule for, and lacks ours.
 func CheckForwarding(ctx context.Context, m *machine.Machine) error {
 	files, _ := ReadNodeFiles(m)
-	for _, t := range ReadFirewall(ctx, m) {
-		before, drops := t.reachable()
-		drops = drops || slices.Contains(t.rules, "-P FORWARD DROP")
-		if files.serves(t.ipv6) && drops && (!slices.Contains(before, "-A "+jump) || len(t.in(chain)) == 0) {
-			return fmt.Errorf("%s drops forwarded packets, so no pod reaches another", t.program)
-		}
+	if program := ReadFirewall(ctx, m).blocker(files, forward); program != "" {
+		return fmt.Errorf("%s drops forwarded packets, so no pod reaches another", program)
 	}
 	return nil
+}
+
+// CheckInput is CheckForwarding for what pods send to their own node.
+func (f Firewall) CheckInput(files Files) error {
+	if program := f.blocker(files, input); program != "" {
+		return fmt.Errorf("%s drops incoming packets, so no pod reaches this node", program)
+	}
+	return nil
+}
+
+func (f Firewall) blocker(files Files, h hook) (program string) {
+	for _, t := range f {
+		before, drops := t.reachable(h)
+		drops = drops || t.dropsByPolicy(h)
+		if files.serves(t.ipv6) && drops && (!slices.Contains(before, "-A "+h.jump()) || len(t.in(h.ours)) == 0) {
+			return t.program
+		}
+	}
+	return ""
 }
 
 // serves reports whether the bridge has addresses of an IP family. One that is yet to come has IPv4.
@@ -89,39 +129,41 @@ func (f Files) serves(ipv6 bool) bool {
 	return !ipv6
 }
 
-// Open returns what accepts packets from and to these ranges. The rules come last, so that
+// Open returns what accepts packets from and to these ranges, and from pods to this node. The rules come last, so that
 // kube-proxy's, a network policy's and the operator's own decide first.
 func (f Firewall) Open(ranges []netip.Prefix) (actions []machine.Action) {
 	for _, t := range f {
-		var rules []string
-		for _, each := range ranges {
-			if each.Addr().Is6() == t.ipv6 {
-				accept := each.Masked().String() + " -j ACCEPT"
-				rules = append(rules, "-A "+chain+" -s "+accept, "-A "+chain+" -d "+accept)
-			}
-		}
-		before, _ := t.reachable()
-		switch reached := slices.Contains(before, "-A "+jump); {
-		case len(rules) == 0:
+		own := slices.DeleteFunc(slices.Clone(ranges), func(each netip.Prefix) bool { return each.Addr().Is6() != t.ipv6 })
+		switch lines := slices.Concat(t.open(forward, own), t.open(input, own)); {
+		case len(own) == 0:
 			actions = append(actions, Firewall{t}.Close()...)
 		case t.err != nil:
 			actions = append(actions, machine.Warning(fmt.Sprintf("the firewall may drop pods' packets: %v", t.err)))
-		case !reached || !slices.Equal(rules, t.in(chain)):
-			// Declaring a chain empties it.
-			lines := append([]string{":" + chain + " - [0:0]"}, rules...)
-			if !reached {
-				lines = append(append(lines, t.unjump()...), fmt.Sprintf("-I FORWARD %d -j %s", len(before)+1, chain))
-			}
+		case len(lines) > 0:
 			actions = append(actions, restore{t.program, "accept the pods' range in", lines})
 		}
 	}
 	return actions
 }
 
-func (t table) unjump() (lines []string) {
+func (t table) open(h hook, ranges []netip.Prefix) []string {
+	before, _ := t.reachable(h)
+	rules, reached := h.rules(ranges), slices.Contains(before, "-A "+h.jump())
+	if reached && slices.Equal(rules, t.in(h.ours)) {
+		return nil
+	}
+	// Declaring a chain empties it.
+	lines := append([]string{":" + h.ours + " - [0:0]"}, rules...)
+	if !reached {
+		lines = append(append(lines, t.unjump(h)...), fmt.Sprintf("-I %s %d -j %s", h.builtIn, len(before)+1, h.ours))
+	}
+	return lines
+}
+
+func (t table) unjump(h hook) (lines []string) {
 	for _, rule := range t.rules {
-		if rule == "-A "+jump {
-			lines = append(lines, "-D "+jump)
+		if rule == "-A "+h.jump() {
+			lines = append(lines, "-D "+h.jump())
 		}
 	}
 	return lines
@@ -130,8 +172,14 @@ func (t table) unjump() (lines []string) {
 // Close returns what takes our rules out.
 func (f Firewall) Close() (actions []machine.Action) {
 	for _, t := range f {
-		if slices.Contains(t.rules, "-N "+chain) {
-			actions = append(actions, restore{t.program, "take the pods' range out of", append(t.unjump(), "-F "+chain, "-X "+chain)})
+		var lines []string
+		for _, h := range hooks {
+			if slices.Contains(t.rules, "-N "+h.ours) {
+				lines = append(append(lines, t.unjump(h)...), "-F "+h.ours, "-X "+h.ours)
+			}
+		}
+		if len(lines) > 0 {
+			actions = append(actions, restore{t.program, "take the pods' range out of", lines})
 		}
 	}
 	return actions
@@ -143,7 +191,7 @@ type restore struct {
 	lines         []string
 }
 
-func (a restore) String() string { return a.verb + " " + a.program + "' FORWARD chain" }
+func (a restore) String() string { return a.verb + " " + a.program + "' FORWARD and INPUT chains" }
 
 func (a restore) Do(ctx context.Context, m *machine.Machine) error {
 	_, err := m.Programs.Run(ctx, machine.Command{

@@ -122,7 +122,7 @@ func TestPluginsAreCopiedKeptCurrentAndTakenBack(t *testing.T) {
 
 func TestTheFirewallIsOpenedAfterOthersRulesAndBeforeALastDrop(t *testing.T) {
 	const docker = "-P FORWARD DROP\n-A FORWARD -j DOCKER-USER\n"
-	const reject, ours = "-A FORWARD -j REJECT --reject-with icmp-host-prohibited\n", "-A " + jump + "\n"
+	const reject, ours = "-A FORWARD -j REJECT --reject-with icmp-host-prohibited\n", "-A FORWARD -j HYPERKUBE-FORWARD\n"
 	for _, each := range []struct {
 		program, before, forward string
 	}{

@@ -41,12 +41,19 @@ func observeKernel(_ context.Context, m *machine.Machine, w *want) (seen kernelS
 			case strings.HasPrefix(name, "#"):
 			case file.Kind == render.Modules && !builtIn[name] && !m.Exists("/sys/module/"+name):
 				seen.unloaded = append(seen.unloaded, name)
-			case file.Kind == render.Sysctl && strings.TrimSpace(m.Text("/proc/sys/"+strings.ReplaceAll(name, ".", "/"))) != value:
+			case file.Kind == render.Sysctl && strings.TrimSpace(m.Text(sysctlPath(name))) != value:
 				seen.unset = append(seen.unset, name)
 			}
 		}
 	}
 	return seen, nil
+}
+
+func sysctlPath(name string) string {
+	if !strings.Contains(name, "/") {
+		name = strings.ReplaceAll(name, ".", "/")
+	}
+	return "/proc/sys/" + name
 }
 
 func planKernel(_ *want, seen kernelState) ([]machine.Action, error) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/health"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
@@ -39,6 +40,8 @@ type networkSeen struct {
 	Ranges []netip.Prefix
 	// Uplink is the first of the Node's addresses that an interface has, if there is one.
 	Uplink machine.Address
+	// Networks are those that the host is on.
+	Networks []podnet.HostNetwork
 }
 
 func observeNetwork(ctx context.Context, m *machine.Machine, w *want) (seen networkSeen, err error) {
@@ -52,6 +55,7 @@ func observeNetwork(ctx context.Context, m *machine.Machine, w *want) (seen netw
 
 func (s *networkSeen) readHost(ctx context.Context, m *machine.Machine) (err error) {
 	s.Firewall, s.Agent = podnet.ReadFirewall(ctx, m), podnet.ReadAgent(m)
+	s.Networks = podnet.OnlyConnected(podnet.HostNetworks(m))
 	s.Files, err = podnet.ReadNodeFiles(m)
 	return err
 }
@@ -95,6 +99,13 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	case len(seen.Ranges) == 0:
 		return nil, errors.New("the API server has stopped answering for this node; see `hyperkube node status`")
 	}
+	// A restored node, or one whose cluster stores no settings, has not met rangesPhase's refusal.
+	for _, own := range seen.Ranges {
+		if network, collides := podnet.Collision(seen.Networks, own); collides && !seen.Files.HasBridge() && !w.Rehearsing {
+			return nil, fmt.Errorf("the Node's pod range %s overlaps %s, and its bridge would cut the machine off from it; "+
+				"renumber or remove that network", own, network)
+		}
+	}
 	text, agent, err := planBridge(w, seen)
 	if err != nil {
 		return nil, err
@@ -103,6 +114,9 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	if len(place) > 0 {
 		ranges := strings.ReplaceAll(strings.Trim(fmt.Sprint(seen.Ranges), "[]"), " ", " and ")
 		place = append(place, machine.Note("pods get addresses from "+ranges))
+	}
+	if fault, remedy := desired.ClosedPorts(seen.Firewall, w.Plan); fault != "" {
+		place = append(place, machine.Warning(fault+"; "+remedy))
 	}
 	// The firewall comes first: pods start as soon as the file is there.
 	return slices.Concat(seen.Firewall.Open(forwarded(seen.Ranges, w.Plan.Settings.PodRanges)), agent, place), nil
@@ -120,7 +134,11 @@ func planBridge(w *want, seen networkSeen) (text string, actions []machine.Actio
 		mtu = cmp.Or(mtu, ethernet) - netroute.Overhead(seen.Uplink.IP)
 	}
 	text, err = podnet.ConfigWithAgent(seen.Ranges, mtu)
-	return text, seen.Agent.Admit(seen.Files), err
+	if !seen.Files.HasBridge() {
+		// From now on, the kubelet's unit does this at each boot.
+		actions = seen.Agent.CloseNetwork()
+	}
+	return text, append(actions, seen.Agent.Admit(seen.Files)...), err
 }
 
 // forwarded widens each of the Node's ranges to the cluster's. A worker may not have been told that.

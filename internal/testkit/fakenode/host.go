@@ -1,6 +1,11 @@
 package fakenode
 
-import "hyperpack/internal/node/machine"
+import (
+	"strings"
+
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/machine"
+)
 
 // furnish gives the machine what a Debian host that is fit to be a node has.
 func (n *Node) furnish() {
@@ -36,8 +41,14 @@ func (n *Node) furnish() {
 		return "", nil
 	}
 	n.Installed["systemd-sysctl"] = func(machine.Command) (string, error) {
-		n.Write("/proc/sys/net/bridge/bridge-nf-call-iptables", "1\n")
-		n.Write("/proc/sys/net/ipv4/ip_forward", "1\n")
+		for line := range strings.Lines(n.Text(render.SysctlFile)) {
+			if name, value, sets := strings.Cut(line, " = "); sets {
+				if !strings.Contains(name, "/") {
+					name = strings.ReplaceAll(name, ".", "/")
+				}
+				n.Write("/proc/sys/"+name, value)
+			}
+		}
 		return "", nil
 	}
 }
