@@ -20,7 +20,7 @@ func hostPhases() []phase {
 	return []phase{
 		restorePhase(), admitPhase(), preflightPhase(), kubeEnvPhase(), carriedPhase(), snapshotPhase(), receivedPhase(),
 		runtimePhase(), welcomePhase(),
-		credentialsPhase(), keyPhase(), settingsPhase(), backupsPhase(),
+		credentialsPhase(), keyPhase(), rangesPhase(), settingsPhase(), backupsPhase(),
 		kernelPhase(), movePhase(), learnerPhase(), serversPhase(), retirePhase(),
 	}
 }
