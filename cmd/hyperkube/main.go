@@ -3,9 +3,11 @@
 package main
 
 import (
+	"fmt"
 	"os"
 
 	"hyperpack/cmd/hyperkube/initgate"
+	"hyperpack/internal/lib/envfile"
 	"hyperpack/internal/lib/idleheap"
 	"hyperpack/internal/lib/initheap"
 	"hyperpack/internal/node"
@@ -29,6 +31,10 @@ type entry struct {
 
 func main() {
 	initheap.End()
+	if err := envfile.Load(); err != nil {
+		fmt.Fprintln(os.Stderr, envfile.Variable+":", err)
+		os.Exit(1)
+	}
 	printFlags := len(os.Args) > 1 && os.Args[1] == initgate.FlagsVerb
 	if printFlags {
 		os.Args = append(os.Args[:1], os.Args[2:]...)
