@@ -12,8 +12,6 @@ import (
 const (
 	// MetricsName is that of metrics-server's pod.
 	MetricsName = "hyperkube-metrics"
-	// ApproverName is that of the pod that lets kubelets have the certificates by which metrics-server knows them.
-	ApproverName = "hyperkube-approver"
 	// MetricsAPI is what `kubectl top` asks.
 	MetricsAPI = "/apis/metrics.k8s.io/v1beta1"
 )
@@ -35,7 +33,7 @@ type apiService struct {
 	} `json:"spec"`
 }
 
-func metrics(s Settings) []Object {
+func metrics(Settings) []Object {
 	const port = 10250
 	// It verifies each kubelet against the cluster's CA.
 	w := newWorkload(Metrics, system, MetricsName, "48Mi", "metrics-server", "--secure-port=10250", "--cert-dir=/tmp",
@@ -58,7 +56,7 @@ func metrics(s Settings) []Object {
 	}
 	viewers.Labels = map[string]string{"rbac.authorization.k8s.io/aggregate-to-view": "true"}
 	self := account(system, MetricsName)
-	return slices.Concat(approver(s),
+	return slices.Concat(
 		identity(system, MetricsName, rule("get", "", "nodes/metrics"), rule("get list watch", "", "pods nodes")),
 		[]Object{
 			bind("", MetricsName+"-delegator", "system:auth-delegator", self),
@@ -66,19 +64,4 @@ func metrics(s Settings) []Object {
 			object(rbac, "ClusterRole", viewers), object("v1", "Service", service), w.onOneNode(),
 			object("apiregistration.k8s.io/v1", "APIService", api),
 		})
-}
-
-func approver(s Settings) []Object {
-	const certificates = "certificates.k8s.io"
-	w := newWorkload(Metrics, system, ApproverName, "16Mi", "node", "approve")
-	// Until it has run, no pod's log can be read, so it depends on as little as it can.
-	w.onHost(s)
-	w.Spec.Tolerations = append(w.Spec.Tolerations, corev1.Toleration{
-		Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule, Operator: corev1.TolerationOpExists,
-	})
-	return append(identity(system, ApproverName,
-		rule("list", "", "nodes"), rule("get", "", "configmaps", settingsName),
-		rule("list watch", certificates, "certificatesigningrequests"), rule("update", certificates, "certificatesigningrequests/approval"),
-		rule("approve", certificates, "signers", "kubernetes.io/kubelet-serving"),
-	), w.onOneNode())
 }

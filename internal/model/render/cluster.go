@@ -45,6 +45,8 @@ func (n *node) chooseBuiltins() error {
 		ServiceRanges: s.ServiceRanges, PodRanges: s.PodRanges, Domain: s.DNSDomain, DNSServers: s.DNSServers,
 		Builtins: was.Builtins, PodNetwork: cmp.Or(was.PodNetwork, builtin.VXLAN), APIServer: cmp.Or(n.sharedAPIServer, apiServer(s)),
 	}
+	// Each control plane of this release approves the kubelets' requests.
+	defer func() { n.cluster.SignsKubelets = n.cluster.SignsKubelets || MakesCluster(s) }()
 	if n.host.Member != nil && n.follows() {
 		return n.followPeers()
 	}

@@ -25,8 +25,19 @@ type Kubelets struct {
 
 // servingFlags are the defaults by which kubelets get serving certificates, and the API server verifies them.
 func (n *node) servingFlags(name string) flaglist.List {
-	if name == component.Kubelet && n.cluster.Has(builtin.Metrics) {
+	if n.portable {
+		return nil
+	}
+	given := flaglist.Layer(n.spec[component.Kubelet], n.settings.Args[component.Kubelet])
+	// metrics-server accepts no certificate but the cluster's.
+	requests := n.cluster.Has(builtin.Metrics) ||
+		n.cluster.SignsKubelets && !n.host.Kubelets.OwnCertificate && !given.Has("tls-cert-file")
+	switch {
+	case name == component.Kubelet && requests:
 		return flaglist.List{flaglist.New(RequestCertificateFlag, "true")}
+	case name == component.APIServer && requests && !n.host.Kubelets.SkipVerify &&
+		(!given.Has(RequestCertificateFlag) || RequestsCertificate(given)):
+		return flaglist.List{flaglist.New(VerifyKubeletsFlag, component.CAFile)}
 	}
 	return nil
 }

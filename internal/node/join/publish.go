@@ -43,7 +43,6 @@ func published(server string, caPEM []byte) ([]object, error) {
 		clusterBinding("apiserver-kubelet-client", "system:kubelet-api-admin", subject(rbacv1.UserKind, "kube-apiserver-kubelet-client")),
 		// A token may ask for a certificate. The control planes' approver decides, since RBAC cannot see the name.
 		clusterBinding("kubelet-bootstrap", "system:node-bootstrapper", subject(rbacv1.GroupKind, group)),
-		clusterBinding("approve-new-nodes", csr+"nodeclient", subject(rbacv1.GroupKind, group)),
 		clusterBinding("approve-renewals", csr+"selfnodeclient", subject(rbacv1.GroupKind, "system:nodes")),
 		// A joining node looks whether its name is taken, as with kubeadm.
 		{rbacPath + "clusterroles/" + getNodes, rbacv1.ClusterRole{

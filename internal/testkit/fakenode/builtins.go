@@ -40,7 +40,7 @@ func (n *Node) settleBuiltins(node string) {
 	address := n.Addresses[len(n.Addresses)-1].IP.String()
 	// The first line saves parsing the file at each step.
 	if _, down := n.Crashes[Approver]; !down && !strings.HasPrefix(n.Text(servingCertificate), address+"\n") &&
-		n.flag(component.Kubelet, "rotate-server-certificates") == "true" && n.Cluster.host.Exists(component.CAFile) {
+		n.flag(component.Kubelet, "rotate-server-certificates") == "true" && strings.HasPrefix(n.Cluster.host.Text(component.CAFile), "-----") {
 		cert, key := n.Cluster.host.issue(component.PKIDir+"/ca", "system:node:"+node, []string{address})
 		n.Write(servingCertificate, address+"\n"+cert+key)
 	}
