@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -24,7 +26,9 @@ const MaxAddonSize = 4 << 20
 // Object is one Kubernetes object of a manifest.
 type Object struct {
 	APIVersion, Kind, Name string
-	JSON                   []byte
+	// Namespace is empty where the manifest names none.
+	Namespace string
+	JSON      []byte
 }
 
 // YAML returns the object as one YAML document.
@@ -64,7 +68,7 @@ func ParseAddon(name, text string) (*Addon, error) {
 	return &addon, nil
 }
 
-// Objects returns the objects in YAML documents or JSON, with the items of a List in its place.
+// Objects returns the objects in YAML documents or JSON, with the items of a list in its place.
 func Objects(text string) ([]Object, error) {
 	if len(text) > MaxAddonSize {
 		return nil, fmt.Errorf("the manifest is larger than %d MiB; split it", MaxAddonSize>>20)
@@ -80,7 +84,7 @@ func Objects(text string) ([]Object, error) {
 			document, err = yaml.YAMLToJSONStrict(document)
 		}
 		if err == nil && !bytes.Equal(document, []byte("null")) {
-			objects, err = appendObject(objects, document, true)
+			objects, err = appendObject(objects, document, metav1.TypeMeta{})
 		}
 		if err != nil {
 			return nil, fmt.Errorf("document %d: %w", number, err)
@@ -92,27 +96,68 @@ func Objects(text string) ([]Object, error) {
 	return objects, nil
 }
 
-func appendObject(objects []Object, document []byte, mayBeList bool) ([]Object, error) {
+// Decode reads a manifest as leniently as kubectl does. One that holds only comments has no objects.
+func Decode(data []byte) ([]Object, error) {
+	text := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	var objects []Object
+	for decoder, number := utilyaml.NewYAMLOrJSONDecoder(text, 4096), 1; ; number++ {
+		var document json.RawMessage
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return objects, nil
+		}
+		if err == nil && len(document) > 0 && string(document) != "null" {
+			objects, err = appendObject(objects, document, metav1.TypeMeta{})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("document %d: %w", number, err)
+		}
+	}
+}
+
+// appendObject appends an object, or the items of a list. An object that has no type is given the implied one,
+// since the API server leaves it out of the items of a typed list such as a ConfigMapList.
+func appendObject(objects []Object, document []byte, implied metav1.TypeMeta) ([]Object, error) {
 	var head struct {
 		metav1.TypeMeta
 		Metadata struct {
-			Name string `json:"name"`
+			Name      string `json:"name"`
+			Namespace string `json:"namespace"`
 		} `json:"metadata"`
 		Items []json.RawMessage `json:"items"`
 	}
 	err := strictjson.UnmarshalCaseSensitivePreserveInts(document, &head)
-	if err == nil && head.Kind == "List" && mayBeList {
+	// A custom resource's kind may end in List too.
+	if kind, isList := strings.CutSuffix(head.Kind, "List"); err == nil && isList &&
+		(kind == "" || head.Items != nil || head.Metadata.Name == "") {
 		for _, item := range head.Items {
-			if objects, err = appendObject(objects, item, false); err != nil {
+			if objects, err = appendObject(objects, item, metav1.TypeMeta{APIVersion: head.APIVersion, Kind: kind}); err != nil {
 				return nil, err
 			}
 		}
 		return objects, nil
 	}
+	if err == nil && head.TypeMeta == (metav1.TypeMeta{}) && head.Metadata.Name != "" {
+		head.TypeMeta = implied
+		document, err = withType(document, implied)
+	}
 	if err != nil || head.APIVersion == "" || head.Kind == "" || head.Metadata.Name == "" {
 		return nil, errors.New("this is not a Kubernetes object; each needs apiVersion, kind and metadata.name")
 	}
-	return append(objects, Object{APIVersion: head.APIVersion, Kind: head.Kind, Name: head.Metadata.Name, JSON: document}), nil
+	return append(objects, Object{
+		APIVersion: head.APIVersion, Kind: head.Kind, Name: head.Metadata.Name, Namespace: head.Metadata.Namespace, JSON: document,
+	}), nil
+}
+
+func withType(document []byte, meta metav1.TypeMeta) ([]byte, error) {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(document, &fields); err != nil {
+		return nil, err
+	}
+	// A string always encodes.
+	fields["apiVersion"], _ = json.Marshal(meta.APIVersion)
+	fields["kind"], _ = json.Marshal(meta.Kind)
+	return json.Marshal(fields)
 }
 
 func checkStaticPod(object Object) error {

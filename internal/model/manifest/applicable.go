@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -11,8 +12,8 @@ import (
 // maxObjectSize is the largest request that etcd takes by default.
 const maxObjectSize = 3 << 19
 
-// CheckApplicable refuses the objects that a cluster of Kubernetes 1.minor is sure to refuse. It is
-// for builds: a node must still open the releases that were built without it.
+// CheckApplicable refuses the objects that a cluster of Kubernetes 1.minor is sure to refuse, and Helm's
+// hooks. It is for builds: a node must still open the releases that were built without it.
 func (a *Addon) CheckApplicable(minor int) error {
 	var errs []error
 	for _, object := range a.Applied {
@@ -20,7 +21,30 @@ func (a *Addon) CheckApplicable(minor int) error {
 			errs = append(errs, fmt.Errorf("%s %s: %w", object.Kind, object.Name, err))
 		}
 	}
+	for _, object := range a.Objects() {
+		if err := checkNoHook(object); err != nil {
+			errs = append(errs, fmt.Errorf("%s %s: %w", object.Kind, object.Name, err))
+		}
+	}
 	return errors.Join(errs...)
+}
+
+// Objects returns the add-on's Pods, and then the rest.
+func (a *Addon) Objects() []Object { return slices.Concat(a.Pods, a.Applied) }
+
+// checkNoHook refuses what `helm template` prints for one moment of a chart's life, such as a Job that cleans up.
+func checkNoHook(object Object) error {
+	var head struct {
+		Metadata struct{ Annotations map[string]json.RawMessage }
+	}
+	if err := json.Unmarshal(object.JSON, &head); err != nil {
+		return err
+	}
+	if hook, isHook := head.Metadata.Annotations["helm.sh/hook"]; isHook {
+		return fmt.Errorf("it is the Helm hook %s, but an add-on's objects are all applied at once, at install and at each upgrade; "+
+			"render the chart with `helm template --no-hooks`, or remove the annotation helm.sh/hook if that is what you want", hook)
+	}
+	return nil
 }
 
 func checkSize(object Object) error {

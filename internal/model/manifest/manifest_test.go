@@ -143,7 +143,7 @@ func FuzzObjectsSurviveRewriting(f *testing.F) {
 		objects, _ := Objects(text)
 		for _, object := range objects {
 			data, err := object.YAML()
-			if err != nil || object.Kind == "List" {
+			if err != nil || strings.HasSuffix(object.Kind, "List") {
 				continue
 			}
 			if again, err := Objects(string(data)); err != nil || len(again) != 1 || again[0].Name != object.Name {
