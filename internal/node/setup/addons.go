@@ -11,35 +11,38 @@ import (
 
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/health"
-	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/site"
 )
 
-// addonsPhase applies the add-ons whose objects the cluster lacks, or has otherwise.
+// addonsPhase applies the add-ons whose objects the cluster lacks, or has otherwise, and the site's files over them.
 func addonsPhase() phase { return newPhase("add-ons", observeAddons, planAddons) }
 
-func kubectl(ctx context.Context, m *machine.Machine, verb, file string) error {
-	return kube.Kubectl(ctx, m, pki.AdminKubeconfig(m), verb, file)
+type addonsState struct {
+	// due holds the add-ons' files that are not known to be applied.
+	due  []string
+	site site.State
 }
 
-// observeAddons returns the files that are not known to be applied.
-func observeAddons(ctx context.Context, m *machine.Machine, w *want) (files []string, err error) {
+func observeAddons(ctx context.Context, m *machine.Machine, w *want) (seen addonsState, err error) {
+	if w.Node.ControlPlane {
+		seen.site = site.Observe(ctx, m, w.Node.Name)
+	}
 	for _, file := range w.Plan.Files {
 		if file.Kind != render.Objects {
 			continue
 		}
-		// On a host with no diff program, an add-on is applied every time.
-		if w.willWrite(file.Path) ||
-			machine.Briefly(ctx, func(ctx context.Context) error { return kubectl(ctx, m, "diff", file.Path) }) != nil {
-			files = append(files, file.Path)
+		// An edit of the site's may hand fields back. On a host with no diff program, an add-on is applied every time.
+		if w.willWrite(file.Path) || seen.site == site.Due ||
+			machine.Briefly(ctx, func(ctx context.Context) error { return site.Addon(ctx, m, w.Node.Name, "diff", file.Path) }) != nil {
+			seen.due = append(seen.due, file.Path)
 		}
 	}
-	return files, nil
+	return seen, nil
 }
 
-func planAddons(w *want, files []string) (actions []machine.Action, err error) {
+func planAddons(w *want, seen addonsState) (actions []machine.Action, err error) {
 	var all strings.Builder
 	for _, file := range w.Plan.Files {
 		if file.Kind == render.Objects {
@@ -50,10 +53,45 @@ func planAddons(w *want, files []string) (actions []machine.Action, err error) {
 	for _, match := range definedGroup.FindAllStringSubmatch(all.String(), -1) {
 		defined = record.Union(defined, match[1])
 	}
-	for _, file := range files {
+	// The site goes first, so that it owns its fields and the add-ons leave them alone. It goes again
+	// afterwards, since a partial file needs the object that it changes.
+	both := seen.site != site.None && len(seen.due) > 0
+	if both {
+		actions = append(actions, applySite{first: true, node: w.Node, limit: w.Timeout})
+	}
+	for _, file := range seen.due {
 		actions = append(actions, applyAddon{file: file, defined: defined, node: w.Node, limit: w.Timeout})
 	}
+	if both || seen.site == site.Due {
+		actions = append(actions, applySite{node: w.Node, limit: w.Timeout})
+	}
 	return actions, nil
+}
+
+type applySite struct {
+	// first says that the add-ons are yet to be applied, so a file may fail for want of them.
+	first bool
+	node  *record.Node
+	limit time.Duration
+}
+
+func (a applySite) String() string { return "apply the files of " + site.AddonDir }
+
+func (a applySite) Do(ctx context.Context, m *machine.Machine) error {
+	var problems []string
+	err := health.Await(ctx, m, a.node, a.limit, func(context.Context) (err error) {
+		problems, err = site.ApplyAll(ctx, m, a.node.Name)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("storing the files of %s in the cluster: %w", site.AddonDir, err)
+	}
+	for _, problem := range problems {
+		if !a.first {
+			m.Notef("warning: %s", problem)
+		}
+	}
+	return nil
 }
 
 type applyAddon struct {
@@ -71,7 +109,7 @@ func (a applyAddon) Do(ctx context.Context, m *machine.Machine) error {
 	err := health.Await(ctx, m, a.node, a.limit, func(context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, a.limit)
 		defer cancel()
-		return a.judge(kubectl(ctx, m, "apply", a.file))
+		return a.judge(site.Addon(ctx, m, a.node.Name, "apply", a.file))
 	})
 	if err != nil {
 		return fmt.Errorf("add-on %s: %w", strings.TrimSuffix(path.Base(a.file), ".yaml"), err)

@@ -99,9 +99,9 @@ func Read(ctx context.Context, m *machine.Machine) (*Status, error) {
 		return nil, err
 	}
 	for _, file := range files {
-		part := Part{Name: file.Path, Form: "your file", Problem: file.Problem}
+		part := Part{Name: file.Path, Form: "your file", Problem: file.Problem, Pending: file.Note}
 		if !file.Done && file.Problem == "" {
-			part.Pending = "about to be taken up"
+			part.Pending = cmp.Or(file.Note, "about to be taken up")
 		}
 		s.Parts = append(s.Parts, part)
 	}
