@@ -16,11 +16,11 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/carriedruntime"
 	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
 )
@@ -37,9 +37,11 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 	texts := maps.Clone(findings)
 	// Only our own keys: the others of a cloud's kube-env hold private keys.
 	if env, err := kubeenv.Read(m.Path(component.KubeEnvFile)); err == nil {
+		hideSecretFlags(env)
 		data, _ := json.MarshalIndent(env, "", "  ") // An Env has nothing that JSON cannot hold.
 		texts["kube-env.json"] = string(data)
 	}
+	texts["files/"+installtree.DataDir+"/"+releaseinfo.FileName] = releaseIndex(m)
 	for _, file := range files(m) {
 		texts["files"+file] = tail(m, file)
 	}
@@ -63,9 +65,11 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 	}
 
 	var entries []fstree.Entry
+	secrets := knownSecrets(m)
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		if texts[name] != "" {
-			entries = append(entries, fstree.File("report/"+name, 0o600, fstree.Text(health.Redact(texts[name]))))
+			text := manifest.HideSecrets(redact(texts[name]), secrets)
+			entries = append(entries, fstree.File("report/"+name, 0o600, fstree.Text(text)))
 		}
 	}
 	compressed := gzip.NewWriter(w)
@@ -75,7 +79,7 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 // files lists those of our own making. The operator's manifests and the logs of their pods may hold anything.
 func files(m *machine.Machine) []string {
 	paths := []string{
-		"/etc/os-release", "/etc/resolv.conf", "/" + installtree.DataDir + "/" + releaseinfo.FileName,
+		"/etc/os-release", "/etc/resolv.conf",
 		record.NodeFile, record.OwnedFile, record.ClusterFile, record.SettingsFile,
 		cri.CarriedUnitFile, carriedruntime.ConfigFile, carriedruntime.FixedFile,
 	}
@@ -85,12 +89,13 @@ func files(m *machine.Machine) []string {
 			paths = append(paths, file.Path)
 		}
 	}
-	logs := []string{"kube-system_hyperkube-*", "hyperkube-storage_*"}
+	logs := []string{"kube-system_hyperkube-*/*", "hyperkube-storage_*/*"}
 	for _, c := range component.Servers() {
-		logs = append(logs, "kube-system_"+c.Name+"-*")
+		// By the container's name too, or an operator's etcd-backup would be taken for etcd.
+		logs = append(logs, "kube-system_"+c.Name+"-*/"+c.Name)
 	}
 	for _, pods := range logs {
-		paths = append(paths, m.Glob("/var/log/pods/"+pods+"/*/*.log")...)
+		paths = append(paths, m.Glob("/var/log/pods/"+pods+"/*.log")...)
 	}
 	return paths
 }
