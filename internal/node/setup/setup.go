@@ -18,7 +18,7 @@ import (
 // hostPhases need the node's lock. Each of their refusals is found in a rehearsal, before any change.
 func hostPhases() []phase {
 	return []phase{
-		restorePhase(), admitPhase(), preflightPhase(), kubeEnvPhase(), carriedPhase(), snapshotPhase(), receivedPhase(),
+		restorePhase(), admitPhase(), preflightPhase(), kubeEnvPhase(), privacyPhase(), carriedPhase(), snapshotPhase(), receivedPhase(),
 		runtimePhase(), welcomePhase(),
 		credentialsPhase(), keyPhase(), rangesPhase(), settingsPhase(), backupsPhase(),
 		kernelPhase(), movePhase(), learnerPhase(), serversPhase(), retirePhase(),
