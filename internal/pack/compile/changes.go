@@ -19,6 +19,8 @@ const fipsModule = "v1.0.0"
 // Changes is what a spec asks to have other than upstream has it.
 type Changes struct {
 	Patches []*patch.Patch
+	// Unlisted holds the patch files that their folder's series leaves out.
+	Unlisted []string `json:"-"`
 	// Modules is by module path.
 	Modules map[string]Override
 	FIPS    bool
@@ -123,6 +125,10 @@ func (c *Compiler) announce(record releaseinfo.Changes) {
 	}
 	c.announced = true
 	for _, p := range record.Patches {
+		if len(p.Files) == 0 {
+			c.Progress.Notef("Patch %s is passed over, since none of its files reaches the binary: %s.", p.Name, someOf(p.Skipped))
+			continue
+		}
 		c.Progress.Notef("Patch %s changes %s.", p.Name, someOf(p.Files))
 		if len(p.Skipped) > 0 {
 			c.Progress.Notef("Patch %s: passed over, since they do not reach the binary: %s.", p.Name, someOf(p.Skipped))

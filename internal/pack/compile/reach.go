@@ -73,6 +73,15 @@ func (o outcome) contents() [][]byte {
 	return known
 }
 
+// missesItsFile reports whether the edit is to Go source that should be there and is not, as when a fix was made
+// in another repository, such as client-go's. Passing that over would leave the fault in.
+func (o outcome) missesItsFile() bool {
+	top, _, _ := strings.Cut(o.Old, "/")
+	// These hold modules of their own, which a build may not have downloaded.
+	partial := slices.Contains([]string{"build", "cluster", "hack", "staging", "test", "third_party", "vendor"}, top)
+	return o.err != nil && o.before == nil && path.Ext(o.Old) == ".go" && !partial
+}
+
 // likelyCause returns the first failed edit of a source file, for when the go command cannot say what is linked.
 func (s *scratch) likelyCause() error {
 	for _, p := range s.patches {
@@ -87,7 +96,8 @@ func (s *scratch) likelyCause() error {
 }
 
 // describePatch sorts a patch's files into those that reach the binary and the rest, and refuses
-// a patch that failed on the former or has none of them.
+// a patch that failed on the former. It refuses one that has none of them too, unless it came with a folder:
+// a vendor's also holds the patches to their scripts and tests.
 func (s *scratch) describePatch(p *appliedPatch, moved []releaseinfo.ModuleChange) (releaseinfo.Patch, error) {
 	files, skipped, modules := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, o := range p.outcomes {
@@ -112,10 +122,10 @@ func (s *scratch) describePatch(p *appliedPatch, moved []releaseinfo.ModuleChang
 		}
 	}
 	record := releaseinfo.Patch{
-		Name: p.Name, SHA256: p.SHA256, Files: slices.Sorted(maps.Keys(files)),
+		Name: p.Name, SHA256: p.SHA256, Files: append([]string{}, slices.Sorted(maps.Keys(files))...),
 		Skipped: slices.Sorted(maps.Keys(skipped)), Modules: slices.Sorted(maps.Keys(modules)),
 	}
-	if len(files) == 0 {
+	if len(files) == 0 && (!p.InFolder || slices.ContainsFunc(p.outcomes, outcome.missesItsFile)) {
 		return record, fmt.Errorf("patch %s changes nothing that is linked into these components, only %s; "+
 			"take it out, or check that its paths start at the root of the Kubernetes repository",
 			p.Name, strings.Join(record.Skipped[:min(len(record.Skipped), filesShown)], ", "))

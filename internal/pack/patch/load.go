@@ -19,10 +19,13 @@ const (
 // Series is patches in the order in which they apply.
 type Series struct {
 	Patches []*Patch
-	size    int64
+	// Unlisted holds the patch files that their folder's series leaves out.
+	Unlisted []string
+	size     int64
 }
 
-// Add appends a file, or a folder's *.patch files in the order of their names.
+// Add appends a file, or a folder's patches: those that its quilt series lists, or else its *.patch files
+// in the order of their names.
 func (s *Series) Add(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -30,6 +33,18 @@ func (s *Series) Add(path string) error {
 	} else if !info.IsDir() {
 		return s.addFile(path)
 	}
+	before, add := len(s.Patches), s.addByName
+	if _, err := os.Lstat(filepath.Join(path, seriesName)); err == nil {
+		add = s.addBySeries
+	}
+	err = add(path)
+	for _, p := range s.Patches[before:] {
+		p.InFolder = true
+	}
+	return err
+}
+
+func (s *Series) addByName(path string) error {
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		return err
@@ -39,6 +54,8 @@ func (s *Series) Add(path string) error {
 		name, file := strings.ToLower(entry.Name()), filepath.Join(path, entry.Name())
 		switch {
 		case strings.HasPrefix(name, "."), strings.HasSuffix(name, "0000-cover-letter.patch"):
+		case name == seriesName, name == seriesName+".txt":
+			return fmt.Errorf("%s looks like quilt's list of patches; rename it to %s, or move it out", file, seriesName)
 		case strings.HasSuffix(name, ".patch"):
 			if err := s.addFile(file); err != nil {
 				return err

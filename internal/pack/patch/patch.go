@@ -24,6 +24,8 @@ type Patch struct {
 	Name string
 	// SHA256 is of the text as UTF-8 with LF line ends.
 	SHA256 string
+	// InFolder says that the spec names its folder, and not the patch itself.
+	InFolder bool
 	// Edits is in the order in which they apply.
 	Edits []Edit `json:"-"`
 }

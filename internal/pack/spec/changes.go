@@ -23,7 +23,7 @@ func (s *Spec) readPatches(node *yaml.Node) error {
 		}
 		return series.Add(s.Path(file))
 	}))(node)
-	s.Changes.Patches = series.Patches
+	s.Changes.Patches, s.Changes.Unlisted = series.Patches, series.Unlisted
 	return err
 }
 
