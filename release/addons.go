@@ -34,6 +34,12 @@ func (b *build) checkAddons() error {
 		if err := parsed.CheckApplicable(minor); err != nil {
 			errs = append(errs, fmt.Errorf("add-on %s: %w", addon.Name, err))
 		}
+		for _, object := range parsed.Applied {
+			if len(object.SecretValues()) > 0 {
+				b.Progress.Notef("warning: add-on %s has the Secret %s, which anyone who gets this release's files can read, "+
+					"and which every site shares; let each site put its own in /etc/kubernetes/addons.d", addon.Name, object.Name)
+			}
+		}
 	}
 	return errors.Join(errs...)
 }

@@ -102,3 +102,45 @@ func TestACoreDNSThatKubeadmMayNotKnowIsPointedOut(t *testing.T) {
 		wantEqual(t, extra, strings.Contains(said.text.String(), "CoreDNS v1.14.7, and its kubeadm expects v1.14.6"), warned)
 	}
 }
+
+func TestHelmsHooksAreRefused(t *testing.T) {
+	t.Parallel()
+	p := releasetest.New(t, "")
+	p.WriteFile("a.yaml", []byte(`{apiVersion: batch/v1, kind: Job, metadata: {name: wipe, annotations: {helm.sh/hook: pre-delete}}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: probe, annotations: {helm.sh/hook: test}}, spec: {containers: [{name: a, image: b}]}}`))
+	p.SetSpec("addons: {a: a.yaml}")
+	_, err := p.Try("config")
+	wantError(t, err, `Job wipe: it is the Helm hook "pre-delete"`, `Pod probe: it is the Helm hook "test"`, "--no-hooks")
+}
+
+func TestTheBuildWarnsOfAnAddonsSecretsAndImages(t *testing.T) {
+	t.Parallel()
+	p := releasetest.New(t, "")
+	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: arch})
+	must(t, err)
+	must(t, tarball.WriteToFile(p.Path("shop.tar"), name.MustParseReference("shop:1"), img))
+	uses := func(container string) string {
+		return "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {containers: [" + container + "]}}}}"
+	}
+	for text, want := range map[string]string{
+		uses("{image: 'shop:1'}"):                          "",
+		uses("{image: 'docker.io/library/shop:1'}"):        "",
+		uses("{image: 'shop:2'}"):                          "Deployment web uses the image shop:2, which the release does not carry",
+		uses("{image: 'shop:1', imagePullPolicy: Always}"): "set imagePullPolicy",
+		uses("{image: 'acme/job'}"):                        "set imagePullPolicy",
+
+		"{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: tangerine}}": "add-on a has the Secret db",
+		"{apiVersion: v1, kind: Secret, metadata: {name: filled-in-later}}":                       "",
+	} {
+		said := &notes{}
+		p.Options.Progress = said
+		p.WriteFile("a.yaml", []byte(text))
+		p.SetSpec("addons: {a: a.yaml}\nextraImages:\n- {from: 'docker-archive:shop.tar', name: 'docker.io/library/shop:1'}\n" +
+			"- {from: 'docker-archive:shop.tar', name: 'docker.io/acme/job:latest'}")
+		p.Build("config")
+		if got := said.text.String(); strings.Contains(got, "warning: add-on") != (want != "") || !strings.Contains(got, want) || strings.Contains(got, "tangerine") {
+			t.Errorf("for %s the build said:\n%s", text, got)
+		}
+	}
+}

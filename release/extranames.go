@@ -25,6 +25,11 @@ func extraNames(extra spec.ExtraImage, pin imagesource.Pin) (tagged, digest stri
 	return tagged, digest, nil
 }
 
+// leadsTo reports whether a digest is known to lead to an image. A digest promises content, so the image gets no other.
+func leadsTo(digest, fetchedBy string, pin imagesource.Pin) bool {
+	return slices.Contains([]string{fetchedBy, pin.Digest.String(), pin.Index.String()}, digest)
+}
+
 func (p *platform) describeExtra(extra spec.ExtraImage, img image.Tagged) (releaseinfo.Image, error) {
 	named, err := reference.ParseNamed(img.Tags[0])
 	if err != nil {
@@ -33,8 +38,7 @@ func (p *platform) describeExtra(extra spec.ExtraImage, img image.Tagged) (relea
 	described := describeImage(named.Name(), img)
 	pin, _ := p.lock.Image(extra.From, p.arch)
 	_, digest, err := extraNames(extra, pin)
-	// A digest promises content, so the image gets only one that is known to lead to it.
-	if slices.Contains([]string{digest, pin.Digest.String(), pin.Index.String()}, extra.NameDigest) {
+	if leadsTo(extra.NameDigest, digest, pin) {
 		digest = cmp.Or(extra.NameDigest, digest)
 	} else if extra.NameDigest != "" {
 		p.Progress.Notef("Nodes will know %s only as %s: for linux/%s its digest is %s, not %s.",

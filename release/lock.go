@@ -66,6 +66,9 @@ func openProject(ctx context.Context, inputs Inputs) (*project, error) {
 	}
 	p.compiler = &compile.Compiler{Cache: p.cache, Sources: hyperpack.Sources, Environ: p.Environ, Offline: p.Offline, Progress: p.Progress}
 	p.compiler.WarnOfEnvironment(p.spec.Archs, p.spec.Changes)
+	for _, file := range p.spec.Changes.Unlisted {
+		p.Progress.Notef("Patch %s is left out, since its folder's series does not list it.", file)
+	}
 	return p, nil
 }
 
@@ -105,6 +108,7 @@ func Lock(ctx context.Context, inputs Inputs, update bool) (_ []Change, err erro
 	if err := p.settleLock(ctx, update, noGo == nil); err != nil {
 		return nil, err
 	}
+	p.compiler.WarnOfOldToolchain(ctx, p.lock.Go)
 	return lock.Changes(old, p.lock), nil
 }
 

@@ -30,7 +30,7 @@ func (b *build) gatherPrograms(targets []target) error {
 			p.programs.Files[name] = b.interruptible(content)
 		}
 	}
-	return b.checkFlags()
+	return cmp.Or(b.checkFlags(), b.warnOfAddonImages())
 }
 
 // gatherBases settles the lock, and fetches and checks what the images stand on.
@@ -52,6 +52,7 @@ func (b *build) compile(images imageSet) error {
 	if err := b.gatherBases(images, true); err != nil {
 		return err
 	}
+	b.compiler.WarnOfOldToolchain(b.ctx, b.lock.Go)
 	for _, p := range b.platforms {
 		var err error
 		// Upstream's date, where the rest has the lock's, keeps the binary the same when only the base changes.
