@@ -20,7 +20,7 @@ func newDiffCommand() *cobra.Command {
 		Short: "Show what changed between two releases",
 		Long: `Show what changed between two release folders: versions, patches, programs,
 images, Debian packages, Go modules, the components' flags and feature gates,
-units, manifests and sizes.`,
+units, manifests, add-ons and sizes. The values of Secrets are hidden.`,
 		Example: "  hyperpack diff dist-v1.36.3 dist\n  hyperpack diff old new --json | jq .packages",
 	}
 	takesReleases(cmd, 2)

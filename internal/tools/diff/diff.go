@@ -29,7 +29,7 @@ type Report struct {
 	Modules  []Change `json:"modules"`
 	Flags    []Change `json:"flags"`
 	Gates    []Change `json:"featureGates"`
-	// Files are units, manifests and init scripts.
+	// Files are units, manifests, add-ons and init scripts.
 	Files []FileChange `json:"files"`
 	Sizes []SizeChange `json:"sizes"`
 	// NotCompared says what one of the releases has no record of.
@@ -93,6 +93,9 @@ func Compare(oldDir, newDir string) (*Report, error) {
 		return nil, err
 	}
 	if err := r.compareFiles(before, after); err != nil {
+		return nil, err
+	}
+	if err := r.compareAddons(before, after); err != nil {
 		return nil, err
 	}
 	was, is := sizes(before), sizes(after)

@@ -44,24 +44,29 @@ func (r *Report) compareFiles(before, after side) error {
 			if err != nil {
 				return err
 			}
-			change := FileChange{Path: name, State: "changed"}
-			// The first line only repeats the two that follow.
-			_, change.Patch, _ = strings.Cut(string(diff.Diff(path.Join("old", name), oldText, path.Join("new", name), newText)), "\n")
-			if was[name].Path == "" {
-				change.State = "added"
-			} else if is[name].Path == "" {
-				change.State = "removed"
-			}
-			r.Files = append(r.Files, change)
+			r.Files = append(r.Files, fileChange(name, oldText, newText))
 		}
 	}
 	return nil
 }
 
+// fileChange compares two texts, of which nil is a file that is not there.
+func fileChange(name string, oldText, newText []byte) FileChange {
+	change := FileChange{Path: name, State: "changed"}
+	// The first line only repeats the two that follow.
+	_, change.Patch, _ = strings.Cut(string(diff.Diff(path.Join("old", name), oldText, path.Join("new", name), newText)), "\n")
+	if oldText == nil {
+		change.State = "added"
+	} else if newText == nil {
+		change.State = "removed"
+	}
+	return change
+}
+
 func (s side) filesIn(dir string) map[string]releaseinfo.File {
 	files := map[string]releaseinfo.File{}
 	for _, file := range s.Files {
-		if strings.HasPrefix(file.Path, dir) {
+		if strings.HasPrefix(file.Path, dir) && !strings.HasPrefix(file.Path, addonDir) {
 			files[file.Path] = file
 		}
 	}
