@@ -58,6 +58,9 @@ func (s subject) firewall(ctx context.Context) finding {
 		return preflight.Failure(strings.TrimSuffix(err.Error()+"; "+fault, "; "),
 			strings.TrimSuffix(preflight.Configure+", which lets the pods in; "+remedy, "; "))
 	case fault == "":
+		if fault, remedy := desired.OtherFirewall(ctx, s.Machine, s.Plan); fault != "" && s.Bridged() {
+			return preflight.Warning(fault, remedy)
+		}
 		return preflight.Passed("iptables closes no port that other nodes need")
 	case s.Plan.Settings.ControlPlane && !s.Plan.HasPeers:
 		return preflight.Warning(fault, "unless this is to be the only node, "+remedy)

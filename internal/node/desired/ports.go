@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/netroute"
 	"hyperpack/internal/node/podnet"
 )
@@ -48,4 +50,18 @@ func ClosedPorts(firewall podnet.Firewall, plan *render.Plan) (fault, remedy str
 	}
 	return "the firewall closes " + strings.Join(names, ", ") + " to other nodes",
 		"open them to the cluster's nodes; with ufw, `" + strings.Join(commands, "; ") + "` opens them to all"
+}
+
+// OtherFirewall is ClosedPorts for a firewall that is not iptables', and that set-up cannot open to pods.
+func OtherFirewall(ctx context.Context, m *machine.Machine, plan *render.Plan) (fault, remedy string) {
+	table := podnet.OtherFirewall(ctx, m, plan.Settings.PodRanges)
+	if table == "" {
+		return "", ""
+	}
+	var names []string
+	for _, port := range ports(plan) {
+		names = append(names, port.String())
+	}
+	return "the nftables table " + table + " drops what it has no rule for, and seems to have none for pods",
+		fmt.Sprintf("accept the interfaces %s and %s there, and from other nodes %s", podnet.Device, netroute.Device, strings.Join(names, ", "))
 }

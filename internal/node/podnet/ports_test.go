@@ -1,8 +1,12 @@
 package podnet
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/testkit/fakenode"
 )
 
 // likeUFW has the shape of ufw's rules, with a place for the user's.
@@ -71,4 +75,28 @@ func FuzzClosed(f *testing.F) {
 			t.Error("a port is closed behind a rule that accepts everything")
 		}
 	})
+}
+
+func TestAnotherFirewallIsNamedUntilItKnowsOfPods(t *testing.T) {
+	for _, c := range []struct{ family, table, chain, policy, rules, want string }{
+		{"inet", "filter", "input", "drop", "tcp dport 22 accept", "inet filter"},
+		{"inet", "firewalld", "filter_INPUT", "accept", "reject", "inet firewalld"},
+		{"inet", "filter", "input", "drop", `iifname "cni0" accept`, ""},
+		{"ip", "site", "input", "drop", "ip saddr 10.244.1.0/24 accept", ""},
+		{"ip6", "site", "input", "drop", "", ""},
+		{"ip", "filter", "INPUT", "drop", "", ""},
+		{"inet", "filter", "input", "accept", "", ""},
+	} {
+		n := fakenode.New(t)
+		n.Installed["nft"] = func(command machine.Command) (string, error) {
+			if command.Args[1] != "--json" {
+				return c.rules, nil
+			}
+			return fmt.Sprintf(`{"nftables": [{"metainfo": {}}, {"chain": {"family": %q, "table": %q, "name": %q, "hook": "input", "policy": %q}}]}`,
+				c.family, c.table, c.chain, c.policy), nil
+		}
+		if got := OtherFirewall(t.Context(), n.Machine, bothFamilies[:1]); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
 }

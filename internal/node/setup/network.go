@@ -42,6 +42,8 @@ type networkSeen struct {
 	Uplink machine.Address
 	// Networks are those that the host is on.
 	Networks []podnet.HostNetwork
+	// OtherFirewall is a warning of one that set-up cannot open, or "".
+	OtherFirewall string
 }
 
 func observeNetwork(ctx context.Context, m *machine.Machine, w *want) (seen networkSeen, err error) {
@@ -49,6 +51,9 @@ func observeNetwork(ctx context.Context, m *machine.Machine, w *want) (seen netw
 		seen.Ranges, seen.Uplink, err = askNode(ctx, m, w.Node.Name)
 		return err
 	})
+	if fault, remedy := desired.OtherFirewall(ctx, m, w.Plan); fault != "" {
+		seen.OtherFirewall = fault + "; " + remedy
+	}
 	err = seen.readHost(ctx, m)
 	return seen, err
 }
@@ -117,6 +122,9 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	}
 	if fault, remedy := desired.ClosedPorts(seen.Firewall, w.Plan); fault != "" {
 		place = append(place, machine.Warning(fault+"; "+remedy))
+	}
+	if seen.OtherFirewall != "" {
+		place = append(place, machine.Warning(seen.OtherFirewall))
 	}
 	// The firewall comes first: pods start as soon as the file is there.
 	return slices.Concat(seen.Firewall.Open(forwarded(seen.Ranges, w.Plan.Settings.PodRanges)), agent, place), nil
