@@ -23,7 +23,7 @@ build: ## build/hyperpack
 
 archive: ## hyperpack itself, for GOOS and GOARCH, as build/hyperpack-OS-ARCH.tar.gz
 	$(GO_BUILD) -o build/hyperpack-$(PLATFORM)/hyperpack ./cmd/hyperpack
-	cp -R LICENSE README.md docs build/hyperpack-$(PLATFORM)/
+	cp -R LICENSE README.md CHANGELOG.md docs build/hyperpack-$(PLATFORM)/
 	tar -C build -czf build/hyperpack-$(PLATFORM).tar.gz hyperpack-$(PLATFORM)
 
 test: ## needs only Go
