@@ -79,6 +79,12 @@ func (d documents) ociImages(arch string) ([]releaseinfo.Image, error) {
 			if err != nil {
 				return nil, err
 			}
+			// A layout may leave out a blob that the runtime has already.
+			if slices.Contains(configTypes, config.MediaType) && d.has(oci.BlobPath(config.Digest)) {
+				if err := d.checkPlatform(oci.BlobPath(config.Digest), arch); err != nil {
+					return nil, err
+				}
+			}
 			configs[entry.Digest] = config
 		}
 		if config := configs[entry.Digest]; slices.Contains(configTypes, config.MediaType) {
@@ -103,7 +109,7 @@ func (d documents) configOf(digest, arch string) (descriptor, error) {
 			return next.Config, nil
 		}
 		if digest = next.choose(arch); digest == "" {
-			return descriptor{}, fmt.Errorf("it holds no image for linux/%s", arch)
+			return descriptor{}, wrongPlatform(next.platforms(), arch)
 		}
 	}
 	return descriptor{}, fmt.Errorf("its indexes nest more than %d deep", maxIndexDepth)

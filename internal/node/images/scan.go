@@ -36,7 +36,7 @@ func scan(r io.Reader, arch string) ([]releaseinfo.Image, error) {
 	case oci.IsLayout(found.has):
 		images, err = found.ociImages(arch)
 	case found.has(oci.DockerManifestFile):
-		images, err = found.dockerImages()
+		images, err = found.dockerImages(arch)
 	}
 	if err != nil {
 		return nil, err
@@ -114,7 +114,7 @@ func (d documents) decode(name string, into any) error {
 	return nil
 }
 
-func (d documents) dockerImages() ([]releaseinfo.Image, error) {
+func (d documents) dockerImages(arch string) ([]releaseinfo.Image, error) {
 	var entries []struct {
 		Config   string
 		RepoTags []string
@@ -127,7 +127,7 @@ func (d documents) dockerImages() ([]releaseinfo.Image, error) {
 	for _, entry := range entries {
 		config := path.Clean(entry.Config)
 		if ids[config] == "" {
-			if err := d.decode(config, &struct{}{}); err != nil {
+			if err := d.checkPlatform(config, arch); err != nil {
 				return nil, err
 			}
 			ids[config] = fmt.Sprintf("sha256:%x", sha256.Sum256(d[config]))

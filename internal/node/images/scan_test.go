@@ -97,7 +97,7 @@ func TestFromFileNamesWhatIsWrong(t *testing.T) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}
-	if _, err := fromBytes(t, ociArchive(t, image, "example.test/app:1"), "s390x"); err == nil || !strings.Contains(err.Error(), "no image for linux/s390x") {
+	if _, err := fromBytes(t, ociArchive(t, image, "example.test/app:1"), "s390x"); err == nil || !strings.Contains(err.Error(), "this machine is linux/s390x") {
 		t.Errorf("another architecture: %v", err)
 	}
 }
