@@ -85,8 +85,8 @@ func checkRuntimeSBOM(t *testing.T, release, unpacked string) {
 }
 
 func checkRuntimePrograms(t *testing.T, unpacked, version string) {
-	n := testnode.Start(t, testnode.Bare)
-	const top = "/opt/any folder"
+	n := testnode.Start(t, testnode.BareDebian12)
+	const top = carried.InstallDir
 	must(t, os.CopyFS(n.Path(top), os.DirFS(unpacked)))
 	inTop := func(script string) string {
 		return n.Shell(`cd '` + top + `'; PATH="$PWD/bin:$PATH:$PWD/tools"; ` + script)
@@ -95,7 +95,8 @@ func checkRuntimePrograms(t *testing.T, unpacked, version string) {
 		wantText(t, command, inTop(command), version)
 	}
 	wantText(t, "runc", inTop("runc --version"), "libseccomp")
-	if missing := inTop(`LD_LIBRARY_PATH=lib ldd libexec/* lib/*.so* lib/xtables/* 2>&1 | grep 'not found' || true`); missing != "" {
+	const listAll = `for file in libexec/* lib/*.so.* lib/xtables/*; do lib/ld.so --library-path lib --list "$PWD/$file" >/dev/null; done 2>&1 || true`
+	if missing := inTop(listAll); missing != "" {
 		t.Errorf("libraries are missing:\n%s", missing)
 	}
 	const rule = "-A OUTPUT -p tcp -m comment --comment carried -j DNAT --to-destination 127.0.0.1:9"

@@ -32,13 +32,36 @@ func (p *project) resolveRuntime(ctx context.Context, update, withGo bool) (_ *l
 	}
 	next := *cmp.Or(p.lock.Runtime, &lock.Runtime{})
 	request := runtimetree.Request(p.spec.Base.Suite, p.spec.Base.Keyring, p.spec.Archs)
-	if next.Debian, err = p.pinPackages(ctx, next.Debian, request, update); err != nil {
+	if next.Debian, err = p.pinPackages(ctx, runtimetree.WithoutRunc(next.Debian), request, update); err != nil {
 		return nil, fmt.Errorf("runtime: %w", err)
+	}
+	if next.Runc, err = p.pinRunc(ctx, update); err != nil {
+		return nil, fmt.Errorf("runtime: runc comes from Debian %s: %w", runtimetree.RuncSuite, err)
 	}
 	if version, pinned := next.Containerd.Wanted(p.spec.Runtime.Containerd, update); withGo && !pinned {
 		next.Containerd, err = p.compiler.ResolveRuntime(ctx, version)
 	}
 	return &next, err
+}
+
+// pinRunc never keeps a runc that upstream has dropped, even without update.
+func (p *project) pinRunc(ctx context.Context, update bool) (*debian.Lock, error) {
+	var old *debian.Lock
+	if locked := p.lock.Runtime; locked != nil {
+		old = locked.Runc
+		if err := runtimetree.CheckRunc(cmp.Or(old, locked.Debian)); err != nil {
+			p.Progress.Notef("Resolving runc again: the lock's %v.", err)
+			update = true
+		}
+	}
+	pins, err := p.pinPackages(ctx, old, runtimetree.RuncRequest(p.spec.Base.Keyring, p.spec.Archs), update)
+	if err != nil {
+		return nil, err
+	}
+	if err := runtimetree.CheckRunc(pins); err != nil {
+		return nil, fmt.Errorf("its %w; choose a current mirror with --mirror or HYPERPACK_MIRROR", err)
+	}
+	return pins, nil
 }
 
 func (p *platform) compileRuntime() (err error) {
@@ -87,12 +110,27 @@ func (p *platform) packRuntime() (*packedRuntime, error) {
 	for name, content := range p.containerd.Files {
 		sums[name] = content.SHA256
 	}
-	packed, err := cache.Step(p.cache, []any{"runtime", p.toolID, sums, p.lock.Runtime.Debian.Packages[p.arch]}, p.assembleRuntime)
+	key := []any{"runtime", p.toolID, sums, p.lock.Runtime.Debian.Packages[p.arch], p.lock.Runtime.Runc.Packages[p.arch]}
+	packed, err := cache.Step(p.cache, key, p.assembleRuntime)
 	return &packed, err
 }
 
+// downloadRuntime returns the packages, by name. Of one that both suites have, runc's is the newer.
+func (p *platform) downloadRuntime() ([]debian.Deb, error) {
+	var debs []debian.Deb
+	for _, pins := range []*debian.Lock{p.lock.Runtime.Runc, p.lock.Runtime.Debian} {
+		more, err := p.debian.Download(p.ctx, pins, p.arch)
+		if err != nil {
+			return nil, err
+		}
+		debs = append(debs, more...)
+	}
+	slices.SortStableFunc(debs, func(a, b debian.Deb) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(debs, func(a, b debian.Deb) bool { return a.Name == b.Name }), nil
+}
+
 func (p *platform) assembleRuntime() (packed packedRuntime, err error) {
-	debs, err := p.debian.Download(p.ctx, p.lock.Runtime.Debian, p.arch)
+	debs, err := p.downloadRuntime()
 	if err != nil {
 		return packed, err
 	}
@@ -112,7 +150,7 @@ func (p *platform) assembleRuntime() (packed packedRuntime, err error) {
 	if packed.Archive, err = p.cache.Put(func(w io.Writer) error { return carried.Write(w, layout.Tree) }); err != nil {
 		return packed, err
 	}
-	packed.Described = releaseinfo.Runtime{Containerd: p.containerd.Version, SHA256: packed.Archive.SHA256, Glibc: layout.Glibc}
+	packed.Described = releaseinfo.Runtime{Containerd: p.containerd.Version, SHA256: packed.Archive.SHA256}
 	for _, entry := range layout.Tree.Entries() {
 		packed.Described.Size += entry.Content.Size
 	}
@@ -120,6 +158,9 @@ func (p *platform) assembleRuntime() (packed packedRuntime, err error) {
 		if slices.Contains(layout.Packages, deb.Name) {
 			packed.addPackage(deb.Package)
 		}
+	}
+	if err := layout.CheckGlibc(packed.Packages); err != nil {
+		return packed, err
 	}
 	for _, name := range compile.RuntimeExecutables {
 		packed.addProgram(sbom.Program{
@@ -189,7 +230,11 @@ func (p *platform) writeRuntimeSBOM(out sink) error {
 	if on.ModuleTerms, err = p.classifyModules(licenses.NewClassifier(), p.containerd.Files[compile.LicensesFile], modules); err != nil {
 		return err
 	}
-	document, err := on.ForRuntime(&packed.Described, packed.Programs, packed.Packages)
+	distros := map[string]string{}
+	for _, deb := range p.lock.Runtime.Runc.Packages[p.arch] {
+		distros[deb.Name] = runtimetree.RuncDistro
+	}
+	document, err := on.ForRuntime(&packed.Described, packed.Programs, packed.Packages, distros)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 // TestSystemsAreMade lets .ci/run make the systems, which is mostly downloading, while Kubernetes compiles.
 func TestSystemsAreMade(t *testing.T) {
-	for program, system := range map[string]System{"containerd": Containerd, "docker": Docker} {
+	for program, system := range map[string]System{"containerd": Containerd, "docker": Docker, "systemctl": BareDebian12} {
 		t.Run(program, func(t *testing.T) {
 			t.Parallel()
 			_, err := os.Stat(system.Root(t) + "/usr/bin/" + program)

@@ -16,9 +16,12 @@ import (
 	"github.com/gofrs/flock"
 )
 
-const suite = "trixie"
+const (
+	defaultSuite = "trixie"
+	suitePrefix  = "suite="
+)
 
-// System is the list of Debian packages on a node's disk.
+// System is the list of Debian packages on a node's disk. It may begin with suitePrefix and another suite.
 type System []string
 
 var (
@@ -57,7 +60,10 @@ func (s System) Root(t testing.TB) string {
 	Require(t, "mmdebstrap", "nsenter", "ip")
 	cache, err := os.UserCacheDir()
 	check(t, err)
-	newer := strings.Fields(os.Getenv("TESTNODE_NEWER"))
+	suite, newer := defaultSuite, strings.Fields(os.Getenv("TESTNODE_NEWER"))
+	if named, ok := strings.CutPrefix(s[0], suitePrefix); ok {
+		suite, s, newer = named, s[1:], nil
+	}
 	packages := strings.Join(s.With(newer...), ",")
 	sum := sha256.Sum256([]byte(packages))
 	root := filepath.Join(cache, "hyperpack-testnode", fmt.Sprintf("%s-%x", suite, sum[:6]))
@@ -90,7 +96,7 @@ func laterSuites(t testing.TB, packages []string) (args []string) {
 	if setting := strings.TrimSpace(onHost(t, "apt-config", "dump", "Acquire::Check-Valid-Until")); setting != "" {
 		args = append(args, "--aptopt="+setting)
 	}
-	return append(args, `--aptopt=APT::Default-Release "`+suite+`"`, `--customize-hook=rm "$1/etc/apt/apt.conf.d/99mmdebstrap"`)
+	return append(args, `--aptopt=APT::Default-Release "`+defaultSuite+`"`, `--customize-hook=rm "$1/etc/apt/apt.conf.d/99mmdebstrap"`)
 }
 
 // HostMirror returns the Debian mirror that this machine uses.

@@ -1,8 +1,7 @@
 // Package carried is the container runtime that a release can carry: its one archive in an installed
 // release, and the folder that this unpacks to.
 //
-// The folder works wherever it is put. Of the host it needs glibc, /bin/sh, and the libseccomp and
-// mount that systemd needs too.
+// Of the host it needs only /bin/sh and mount: it has a C library and a loader of its own.
 package carried
 
 // ArchiveName is the archive's file beside an installed release's release.json, whose platform
@@ -16,24 +15,27 @@ const (
 	BinDir = "bin"
 	// ToolsDir holds a script for each of Tools. It goes last on a PATH, so that the host's own win.
 	ToolsDir = "tools"
-	// LibexecDir and LibDir hold the programs that those scripts run, and their libraries but glibc.
+	// LibexecDir and LibDir hold the programs that those scripts run, and the libraries of those and of Runc.
 	LibexecDir = "libexec"
 	LibDir     = "lib"
 	// LicensesDir holds the licences of all of it.
 	LicensesDir = "LICENSES"
 )
 
-// The programs in BinDir. All are static but Runc, which executes itself again with no environment,
-// and so can only use the host's libseccomp.
+// Loader runs the programs that are not static. It finds no library of the host's.
+const Loader = LibDir + "/ld.so"
+
+// InstallDir is where a node has the folder in use. Runc names its loader and its libraries by this
+// path, since it executes a copy of itself with no environment. All else works in any folder.
+const InstallDir = "/var/lib/hyperkube/runtime/current"
+
+// The programs in BinDir. All are static but Runc.
 const (
 	Containerd = "containerd"
 	Ctr        = "ctr"
 	Shim       = "containerd-shim-runc-v2"
 	Runc       = "runc"
 )
-
-// Seccomp is that library.
-const Seccomp = "libseccomp.so.2"
 
 // ModeVariable names the environment variable that chooses the back end, nft or legacy, of the
 // iptables commands that name none. Without it they use nft.

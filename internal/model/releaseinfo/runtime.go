@@ -9,7 +9,8 @@ type Runtime struct {
 	SHA256 string `json:"sha256"`
 	// Size is the room that its files take, unpacked.
 	Size int64 `json:"size"`
-	// Glibc is the oldest version of the GNU C library on which all of it runs, such as 2.38.
+	// Glibc is empty for a runtime that has its own C library. Otherwise the runtime needs the host's
+	// libseccomp, and the host's glibc in this version or a later one, such as 2.38.
 	Glibc string `json:"glibc"`
 	// Packages are those from which it has a file.
 	Packages []Package `json:"packages"`

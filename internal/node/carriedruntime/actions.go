@@ -50,8 +50,12 @@ func (a unpack) Do(ctx context.Context, m *machine.Machine) error {
 			return err
 		}
 	}
-	// Only the loader knows for sure whether the host's libraries will do.
-	if _, err := m.Run(ctx, m.Path(path.Join(aside, carried.BinDir, carried.Runc)), "--version"); err != nil {
+	runc := []string{m.Path(path.Join(aside, carried.BinDir, carried.Runc)), "--version"}
+	if loader := path.Join(aside, carried.Loader); m.Exists(loader) {
+		// By itself it would take the libraries of the folder that is in use.
+		runc = append([]string{m.Path(loader), "--inhibit-rpath", "", "--library-path", m.Path(path.Join(aside, carried.LibDir))}, runc...)
+	}
+	if _, err := m.Run(ctx, runc...); err != nil {
 		return fmt.Errorf("the release's runc does not run on this host: %w; %s", err, useTheHosts)
 	}
 	if err := removeFolder(folder).Do(ctx, m); err != nil {

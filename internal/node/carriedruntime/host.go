@@ -11,7 +11,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"hyperpack/internal/model/carried"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/cri"
@@ -20,8 +19,9 @@ import (
 
 const (
 	// oldestSystemd is the first that can give runc's driver a cpuset on cgroup v2.
-	oldestSystemd = 244
-	useTheHosts   = "or install containerd, and set CONTAINER_RUNTIME_ENDPOINT in " + component.KubeEnvFile + " to its socket"
+	oldestSystemd  = 244
+	seccompLibrary = "libseccomp.so.2"
+	useTheHosts    = "or install containerd, and set CONTAINER_RUNTIME_ENDPOINT in " + component.KubeEnvFile + " to its socket"
 )
 
 // Shortfall says why a host cannot run a runtime, and what to do about it.
@@ -32,9 +32,10 @@ func (s *Shortfall) Error() string { return s.Reason + "; " + s.Remedy }
 // Host is what a machine has of the things that a carried runtime needs.
 type Host struct {
 	// Glibc is "" where there is none, and Systemd 0 where it does not tell.
-	Glibc   string
-	Systemd int
-	// Lacks names the missing libraries and programs, and KernelLacks the kernel's features.
+	Glibc      string
+	HasSeccomp bool
+	Systemd    int
+	// Lacks names the missing programs, and KernelLacks the kernel's features.
 	Lacks, KernelLacks []string
 	// NoExec and OnOverlay are of the file systems for the programs and for the images.
 	NoExec, OnOverlay bool
@@ -66,6 +67,7 @@ func ObserveHost(ctx context.Context, m *machine.Machine) (h Host) {
 			break
 		}
 	}
+	h.HasSeccomp = len(libraries(m, seccompLibrary)) > 0
 	banner, _ := m.Run(ctx, "systemctl", "--version")
 	if match := systemdLine.FindStringSubmatch(banner); match != nil {
 		h.Systemd, _ = strconv.Atoi(match[1])
@@ -75,7 +77,6 @@ func ObserveHost(ctx context.Context, m *machine.Machine) (h Host) {
 			*list = append(*list, name)
 		}
 	}
-	lacks(&h.Lacks, carried.Seccomp, len(libraries(m, carried.Seccomp)) > 0)
 	lacks(&h.Lacks, "/bin/sh", m.Exists("/bin/sh"))
 	lacks(&h.Lacks, "mount", m.Programs.Has("mount"))
 
@@ -104,18 +105,21 @@ func ObserveHost(ctx context.Context, m *machine.Machine) (h Host) {
 // Judge returns nil if the host can run the runtime.
 func (h Host) Judge(runtime *releaseinfo.Runtime) *Shortfall {
 	has, _ := version.ParseGeneric(h.Glibc)
+	// It is nil for a runtime that has its own libraries.
 	needs, _ := version.ParseGeneric(runtime.Glibc)
 	short := func(remedy, format string, a ...any) *Shortfall {
 		return &Shortfall{fmt.Sprintf(format, a...), remedy}
 	}
 	const mib = 1 << 20
 	switch {
-	case has == nil:
+	case needs != nil && has == nil:
 		return short("use a system that has it, "+useTheHosts,
 			"the release's runtime needs glibc %s, and this host has no glibc", runtime.Glibc)
 	case needs != nil && has.LessThan(needs):
 		return short("upgrade the system, "+useTheHosts,
 			"the release's runtime needs glibc %s, and this host has %s", runtime.Glibc, h.Glibc)
+	case needs != nil && !h.HasSeccomp:
+		return short("install that", "the release's runtime needs %s, which this host lacks", seccompLibrary)
 	case h.Systemd > 0 && h.Systemd < oldestSystemd:
 		return short("upgrade the system, "+useTheHosts,
 			"the release's runtime needs systemd %d, and this host has %d", oldestSystemd, h.Systemd)

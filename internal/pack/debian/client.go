@@ -37,7 +37,11 @@ type Client struct {
 
 // Request says what to resolve.
 type Request struct {
-	Suite    string
+	Suite string
+	// Testing marks a suite that is not released, and that the user has not chosen. A mirror may lack it, and
+	// the snapshot service then stands in. Its fixes come in the suite itself. Its index expires within a week,
+	// so an expired one is taken from a mirror of the host's if the host's apt takes it too.
+	Testing  bool
 	Packages []string
 	// Ignore lists dependencies to leave out, by the package that declares them, or AnyPackage.
 	Ignore map[string][]string

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-	"time"
 )
 
 // serveRelease serves indexes by their paths below main/. One that is empty is listed, but missing.
@@ -21,7 +20,7 @@ func serveRelease(t *testing.T, suite, fields string, indexes map[string]string)
 			files["dists/"+suite+"/main/"+name] = &fstest.MapFile{Data: []byte(index)}
 		}
 	}
-	parsed, err := parseRelease([]byte(text), suite, time.Time{})
+	parsed, err := parseRelease([]byte(text), suite)
 	if err != nil {
 		t.Fatal(err)
 	}

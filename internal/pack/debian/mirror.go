@@ -167,7 +167,7 @@ func parseSourcesList(text string) []aptSource {
 func parseSourcesStanzas(text string) []aptSource {
 	var sources []aptSource
 	_ = readParagraphs(strings.NewReader(text), func(p paragraph) error {
-		disabled := slices.Contains([]string{"no", "false", "off", "disable", "without", "0"}, strings.ToLower(p.get("Enabled")))
+		disabled := slices.Contains(aptFalse, strings.ToLower(p.get("Enabled")))
 		if !disabled && slices.Contains(strings.Fields(p.get("Types")), "deb") {
 			sources = append(sources, aptSource{
 				uris: strings.Fields(p.get("URIs")), suites: strings.Fields(p.get("Suites")),

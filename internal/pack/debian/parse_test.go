@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-	"time"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
@@ -126,7 +125,7 @@ func TestKeyrings(t *testing.T) {
 func FuzzRelease(f *testing.F) {
 	f.Add("Suite: s\nDate: Mon, 1 Sep 2025 12:00:00 UTC\nValid-Until: Tue, 02 Sep 2025 12:00:00 GMT\nSHA256:\n " + strings.Repeat("a", 64) + " 12 main/x\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		parsed, err := parseRelease([]byte(text), "s", time.Time{})
+		parsed, err := parseRelease([]byte(text), "s")
 		if err != nil {
 			return
 		}

@@ -17,7 +17,7 @@ import (
 // release is a suite's checked InRelease file.
 type release struct {
 	archive, address, suite string
-	date                    time.Time
+	date, validUntil        time.Time
 	byHash                  bool
 	indexes                 map[string]blob
 	// archs is empty if the file does not name its architectures.
@@ -48,10 +48,13 @@ func (c *Client) releases(ctx context.Context, request Request) ([]*release, err
 	if err != nil {
 		return nil, err
 	}
+	if request.Testing {
+		return c.testingRelease(ctx, found[MainArchive], request.Suite, keys)
+	}
 	if len(found[MainArchive]) == 0 {
 		found = mirrors{MainArchive: c.snapshots(MainArchive, c.Now), SecurityArchive: c.snapshots(SecurityArchive, c.Now)}
 	}
-	main, err := c.firstRelease(ctx, MainArchive, found[MainArchive], request.Suite, keys)
+	main, err := c.firstRelease(ctx, MainArchive, found[MainArchive], request.Suite, keys, false)
 	if errors.Is(err, fetch.ErrNotFound) {
 		return nil, fmt.Errorf("%w; check base.suite, or %s", err, mirrorHint)
 	} else if err != nil {
@@ -61,7 +64,7 @@ func (c *Client) releases(ctx context.Context, request Request) ([]*release, err
 	found[MainArchive] = []string{main.address}
 	for _, extra := range [][2]string{{MainArchive, "-updates"}, {SecurityArchive, "-security"}} {
 		archive, suite := extra[0], request.Suite+extra[1]
-		switch release, err := c.firstRelease(ctx, archive, found[archive], suite, keys); {
+		switch release, err := c.firstRelease(ctx, archive, found[archive], suite, keys, false); {
 		case errors.Is(err, fetch.ErrNotFound):
 			c.reporter().Notef("the Debian mirror has no %s, so the base goes without those updates; "+
 				"--mirror URL,SECURITY-URL names both archives", suite)
@@ -74,10 +77,26 @@ func (c *Client) releases(ctx context.Context, request Request) ([]*release, err
 	return releases, nil
 }
 
+// testingRelease fetches a suite that Request.Testing describes.
+func (c *Client) testingRelease(ctx context.Context, addresses []string, suite string, keys openpgp.EntityList) ([]*release, error) {
+	found, err := c.firstRelease(ctx, MainArchive, addresses, suite, keys, c.aptAcceptsExpired())
+	if snapshots := c.snapshots(MainArchive, c.Now); snapshots != nil && (errors.Is(err, fetch.ErrNotFound) || errors.Is(err, errNoMirror)) {
+		found, err = c.firstRelease(ctx, MainArchive, snapshots, suite, keys, false)
+	}
+	if err != nil {
+		return nil, advise(err, mirrorHint)
+	}
+	if found.expired(c.Now) != nil {
+		c.reporter().Notef("the mirror's %s is of %s and has expired, so it may lack security fixes; it is used because "+
+			"this host's apt has Check-Valid-Until off", suite, found.date.Format(time.DateOnly))
+	}
+	return []*release{found}, nil
+}
+
 // firstRelease returns the suite from the first address that has a good copy. The error is
 // fetch.ErrNotFound only if every address says so.
 func (c *Client) firstRelease(
-	ctx context.Context, archive string, addresses []string, suite string, keys openpgp.EntityList,
+	ctx context.Context, archive string, addresses []string, suite string, keys openpgp.EntityList, acceptExpired bool,
 ) (*release, error) {
 	failure := errNoMirror
 	for i, address := range addresses {
@@ -85,7 +104,10 @@ func (c *Client) firstRelease(
 		message, err := c.fetcher().Bytes(ctx, fetch.Request{URL: location, MaxSize: maxParagraph})
 		if err == nil {
 			var release *release
-			if release, err = checkRelease(message, suite, keys, c.Now); err == nil {
+			if release, err = checkRelease(message, suite, keys, c.Now); err == nil && !acceptExpired {
+				err = release.expired(c.Now)
+			}
+			if err == nil {
 				release.archive, release.address = archive, address
 				return release, nil
 			}
@@ -103,10 +125,18 @@ func checkRelease(message []byte, suite string, keys openpgp.EntityList, now tim
 	if err != nil {
 		return nil, err
 	}
-	return parseRelease(text, suite, now)
+	return parseRelease(text, suite)
 }
 
-func parseRelease(text []byte, suite string, now time.Time) (*release, error) {
+// expired returns nil while the file is valid.
+func (r *release) expired(now time.Time) error {
+	if !r.validUntil.IsZero() && now.After(r.validUntil) {
+		return fmt.Errorf("it expired on %s, so the mirror is stale or this machine's clock is wrong", r.validUntil.Format(time.RFC3339))
+	}
+	return nil
+}
+
+func parseRelease(text []byte, suite string) (*release, error) {
 	fields, err := readOneParagraph(text)
 	if err != nil {
 		return nil, err
@@ -122,12 +152,8 @@ func parseRelease(text []byte, suite string, now time.Time) (*release, error) {
 		return nil, fmt.Errorf("its Date: %w", err)
 	}
 	if value := fields.get("Valid-Until"); value != "" {
-		until, err := parseDate(value)
-		if err != nil {
+		if parsed.validUntil, err = parseDate(value); err != nil {
 			return nil, fmt.Errorf("its Valid-Until: %w", err)
-		}
-		if now.After(until) {
-			return nil, fmt.Errorf("it expired on %s, so the mirror is stale or this machine's clock is wrong", until.Format(time.RFC3339))
 		}
 	}
 	for line := range strings.Lines(fields.get("SHA256")) {

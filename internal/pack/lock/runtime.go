@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -13,13 +14,19 @@ import (
 type Runtime struct {
 	// Containerd is absent until a compile needs it.
 	Containerd *compile.RuntimeLock `json:"containerd,omitempty"`
-	Debian     *debian.Lock         `json:"debian"`
+	// Debian holds the network's tools.
+	Debian *debian.Lock `json:"debian"`
+	// Runc holds runc and its libraries, from a later suite. A lock that lacks it has an older runc in Debian.
+	Runc *debian.Lock `json:"runc,omitempty"`
 }
 
 func (r *Runtime) validate() error {
 	err := errors.New("it has no Debian packages")
 	if r.Debian != nil {
 		err = r.Debian.Validate()
+	}
+	if err == nil && r.Runc != nil {
+		err = r.Runc.Validate()
 	}
 	if err == nil && r.Containerd != nil {
 		err = r.Containerd.Validate()
@@ -32,9 +39,11 @@ func (r *Runtime) validate() error {
 
 // addPins is the runtime's part of Lock.pins.
 func (r *Runtime) addPins(pins map[string]string) {
-	for arch, packages := range r.Debian.Packages {
-		for _, p := range packages {
-			pins["runtime "+p.Name+":"+arch] = p.Version
+	for _, suite := range []*debian.Lock{r.Debian, cmp.Or(r.Runc, &debian.Lock{})} {
+		for arch, packages := range suite.Packages {
+			for _, p := range packages {
+				pins["runtime "+p.Name+":"+arch] = p.Version
+			}
 		}
 	}
 	if r.Containerd != nil {

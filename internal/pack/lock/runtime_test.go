@@ -38,3 +38,18 @@ func TestARuntimesPinsStillOpen(t *testing.T) {
 		}
 	}
 }
+
+func TestRuncsOwnPinsStillOpen(t *testing.T) {
+	stored, err := os.ReadFile("testdata/format1-runc.lock")
+	if err != nil {
+		t.Fatal(err)
+	}
+	read, err := lock.Decode(bytes.NewReader(stored))
+	if err != nil {
+		t.Fatal(err)
+	}
+	formattest.ReadWhole(t, stored, read)
+	if _, err := lock.Decode(strings.NewReader(strings.Replace(string(stored), "pool/main/r/runc", "..", 1))); err == nil {
+		t.Error("runc's pins are not checked")
+	}
+}

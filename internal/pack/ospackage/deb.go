@@ -159,7 +159,7 @@ func (p Payload) debControl(kibibytes int64) string {
 	field("Maintainer", debMaintainer)
 	field("Installed-Size", fmt.Sprint(kibibytes))
 	if p.Runtime != nil {
-		field("Depends", "libc6 (>= "+p.Runtime.Glibc+")", "libseccomp2", "mount")
+		field("Depends", "mount")
 		field("Recommends", "kmod")
 	} else {
 		field("Depends", "iptables", "mount")

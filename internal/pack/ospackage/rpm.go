@@ -14,7 +14,6 @@ import (
 	"hyperpack/internal/lib/gzsplice"
 	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/artefact"
-	"hyperpack/internal/model/carried"
 	"hyperpack/internal/model/component"
 )
 
@@ -125,8 +124,7 @@ func (p Payload) addRPMRelations(header rpmHeader) {
 	requires := []string{"iptables", "util-linux"}
 	recommends := []string{"(containerd or containerd.io or cri-o)", "(containernetworking-plugins or kubernetes-cni)", "kmod", "nftables"}
 	if p.Runtime != nil {
-		// Distributions name the packages of these libraries differently, and what they provide alike.
-		requires = []string{"libc.so.6(GLIBC_" + p.Runtime.Glibc + ")(64bit)", carried.Seccomp + "()(64bit)", "util-linux"}
+		requires = []string{"util-linux"}
 		recommends = []string{"kmod"}
 	}
 	for _, needed := range requires {

@@ -10,10 +10,7 @@ import (
 	"hyperpack/internal/lib/fstree"
 )
 
-// glibcPackage is never carried: a program's loader is the host's, and only works with the host's C library.
-const glibcPackage = "libc6"
-
-// needs returns the paths of the libraries that a file names, but for glibc's, and notes what it asks of that.
+// needs returns the paths of the libraries that a file names, but for the loader, and notes what it asks of glibc.
 func (a *assembly) needs(entry fstree.Entry) ([]string, error) {
 	libraries, versions, err := a.root.Needs(entry)
 	if err != nil {
@@ -21,8 +18,8 @@ func (a *assembly) needs(entry fstree.Entry) ([]string, error) {
 	}
 	a.glibc = newestGlibc(a.glibc, versions)
 	return slices.DeleteFunc(libraries, func(library string) bool {
-		_, owner, _ := a.root.File(library)
-		return owner == glibcPackage
+		file, _, _ := a.root.File(library)
+		return file.Path == a.loader
 	}), nil
 }
 

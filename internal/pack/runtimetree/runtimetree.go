@@ -1,9 +1,11 @@
 // Package runtimetree lays out the carried runtime: containerd as it was compiled, and from Debian's
-// packages runc and the network's tools, unchanged, with the libraries that they need.
+// packages runc and the network's tools, with every library that they need and a loader for them.
 package runtimetree
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"maps"
 	"path"
 	"slices"
@@ -13,27 +15,15 @@ import (
 	"hyperpack/internal/model/carried"
 	"hyperpack/internal/pack/baseimage"
 	"hyperpack/internal/pack/compile"
-	"hyperpack/internal/pack/debian"
 )
-
-// RuncPackage is Debian's package of runc.
-const RuncPackage = "runc"
-
-// Request returns what to resolve for the runtime. Its arguments are those of baseimage.Request.
-func Request(suite string, keyring []byte, goArchs []string) debian.Request {
-	request := baseimage.Request(suite, nil, keyring, goArchs)
-	// base-files has the licences that the others' copyright files refer to.
-	request.Packages = []string{"base-files", "ipset", "iptables", "nftables", RuncPackage}
-	return request
-}
 
 // Layout is the runtime's folder.
 type Layout struct {
 	Tree *fstree.Tree
 	// Packages names, sorted, those from which it has a file.
 	Packages []string
-	// Glibc is the oldest version of the C library that all of it runs on.
-	Glibc string
+	// glibc is the oldest version of the C library that all of it runs on.
+	glibc string
 }
 
 // assembly is one run of Assemble.
@@ -42,6 +32,8 @@ type assembly struct {
 	tree  fstree.Tree
 	used  map[string]bool
 	glibc string
+	// loader is where the packages have that file.
+	loader string
 }
 
 // Assemble lays out the files of a runtime's compile and of its unpacked packages.
@@ -57,12 +49,12 @@ func Assemble(compiled map[string]fstree.Content, root *baseimage.Root) (*Layout
 	if err := a.tree.Add(entries...); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{a.addRunc, a.addTools, a.addLicenses} {
+	for _, step := range []func() error{a.addLoader, a.addRunc, a.addTools, a.addLicenses} {
 		if err := step(); err != nil {
 			return nil, fmt.Errorf("runtime: %w", err)
 		}
 	}
-	return &Layout{Tree: &a.tree, Packages: slices.Sorted(maps.Keys(a.used)), Glibc: a.glibc}, nil
+	return &Layout{Tree: &a.tree, Packages: slices.Sorted(maps.Keys(a.used)), glibc: a.glibc}, nil
 }
 
 // extensionsDir holds the libraries that iptables opens by name, one for each match and target.
@@ -82,20 +74,52 @@ func script(name string) string {
 	}
 	return fmt.Sprintf(`#!/bin/sh
 top=${0%%/*}/..
-export LD_LIBRARY_PATH="$top/%[1]s" XTABLES_LIBDIR="$top/%[1]s/%s"
-exec "$top/%s/%s" %s
-`, carried.LibDir, extensionsDir, carried.LibexecDir, program, arguments)
+unset LD_PRELOAD LD_AUDIT
+export XTABLES_LIBDIR="$top/%[1]s/%s"
+exec "$top/%s" --library-path "$top/%[1]s" "$top/%[4]s/%s" %s
+`, carried.LibDir, extensionsDir, carried.Loader, carried.LibexecDir, program, arguments)
 }
 
-// take copies the file that a path of the packages leads to.
-func (a *assembly) take(from, to string, mode int64) (fstree.Entry, error) {
+// find returns the file that a path of the packages leads to, and counts its package as used.
+func (a *assembly) find(from string) (fstree.Entry, error) {
 	entry, owner, found := a.root.File(from)
 	if !found {
 		return entry, fmt.Errorf("no package provides /%s; choose another base.suite, or run `hyperpack lock --update`", from)
 	}
 	a.used[owner] = true
+	return entry, nil
+}
+
+// take copies such a file.
+func (a *assembly) take(from, to string, mode int64) (fstree.Entry, error) {
+	entry, err := a.find(from)
+	if err != nil {
+		return entry, err
+	}
 	return entry, a.tree.Add(fstree.File(to, mode, entry.Content))
 }
+
+// takeEdited copies a program with a change.
+func (a *assembly) takeEdited(from, to string, edit func([]byte) ([]byte, error)) (fstree.Entry, error) {
+	entry, err := a.find(from)
+	if err != nil {
+		return entry, err
+	}
+	data, err := entry.Content.ReadAll()
+	if err != nil {
+		return entry, err
+	}
+	if data, err = edit(data); err != nil {
+		return entry, fmt.Errorf("cannot bundle Debian's /%s: %w; go back to the lock that you had, or use a newer hyperpack", entry.Path, err)
+	}
+	open := func() (io.ReadCloser, error) { return inMemory{bytes.NewReader(data)}, nil }
+	return entry, a.tree.Add(fstree.File(to, 0o755, fstree.Content{Size: int64(len(data)), Open: open}))
+}
+
+// inMemory is an io.ReaderAt, like the packages' own files, so that a program's build info can be read from it.
+type inMemory struct{ *bytes.Reader }
+
+func (inMemory) Close() error { return nil }
 
 // program returns where the packages have a program. Debian moves them from sbin to bin.
 func (a *assembly) program(name string) string {
@@ -105,19 +129,38 @@ func (a *assembly) program(name string) string {
 	return "usr/sbin/" + name
 }
 
-func (a *assembly) addRunc() error {
-	runc, err := a.take(a.program(carried.Runc), path.Join(carried.BinDir, carried.Runc), 0o755)
+// addLoader takes the one that the tools name.
+func (a *assembly) addLoader() error {
+	tool, err := a.find(a.program("nft"))
 	if err != nil {
 		return err
 	}
-	libraries, err := a.needs(runc)
-	for _, library := range libraries {
-		if path.Base(library) != carried.Seccomp {
-			return fmt.Errorf("Debian's runc needs %s, which a host may lack; "+ //nolint:staticcheck // A name.
-				"choose another base.suite", path.Base(library))
-		}
+	program, err := tool.Content.ReadAll()
+	if err != nil {
+		return err
 	}
+	name, err := interpreterOf(program)
+	if err != nil {
+		return fmt.Errorf("/%s: %w", tool.Path, err)
+	}
+	loader, err := a.takeEdited(strings.TrimPrefix(name, "/"), carried.Loader, isolateLoader)
+	a.loader = loader.Path
 	return err
+}
+
+// addRunc writes the loader's path into the program. A script could not start it, since runc executes
+// a sealed copy of /proc/self/exe, which would then be the loader.
+func (a *assembly) addRunc() error {
+	runc, err := a.takeEdited(a.program(carried.Runc), path.Join(carried.BinDir, carried.Runc), func(program []byte) ([]byte, error) {
+		if loader, err := interpreterOf(program); loader == "" {
+			return program, err
+		}
+		return relocate(program, path.Join(carried.InstallDir, carried.Loader), path.Join(carried.InstallDir, carried.LibDir))
+	})
+	if err != nil {
+		return err
+	}
+	return a.takeLibraries(runc)
 }
 
 func (a *assembly) addTools() error {
@@ -146,6 +189,10 @@ func (a *assembly) takeWithLibraries(from, to string, mode int64) error {
 	if err != nil {
 		return err
 	}
+	return a.takeLibraries(entry)
+}
+
+func (a *assembly) takeLibraries(entry fstree.Entry) error {
 	libraries, err := a.needs(entry)
 	for _, library := range libraries {
 		if err := a.takeWithLibraries(library, path.Join(carried.LibDir, path.Base(library)), 0o644); err != nil {

@@ -1,6 +1,7 @@
 package runtimetree
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,9 +30,7 @@ func TestScriptsWorkInAnyFolder(t *testing.T) {
 	for _, name := range carried.Tools() {
 		write(carried.ToolsDir, name, script(name))
 	}
-	for _, name := range []string{"nft", "xtables-nft-multi", "xtables-legacy-multi"} {
-		write(carried.LibexecDir, name, "#!/bin/sh\nprintf '%s|' \"${0##*/}\" \"$@\" \"$LD_LIBRARY_PATH\" \"$XTABLES_LIBDIR\"\n")
-	}
+	write(carried.LibDir, filepath.Base(carried.Loader), "#!/bin/sh\nprintf '%s|' \"$@\" \"$XTABLES_LIBDIR\"\n")
 	for _, c := range []struct{ name, mode, want string }{
 		{"nft", "", "nft"},
 		{"iptables", "", "xtables-nft-multi|iptables"},
@@ -43,7 +42,7 @@ func TestScriptsWorkInAnyFolder(t *testing.T) {
 		command.Env = []string{carried.ModeVariable + "=" + c.mode}
 		out, err := command.CombinedOutput()
 		lib := top + "/tools/../lib"
-		if want := c.want + "|two words|" + lib + "|" + lib + "/xtables|"; err != nil || string(out) != want {
+		if want := "--library-path|" + lib + "|" + lib + "exec/" + c.want + "|two words|" + lib + "/xtables|"; err != nil || string(out) != want {
 			t.Errorf("%s ran %q (%v), want %q", c.name, out, err, want)
 		}
 	}
@@ -62,15 +61,17 @@ func TestNewestGlibc(t *testing.T) {
 }
 
 func TestAssembleRefuses(t *testing.T) {
+	// Without its one segment, which follows the header and names the loader.
+	static := debiantest.Program()[:64] + "\x00" + debiantest.Program()[65:]
 	for want, c := range map[string]struct{ runc, without string }{
-		"runc needs libmnl.so.0, which a host may lack":   {debiantest.Program(carried.Seccomp, "libmnl.so.0"), ""},
-		"it needs libmnl.so.0, which no package provides": {debiantest.Program(carried.Seccomp, "libc.so.6"), "libmnl0"},
-		"no package provides /usr/sbin/nft":               {debiantest.Program(), "nftables"},
+		"cannot bundle Debian's /usr/sbin/runc":           {debiantest.Program("libc.so.6"), ""},
+		"it needs libmnl.so.0, which no package provides": {static, "libmnl0"},
+		"no package provides /usr/sbin/nft":               {static, "nftables"},
 	} {
 		var debs []debian.Deb
 		for _, p := range debiantest.RuntimePackages(c.runc) {
-			if p.Name != c.without {
-				deb := debian.Deb{Package: debian.Package{Name: p.Name, Version: "1.0-1", Arch: "amd64"}, File: filepath.Join(t.TempDir(), "deb")}
+			if p.Name != c.without && (p.Pocket == debiantest.Testing || p.Name != RuncPackage && p.Name != glibcPackage) {
+				deb := debian.Deb{Package: debian.Package{Name: p.Name, Version: cmp.Or(p.Version, "1.0-1"), Arch: "amd64"}, File: filepath.Join(t.TempDir(), "deb")}
 				must(t, os.WriteFile(deb.File, p.Deb("amd64"), 0o644))
 				debs = append(debs, deb)
 			}
@@ -81,5 +82,13 @@ func TestAssembleRefuses(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		must(t, root.Close())
+	}
+}
+
+func TestToolsThatNeedANewerGlibcAreRefused(t *testing.T) {
+	for needed, refused := range map[string]bool{"2.38": false, "2.43": false, "2.44": true} {
+		if err := (&Layout{glibc: needed}).CheckGlibc([]debian.Package{{Name: glibcPackage, Version: "2.43-7"}}); (err != nil) != refused {
+			t.Errorf("%s: %v", needed, err)
+		}
 	}
 }

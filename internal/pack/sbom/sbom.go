@@ -95,7 +95,7 @@ func (on Platform) ForImage(img Image) ([]byte, error) {
 	for _, program := range img.Programs {
 		d.addProgram(root, "CONTAINS", on, program)
 	}
-	d.addDebian(root, img.Debian, on.PackageTerms)
+	d.addDebian(root, img.Debian, on.PackageTerms, nil)
 	return d.encode()
 }
 
@@ -120,7 +120,7 @@ func (d *document) addExecutable(from, relation string, on Platform, program Pro
 	return id
 }
 
-func (d *document) addDebian(root string, packages []debian.Package, terms map[string]licenses.Terms) {
+func (d *document) addDebian(root string, packages []debian.Package, terms map[string]licenses.Terms, distros map[string]string) {
 	// base-files has the release's number, which scanners need to choose the right advisories.
 	var number string
 	for _, p := range packages {
@@ -131,7 +131,9 @@ func (d *document) addDebian(root string, packages []debian.Package, terms map[s
 	}
 	for _, p := range packages {
 		qualifiers := url.Values{"arch": {p.Arch}}
-		if number != "" {
+		if distro := distros[p.Name]; distro != "" {
+			qualifiers.Set("distro", distro)
+		} else if number != "" {
 			qualifiers.Set("distro", "debian-"+number)
 		}
 		// Debian's advisories go by source package.

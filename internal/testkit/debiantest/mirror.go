@@ -18,11 +18,13 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
 )
 
-// Suite is the suite that a Mirror serves, and Updates and Security are its pockets.
+// Suite is the suite that a Mirror serves, and Updates and Security are its pockets. Testing is a
+// second suite, which a Package names in place of a pocket.
 const (
 	Suite    = "trixie"
 	Updates  = "-updates"
 	Security = "-security"
+	Testing  = "forky"
 )
 
 // FirstDate is the date of a new Mirror's Release files. Each Publish adds an hour.
@@ -78,9 +80,13 @@ func (m *Mirror) Publish(packages ...Package) {
 	}
 	m.date = m.date.Add(time.Hour)
 	files := map[string][]byte{}
-	for pocket, root := range map[string]string{"": "/debian", Updates: "/debian", Security: "/debian-security"} {
-		dists := path.Join(root, "dists", Suite+pocket)
-		release := fmt.Sprintf("Codename: %s\nDate: %s\nAcquire-By-Hash: yes\n%sSHA256:\n", Suite+pocket, m.date.Format(time.RFC1123), m.ReleaseFields)
+	for pocket, root := range map[string]string{"": "/debian", Updates: "/debian", Security: "/debian-security", Testing: "/debian"} {
+		suite := Suite + pocket
+		if pocket == Testing {
+			suite = Testing
+		}
+		dists := path.Join(root, "dists", suite)
+		release := fmt.Sprintf("Codename: %s\nDate: %s\nAcquire-By-Hash: yes\n%sSHA256:\n", suite, m.date.Format(time.RFC1123), m.ReleaseFields)
 		for _, arch := range []string{"amd64", "arm64", "ppc64el", "s390x"} {
 			var index []byte
 			for _, p := range m.packages {

@@ -39,6 +39,9 @@ func (p place) checkRuntime(on platform) {
 func (p place) checkRuntimeFiles(on platform) {
 	p.in(carried.BinDir).checkContainerd(on)
 	p.checkExecutable(path.Join(carried.BinDir, carried.Runc), on)
+	if on.Runtime.Glibc == "" {
+		p.file(carried.Loader)
+	}
 	for _, name := range carried.Tools() {
 		p.in(carried.ToolsDir).file(name)
 	}
