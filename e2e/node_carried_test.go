@@ -64,7 +64,8 @@ func otherRuntime(t *testing.T) string {
 
 func wantNoCarriedRuntime(n *testnode.Node) {
 	n.Shell(`for left in /var/lib/hyperkube/runtime /var/lib/hyperkube/containerd /run/hyperkube/containerd \
-		/etc/systemd/system/hyperkube-containerd.service* /etc/systemd/system/*/*hyperkube-containerd* /etc/systemd/system/*/*hyperkube-runtime*; do
+		/etc/systemd/system/hyperkube-containerd.service* /etc/systemd/system/*/*hyperkube-containerd* /etc/systemd/system/*/*hyperkube-runtime* \
+		/etc/systemd/system/hyperkube-mirror-proxy* /etc/systemd/system/*/hyperkube-mirror-proxy*; do
 			if [ -f "$left" ] || [ -L "$left" ] || [ -n "$(ls -A "$left" 2>/dev/null)" ]; then echo "$left is left"; exit 1; fi
 		done
 		if pgrep -af '[/]var/lib/hyperkube/runtime/.*/bin/'; then exit 1; fi`)
@@ -73,7 +74,7 @@ func wantNoCarriedRuntime(n *testnode.Node) {
 func TestABareNode(t *testing.T) {
 	t.Parallel()
 	release := runtimeDist(t)
-	master, worker := testnode.Start(t, testnode.Bare), testnode.Start(t, testnode.Bare)
+	master, worker := testnode.Start(t, testnode.BareDebian12), testnode.Start(t, testnode.Bare)
 	testnode.Link(master, worker)
 	t.Run("a host that falls short is refused as it is", func(t *testing.T) {
 		n := master.For(t)
@@ -85,11 +86,14 @@ func TestABareNode(t *testing.T) {
 		n.Shell("test ! -e /usr/bin/hyperkube")
 	})
 	var ask []string
-	step(t, "from the one file to a Service's answer by name", func(t *testing.T) {
+	step(t, "Debian 12 goes from the one file to a Service's answer by name", func(t *testing.T) {
 		master := master.For(t)
+		wantText(t, "the system", master.Run("cat", "/etc/os-release"), `VERSION_ID="12"`)
 		wantText(t, "the result", runInstaller(master, release, wholeCluster), "is Ready")
 		ask = serveByName(t, master, master)
 	})
+	t.Run("runc and the tools use no library of the host's", func(t *testing.T) { checkOwnLibraries(t, master.For(t)) })
+	t.Run("a pod may open many files", func(t *testing.T) { checkPodLimits(t, master.For(t)) })
 	var askAcross []string
 	step(t, "a second node joins, whose kube-proxy is a unit on the carried iptables", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)
@@ -105,6 +109,7 @@ func TestABareNode(t *testing.T) {
 		master.Kubectl("delete", "pod", "port")
 	})
 	t.Run("drop-ins, mirrors and a proxy reach it", func(t *testing.T) { checkCarriedSettings(t, worker.For(t)) })
+	t.Run("a pull secret goes only to a private mirror of its registry", func(t *testing.T) { checkMirrors(t, worker.For(t)) })
 	t.Run("the monitor restarts it when it hangs", func(t *testing.T) {
 		n := worker.For(t)
 		wantUndisturbed(t, n, func() {

@@ -254,6 +254,7 @@ func TestAHostThatFallsShortIsToldWhy(t *testing.T) {
 		{"", glibc("2.100")},
 		{"needs glibc 2.38, and this host has 2.9", glibc("2.9")},
 		{"has no glibc", func(n *node) { n.Delete(fakenode.Libc) }},
+		{"", func(n *node) { n.wish.Runtime.Glibc = ""; n.Delete(path.Dir(fakenode.Libc)) }},
 		{"needs systemd 244, and this host has 239", func(n *node) { n.Installed["systemctl"] = fakenode.Prints("systemd 239 (239-82.el8)\n") }},
 		{"needs libseccomp.so.2", func(n *node) { n.Delete(path.Dir(fakenode.Libc) + "/libseccomp.so.2") }},
 		{"needs mount", func(n *node) { delete(n.Installed, "mount") }},
@@ -286,5 +287,26 @@ func TestAFolderThatWasHalfRemovedIsUnpackedAgain(t *testing.T) {
 	n.carry("v2.3.6")
 	if n.settle(); n.Text(binDir+"/"+carried.Runc) != "v2.3.6" {
 		t.Errorf("runc is %q", n.Text(binDir+"/"+carried.Runc))
+	}
+}
+
+func TestRuncLooksForItsLibrariesWhereANodeHasThem(t *testing.T) {
+	if carried.InstallDir != cri.CarriedPrograms {
+		t.Errorf("it looks in %s, and they are in %s", carried.InstallDir, cri.CarriedPrograms)
+	}
+}
+
+func TestTheOperatorsRegistriesComeBeforeTheMirrorForAll(t *testing.T) {
+	n := newNode(t)
+	n.Write(dropIn, "[plugins.'io.containerd.cri.v1.images'.registry]\nconfig_path = '/srv/certs.d'\n")
+	// An earlier release put the mirror first, and left the folder of a removed one.
+	n.Write(mirrorsDir+"/_default/hosts.toml", "# Written by `hyperkube node configure` from KUBE_REGISTRY_MIRRORS.\n")
+	n.Write(mirrorsDir+"/quay.io/hosts.toml", "")
+	n.Delete(mirrorsDir + "/quay.io/hosts.toml")
+	n.wish.Mirrors = []kubeenv.Mirror{{Registry: kubeenv.AnyRegistry, URL: "http://mirror.test"}}
+	n.settle()
+	if !strings.Contains(n.Text(FixedFile), mirrorsDir+":/srv/certs.d:"+anyMirrorDir) ||
+		len(n.Glob(mirrorsDir+"/*")) > 0 || !n.Exists(anyMirrorDir+"/_default/hosts.toml") {
+		t.Errorf("%q, by\n%s", n.Glob(cri.CarriedDir+"/*certs.d/*"), n.Text(FixedFile))
 	}
 }

@@ -18,9 +18,10 @@ const (
 	ConfigFile = cri.CarriedDir + "/config.toml"
 	// FixedFile holds those that they may not.
 	FixedFile = cri.CarriedDir + "/fixed.toml"
-	// mirrorsDir is apart from operatorHostsDir, which a containerd of the host's reads too.
-	mirrorsDir       = cri.CarriedDir + "/certs.d"
-	operatorHostsDir = "/etc/containerd/certs.d"
+	// mirrorsDir and anyMirrorDir are apart from the operator's folders, which a containerd of the host's reads too.
+	// The first comes before those. The second has the mirror for every registry, and so comes after them.
+	mirrorsDir   = cri.CarriedDir + "/certs.d"
+	anyMirrorDir = cri.CarriedDir + "/default-certs.d"
 	// startedFile holds a digest of all that the daemon was last started from.
 	startedFile = cri.CarriedDir + "/started"
 
@@ -59,6 +60,8 @@ Restart=always
 RestartSec=2s
 TimeoutStartSec=10min
 LimitNPROC=infinity
+# Pods inherit this. systemd's default would give them 1,024 files.
+LimitNOFILE=1048576
 TasksMax=infinity
 OOMScoreAdjust=-999
 
@@ -106,13 +109,13 @@ state = "` + cri.CarriedState + `"
 `
 
 // daemonFiles returns those that the daemon reads when it starts.
-func daemonFiles(wish Wish, systemdCgroup bool) []machine.WriteFile {
+func daemonFiles(wish Wish, systemdCgroup bool, configPath string) []machine.WriteFile {
 	fixed := fmt.Sprintf(fixedText, cri.Carried().Endpoint.Socket(), systemdCgroup)
 	if wish.Sandbox != "" {
 		fixed += fmt.Sprintf("\n[plugins.\"io.containerd.cri.v1.images\".pinned_images]\n  sandbox = %q\n", wish.Sandbox)
 	}
 	if len(wish.Mirrors) > 0 {
-		fixed += fmt.Sprintf("\n[plugins.\"io.containerd.cri.v1.images\".registry]\n  config_path = %q\n", mirrorsDir+":"+operatorHostsDir)
+		fixed += fmt.Sprintf("\n[plugins.\"io.containerd.cri.v1.images\".registry]\n  config_path = %q\n", configPath)
 	}
 	return []machine.WriteFile{
 		{Path: FixedFile, Data: fixed, Mode: 0o644},

@@ -46,6 +46,11 @@ type Seen struct {
 	dropIns  []string
 	access   runtimeconfig.Access
 	cgroupV2 bool
+	// configPath lists the folders of registries' settings, and emptyHosts the folders in ours that have no file.
+	configPath string
+	emptyHosts []string
+	// trustChanged says that the daemon has not read the host's CAs as they are now.
+	trustChanged bool
 }
 
 const folderPrefix = "programs-"
@@ -74,11 +79,14 @@ func InPlace(m *machine.Machine, runtime *releaseinfo.Runtime) bool {
 func Observe(ctx context.Context, m *machine.Machine) (seen Seen, err error) {
 	seen = Seen{
 		current: current(m), folders: m.Glob(cri.CarriedDir + "/" + folderPrefix + "*"),
-		texts:  map[string]string{startedFile: m.Text(startedFile)},
-		access: runtimeconfig.ObserveAccess(m, cri.CarriedUnit, mirrorsDir), cgroupV2: m.Exists("/sys/fs/cgroup/cgroup.controllers"),
+		texts:    map[string]string{startedFile: m.Text(startedFile)},
+		cgroupV2: m.Exists("/sys/fs/cgroup/cgroup.controllers"), trustChanged: runtimeconfig.TrustChanged(m, cri.Carried()),
+		configPath: mirrorsDir + ":" + runtimeconfig.ImportedConfigPath(m, DropIns) + ":" + anyMirrorDir,
 	}
+	seen.access = runtimeconfig.ObserveAccess(m, cri.CarriedUnit, seen.configPath)
+	seen.emptyHosts = slices.DeleteFunc(m.Glob(mirrorsDir+"/*"), func(folder string) bool { return len(m.Glob(folder+"/*")) > 0 })
 	seen.whole = isWhole(m, seen.current)
-	for _, file := range append(daemonFiles(Wish{}, false), serverFiles()...) {
+	for _, file := range append(daemonFiles(Wish{}, false, ""), serverFiles()...) {
 		seen.texts[file.Path] = m.Text(file.Path)
 	}
 	if seen.dropIns, err = runtimeconfig.ReadImports(m, DropIns); err != nil || !m.HasSystemd() {
@@ -114,7 +122,7 @@ func Plan(s Seen, wish Wish) (actions []machine.Action, err error) {
 	if err != nil {
 		return nil, err
 	}
-	folder, files := folderOf(wish.Runtime), daemonFiles(wish, s.systemdCgroup(wish))
+	folder, files := folderOf(wish.Runtime), daemonFiles(wish, s.systemdCgroup(wish), s.configPath)
 	changes := slices.Concat(s.writes(files), s.writes(serverFiles()), s.access.Proxy(wish.Proxy))
 	if s.current != folder {
 		changes = append(changes, putInUse(folder))
@@ -127,10 +135,14 @@ func Plan(s Seen, wish Wish) (actions []machine.Action, err error) {
 	if s.current != folder || !s.whole {
 		actions = append(actions, unpack{wish.Archive, wish.Runtime})
 	}
+	// Even an empty folder hides the operator's.
+	for _, empty := range s.emptyHosts {
+		actions = append(actions, removeFolder(empty))
+	}
 	actions = append(actions, mirrors...)
 	enable := machine.Systemctl{Verb: "enable", Flags: []string{"--no-reload"}, Units: []string{cri.CarriedUnit}}
 	switch {
-	case len(changes) > 0 || s.texts[startedFile] != started.Data:
+	case len(changes) > 0 || s.texts[startedFile] != started.Data || s.trustChanged && s.unit.Running():
 		// Until the note is written again, any later run owes the restart.
 		actions = slices.Concat(actions, []machine.Action{note{Path: startedFile, Mode: 0o600}}, changes, []machine.Action{
 			chooseBackEnd{}, enable, machine.Systemctl{Verb: "daemon-reload"}, restart{s.unit.Running()}, started,

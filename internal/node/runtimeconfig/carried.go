@@ -13,13 +13,13 @@ import (
 // Access is how a containerd whose settings are set-up's own reaches registries: its proxy and its mirrors.
 type Access struct{ seen Seen }
 
-// ObserveAccess reads the unit's files for a proxy, and the registries' files in hostsDir.
-func ObserveAccess(m *machine.Machine, unit, hostsDir string) Access {
+// ObserveAccess reads the unit's files for a proxy, and the registries' files in the folders of configPath.
+func ObserveAccess(m *machine.Machine, unit, configPath string) Access {
 	seen := Seen{Unit: machine.Unit{Name: unit}, proxy: map[string]string{}}
 	for _, file := range proxyFiles(unit) {
 		seen.proxy[file] = m.Text(file)
 	}
-	seen.containerd = containerd{Settings: Settings{HostsPath: hostsDir}, hosts: readHosts(m, hostsDir)}
+	seen.containerd = containerd{hosts: readRegistryFolders(m, configPath)}
 	return Access{seen}
 }
 
@@ -28,7 +28,24 @@ func (a Access) Proxy(environment []string) []machine.Action { return planProxy(
 
 // Mirrors returns the changes that leave just these mirrors, which need no restart.
 func (a Access) Mirrors(mirrors []kubeenv.Mirror) ([]machine.Action, error) {
-	return planMirrors(a.seen.containerd, mirrors)
+	return planMirrors(a.seen.containerd.hosts, mirrors)
+}
+
+// ImportedConfigPath returns the folders of registries' settings that containerd 2 has from the files
+// that a pattern brings in, or else by default.
+func ImportedConfigPath(m *machine.Machine, pattern string) string {
+	configPath := usualHostsDir + ":/etc/docker/certs.d"
+	for _, name := range m.Glob(pattern) {
+		files, _ := readFiles(m, name) // ReadImports refuses such a file.
+		for _, f := range files {
+			for _, section := range []key{criV2, imagesV3} {
+				if stated, _ := f.parsed.get(section.with("registry", "config_path")).(string); stated != "" {
+					configPath = stated
+				}
+			}
+		}
+	}
+	return configPath
 }
 
 func (d document) setsBinDir() bool {

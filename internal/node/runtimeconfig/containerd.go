@@ -5,10 +5,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
-	"time"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -36,8 +34,7 @@ type containerd struct {
 	Two bool
 	// Stale says that the running daemon has not read the files as they are now.
 	Stale bool
-	// hosts holds the text of each registry's file.
-	hosts map[string]string
+	hosts registryFolders
 }
 
 func observeContainerd(ctx context.Context, m *machine.Machine, seen Seen, pid int) (c containerd, err error) {
@@ -56,15 +53,10 @@ func observeContainerd(ctx context.Context, m *machine.Machine, seen Seen, pid i
 	if c.Files, err = readFiles(m, c.config); err != nil {
 		return c, err
 	}
-	c.Stale = daemon.config != "" && daemon.config != c.config
-	// containerd makes its socket just after it has read its files. A date in the future says nothing.
-	if socket, err := os.Stat(m.Path(seen.Runtime.Endpoint.Socket())); err == nil {
-		c.Stale = c.Stale || slices.ContainsFunc(c.Files, func(f file) bool {
-			return f.Modified.After(socket.ModTime()) && f.Modified.Before(m.Clock.Now().Add(time.Minute))
-		})
-	}
+	c.Stale = daemon.config != "" && daemon.config != c.config ||
+		slices.ContainsFunc(c.Files, func(f file) bool { return sinceStart(m, seen.Runtime, f.Modified) })
 	c.Settings, c.Two, err = c.dump(ctx, m)
-	c.hosts = readHosts(m, c.Settings.hostsDir())
+	c.hosts = readRegistryFolders(m, c.Settings.HostsPath)
 	return c, err
 }
 

@@ -41,8 +41,11 @@ type Seen struct {
 	foreign    bool
 	containerd containerd
 	// proxy holds the content of our two files for the proxy.
-	proxy map[string]string
-	state state
+	proxy       map[string]string
+	mirrorProxy mirrorProxySeen
+	// trustChanged says that the daemon has not read the host's CAs as they are now.
+	trustChanged bool
+	state        state
 }
 
 // Observe looks at a runtime, which need not be running. It changes nothing.
@@ -59,11 +62,14 @@ func Observe(ctx context.Context, m *machine.Machine, runtime cri.Runtime) (seen
 	for _, file := range proxyFiles(runtime.Unit()) {
 		seen.proxy[file] = m.Text(file)
 	}
+	if seen.mirrorProxy, err = observeMirrorProxy(ctx, m); err != nil {
+		return seen, err
+	}
 	var live machine.RuntimeConfig
 	if live, seen.Silence = runtime.Ask(ctx, m); seen.Silence != nil {
 		live = machine.RuntimeConfig{}
 	}
-	seen.HasPods = hasPods(ctx, m, seen)
+	seen.HasPods, seen.trustChanged = hasPods(ctx, m, seen), seen.Silence == nil && TrustChanged(m, runtime)
 	switch runtime.Name {
 	case cri.Docker:
 		seen.Settings.Sandbox, seen.unreadable = dockerSandbox(ctx, m)

@@ -41,13 +41,26 @@ func (w Wish) unmet(s Settings) string {
 }
 
 // Plan returns what makes a running runtime fit the wish, with at most one restart, or refuses.
-func Plan(s Seen, wish Wish) (actions []machine.Action, err error) {
+func Plan(s Seen, wish Wish) ([]machine.Action, error) {
+	actions, err := planRuntime(s, wish)
+	if err != nil {
+		return nil, err
+	}
+	if s.Runtime.Name != cri.Containerd {
+		wish.Mirrors = nil
+	}
+	return append(s.mirrorProxy.plan(wish.Mirrors, wish.Proxy), actions...), nil
+}
+
+func planRuntime(s Seen, wish Wish) (actions []machine.Action, err error) {
 	if s.Runtime.IsCarried() {
 		// Its files are set-up's own, and are written whole.
 		return nil, nil
 	}
 	change := reconfigure{runtime: s.Runtime, proxy: planProxy(s, wish.Proxy)}
 	restart := s.state.RestartOwed || len(change.proxy) > 0
+	// A restart of Docker would stop its containers.
+	restart = restart || s.trustChanged && s.restartable() && s.Runtime.Name != cri.Docker
 	if len(wish.Mirrors) > 0 && s.Runtime.Name != cri.Containerd {
 		actions = append(actions, machine.Warning("KUBE_REGISTRY_MIRRORS is only for containerd; "+
 			"give "+s.Runtime.Name+" its mirrors yourself"))
@@ -67,7 +80,7 @@ func Plan(s Seen, wish Wish) (actions []machine.Action, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if actions, err = planMirrors(s.containerd, wish.Mirrors); err != nil {
+		if actions, err = planMirrors(s.containerd.hosts, wish.Mirrors); err != nil {
 			return nil, err
 		}
 		actions = append(actions, warnings...)

@@ -22,15 +22,20 @@ var proxyModes = []fs.FileMode{0o644, 0o600}
 
 var inQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
 
+// environmentText writes KEY=value pairs as systemd's EnvironmentFile reads them.
+func environmentText(environment []string) (text string) {
+	for _, variable := range environment {
+		name, value, _ := strings.Cut(variable, "=")
+		text += name + `="` + inQuotes.Replace(value) + "\"\n"
+	}
+	return text
+}
+
 // planProxy returns the changes to our files that give the unit this environment.
 func planProxy(s Seen, environment []string) (actions []machine.Action) {
 	const header = "# Written by `hyperkube node configure` from kube-env's proxy.\n"
 	files := proxyFiles(s.Unit.Name)
-	texts := []string{header + "[Service]\nEnvironmentFile=-" + files[1] + "\n", header}
-	for _, variable := range environment {
-		name, value, _ := strings.Cut(variable, "=")
-		texts[1] += name + `="` + inQuotes.Replace(value) + "\"\n"
-	}
+	texts := []string{header + "[Service]\nEnvironmentFile=-" + files[1] + "\n", header + environmentText(environment)}
 	for i, file := range files {
 		if len(environment) == 0 && s.proxy[file] != "" {
 			actions = append(actions, machine.RemoveFile{Path: file})
@@ -47,8 +52,10 @@ func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action
 	if runtime, err := record.Runtime(m); err == nil {
 		// With none wanted there is no refusal, and a runtime that cannot be read shows no file.
 		seen, _ := Observe(ctx, m, runtime)
-		actions, _ = planMirrors(seen.containerd, nil)
+		actions, _ = planMirrors(seen.containerd.hosts, nil)
 	}
+	mirrorProxy, _ := observeMirrorProxy(ctx, m) // Its files are enough to remove it.
+	actions = append(actions, mirrorProxy.remove()...)
 	for _, file := range m.Glob(dropInDir + "*.service.d/hyperkube-proxy.conf") {
 		actions = append(actions, forgetProxy{strings.TrimSuffix(path.Base(path.Dir(file)), ".d")})
 	}

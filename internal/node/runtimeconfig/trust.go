@@ -1,0 +1,31 @@
+package runtimeconfig
+
+import (
+	"os"
+	"slices"
+	"time"
+
+	"hyperpack/internal/node/cri"
+	"hyperpack/internal/node/machine"
+)
+
+// trustStore is where Go's programs read the host's CAs, on any distribution.
+var trustStore = []string{
+	"/etc/ssl/certs", "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs", "/etc/pki/tls/certs/ca-bundle.crt",
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+}
+
+// TrustChanged reports whether the host's CAs have changed since the runtime started. It reads them only once.
+func TrustChanged(m *machine.Machine, runtime cri.Runtime) bool {
+	return slices.ContainsFunc(trustStore, func(name string) bool {
+		info, err := os.Stat(m.Path(name))
+		return err == nil && sinceStart(m, runtime, info.ModTime())
+	})
+}
+
+// sinceStart reports whether a file's date lies after the start of the runtime, which makes its socket
+// just after it has read its files. A date in the future says nothing.
+func sinceStart(m *machine.Machine, runtime cri.Runtime, modified time.Time) bool {
+	socket, err := os.Stat(m.Path(runtime.Endpoint.Socket()))
+	return err == nil && modified.After(socket.ModTime()) && modified.Before(m.Clock.Now().Add(time.Minute))
+}
