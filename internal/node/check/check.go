@@ -53,6 +53,7 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("address", s.address)
 	add("resolver", s.resolver)
 	add("runtime", s.runtime)
+	add("AppArmor", s.appArmor)
 	add("images", s.images)
 	add("sandbox image", s.sandbox)
 	add("CNI", s.cni)
