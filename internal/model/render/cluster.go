@@ -46,7 +46,9 @@ func (n *node) chooseBuiltins() error {
 		Builtins: was.Builtins, PodNetwork: cmp.Or(was.PodNetwork, builtin.VXLAN), APIServer: cmp.Or(n.sharedAPIServer, apiServer(s)),
 	}
 	// Each control plane of this release approves the kubelets' requests.
-	defer func() { n.cluster.SignsKubelets = n.cluster.SignsKubelets || MakesCluster(s) }()
+	defer func() {
+		n.cluster.SignsKubelets = n.cluster.SignsKubelets || MakesCluster(s) && !n.host.Kubelets.NoCAKey
+	}()
 	if n.host.Member != nil && n.follows() {
 		return n.followPeers()
 	}

@@ -21,6 +21,8 @@ type Kubelets struct {
 	OwnCertificate bool
 	// SkipVerify says that another node's kubelet has none from the cluster.
 	SkipVerify bool
+	// NoCAKey says that kubeadm runs this control plane with an external CA, so the cluster signs nothing.
+	NoCAKey bool
 }
 
 // servingFlags are the defaults by which kubelets get serving certificates, and the API server verifies them.
@@ -32,10 +34,11 @@ func (n *node) servingFlags(name string) flaglist.List {
 	// metrics-server accepts no certificate but the cluster's.
 	requests := n.cluster.Has(builtin.Metrics) ||
 		n.cluster.SignsKubelets && !n.host.Kubelets.OwnCertificate && !given.Has("tls-cert-file")
+	otherCA := SignsWithOtherCA(flaglist.Layer(n.spec[component.ControllerManager], n.settings.Args[component.ControllerManager]))
 	switch {
 	case name == component.Kubelet && requests:
 		return flaglist.List{flaglist.New(RequestCertificateFlag, "true")}
-	case name == component.APIServer && requests && !n.host.Kubelets.SkipVerify &&
+	case name == component.APIServer && requests && !n.host.Kubelets.SkipVerify && !otherCA &&
 		(!given.Has(RequestCertificateFlag) || RequestsCertificate(given)):
 		return flaglist.List{flaglist.New(VerifyKubeletsFlag, component.CAFile)}
 	}
@@ -48,4 +51,9 @@ func RequestsCertificate(kubelet flaglist.List) bool {
 	on, err := strconv.ParseBool(value)
 	// The flag alone means true.
 	return given && (on || err != nil)
+}
+
+// SignsWithOtherCA reports whether a controller manager with these flags has a CA of the operator's for kubelets.
+func SignsWithOtherCA(controllerManager flaglist.List) bool {
+	return controllerManager.Has("cluster-signing-kubelet-serving-cert-file")
 }

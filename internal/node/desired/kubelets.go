@@ -68,6 +68,7 @@ func kubelets(ctx context.Context, m *machine.Machine, env *kubeenv.Env, cluster
 		_ = yaml.Unmarshal([]byte(m.Text(dropIn)), &config)
 	}
 	return render.Kubelets{
+		NoCAKey:        env.Mode == kubeenv.Kubeadm && m.Exists(component.CAFile) && !m.Exists(component.PKIDir+"/ca.key"),
 		OwnCertificate: config.TLSCertFile != "",
 		SkipVerify:     env.ControlPlane && env.Mode != kubeenv.Kubeadm && !KubeletVerification(ctx, m, cluster).Wanted,
 	}
@@ -101,10 +102,11 @@ func hasTurn(name string, all []string, now time.Time) bool {
 	return i < 0 || now.Unix()/60%int64(len(all)) == int64(i)
 }
 
-// operatorVerifies reports whether the flag comes from where set-up would not change it.
+// operatorVerifies reports whether the flag is left to the operator, so that set-up would not change it.
 func operatorVerifies(m *machine.Machine, env *kubeenv.Env) bool {
 	slot, err := installed.InUse(m)
-	return err != nil || env.Args[component.APIServer].Has(render.VerifyKubeletsFlag) ||
+	return err != nil || render.SignsWithOtherCA(Applied(m, row(component.ControllerManager))) ||
+		env.Args[component.APIServer].Has(render.VerifyKubeletsFlag) ||
 		flagsIn(slot.Release.Args[component.APIServer]).Has(render.VerifyKubeletsFlag) ||
 		env.Mode == kubeenv.Units && unitFlags(m, row(component.APIServer), false).Has(render.VerifyKubeletsFlag)
 }

@@ -88,7 +88,9 @@ func kubeadmRights() []object {
 		clusterBinding("kubeadm-kubelet-bootstrap", "system:node-bootstrapper", who),
 		clusterBinding("kubeadm-get-nodes", "kubeadm:get-nodes", who),
 	}, mayRead(systemNamespace, "configmaps", "kubeadm-config", who), mayRead(systemNamespace, "configmaps", "kubelet-config", who),
-		mayRead(systemNamespace, "configmaps", "kube-proxy", who))
+		mayRead(systemNamespace, "configmaps", "kube-proxy", who),
+		// It is encrypted, with the key that `kubeadm join --certificate-key` is given.
+		mayRead(systemNamespace, "secrets", "kubeadm-certs", who))
 }
 
 func applyAll(ctx context.Context, admin *kube.Client, objects []object) error {

@@ -58,7 +58,8 @@ func (c Config) ForInit() (data []byte, warnings []string, err error) {
 	}
 	kubelet := c.kubelet(flags[component.Kubelet])
 	// In the file that kubeadm hands to every node, so that it holds whatever set that node up.
-	if own, _ := c.Plan.Server(component.Kubelet); render.RequestsCertificate(own.Flags) {
+	if own, _ := c.Plan.Server(component.Kubelet); render.RequestsCertificate(own.Flags) &&
+		!render.SignsWithOtherCA(flags[component.ControllerManager]) {
 		kubelet.ServerTLSBootstrap = true
 		flags[component.APIServer] = flaglist.Layer(
 			flaglist.List{flaglist.New(render.VerifyKubeletsFlag, component.CAFile)}, flags[component.APIServer])
