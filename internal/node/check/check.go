@@ -45,6 +45,7 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("swap", s.Swap)
 	add("hosts file", s.HostsFile)
 	add("kernel modules", s.Modules)
+	add("mounts", s.mounts)
 	add("disk space", s.Disks)
 	add("routes", s.routes)
 	add("forwarding", s.forwarding)

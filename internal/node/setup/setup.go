@@ -28,7 +28,7 @@ func hostPhases() []phase {
 // clusterPhases need a running cluster, and no lock, so that the monitor can help them along.
 func clusterPhases() []phase {
 	return []phase{
-		kubectlPhase(), quorumPhase(), apiPhase(), amongPeers(builtinsPhase()), volumesPhase(), clusterPhase(), appliedPhase(),
+		kubectlPhase(), quorumPhase(), apiPhase(), guardPhase(), amongPeers(builtinsPhase()), volumesPhase(), clusterPhase(), appliedPhase(),
 		nodePhase(), kubeadmPodsPhase(), rightsPhase(), proxyRightsPhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
 		secretsPhase(), verdictPhase(), servingPhase(), servicePhase(), labelPhase(),
 	}
@@ -169,7 +169,7 @@ func (s *Setup) Finish(ctx context.Context) (string, error) {
 
 // AfterKubeadm does what set-up had to leave until kubeadm had registered the node.
 func (s *Setup) AfterKubeadm(ctx context.Context) error {
-	return s.run(ctx, nodePhase(), kubectlPhase(), builtinsPhase(), volumesPhase(), networkPhase(), offerPhase(), addonsPhase(),
+	return s.run(ctx, nodePhase(), guardPhase(), kubectlPhase(), builtinsPhase(), volumesPhase(), networkPhase(), offerPhase(), addonsPhase(),
 		rightsPhase(), servingPhase(), labelPhase())
 }
 
