@@ -26,6 +26,7 @@ func TestNodeInKubeadmMode(t *testing.T) {
 			t.Errorf("the release carries no CoreDNS for kubeadm, and yet:\n%s", pods)
 		}
 		master.Run("hyperkube", "node", "check")
+		wantVerified(master, true)
 		wantRestarts(t, master, func() { master.Run("hyperkube", "node", "configure") })
 	})
 	step(t, "a new revision reaches the running servers, and the Node's label", func(t *testing.T) {
@@ -51,6 +52,8 @@ func TestNodeInKubeadmMode(t *testing.T) {
 		configureNode(worker, "KUBE_MODE: kubeadm", "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"))
 		worker.Run("kubeadm", "join", "--config", "/etc/kubernetes/kubeadm.yaml", forgiveHost)
 		master.AwaitReady(worker)
+		// The token's requests are not among those that kubeadm's roles approve.
+		master.Await("for system:bootstrap:", "journalctl", "--unit=hyperkube-monitor")
 		deployWeb(master, worker)
 		master.Await(testnode.WorkloadGreeting, fetchFrom("deployment/web-"+worker.Name, web)...)
 	})
