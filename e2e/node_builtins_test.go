@@ -110,6 +110,7 @@ func TestAWholeCluster(t *testing.T) {
 			}
 		}
 	})
+	t.Run("each has the rights that the manual lists", func(t *testing.T) { checkRights(t, master.For(t), worker.For(t)) })
 	t.Run("the provisioner stays on the control plane, and in its folder", func(t *testing.T) {
 		checkProvisionerIsHeld(t, master.For(t))
 		checkProvisionerStays(t, master.For(t))
