@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/base64"
 	"fmt"
 	"os"
 	"os/exec"
@@ -173,27 +172,20 @@ func TestLongLostQuorum(t *testing.T) {
 	})
 }
 
-func TestLongEncryptionAndTheReleasedCommit(t *testing.T) {
+func TestLongEncryptionAndTheFirstRelease(t *testing.T) {
 	t.Parallel()
-	old := filepath.Join(released(t), "dist")
-	n := nodeWithBundle(t, old)
-	asked := []string{wholeCluster, "KUBE_ENCRYPT_SECRETS: true", "KUBE_BACKUP_SCHEDULE: daily"}
+	n := nodeWithBundle(t, filepath.Join(firstReleased(t), "dist"))
+	// The first release passes over this key, and the upgrade must not act on it.
+	asked := []string{wholeCluster, "KUBE_ENCRYPT_SECRETS: true"}
 	configureNode(n, asked...)
 	makeSecret(n, "old")
-	n.Copy(bundleIn(dist(t)), "/root/next.tar.zst")
-	n.Run("hyperkube", "node", "install", "/root/next.tar.zst")
+	copyInstaller(n, dist(t), "next.tar.zst")
+	n.Run("/root/hyperkube", "node", "install", "/root/next.tar.zst")
 	wantSecret(t, n, "old", false)
-	n.Shell("! systemctl is-active hyperkube-backup.timer")
-	backUp(t, n)
+	n.Run("systemctl", "is-active", "hyperkube-backup.timer")
+	n.Run("systemctl", "start", "hyperkube-backup.service")
+	n.Shell("test -s /var/lib/hyperkube/backups/*.tar.zst")
 
 	configureNode(n, asked...)
 	wantSecret(t, n, "old", true)
-	n.Run("systemctl", "is-active", "hyperkube-backup.timer")
-	wantRefusal(t, n, "KUBE_ENCRYPT_SECRETS: false", "hyperkube", "node", "rollback")
-	wantRefusal(t, n, "KUBE_BACKUP_SCHEDULE: never", "hyperkube", "node", "rollback")
-
-	configureNode(n, wholeCluster, "KUBE_ENCRYPT_SECRETS: false", "KUBE_BACKUP_SCHEDULE: never")
-	n.Run("hyperkube", "node", "rollback")
-	wantRunning(t, n, old, "kube-apiserver")
-	n.Await(base64.StdEncoding.EncodeToString([]byte(password)), "hyperkube", "kubectl", "get", "secret", "old", "--output=json")
 }

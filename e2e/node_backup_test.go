@@ -34,7 +34,7 @@ func backUp(t testing.TB, n *testnode.Node) string {
 	t.Helper()
 	file := n.Run("hyperkube", "node", "backup")
 	wantText(t, "the backup's mode", n.Run("stat", "--format=%a", file), "600")
-	data, err := os.ReadFile(n.Path(file))
+	data, err := os.ReadFile(n.LivePath(file))
 	kept := filepath.Join(t.TempDir(), "cluster.tar.zst")
 	if err == nil {
 		err = os.WriteFile(kept, data, 0o600)
@@ -74,14 +74,20 @@ func TestAClusterReturnsFromABackupOnANewMachine(t *testing.T) {
 	t.Parallel()
 	lost, worker := nodeWithBundle(t, dist(t)), nodeWithBundle(t, dist(t))
 	testnode.Link(lost, worker)
-	configureNode(lost, controlPlane)
+	const backups = "/srv/backups"
+	disk := mountDisk(lost, backups)
+	configureNode(lost, controlPlane, "KUBE_BACKUP_DIR: "+backups)
 	configureNode(worker, "KUBERNETES_MASTER_NAME: "+lost.IP, "KUBE_JOIN_TOKEN: "+lost.Run("hyperkube", "node", "token"))
 	worker.LoadWorkload()
 	makeSecret(lost, "saved")
 	lost.Kubectl("create", "configmap", "saved")
+	wantNoBackupOntoTheRootDisk(t, lost, disk, backups)
 	file := backUp(t, lost)
-	lost.Kubectl("create", "configmap", "too-late")
 	kubelet := serverPID(t, worker, "kubelet")
+
+	bootWithoutData(t, lost)()
+	lost.Kubectl("get", "configmap", "saved")
+	lost.Kubectl("create", "configmap", "too-late")
 
 	lost.PowerCut()
 	master := spareMachine(t, lost.IP, file)

@@ -22,6 +22,10 @@ func (s subject) mounts(context.Context) finding {
 		detail, _ := causeAndRemedy(err)
 		return preflight.Warning(detail, "stop the node, move the folder onto that mount, and reboot; or take the mount out of /etc/fstab")
 	}
+	if folder, covered := mounts.Covered(s.Machine, folders...); covered {
+		return preflight.Warning(folder.Mount+" has been mounted over "+folder.Path+" since set-up ran",
+			"unmount it; or, if you have copied the folder onto it, reboot with it mounted")
+	}
 	var points []string
 	for _, folder := range folders {
 		if folder.Mount != "" {

@@ -84,8 +84,8 @@ func (f File) Check(m *machine.Machine, folders ...Folder) error {
 	for _, was := range stored {
 		wanted := slices.ContainsFunc(folders, func(folder Folder) bool { return folder.Path == was.Path })
 		if wanted && was.Mount != "" && !slices.Contains(points, was.Mount) {
-			return fmt.Errorf("%s is not mounted, and it holds %s; mount it. If that folder has moved for good, remove %s",
-				was.Mount, was.Path, f)
+			return fmt.Errorf("%s is not mounted, and the node keeps %s there; mount it. "+
+				"If that folder has moved for good, remove %s", was.Mount, was.Path, f)
 		}
 	}
 	return nil
@@ -107,6 +107,16 @@ func CheckPlanned(m *machine.Machine, folders ...Folder) error {
 		}
 	}
 	return nil
+}
+
+// Covered returns the first of the folders on which something has been mounted since it was located, as it is now.
+func Covered(m *machine.Machine, stored ...Folder) (Folder, bool) {
+	for i, now := range Locate(m, stored...) {
+		if len(now.Mount) > len(stored[i].Mount) {
+			return now, true
+		}
+	}
+	return Folder{}, false
 }
 
 // Record stores where the folders are.

@@ -35,6 +35,12 @@ func observeDisks(m *machine.Machine, w *want) (seen disks, err error) {
 		seen.absent = checkKeys(m, w)
 		return seen, nil
 	}
+	state := slices.DeleteFunc(slices.Clone(seen.stored), func(folder mounts.Folder) bool { return folder.Path != machine.StateDir })
+	if folder, covered := mounts.Covered(m, state...); covered {
+		seen.absent = fmt.Errorf("the mount %s hides this node's records in %s; unmount it, or copy that folder onto it. "+
+			"If they are lost, remove %s", folder.Mount, folder.Path, mounts.NodeFile)
+		return seen, nil
+	}
 	// A node that has lost its records with its data is not a new one.
 	_, dataDir := desired.Cluster(m, w.Plan)
 	if guarded := etcdguard.Read(m.Root).DataDir; guarded != "" && w.Node.RunsEtcd() && !m.Exists(etcd.Member(dataDir)) {
