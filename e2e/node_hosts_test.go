@@ -102,6 +102,7 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 	n.Boot()
 	n.Run("systemctl", "start", "containerd")
 	n.Run("iptables", "--policy", "FORWARD", "DROP")
+	n.Shell("ip link add lan0 up type veth peer name lan1; ip link set lan1 up; ip address add 10.244.0.7/23 dev lan0")
 	untouched := n.Run("cat", "/etc/containerd/config.toml")
 	starts := func() int {
 		return strings.Count(n.Run("journalctl", "--unit=containerd"), "containerd successfully booted")
@@ -111,7 +112,7 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 		n := n.For(t)
 		said := configureNode(n, controlPlane, "HTTPS_PROXY: '"+proxy+"'", "KUBE_REGISTRY_MIRRORS: far.test=http://"+mirrorAddress)
 		wantText(t, "the verdict", said, "is Ready")
-		n.Run("hyperkube", "node", "check")
+		wantText(t, "the report", n.Run("hyperkube", "node", "check"), "pods have 10.212.0.0/16")
 		if plan := n.Run("hyperkube", "node", "configure", "--dry-run"); strings.Contains(plan, "containerd") || strings.Contains(plan, "FORWARD") {
 			t.Errorf("a second run would: %s", plan)
 		}
@@ -145,6 +146,7 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 		awaitSetup(n)
 		n.Run("iptables", "--policy", "FORWARD", "DROP")
 		podsTalk(t)
+		wantText(t, "the bridge, now that lan0 is gone", n.Run("ip", "address", "show", "cni0"), "10.212.0.1/24")
 	})
 	step(t, "reset takes out what set-up put in", func(t *testing.T) {
 		n := n.For(t)

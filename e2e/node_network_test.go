@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"hyperpack/e2e/testnode"
 )
 
@@ -80,13 +82,50 @@ func (c podCluster) seesOwnAddresses(pod string) {
 	}
 }
 
+// behindNAT gives a machine the same address as every other on its default route, which leads nowhere.
+const behindNAT = `ip link add nat0 up type veth peer name nat1; ip link set nat1 up
+	ip address add 172.16.9.15/24 dev nat0; ip route replace default via 172.16.9.2`
+
+// closeInput is what ufw comes to, with no port opened.
+const closeInput = `for program in iptables ip6tables; do
+		$program -A INPUT -i lo -j ACCEPT; $program -A INPUT -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT
+		$program -P INPUT DROP
+	done; ip6tables -A INPUT -p ipv6-icmp -j ACCEPT`
+
+// advertise has one node call itself an IPv6 router until another has taken it for its default route.
+func advertise(t *testing.T, router, host *testnode.Node) {
+	const lifetime = 0x20 // Times 256 seconds.
+	everyone := "ff02::1%" + router.Run("cat", "/sys/class/net/eth0/ifindex")
+	testnode.Until(t, "the advertised route", func() error {
+		connection, err := router.Dialer()(t.Context(), "ip6:58", everyone)
+		if err != nil {
+			return err
+		}
+		defer connection.Close()
+		socket, err := connection.(*net.IPConn).SyscallConn()
+		must(t, err)
+		must(t, socket.Control(func(fd uintptr) {
+			must(t, unix.SetsockoptInt(int(fd), unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_HOPS, 255))
+		}))
+		if _, err := connection.Write([]byte{0: 134, 6: lifetime, 15: 0}); err != nil {
+			return err
+		}
+		_, err = host.Try("sh", "-c", "ip -6 route show default | grep 'proto ra'")
+		return err
+	})
+}
+
 // The agent's every rule is tried in e2e/network. This has the real image, rights, runtime and kube-proxy, in both its modes.
 func TestNodesShareAPodNetwork(t *testing.T) {
 	t.Parallel()
 	master, worker := nodeWithBundle(t, dist(t)), nodeWithBundle(t, dist(t))
 	testnode.Link(master, worker)
+	advertise(t, worker, master)
+	master.Shell(behindNAT + "\n" + closeInput)
+	worker.Shell(behindNAT)
 	ranges := []string{
-		wholeCluster, "CLUSTER_IP_RANGE: 10.244.0.0/16,fd00:244::/56", "SERVICE_CLUSTER_IP_RANGE: 10.96.0.0/16,fd00:96::/112",
+		wholeCluster, "KUBERNETES_MASTER_NAME: " + master.IP,
+		"CLUSTER_IP_RANGE: 10.244.0.0/16,fd00:244::/56", "SERVICE_CLUSTER_IP_RANGE: 10.96.0.0/16,fd00:96::/112",
 	}
 	configureNode(master, append(ranges, "KUBE_BUILTINS: none")...)
 	master.LoadWorkload()
@@ -95,6 +134,18 @@ func TestNodesShareAPodNetwork(t *testing.T) {
 	c.apply(clientManifest, "older", master.Name, testnode.WorkloadImage, "true")
 
 	configureNode(master, append(ranges, "KUBE_BUILTINS: network, policy")...)
+	step(t, "the host keeps its advertised route, and check names the ports that its firewall closes", func(t *testing.T) {
+		master := master.For(t)
+		wantText(t, "the IPv6 routes", master.Run("ip", "-6", "route", "show", "default"), "proto ra")
+		master.Shell("test $(cat /proc/sys/fs/inotify/max_user_instances) -ge 8192")
+		wantText(t, "the report", master.Run("hyperkube", "node", "check"),
+			"closes 6443/tcp (the API server), 10250/tcp (the kubelet), 4789/udp (the pod network)")
+		master.Shell("for port in tcp/6443 tcp/10250 udp/4789; do iptables -A INPUT -i eth0 -p ${port%/*} --dport ${port#*/} -j ACCEPT; done")
+		wantText(t, "the report", master.Run("hyperkube", "node", "check"), "closes no port")
+		master.Run("nft", "add table inet site; add chain inet site in { type filter hook forward priority 0; policy drop; }")
+		wantText(t, "the report", master.Run("hyperkube", "node", "check"), "the nftables table inet site drops")
+		master.Run("nft", "delete table inet site")
+	})
 	configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"),
 		"KUBE_PROXY_MODE: nftables")
 	c.apply(serverManifest, worker.Name, testnode.WorkloadImage)
@@ -116,6 +167,17 @@ func TestNodesShareAPodNetwork(t *testing.T) {
 		awaitWeb(worker.For(t), "http://"+master.IP+":30080")
 		wantText(t, "the pod's interface", c.Kubectl("exec", "server", "--", "busybox", "ip", "link", "show", "eth0"), "mtu 1450")
 	})
+	step(t, "nodes meet by their own addresses, a pod reaches its node, and the LAN reaches no pod", func(t *testing.T) {
+		c, worker := podCluster{master.For(t)}, worker.For(t)
+		wantText(t, "the Nodes' addresses", c.Kubectl("get", "nodes", "--output=jsonpath={.items[*].status.addresses}"), master.IP, worker.IP)
+		c.Kubectl("exec", "older", "--", "busybox", "timeout", "20", "busybox", "wget", "-qO-", "http://"+master.IP+":10256/healthz")
+		server := c.addresses("server")[0]
+		wantText(t, "the bridge's ports", worker.Run("nft", "list", "table", "bridge", "hyperkube-ports"), "ip saddr "+server+" ")
+		c.Run("ip", "route", "add", server, "via", worker.IP)
+		wantRefusal(t, c.Node, "timed out", "curl", "--silent", "--show-error", "--max-time", "2", "http://"+server+":8080")
+		awaitWeb(c.Node, "http://"+worker.IP+":8888")
+		c.Run("ip", "route", "delete", server)
+	})
 	step(t, "a policy lets in only its peer, which has a network from its first moment", func(t *testing.T) {
 		c := podCluster{master.For(t)}
 		c.apply(policyManifest)
@@ -128,7 +190,11 @@ func TestNodesShareAPodNetwork(t *testing.T) {
 		c.seesOwnAddresses("older")
 		c.Kubectl("label", "pod", "older", "app-")
 	})
+	// Without its cable, the node cannot start its agent.
+	worker.Unplug()
 	worker.Reboot()
+	worker.Await(`iifname "cni0" drop`, "nft", "list", "table", "inet", "hyperkube")
+	worker.Plug()
 	step(t, "all is back after a power cut", func(t *testing.T) {
 		c := podCluster{master.For(t)}
 		awaitSetup(worker.For(t))
