@@ -1,7 +1,6 @@
 package fakenode
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
@@ -13,7 +12,6 @@ import (
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"hyperpack/internal/model/builtin"
@@ -149,9 +147,6 @@ func (c *Cluster) patch(w io.Writer, request *http.Request) error {
 	}
 	if object, err = jsonpatch.MergePatch(object, patch); err != nil {
 		return err
-	}
-	if strings.Contains(string(patch), string(corev1.SecretTypeServiceAccountToken)) {
-		object, err = jsonpatch.MergePatch(object, []byte(`{"data":{"token":"`+base64.StdEncoding.EncodeToString([]byte("issued"))+`"}}`))
 	}
 	if strings.Contains(string(patch), `"kind":"Deployment"`) {
 		object, err = jsonpatch.MergePatch(object, []byte(`{"status":{"readyReplicas":1}}`))
