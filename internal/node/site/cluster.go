@@ -1,6 +1,7 @@
 package site
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -101,11 +102,14 @@ type owners struct {
 
 // kubectl returns the objects that it prints, if it was asked to.
 func (c cluster) kubectl(ctx context.Context, objects []object, args ...string) ([]owners, error) {
-	list, err := json.Marshal(object{"apiVersion": "v1", "kind": "List", "items": objects})
-	if err != nil {
-		return nil, err
+	// One document each: kubectl checks the items of a List itself, and refuses a partial one.
+	var documents bytes.Buffer
+	for _, o := range objects {
+		if err := json.NewEncoder(&documents).Encode(o); err != nil {
+			return nil, err
+		}
 	}
-	printed, runErr := kube.KubectlOn(ctx, c.m, pki.AdminKubeconfig(c.m), list, args...)
+	printed, runErr := kube.KubectlOn(ctx, c.m, pki.AdminKubeconfig(c.m), documents.Bytes(), args...)
 	if !slices.Contains(args, printOwners[0]) {
 		return nil, runErr
 	}
