@@ -18,8 +18,7 @@ import (
 type Offer struct {
 	// Bootstrap lets the kubelet ask for a certificate of its own. Proxy has no credential yet.
 	Bootstrap, Proxy kube.Kubeconfig
-	// Version is the API server's, and Namesake the Node that already has the worker's name. A cluster
-	// that does not let the token ask leaves them zero.
+	// Version is the API server's, and Namesake the Node that already has the worker's name.
 	Version  string
 	Namesake *corev1.Node
 }
@@ -45,7 +44,7 @@ func Fetch(ctx context.Context, m *machine.Machine, server string, token Token, 
 		return nil, machine.Permanent(errors.New("that cluster gives a new node's kube-proxy no rights; " +
 			"if kubeadm made it, set KUBE_MODE to kubeadm here too, and otherwise upgrade its control plane first"))
 	}
-	if offer.Version, err = client.Version(ctx); err != nil && !kube.Refused(err, http.StatusForbidden) {
+	if offer.Version, err = client.Version(ctx); err != nil {
 		return nil, err
 	}
 	if node, err := client.Node(ctx, nodeName); err == nil {
@@ -55,7 +54,7 @@ func Fetch(ctx context.Context, m *machine.Machine, server string, token Token, 
 				"give this one a HOSTNAME_OVERRIDE", nodeName))
 		}
 		offer.Namesake = node
-	} else if !kube.Refused(err, http.StatusNotFound) && !kube.Refused(err, http.StatusForbidden) {
+	} else if !kube.Refused(err, http.StatusNotFound) {
 		return nil, err
 	}
 	return offer, nil
