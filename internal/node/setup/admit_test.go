@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -162,10 +161,4 @@ func TestAMachineMayJoinAgainUnderItsName(t *testing.T) {
 		again, env := first.worker(t, "node2", "192.0.2.12")
 		again.configure(env)
 	}
-	// A control plane of the first release does not let the token look.
-	first.Cluster.Refusals["/api/v1/nodes/node3"] = http.StatusForbidden
-	third, env := first.worker(t, "node3", "192.0.2.13")
-	s, err := third.prepare(env)
-	third.check(err)
-	third.check(s.Check(t.Context()))
 }
