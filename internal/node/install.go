@@ -14,6 +14,7 @@ import (
 	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/preupgrade"
 	"hyperpack/internal/node/upgrade"
 )
@@ -47,6 +48,11 @@ func installCommand() *cobra.Command {
 			// Wrong usage is told before a root that is missing.
 			resolved, rootErr := realDir(root)
 			root = cmp.Or(resolved, root)
+			if root == "/" {
+				if err := checkMounts(live(cmd)); err != nil {
+					return err
+				}
+			}
 			sources, err := vouched.sources(cmd, machineAt(cmd, root), arguments...)
 			if err := cmp.Or(err, rootErr); err != nil {
 				return err
@@ -104,6 +110,9 @@ func rollbackCommand() *cobra.Command {
 			if upgrader.KeepRelease && !restore {
 				return cliutil.WrongUsage(errors.New("--keep-release needs --restore-snapshot"))
 			}
+			if err := checkMounts(live(cmd)); err != nil {
+				return err
+			}
 			return withUpgrader(cmd, "/", &upgrader, func() (string, error) { return upgrader.Rollback(cmd.Context(), restore) })
 		},
 	}
@@ -113,6 +122,18 @@ func rollbackCommand() *cobra.Command {
 		"with --restore-snapshot, stay on this release, and only put back its data from before an upgrade that failed")
 	switchFlags(cmd, &upgrader)
 	return cmd
+}
+
+// checkMounts refuses a node that lacks a disk. With its records and keys out of sight, it would pass for a new machine.
+func checkMounts(m *machine.Machine) error {
+	folders, err := mounts.NodeFile.Read(m)
+	if err == nil {
+		err = mounts.NodeFile.Check(m, folders...)
+	}
+	if err != nil {
+		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	return nil
 }
 
 func switchFlags(cmd *cobra.Command, upgrader *upgrade.Upgrader) {

@@ -8,6 +8,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -97,4 +98,19 @@ func TestOnlyANewMinorVersionOfEtcdsUnitWaitsForItsSnapshot(t *testing.T) {
 		answering(n, "", each.status, each.said, "snapshot")
 		answering(n, "", 0, "saving etcd's data", "snapshot")
 	}
+}
+
+func TestANodeThatLacksADiskIsNotTakenForANewMachine(t *testing.T) {
+	n := fakenode.New(t)
+	n.Delete("/run/containerd")
+	answering(n, "", 0, "is installed", "install", bundleOf(t, "v1.37.1"))
+	if err := n.WriteRecord(string(mounts.NodeFile), []mounts.Folder{{Path: "/var/lib/hyperkube", Mount: "/var/lib"}}); err != nil {
+		t.Fatal(err)
+	}
+	const table, root = "/proc/self/mountinfo", "22 1 254:0 / / rw - ext4 /dev/vda rw\n"
+	n.Write(table, root)
+	answering(n, "", 1, "/var/lib is not mounted", "install", bundleOf(t, "v1.37.2"))
+	answering(n, "", 1, "/var/lib is not mounted", "rollback")
+	n.Write(table, root+"30 22 8:1 / /var/lib rw - ext4 /dev/sdb1 rw\n")
+	answering(n, "", 0, "is installed", "install", bundleOf(t, "v1.37.2"))
 }
