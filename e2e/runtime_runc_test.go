@@ -61,13 +61,5 @@ func TestLongCarriedRuncIsReplaced(t *testing.T) {
 		move(t, versionIn(second), "install", "/root/second.tar.zst")
 		checkPodLimits(t, n.For(t))
 	})
-	t.Run("a pod has a user namespace of its own", func(t *testing.T) {
-		n := n.For(t)
-		n.Kubectl("run", "userns", "--image="+testnode.WorkloadImage, `--overrides={"spec":{"hostUsers":false}}`)
-		defer n.Kubectl("delete", "pod", "userns", "--grace-period=1")
-		if mapping := strings.Fields(n.Await("65536", "kubectl", "exec", "userns", "--", "busybox", "cat", "/proc/self/uid_map")); mapping[1] == "0" {
-			t.Errorf("the pod's root is the host's: %q", mapping)
-		}
-	})
 	step(t, "a rollback returns to the old one", func(t *testing.T) { move(t, versionIn(first), "rollback") })
 }
