@@ -114,6 +114,11 @@ func TestANewCARestartsTheRuntime(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	if err := os.MkdirAll(n.Path("/etc/ssl/certs"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	// A new folder with nothing in it is no change.
+	date("/etc/ssl/certs", time.Hour)
 	date(path.Dir(bundle), 3*time.Hour)
 	date(n.runtime.Endpoint.Socket(), 2*time.Hour)
 	for age, want := range map[time.Duration]bool{3 * time.Hour: false, time.Hour: true, -time.Hour: false} {

@@ -19,7 +19,8 @@ var trustStore = []string{
 func TrustChanged(m *machine.Machine, runtime cri.Runtime) bool {
 	return slices.ContainsFunc(trustStore, func(name string) bool {
 		info, err := os.Stat(m.Path(name))
-		return err == nil && sinceStart(m, runtime, info.ModTime())
+		// The kubelet makes an empty folder there for a pod that mounts it, as kubeadm's do.
+		return err == nil && sinceStart(m, runtime, info.ModTime()) && (!info.IsDir() || len(m.Glob(name+"/*")) > 0)
 	})
 }
 
