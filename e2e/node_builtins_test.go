@@ -80,6 +80,7 @@ func TestAWholeCluster(t *testing.T) {
 		master := master.For(t)
 		wantRefusal(t, master, "addons.d/bad.yaml", "hyperkube", "node", "status")
 		master.Shell("rm /etc/kubernetes/addons.d/*")
+		proveSlowCopyWaits(t, master)
 		master.Shell("env -u KUBECONFIG kubectl get nodes; hyperkube etcdctl endpoint health")
 		wantText(t, "the user", master.Shell(`hyperkube node kubeconfig --user ada --group developers --ttl 1h >/root/ada.conf
 			kubectl --kubeconfig /root/ada.conf auth whoami; ! kubectl --kubeconfig /root/ada.conf get pods`), "ada", "developers")
