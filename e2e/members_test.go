@@ -162,7 +162,10 @@ func TestLongReleasedClusterGrows(t *testing.T) {
 	url := deployWeb(first, first)
 	next := repack(t, "revision: 2", "--only=bin,bundle")
 	first.Copy(bundleIn(next), "/root/next.tar.zst")
+	// After this the released installer keeps no copy of the data, so the new set-up does.
+	controlPlaneToken(first)
 	first.Run("hyperkube", "node", "install", "/root/next.tar.zst")
+	first.Shell("test -s /var/lib/hyperkube/before-upgrade/*.backup")
 
 	// Both at once, as machines that a cloud starts would.
 	second, third := nodeWithBundle(t, next), nodeWithBundle(t, next)
