@@ -15,13 +15,15 @@ const (
 	StorageName = "hyperkube-storage"
 	// VolumeDir is where the volumes are folders.
 	VolumeDir = "/var/lib/hyperkube/volumes"
-	// Provisioner is the value of the annotation ProvisionedBy on its volumes.
-	Provisioner   = "rancher.io/local-path"
+	// Provisioner is its name in classes and volumes.
+	Provisioner = "rancher.io/local-path"
+	// ProvisionedBy is the annotation that names a volume's provisioner.
 	ProvisionedBy = "pv.kubernetes.io/provisioned-by"
 	// VolumeTypeAnnotation on a class chooses LocalVolumes over hostPath ones. For those, the kubelet makes an
 	// empty folder where the data is missing, and ignores fsGroup.
 	VolumeTypeAnnotation = "defaultVolumeType"
-	LocalVolumes         = "local"
+	// LocalVolumes is that annotation's value.
+	LocalVolumes = "local"
 
 	className = "local-path"
 	// helperName is that of the pods that make and remove those folders. They need nothing of the API.

@@ -43,7 +43,7 @@ func Watch(ctx context.Context, damaged func()) error {
 	for {
 		switch events, _, err := socket.Receive(); {
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // The error is that of the socket, which was closed to end this.
+			return nil // The error is that of the socket, which was closed to end this.
 		case errors.Is(err, unix.ENOBUFS), slices.ContainsFunc(events, isDamage):
 			damaged()
 		case err != nil:
