@@ -15,8 +15,9 @@ const (
 	// RuncPackage is Debian's package of runc.
 	RuncPackage = "runc"
 	// RuncSuite is where runc and the C library come from, since a stable Debian keeps a line of runc
-	// long after upstream has dropped it. RuncDistro is that suite as scanners name it.
-	RuncSuite  = "forky"
+	// long after upstream has dropped it.
+	RuncSuite = "forky"
+	// RuncDistro is that suite as scanners name it.
 	RuncDistro = "debian-14"
 	// OldestRunc begins the oldest line for which upstream publishes security fixes.
 	OldestRunc = "1.3"
