@@ -64,7 +64,7 @@ func checkMirrors(t *testing.T, n *testnode.Node) {
 	registryIn(t, n, operators, "own:1", `Basic realm="own"`, hasSecret).Start()
 	secured := registryIn(t, n, private, "proxy/private:1", `Basic realm="private"`, hasSecret)
 	secured.StartTLS()
-	n.WriteFile("/etc/containerd/certs.d/own.test/hosts.toml", `server = "http://`+operators+`"`, 0o644)
+	n.WriteFile("/etc/containerd/certs.d/own.test/hosts.toml", `[host."http://`+operators+`"]`, 0o644)
 	n.Shell(`sed -i /^KUBE_REGISTRY_MIRRORS:/d /etc/kubernetes/kube-env
 		printf '\n%s\n' "KUBE_REGISTRY_MIRRORS: private.test=https://` + private + `/proxy, closed.test=http://` + closed + `, *=http://` + open + `" >>/etc/kubernetes/kube-env
 		hyperkube node configure`)
