@@ -14,7 +14,7 @@ import (
 
 const servingCertificate = "/var/lib/kubelet/pki/kubelet-server-current.pem"
 
-// Approver, in a node's Crashes, keeps its kubelet from getting a serving certificate.
+// Approver is the key in a node's Crashes that keeps its kubelet from getting a serving certificate.
 const Approver = "approver"
 
 // works reports whether the cluster has a built-in's workload, and it does not crash.
