@@ -3,6 +3,7 @@ package site
 import (
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
@@ -52,7 +53,7 @@ func TestAnAddonTakesTheSitesValues(t *testing.T) {
 
 func TestAnyFileNameGivesAFieldManager(t *testing.T) {
 	for _, name := range []string{"addons.d/a b.yaml", "addons.d/" + strings.Repeat("a", 200), "addons.d/a\nb", "addons.d/\xff"} {
-		if got := (layer{name: name}).manager(); len(got) > 128 || strings.ContainsAny(got, "\n\xff") || !strings.HasPrefix(got, "hyperkube/") {
+		if got := (layer{name: name}).manager(); len(got) > 128 || strings.Contains(got, "\n") || !utf8.ValidString(got) || !strings.HasPrefix(got, "hyperkube/") {
 			t.Errorf("%q gives %q", name, got)
 		}
 	}
