@@ -63,10 +63,22 @@ metadata: {name: outside}
 webhooks:
 - name: hook.example.test
   clientConfig: {url: "https://hook.example.test"}
-  rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [podtemplates, limitranges, resourcequotas]}]
+  rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [resourcequotas]}]
   admissionReviewVersions: [v1]
   sideEffects: None
   failurePolicy: Ignore
+`
+	frozenNodes = `apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: frozen}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}]}
+  validations: [{expression: "false"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: frozen}
+spec: {policyName: frozen, validationActions: [Deny]}
 `
 )
 
@@ -115,6 +127,22 @@ func TestLongRights(t *testing.T) {
 			master.Await(host+`" is the API server's`, "journalctl", "--unit=hyperkube-monitor")
 			awaitVerdict(master, request, "Pending")
 		}
+	})
+	t.Run("a kubelet that has asked for an old address asks again", func(t *testing.T) {
+		master, worker := master.For(t), worker.For(t)
+		// As after a restore elsewhere. The kubelet may not correct its Node until it has asked, and no approver runs meanwhile.
+		master.Shell("systemctl stop hyperkube-monitor; kubectl delete csr --all")
+		master.Kubectl("patch", "node", worker.Name, "--subresource=status", "--type=merge", "--patch",
+			`{"status":{"addresses":[{"type":"InternalIP","address":"203.0.113.50"}]}}`)
+		apply(master, frozenNodes)
+		master.Await("frozen", "sh", "-c", "kubectl patch node "+worker.Name+` --subresource=status --dry-run=server --patch '{"status":{"phase":"Running"}}' 2>&1 || true`)
+		worker.Shell("rm /var/lib/kubelet/pki/kubelet-server-*; systemctl start kubelet")
+		master.Await("Pending", "kubectl", "get", "csr")
+		master.Kubectl("delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "frozen")
+		master.Await(worker.IP, "kubectl", "get", "node", worker.Name, "--output=jsonpath={.status.addresses}")
+		master.Run("systemctl", "start", "hyperkube-monitor")
+		master.Await(`"203.0.113.50" is not among`, "journalctl", "--unit=hyperkube-monitor")
+		master.Await("ok", "kubectl", "get", "--raw=/api/v1/nodes/"+worker.Name+"/proxy/healthz")
 	})
 	t.Run("a removed name is banned until the administrator allows it", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)
