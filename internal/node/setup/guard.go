@@ -28,28 +28,29 @@ func observeDisks(m *machine.Machine, w *want) (seen disks, err error) {
 		return seen, err
 	}
 	seen.now = mounts.Locate(m, mounts.Of(m, w.Plan)...)
-	if seen.absent = mounts.NodeFile.Check(m, seen.now...); seen.absent != nil {
-		return seen, nil
+	seen.absent = seen.findAbsent(m, w)
+	return seen, nil
+}
+
+func (seen disks) findAbsent(m *machine.Machine, w *want) error {
+	if err := mounts.NodeFile.Check(m, seen.now...); err != nil {
+		return err
 	}
 	if w.Before != nil {
-		seen.absent = checkKeys(m, w)
-		return seen, nil
+		return checkKeys(m, w)
 	}
 	state := slices.DeleteFunc(slices.Clone(seen.stored), func(folder mounts.Folder) bool { return folder.Path != machine.StateDir })
 	if folder, covered := mounts.Covered(m, state...); covered {
-		seen.absent = fmt.Errorf("the mount %s hides this node's records in %s; unmount it, or copy that folder onto it. "+
+		return fmt.Errorf("the mount %s hides this node's records in %s; unmount it, or copy that folder onto it. "+
 			"If they are lost, remove %s", folder.Mount, folder.Path, mounts.NodeFile)
-		return seen, nil
 	}
 	// A node that has lost its records with its data is not a new one.
 	_, dataDir := desired.Cluster(m, w.Plan)
 	if guarded := etcdguard.Read(m.Root).DataDir; guarded != "" && w.Node.RunsEtcd() && !m.Exists(etcd.Member(dataDir)) {
-		seen.absent = etcdguard.Gone(dataDir)
-		return seen, nil
+		return etcdguard.Gone(dataDir)
 	}
 	// A node that is set up has its data where it is, and `check` warns of such a mount.
-	seen.absent = mounts.CheckPlanned(m, seen.now...)
-	return seen, nil
+	return mounts.CheckPlanned(m, seen.now...)
 }
 
 // checkKeys keeps set-up from making new keys for a cluster that exists.
