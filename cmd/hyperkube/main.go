@@ -31,7 +31,7 @@ type entry struct {
 
 func main() {
 	initheap.End()
-	if err := envfile.Load(); err != nil {
+	if err := envfile.Load(os.Getenv(envfile.Variable)); err != nil {
 		fmt.Fprintln(os.Stderr, envfile.Variable+":", err)
 		os.Exit(1)
 	}

@@ -11,9 +11,8 @@ import (
 // Variable names a file of KEY=value lines. Nothing in it is quoted or expanded.
 const Variable = "HYPERKUBE_ENV_FILE"
 
-// Load sets the variables of that file, over those that the process has. A missing file sets none.
-func Load() error {
-	path := os.Getenv(Variable)
+// Load sets the variables of such a file, over those that the process has. A missing file sets none.
+func Load(path string) error {
 	if path == "" {
 		return nil
 	}

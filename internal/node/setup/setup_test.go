@@ -100,7 +100,7 @@ func (n *testNode) wantRefusal(env string, parts ...string) {
 		}
 	}
 	if !maps.Equal(files, n.Files()) || len(n.Changes) != calls || n.Clock.Now() != start {
-		n.T.Errorf("%q: the refusal came after %s and %q", env, n.Clock.Now().Sub(start), n.did)
+		n.T.Errorf("%q: the refusal came after %s and %q:\n%s", env, n.Clock.Now().Sub(start), n.did, cmp.Diff(files, n.Files()))
 	}
 }
 
