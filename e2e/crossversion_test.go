@@ -38,6 +38,12 @@ func bareNode(t *testing.T, dist string, master *testnode.Node) *testnode.Node {
 	return n
 }
 
+// awaitVerification waits for the set-up that follows an upgrade by itself, after which the API server verifies kubelets.
+func awaitVerification(master *testnode.Node) {
+	wantVerified(master, true)
+	awaitSetup(master)
+}
+
 // TestLongCrossVersion takes a cluster of the released commit to this one with the released programs, on the bundled runtime.
 func TestLongCrossVersion(t *testing.T) {
 	t.Parallel()
@@ -83,16 +89,23 @@ args: {kube-apiserver: [--audit-policy-file=/etc/hostname], kube-proxy: [--nodep
 	step(t, "the released install upgrades the control plane, which is then rolled back", func(t *testing.T) {
 		n := master.For(t)
 		wantUndisturbed(t, n, func() { n.Run("hyperkube", "node", "install", "/root/next.tar.zst") })
+		awaitVerification(n)
 		want(t, next, old, "before")
 		addConfigMap(n, "between")
 		n.Run("hyperkube", "node", "rollback")
 		want(t, old, old, "before between")
 	})
 	step(t, "the released rollout upgrades both", func(t *testing.T) {
+		// The kubelet is yet to collect the pod that the last step replaced.
+		worker.For(t).Await("", "sh", "-c", "test $(hyperkube crictl pods --quiet --name '^web-' | wc -l) = 1")
 		wantUndisturbed(t, worker.For(t), func() {
 			atLength(t, master, "hyperkube node rollout /root/next.tar.zst", "every node runs "+readRelease(t, next).Tag)
 		})
+		awaitVerification(master.For(t))
 		want(t, next, next, "before between")
+		wantText(t, "the volume's source", master.For(t).Kubectl("get", "persistentvolumes", "--output=jsonpath={..spec.local.path}"), "/volumes/pvc-")
+		master.For(t).Await("Bound", "kubectl", "get", "persistentvolumeclaim", "kept")
+		master.For(t).Await("NotFound", "sh", "-c", "! kubectl get secret --namespace=kube-system hyperkube-kube-proxy 2>&1")
 		wantNoTrace(t, master, master, worker)
 		master.For(t).Await("", "hyperkube", "node", "check")
 		worker.For(t).Await("", "hyperkube", "node", "check")
@@ -120,6 +133,7 @@ args: {kube-apiserver: [--audit-policy-file=/etc/hostname], kube-proxy: [--nodep
 		spare.Copy(testnode.WorkloadArchive(t), "/var/lib/hyperkube/images/workload.tar")
 		spare.Run("/root/hyperkube.run")
 		wantText(t, "what the restore said", restoreCluster(spare), "default/kept", folder)
+		awaitVerification(spare)
 		wantObjects(t, spare)
 		wantConfigMaps(t, spare, "before")
 		wantWaitForVolume(t, spare, spare, folder)
@@ -140,7 +154,9 @@ func TestLongCrossVersionFromTheFirstRelease(t *testing.T) {
 		copyInstaller(n, next, "next.tar.zst")
 		n.Run("/root/hyperkube", "node", "install", "/root/next.tar.zst")
 	}
+	awaitVerification(p.master)
 	p.want(t, next, next)
+	p.master.Await("NotFound", "sh", "-c", "! kubectl get secret --namespace=kube-system hyperkube-kube-proxy 2>&1")
 	wantObjects(t, p.master)
 	if on := p.master.Kubectl("get", "daemonsets,deployments", "--namespace=kube-system", "--output=name"); on != "" {
 		t.Errorf("the upgrade turned on %s", on)

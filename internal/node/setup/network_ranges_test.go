@@ -20,6 +20,8 @@ func TestARangeThatWouldCutTheMachineOffIsRefused(t *testing.T) {
 	n.configure(master + "CLUSTER_IP_RANGE: 10.50.0.0/16\nKUBE_BUILTINS: none")
 
 	n.AddAddress("eth1", "fd00:1::7/64")
+	// The fake kubelet follows the new address at its next call, which is not set-up's doing.
+	n.Running()
 	n.wantRefusal(master+"CLUSTER_IP_RANGE: 10.50.0.0/16,fd00:1::/56\nKUBE_BUILTINS: none", "fd00:1::/64 on eth1")
 }
 
