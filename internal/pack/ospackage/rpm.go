@@ -44,9 +44,9 @@ func (p Payload) WriteRPM(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	// Shared folders belong to other packages, whose modes for them may differ.
+	// Shared folders belong to other packages, whose modes for them may differ. Our units' drop-in folders are ours.
 	entries = slices.DeleteFunc(entries, func(entry fstree.Entry) bool {
-		return entry.Kind == fstree.Directory && !strings.Contains(entry.Path, "/hyperkube")
+		return entry.Kind == fstree.Directory && !strings.Contains(entry.Path, "/hyperkube") && !strings.HasSuffix(entry.Path, ".service.d")
 	})
 	header := p.rpmIdentity()
 	p.addRPMRelations(header)
