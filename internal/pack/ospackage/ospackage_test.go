@@ -211,6 +211,7 @@ func TestRPM(t *testing.T) {
 	must(t, err)
 	archive, err := io.ReadAll(plain)
 	must(t, err)
+	var folders []string
 	for len(archive) > 0 {
 		field := func(i int) int64 {
 			number, err := strconv.ParseInt(string(archive[6+8*i:][:8]), 16, 64)
@@ -220,12 +221,19 @@ func TestRPM(t *testing.T) {
 		name, start := string(archive[110:][:field(11)-1]), (110+field(11)+3)&^3
 		if mode := field(1); mode&0o100000 != 0 {
 			got.add(name, mode, string(archive[start:][:field(6)]))
-		} else if !slices.Contains([]string{installtree.DataDir, installtree.CNIDir, "usr/libexec/hyperkube", "TRAILER!!!"}, strings.TrimPrefix(name, "./")) {
-			t.Errorf("the package claims the shared folder %s", name)
+		} else if name != "TRAILER!!!" {
+			folders = append(folders, strings.TrimPrefix(name, "./"))
 		}
 		archive = archive[(start+field(6)+3)&^3:]
 	}
 	expectPayload(t, p, got)
+	own := []string{
+		installtree.DataDir, installtree.UnitDir + "/etcd.service.d", installtree.UnitDir + "/kubelet.service.d",
+		"usr/libexec/hyperkube", installtree.CNIDir,
+	}
+	if !slices.Equal(folders, own) {
+		t.Errorf("the package claims the folders %q, and its own are %q", folders, own)
+	}
 
 	must(t, p.Tree.Add(fstree.File("usr/huge", 0o644, fstree.Content{Size: 4 << 30})))
 	if err := p.WriteRPM(io.Discard); err == nil || !strings.Contains(err.Error(), "less than 4 GiB") {
