@@ -13,7 +13,7 @@ import (
 
 	"hyperpack/e2e/testnode"
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/balancer"
+	"hyperpack/internal/node/network/balancer"
 )
 
 // awaitBalancer waits until what a worker's balancer says of each control plane, by address, is as wanted.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/testkit/fakeapi"
 )
 

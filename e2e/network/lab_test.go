@@ -19,7 +19,7 @@ import (
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/node"
-	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/testkit/fakeapi"
 )
 

@@ -10,7 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/testkit/fakeapi"
 )
 

@@ -16,10 +16,10 @@ import (
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/agent"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/netroute"
-	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/network/agent"
+	"hyperpack/internal/node/network/netroute"
+	"hyperpack/internal/node/network/podnet"
 )
 
 type agentFlags struct {

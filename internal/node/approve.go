@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
-	"hyperpack/internal/node/approver"
+	"hyperpack/internal/node/auth/approver"
 	"hyperpack/internal/node/kube"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/backup"
-	"hyperpack/internal/node/restore"
-	"hyperpack/internal/node/upgrade"
+	"hyperpack/internal/node/command/restore"
+	"hyperpack/internal/node/command/upgrade"
+	"hyperpack/internal/node/etcd/backup"
 )
 
 func backupCommand() *cobra.Command {

@@ -12,8 +12,8 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/balancer"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/network/balancer"
 	"hyperpack/internal/node/record"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/cri"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/testkit/fakenode"
 )
 

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/node/check"
-	"hyperpack/internal/node/preflight"
+	"hyperpack/internal/node/command/check"
+	"hyperpack/internal/node/condition/preflight"
 )
 
 func checkCommand() *cobra.Command {

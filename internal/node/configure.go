@@ -15,11 +15,11 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/command/setup"
+	"hyperpack/internal/node/command/upgrade"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
-	"hyperpack/internal/node/setup"
-	"hyperpack/internal/node/upgrade"
+	"hyperpack/internal/node/release/installed"
 )
 
 type configureOptions struct {

@@ -8,9 +8,9 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/credential"
-	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/command/credential"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/release/installed"
 )
 
 // credentialCommand is for installtree.CredentialUnit.

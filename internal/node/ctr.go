@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/runtime/cri"
 )
 
 var errNoCarriedYet = errors.New("the release's runtime starts when the node is set up; run `hyperkube node configure` first")

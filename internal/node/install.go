@@ -11,12 +11,12 @@ import (
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/bundle"
-	"hyperpack/internal/node/installed"
+	"hyperpack/internal/node/command/upgrade"
+	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/mounts"
-	"hyperpack/internal/node/preupgrade"
-	"hyperpack/internal/node/upgrade"
+	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/installed"
 )
 
 func installCommand() *cobra.Command {

@@ -15,7 +15,7 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/trust"
+	"hyperpack/internal/node/release/trust"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )

@@ -7,10 +7,10 @@ import (
 
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/node/carriedruntime"
-	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/runtime/carriedruntime"
+	"hyperpack/internal/node/runtime/cri"
 )
 
 // checkHostEarly refuses, before anything is installed, a machine that would run on the release's runtime and cannot.

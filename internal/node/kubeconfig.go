@@ -11,10 +11,10 @@ import (
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/auth/kubeadm"
+	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/desired"
-	"hyperpack/internal/node/installed"
-	"hyperpack/internal/node/kubeadm"
-	"hyperpack/internal/node/pki"
+	"hyperpack/internal/node/release/installed"
 )
 
 func kubeconfigCommand() *cobra.Command {

@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/images"
-	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/runtime/images"
 )
 
 func loadImagesCommand() *cobra.Command {

@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/node/carriedruntime"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/carriedruntime"
 )
 
 // Main runs the command in os.Args[1:], and exits.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/node/mirrorproxy"
+	"hyperpack/internal/node/runtime/mirrorproxy"
 )
 
 func mirrorProxyCommand() *cobra.Command {

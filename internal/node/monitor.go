@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/node/approver"
-	"hyperpack/internal/node/join"
-	"hyperpack/internal/node/monitor"
-	"hyperpack/internal/node/site"
+	"hyperpack/internal/node/auth/approver"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/command/monitor"
+	"hyperpack/internal/node/product/site"
 )
 
 func monitorCommand() *cobra.Command {

@@ -5,9 +5,9 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/release/installed"
 )
 
 // mountsCommand is for installtree.MountsUnit and installtree.RuntimeMountsUnit.

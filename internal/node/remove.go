@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/members"
-	"hyperpack/internal/node/volumes"
+	"hyperpack/internal/node/product/volumes"
 )
 
 func removeCommand() *cobra.Command {

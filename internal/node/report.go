@@ -10,9 +10,9 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/node/check"
-	"hyperpack/internal/node/report"
-	"hyperpack/internal/node/status"
+	"hyperpack/internal/node/command/check"
+	"hyperpack/internal/node/command/report"
+	"hyperpack/internal/node/command/status"
 )
 
 func reportCommand() *cobra.Command {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/node/installed"
-	"hyperpack/internal/node/members"
-	"hyperpack/internal/node/reset"
+	"hyperpack/internal/node/command/reset"
+	"hyperpack/internal/node/etcd/members"
+	"hyperpack/internal/node/release/installed"
 )
 
 func resetCommand() *cobra.Command {

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/node/bundle"
-	"hyperpack/internal/node/rollout"
-	"hyperpack/internal/node/upgrade"
+	"hyperpack/internal/node/command/rollout"
+	"hyperpack/internal/node/command/upgrade"
+	"hyperpack/internal/node/release/bundle"
 )
 
 func rolloutCommand() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/node/bundle"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/trust"
+	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/trust"
 )
 
 // sourceFlags say what vouches for a bundle.

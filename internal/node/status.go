@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/node/status"
+	"hyperpack/internal/node/command/status"
 )
 
 func statusCommand() *cobra.Command {

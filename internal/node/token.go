@@ -14,10 +14,10 @@ import (
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/join"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
 )
 

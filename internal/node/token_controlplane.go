@@ -10,14 +10,14 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/command/upgrade"
 	"hyperpack/internal/node/etcd"
-	"hyperpack/internal/node/join"
+	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/members"
-	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
-	"hyperpack/internal/node/upgrade"
 )
 
 // controlPlaneTokenLife is short, since such a token opens all of the cluster's keys.

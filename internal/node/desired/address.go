@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/network/podnet"
 )
 
 var (

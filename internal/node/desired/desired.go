@@ -19,14 +19,14 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/balancer"
-	"hyperpack/internal/node/cri"
-	"hyperpack/internal/node/encryption"
-	"hyperpack/internal/node/installed"
-	"hyperpack/internal/node/join"
-	"hyperpack/internal/node/kubeadm"
+	"hyperpack/internal/node/auth/encryption"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/auth/kubeadm"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/network/balancer"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/runtime/cri"
 )
 
 // Plan renders this machine's node. Its runtime need not be running.

@@ -14,13 +14,13 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/installed"
-	"hyperpack/internal/node/join"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/auth/serving"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/pki"
 	"hyperpack/internal/node/record"
-	"hyperpack/internal/node/serving"
+	"hyperpack/internal/node/release/installed"
 )
 
 // Verification is whether this control plane's API server verifies kubelets, and whether it should.

@@ -18,10 +18,10 @@ import (
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/auth/serving"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/record"
-	"hyperpack/internal/node/serving"
 )
 
 func TestKubeletsAreVerifiedUnlessThatWouldCutOneOff(t *testing.T) {

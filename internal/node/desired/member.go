@@ -5,8 +5,8 @@ import (
 
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/etcd"
-	"hyperpack/internal/node/join"
 	"hyperpack/internal/node/machine"
 )
 

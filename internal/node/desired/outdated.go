@@ -9,9 +9,9 @@ import (
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/balancer"
-	"hyperpack/internal/node/join"
+	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/network/balancer"
 	"hyperpack/internal/node/record"
 )
 

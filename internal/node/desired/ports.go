@@ -10,8 +10,8 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/netroute"
-	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/network/netroute"
+	"hyperpack/internal/node/network/podnet"
 )
 
 // ports returns those at which the cluster's other nodes must reach this one.

@@ -1,9 +1,9 @@
 package desired
 
 import (
-	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/release/installed"
 )
 
 // Upgrading reports whether the node is on its way to this release from another, to which it may yet go back.

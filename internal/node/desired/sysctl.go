@@ -7,7 +7,7 @@ import (
 
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/network/podnet"
 )
 
 // hostSysctl returns the highest number that the host's own files give a sysctl, or 0.

@@ -18,8 +18,8 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/etcdrestore"
-	"hyperpack/internal/node/installed"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/release/installed"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	netutil "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
-	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 )
 
 // Machine returns this machine, with its files below root.

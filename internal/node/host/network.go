@@ -8,10 +8,10 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"hyperpack/internal/node/agent"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/netfilter"
-	"hyperpack/internal/node/netroute"
+	"hyperpack/internal/node/network/agent"
+	"hyperpack/internal/node/network/netfilter"
+	"hyperpack/internal/node/network/netroute"
 )
 
 func (kernel) HasNetwork(part machine.NetworkPart) bool {

@@ -13,9 +13,9 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 )
 
 // NodeFile lists the folders without which the node must not start.

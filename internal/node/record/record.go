@@ -12,8 +12,8 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/cri"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 )
 
 // Runtime returns the runtime that this machine was set up with, or else the one that it would be.

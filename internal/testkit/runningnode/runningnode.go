@@ -13,7 +13,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/podnet"
+	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/node/record"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"

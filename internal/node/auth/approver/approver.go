@@ -1,0 +1,142 @@
+// Package approver decides on nodes' requests for certificates: a joining node's first, and each kubelet's
+// serving certificate. It runs on the control planes, so that no worker holds the right to approve.
+package approver
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+const (
+	requestsPath = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
+	// A request that waits is judged again soon for as long as someone is likely to wait for it.
+	againSoon, againLater, young = 2 * time.Second, time.Minute, 5 * time.Minute
+)
+
+// approver remembers what it has said, so as to say it once.
+type approver struct {
+	m       *machine.Machine
+	told    map[string]string
+	failure string
+}
+
+// Keep decides on requests while this is a control plane, until the context ends.
+func Keep(ctx context.Context, m *machine.Machine) {
+	a := approver{m: m}
+	for ctx.Err() == nil {
+		own, _ := record.ReadIfAny(m)
+		if own == nil || !own.ControlPlane {
+			_ = m.Clock.Sleep(ctx, againSoon)
+			continue
+		}
+		a.report(ctx, kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error { return a.decideAndWait(ctx, admin, own) }))
+	}
+}
+
+// Run decides on serving certificates alone, as this client, until the context ends.
+func Run(ctx context.Context, m *machine.Machine, client *kube.Client) {
+	for a := (approver{m: m}); ctx.Err() == nil; {
+		a.report(ctx, a.decideAndWait(ctx, client, nil))
+	}
+}
+
+// Once decides on the requests that this control plane finds now.
+func Once(ctx context.Context, m *machine.Machine, own *record.Node) error {
+	quiet := *m
+	quiet.Notef = func(string, ...any) {}
+	return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
+		_, _, err := (&approver{m: &quiet}).decide(ctx, admin, own)
+		return err
+	})
+}
+
+func (a *approver) report(ctx context.Context, err error) {
+	if err == nil || ctx.Err() != nil {
+		a.failure = ""
+		return
+	}
+	if a.failure != err.Error() {
+		a.failure = err.Error()
+		a.m.Notef("approving nodes' certificates: %v", err)
+	}
+	_ = a.m.Clock.Sleep(ctx, againSoon)
+}
+
+func (a *approver) decideAndWait(ctx context.Context, client *kube.Client, own *record.Node) error {
+	version, pause, err := a.decide(ctx, client, own)
+	if err != nil {
+		return err
+	}
+	return client.AwaitChange(ctx, requestsPath+"?", version, pause)
+}
+
+// decide approves or denies what it can. It returns the version of the list, and when to look again.
+func (a *approver) decide(ctx context.Context, client *kube.Client, own *record.Node) (version string, pause time.Duration, err error) {
+	ctx, cancel := context.WithTimeout(ctx, againLater)
+	defer cancel()
+	requests, version, err := kube.List[certificatesv1.CertificateSigningRequest](ctx, client, requestsPath+"?")
+	requests = slices.DeleteFunc(requests, func(r certificatesv1.CertificateSigningRequest) bool {
+		joins := own != nil && r.Spec.SignerName == certificatesv1.KubeAPIServerClientKubeletSignerName &&
+			slices.Contains(r.Spec.Groups, join.Group(own.Mode == kubeenv.Kubeadm))
+		return len(r.Status.Conditions) > 0 || !joins && r.Spec.SignerName != certificatesv1.KubeletServingSignerName
+	})
+	if pause = againLater; err != nil || len(requests) == 0 {
+		return version, pause, err
+	}
+	c, err := observe(ctx, a.m, client, own)
+	if err != nil {
+		return "", 0, err
+	}
+	told := a.told
+	a.told = map[string]string{}
+	for i := range requests {
+		request, judge := &requests[i], c.judgeJoin
+		if request.Spec.SignerName == certificatesv1.KubeletServingSignerName {
+			judge = c.judgeServing
+		}
+		refusal := judge(ctx, request)
+		if refusal == nil || errors.As(refusal, &denial{}) {
+			err = errors.Join(err, a.answer(ctx, client, request, refusal))
+			continue
+		}
+		if a.told[request.Name] = refusal.Error(); told[request.Name] != refusal.Error() {
+			a.m.Notef("not approving %s for %s: %v", request.Name, request.Spec.Username, refusal)
+		}
+		if a.m.Clock.Now().Sub(request.CreationTimestamp.Time) < young {
+			pause = againSoon
+		}
+	}
+	return version, pause, err
+}
+
+// answer approves a request, or denies it for this reason.
+func (a *approver) answer(ctx context.Context, client *kube.Client, request *certificatesv1.CertificateSigningRequest, reason error) error {
+	verdict := certificatesv1.CertificateSigningRequestCondition{
+		Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "OwnNode", Message: "It names only its own node",
+	}
+	if reason != nil {
+		verdict.Type, verdict.Reason, verdict.Message = certificatesv1.CertificateDenied, "NotOwnNode", reason.Error()
+	}
+	request.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{verdict}
+	err := client.Replace(ctx, requestsPath+"/"+request.Name+"/approval", request)
+	if kube.Refused(err, http.StatusConflict) {
+		// Another control plane was quicker.
+		return nil
+	} else if err == nil {
+		a.m.Notef("%s %s for %s: %s", verdict.Type, request.Name, request.Spec.Username, verdict.Message)
+	}
+	return err
+}

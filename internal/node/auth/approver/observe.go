@@ -1,0 +1,89 @@
+package approver
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/cert"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/etcd/members"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+// NamesAnnotation is on a control plane's Node. It tells the others what that node's APINames are.
+const NamesAnnotation = "hyperkube/api-server-names"
+
+// APINames returns the names and addresses in the certificate of this node's API server, with commas between.
+func APINames(m *machine.Machine) string {
+	certs, err := cert.CertsFromFile(m.Path(component.PKIDir + "/apiserver.crt"))
+	if err != nil {
+		return ""
+	}
+	names := slices.Clone(certs[0].DNSNames)
+	for _, ip := range certs[0].IPAddresses {
+		names = append(names, ip.String())
+	}
+	slices.Sort(names)
+	return strings.Join(names, ",")
+}
+
+// observe takes a nil own for an approver that is not on a control plane.
+func observe(ctx context.Context, m *machine.Machine, client *kube.Client, own *record.Node) (*cluster, error) {
+	c := &cluster{
+		apiNames: strings.Split(APINames(m), ","),
+		isRemoved: func(ctx context.Context, name string) (bool, error) {
+			err := client.Get(ctx, join.BarPath(name), &struct{}{})
+			if kube.Refused(err, http.StatusNotFound) {
+				return false, nil
+			}
+			return err == nil, err
+		},
+		resolve: func(ctx context.Context, name string) ([]string, error) {
+			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+			defer cancel()
+			return net.DefaultResolver.LookupHost(ctx, name)
+		},
+	}
+	settings, err := join.SettingsIfAny(ctx, client)
+	if stored, _ := record.ReadSettings(m); settings == nil && stored != nil {
+		settings, err = &stored.Cluster, nil
+	}
+	if err != nil {
+		return nil, err
+	} else if settings != nil {
+		c.settings = *settings
+	}
+	if c.nodes, _, err = kube.List[corev1.Node](ctx, client, "/api/v1/nodes?"); err != nil {
+		return nil, err
+	}
+	if own != nil {
+		c.controlPlanes = []string{own.Name}
+	}
+	// A member's Node may be yet to register or to get its label, or may have been deleted.
+	if etcd.HasPeers(m) {
+		roster, err := members.Survey(ctx, m)
+		if err != nil {
+			return nil, err
+		}
+		for _, member := range roster {
+			c.controlPlanes = append(c.controlPlanes, member.Name)
+		}
+	}
+	for _, node := range c.nodes {
+		if _, is := node.Labels[kube.ControlPlaneLabel]; is {
+			c.controlPlanes = append(c.controlPlanes, node.Name)
+			c.apiNames = append(c.apiNames, strings.Split(node.Annotations[NamesAnnotation], ",")...)
+		}
+	}
+	return c, nil
+}

@@ -1,0 +1,128 @@
+package join
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+)
+
+const (
+	nodeUser     = "system:node:"
+	requestsPath = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
+)
+
+// certify gets kube-proxy a certificate in the node's name, as the kubelet is about to get its own.
+func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) error {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
+	}
+	request := certificatesv1.CertificateSigningRequest{Spec: certificatesv1.CertificateSigningRequestSpec{
+		SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName,
+		Usages:     []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
+	}}
+	request.GenerateName = "kube-proxy-"
+	subject := &pkix.Name{CommonName: nodeUser + a.Name, Organization: []string{"system:nodes"}}
+	if request.Spec.Request, err = cert.MakeCSR(key, subject, nil, nil); err != nil {
+		return err
+	}
+	if offer.Proxy.Key, err = keyutil.MarshalPrivateKeyToPEM(key); err != nil {
+		return err
+	}
+	client, err := kube.New(m, &rest.Config{
+		Host: a.Server, BearerToken: a.Token.Bootstrap(), TLSClientConfig: rest.TLSClientConfig{CAData: offer.Proxy.CA},
+	})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return m.Poll(ctx, a.Limit, func(ctx context.Context) (err error) {
+		if request.Name == "" {
+			err = client.Submit(ctx, requestsPath, &request)
+		} else {
+			err = client.Get(ctx, requestsPath+"/"+request.Name, &request)
+		}
+		if offer.Proxy.Cert = request.Status.Certificate; err != nil || len(offer.Proxy.Cert) > 0 {
+			return err
+		}
+		for _, condition := range request.Status.Conditions {
+			if condition.Type != certificatesv1.CertificateApproved && condition.Status == corev1.ConditionTrue {
+				return machine.Permanent(fmt.Errorf("the request %s for kube-proxy's certificate: %s: %s",
+					request.Name, condition.Type, condition.Message))
+			}
+		}
+		if len(request.Status.Conditions) == 0 {
+			return fmt.Errorf("the request %s is not approved; see `journalctl -u hyperkube-monitor` on a control plane", request.Name)
+		}
+		return fmt.Errorf("kube-controller-manager has not signed the request %s; "+
+			"see `hyperkube node status` on the control plane", request.Name)
+	})
+}
+
+// RenewProxy returns the text of a worker's kube-proxy.conf with the kubelet's certificate, once the kubelet
+// has renewed that; and else the text as it is. So renewing needs no server, and follows the cluster's lifetimes.
+func RenewProxy(text, kubeletPair string, now time.Time) (string, error) {
+	proxy, _ := kube.DecodeKubeconfig([]byte(text))
+	own, _ := tls.X509KeyPair(proxy.Cert, proxy.Key)
+	kubelet, _ := tls.X509KeyPair([]byte(kubeletPair), []byte(kubeletPair))
+	if own.Leaf == nil || kubelet.Leaf == nil || own.Leaf.Subject.CommonName != kubelet.Leaf.Subject.CommonName {
+		return text, nil
+	}
+	// The kubelet's first is younger by seconds, which are not worth a restart.
+	if gain := kubelet.Leaf.NotAfter.Sub(own.Leaf.NotAfter); gain <= max(own.Leaf.NotAfter.Sub(now), 0) {
+		return text, nil
+	}
+	return withCertificate(proxy, kubelet)
+}
+
+// MigrateProxy returns the text of a worker's kube-proxy.conf with the kubelet's certificate in place of the
+// token that early workers shared. Any other text it returns as it is.
+func MigrateProxy(text, kubeletPair string) (string, error) {
+	proxy, _ := kube.DecodeKubeconfig([]byte(text))
+	kubelet, _ := tls.X509KeyPair([]byte(kubeletPair), []byte(kubeletPair))
+	if proxy.Token == "" || proxy.User != "kube-proxy" || kubelet.Leaf == nil {
+		return text, nil
+	}
+	proxy.User, proxy.Token = kubelet.Leaf.Subject.CommonName, ""
+	return withCertificate(proxy, kubelet)
+}
+
+func withCertificate(proxy kube.Kubeconfig, kubelet tls.Certificate) (string, error) {
+	var keyErr error
+	proxy.Cert = pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: kubelet.Leaf.Raw})
+	proxy.Key, keyErr = keyutil.MarshalPrivateKeyToPEM(kubelet.PrivateKey)
+	text, err := proxy.Encode()
+	return string(text), errors.Join(keyErr, err)
+}
+
+// ProxyIsDue reports whether set-up would now renew a worker's kube-proxy.conf.
+func ProxyIsDue(m *machine.Machine) bool {
+	text := m.Text(component.ProxyKubeconfig)
+	renewed, err := RenewProxy(text, m.Text(pki.KubeletCertificate), m.Clock.Now())
+	return err == nil && renewed != text
+}
+
+// ProxyIsOwn reports whether a worker's kube-proxy.conf holds a credential of that node alone.
+func ProxyIsOwn(text string) bool {
+	proxy, _ := kube.DecodeKubeconfig([]byte(text))
+	return strings.HasPrefix(proxy.User, nodeUser)
+}

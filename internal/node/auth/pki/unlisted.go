@@ -1,0 +1,31 @@
+package pki
+
+import (
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/auth/encryption"
+	"hyperpack/internal/node/machine"
+)
+
+// Unlisted returns the credentials that kubeadm, or a set-up that kept no list, would have made on a node.
+// It leaves out an authority that must be the operator's: one that lacks its key, or kubeadm's name for it.
+func Unlisted(m *machine.Machine, controlPlane, ofEtcd bool) []string {
+	if !controlPlane {
+		return []string{component.CAFile, component.KubeletKubeconfig, component.ProxyKubeconfig}
+	}
+	// Sorted, a certificate is removed before its key, so that it never looks like one without.
+	files := slices.Sorted(slices.Values(Files(ofEtcd)))
+	for path, authority := range Authorities(m) {
+		key, subject := strings.TrimSuffix(path, ".crt")+".key", authority.Subject.String()
+		named := slices.Contains([]string{"CN=kubernetes", "CN=front-proxy-ca", "CN=etcd-ca"}, subject)
+		if !named || authority.Issuer.String() != subject || !m.Exists(key) {
+			files = slices.DeleteFunc(files, func(file string) bool { return file == path || file == key })
+		}
+	}
+	if encryption.HasKey(m) {
+		files = append(files, encryption.StageFile, component.EncryptionFile)
+	}
+	return files
+}

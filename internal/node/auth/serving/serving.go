@@ -1,0 +1,116 @@
+// Package serving finds out which kubelets have a serving certificate from the cluster.
+package serving
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"path"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flaglist"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+)
+
+const (
+	// Label is on a Node whose kubelet has such a certificate. Its value is that of kube.ReleaseLabel,
+	// so it stops counting when the node goes back to a release that does not set it.
+	Label = "hyperkube/serving-certificate"
+	// Remedy is for a kubelet that has none.
+	Remedy = "`kubectl get csr` shows its request, and `journalctl -u hyperkube-monitor` on a control plane says why that waits"
+
+	probeLimit = 2 * time.Second
+)
+
+// address returns the one at which the API server calls a kubelet.
+func address(node *corev1.Node) string {
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP, corev1.NodeHostName} {
+		if i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == kind }); i >= 0 {
+			return node.Status.Addresses[i].Address
+		}
+	}
+	return ""
+}
+
+// CheckOwn fails unless this node's kubelet, which runs with these flags, has a certificate for its Node's address.
+func CheckOwn(m *machine.Machine, kubelet flaglist.List, node *corev1.Node) error {
+	dir, _ := kubelet.Lookup("cert-dir")
+	file := m.Path(path.Join(cmp.Or(dir, path.Dir(pki.KubeletCertificate)), "kubelet-server-current.pem"))
+	cert, err := pki.LoadPair(file, file)
+	if err != nil || m.Clock.Now().After(cert.NotAfter) || cert.VerifyHostname(address(node)) != nil {
+		return fmt.Errorf("the kubelet has no serving certificate for %s, so `kubectl logs` and `exec` fail on this node", address(node))
+	}
+	return nil
+}
+
+// Survey names the Nodes that the API server might not be able to verify.
+type Survey struct {
+	// Unsigned kubelets show another certificate than the cluster's. Silent ones do not answer.
+	Unsigned, Silent []string
+}
+
+// Look asks the kubelets of all Nodes but this one, and but those that say they have a certificate. What a
+// Node says is authenticated and a probe's answer is not, so no neighbour can make such a Node look unsigned.
+func Look(ctx context.Context, m *machine.Machine, nodes []corev1.Node, own string, metrics bool) (survey Survey) {
+	problems := make([]error, len(nodes))
+	var probes sync.WaitGroup
+	for i := range nodes {
+		node := &nodes[i]
+		if says := node.Labels[Label]; node.Name != own && (says == "" || says != node.Labels[kube.ReleaseLabel]) {
+			probes.Go(func() { problems[i] = probe(ctx, m, node) })
+		}
+	}
+	probes.Wait()
+	for i, problem := range problems {
+		var unverified *tls.CertificateVerificationError
+		switch {
+		case errors.As(problem, &unverified):
+			survey.Unsigned = append(survey.Unsigned, nodes[i].Name)
+		case problem == nil, metrics && nodes[i].Labels[builtin.Metrics.NodeLabel()] == "true":
+			// With metrics, a kubelet of any release that can run them asks for a certificate.
+		default:
+			survey.Silent = append(survey.Silent, nodes[i].Name)
+		}
+	}
+	return survey
+}
+
+func probe(ctx context.Context, m *machine.Machine, node *corev1.Node) error {
+	if address(node) == "" {
+		return errors.New("it has no address")
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	defer cancel()
+	const usualPort = 10250
+	port := cmp.Or(int(node.Status.DaemonEndpoints.KubeletEndpoint.Port), usualPort)
+	server := "https://" + net.JoinHostPort(address(node), strconv.Itoa(port))
+	client, err := m.Connect(&rest.Config{Host: server, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(m.Text(component.CAFile))}})
+	if err != nil {
+		return err
+	}
+	defer client.CloseIdleConnections()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server+"/healthz", nil)
+	if err != nil {
+		return err
+	}
+	// Any answer will do, since it comes after the handshake.
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}

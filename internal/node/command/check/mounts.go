@@ -1,0 +1,44 @@
+package check
+
+import (
+	"context"
+	"strings"
+
+	"hyperpack/internal/node/condition/preflight"
+	"hyperpack/internal/node/mounts"
+	"hyperpack/internal/node/record"
+)
+
+// mounts goes by the record alone, since the kube-env and the node's state may be on the mount that is missing.
+func (s subject) mounts(context.Context) finding {
+	folders, err := mounts.NodeFile.Read(s.Machine)
+	if err == nil {
+		err = mounts.NodeFile.Check(s.Machine, folders...)
+	}
+	if err != nil {
+		return preflight.Failure(causeAndRemedy(err))
+	}
+	if err := mounts.CheckPlanned(s.Machine, folders...); err != nil {
+		detail, _ := causeAndRemedy(err)
+		return preflight.Warning(detail, "stop the node, move the folder onto that mount, and reboot; or take the mount out of /etc/fstab")
+	}
+	if folder, covered := mounts.Covered(s.Machine, folders...); covered {
+		return preflight.Warning(folder.Mount+" has been mounted over "+folder.Path+" since set-up ran",
+			"unmount it; or, if you have copied the folder onto it, reboot with it mounted")
+	}
+	var points []string
+	for _, folder := range folders {
+		if folder.Mount != "" {
+			points = record.Union(points, folder.Mount)
+		}
+	}
+	if len(points) == 0 {
+		return finding{}
+	}
+	return preflight.Passed("at boot the node waits for %s", strings.Join(points, ", "))
+}
+
+func causeAndRemedy(err error) (cause, remedy string) {
+	cause, remedy, _ = strings.Cut(err.Error(), "; ")
+	return cause, remedy
+}

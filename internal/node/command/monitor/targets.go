@@ -1,0 +1,149 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+	"time"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/condition/health"
+	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/etcd/members"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/runtime/cri"
+)
+
+// nodeTargets is read anew each round, since set-up may have changed the node.
+func nodeTargets(m *machine.Machine) ([]target, error) {
+	node, err := record.Read(m)
+	if err != nil {
+		return nil, err
+	}
+	runtime := node.Runtime()
+	targets := runtimeTargets(m, runtime)
+	serving := targets[len(targets)-1].name
+	if kubelet, runs := node.Server(component.Kubelet); runs {
+		targets = append(targets, unitTarget(m, kubelet.Name, kubelet.Unit, serving, probeURL(m, kubelet.Live)))
+	}
+	if relay, runs := node.Server(component.Balancer); runs {
+		targets = append(targets, unitTarget(m, relay.Name, relay.Unit, "", probeURL(m, relay.Live)))
+	}
+	proxy, runs := node.Server(component.Proxy)
+	switch {
+	case runs && proxy.Unit != "":
+		targets = append(targets, unitTarget(m, proxy.Name, proxy.Unit, "", probeURL(m, proxy.Live)))
+	case runs:
+		targets = append(targets, proxyPodTarget(m, runtime, serving, proxy.Live))
+	case node.Mode == kubeenv.Kubeadm:
+		c, err := component.Find(component.Proxy)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, proxyPodTarget(m, runtime, serving, c.Server.Health.URL(c.Server.Health.Live)))
+	}
+	return append(targets, setupTarget(m, node)), nil
+}
+
+// runtimeTargets ends with the one that serves the kubelet. Docker does so through a second daemon,
+// and either may hang.
+func runtimeTargets(m *machine.Machine, runtime cri.Runtime) []target {
+	answers := func(ctx context.Context) error {
+		_, err := runtime.On(m).Status(ctx)
+		return err
+	}
+	if runtime.Name != cri.Docker {
+		return []target{unitTarget(m, runtime.Name, runtime.Unit(), "", answers)}
+	}
+	engineAnswers := func(ctx context.Context) error {
+		_, err := m.Run(ctx, "docker", "ps", "--quiet")
+		return err
+	}
+	return []target{
+		unitTarget(m, cri.Docker, runtime.Unit(), "", engineAnswers),
+		unitTarget(m, "cri-dockerd", cri.DockerShimUnit, cri.Docker, answers),
+	}
+}
+
+func probeURL(m *machine.Machine, url string) func(context.Context) error {
+	return func(ctx context.Context) error { return health.Probe(ctx, m, url) }
+}
+
+func unitTarget(m *machine.Machine, name, unit, needs string, probe func(context.Context) error) target {
+	return target{
+		name: name, needs: needs, probe: probe,
+		instance: func(ctx context.Context) (instance, error) {
+			shown, err := m.Units.Show(ctx, unit)
+			if err != nil || shown.Masked || shown.State == "inactive" {
+				return instance{}, err
+			}
+			return instance{"run " + shown.Invocation, []int{shown.MainPID}}, nil
+		},
+		restart: func(ctx context.Context) error { return m.RestartHung(ctx, unit) },
+	}
+}
+
+// proxyPodTarget is kube-proxy as a static pod or as kubeadm's DaemonSet. The kubelet replaces a pod
+// that is removed.
+func proxyPodTarget(m *machine.Machine, runtime cri.Runtime, needs, url string) target {
+	var found machine.Pod
+	return target{
+		name: component.Proxy, needs: needs, probe: probeURL(m, url),
+		instance: func(ctx context.Context) (instance, error) {
+			containers, err := runtime.On(m).SystemContainers(ctx)
+			// Only a container that runs can hang. One that is yet to start, or has exited, is the kubelet's.
+			var run instance
+			for _, c := range containers {
+				if c.Running && (c.Pod.Labels["component"] == component.Proxy || c.Pod.Labels["k8s-app"] == component.Proxy) {
+					found, run.id = c.Pod, c.ID
+				}
+			}
+			for _, process := range health.Processes(m, component.Proxy) {
+				run.pids = append(run.pids, process.PID)
+			}
+			return run, err
+		},
+		restart: func(ctx context.Context) error { return runtime.On(m).RemovePods(ctx, []machine.Pod{found}) },
+	}
+}
+
+// setupTarget runs set-up again on a node that would otherwise have to be rebooted for it.
+func setupTarget(m *machine.Machine, node *record.Node) target {
+	return target{
+		name: "set-up",
+		instance: func(ctx context.Context) (instance, error) {
+			shown, err := m.Units.Show(ctx, installtree.ConfigureUnit)
+			// While it is activating it is at work, however slowly.
+			if err != nil || shown.Masked || shown.State == "activating" {
+				return instance{}, err
+			}
+			return instance{id: "the only one"}, nil
+		},
+		probe: func(ctx context.Context) error {
+			if m.Exists(record.InterruptedMark) {
+				return errors.New("an install was interrupted")
+			}
+			members.Remember(ctx, m)
+			if err := desired.Outdated(ctx, m); err != nil {
+				return err
+			}
+			if !node.ControlPlane || node.Mode == kubeenv.Kubeadm {
+				return nil
+			}
+			return pki.Expiring(m, renewalMargin(node.Name), false, node.RunsEtcd())
+		},
+		restart: func(ctx context.Context) error {
+			return m.Units.Do(ctx, "restart", "--no-block", installtree.ConfigureUnit)
+		},
+	}
+}
+
+// renewalMargin differs from node to node, so that members which joined together do not restart etcd together.
+func renewalMargin(node string) time.Duration {
+	const minutesOfAWeek = 7 * 24 * 60
+	return pki.RenewBefore/2 - time.Duration(crc32.ChecksumIEEE([]byte(node))%minutesOfAWeek)*time.Minute
+}

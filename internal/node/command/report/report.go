@@ -1,0 +1,128 @@
+// Package report gathers what someone else needs to find a node's fault, and none of its secrets.
+package report
+
+import (
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/manifest"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/runtime/carriedruntime"
+	"hyperpack/internal/node/runtime/cri"
+)
+
+const (
+	journalLines = 2000
+	// maxFile is how much of each file's end is taken.
+	maxFile = 512 << 10
+)
+
+// Write writes a gzipped tar of the findings, the node's settings and the end of each log.
+// What a broken node cannot give is left out, or stands as its error.
+func Write(ctx context.Context, m *machine.Machine, findings map[string]string, w io.Writer) error {
+	texts := maps.Clone(findings)
+	// Only our own keys: the others of a cloud's kube-env hold private keys.
+	if env, err := kubeenv.Read(m.Path(component.KubeEnvFile)); err == nil {
+		hideSecretFlags(env)
+		data, _ := json.MarshalIndent(env, "", "  ") // An Env has nothing that JSON cannot hold.
+		texts["kube-env.json"] = string(data)
+	}
+	texts["files/"+installtree.DataDir+"/"+releaseinfo.FileName] = releaseIndex(m)
+	for _, file := range files(m) {
+		texts["files"+file] = tail(m, file)
+	}
+	units := []string{
+		installtree.ConfigureUnit, installtree.ImagesUnit, installtree.MonitorUnit,
+		installtree.NetworkUnit, installtree.BalancerUnit,
+	}
+	if runtime, err := record.Runtime(m); err == nil {
+		units = append(units, runtime.Unit())
+	}
+	for _, c := range component.Servers() {
+		units = append(units, c.Unit())
+	}
+	for _, unit := range units {
+		texts["journal/"+unit] = output(ctx, func(ctx context.Context) (string, error) { return m.Units.Log(ctx, unit, journalLines) })
+	}
+	for _, command := range []string{"uname -a", "df -h", "ip address", "ip route", "iptables-save", "nft list tables"} {
+		texts["commands/"+strings.ReplaceAll(command, " ", "_")] = output(ctx, func(ctx context.Context) (string, error) {
+			return m.Run(ctx, strings.Fields(command)...)
+		})
+	}
+
+	var entries []fstree.Entry
+	secrets := knownSecrets(m)
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		if texts[name] != "" {
+			text := manifest.HideSecrets(redact(texts[name]), secrets)
+			entries = append(entries, fstree.File("report/"+name, 0o600, fstree.Text(text)))
+		}
+	}
+	compressed := gzip.NewWriter(w)
+	return errors.Join(fstree.WriteTar(compressed, entries, m.Clock.Now()), compressed.Close())
+}
+
+// files lists those of our own making. The operator's manifests and the logs of their pods may hold anything.
+func files(m *machine.Machine) []string {
+	paths := []string{
+		"/etc/os-release", "/etc/resolv.conf",
+		record.NodeFile, record.OwnedFile, record.ClusterFile, record.SettingsFile,
+		cri.CarriedUnitFile, carriedruntime.ConfigFile, carriedruntime.FixedFile,
+	}
+	generated, _ := render.Generated(m.Root)
+	for _, file := range generated {
+		if file.Component != "" {
+			paths = append(paths, file.Path)
+		}
+	}
+	logs := []string{"kube-system_hyperkube-*/*", "hyperkube-storage_*/*"}
+	for _, c := range component.Servers() {
+		// By the container's name too, or an operator's etcd-backup would be taken for etcd.
+		logs = append(logs, "kube-system_"+c.Name+"-*/"+c.Name)
+	}
+	for _, pods := range logs {
+		paths = append(paths, m.Glob("/var/log/pods/"+pods+"/*.log")...)
+	}
+	return paths
+}
+
+func tail(m *machine.Machine, path string) string {
+	file, err := os.Open(m.Path(path))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	_, cut := file.Seek(-maxFile, io.SeekEnd)
+	data, _ := io.ReadAll(io.LimitReader(file, maxFile))
+	if cut == nil {
+		// Half a line could be half a secret, which would not be known for one.
+		_, rest, _ := strings.Cut(string(data), "\n")
+		return rest
+	}
+	return string(data)
+}
+
+func output(ctx context.Context, run func(context.Context) (string, error)) (text string) {
+	err := machine.Briefly(ctx, func(ctx context.Context) (err error) {
+		text, err = run(ctx)
+		return err
+	})
+	if err != nil {
+		return text + err.Error() + "\n"
+	}
+	return text
+}

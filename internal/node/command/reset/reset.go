@@ -1,0 +1,183 @@
+// Package reset takes a machine out of its cluster, and leaves the release and the operator's files.
+package reset
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/etcdguard"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/auth/kubeadm"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/etcd/backup"
+	"hyperpack/internal/node/etcd/members"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/mounts"
+	"hyperpack/internal/node/network/balancer"
+	"hyperpack/internal/node/record"
+)
+
+// KeptKubeEnv is where the kube-env goes, so that the node does not set itself up again at once.
+const KeptKubeEnv = component.KubeEnvFile + ".reset"
+
+// Data lists the folders that a reset would remove, and whose loss cannot be undone.
+func Data(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) ([]string, error) {
+	s, err := observe(ctx, m, release)
+	return s.data(), err
+}
+
+// Run stops all that set-up started, and removes all that it made. If it is cut short, another run finishes.
+func Run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
+	return run(ctx, m, release, false)
+}
+
+// Force is Run, also for a control plane that cannot be taken out of etcd, and for a node that has lost a disk.
+func Force(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
+	return run(ctx, m, release, true)
+}
+
+func run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release, force bool) error {
+	// The keys would go and the data stay, for the next cluster to meet. A damaged record stops no reset.
+	if folders, err := mounts.NodeFile.Read(m); err == nil && !force {
+		if err := mounts.NodeFile.Check(m, folders...); err != nil {
+			return fmt.Errorf("nothing was removed: %w, or add --force", err)
+		}
+	}
+	// A set-up that is under way would hold the lock.
+	if err := m.Units.Do(ctx, "stop", installtree.StartUnit, installtree.ConfigureUnit); err != nil {
+		return err
+	}
+	held, err := m.WaitForLock(ctx, machine.NodeLock)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	s, err := observe(ctx, m, release)
+	if err != nil {
+		return err
+	}
+	leave, err := members.ObserveDeparture(ctx, m).Plan(force)
+	if err != nil {
+		return err
+	}
+	stays := leftovers(m, s.Node.EtcdDataDir)
+	if err := m.Apply(ctx, append(leave, s.plan()...)...); err != nil {
+		return err
+	}
+	nameLeftovers(m, stays)
+	return nil
+}
+
+func (s seen) plan() (actions []machine.Action) {
+	units := s.units()
+	// One by one, since the monitor would bring back what stops before it.
+	for _, name := range units {
+		switch unit := s.Units[name]; {
+		case unit.Exists && unit.On():
+			actions = append(actions, machine.Systemctl{Verb: "disable", Flags: []string{"--now"}, Units: []string{name}})
+		case unit.Running():
+			actions = append(actions, machine.Systemctl{Verb: "stop", Units: []string{name}})
+		}
+	}
+	// Under a kubelet that set-up never ran, the pods and their rules are someone else's.
+	ranKubelet := slices.Contains(units, component.Kubelet+".service")
+	if ranKubelet {
+		actions = append(actions, removePods{})
+	}
+	if s.KubeEnv {
+		actions = append(actions, keepKubeEnv{})
+	}
+	if ranKubelet && s.Release.Has(component.Proxy) {
+		actions = append(actions, cleanProxyRules{})
+	}
+	actions = append(actions, s.Teardown...)
+	if ranKubelet {
+		actions = append(actions, cleanKubeletDir{})
+	}
+	actions = append(actions, s.CarriedTeardown...)
+	for _, folder := range slices.Concat(s.data(), s.Bundles) {
+		actions = append(actions, removeFolder(folder))
+	}
+	for _, file := range s.files(ranKubelet) {
+		actions = append(actions, machine.RemoveFile{Path: file})
+	}
+	actions = append(actions, forget{})
+	if s.Units[installtree.StartUnit].Masked || s.Units[installtree.ConfigureUnit].Masked {
+		return append(actions, machine.Warning("set-up's units are masked, so it will not start by itself"))
+	}
+	return append(actions, machine.Systemctl{Verb: "start", Units: []string{installtree.StartUnit}})
+}
+
+// units lists those that are hyperkube's to turn off, the helpers first.
+func (s seen) units() []string {
+	servers := slices.Clone(s.Owned.Units)
+	for _, file := range s.Generated {
+		if file.Kind == render.UnitConfig && s.Owned.Unlisted {
+			servers = append(servers, file.Component+".service")
+		}
+	}
+	helpers := []string{installtree.MonitorUnit, installtree.NetworkUnit, installtree.ImagesUnit, installtree.BackupTimer}
+	servers = slices.DeleteFunc(record.Union(servers), func(name string) bool {
+		return slices.Contains(helpers, name) || name == installtree.StartUnit
+	})
+	// The last to start stops first: an API server whose etcd is gone takes minutes to end.
+	order := func(unit string) int {
+		if c, _ := component.Find(strings.TrimSuffix(unit, ".service")); c.Server != nil {
+			return c.Server.StartOrder
+		}
+		return 0
+	}
+	slices.SortStableFunc(servers, func(a, b string) int { return order(b) - order(a) })
+	return append(helpers, servers...)
+}
+
+// byKubeadm reports whether kubeadm has made the node's servers and credentials, from set-up's configuration.
+func (s seen) byKubeadm() bool {
+	return s.Node.Mode == kubeenv.Kubeadm && slices.Contains(s.units(), component.Kubelet+".service")
+}
+
+// data leaves an etcd's folder alone unless set-up, or kubeadm after it, ran that etcd.
+func (s seen) data() []string {
+	ours := s.byKubeadm() || slices.Contains(s.Owned.Pods, component.Etcd) ||
+		slices.Contains(s.Owned.Units, component.Etcd+".service") ||
+		slices.ContainsFunc(s.Generated, func(file render.File) bool { return file.Component == component.Etcd })
+	return slices.DeleteFunc(slices.Clone(s.Stored), func(folder string) bool { return !ours && folder != etcd.SnapshotDir })
+}
+
+// files has the generated ones last: where there is no record, they show a second run what is ours.
+func (s seen) files(ranKubelet bool) []string {
+	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), record.InterruptedMark, etcd.MembershipFile, balancer.File,
+		etcdguard.File, string(mounts.NodeFile))
+	if ranKubelet {
+		// A worker's kubelet writes this itself.
+		files = append(files, component.KubeletKubeconfig)
+	}
+	if s.Owned.Unlisted || s.byKubeadm() {
+		files = append(files, s.unlisted()...)
+	}
+	for _, file := range s.Generated {
+		files = append(files, file.Path)
+	}
+	return files
+}
+
+// unlisted returns what the first release, or kubeadm, would have made on such a node.
+func (s seen) unlisted() []string {
+	ofEtcd := s.Node.EtcdDataDir != ""
+	files := append(slices.Clone(s.Credentials), component.BootstrapKubeconfig, kubeadm.ConfigFile)
+	if s.byKubeadm() {
+		files = append(files, component.KubeletConfigFile)
+		for _, c := range component.Servers() {
+			if s.Node.ControlPlane && c.Server.ControlPlane && (c.Name != component.Etcd || ofEtcd) {
+				files = append(files, c.ManifestFile())
+			}
+		}
+	}
+	return files
+}

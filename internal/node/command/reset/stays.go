@@ -1,0 +1,75 @@
+package reset
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/etcd/backup"
+	"hyperpack/internal/node/etcd/preupgrade"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/trust"
+)
+
+const holdsKeys = "; it holds the cluster's keys and Secrets"
+
+// leftover is a kind of file that a reset leaves on purpose, and that holds secrets, takes room, or affects the next set-up.
+type leftover struct {
+	paths []string
+	why   string
+}
+
+// leftovers is called before the reset, which removes the records that say where to look.
+func leftovers(m *machine.Machine, dataDir string) []leftover {
+	settings, _ := backup.ReadSettings(m)
+	filled := func(dir string) []string {
+		if entries, _ := os.ReadDir(m.Path(dir)); len(entries) == 0 {
+			return nil
+		}
+		return []string{dir}
+	}
+	var asides []string
+	if dataDir != "" {
+		entries, _ := os.ReadDir(m.Path(dataDir))
+		for _, entry := range entries {
+			if name := path.Join(dataDir, entry.Name()); strings.HasPrefix(name, etcd.Member(dataDir)+".") {
+				asides = append(asides, name)
+			}
+		}
+	}
+	return []leftover{
+		{filled(settings.Dir), "the backups, from which the cluster can be restored" + holdsKeys},
+		{m.Glob(bundle.RolloutDir + "/*.backup"), "the backup from before a rollout, from which the cluster can be restored" + holdsKeys},
+		{m.Glob(preupgrade.BackupDir + "/*.backup"), "the backup from before an upgrade, from which the cluster can be restored" + holdsKeys},
+		{asides, "etcd's data that a restore or a failed upgrade set aside, which may be the only copy; it holds the cluster's Secrets"},
+		{m.Glob(machine.StateDir + "/before-restore-*"), "the files that a restore replaced, which may be the only copy; it may hold keys"},
+		{filled(builtin.VolumeDir), "the data of persistent volumes, which no backup holds"},
+		{[]string{component.PKIDir + "/ca.key"}, "the key of your own CA, which set-up did not make"},
+		{[]string{KeptKubeEnv}, "the kube-env, to set the node up again; it may hold a token or a password"},
+		{[]string{trust.File}, "the keys whose releases this machine takes, since the release stays too"},
+	}
+}
+
+// nameLeftovers tells of those that are still there.
+func nameLeftovers(m *machine.Machine, all []leftover) {
+	var lines []string
+	for _, kind := range all {
+		for _, name := range slices.DeleteFunc(kind.paths, func(name string) bool { return !m.Exists(name) }) {
+			lines = append(lines, "  "+name+": "+kind.why)
+		}
+	}
+	if len(lines) > 0 {
+		m.Notef("Besides the release, its images and your own files, these stay. Remove them if the machine changes hands:\n%s",
+			strings.Join(lines, "\n"))
+	}
+}
+
+// rolloutBundles returns all that a rollout has left but its backup.
+func rolloutBundles(m *machine.Machine) []string {
+	return slices.DeleteFunc(m.Glob(bundle.RolloutDir+"/*"), func(name string) bool { return strings.HasSuffix(name, ".backup") })
+}

@@ -1,0 +1,167 @@
+package restore
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/auth/encryption"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/etcd/backup"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+// actions take the machine from the staged data to where set-up can run. Any of them may be done again.
+func (s *seen) actions() []machine.Action {
+	pending := backup.Pending{Arguments: []string{s.request.File}}
+	if s.request.EnvName != "" {
+		pending.Arguments = append(pending.Arguments, "--env", s.request.EnvName)
+	}
+	owned := s.owned
+	for _, file := range s.backup.Files {
+		if file.Owned {
+			owned.Files = record.Union(owned.Files, file.Path)
+		}
+	}
+	actions := []machine.Action{write{record.OwnedFile, owned}, write{backup.PendingFile, pending}}
+	if s.units[installtree.ConfigureUnit].Exists && s.present != nil {
+		// A run that still waits for the old cluster gives way to one that waits for our lock.
+		restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: []string{installtree.ConfigureUnit}}
+		actions = append(actions, restart)
+	}
+	actions = slices.Concat(actions, s.stop(), s.putFiles())
+	// Only after the swap is the data ours, for a reset to remove with the keys.
+	server, _ := s.plan.Server(component.Etcd)
+	ownData := write{record.OwnedFile, owned.WithServers([]record.Server{{Name: component.Etcd, Unit: server.Unit}})}
+	actions = append(actions,
+		etcd.Swap{Staged: s.staged, Aside: s.dataAside()}, ownData, etcd.ForgetPeers{},
+		// Set-up then stores the Secrets anew, as the key's file says.
+		machine.RemoveFile{Path: encryption.StageFile},
+		recordCluster{s.backup.Cluster, s.backup.Settings}, write{record.NodeFile, s.node()},
+	)
+	if s.present == nil && s.backup.Never {
+		actions = append(actions, backup.Record{Schedule: kubeenv.Never})
+	}
+	return append(actions, machine.RemoveFile{Path: backup.PendingFile})
+}
+
+// stop ends the servers, whose caches are of the old data. Workloads go on running.
+func (s *seen) stop() []machine.Action {
+	if s.present == nil {
+		return nil
+	}
+	servers := record.Owned{}.WithServers(s.present.Servers)
+	units := slices.DeleteFunc(servers.Units, func(name string) bool { return !s.units[name].Running() })
+	actions := []machine.Action{machine.Note("stopping the servers")}
+	if server, _ := s.present.Server(component.APIServer); slices.Contains(units, server.Unit) {
+		actions = append(actions, kill(server.Unit))
+	}
+	return append(actions, etcd.Stop(s.present, units, servers.Pods)...)
+}
+
+// toWrite returns the files that the machine has otherwise, and those that it lacks.
+func (s *seen) toWrite() (replaced, missing []backup.File) {
+	// Another control plane's files do not displace this one's own.
+	fromAnother := s.present != nil && s.present.Name != s.backup.Node.Name
+	files := slices.DeleteFunc(slices.Clone(s.backup.Files), func(file backup.File) bool { return file.Path == component.KubeEnvFile })
+	for _, file := range append(files, backup.File{Path: component.KubeEnvFile, Mode: 0o600, Data: s.envText}) {
+		own := fromAnother || slices.Contains(s.linked, file.Path)
+		switch now, has := s.files[file.Path]; {
+		case !has:
+			missing = append(missing, file)
+		case now != string(file.Data) && (!own || backup.IsKey(file.Path) || file.Path == component.KubeEnvFile):
+			replaced = append(replaced, file)
+		}
+	}
+	return replaced, missing
+}
+
+func (s *seen) putFiles() (actions []machine.Action) {
+	replaced, missing := s.toWrite()
+	if len(replaced) > 0 {
+		actions = append(actions, privateDir(s.filesAside()))
+	}
+	for _, file := range replaced {
+		actions = append(actions, machine.WriteFile{Path: s.filesAside() + file.Path, Data: s.files[file.Path], Mode: 0o600})
+	}
+	for _, file := range slices.Concat(replaced, missing) {
+		actions = append(actions, machine.WriteFile{Path: file.Path, Data: string(file.Data), Mode: file.Mode})
+	}
+	return actions
+}
+
+// node returns a record by which set-up finds a cluster that exists, with data that is fit for the installed
+// release, and no server that is known to run on it.
+func (s *seen) node() record.Node {
+	release, settings := s.slot.Release, s.plan.Settings
+	node := record.Node{Mode: settings.Mode, ControlPlane: true, Name: settings.NodeName, RuntimeEndpoint: settings.RuntimeEndpoint}
+	if s.present != nil {
+		node = *s.present
+		node.Servers = slices.Clone(node.Servers)
+	}
+	node.Tag, node.Kubernetes, node.Etcd = release.Tag, release.Kubernetes, release.Etcd
+	node.APIServer, node.EtcdDataDir, node.Snapshotted, node.DNS = s.plan.APIServer(), settings.EtcdDataDir, false, ""
+	for i := range node.Servers {
+		node.Servers[i].Inputs = ""
+	}
+	return node
+}
+
+// write stores one of the node's records.
+type write struct {
+	path string
+	data any
+}
+
+func (a write) String() string { return "write " + a.path }
+
+func (a write) Do(_ context.Context, m *machine.Machine) error { return m.WriteRecord(a.path, a.data) }
+
+// kill ends a unit at once. An API server that is asked to stop first tries to write to etcd, which may have no quorum.
+type kill string
+
+func (a kill) String() string { return "kill " + string(a) }
+
+func (a kill) Do(ctx context.Context, m *machine.Machine) error {
+	if err := m.Units.Do(ctx, "stop", "--no-block", string(a)); err != nil {
+		return err
+	}
+	// It may have ended already, and the stop that follows waits for it.
+	_ = m.Units.Do(ctx, "kill", "--signal=KILL", string(a))
+	return nil
+}
+
+type privateDir string
+
+func (a privateDir) String() string { return "make the folder " + string(a) }
+
+func (a privateDir) Do(_ context.Context, m *machine.Machine) error {
+	return os.MkdirAll(m.Path(string(a)), 0o700)
+}
+
+// recordCluster stores what the cluster was made with, and its settings. With none, it is as a cluster that has not stored them yet.
+type recordCluster struct {
+	made     *record.Cluster
+	settings *record.Settings
+}
+
+func (recordCluster) String() string { return "record the cluster" }
+
+func (a recordCluster) Do(_ context.Context, m *machine.Machine) (err error) {
+	if a.made == nil {
+		err = m.Remove(record.ClusterFile)
+	} else {
+		err = a.made.Write(m)
+	}
+	switch {
+	case err != nil:
+		return err
+	case a.settings == nil:
+		return m.Remove(record.SettingsFile)
+	}
+	return a.settings.Write(m)
+}

@@ -1,0 +1,130 @@
+// Package restore brings a cluster back from a backup, with this machine as its only control plane.
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/etcd/backup"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/volumes"
+)
+
+// Request is what a restore is asked for.
+type Request struct {
+	File string
+	// EnvText is a kube-env to use, if there is an EnvName.
+	EnvName string
+	EnvText []byte
+	// Timeout is how long set-up may go without progress, and Log gets what it says.
+	Timeout time.Duration
+	Log     io.Writer
+	// Confirm is shown what will happen, once nothing speaks against it. Its error ends the restore.
+	Confirm func(lines []string) error
+}
+
+// Run restores the backup, and returns what the operator must know. If it is cut short, another run finishes.
+func Run(ctx context.Context, m *machine.Machine, request Request) ([]string, error) {
+	unchanged := func(err error) error { return fmt.Errorf("%w; nothing was changed", err) }
+	b, err := request.read(ctx, m, io.Discard)
+	if err != nil {
+		return nil, unchanged(err)
+	}
+	s, err := observe(ctx, m, request, b)
+	if err == nil {
+		err = request.Confirm(s.summary())
+	}
+	if err != nil {
+		return nil, unchanged(err)
+	}
+	for _, lock := range []machine.Lock{machine.NodeLock, backup.Lock} {
+		held, err := m.WaitForLock(ctx, lock)
+		if err != nil {
+			return nil, unchanged(err)
+		}
+		defer held.Close()
+	}
+	// Another command may have come between.
+	if s, err = observe(ctx, m, request, b); err != nil {
+		return nil, unchanged(err)
+	}
+	if err := s.stage(ctx, m); err != nil {
+		return nil, unchanged(errors.Join(err, s.staged.Discard(m)))
+	}
+	if err := errors.Join(m.Apply(ctx, s.actions()...), s.staged.Discard(m)); err != nil {
+		return nil, fmt.Errorf("%w; mend that, and run this again", err)
+	}
+	m.Notef("the data is restored; setting the node up")
+	args := []string{m.Path(installtree.Binary), "node", "configure", "--lock-held", "--timeout=" + request.Timeout.String()}
+	if _, err := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: request.Log}); err != nil {
+		// Set-up has said why.
+		return append(s.advice(), volumes.AfterRestore(ctx, m)...), errors.New("the data is restored, but set-up did not finish; " +
+			"mend what it names, and run `hyperkube node configure`")
+	}
+	return slices.Concat([]string{"the cluster is back as it was at " + s.taken()}, s.advice(), volumes.AfterRestore(ctx, m)), nil
+}
+
+// stage does all that can fail for the file's sake or the disk's, while the servers still run.
+func (s *seen) stage(ctx context.Context, m *machine.Machine) error {
+	err := s.staged.Make(ctx, m, s.member(), func(snapshot io.Writer) error {
+		again, err := s.request.read(ctx, m, snapshot)
+		if err == nil && again.Snapshot != s.backup.Snapshot {
+			err = fmt.Errorf("%s was replaced meanwhile", s.request.File)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return volumes.MigrateDatabase(m.Path(s.staged.Database()))
+}
+
+func (s *seen) taken() string { return s.backup.Time.Format("2006-01-02 15:04:05 MST") }
+
+func (s *seen) summary() []string {
+	from := s.backup.Node
+	lines := []string{
+		fmt.Sprintf("The backup is whole. It is of %s, from %s on %s.", s.taken(), from.Name, from.Tag),
+		"The cluster loses EVERY CHANGE SINCE, and this machine becomes its only control plane.",
+	}
+	if s.present == nil || len(s.backup.Peers) > 0 {
+		lines = append(lines, "No other control plane of this cluster may run, now or later, until it is reset.")
+	}
+	for _, e := range s.edits {
+		lines = append(lines, e.String()+".")
+	}
+	return lines
+}
+
+func (s *seen) advice() (lines []string) {
+	if s.hasData {
+		lines = append(lines, "etcd's former data is in "+s.dataAside())
+	}
+	if replaced, _ := s.toWrite(); len(replaced) > 0 {
+		lines = append(lines, "the files that were replaced are in "+s.filesAside())
+	}
+	settings := s.plan.Settings
+	others := append([]string{s.backup.Node.Name}, s.backup.Peers...)
+	others = slices.DeleteFunc(others, func(name string) bool { return name == settings.NodeName })
+	if len(others) > 0 {
+		lines = append(lines, "run `hyperkube node remove NAME` for each former control plane: "+strings.Join(others, ", "))
+	}
+	host, _, _ := net.SplitHostPort(s.plan.APIServer())
+	switch _, err := netip.ParseAddr(host); {
+	case slices.Contains(s.backup.Addresses, settings.NodeIP):
+	case err != nil || host != settings.NodeIP.String():
+		lines = append(lines, fmt.Sprintf("the control plane has a new address: point %s at %s", host, settings.NodeIP))
+	default:
+		lines = append(lines, fmt.Sprintf("the control plane has a new address: on each worker, set KUBERNETES_MASTER_NAME to %s "+
+			"and run `hyperkube node configure`", s.plan.APIServer()))
+	}
+	return lines
+}

@@ -1,0 +1,91 @@
+package rollout
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"time"
+
+	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/trust"
+)
+
+// spareRoom is what a bundle must leave free, since etcd may be on the same disk.
+const spareRoom = 256 << 20
+
+var (
+	// receive gives a file its name only if all of it has come.
+	receive = script{"receive", `file=$1 size=$2 digest=$3
+umask 022; mkdir -p -m 0700 "${file%/*}"; rm -f "$file.part"
+head -c "$size" >"$file.part" && [ "$(sha256sum <"$file.part" | cut -c-64)" = "$digest" ] ||
+	{ rm -f "$file.part"; echo "it did not arrive whole" >&2; exit 1; }
+sync "$file.part"; mv -f "$file.part" "$file"`}
+	discard = script{"discard", `rm -rf "$1"`}
+)
+
+// send gives a node the bundle, with what it takes to check the signature there.
+func (r *run) send(ctx context.Context, h host, b Bundle, free int64) error {
+	if err := checkRoom(free, b.Size); err != nil {
+		return err
+	}
+	names := []string{b.Name}
+	if r.Signed {
+		names = append(names, checksums.FileName, checksums.SignatureName)
+	}
+	for _, name := range names {
+		if err := r.copy(ctx, h, path.Join(b.dir(), name), path.Join(bundle.ReceivedDir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sendKeys makes a node trust the keys that the rollout goes by. Its installer may be too old to remember them.
+func (r *run) sendKeys(ctx context.Context, h host, seen inspected) error {
+	switch {
+	case !r.Signed && seen.keys != none:
+		return fmt.Errorf("it takes only signed releases; add --key, or remove %s there", trust.File)
+	case !r.Signed || seen.keys == fmt.Sprintf("%x", sha256.Sum256([]byte(r.m.Text(keysFile)))):
+		return nil
+	}
+	if err := r.copy(ctx, h, keysFile, trust.File); err != nil {
+		return fmt.Errorf("sending the key: %w", err)
+	}
+	return nil
+}
+
+func (r *run) copy(ctx context.Context, h host, from, to string) error {
+	file, err := os.Open(r.m.Path(from))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	size, err := io.Copy(hash, file)
+	if err != nil {
+		return err
+	}
+	// That is 1 Mbit/s.
+	const tries, slowest = 3, 128 << 10
+	for range tries {
+		limited, cancel := context.WithTimeout(ctx, patience+time.Duration(size/slowest)*time.Second)
+		_, err = h.run(limited, io.NewSectionReader(file, 0, size), receive, to, fmt.Sprint(size), fmt.Sprintf("%x", hash.Sum(nil)))
+		if cancel(); err == nil || r.m.Clock.Sleep(ctx, time.Second) != nil {
+			break
+		}
+	}
+	return err
+}
+
+func checkRoom(free, size int64) error {
+	if free < size+spareRoom {
+		return fmt.Errorf("the disk of %s has %d MiB free, and needs %d for the bundle and to spare; free some space there",
+			machine.StateDir, free>>20, (size+spareRoom)>>20)
+	}
+	return nil
+}

@@ -1,0 +1,174 @@
+package setup
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/condition/health"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/network/podnet"
+	"hyperpack/internal/node/record"
+)
+
+// builtinsPhase gives the cluster its settings and its built-ins, and takes out those that are off.
+// It writes only what differs from what it wrote last, so an operator's edit lasts until then.
+func builtinsPhase() phase { return newPhase("built-ins", observeBuiltins, planBuiltins) }
+
+func wantedObjects(w *want) []builtin.Object {
+	return slices.Concat(builtin.SettingsObjects(w.Plan.Cluster), builtin.Objects(w.Plan.Cluster))
+}
+
+// everyObject holds those of the built-ins that are off too.
+func everyObject(w *want) []builtin.Object {
+	all := w.Plan.Cluster
+	all.Builtins = builtin.All()
+	return slices.Concat(builtin.SettingsObjects(all), builtin.Objects(all))
+}
+
+// observeBuiltins returns, by path, the digest of each object that the cluster has; "" for the operator's.
+func observeBuiltins(ctx context.Context, m *machine.Machine, w *want) (map[string]string, error) {
+	digests := map[string]string{}
+	if !render.MakesCluster(w.Env) {
+		return digests, nil
+	}
+	look := func(ctx context.Context, admin *kube.Client) error {
+		for _, object := range everyObject(w) {
+			var found metav1.PartialObjectMetadata
+			if _, seen := digests[object.Path]; seen {
+				continue
+			} else if err := admin.Get(ctx, object.Path, &found); err == nil {
+				digests[object.Path] = found.Annotations[builtin.DigestAnnotation]
+			} else if !kube.Refused(err, http.StatusNotFound) {
+				return err
+			}
+		}
+		return nil
+	}
+	if w.Rehearsing {
+		glanceAsAdmin(ctx, m, look)
+		return digests, nil
+	}
+	return digests, asAdmin(ctx, m, w.Node, w.Timeout, look)
+}
+
+func planBuiltins(w *want, digests map[string]string) (actions []machine.Action, err error) {
+	if !render.MakesCluster(w.Env) {
+		return nil, nil
+	}
+	wanted := wantedObjects(w)
+	apply := changeObjects{node: w.Node, limit: w.Timeout}
+	for _, object := range wanted {
+		if digest, exists := digests[object.Path]; !exists || digest != object.Digest && !object.Once {
+			apply.apply = append(apply.apply, object)
+		}
+	}
+	// Backwards, so that a workload goes before its rights do.
+	for _, object := range slices.Backward(everyObject(w)) {
+		if digests[object.Path] != "" &&
+			!slices.ContainsFunc(wanted, func(other builtin.Object) bool { return other.Path == object.Path }) {
+			apply.remove = append(apply.remove, object.Path)
+		}
+	}
+	if len(apply.apply)+len(apply.remove) == 0 {
+		return nil, nil
+	}
+	apply.builtins = w.Plan.Cluster.Builtins
+	return []machine.Action{apply}, nil
+}
+
+type changeObjects struct {
+	builtins []builtin.Name
+	apply    []builtin.Object
+	remove   []string
+	node     *record.Node
+	limit    time.Duration
+}
+
+func (a changeObjects) String() string {
+	return "give the cluster its settings, and the built-ins " + builtin.Join(a.builtins)
+}
+
+// conflictGrace is how long an invalid object is tried again. While another run creates the same
+// Service, its address counts as taken.
+const conflictGrace = 30 * time.Second
+
+func (a changeObjects) Do(ctx context.Context, m *machine.Machine) error {
+	for _, object := range a.apply {
+		start := m.Clock.Now()
+		err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error {
+			err := admin.Apply(ctx, object.Path, object.Body)
+			if kube.Refused(err, http.StatusUnprocessableEntity) && m.Clock.Now().Sub(start) >= conflictGrace {
+				return machine.Permanent(fmt.Errorf("%w; delete what is in its way, or take that built-in out of KUBE_BUILTINS", err))
+			}
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", object.Path, err)
+		}
+	}
+	for _, path := range a.remove {
+		if err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error {
+			return admin.Delete(ctx, path)
+		}); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+type offerState struct {
+	labels   map[string]string
+	otherCNI string
+}
+
+// offerPhase labels the Node with its role, and with the built-ins that it can run, which brings their pods.
+func offerPhase() phase { return newPhase("offer", observeOffer, planOffer) }
+
+func observeOffer(ctx context.Context, m *machine.Machine, w *want) (seen offerState, err error) {
+	seen.labels = nodeLabels(ctx, m, w)
+	seen.otherCNI, err = podnet.Other(m)
+	return seen, err
+}
+
+func planOffer(w *want, seen offerState) (actions []machine.Action, err error) {
+	if _, has := seen.labels[kube.ControlPlaneLabel]; !has && w.ownsCluster() {
+		// A kubelet may not give itself a role.
+		actions = append(actions, labelNode{pki.SuperAdminKubeconfig, kube.ControlPlaneLabel, "", w.Node, w.Timeout})
+	}
+	for _, name := range builtin.All() {
+		// With none on, the node has no image for them.
+		can := len(w.Plan.Cluster.Builtins) > 0 && slices.Contains(w.canRun(seen.otherCNI), name)
+		if (seen.labels[name.NodeLabel()] == "true") != can {
+			actions = append(actions, labelNode{component.KubeletKubeconfig, name.NodeLabel(), fmt.Sprint(can), w.Node, w.Timeout})
+		}
+	}
+	return actions, nil
+}
+
+// servicePhase succeeds when a pod here would find what the built-ins promise.
+func servicePhase() phase {
+	return newPhase("service", observeNothing, func(w *want, _ struct{}) ([]machine.Action, error) {
+		return []machine.Action{awaitBuiltins{w.Node, w.Timeout}}, nil
+	})
+}
+
+type awaitBuiltins struct {
+	node  *record.Node
+	limit time.Duration
+}
+
+func (awaitBuiltins) String() string { return "" }
+
+func (a awaitBuiltins) Do(ctx context.Context, m *machine.Machine) error {
+	return health.AwaitBuiltins(ctx, m, a.node, a.limit)
+}

@@ -1,0 +1,98 @@
+package setup
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/auth/kubeadm"
+	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+)
+
+const (
+	kubeadmConfigPath = systemNamespace + "/configmaps/kubeadm-config"
+	kubeadmConfigKey  = "ClusterConfiguration"
+)
+
+type kubeadmPodsSeen struct {
+	verify bool
+	// manifests holds the text of each, by server. stored is kubeadm's configuration in the cluster.
+	manifests   map[string]string
+	stored      string
+	onOurImages []string
+	pods        []machine.Pod
+}
+
+// kubeadmPodsPhase gives the servers that kubeadm made from an earlier release's configuration today's safe defaults.
+func kubeadmPodsPhase() phase { return newPhase("kubeadm's pods", observeKubeadmPods, planKubeadmPods) }
+
+func observeKubeadmPods(ctx context.Context, m *machine.Machine, w *want) (seen kubeadmPodsSeen, err error) {
+	if !w.isKubeadms() || !w.Node.ControlPlane {
+		return seen, nil
+	}
+	// No set-up takes the flag out of these manifests again, and only with metrics does every release do with it.
+	seen.verify = w.Plan.Cluster.Has(builtin.Metrics) && desired.KubeletVerification(ctx, m, &w.Plan.Cluster).Wanted
+	seen.manifests, seen.onOurImages = map[string]string{}, observeKubeadm(m, w).onOurImages
+	for _, name := range []string{component.ControllerManager, component.APIServer} {
+		seen.manifests[name] = m.Text(manifestOf(name))
+	}
+	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
+		seen.pods, err = w.Node.Runtime().On(m).Pods(ctx)
+		return err
+	})
+	look := func(ctx context.Context, admin *kube.Client) error {
+		var stored corev1.ConfigMap
+		if err := admin.Get(ctx, kubeadmConfigPath, &stored); err != nil && !kube.Refused(err, http.StatusNotFound) {
+			return err
+		}
+		seen.stored = stored.Data[kubeadmConfigKey]
+		return nil
+	}
+	if w.Rehearsing {
+		glanceAsAdmin(ctx, m, look)
+		return seen, nil
+	}
+	return seen, asAdmin(ctx, m, w.Node, w.Timeout, look)
+}
+
+func manifestOf(server string) string { return component.Component{Name: server}.ManifestFile() }
+
+func planKubeadmPods(w *want, seen kubeadmPodsSeen) (actions []machine.Action, err error) {
+	hardening := kubeadm.Hardening{HidePassword: w.Env.HasProxyPassword(), VerifyKubelets: seen.verify}
+	stored, err := hardening.ClusterConfiguration(seen.stored)
+	if err != nil {
+		return nil, fmt.Errorf("the ConfigMap kube-system/kubeadm-config: %w", err)
+	}
+	if stored != seen.stored {
+		patch, _ := json.Marshal(corev1.ConfigMap{Data: map[string]string{kubeadmConfigKey: stored}}) // JSON can hold any ConfigMap.
+		actions = append(actions, adminAction{"update the ConfigMap kube-system/kubeadm-config", w.Node, w.Timeout,
+			func(ctx context.Context, admin *kube.Client) error {
+				return admin.Merge(ctx, kubeadmConfigPath, string(patch))
+			}})
+	}
+	restart := removePods{runtime: w.Node.Runtime()}
+	for _, name := range []string{component.ControllerManager, component.APIServer} {
+		// An earlier version's image would not read the password's file. `kubeadm upgrade` then makes the change.
+		hardening.HidePassword = w.Env.HasProxyPassword() && slices.Contains(seen.onOurImages, name)
+		text, err := hardening.Manifest(seen.manifests[name])
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", manifestOf(name), err)
+		}
+		if text != seen.manifests[name] {
+			actions = append(actions, machine.WriteFile{Path: manifestOf(name), Data: text, Mode: 0o600})
+			restart.pods = append(restart.pods, podsOf(w.Node, seen.pods, name)...)
+		}
+	}
+	if len(restart.pods) > 0 {
+		actions = append(actions, restart, awaitNode{w.Node, w.Timeout})
+	}
+	return actions, nil
+}

@@ -1,0 +1,73 @@
+// Package setup turns a kube-env into a running node, in named phases. Each phase observes the
+// machine, plans in a pure function, and leaves the doing to its actions.
+package setup
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/release/installed"
+)
+
+// want is what the node should become. Phases only read it.
+type want struct {
+	Slot *installed.Slot
+	// Env is the kube-env as it was given, and EnvText its file.
+	Env     *kubeenv.Env
+	EnvText string
+	// Plan is the node's servers and files. Its Settings have every default filled in.
+	Plan *render.Plan
+	// Node is the record that this run leaves, and Before that of the last run, or nil.
+	Node, Before *record.Node
+	Now          time.Time
+	// Member is nil but on a control plane that is, or is to be, one of several.
+	Member *etcd.Membership
+	// Timeout is how long a wait may go without progress.
+	Timeout time.Duration
+	// Staged says that the release is not in use yet: an installer asks whether it could be.
+	Staged bool
+	// Rehearsing says that no action is done. Unwritten then holds the files that earlier ones would have written.
+	Rehearsing bool
+	Unwritten  []string
+}
+
+func (w *want) willWrite(path string) bool { return slices.Contains(w.Unwritten, path) }
+
+// isKubeadms reports whether kubeadm, and not set-up, makes this machine a node.
+func (w *want) isKubeadms() bool { return w.Node.Mode == kubeenv.Kubeadm }
+
+// phase is one step of set-up.
+type phase struct {
+	name   string
+	decide func(context.Context, *machine.Machine, *want) ([]machine.Action, error)
+}
+
+func observeNothing(context.Context, *machine.Machine, *want) (struct{}, error) {
+	return struct{}{}, nil
+}
+
+// newPhase joins the two halves of a phase.
+//
+// observe changes nothing and returns plain data. It also runs in a rehearsal, when the earlier phases
+// have not acted, so a runtime or an API server that does not answer is something seen, and no error.
+//
+// plan holds every decision and every refusal. On a node that is as wanted, it returns only waits.
+func newPhase[Seen any](
+	name string,
+	observe func(context.Context, *machine.Machine, *want) (Seen, error),
+	plan func(*want, Seen) ([]machine.Action, error),
+) phase {
+	return phase{name, func(ctx context.Context, m *machine.Machine, w *want) ([]machine.Action, error) {
+		seen, err := observe(ctx, m, w)
+		if err != nil {
+			return nil, err
+		}
+		return plan(w, seen)
+	}}
+}

@@ -1,0 +1,87 @@
+package setup
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/condition/health"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/testkit/fakenode"
+	"hyperpack/internal/testkit/runningnode"
+)
+
+// wantOf returns what set-up wants of a node that is as it should be.
+func wantOf(n *runningnode.Node) *want {
+	slot, err := installed.InUse(n.Machine)
+	n.Must(err)
+	return &want{Slot: slot, Plan: n.Plan, Node: n.Record, Before: n.Record, Timeout: time.Minute}
+}
+
+func TestTheVerdictIsReadyOnlyWhereAPodWouldWork(t *testing.T) {
+	type node = *runningnode.Node
+	for _, each := range []struct {
+		want, kubeEnv string
+		change        func(node)
+	}{
+		{"node node1 is Ready", "", func(node) {}},
+		{"leaves its pods' network to another CNI", "KUBE_BRIDGE: false", func(node) {}},
+		{"the kubelet reports v1.36.0, not v1.37.2", "", func(n node) { n.KubeletVersion = "v1.36.0" }},
+		{"the node is not Ready: cni plugin not initialized", "", func(n node) { n.Delete("/etc/cni") }},
+		{"kube-controller-manager keeps exiting: Error: no", "", func(n node) { n.Crashes[component.ControllerManager] = "Error: no" }},
+		{"no pod can start: failed to find plugin\n  Log:    journalctl -u containerd\n  Remedy: install containernetworking-plugins", "",
+			func(n node) { n.Crashes[fakenode.SandboxFault] = "failed to find plugin" }},
+		{"no pod can start: no runc", "KUBE_BRIDGE: false", func(n node) { n.Crashes[fakenode.SandboxFault] = "no runc" }},
+	} {
+		n := runningnode.New(t, each.kubeEnv)
+		each.change(n)
+		w := wantOf(n)
+		actions, err := verdictPhase().decide(t.Context(), n.Machine, w)
+		n.Must(err)
+		got := w.verdictLine(n.Machine)
+		if err := n.Apply(t.Context(), actions...); err != nil {
+			got = err.Error()
+		}
+		changes := slices.ContainsFunc(actions, func(a machine.Action) bool { return a.String() != "" })
+		if !strings.Contains(got, each.want) || changes || len(n.Changes) > 0 {
+			t.Errorf("want %q and no change, got %q and %q", each.want, got, n.Changes)
+		}
+	}
+}
+
+// placedDNS makes the fake's pod of CoreDNS one that the cluster has placed.
+type placedDNS struct{ machine.Runtime }
+
+func (p placedDNS) SystemContainers(ctx context.Context) ([]machine.Container, error) {
+	containers, err := p.Runtime.SystemContainers(ctx)
+	for i, c := range containers {
+		containers[i].Pod.Static = c.Name != health.CoreDNS
+	}
+	return containers, err
+}
+
+func TestACrashLoopingCoreDNSIsNotGreen(t *testing.T) {
+	n := runningnode.New(t, "")
+	runtime := placedDNS{n.Runtime("")}
+	n.Runtime = func(string) machine.Runtime { return runtime }
+	wait := awaitSteady{Node: n.Record, WithDNS: true, ExpectDNS: true, Limit: time.Minute}
+
+	n.Cluster.Put("/apis/apps/v1/namespaces/kube-system/deployments/coredns", appsv1.Deployment{})
+	if err := wait.Do(t.Context(), n.Machine); err != nil || !strings.Contains(n.Said(), "no pod of CoreDNS is ready") {
+		t.Errorf("with no pod placed: %v, and %q", err, n.Said())
+	}
+	n.StaticPod(health.CoreDNS, "-conf")
+	n.Must(wait.Do(t.Context(), n.Machine))
+	n.Crashes[health.CoreDNS] = "plugin/forward: no nameservers found\n"
+	if err := wait.Do(t.Context(), n.Machine); err == nil || !strings.Contains(err.Error(), "coredns keeps exiting: plugin/forward: no nameservers") {
+		t.Error(err)
+	}
+	// One that is not ours is not set-up's to judge.
+	n.Must(awaitSteady{Node: n.Record, Limit: time.Minute}.Do(t.Context(), n.Machine))
+}

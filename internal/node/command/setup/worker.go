@@ -1,0 +1,88 @@
+package setup
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/condition/health"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/network/balancer"
+	"hyperpack/internal/node/record"
+)
+
+// wayIn returns the server that a worker's kubeconfigs name.
+func (w *want) wayIn() string {
+	if w.Plan.Balanced {
+		return balancer.URL
+	}
+	return w.apiServerURL()
+}
+
+func balancerServer() record.Server {
+	const url = "http://" + component.BalancerHealth
+	return record.Server{
+		Name: component.Balancer, Unit: installtree.BalancerUnit,
+		Live: url + balancer.LivePath, Ready: url + balancer.ReadyPath,
+	}
+}
+
+// planJoined points a worker's kubeconfigs at its way in, and renews kube-proxy's.
+func planJoined(w *want, seen credentials) (actions []machine.Action, err error) {
+	if seen.stranger {
+		return nil, fmt.Errorf("the server at %s has another authority than the cluster that this node has joined; "+
+			"correct KUBERNETES_MASTER_NAME, or to move the node there, run `hyperkube node reset` first", w.Plan.APIServer())
+	}
+	for _, path := range workerKubeconfigs {
+		text := seen.texts[path]
+		if path == component.ProxyKubeconfig {
+			// Only a cluster that stores its settings gives a node's certificate kube-proxy's rights.
+			if text, err = join.RenewProxy(text, seen.kubeletPair, w.Now); err == nil && w.Plan.KnowsCluster {
+				text, err = join.MigrateProxy(text, seen.kubeletPair)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", path, err)
+			}
+		}
+		write, err := join.Repoint(path, text, w.wayIn())
+		if err != nil {
+			return nil, err
+		}
+		if write == nil && text != seen.texts[path] {
+			write = []machine.Action{machine.WriteFile{Path: path, Data: text, Mode: 0o600}}
+		}
+		actions = append(actions, write...)
+	}
+	return actions, nil
+}
+
+// proxyRightsPhase waits until a worker's kube-proxy may read the Services. It calls itself healthy before that.
+func proxyRightsPhase() phase {
+	return newPhase("proxy rights", func(_ context.Context, m *machine.Machine, _ *want) (bool, error) {
+		return join.ProxyIsOwn(m.Text(component.ProxyKubeconfig)), nil
+	}, func(w *want, own bool) ([]machine.Action, error) {
+		if !own {
+			return nil, nil
+		}
+		return []machine.Action{awaitProxyRights{w.Node, w.Timeout}}, nil
+	})
+}
+
+type awaitProxyRights struct {
+	node  *record.Node
+	limit time.Duration
+}
+
+func (awaitProxyRights) String() string { return "" }
+
+func (a awaitProxyRights) Do(ctx context.Context, m *machine.Machine) error {
+	return health.Await(ctx, m, a.node, a.limit, func(ctx context.Context) error {
+		if refusal := balancer.ProxyRefusal(ctx, m); refusal != nil {
+			return fmt.Errorf("%w; %s", refusal, balancer.ProxyRemedy)
+		}
+		return nil
+	})
+}

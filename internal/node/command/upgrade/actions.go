@@ -1,0 +1,172 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/release/installed"
+)
+
+var (
+	// If we are killed while the mark is there, the monitor has the node started again. Set-up removes it.
+	mark   = machine.WriteFile{Path: record.InterruptedMark, Mode: 0o644}
+	reload = machine.Systemctl{Verb: "daemon-reload"}
+)
+
+// A release whose dry run prints the line HeadStartOffer takes HeadStartFlag, and then starts its servers first.
+const (
+	HeadStartFlag  = "head-start"
+	HeadStartOffer = "offer --" + HeadStartFlag
+)
+
+// configure runs the installed release's own set-up, since only that knows its flags and files.
+type configure struct {
+	timeout   time.Duration
+	log       io.Writer
+	headStart bool
+}
+
+func (configure) String() string { return "set the node up" }
+
+func (a configure) Do(ctx context.Context, m *machine.Machine) error {
+	args := []string{m.Path(installtree.Binary), "node", "configure", "--lock-held", "--timeout=" + a.timeout.String()}
+	if a.headStart {
+		args = append(args, "--"+HeadStartFlag)
+	}
+	if _, err := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: a.log}); err != nil {
+		// Set-up has said why.
+		return errors.Join(ctx.Err(), errors.New("it did not become healthy"))
+	}
+	return nil
+}
+
+// putInUse switches to the staged release, and putBack undoes that.
+type (
+	putInUse struct {
+		store    *installed.Store
+		from, to string
+	}
+	putBack struct {
+		store *installed.Store
+		to    string
+	}
+)
+
+func (a putInUse) String() string { return "switch to " + a.to }
+
+func (a putInUse) Do(_ context.Context, m *machine.Machine) error {
+	m.Notef("switching from %s to %s", a.from, a.to)
+	return a.store.Switch()
+}
+
+func (a putBack) String() string { return "switch back to " + a.to }
+
+func (a putBack) Do(context.Context, *machine.Machine) error { return a.store.Revert() }
+
+// keep ends the trial of a release that has failed, but from which there is no way back.
+type keep struct{ store *installed.Store }
+
+func (keep) String() string { return "keep the new release" }
+
+func (a keep) Do(context.Context, *machine.Machine) error { return a.store.Commit() }
+
+// restoreFor restores a snapshot for a release, which is either the one in use or the staged one.
+type restoreFor struct {
+	etcd.Restore
+	store *installed.Store
+	id    string
+}
+
+func (a restoreFor) Do(ctx context.Context, m *machine.Machine) error {
+	slot, err := a.store.Current()
+	if err == nil && slot.ID != a.id {
+		slot, err = a.store.Staged()
+	}
+	if err != nil {
+		return err
+	}
+	a.Reader = slot.Binary
+	return a.Restore.Do(ctx, m)
+}
+
+// rewind records that the node's data is for this release, and that no server is known to run on it.
+type rewind struct {
+	node    *record.Node
+	release *releaseinfo.Release
+}
+
+func (a rewind) String() string { return "record the data as that of " + a.release.Tag }
+
+func (a rewind) Do(_ context.Context, m *machine.Machine) error {
+	// Set-up may have written a newer record, which lists what runs now.
+	node, err := record.Read(m)
+	if err != nil {
+		node = a.node
+	}
+	rewound := *node
+	rewound.Kubernetes, rewound.Etcd, rewound.Servers = a.release.Kubernetes, a.release.Etcd, nil
+	// Set-up takes the release before it for one that a package has replaced, and would copy the data again.
+	rewound.Snapshotted = true
+	for _, server := range node.Servers {
+		server.Inputs = ""
+		rewound.Servers = append(rewound.Servers, server)
+	}
+	return rewound.Write(m)
+}
+
+// syncDisks makes what other programs wrote for us survive a power cut: the links that enable units,
+// and the images, which a runtime unpacks without a sync and then trusts.
+type syncDisks struct{}
+
+func (syncDisks) String() string { return "" }
+
+func (syncDisks) Do(_ context.Context, m *machine.Machine) error {
+	for _, dir := range []string{"/etc", "/var/lib", "/var/lib/containerd", "/var/lib/containers", "/var/lib/docker"} {
+		if m.Exists(dir) {
+			if err := m.SyncDisk(dir); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// insist tries an action again, for there is nothing better to go back to.
+type insist struct{ machine.Action }
+
+func (a insist) Do(ctx context.Context, m *machine.Machine) error {
+	if err := a.Action.Do(ctx, m); err != nil {
+		m.Notef("%v; trying again", err)
+		return errors.Join(m.Clock.Sleep(ctx, time.Second), a.Action.Do(ctx, m))
+	}
+	return nil
+}
+
+// optional does actions up to the first that fails, and then only warns of the consequence.
+type optional struct {
+	actions     []machine.Action
+	consequence string
+}
+
+func (a optional) String() string { return a.actions[len(a.actions)-1].String() + ", if possible" }
+
+func (a optional) Do(ctx context.Context, m *machine.Machine) error {
+	if err := m.Apply(ctx, a.actions...); err != nil {
+		m.Notef("warning: %v; %s", err, a.consequence)
+	}
+	return nil
+}
+
+func insisting(actions ...machine.Action) (wrapped []machine.Action) {
+	for _, action := range actions {
+		wrapped = append(wrapped, insist{action})
+	}
+	return wrapped
+}

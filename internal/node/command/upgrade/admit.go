@@ -1,0 +1,139 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/network/podnet"
+	"hyperpack/internal/node/record"
+)
+
+// standing is what decides whether a machine may move to a release.
+type standing struct {
+	// Packaged says that a package manager owns the release's files.
+	Packaged bool
+	// Node is nil on a machine that is not set up.
+	Node *record.Node
+	// APIVersion is that of a worker's control plane, if it answers.
+	APIVersion string
+	// Builtins are those that run here.
+	Builtins []builtin.Name
+	// Shared says that the node's etcd is one member of several.
+	Shared bool
+	// OwnPlugins says that the host has no CNI plugins but the release's.
+	OwnPlugins bool
+}
+
+func (u *Upgrader) observeStanding(ctx context.Context) (seen standing, err error) {
+	m := u.Machine
+	seen.Packaged, seen.OwnPlugins, seen.Shared = packaged(ctx, m), podnet.UsesOwnPlugins(m), etcd.HasPeers(m)
+	if settings, err := record.ReadSettings(m); err != nil {
+		return seen, err
+	} else if settings != nil {
+		seen.Builtins = settings.Here
+	}
+	if seen.Node, err = record.ReadIfAny(m); err != nil || seen.Node == nil || seen.Node.ControlPlane || !u.live() {
+		return seen, err
+	}
+	_ = kube.As(m, component.KubeletKubeconfig, func(client *kube.Client) error {
+		return machine.Briefly(ctx, func(ctx context.Context) (err error) {
+			seen.APIVersion, err = client.Version(ctx)
+			return err
+		})
+	})
+	return seen, nil
+}
+
+func packaged(ctx context.Context, m *machine.Machine) bool {
+	const owned = "/" + installtree.DataDir + "/" + installtree.ContentsName
+	for _, manager := range []struct {
+		database string
+		query    []string
+	}{
+		{"/var/lib/dpkg", []string{"dpkg-query", "--admindir=" + m.Path("/var/lib/dpkg"), "--search", owned}},
+		{"/var/lib/rpm", []string{"rpm", "--root=" + m.Root, "--query", "--file", owned}},
+	} {
+		if m.Exists(owned) && m.Exists(manager.database) {
+			if _, err := m.Run(ctx, manager.query...); err == nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+var errPackaged = errors.New("hyperkube was installed here as a package; " +
+	"change its version with the package manager, or remove the package first")
+
+// admits refuses a move to the release. Only record.ErrDataTooNew can be overcome.
+func (s standing) admits(release *releaseinfo.Release) error {
+	if s.Packaged {
+		return errPackaged
+	}
+	if s.Node == nil {
+		return nil
+	}
+	if err := record.CheckSkew(s.APIVersion, release.Kubernetes); err != nil {
+		return err
+	}
+	if err := builtin.CheckOffered(release.Tag, release.Components, s.Builtins); err != nil {
+		return err
+	}
+	if s.OwnPlugins && !release.Has(component.CNIBridge) {
+		return fmt.Errorf("release %s has no CNI plugins, and this host has none of its own; install containernetworking-plugins, "+
+			"and run `hyperkube node configure`", release.Tag)
+	}
+	return s.Node.Admits(release)
+}
+
+func (s standing) admitsInstall(release *releaseinfo.Release, force bool) error {
+	err := s.admits(release)
+	switch {
+	case !errors.Is(err, record.ErrDataTooNew):
+		return err
+	case force:
+		return nil
+	case s.Shared:
+		return fmt.Errorf("%w; %w", err, errNotAlone)
+	}
+	return fmt.Errorf("%w; if it was this node's previous release, use `hyperkube node rollback`", err)
+}
+
+// admitsRollback returns the snapshot to restore, if one is to be. found is the release's, or "".
+func (s standing) admitsRollback(release *releaseinfo.Release, found string, restore, force bool) (string, error) {
+	err := s.admits(release)
+	if err != nil && !errors.Is(err, record.ErrDataTooNew) {
+		return "", err
+	}
+	restorable := s.Node != nil && s.Node.RunsEtcd() && found != ""
+	switch {
+	case restore && restorable:
+		return found, nil
+	case restore:
+		return "", fmt.Errorf("there is no snapshot of etcd from %s on this node", release.Tag)
+	case err == nil || force:
+		return "", nil
+	case s.Shared:
+		return "", fmt.Errorf("%w; %w", err, errNotAlone)
+	case restorable:
+		return "", fmt.Errorf("%w; --restore-snapshot also puts back the data from before the upgrade, "+
+			"and drops every change since", err)
+	}
+	return "", fmt.Errorf("%w; restore etcd from your own backup, then add --force", err)
+}
+
+// leftToKubeadm reports whether the kubelet must not yet be restarted, since it would then be newer
+// than the control plane that kubeadm runs here.
+func leftToKubeadm(node *record.Node, release *releaseinfo.Release) bool {
+	steps, _ := record.MinorSteps(node.Kubernetes, release.Kubernetes)
+	return node.Mode == kubeenv.Kubeadm && node.ControlPlane && steps > 0
+}

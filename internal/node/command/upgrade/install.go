@@ -1,0 +1,247 @@
+// Package upgrade moves a machine from one release to another, and back if the new one does not work.
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+	"time"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/etcd/preupgrade"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/runtime/images"
+)
+
+// DefaultTimeout is how long a wait for the node's health may go without progress.
+const DefaultTimeout = 4 * time.Minute
+
+// Upgrader changes a machine's release. The caller holds that machine's lock.
+type Upgrader struct {
+	Machine *machine.Machine
+	Store   *installed.Store
+	// Image says that the machine is only a mounted image, so nothing is run or loaded.
+	Image bool
+	// Timeout is handed to the new release's set-up.
+	Timeout time.Duration
+	// Force goes back a minor version although the stored data is newer.
+	Force bool
+	// KeepRelease makes a rollback restore only the data, to what it was when the release in use was last left.
+	KeepRelease bool
+	// NewKubeEnv says that the caller will configure the node, so a kube-env that failed is not tried first.
+	NewKubeEnv bool
+	// Log gets the progress of each release's own `node configure`.
+	Log io.Writer
+}
+
+func (u *Upgrader) live() bool { return !u.Image && u.Machine.HasSystemd() }
+
+// Install puts the bundle's release in use, and returns a line that says how the machine stands.
+func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error) {
+	if arch := b.Platform().Arch; !u.Image && arch != runtime.GOARCH {
+		return "", fmt.Errorf("the bundle is for %s and this machine is %s; use hyperkube-linux-%[2]s.tar.zst", arch, runtime.GOARCH)
+	}
+	if err := u.Store.Settle(); err != nil {
+		return "", err
+	}
+	if u.Store.Holds(&b.Description) {
+		u.Machine.Notef("%s is already installed", b.Release.Tag)
+		if err := u.Store.Align(); err != nil {
+			return "", err
+		}
+		return u.activate(ctx, b.Release)
+	}
+	seen, err := u.observeStanding(ctx)
+	if err != nil {
+		return "", err
+	}
+	if err := seen.admitsInstall(b.Release, u.Force); err != nil {
+		return "", err
+	}
+	if err := u.checkRoom(seen.Node, b.Size); err != nil {
+		return "", err
+	}
+	if err := u.Store.Stage(ctx, b); err != nil {
+		return "", err
+	}
+	return u.switchToStaged(ctx, seen.Node, "")
+}
+
+// checkRoom comes before the release is unpacked, which must not fill the disk under a running etcd.
+func (u *Upgrader) checkRoom(node *record.Node, size int64) error {
+	if !u.live() || node == nil || !node.RunsEtcd() {
+		return nil
+	}
+	if err := u.Store.CheckWritable(); err != nil {
+		return err
+	}
+	const dir = "/" + installtree.DataDir
+	space, err := u.Machine.Space(dir)
+	var needs []etcd.Need
+	if err == nil {
+		needs, err = preupgrade.Needs(u.Machine, node)
+	}
+	if err != nil {
+		return err
+	}
+	return etcd.CheckRoom(append(needs, etcd.Need{For: "the release", Dir: dir, Bytes: size, Space: space}))
+}
+
+// Rollback puts the previous release back in use. With restore, the cluster's data goes back too, to
+// what it was when that release was left.
+func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
+	if err := u.Store.Settle(); err != nil {
+		return "", err
+	}
+	seen, err := u.observeStanding(ctx)
+	if err != nil {
+		return "", err
+	}
+	previous, err := u.Store.Previous()
+	switch none := errors.Is(err, installed.ErrEmpty); {
+	case restore && seen.Shared:
+		return "", errNotAlone
+	case restore && (none || seen.Packaged || u.KeepRelease):
+		return u.restoreInPlace(ctx, seen.Node)
+	case seen.Packaged:
+		return "", errPackaged
+	case none:
+		return "", errors.New("there is no previous release: `hyperkube node install` has not replaced one on this machine")
+	case err != nil:
+		return "", err
+	}
+	snapshot, err := seen.admitsRollback(previous.Release, etcd.Find(u.Machine, previous), restore, u.Force)
+	if err != nil {
+		return "", err
+	}
+	if snapshot != "" && !u.live() {
+		return "", errors.New("a snapshot is restored only on a machine that was booted with systemd")
+	}
+	if err := u.Store.StagePrevious(); err != nil {
+		return "", err
+	}
+	return u.switchToStaged(ctx, seen.Node, snapshot)
+}
+
+// switchToStaged takes the machine to the staged release, with the data in restore if that is not "".
+func (u *Upgrader) switchToStaged(ctx context.Context, node *record.Node, restore string) (string, error) {
+	next, err := u.Store.Staged()
+	if err == nil && u.live() && node != nil {
+		err = checkFeatures(ctx, u.Machine, next)
+	}
+	if err != nil {
+		return "", errors.Join(err, u.Store.Revert())
+	}
+	if old, _ := u.Store.Current(); u.live() && node != nil && old != nil && !leftToKubeadm(node, next.Release) {
+		return u.switchRunningNode(ctx, &move{Node: node, Old: old, Next: next, Restore: restore})
+	}
+	if u.live() {
+		_, err = u.rehearse(ctx, next, node)
+	}
+	if err == nil {
+		err = u.Store.Switch()
+	}
+	if err != nil {
+		return "", errors.Join(err, u.Store.Revert())
+	}
+	if err := u.Store.Commit(); err != nil {
+		return "", err
+	}
+	return u.activate(ctx, next.Release)
+}
+
+// rehearse does all that can fail while the old release still runs.
+func (u *Upgrader) rehearse(ctx context.Context, next *installed.Slot, node *record.Node) (headStart bool, err error) {
+	var changes string
+	if node != nil {
+		if changes, err = u.Machine.Run(ctx, next.Binary, "node", "configure", "--dry-run", "--release-dir="+next.Dir); err != nil {
+			return false, fmt.Errorf("%s cannot run this node, so nothing was changed: %w", next.Release.Tag, err)
+		}
+	}
+	if _, err := u.loadImages(ctx, next); err != nil {
+		return false, err
+	}
+	return strings.HasSuffix(changes, HeadStartOffer+"\n"), u.Machine.Apply(ctx, syncDisks{})
+}
+
+// loadImages returns no loader on a machine whose runtime is yet to be installed or started.
+func (u *Upgrader) loadImages(ctx context.Context, slot *installed.Slot) (*images.Loader, error) {
+	runtime, err := record.RuntimeWith(u.Machine, slot.Platform().Runtime != nil)
+	if errors.Is(err, cri.ErrNoRuntime) || err == nil && !u.Machine.Exists(runtime.Endpoint.Socket()) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	loader, err := images.NewLoader(u.Machine, runtime)
+	if err == nil {
+		_, err = loader.Load(ctx, archivesOf(slot))
+	}
+	return loader, err
+}
+
+func archivesOf(slot *installed.Slot) []images.Archive {
+	return images.OfRelease(slot.Platform(), slot.Dir, slot.Binary)
+}
+
+// activate brings a machine into line with the release that is installed on it.
+func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (string, error) {
+	m, result := u.Machine, release.Tag+" is installed"
+	if !u.live() {
+		return result + "; the machine sets itself up when it boots with a " + component.KubeEnvFile, nil
+	}
+	if err := m.Apply(ctx, reload); err != nil {
+		return "", err
+	}
+	node, err := record.ReadIfAny(m)
+	switch {
+	case err != nil:
+		return "", err
+	case node != nil && leftToKubeadm(node, release):
+		return fmt.Sprintf("%s; now run `kubeadm upgrade apply %s` (on further control-plane nodes, `kubeadm upgrade node`), "+
+			"then `hyperkube node configure`", result, release.Version), nil
+	case u.NewKubeEnv && m.Exists(component.KubeEnvFile):
+	case m.Exists(component.KubeEnvFile):
+		if err = m.Apply(ctx, configure{timeout: u.Timeout, log: u.Log}); err != nil {
+			err = fmt.Errorf("%s, but set-up failed; it is tried again every 10 s", result)
+		}
+		result += " and running"
+	default:
+		err = u.keepOnlyCurrentImages(ctx)
+		if !u.NewKubeEnv {
+			result += "; the node sets itself up when " + component.KubeEnvFile + " appears"
+		}
+	}
+	units, showErr := m.ShowUnits(ctx, installtree.StartUnit, installtree.ConfigureUnit)
+	return result, errors.Join(err, showErr, m.Apply(ctx, syncDisks{}, awaitKubeEnv(units)))
+}
+
+func awaitKubeEnv(units map[string]machine.Unit) machine.Action {
+	for _, name := range []string{installtree.StartUnit, installtree.ConfigureUnit} {
+		if units[name].Masked {
+			return machine.Warning(name + " is masked, so run `hyperkube node configure` yourself")
+		}
+	}
+	return machine.Systemctl{Verb: "start", Units: []string{installtree.StartUnit}}
+}
+
+func (u *Upgrader) keepOnlyCurrentImages(ctx context.Context) error {
+	current, err := u.Store.Current()
+	if err != nil {
+		return err
+	}
+	loader, err := u.loadImages(ctx, current)
+	if err != nil || loader == nil {
+		return err
+	}
+	return loader.Retire(ctx, archivesOf(current))
+}

@@ -1,0 +1,174 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/etcd/preupgrade"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/release/installed"
+)
+
+// switchRunningNode moves a node to the staged release, or else leaves it running on the old one.
+func (u *Upgrader) switchRunningNode(ctx context.Context, v *move) (string, error) {
+	// Checked twice: to refuse at once, and because the images take room.
+	err := u.check(ctx, v)
+	if err == nil {
+		v.HeadStart, err = u.rehearse(ctx, v.Next, v.Node)
+	}
+	if err == nil {
+		err = u.check(ctx, v)
+	}
+	if err != nil {
+		return "", errors.Join(err, u.Store.Revert())
+	}
+	old, next := v.Old.Release, v.Next.Release
+	if failed, err := u.goForward(ctx, v); err != nil {
+		return "", fmt.Errorf("switching to %s failed: %w; %w", next.Tag, err, u.goBack(context.WithoutCancel(ctx), v, failed))
+	}
+	if err := u.Store.Commit(); err != nil {
+		return "", fmt.Errorf("%s is running, but %s is not yet kept for a rollback: %w; "+
+			"run `hyperkube node configure`", next.Tag, old.Tag, err)
+	}
+	// Set-up itself brings another revision of one version to kubeadm's servers.
+	if v.Node.Mode == kubeenv.Kubeadm && v.Node.ControlPlane && next.Version != old.Version {
+		u.Machine.Notef("the control plane is kubeadm's to change: run `kubeadm upgrade apply %s`", next.Version)
+	}
+	tidy := optional{[]machine.Action{etcd.Prune{Keep: v.saved()}}, "remove them from " + etcd.SnapshotDir + " for the room"}
+	result := fmt.Sprintf("%s is installed and running; `hyperkube node rollback` returns to %s", next.Tag, old.Tag)
+	if v.Restore != "" && v.saves() {
+		result += "; the data that the snapshot replaced is in " + v.saved()
+	}
+	return result, u.Machine.Apply(ctx, tidy)
+}
+
+// restoreInPlace is a rollback's second half, where a package, a system extension or a failed upgrade has done the first.
+func (u *Upgrader) restoreInPlace(ctx context.Context, node *record.Node) (string, error) {
+	slot, err := u.Store.Current()
+	if err != nil {
+		return "", err
+	}
+	v := &move{Node: node, Old: slot, Next: slot, Restore: etcd.Find(u.Machine, slot)}
+	if !u.live() || node == nil || !node.RunsEtcd() || v.Restore == "" {
+		return "", fmt.Errorf("there is no snapshot of etcd from %s on this node; "+
+			"to undo the upgrade of a package or a system extension, first put the older one back", slot.Release.Tag)
+	}
+	if err := u.check(ctx, v); err != nil {
+		return "", err
+	}
+	if failed, err := u.goForward(ctx, v); failed == trying && err != nil {
+		return "", fmt.Errorf("the data is restored, but %s: %w; see `hyperkube node status`", slot.Release.Tag, err)
+	} else if err != nil {
+		// The installed set-up may refuse the data as it is, so the servers start as they were.
+		_, restart := v.resume()
+		return "", errors.Join(err, u.Machine.Apply(context.WithoutCancel(ctx), restart...))
+	}
+	return fmt.Sprintf("%s runs on its earlier data; the newer data is in %s", slot.Release.Tag, v.saved()), nil
+}
+
+// check observes what a move depends on, and refuses one that cannot work.
+func (u *Upgrader) check(ctx context.Context, v *move) (err error) {
+	m := u.Machine
+	v.Force, v.Timeout, v.store, v.log = u.Force, u.Timeout, u.Store, u.Log
+	if v.Units, err = m.ShowUnits(ctx, v.unitNames()...); err != nil {
+		return err
+	}
+	if v.Shared = v.Node.RunsEtcd() && etcd.HasPeers(m); v.Shared {
+		v.Peers = observePeers(ctx, m)
+		v.Needs, err = preupgrade.Needs(m, v.Node)
+	} else if v.Node.RunsEtcd() {
+		v.Newer = freeName(m, etcd.Member(v.Node.EtcdDataDir)+".failed-upgrade-"+m.Clock.Now().UTC().Format("20060102T150405Z"))
+		v.Needs, err = etcd.Needs(m, v.Node.EtcdDataDir, v.Restore)
+	}
+	if err != nil {
+		return err
+	}
+	if err := v.check(); err != nil {
+		return fmt.Errorf("nothing was stopped or changed: %w", err)
+	}
+	return nil
+}
+
+// freeName does not rely on the clock, which on some machines starts afresh at each boot.
+func freeName(m *machine.Machine, base string) string {
+	name := base
+	for i := 2; m.Exists(name); i++ {
+		name = fmt.Sprint(base, "-", i)
+	}
+	return name
+}
+
+func (u *Upgrader) goForward(ctx context.Context, v *move) (stage, error) {
+	for reached, actions := range v.forward() {
+		if err := u.Machine.Apply(ctx, actions...); err != nil {
+			return stage(reached), err
+		}
+	}
+	return trying, nil
+}
+
+// goBack leaves the servers running, on the old release if it can. Its error says how the node stands.
+func (u *Upgrader) goBack(ctx context.Context, v *move, failed stage) error {
+	m, old := u.Machine, v.Old.Release.Tag
+	if failed != trying || !v.raisesCluster() {
+		m.Notef("going back to %s", old)
+	}
+	backErr := m.Apply(ctx, v.back(failed)...)
+	if backErr != nil {
+		backErr = errors.Join(backErr, u.Store.Settle())
+	}
+	first, second := v.resume()
+	runErr := m.Apply(ctx, first...)
+	if runErr != nil {
+		runErr = m.Apply(ctx, second...)
+	}
+	inUse, err := u.Store.Current()
+	if err != nil {
+		return errors.Join(backErr, runErr, err)
+	}
+	return fmt.Errorf("%w%s", standsOn(inUse, v, backErr, runErr), u.dataNote(v, failed, inUse.ID == v.Old.ID, runErr == nil))
+}
+
+// dataNote says what a failed move has done to the cluster's data, and where its other copy is.
+func (u *Upgrader) dataNote(v *move, failed stage, back, healthy bool) string {
+	switch {
+	case failed != trying:
+	case v.backsUp():
+		return "\nThe cluster's data stays as it is. The backup from before is " + preupgrade.BackupOf(v.Old.Release.Tag)
+	case !v.saves() || !back:
+	case u.Machine.Exists(v.Newer):
+		return fmt.Sprintf("\nThe cluster's data is back as it was before. What was written under %s is kept in %s; "+
+			"remove that when you no longer need it", v.Next.Release.Tag, v.Newer)
+	case healthy:
+		return "\nThe cluster's data stays as it is, with all that was written meanwhile"
+	default:
+		return "\nThe cluster's data stays as it is. If that is at fault, " +
+			"`hyperkube node rollback --restore-snapshot --keep-release` puts back the data from before"
+	}
+	return ""
+}
+
+func standsOn(inUse *installed.Slot, v *move, backErr, runErr error) error {
+	old := v.Old.Release.Tag
+	switch {
+	case inUse.ID != v.Old.ID && v.raisesCluster():
+		return fmt.Errorf("the node stays on %s, since no other member is known to run etcd %s, which cannot read what %s has stored; "+
+			"see `hyperkube node status`, and install a mended release", inUse.Release.Tag, v.Node.Etcd, inUse.Release.Etcd)
+	case inUse.ID != v.Old.ID:
+		command := "hyperkube node rollback"
+		if v.saves() {
+			command += " --restore-snapshot"
+		}
+		return fmt.Errorf("and so did going back to %s: %w; the servers were started on %s; mend that, and run `%s`",
+			old, backErr, inUse.Release.Tag, command)
+	case runErr != nil:
+		return fmt.Errorf("the node is back on %s, but %w; see `hyperkube node status`", old, errors.Join(runErr, backErr))
+	case backErr != nil:
+		return fmt.Errorf("the node is back on %s, but: %w", old, backErr)
+	}
+	return fmt.Errorf("the node is back on %s", old)
+}

@@ -1,0 +1,87 @@
+package preflight
+
+import (
+	"cmp"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flaglist"
+	"hyperpack/internal/node/condition/health"
+)
+
+// operatorFiles may hold flags that come after those of the plan.
+var operatorFiles = []string{
+	"/var/lib/kubelet/kubeadm-flags.env", component.ConfigDir + "/config", component.ConfigDir + "/kubelet",
+	"/etc/default/kubelet", "/etc/sysconfig/kubelet", "/etc/systemd/system/kubelet.service",
+	"/usr/lib/systemd/system/kubelet.service.d/*.conf", "/run/systemd/system/kubelet.service.d/*.conf",
+	"/etc/systemd/system/kubelet.service.d/*.conf",
+}
+
+var (
+	commentLine = regexp.MustCompile(`(?m)^\s*[#;].*$`)
+	flagWord    = regexp.MustCompile(`--([\w-]+)(?:[= ]\\?["']?([^-\s"'\\][^\s"'\\]*))?`)
+)
+
+// kubeletFlags returns the flags that the kubelet is to have, or without a plan those that it has.
+func (h Host) kubeletFlags() flaglist.List {
+	planned, _ := h.server(component.Kubelet)
+	flags := slices.Clone(planned.Flags)
+	if h.Plan == nil {
+		for _, process := range health.Processes(h.Machine, component.Kubelet) {
+			flags = append(flags, process.Flags...)
+		}
+	}
+	for _, pattern := range operatorFiles {
+		for _, file := range h.Glob(pattern) {
+			for _, match := range flagWord.FindAllStringSubmatch(commentLine.ReplaceAllString(h.Text(file), ""), -1) {
+				flags = append(flags, flaglist.New(match[1], cmp.Or(match[2], "true")))
+			}
+		}
+	}
+	return flags
+}
+
+// kubeletSetting returns the value of a flag, or else the JSON of a key in the kubelet's files, or "".
+func (h Host) kubeletSetting(flag, key string) string {
+	flags := h.kubeletFlags()
+	if value, given := flags.Lookup(flag); given {
+		return value
+	}
+	file, _ := flags.Lookup("config")
+	dir, _ := flags.Lookup("config-dir")
+	file, dir = cmp.Or(file, component.KubeletConfigFile), cmp.Or(dir, component.KubeletDropInDir)
+	texts := []string{h.Text(file)}
+	if h.Plan != nil {
+		for _, planned := range h.Plan.Files {
+			if planned.Path == file {
+				texts[0] = string(planned.Data)
+			}
+		}
+	}
+	for _, dropIn := range slices.Sorted(slices.Values(append(h.Glob(dir+"/*.conf"), h.Glob(dir+"/*/*.conf")...))) {
+		texts = append(texts, h.Text(dropIn))
+	}
+	settings := map[string]json.RawMessage{}
+	for _, text := range texts {
+		// A file that is not YAML stops the kubelet, which then says why.
+		_ = yaml.Unmarshal([]byte(text), &settings)
+	}
+	return string(settings[key])
+}
+
+// kubeletTurnsOff reports whether a setting that is on by default is off.
+func (h Host) kubeletTurnsOff(flag, key string) bool {
+	on, err := strconv.ParseBool(h.kubeletSetting(flag, key))
+	return err == nil && !on
+}
+
+// PodResolver returns the file from which pods take their nameservers.
+func (h Host) PodResolver() string {
+	return cmp.Or(strings.Trim(h.kubeletSetting("resolv-conf", "resolvConf"), `"`), "/etc/resolv.conf")
+}

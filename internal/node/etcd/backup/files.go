@@ -1,0 +1,137 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/manifest"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/release/installed"
+)
+
+// IsKey reports whether a file is one that all control planes share, and that no set-up could make again.
+func IsKey(file string) bool {
+	name, inPKI := strings.CutPrefix(file, component.PKIDir+"/")
+	return file == component.EncryptionFile || inPKI && slices.Contains(component.SharedKeys(), name)
+}
+
+// checkKeys keeps a backup that lacks a key from displacing those that have it. The servers run on without the file.
+func (b *Manifest) checkKeys(m *machine.Machine) error {
+	var needed []string
+	for _, name := range component.SharedKeys() {
+		needed = append(needed, path.Join(component.PKIDir, name))
+	}
+	server, _ := component.Find(component.APIServer)
+	if name, _ := desired.Applied(m, server).Lookup(render.EncryptionFlag); name == component.EncryptionFile {
+		needed = append(needed, name)
+	}
+	for _, name := range needed {
+		if file := b.File(name); file == nil || file.Size == 0 {
+			return fmt.Errorf("%s is missing or empty; put it back from an earlier backup", name)
+		}
+	}
+	return nil
+}
+
+// collect reads the cluster's keys and the operator's files. What set-up makes from those, it makes again.
+func collect(m *machine.Machine, plan *render.Plan, backupDir string) (files []File, err error) {
+	owned, err := record.ReadOwned(m)
+	if err != nil {
+		return nil, err
+	}
+	if owned.Unlisted {
+		owned.Files = pki.Unlisted(m, true, true)
+	}
+	for _, name := range record.Union(below(m, component.ConfigDir, backupDir, 0), namedByServers(m, plan)...) {
+		ours := slices.Contains(owned.Files, name)
+		// A kubeconfig that set-up looks after holds the node's name and address, whoever first wrote it.
+		remade := ours || path.Dir(name) == component.ConfigDir && slices.Contains(pki.Files(true), name)
+		info, err := os.Stat(m.Path(name))
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			continue
+		case err != nil:
+			return nil, err
+		case !info.Mode().IsRegular() || !restorable(name) || remade && !IsKey(name):
+			continue
+		case info.Size() > maxFile:
+			m.Notef("warning: %s is left out, since it is larger than %d MiB", name, maxFile>>20)
+			continue
+		}
+		data, err := m.ReadFile(name)
+		if err != nil {
+			return nil, fmt.Errorf("reading what the backup needs: %w", err)
+		}
+		if !render.IsGenerated(data) {
+			mode := info.Mode().Perm() & reach(m, name)
+			files = append(files, File{Path: name, Mode: mode, Owned: ours, Content: contentOf(data), Data: data})
+		}
+	}
+	return files, nil
+}
+
+// reach returns the permissions that a file's folders leave it, since a restore makes folders that anyone may enter.
+func reach(m *machine.Machine, name string) fs.FileMode {
+	for dir := path.Dir(name); dir != "/"; dir = path.Dir(dir) {
+		if info, err := os.Stat(m.Path(dir)); err == nil && info.Mode()&0o001 == 0 {
+			return 0o700
+		}
+	}
+	return fs.ModePerm
+}
+
+// below lists the files in a folder, but for hidden ones and backups. It follows links, as the servers do.
+func below(m *machine.Machine, dir, backupDir string, depth int) (files []string) {
+	const deepest = 8
+	entries, _ := os.ReadDir(m.Path(dir))
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		switch info, err := os.Stat(m.Path(name)); {
+		case err != nil, strings.HasPrefix(entry.Name(), "."), strings.HasSuffix(name, extension), name == backupDir:
+		case !info.IsDir():
+			files = append(files, name)
+		case depth < deepest:
+			files = append(files, below(m, name, backupDir, depth+1)...)
+		}
+	}
+	return files
+}
+
+// planOf renders the node from its kube-env.
+func planOf(ctx context.Context, m *machine.Machine) (*render.Plan, error) {
+	slot, err := installed.InUse(m)
+	if err != nil {
+		return nil, err
+	}
+	env, err := kubeenv.Read(m.Path(component.KubeEnvFile))
+	if err != nil {
+		return nil, err
+	}
+	return desired.Plan(ctx, m, slot, env)
+}
+
+// namedByServers lists the files that the units read, and those that flags name: in the plan, if there is one,
+// and as the servers were last set up.
+func namedByServers(m *machine.Machine, plan *render.Plan) (files []string) {
+	for _, c := range component.Servers() {
+		environment, _ := render.UnitEnvironment(c)
+		files = slices.Concat(files, environment, manifest.NamedFiles(desired.Applied(m, c)))
+		if plan != nil {
+			server, _ := plan.Server(c.Name)
+			files = append(files, manifest.NamedFiles(server.Flags)...)
+		}
+	}
+	return files
+}

@@ -1,0 +1,182 @@
+package members
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"hyperpack/internal/lib/suggest"
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+// Removal is what a control plane knows of a machine that it is to take out of the cluster.
+type Removal struct {
+	// Name is a Node's or a member's, or the address of a member that has none yet.
+	Name string
+	Own  *record.Node
+	// Roster is nil on a single control plane.
+	Roster Roster
+	// Node is nil if there is none of that name. Known then lists those that there are.
+	Node  *corev1.Node
+	Known []string
+	// Barred says that an earlier removal has begun.
+	Barred bool
+}
+
+func asAdmin(ctx context.Context, m *machine.Machine, do func(context.Context, *kube.Client) error) error {
+	return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
+		// A change of members may bring an election.
+		return m.Poll(ctx, evictLimit/2, func(ctx context.Context) error { return do(ctx, admin) })
+	})
+}
+
+// ObserveRemoval changes nothing.
+func ObserveRemoval(ctx context.Context, m *machine.Machine, name string) (r Removal, err error) {
+	r.Name = strings.ToLower(strings.TrimSpace(name))
+	if len(validation.IsDNS1123Subdomain(r.Name)) > 0 && net.ParseIP(r.Name) == nil {
+		return r, fmt.Errorf("%.80q is not a node's name; see `kubectl get nodes` and `hyperkube node status`", name)
+	}
+	if r.Own, err = record.Read(m); err != nil {
+		return r, err
+	} else if !r.Own.ControlPlane {
+		return r, errors.New("this node is a worker; run this on a control plane")
+	}
+	if etcd.HasPeers(m) {
+		if r.Roster, err = Survey(ctx, m); err != nil {
+			return r, fmt.Errorf("%w; %s", err, WayOut)
+		} else if err := r.Roster.Quorum(); err != nil {
+			return r, err
+		}
+		if member, found := r.member(); found && member.Name != "" {
+			r.Name = member.Name
+		}
+	}
+	return r, asAdmin(ctx, m, r.lookUp)
+}
+
+func (r *Removal) lookUp(ctx context.Context, admin *kube.Client) error {
+	node, err := admin.Node(ctx, r.Name)
+	if !kube.Refused(err, http.StatusNotFound) {
+		r.Node = node
+		return err
+	}
+	r.Barred = admin.Get(ctx, join.BarPath(r.Name), &struct{}{}) == nil
+	// They only make the message better.
+	nodes, _, _ := kube.List[corev1.Node](ctx, admin, "/api/v1/nodes?")
+	for _, node := range nodes {
+		r.Known = append(r.Known, node.Name)
+	}
+	return nil
+}
+
+func (r Removal) member() (Member, bool) {
+	return r.Roster.Find(func(m Member) bool { return m.Name == r.Name || m.Host() == r.Name })
+}
+
+// IsControlPlane reports whether the machine has had the cluster's keys.
+func (r Removal) IsControlPlane() bool {
+	_, isMember := r.member()
+	if r.Node != nil && !isMember {
+		_, isMember = r.Node.Labels[kube.ControlPlaneLabel]
+	}
+	return isMember
+}
+
+// Plan returns the actions, each of which can be done again.
+func (r Removal) Plan() (actions []machine.Action, err error) {
+	member, isMember := r.member()
+	switch {
+	case r.Name == r.Own.Name:
+		return nil, fmt.Errorf("%s is this node; `hyperkube node reset` takes it out of the cluster", r.Name)
+	case !isMember && r.Node == nil && !r.Barred:
+		known := r.Known
+		for _, member := range r.Roster {
+			known = record.Union(known, member.Label())
+		}
+		return nil, fmt.Errorf("the cluster has no node or member %s; %s", r.Name, suggest.Hint(r.Name, known))
+	case !isMember && r.IsControlPlane() && (!r.Own.RunsEtcd() || r.Own.Mode == kubeenv.Kubeadm):
+		actions = append(actions, machine.Warning("its etcd, if it has one, is not hyperkube's; "+
+			"take that out with `etcdctl member remove`"))
+	case isMember:
+		if err := r.Roster.MayLose(member); err != nil {
+			return nil, err
+		}
+		actions = append(actions, readdress{member, r.Own.APIServer}, Evict{member})
+		if member.Learner {
+			actions = append(actions, machine.Warning("if that machine runs, it will ask to join again; run `hyperkube node reset` on it"))
+		}
+		if member.Name == "" {
+			return actions, nil
+		}
+	}
+	return append(actions, barNode(r.Name), deleteNode(r.Name)), nil
+}
+
+type barNode string
+
+func (a barNode) String() string { return "keep " + string(a) + " from registering again" }
+
+func (a barNode) Do(ctx context.Context, m *machine.Machine) error {
+	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error { return join.Bar(ctx, admin, string(a)) })
+}
+
+// deleteNode leaves its pods to the controller manager, which deletes them and has them made elsewhere.
+type deleteNode string
+
+func (a deleteNode) String() string { return "delete the Node " + string(a) }
+
+func (a deleteNode) Do(ctx context.Context, m *machine.Machine) error {
+	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
+		if err := admin.Delete(ctx, "/api/v1/nodes/"+string(a)); err != nil {
+			return err
+		}
+		return join.SyncProxiers(ctx, admin)
+	})
+}
+
+// readdress gives the cluster another address, if it has that of a member that is about to go. The
+// control planes' monitors carry that into cluster-info.
+type readdress struct {
+	from Member
+	// to is a host:port, or a host that keeps the port.
+	to string
+}
+
+func (a readdress) String() string {
+	return "see that the cluster's address is not that of " + a.from.Label()
+}
+
+func (a readdress) Do(ctx context.Context, m *machine.Machine) error {
+	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
+		settings, err := join.SettingsIfAny(ctx, admin)
+		if err != nil || settings == nil {
+			return err
+		}
+		host, port, _ := net.SplitHostPort(settings.APIServer)
+		if host != a.from.Host() && host != a.from.Name {
+			return nil
+		}
+		if settings.APIServer = a.to; net.ParseIP(a.to) != nil {
+			settings.APIServer = net.JoinHostPort(a.to, port)
+		}
+		for _, object := range builtin.SettingsObjects(*settings) {
+			if err := admin.Apply(ctx, object.Path, object.Body); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

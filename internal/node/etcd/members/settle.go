@@ -1,0 +1,103 @@
+package members
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"hyperpack/internal/node/condition/health"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/record"
+)
+
+// ErrRemoved says that the other members go on without this one.
+var ErrRemoved = errors.New("this control plane was removed from its cluster; run `hyperkube node reset`, and join again if you like")
+
+// Settle waits until this node's member has a leader, and sees that the others know its address.
+type Settle struct {
+	Node    *record.Node
+	PeerURL string
+	Limit   time.Duration
+}
+
+// String is "", since on a node whose address stays this only waits.
+func (Settle) String() string { return "" }
+
+// Do implements machine.Action.
+func (a Settle) Do(ctx context.Context, m *machine.Machine) error {
+	stored, err := etcd.ReadMembership(m)
+	if err != nil || stored == nil {
+		return err
+	}
+	var lost error
+	err = health.Await(ctx, m, a.Node, a.Limit, func(ctx context.Context) error {
+		err := a.try(ctx, m)
+		if err == nil || stored.ID == 0 {
+			return err
+		}
+		roster, unknown := Survey(ctx, m)
+		if _, listed := roster.WithID(stored.ID); unknown == nil && roster.Quorum() == nil && !listed {
+			return machine.Permanent(ErrRemoved)
+		}
+		if lost = nil; unknown == nil {
+			lost = roster.Quorum()
+		} else if len(stored.Peers) > 0 {
+			lost = errors.New("no other control plane answers, and etcd needs most of them; " + WayOut)
+		}
+		return err
+	})
+	if err != nil {
+		return errors.Join(lost, err)
+	}
+	return a.restartBackedOff(ctx, m)
+}
+
+func (a Settle) try(ctx context.Context, m *machine.Machine) error {
+	ctx, cancel := context.WithTimeout(ctx, answerLimit)
+	defer cancel()
+	client, err := etcd.Local(m)
+	if err != nil {
+		return err
+	}
+	status, err := client.Status(ctx)
+	if err != nil {
+		return err
+	} else if status.Leader == 0 {
+		return errors.New("etcd has no leader")
+	}
+	listed, err := client.Members(ctx)
+	if err != nil {
+		return err
+	}
+	var roster Roster
+	for _, member := range listed {
+		roster = append(roster, Member{EtcdMember: member})
+	}
+	if own, _ := roster.WithID(status.ID); own.PeerURL != a.PeerURL {
+		m.Notef("telling etcd that this member is at %s", a.PeerURL)
+		if err := client.SetPeerURL(ctx, status.ID, a.PeerURL); err != nil {
+			return fmt.Errorf("moving this member to %s: %w", a.PeerURL, err)
+		}
+	}
+	return etcd.UpdateMembership(m, func(s *etcd.Membership) { s.ID, s.Peers = status.ID, roster.ClientURLs(status.ID) })
+}
+
+// restartBackedOff spares the static pods that gave up while there was no quorum the kubelet's pause of minutes.
+func (a Settle) restartBackedOff(ctx context.Context, m *machine.Machine) error {
+	runtime := a.Node.Runtime().On(m)
+	for _, state := range health.Look(ctx, m, a.Node) {
+		if state.Form != health.StaticPod || !state.Exited || !state.Looping() {
+			continue
+		}
+		pods, err := runtime.Pods(ctx)
+		if err == nil {
+			err = runtime.RemovePods(ctx, a.Node.PodsOf(pods, state.Name))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/condition/health"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/site/edits"
+)
+
+// This file is what set-up needs. It cannot leave the site's files to the monitor, which may not have run yet.
+
+// setupLimit keeps a file that hangs, as on a webhook that is down, from holding up the node.
+const setupLimit = time.Minute
+
+// Addon applies an add-on's file, or with the verb diff fails if that would change anything.
+// The fields that the site's files set keep the site's values.
+func Addon(ctx context.Context, m *machine.Machine, node, verb, file string) error {
+	objects, err := addonObjects(m, file)
+	if err != nil {
+		return err
+	}
+	return withCluster(m, node, func(c cluster) error {
+		site, err := c.layers(ctx)
+		if err != nil {
+			return err
+		}
+		if len(among(objects, site...)) > 0 {
+			return c.applyAddon(ctx, verb, objects, site)
+		}
+		return withoutSecrets(kube.Kubectl(ctx, m, pki.AdminKubeconfig(m), verb, file), objects)
+	})
+}
+
+// unreported returns this node's copies that the cluster does not know of, by path; nil for a file that is gone.
+func (c cluster) unreported(ctx context.Context) (map[string]*edits.Copy, error) {
+	index, err := c.store.Index(ctx)
+	if err != nil {
+		return nil, err
+	}
+	copies := map[string]*edits.Copy{}
+	for file := range versions(c.m, AddonDir) {
+		// The monitor says what is wrong with a file.
+		if own, _, err := readObjects(c.m, file); err == nil && index.Files[storedName(file)].Copies[c.store.Node] != edits.Digest(own.Text) {
+			copies[file] = own
+		}
+	}
+	for _, file := range c.gone(index) {
+		copies[file] = nil
+	}
+	return copies, nil
+}
+
+// gone lists the files that the cluster takes this node to have, and that it has not.
+func (c cluster) gone(index *edits.Index) (files []string) {
+	// A folder that is missing may be on a disk that is not mounted.
+	if !c.m.Exists(AddonDir) {
+		return nil
+	}
+	for name, record := range index.Files {
+		if file := path.Join(component.ConfigDir, name); path.Dir(file) == AddonDir && record.Copies[c.store.Node] != "" && !c.m.Exists(file) {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+// State is how the site's manifests stand in the cluster.
+type State int
+
+// The states.
+const (
+	None State = iota
+	Applied
+	Due
+)
+
+// Observe changes nothing. Where the cluster does not answer, the node's own files are taken to be due.
+func Observe(ctx context.Context, m *machine.Machine, node string) (state State) {
+	if len(versions(m, AddonDir)) > 0 {
+		state = Due
+	}
+	_ = withCluster(m, node, func(c cluster) error {
+		var site []layer
+		err := machine.Briefly(ctx, func(ctx context.Context) error {
+			unreported, err := c.unreported(ctx)
+			if len(unreported) > 0 {
+				state = Due
+			} else if err == nil {
+				if site, err = c.layers(ctx); err == nil {
+					state = None
+				}
+			}
+			return err
+		})
+		for i := range site {
+			if state = Applied; machine.Briefly(ctx, func(ctx context.Context) error { return c.applyLayer(ctx, "diff", site, i) }) != nil {
+				state = Due
+				break
+			}
+		}
+		return err
+	})
+	return state
+}
+
+// ApplyAll stores this node's edits in the cluster, and applies every file that is in force, wherever it was saved.
+// It returns the problems of single files apart, since those are no reason for set-up to fail.
+func ApplyAll(ctx context.Context, m *machine.Machine, node string) (problems []string, err error) {
+	err = withCluster(m, node, func(c cluster) error {
+		var site []layer
+		limited, cancel := context.WithTimeout(ctx, setupLimit)
+		defer cancel()
+		unreported, err := c.unreported(limited)
+		for _, file := range slices.Sorted(maps.Keys(unreported)) {
+			_, reportErr := c.store.Report(limited, storedName(file), unreported[file])
+			err = errors.Join(err, reportErr)
+		}
+		if err == nil {
+			site, err = c.layers(limited)
+		}
+		for i, l := range site {
+			limited, cancel := context.WithTimeout(ctx, setupLimit)
+			if err := c.applyLayer(limited, "apply", site, i); err != nil {
+				problems = append(problems, l.name+": "+health.Quote(err.Error()))
+			}
+			cancel()
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	_, err = m.WriteFile(retryFile, []byte(m.Clock.Now().Format(time.RFC3339Nano)), 0o644)
+	return problems, err
+}

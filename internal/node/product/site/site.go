@@ -1,0 +1,294 @@
+// Package site takes up what an operator puts in the node's folders: manifests to apply, and images to load.
+package site
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/manifest"
+	"hyperpack/internal/node/condition/health"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/site/edits"
+	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/runtime/images"
+)
+
+// The operator's folders.
+const (
+	AddonDir = component.ConfigDir + "/addons.d"
+	ImageDir = machine.StateDir + "/images"
+)
+
+const (
+	// stateFile is gone after a boot, so each file is then taken up again.
+	stateFile = "/run/hyperkube/site.json"
+	// retryFile changes when set-up has applied the add-ons, which a file that failed may have been waiting for.
+	retryFile = "/run/hyperkube/site.retry"
+	interval  = 2 * time.Second
+	// A failure is tried again after a pause that doubles: a kind may yet be defined, or a server start.
+	firstPause, longestPause = 5 * time.Second, 10 * time.Minute
+	applyLimit               = 5 * time.Minute
+	// reviewInterval is how often a control plane with manifests looks for the edits of the others.
+	reviewInterval = time.Minute
+	// justNow is how long after it was seen that an edit still counts as the latest, whatever the clocks say.
+	justNow = 30 * time.Second
+)
+
+// File is how one of the operator's files stands.
+type File struct {
+	Path string `json:"path"`
+	// Problem is "" for a file that was taken up, and for one that is yet to be.
+	Problem string `json:"problem,omitempty"`
+	Done    bool   `json:"done,omitempty"`
+	// Note says why a file with no problem is not in force.
+	Note string `json:"note,omitempty"`
+
+	// Version tells one content from another, and is "" for a manifest that was removed. Next is when to try it, after a Pause.
+	Version string        `json:"version"`
+	Next    time.Time     `json:"next"`
+	Pause   time.Duration `json:"pause"`
+}
+
+// Read returns the files as they last stood, sorted.
+func Read(m *machine.Machine) ([]File, error) { return machine.ReadRecord[[]File](m, stateFile) }
+
+// watched is a file, with what only this process knows of it.
+type watched struct {
+	File
+	// saved is when it was seen to change. It is zero for a file that was there at the start.
+	saved time.Time
+	// inForce is the digest of the text that was last applied, and replaced holds the objects of the one before.
+	inForce  string
+	replaced []manifest.Object
+}
+
+// Watcher follows the folders of one node.
+type Watcher struct {
+	m     *machine.Machine
+	files map[string]*watched
+	// retry is the content of retryFile, and nextReview when to read the cluster's index.
+	retry      string
+	nextReview time.Time
+	reviewed   bool
+}
+
+// NewWatcher returns a watcher that has seen nothing yet.
+func NewWatcher(m *machine.Machine) *Watcher { return &Watcher{m: m} }
+
+// Watch takes up each file that appears or changes, until the context ends.
+func Watch(ctx context.Context, m *machine.Machine) {
+	for w, told := NewWatcher(m), ""; ; {
+		if err := w.Sync(ctx); err != nil && err.Error() != told && ctx.Err() == nil {
+			told = err.Error()
+			m.Notef("%v", err)
+		}
+		if m.Clock.Sleep(ctx, interval) != nil {
+			return
+		}
+	}
+}
+
+// versions returns the size and time of each file, but for those that editors and copying leave beside it.
+func versions(m *machine.Machine, dirs ...string) map[string]string {
+	found := map[string]string{}
+	for _, dir := range dirs {
+		for _, file := range m.Glob(dir + "/*") {
+			name := strings.ToLower(path.Base(file))
+			litter := strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~") ||
+				slices.Contains([]string{".bak", ".old", ".orig", ".part", ".tmp", ".swp", ".md", ".txt", ".sha256"}, path.Ext(name))
+			if info, err := os.Stat(m.Path(file)); err == nil && !litter {
+				found[file] = versionOf(info)
+			}
+		}
+	}
+	return found
+}
+
+// Sync takes up what is due. A file is due once it has stayed the same from one call to the next,
+// and its writer has closed it.
+func (w *Watcher) Sync(ctx context.Context) error {
+	node, err := record.Read(w.m)
+	if err != nil {
+		return err
+	}
+	before, err := Read(w.m)
+	if err != nil {
+		return err
+	}
+	changed := w.look(before)
+	if node.ControlPlane {
+		w.review(ctx, node)
+	}
+	var files []File
+	for _, name := range slices.Sorted(maps.Keys(w.files)) {
+		file := w.files[name]
+		if !changed[name] && !file.Done && !w.m.Clock.Now().Before(file.Next) {
+			file.try(ctx, w.m, node)
+		}
+		if file.Version != "" || file.Problem != "" {
+			files = append(files, file.File)
+		} else if file.Done {
+			delete(w.files, name)
+		}
+	}
+	// Next is compared as it is stored, which is without the monotonic clock.
+	if slices.EqualFunc(files, before, func(a, b File) bool {
+		same := a.Next.Equal(b.Next)
+		a.Next = b.Next
+		return same && a == b
+	}) {
+		return nil
+	}
+	return w.m.WriteRecord(stateFile, files)
+}
+
+// look notes the files that have appeared, changed or gone since the last call, and returns their paths.
+func (w *Watcher) look(stored []File) (changed map[string]bool) {
+	var now time.Time
+	if w.files != nil {
+		now = w.m.Clock.Now()
+	} else {
+		// A restart of the monitor loads no archive again.
+		w.files = map[string]*watched{}
+		for _, file := range stored {
+			if path.Dir(file.Path) == ImageDir {
+				w.files[file.Path] = &watched{File: file}
+			}
+		}
+	}
+	found, retry := versions(w.m, AddonDir, ImageDir), w.m.Text(retryFile)
+	for name, file := range w.files {
+		if _, there := found[name]; !there && path.Dir(name) == ImageDir {
+			delete(w.files, name)
+		} else if !there {
+			found[name] = ""
+		}
+		if retry != w.retry {
+			file.Next = time.Time{}
+		}
+	}
+	changed, w.retry = map[string]bool{}, retry
+	for name, version := range found {
+		if file := w.files[name]; file == nil || file.Version != version {
+			w.files[name], changed[name] = &watched{File: File{Path: name, Version: version, Pause: firstPause}, saved: now}, true
+			if file != nil {
+				w.files[name].replaced = file.replaced
+			}
+		}
+	}
+	return changed
+}
+
+// review makes due the manifests that were edited on another node, or removed while the monitor did not run.
+func (w *Watcher) review(ctx context.Context, node *record.Node) {
+	if w.m.Clock.Now().Before(w.nextReview) || w.reviewed && len(versions(w.m, AddonDir)) == 0 {
+		return
+	}
+	w.nextReview = w.m.Clock.Now().Add(reviewInterval)
+	// A cluster that does not answer is asked again.
+	_ = withCluster(w.m, node.Name, func(c cluster) error {
+		return machine.Briefly(ctx, func(ctx context.Context) error {
+			index, err := c.store.Index(ctx)
+			if err != nil {
+				return err
+			}
+			for name, file := range w.files {
+				if path.Dir(name) == AddonDir && file.Done && index.Files[storedName(name)].Digest != file.inForce {
+					file.Done, file.saved = false, time.Time{}
+				}
+			}
+			for _, name := range c.gone(index) {
+				if w.files[name] == nil {
+					w.files[name] = &watched{File: File{Path: name, Pause: firstPause}}
+				}
+			}
+			w.reviewed = true
+			return nil
+		})
+	})
+}
+
+func (f *watched) try(ctx context.Context, m *machine.Machine, node *record.Node) {
+	var err error
+	if f.Problem, f.Note = "", ""; path.Dir(f.Path) == ImageDir {
+		err = load(ctx, m, node, f.Path)
+	} else {
+		err = f.apply(ctx, m, node)
+	}
+	switch f.Done = err == nil; {
+	case f.Done && f.Version == "":
+		m.Notef("%s was removed", f.Path)
+	case f.Done && f.Note != "":
+		m.Notef("%s: %s", f.Path, f.Note)
+	case f.Done:
+		m.Notef("took up %s", f.Path)
+	case errors.Is(err, errBeingWritten):
+		f.Note = "waiting for its writer to close it"
+		if !f.saved.IsZero() {
+			f.saved = m.Clock.Now()
+		}
+	default:
+		f.Problem = health.Quote(err.Error())
+		f.Next, f.Pause = m.Clock.Now().Add(f.Pause), min(2*f.Pause, longestPause)
+		m.Notef("%s: %s", f.Path, f.Problem)
+	}
+}
+
+func (f *watched) apply(ctx context.Context, m *machine.Machine, node *record.Node) (err error) {
+	var own *edits.Copy
+	var objects []manifest.Object
+	if f.Version != "" {
+		if own, objects, err = readObjects(m, f.Path); err != nil {
+			return err
+		}
+		own.JustSaved = !f.saved.IsZero() && m.Clock.Now().Sub(f.saved) < justNow
+	}
+	if !node.ControlPlane && len(objects) > 0 {
+		return errors.New("only a control-plane node applies manifests; move it there")
+	} else if !node.ControlPlane {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, applyLimit)
+	defer cancel()
+	return withCluster(m, node.Name, func(c cluster) error {
+		stored, err := c.takeUp(ctx, f.Path, own, &f.replaced)
+		if own != nil && stored.Digest == edits.Digest(own.Text) {
+			// From now on this edit has its place in the order, and a retry must not put it last again.
+			f.saved = time.Time{}
+		}
+		f.inForce, f.Note = stored.Digest, overruled(stored, node.Name)
+		if err != nil && f.Note != "" {
+			return fmt.Errorf("the text that was saved later, on %s: %w", stored.Node, err)
+		}
+		return err
+	})
+}
+
+func load(ctx context.Context, m *machine.Machine, node *record.Node, file string) error {
+	closed, err := openClosed(m, file)
+	if err != nil {
+		return err
+	}
+	closed.Close()
+	archive, err := images.FromFile(m.Path(file), runtime.GOARCH)
+	if err != nil {
+		return err
+	}
+	loader, err := images.NewLoader(m, node.Runtime())
+	if err != nil {
+		return err
+	}
+	// A bad archive must not cost the node its runtime.
+	loader.Options = images.Options{Attempts: 1, NoRestart: true}
+	_, err = loader.Load(ctx, []images.Archive{archive})
+	return err
+}

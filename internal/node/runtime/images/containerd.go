@@ -1,0 +1,125 @@
+package images
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
+)
+
+const (
+	pinLabel = "io.cri-containerd.pinned"
+	// releaseLabel tells a release's pins from the operator's.
+	releaseLabel = "hyperkube.release"
+)
+
+// containerd is changed through ctr, and questioned through CRI, which is what the kubelet sees.
+type containerd struct {
+	m       *machine.Machine
+	runtime cri.Runtime
+}
+
+func (c containerd) images(ctx context.Context, stdin io.Reader, args ...string) ([]string, error) {
+	ctr := []string{c.runtime.Ctr(), "--address=" + c.runtime.Endpoint.Socket(), "--namespace=k8s.io", "images"}
+	output, err := c.m.Programs.Run(ctx, machine.Command{Args: append(ctr, args...), Stdin: stdin})
+	return strings.Fields(output), err
+}
+
+func (c containerd) ping(ctx context.Context) error {
+	_, err := c.runtime.On(c.m).Status(ctx)
+	return err
+}
+
+func (c containerd) missing(ctx context.Context, images []releaseinfo.Image) ([]string, error) {
+	ids, err := c.runtime.On(c.m).ImageIDs(ctx, tagsOf(images))
+	if err != nil {
+		return nil, err
+	}
+	// CRI also lists an image whose import was cut short.
+	check := []string{"check", "--quiet"}
+	for _, tag := range tagsOf(images) {
+		check = append(check, fmt.Sprintf("name==%q", fullName(tag)))
+	}
+	whole, err := c.images(ctx, nil, check...)
+	if err != nil {
+		return nil, err
+	}
+	var missing []string
+	for _, image := range images {
+		for _, tag := range slices.Concat(image.Tags, image.ByDigest) {
+			if ids[tag] != image.ID || !slices.Contains(whole, fullName(tag)) {
+				missing = append(missing, tag)
+			}
+		}
+	}
+	return missing, nil
+}
+
+func (c containerd) load(ctx context.Context, plainTar io.Reader, images []releaseinfo.Image) error {
+	if _, err := c.images(ctx, plainTar, "import", "-"); err != nil {
+		return err
+	}
+	// containerd completes the short names of a docker archive, which has no digests, but not those of a layout.
+	for _, image := range images {
+		for _, tag := range image.Tags {
+			if image.Digest != "" && tag != fullName(tag) {
+				if _, err := c.images(ctx, nil, "tag", "--force", tag, fullName(tag)); err != nil {
+					return err
+				}
+			}
+		}
+		// CRI looks such a name up like any other, so it needs no index behind it.
+		for _, name := range image.ByDigest {
+			if _, err := c.images(ctx, nil, "tag", "--force", fullName(image.Tags[0]), name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c containerd) pins(ctx context.Context) (pins, error) {
+	found, filter := pins{}, fmt.Sprintf("labels.%q==pinned", pinLabel)
+	for i, filter := range []string{filter, filter + fmt.Sprintf(",labels.%q==true", releaseLabel)} {
+		names, err := c.images(ctx, nil, "list", "--quiet", filter)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			found[name] = i == 1
+		}
+	}
+	return found, nil
+}
+
+func (c containerd) pin(ctx context.Context, archive Archive) error {
+	labels := []string{pinLabel + "=pinned"}
+	if archive.ofRelease {
+		labels = append(labels, releaseLabel+"=true")
+	}
+	pinned, err := c.pins(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range pinned.lacks(archive) {
+		if _, err := c.images(ctx, nil, append([]string{"label", name}, labels...)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c containerd) unpin(ctx context.Context, names []string) error {
+	for _, name := range names {
+		// An empty value removes a label.
+		if _, err := c.images(ctx, nil, "label", name, pinLabel+"=", releaseLabel+"="); err != nil {
+			return err
+		}
+	}
+	return nil
+}

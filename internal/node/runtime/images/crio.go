@@ -1,0 +1,49 @@
+package images
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/runtimeconfig"
+)
+
+const crioPinsRecord = machine.StateDir + "/crio-pins.json"
+
+// crioStore is the store that CRI-O shares with podman. Its pins are a list in CRI-O's settings.
+type crioStore struct{ engine }
+
+func (c crioStore) pin(ctx context.Context, archive Archive) error {
+	return changeCRIOPins(ctx, c.m, func(pins pins) {
+		for _, tag := range tagsOf(archive.Images) {
+			pins[fullName(tag)] = archive.ofRelease || pins[fullName(tag)]
+		}
+	})
+}
+
+func (c crioStore) pins(context.Context) (pins, error) {
+	return machine.ReadRecord[pins](c.m, crioPinsRecord)
+}
+
+func (c crioStore) unpin(ctx context.Context, names []string) error {
+	return changeCRIOPins(ctx, c.m, func(pins pins) {
+		for _, name := range names {
+			delete(pins, name)
+		}
+	})
+}
+
+func changeCRIOPins(ctx context.Context, m *machine.Machine, change func(pins)) error {
+	stored, err := machine.ReadRecord[pins](m, crioPinsRecord)
+	if err != nil {
+		return err
+	}
+	pins := pins{}
+	maps.Copy(pins, stored)
+	change(pins)
+	if err := m.WriteRecord(crioPinsRecord, pins); err != nil {
+		return err
+	}
+	return m.Apply(ctx, runtimeconfig.CRIOPins(slices.Sorted(maps.Keys(pins))))
+}
