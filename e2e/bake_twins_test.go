@@ -47,7 +47,7 @@ func twinsShareNoIdentity(t *testing.T, workstation *testnode.Node) {
 	for range 2 {
 		n := testnode.New(t, testnode.Bare)
 		n.Flash(root)
-		n.FitCarriedRuntime()
+		n.FitBundledRuntime()
 		// A test node has no console, clock or disk of its own, and no link that networkd manages.
 		for _, unit := range []string{"firstboot", "timesyncd", "repart", "boot-update", "networkd-wait-online"} {
 			must(t, os.Symlink("/dev/null", n.Path("/etc/systemd/system/systemd-"+unit+".service")))

@@ -159,12 +159,12 @@ func checkReconfigure(t *testing.T, n *testnode.Node) {
 		printf 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: %s\n' "$(kubeadm version -o short)" >/root/kubeadm.yaml
 		kubeadm kubeconfig user --config /root/kubeadm.yaml --client-name system:kube-proxy --validity-period 24h >/root/short.conf
 		mv /root/short.conf kube-proxy.conf`)
-	authority := n.Run("cat", "/etc/kubernetes/pki/ca.crt")
+	ca := n.Run("cat", "/etc/kubernetes/pki/ca.crt")
 	wantRestarts(t, n, func() {
 		log := configureNode(n, controlPlane, "KUBE_SCHEDULER_ARGS: --v=1")
 		wantText(t, "the log", log, "renewing /etc/kubernetes/kube-proxy.conf: it expires")
 	}, "kube-scheduler", "kube-proxy")
-	if n.Run("cat", "/etc/kubernetes/pki/ca.crt") != authority {
+	if n.Run("cat", "/etc/kubernetes/pki/ca.crt") != ca {
 		t.Error("the CA was replaced")
 	}
 }

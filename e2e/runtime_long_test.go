@@ -18,7 +18,7 @@ import (
 	"hyperpack/e2e/testnode"
 	"hyperpack/internal/lib/progress"
 	"hyperpack/internal/model/artefact"
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/pack/cache"
 	"hyperpack/internal/pack/compile"
@@ -43,7 +43,7 @@ func TestLongRuntimeRelease(t *testing.T) {
 	// The released installer puts the archive in place, and Debian's tar and zstd unpack it.
 	root, unpacked := t.TempDir(), t.TempDir()
 	run(t, hyperkubeIn(filepath.Join(released(t), "dist")), "node", "install", bundleIn(release), "--root", root)
-	run(t, "tar", "--zstd", "-C", unpacked, "-xf", filepath.Join(root, installtree.DataDir, carried.ArchiveName))
+	run(t, "tar", "--zstd", "-C", unpacked, "-xf", filepath.Join(root, installtree.DataDir, bundled.ArchiveName))
 
 	t.Run("syft agrees with its SBOM", func(t *testing.T) { checkRuntimeSBOM(t, release, unpacked) })
 	t.Run("its programs run on a bare host", func(t *testing.T) { checkRuntimePrograms(t, unpacked, described.Containerd) })
@@ -86,7 +86,7 @@ func checkRuntimeSBOM(t *testing.T, release, unpacked string) {
 
 func checkRuntimePrograms(t *testing.T, unpacked, version string) {
 	n := testnode.Start(t, testnode.BareDebian12)
-	const top = carried.InstallDir
+	const top = bundled.InstallDir
 	must(t, os.CopyFS(n.Path(top), os.DirFS(unpacked)))
 	inTop := func(script string) string {
 		return n.Shell(`cd '` + top + `'; PATH="$PWD/bin:$PATH:$PWD/tools"; ` + script)

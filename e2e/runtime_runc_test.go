@@ -7,22 +7,22 @@ import (
 	"testing"
 
 	"hyperpack/e2e/testnode"
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 )
 
-const carriedRunc = carried.InstallDir + "/" + carried.BinDir + "/" + carried.Runc
+const bundledRunc = bundled.InstallDir + "/" + bundled.BinDir + "/" + bundled.Runc
 
 // checkOwnLibraries requires that runc and the tools load nothing of the host's, even what it preloads.
 func checkOwnLibraries(t *testing.T, n *testnode.Node) {
 	n.Shell("ls /usr/lib/*/libz.so.1 >/etc/ld.so.preload")
 	defer n.Run("rm", "/etc/ld.so.preload")
 	wantText(t, "the libraries of a program of the host's", n.Shell("LD_DEBUG=libs /bin/true 2>&1"), "libz.so.1")
-	for _, command := range []string{carriedRunc + " --version", carried.InstallDir + "/tools/iptables -t nat -L"} {
+	for _, command := range []string{bundledRunc + " --version", bundled.InstallDir + "/tools/iptables -t nat -L"} {
 		// A tool's script begins in the host's shell.
-		_, loaded, _ := strings.Cut(n.Shell("LD_DEBUG=libs "+command+" 2>&1 | grep 'calling init:'"), carried.InstallDir)
+		_, loaded, _ := strings.Cut(n.Shell("LD_DEBUG=libs "+command+" 2>&1 | grep 'calling init:'"), bundled.InstallDir)
 		wantText(t, "the libraries of "+command, loaded, "libc.so.6")
 		for _, line := range strings.Split(loaded, "\n")[1:] {
-			if !strings.Contains(line, "init: "+carried.InstallDir) {
+			if !strings.Contains(line, "init: "+bundled.InstallDir) {
 				t.Errorf("%s: %s", command, line)
 			}
 		}
@@ -37,7 +37,7 @@ func checkPodLimits(t *testing.T, n *testnode.Node) {
 	}
 }
 
-func TestLongCarriedRuncIsReplaced(t *testing.T) {
+func TestLongBundledRuncIsReplaced(t *testing.T) {
 	t.Parallel()
 	first, second := releasedRuntimeDist(t), repackRuntime(t, "revision: 2\nruntime: true\n", "--only=bundle")
 	n := testnode.Start(t, testnode.Bare)
@@ -47,7 +47,7 @@ func TestLongCarriedRuncIsReplaced(t *testing.T) {
 	move := func(t *testing.T, runc string, command ...string) {
 		n := n.For(t)
 		wantUndisturbed(t, n, func() { n.Run(append([]string{"hyperkube", "node"}, command...)...) })
-		wantText(t, "runc", n.Run(carriedRunc, "--version"), "version "+runc)
+		wantText(t, "runc", n.Run(bundledRunc, "--version"), "version "+runc)
 		// This runc enters, and then ends, a container that the other has made.
 		n.Await(testnode.WorkloadGreeting, ask...)
 		n.Kubectl("delete", "pod", "--selector=app=web-"+n.Name, "--grace-period=1")

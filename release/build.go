@@ -69,7 +69,7 @@ func Build(ctx context.Context, options Options) (_ *Summary, err error) {
 	if err := b.gatherPrograms(targets); err != nil {
 		return nil, err
 	}
-	carried := b.carriedTargets(targets)
+	carried := b.bundledTargets(targets)
 	if err := b.runTargets(slices.Concat(targets, carried)); err != nil {
 		return nil, err
 	}

@@ -24,9 +24,9 @@ func (b *build) checkKeepsPlatforms() error {
 	return nil
 }
 
-// carriedTargets returns the previous release's targets that were not asked for and may still be
+// bundledTargets returns the previous release's targets that were not asked for and may still be
 // current. Those that plainly are not are left out, so that no work is spent on them.
-func (b *build) carriedTargets(asked []target) []target {
+func (b *build) bundledTargets(asked []target) []target {
 	previous := b.out.Previous
 	if previous == nil || previous.Version != b.header.Version {
 		return nil

@@ -13,7 +13,7 @@ import (
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/artefact"
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/baseimage"
 	"hyperpack/internal/pack/cache"
@@ -27,7 +27,7 @@ import (
 
 // resolveRuntime returns the lock's part for the carried runtime, and nil for a spec without one.
 func (p *project) resolveRuntime(ctx context.Context, update, withGo bool) (_ *lock.Runtime, err error) {
-	if !p.spec.Runtime.Carried {
+	if !p.spec.Runtime.Bundled {
 		return nil, nil
 	}
 	next := *cmp.Or(p.lock.Runtime, &lock.Runtime{})
@@ -65,7 +65,7 @@ func (p *project) pinRunc(ctx context.Context, update bool) (*debian.Lock, error
 }
 
 func (p *platform) compileRuntime() (err error) {
-	if p.spec.Runtime.Carried {
+	if p.spec.Runtime.Bundled {
 		p.containerd, err = p.compiler.BuildRuntime(p.ctx, p.toolID, compile.RuntimeRequest{
 			Lock: p.lock.Runtime.Containerd, Toolchain: p.lock.Go.Toolchain, Arch: p.arch, FIPS: p.spec.Changes.FIPS,
 		})
@@ -75,7 +75,7 @@ func (p *platform) compileRuntime() (err error) {
 
 // loadRuntime takes the runtime from the bin folder that this platform's hyperkube came from.
 func (p *platform) loadRuntime(bin string) (err error) {
-	if !p.spec.Runtime.Carried {
+	if !p.spec.Runtime.Bundled {
 		return nil
 	}
 	dir := filepath.Join(bin, strings.TrimPrefix(artefact.RuntimeDir(p.arch), "bin/"))
@@ -147,7 +147,7 @@ func (p *platform) assembleRuntime() (packed packedRuntime, err error) {
 	if err != nil {
 		return packed, err
 	}
-	if packed.Archive, err = p.cache.Put(func(w io.Writer) error { return carried.Write(w, layout.Tree) }); err != nil {
+	if packed.Archive, err = p.cache.Put(func(w io.Writer) error { return bundled.Write(w, layout.Tree) }); err != nil {
 		return packed, err
 	}
 	packed.Described = releaseinfo.Runtime{Containerd: p.containerd.Version, SHA256: packed.Archive.SHA256}
@@ -168,7 +168,7 @@ func (p *platform) assembleRuntime() (packed packedRuntime, err error) {
 			SHA256: compiled[name].SHA256, Modules: p.containerd.Modules[name],
 		})
 	}
-	runc, _ := layout.Tree.Lookup(path.Join(carried.BinDir, carried.Runc))
+	runc, _ := layout.Tree.Lookup(path.Join(bundled.BinDir, bundled.Runc))
 	if err := packed.addRunc(runc.Content); err != nil {
 		return packed, fmt.Errorf("runtime: Debian's runc: %w", err)
 	}
@@ -192,11 +192,11 @@ func (r *packedRuntime) addProgram(program sbom.Program) {
 
 // addRunc lists the Go release that Debian compiled it with, for which scanners have advisories.
 func (r *packedRuntime) addRunc(content fstree.Content) (err error) {
-	program := sbom.Program{Name: carried.Runc, Version: r.Described.Runc}
+	program := sbom.Program{Name: bundled.Runc, Version: r.Described.Runc}
 	if program.SHA256, err = content.Digest(); err != nil {
 		return err
 	}
-	program.Modules, err = compile.LinkedModules(carried.Runc, content)
+	program.Modules, err = compile.LinkedModules(bundled.Runc, content)
 	r.Programs = append(r.Programs, program)
 	return err
 }

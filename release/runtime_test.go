@@ -15,7 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"hyperpack/internal/model/artefact"
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/selfinstall"
@@ -33,7 +33,7 @@ import (
 
 const (
 	kubeletOnly = "components: [kubelet]\n"
-	archivePath = installtree.DataDir + "/" + carried.ArchiveName
+	archivePath = installtree.DataDir + "/" + bundled.ArchiveName
 )
 
 func untarBundle(t *testing.T, dir string) map[string]tarEntry {
@@ -44,7 +44,7 @@ func untarBundle(t *testing.T, dir string) map[string]tarEntry {
 	return untar(t, plain)
 }
 
-func TestCarriedRuntime(t *testing.T) {
+func TestBundledRuntime(t *testing.T) {
 	p := releasetest.New(t, kubeletOnly+"runtime: true")
 	dir := p.Build("default", "rootfs")
 	on := checkSums(t, dir).Platforms[0]
@@ -52,8 +52,8 @@ func TestCarriedRuntime(t *testing.T) {
 
 	t.Run("the bundle and the overlay hold what a node needs, with a C library", func(t *testing.T) {
 		var files []string
-		must(t, carried.Walk(t.Context(), bytes.NewReader(archive), on.Runtime, func(header *tar.Header, _ io.Reader) error {
-			if !strings.HasPrefix(header.Name, carried.ToolsDir) {
+		must(t, bundled.Walk(t.Context(), bytes.NewReader(archive), on.Runtime, func(header *tar.Header, _ io.Reader) error {
+			if !strings.HasPrefix(header.Name, bundled.ToolsDir) {
 				files = append(files, header.Name)
 			}
 			return nil

@@ -117,7 +117,7 @@ func (b *build) selectTargets() ([]target, error) {
 	var targets []target
 	for _, t := range allTargets(b.spec.KnownComponents()) {
 		named := slices.Contains(asked, t.name)
-		byDefault := !t.onRequest || t.name == installerTarget && b.spec.Runtime.Carried
+		byDefault := !t.onRequest || t.name == installerTarget && b.spec.Runtime.Bundled
 		if !named && !slices.Contains(asked, t.group) && (!standard || !byDefault) {
 			continue
 		}

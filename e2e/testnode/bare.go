@@ -8,16 +8,16 @@ var Bare = System{"systemd", "systemd-sysv", "dbus", "kmod", "curl", "procps", "
 // BareDebian12 is Bare on Debian 12, whose glibc is older than the one that the carried programs were built for.
 var BareDebian12 = System{suitePrefix + "bookworm"}.With(Bare...)
 
-// carriedConfig is for a host that may not lower a process's OOM score.
-const carriedConfig = `version = 3
+// bundledConfig is for a host that may not lower a process's OOM score.
+const bundledConfig = `version = 3
 
 [plugins."io.containerd.cri.v1.runtime"]
   restrict_oom_score_adj = true
 `
 
-// FitCarriedRuntime gives the runtime that a release carries the setting that a test node needs.
+// FitBundledRuntime gives the runtime that a release carries the setting that a test node needs.
 // A system with no containerd has it from the start.
-func (n *Node) FitCarriedRuntime() {
+func (n *Node) FitBundledRuntime() {
 	n.t.Helper()
-	n.WriteFile("/etc/containerd/conf.d/testnode.toml", carriedConfig, 0o644)
+	n.WriteFile("/etc/containerd/conf.d/testnode.toml", bundledConfig, 0o644)
 }

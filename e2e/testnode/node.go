@@ -63,7 +63,7 @@ func New(t testing.TB, system System) *Node {
 	if slices.Contains(system, "containerd") {
 		n.WriteFile("/etc/containerd/config.toml", containerdConfig, 0o644)
 	} else {
-		n.FitCarriedRuntime()
+		n.FitBundledRuntime()
 	}
 	return n
 }

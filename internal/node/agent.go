@@ -116,7 +116,7 @@ func (f *agentFlags) run(cmd *cobra.Command) error {
 	defer listener.Close()
 	m := live(cmd)
 	if f.kubeconfig == "" {
-		kube.FollowWayIn(m, api)
+		kube.FollowAPIEndpoint(m, api)
 	}
 	running, err := agent.New(f.Options, agent.Live(m.Notef, func() error { return podnet.Displaced(m) }), api)
 	if err != nil {

@@ -21,7 +21,7 @@ func approveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			kube.FollowWayIn(live(cmd), config)
+			kube.FollowAPIEndpoint(live(cmd), config)
 			client, err := kube.New(live(cmd), config)
 			if err == nil {
 				approver.Run(cmd.Context(), live(cmd), client)

@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/balancer"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 func balanceCommand() *cobra.Command {
@@ -41,7 +41,7 @@ func balance(ctx context.Context, m *machine.Machine) error {
 	if balancer.Abandoned(m) {
 		return errUnused
 	}
-	node, err := record.Read(m)
+	node, err := state.Read(m)
 	if err != nil {
 		return err
 	}

@@ -18,8 +18,8 @@ import (
 	"hyperpack/internal/node/command/setup"
 	"hyperpack/internal/node/command/upgrade"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 type configureOptions struct {
@@ -51,7 +51,7 @@ func configureCommand() *cobra.Command {
 			case o.root != "/":
 				return o.fillImage(cmd, machineAt(cmd, o.root))
 			case o.dryRun:
-				return o.rehearse(cmd, live(cmd))
+				return o.printDryRun(cmd, live(cmd))
 			}
 			return o.configure(cmd, live(cmd))
 		},
@@ -118,7 +118,7 @@ func (o configureOptions) fillImage(cmd *cobra.Command, image *machine.Machine) 
 	return nil
 }
 
-func (o configureOptions) rehearse(cmd *cobra.Command, m *machine.Machine) (err error) {
+func (o configureOptions) printDryRun(cmd *cobra.Command, m *machine.Machine) (err error) {
 	slot := &installed.Slot{Dir: o.releaseDir, Binary: filepath.Join(o.releaseDir, "hyperkube")}
 	if o.releaseDir == "" {
 		slot, err = installed.InUse(m)
@@ -183,17 +183,17 @@ func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) erro
 		return err
 	}
 	if err == nil {
-		err = record.Outcome{Phase: record.Running}.Publish(m, slot.Release.Version)
+		err = state.Outcome{Phase: state.Running}.Publish(m, slot.Release.Version)
 	}
 	if err == nil {
 		err = s.Apply(ctx)
 	}
-	outcome := record.Outcome{Phase: record.Finished}
+	outcome := state.Outcome{Phase: state.Finished}
 	if unlock(); err == nil {
 		outcome.Message, err = s.Finish(ctx)
 	}
 	if err != nil {
-		outcome = record.Outcome{Phase: record.Failed, Message: err.Error()}
+		outcome = state.Outcome{Phase: state.Failed, Message: err.Error()}
 	} else {
 		fmt.Fprintln(cmd.OutOrStdout(), outcome.Message)
 	}

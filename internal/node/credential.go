@@ -9,8 +9,8 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/command/credential"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // credentialCommand is for installtree.CredentialUnit.
@@ -34,7 +34,7 @@ func credentialCommand() *cobra.Command {
 			// No set-up follows, so `status` and the login message would say only that the node waits.
 			slot, failure := installed.InUse(m)
 			if failure == nil {
-				failure = record.Outcome{Phase: record.Failed, Message: err.Error()}.Publish(m, slot.Release.Version)
+				failure = state.Outcome{Phase: state.Failed, Message: err.Error()}.Publish(m, slot.Release.Version)
 			}
 			return errors.Join(err, failure)
 		},

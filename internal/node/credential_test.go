@@ -7,7 +7,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/runningnode"
 )
 
@@ -23,7 +23,7 @@ func TestABadCredentialShowsAtLoginOnlyOnANodeThatWaits(t *testing.T) {
 		if status != 1 || !strings.Contains(output.String(), want) {
 			t.Errorf("status %d, want 1 and %q:\n%s", status, want, &output)
 		}
-		return strings.Contains(n.Text(record.MotdFile), want)
+		return strings.Contains(n.Text(state.MotdFile), want)
 	}
 	refused("", "systemd 254")
 	if refused("/run/credentials/unit", "line 1") {
@@ -31,6 +31,6 @@ func TestABadCredentialShowsAtLoginOnlyOnANodeThatWaits(t *testing.T) {
 	}
 	n.Delete(component.KubeEnvFile)
 	if !refused("/run/credentials/unit", "line 1") {
-		t.Errorf("the login message is %q", n.Text(record.MotdFile))
+		t.Errorf("the login message is %q", n.Text(state.MotdFile))
 	}
 }

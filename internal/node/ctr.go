@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
-var errNoCarriedYet = errors.New("the release's runtime starts when the node is set up; run `hyperkube node configure` first")
+var errNoBundledYet = errors.New("the release's runtime starts when the node is set up; run `hyperkube node configure` first")
 
 func ctrCommand() *cobra.Command {
 	return &cobra.Command{
@@ -41,14 +41,14 @@ func ctrCommand() *cobra.Command {
 
 // ctrOf returns the client of the node's containerd, and the variables that point it there.
 func ctrOf(m *machine.Machine) (program string, variables []string, err error) {
-	runtime, err := record.Runtime(m)
+	runtime, err := state.Runtime(m)
 	switch {
 	case err != nil:
 		return "", nil, err
 	case runtime.Name != cri.Containerd:
 		return "", nil, fmt.Errorf("this node runs on %s, and ctr is for containerd; use `hyperkube crictl`", runtime.Name)
-	case runtime.IsCarried() && !m.Exists(runtime.Ctr()):
-		return "", nil, errNoCarriedYet
+	case runtime.IsBundled() && !m.Exists(runtime.Ctr()):
+		return "", nil, errNoBundledYet
 	}
 	return runtime.Ctr(), []string{"CONTAINERD_ADDRESS=" + runtime.Endpoint.Socket(), "CONTAINERD_NAMESPACE=k8s.io"}, nil
 }

@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/mounts"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -29,7 +29,7 @@ func withEtcdData(t *testing.T) *fakenode.Node {
 	n := fakenode.New(t)
 	n.Unpack(treetest.Release("v1.37.2"))
 	n.Write("/data/member/snap/db", "objects")
-	node := record.Node{Tag: "v1.37.1", EtcdDataDir: "/data", Servers: []record.Server{{Name: component.Etcd, Unit: "etcd.service"}}}
+	node := state.Node{Tag: "v1.37.1", EtcdDataDir: "/data", Servers: []state.Server{{Name: component.Etcd, Unit: "etcd.service"}}}
 	if err := node.Write(n.Machine); err != nil {
 		t.Fatal(err)
 	}
@@ -81,7 +81,7 @@ func TestOnlyANewMinorVersionOfEtcdsUnitWaitsForItsSnapshot(t *testing.T) {
 		{"v1.37.1", "v3.5.0", 1, "etcd does not start"},
 	} {
 		n := withEtcdData(t)
-		node, err := record.Read(n.Machine)
+		node, err := state.Read(n.Machine)
 		if err != nil {
 			t.Fatal(err)
 		}

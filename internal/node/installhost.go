@@ -8,9 +8,9 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
-	"hyperpack/internal/node/runtime/carriedruntime"
+	"hyperpack/internal/node/runtime/bundledruntime"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 // checkHostEarly refuses, before anything is installed, a machine that would run on the release's runtime and cannot.
@@ -19,7 +19,7 @@ func checkHostEarly(ctx context.Context, m *machine.Machine, carried *releaseinf
 	if carried == nil || !m.HasSystemd() {
 		return nil
 	}
-	runtime, err := record.RuntimeWith(m, true)
+	runtime, err := state.RuntimeWith(m, true)
 	if err != nil {
 		return err
 	}
@@ -36,10 +36,10 @@ func checkHostEarly(ctx context.Context, m *machine.Machine, carried *releaseinf
 			runtime = cri.At(env.RuntimeEndpoint)
 		}
 	}
-	if !runtime.IsCarried() {
+	if !runtime.IsBundled() {
 		return nil
 	}
-	if short := carriedruntime.ObserveHost(ctx, m).Judge(carried); short != nil {
+	if short := bundledruntime.ObserveHost(ctx, m).Judge(carried); short != nil {
 		return fmt.Errorf("nothing was installed: %w", short)
 	}
 	return nil

@@ -11,10 +11,10 @@ import (
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/images"
+	"hyperpack/internal/node/state"
 )
 
 func loadImagesCommand() *cobra.Command {
@@ -53,8 +53,8 @@ func loadImagesCommand() *cobra.Command {
 		if err := needRoot(cmd); err != nil {
 			return err
 		}
-		if target.IsCarried() && !m.Exists(cri.CarriedUnitFile) {
-			return errNoCarriedYet
+		if target.IsBundled() && !m.Exists(cri.BundledUnitFile) {
+			return errNoBundledYet
 		}
 		loader, err := images.NewLoader(m, target)
 		if err != nil {
@@ -91,7 +91,7 @@ func loadImagesCommand() *cobra.Command {
 }
 
 func chooseRuntime(m *machine.Machine, name string) (cri.Runtime, error) {
-	own, err := record.Runtime(m)
+	own, err := state.Runtime(m)
 	if name == "" {
 		return own, err
 	}

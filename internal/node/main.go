@@ -17,7 +17,7 @@ import (
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/runtime/carriedruntime"
+	"hyperpack/internal/node/runtime/bundledruntime"
 )
 
 // Main runs the command in os.Args[1:], and exits.
@@ -25,7 +25,7 @@ func Main() {
 	// Every file is made with the mode that it is meant to have.
 	syscall.Umask(0o022)
 	// A host with no iptables or nft gets those of a carried runtime. The name is valid, so this cannot fail.
-	_ = os.Setenv("PATH", strings.TrimPrefix(os.Getenv("PATH")+":"+carriedruntime.ToolsPath, ":"))
+	_ = os.Setenv("PATH", strings.TrimPrefix(os.Getenv("PATH")+":"+bundledruntime.ToolsPath, ":"))
 	os.Exit(run(cliutil.Interruptible(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 

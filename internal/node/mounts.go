@@ -6,8 +6,8 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/mounts"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // mountsCommand is for installtree.MountsUnit and installtree.RuntimeMountsUnit.
@@ -25,7 +25,7 @@ func mountsCommand() *cobra.Command {
 				m.Notef("waiting: %v", reason)
 				// Set-up is held back, so `status` and the login message would not say why.
 				if slot, err := installed.InUse(m); err == nil && !onlyRuntime {
-					_ = record.Outcome{Phase: record.Failed, Message: reason.Error()}.Publish(m, slot.Release.Version)
+					_ = state.Outcome{Phase: state.Failed, Message: reason.Error()}.Publish(m, slot.Release.Version)
 				}
 			})
 			if err != nil || onlyRuntime {

@@ -18,7 +18,7 @@ import (
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 const maxTokenLife = 365 * 24 * time.Hour
@@ -55,7 +55,7 @@ func tokenCommand() *cobra.Command {
 			return err
 		}
 		m := live(cmd)
-		node, err := record.Read(m)
+		node, err := state.Read(m)
 		if err != nil {
 			return err
 		}
@@ -125,7 +125,7 @@ func issueToken(ctx context.Context, m *machine.Machine, expires time.Time) (tok
 	}
 	defer admin.Close()
 	issue := join.Issue
-	if node, _ := record.ReadIfAny(m); node != nil && node.Mode == kubeenv.Kubeadm {
+	if node, _ := state.ReadIfAny(m); node != nil && node.Mode == kubeenv.Kubeadm {
 		issue = join.IssueForKubeadm
 	}
 	err = machine.Briefly(ctx, func(ctx context.Context) error {

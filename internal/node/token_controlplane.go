@@ -17,14 +17,14 @@ import (
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // controlPlaneTokenLife is short, since such a token opens all of the cluster's keys.
 const controlPlaneTokenLife = 2 * time.Hour
 
 // openToPeers has a single control plane listen for others, and elect its controllers.
-func openToPeers(cmd *cobra.Command, m *machine.Machine, node *record.Node) error {
+func openToPeers(cmd *cobra.Command, m *machine.Machine, node *state.Node) error {
 	switch {
 	case !node.ControlPlane:
 		return errors.New("this node is a worker; run this on a control plane")
@@ -69,7 +69,7 @@ func openToPeers(cmd *cobra.Command, m *machine.Machine, node *record.Node) erro
 
 func issueControlPlaneToken(ctx context.Context, m *machine.Machine, expires time.Time) (token join.Token, err error) {
 	keys := join.Keys{Members: map[string]string{}}
-	cluster, err := record.ReadCluster(m)
+	cluster, err := state.ReadCluster(m)
 	if err != nil {
 		return token, err
 	} else if cluster == nil {
@@ -81,7 +81,7 @@ func issueControlPlaneToken(ctx context.Context, m *machine.Machine, expires tim
 	}
 	keys.EtcdPrefix = cluster.EtcdPrefix
 	for _, flag := range env.Args[component.APIServer] {
-		keys.APIServerFlags = record.Union(keys.APIServerFlags, flag.Name)
+		keys.APIServerFlags = state.Union(keys.APIServerFlags, flag.Name)
 	}
 	const patience = 30 * time.Second
 	err = m.Poll(ctx, patience, func(ctx context.Context) error {

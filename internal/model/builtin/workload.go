@@ -60,13 +60,13 @@ func newWorkload(of Name, namespace, name, memory string, args ...string) *workl
 
 func (w *workload) container() *corev1.Container { return &w.Spec.Containers[0] }
 
-// onHost puts the pod on the host's network. It reaches the API server as the kubelet does, by WayInFile
+// onHost puts the pod on the host's network. It reaches the API server as the kubelet does, by APIEndpointFile
 // or else at the cluster's address, and so needs neither the pods' network nor kube-proxy.
 func (w *workload) onHost(s Settings) {
 	host, port, _ := net.SplitHostPort(s.APIServer)
 	w.Spec.HostNetwork = true
-	w.mount("way-in", wayInDir, corev1.VolumeSource{
-		HostPath: &corev1.HostPathVolumeSource{Path: wayInDir, Type: new(corev1.HostPathDirectoryOrCreate)},
+	w.mount("way-in", apiEndpointDir, corev1.VolumeSource{
+		HostPath: &corev1.HostPathVolumeSource{Path: apiEndpointDir, Type: new(corev1.HostPathDirectoryOrCreate)},
 	})
 	w.container().Env = append(w.container().Env,
 		corev1.EnvVar{Name: "KUBERNETES_SERVICE_HOST", Value: host}, corev1.EnvVar{Name: "KUBERNETES_SERVICE_PORT", Value: port})

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/lib/fstree"
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -120,7 +120,7 @@ func Tree(in Inputs) (*fstree.Tree, error) {
 	}
 	data := map[string]fstree.Content{
 		releaseinfo.FileName: fstree.Bytes(encoded), FlagsName: in.Flags, LicensesName: in.Licenses,
-		ImagesHeadName: in.ImagesHead, ImagesTailName: in.ImagesTail, carried.ArchiveName: in.Runtime,
+		ImagesHeadName: in.ImagesHead, ImagesTailName: in.ImagesTail, bundled.ArchiveName: in.Runtime,
 	}
 	for i, archive := range in.ExtraImages {
 		data[ExtraImageName(i)] = archive

@@ -70,7 +70,7 @@ func Generated(root string) ([]File, error) {
 	candidates := []File{
 		{Path: component.KubeletConfigFile, Kind: UnitConfig, Component: component.Kubelet},
 		{Path: builtin.UpstreamFile, Kind: Watched},
-		{Path: builtin.WayInFile, Kind: Watched},
+		{Path: builtin.APIEndpointFile, Kind: Watched},
 		{Path: ProxyFile, Kind: Watched},
 		{Path: ModulesFile, Kind: Modules},
 		{Path: SysctlFile, Kind: Sysctl},

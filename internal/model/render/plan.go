@@ -167,7 +167,7 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		proxy:        n.proxyEnvironment(),
 	}
 	for _, add := range []func(*Plan) error{
-		n.addServers, n.addProxyFile, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addWayIn, n.addAddons,
+		n.addServers, n.addProxyFile, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addAPIEndpoint, n.addAddons,
 	} {
 		if err := add(plan); err != nil {
 			return nil, err

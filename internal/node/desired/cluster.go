@@ -14,20 +14,20 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Made returns what the cluster on this control-plane node was made with, or nil while there is none.
 // Where kubeadm or an earlier release made it, that is read from what the node runs.
-func Made(m *machine.Machine) (*record.Cluster, error) {
-	node, err := record.ReadIfAny(m)
+func Made(m *machine.Machine) (*state.Cluster, error) {
+	node, err := state.ReadIfAny(m)
 	if err != nil || node == nil || !node.ControlPlane {
 		return nil, err
 	}
-	if recorded, err := record.ReadCluster(m); err != nil || recorded != nil {
+	if recorded, err := state.ReadCluster(m); err != nil || recorded != nil {
 		return recorded, err
 	}
-	owned, err := record.ReadOwned(m)
+	owned, err := state.ReadOwned(m)
 	neverRan := node.RunsEtcd() && !m.Exists(path.Join(node.EtcdDataDir, "member"))
 	if err != nil || neverRan || !owned.Unlisted && node.Mode != kubeenv.Kubeadm {
 		return nil, err
@@ -53,7 +53,7 @@ func Applied(m *machine.Machine, c component.Component) flaglist.List {
 
 // Cluster returns what a plan would make a cluster with, and where its own etcd would keep the data.
 // The operator's files count too, since a unit reads them after ours.
-func Cluster(m *machine.Machine, plan *render.Plan) (cluster record.Cluster, etcdDataDir string) {
+func Cluster(m *machine.Machine, plan *render.Plan) (cluster state.Cluster, etcdDataDir string) {
 	s := &plan.Settings
 	flags := func(c component.Component) flaglist.List {
 		server, runs := plan.Server(c.Name)
@@ -81,7 +81,7 @@ func row(name string) component.Component {
 	return c
 }
 
-func clusterOf(m *machine.Machine, kubeletConfig string, flags func(component.Component) flaglist.List) record.Cluster {
+func clusterOf(m *machine.Machine, kubeletConfig string, flags func(component.Component) flaglist.List) state.Cluster {
 	value := func(name, flag string) string {
 		value, _ := flags(row(name)).Lookup(flag)
 		return value
@@ -92,7 +92,7 @@ func clusterOf(m *machine.Machine, kubeletConfig string, flags func(component.Co
 	for _, dropIn := range m.Glob(component.KubeletDropInDir + "/*.conf") {
 		_ = yaml.Unmarshal([]byte(m.Text(dropIn)), &kubelet)
 	}
-	return record.Cluster{
+	return state.Cluster{
 		ServiceRanges: value(component.APIServer, "service-cluster-ip-range"),
 		PodRanges:     value(component.ControllerManager, "cluster-cidr"),
 		Domain:        strings.TrimSuffix(strings.ToLower(cmp.Or(value(component.Kubelet, "cluster-domain"), kubelet.ClusterDomain)), "."),

@@ -24,9 +24,9 @@ import (
 	"hyperpack/internal/node/auth/kubeadm"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/balancer"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 // Plan renders this machine's node. Its runtime need not be running.
@@ -43,7 +43,7 @@ func Plan(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *ku
 func Render(slot *installed.Slot, env *kubeenv.Env, facts render.Host) (*render.Plan, error) {
 	facts.CarriesDNS = kubeadm.HasCoreDNS(slot.Release)
 	if facts.RuntimeEndpoint == "" && slot.Platform().Runtime != nil {
-		facts.RuntimeEndpoint = cri.CarriedEndpoint
+		facts.RuntimeEndpoint = cri.BundledEndpoint
 	}
 	plan, err := render.Node(slot.Release, env, facts)
 	if err != nil {
@@ -80,14 +80,14 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 	for _, each := range m.Kernel.Addresses() {
 		facts.Subnets = append(facts.Subnets, each.Subnet)
 	}
-	before, err := record.ReadIfAny(m)
+	before, err := state.ReadIfAny(m)
 	if err != nil {
 		return facts, err
 	}
 	if before != nil && m.Exists(component.KubeletKubeconfig) {
 		facts.Name = before.Name
 	}
-	if runtime, err := record.DefaultRuntime(m, before, slot.Platform().Runtime != nil); err == nil {
+	if runtime, err := state.DefaultRuntime(m, before, slot.Platform().Runtime != nil); err == nil {
 		facts.RuntimeEndpoint = string(runtime.Endpoint)
 	}
 	if facts.Cluster, err = clusterSettings(ctx, m, env); err != nil {
@@ -138,7 +138,7 @@ func clusterSettings(ctx context.Context, m *machine.Machine, env *kubeenv.Env) 
 			return settings, err
 		}
 	}
-	stored, err := record.ReadSettings(m)
+	stored, err := state.ReadSettings(m)
 	if err != nil || stored == nil {
 		return nil, err
 	}

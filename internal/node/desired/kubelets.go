@@ -19,8 +19,8 @@ import (
 	"hyperpack/internal/node/auth/serving"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // Verification is whether this control plane's API server verifies kubelets, and whether it should.
@@ -38,7 +38,7 @@ func KubeletVerification(ctx context.Context, m *machine.Machine, cluster *built
 	v.On = applied.Has(render.VerifyKubeletsFlag)
 	v.Wanted = v.On || len(applied) == 0
 	metrics := cluster != nil && cluster.Has(builtin.Metrics)
-	own, _ := record.ReadIfAny(m)
+	own, _ := state.ReadIfAny(m)
 	if own == nil || v.On && metrics {
 		return v
 	}
@@ -80,7 +80,7 @@ func verificationOutdated(ctx context.Context, m *machine.Machine, env *kubeenv.
 		return nil
 	}
 	v := KubeletVerification(ctx, m, cluster)
-	own, _ := record.ReadIfAny(m)
+	own, _ := state.ReadIfAny(m)
 	if v.On == v.Wanted || own == nil || !hasTurn(own.Name, v.controlPlanes, m.Clock.Now()) || operatorVerifies(m, env) {
 		return nil
 	}

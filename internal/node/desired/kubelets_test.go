@@ -21,7 +21,7 @@ import (
 	"hyperpack/internal/node/auth/serving"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 func TestKubeletsAreVerifiedUnlessThatWouldCutOneOff(t *testing.T) {
@@ -80,7 +80,7 @@ func TestKubeletsAreVerifiedUnlessThatWouldCutOneOff(t *testing.T) {
 			_, writeErr := m.WriteFile(path, data, 0o600)
 			err = errors.Join(err, writeErr)
 		}
-		if err := errors.Join(err, (&record.Node{Name: "own", ControlPlane: true}).Write(m)); err != nil {
+		if err := errors.Join(err, (&state.Node{Name: "own", ControlPlane: true}).Write(m)); err != nil {
 			t.Fatal(err)
 		}
 		if got := KubeletVerification(t.Context(), m, cluster); got.On != each.on || got.Wanted != each.want {

@@ -12,13 +12,13 @@ import (
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/balancer"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Outdated says what has changed around the node since set-up last ran, and needs another run.
 // What it cannot find out counts as unchanged.
 func Outdated(ctx context.Context, m *machine.Machine) error {
-	stored, _ := record.ReadSettings(m)
+	stored, _ := state.ReadSettings(m)
 	env, _ := kubeenv.Read(m.Path(component.KubeEnvFile))
 	if env == nil {
 		return nil

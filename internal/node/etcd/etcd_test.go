@@ -10,8 +10,8 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -80,7 +80,7 @@ func TestFindTakesTheLaterOfAReleasesSnapshots(t *testing.T) {
 func TestAReplacedReleasesDataIsSavedOnce(t *testing.T) {
 	n := fakenode.New(t)
 	configured := func(tag string) {
-		must(t, (&record.Node{Tag: tag, EtcdDataDir: dataDir, Servers: []record.Server{{Name: component.Etcd}}}).Write(n.Machine))
+		must(t, (&state.Node{Tag: tag, EtcdDataDir: dataDir, Servers: []state.Server{{Name: component.Etcd}}}).Write(n.Machine))
 	}
 	start := func(tag, want string) {
 		t.Helper()
@@ -103,7 +103,7 @@ func TestAReplacedReleasesDataIsSavedOnce(t *testing.T) {
 	configured("A")
 	start("C", "A=ABBA")
 	configured("C")
-	n.Write(record.InterruptedMark, "")
+	n.Write(state.InterruptedMark, "")
 	start("D", "A=ABBA")
 }
 
@@ -138,7 +138,7 @@ func TestStopEndsOnlyTheNodesPodsAndEtcdLast(t *testing.T) {
 		n.Write(component.ManifestDir+"/"+name+".yaml", "metadata: {namespace: kube-system, name: "+name+"}")
 	}
 	must(t, n.Units.Do(t.Context(), "start", "kubelet.service"))
-	node := &record.Node{Name: "node1", Servers: []record.Server{{Name: component.Etcd}, {Name: component.Kubelet, Unit: "kubelet.service"}}}
+	node := &state.Node{Name: "node1", Servers: []state.Server{{Name: component.Etcd}, {Name: component.Kubelet, Unit: "kubelet.service"}}}
 	must(t, n.Apply(t.Context(), Stop(node, []string{Runner(node)}, []string{component.Etcd, component.APIServer})...))
 	if want := []string{"systemctl stop kubelet.service", "remove pod kube-apiserver-node1", "remove pod etcd-node1"}; !slices.Equal(n.Changes[1:], want) {
 		t.Errorf("%q", n.Changes)

@@ -4,21 +4,21 @@ import (
 	"context"
 
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Due reports whether the node's release was replaced by the one with this tag, by a package or the
 // like, and its data is yet to be saved. An installer that has left its mark saves the data itself,
 // and one member of several could not go back to it.
-func Due(m *machine.Machine, node *record.Node, tag string) bool {
+func Due(m *machine.Machine, node *state.Node, tag string) bool {
 	return node != nil && node.RunsEtcd() && node.Tag != tag && !node.Snapshotted &&
-		m.Exists(Member(node.EtcdDataDir)) && !m.Exists(record.InterruptedMark) && !HasPeers(m)
+		m.Exists(Member(node.EtcdDataDir)) && !m.Exists(state.InterruptedMark) && !HasPeers(m)
 }
 
 // SaveIfDue saves the data of an etcd that is stopped, once for each release that is replaced. Both
 // set-up and etcd's unit do it, since at boot either may come first.
 func SaveIfDue(ctx context.Context, m *machine.Machine, tag string) error {
-	node, err := record.ReadIfAny(m)
+	node, err := state.ReadIfAny(m)
 	if err != nil || !Due(m, node, tag) {
 		return err
 	}

@@ -9,11 +9,11 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Runner returns the unit that keeps a node's etcd running: its own, or the kubelet's.
-func Runner(node *record.Node) string {
+func Runner(node *state.Node) string {
 	if server, _ := node.Server(component.Etcd); server.Unit != "" {
 		return server.Unit
 	}
@@ -35,7 +35,7 @@ func CheckRunner(unit machine.Unit) error {
 //
 // The API server goes after its clients, so that it serves for longer and has few watches to end. etcd goes
 // after that: stopped together, etcd waits for its client, which then waits for etcd until it is killed.
-func Stop(node *record.Node, units, pods []string) (actions []machine.Action) {
+func Stop(node *state.Node, units, pods []string) (actions []machine.Action) {
 	const waves = 3
 	outside := func(wave int) func(string) bool {
 		return func(name string) bool {
@@ -54,7 +54,7 @@ func Stop(node *record.Node, units, pods []string) (actions []machine.Action) {
 }
 
 type removePods struct {
-	node  *record.Node
+	node  *state.Node
 	names []string
 }
 

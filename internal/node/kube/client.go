@@ -49,17 +49,17 @@ func FromFile(m *machine.Machine, path string) (*Client, error) {
 // Close drops the client's connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Refusal is an answer other than success.
-type Refusal struct {
+// StatusError is an answer other than success.
+type StatusError struct {
 	Code    int
 	Message string
 }
 
-func (r *Refusal) Error() string { return fmt.Sprintf("%s (HTTP %d)", r.Message, r.Code) }
+func (r *StatusError) Error() string { return fmt.Sprintf("%s (HTTP %d)", r.Message, r.Code) }
 
 // Refused reports whether err is an answer with this status.
 func Refused(err error, code int) bool {
-	var refusal *Refusal
+	var refusal *StatusError
 	return errors.As(err, &refusal) && refusal.Code == code
 }
 
@@ -160,5 +160,5 @@ func (c *Client) do(ctx context.Context, method, path, contentType string, body 
 	}
 	status := metav1.Status{Message: http.StatusText(response.StatusCode)}
 	_ = decoder.Decode(&status) // A proxy's answer is not a Status, and the code says enough.
-	return &Refusal{response.StatusCode, status.Message}
+	return &StatusError{response.StatusCode, status.Message}
 }

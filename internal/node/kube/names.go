@@ -26,7 +26,7 @@ func (c *Client) metadata(ctx context.Context, path, as string, read func(*json.
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return &Refusal{response.StatusCode, http.StatusText(response.StatusCode)}
+		return &StatusError{response.StatusCode, http.StatusText(response.StatusCode)}
 	}
 	return read(json.NewDecoder(response.Body))
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 func TestDefaults(t *testing.T) {
@@ -19,11 +19,11 @@ func TestDefaults(t *testing.T) {
 		ours = "ETCDCTL_CERT=" + pki + "healthcheck-client.crt ETCDCTL_ENDPOINTS=https://127.0.0.1:2379 ETCDCTL_KEY=" + pki + "healthcheck-client.key"
 		crio = "CONTAINER_RUNTIME_ENDPOINT=unix:///run/crio/crio.sock"
 	)
-	stored, err := os.ReadFile("../record/testdata/format1.json")
+	stored, err := os.ReadFile("../state/testdata/format1.json")
 	if err != nil {
 		t.Fatal(err)
 	}
-	node := map[string]string{record.NodeFile: strings.ReplaceAll(string(stored), "containerd", "crio"), pki + "healthcheck-client.key": "key"}
+	node := map[string]string{state.NodeFile: strings.ReplaceAll(string(stored), "containerd", "crio"), pki + "healthcheck-client.key": "key"}
 	with := func(name, text string) map[string]string {
 		files := maps.Clone(node)
 		files[name] = text

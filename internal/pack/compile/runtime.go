@@ -19,7 +19,7 @@ import (
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/lib/gzsplice"
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/cache"
 )
@@ -36,7 +36,7 @@ const (
 )
 
 // RuntimeExecutables are the programs of a runtime's compile.
-var RuntimeExecutables = []string{carried.Containerd, carried.Shim, carried.Ctr}
+var RuntimeExecutables = []string{bundled.Containerd, bundled.Shim, bundled.Ctr}
 
 var containerdPattern = regexp.MustCompile(`^` + regexp.QuoteMeta(containerdLine) + `\.(0|[1-9][0-9]{0,3})$`)
 

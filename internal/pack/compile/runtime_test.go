@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/lib/fstree"
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -26,12 +26,12 @@ func TestCompileRuntime(t *testing.T) {
 	built, err := c.BuildRuntime(t.Context(), "tool", request)
 	must(t, err)
 
-	binary := install(t, &Programs{Files: map[string]fstree.Content{Hyperkube: built.Files[carried.Containerd]}})
+	binary := install(t, &Programs{Files: map[string]fstree.Content{Hyperkube: built.Files[bundled.Containerd]}})
 	if got := says(t, binary, "containerd"); got != "v2.3.1 without zfs" || built.Version != "v2.3.1" {
 		t.Errorf("containerd %s says %q", built.Version, got)
 	}
 	// Kubernetes pins v1.0.0.
-	if own := (releaseinfo.Module{Path: "example.test/pinned", Version: "v1.1.0"}); !slices.Contains(built.Modules[carried.Containerd], own) {
+	if own := (releaseinfo.Module{Path: "example.test/pinned", Version: "v1.1.0"}); !slices.Contains(built.Modules[bundled.Containerd], own) {
 		t.Errorf("it links %v, and not its own pin %v", built.Modules, own)
 	}
 	again, err := smallCompiler(t).BuildRuntime(t.Context(), "tool", request)

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/lib/fstree"
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/pack/baseimage"
 	"hyperpack/internal/pack/compile"
 )
@@ -39,12 +39,12 @@ type assembly struct {
 // Assemble lays out the files of a runtime's compile and of its unpacked packages.
 func Assemble(compiled map[string]fstree.Content, root *baseimage.Root) (*Layout, error) {
 	a := &assembly{root: root, used: map[string]bool{}}
-	entries := []fstree.Entry{fstree.File(path.Join(carried.LicensesDir, compile.LicensesFile), 0o644, compiled[compile.LicensesFile])}
+	entries := []fstree.Entry{fstree.File(path.Join(bundled.LicensesDir, compile.LicensesFile), 0o644, compiled[compile.LicensesFile])}
 	for _, name := range compile.RuntimeExecutables {
-		entries = append(entries, fstree.File(path.Join(carried.BinDir, name), 0o755, compiled[name]))
+		entries = append(entries, fstree.File(path.Join(bundled.BinDir, name), 0o755, compiled[name]))
 	}
-	for _, name := range carried.Tools() {
-		entries = append(entries, fstree.File(path.Join(carried.ToolsDir, name), 0o755, fstree.Text(script(name))))
+	for _, name := range bundled.Tools() {
+		entries = append(entries, fstree.File(path.Join(bundled.ToolsDir, name), 0o755, fstree.Text(script(name))))
 	}
 	if err := a.tree.Add(entries...); err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ const extensionsDir = "xtables"
 func script(name string) string {
 	program, arguments := name, `"$@"`
 	if family, _, _ := strings.Cut(name, "-"); strings.HasSuffix(family, "tables") {
-		backEnd, command := "${"+carried.ModeVariable+":-nft}", name
+		backEnd, command := "${"+bundled.ModeVariable+":-nft}", name
 		for _, named := range []string{"nft", "legacy"} {
 			if suffix, ok := strings.CutPrefix(name, family+"-"+named); ok {
 				backEnd, command = named, family+suffix
@@ -77,7 +77,7 @@ top=${0%%/*}/..
 unset LD_PRELOAD LD_AUDIT
 export XTABLES_LIBDIR="$top/%[1]s/%s"
 exec "$top/%s" --library-path "$top/%[1]s" "$top/%[4]s/%s" %s
-`, carried.LibDir, extensionsDir, carried.Loader, carried.LibexecDir, program, arguments)
+`, bundled.LibDir, extensionsDir, bundled.Loader, bundled.LibexecDir, program, arguments)
 }
 
 // find returns the file that a path of the packages leads to, and counts its package as used.
@@ -143,7 +143,7 @@ func (a *assembly) addLoader() error {
 	if err != nil {
 		return fmt.Errorf("/%s: %w", tool.Path, err)
 	}
-	loader, err := a.takeEdited(strings.TrimPrefix(name, "/"), carried.Loader, isolateLoader)
+	loader, err := a.takeEdited(strings.TrimPrefix(name, "/"), bundled.Loader, isolateLoader)
 	a.loader = loader.Path
 	return err
 }
@@ -151,11 +151,11 @@ func (a *assembly) addLoader() error {
 // addRunc writes the loader's path into the program. A script could not start it, since runc executes
 // a sealed copy of /proc/self/exe, which would then be the loader.
 func (a *assembly) addRunc() error {
-	runc, err := a.takeEdited(a.program(carried.Runc), path.Join(carried.BinDir, carried.Runc), func(program []byte) ([]byte, error) {
+	runc, err := a.takeEdited(a.program(bundled.Runc), path.Join(bundled.BinDir, bundled.Runc), func(program []byte) ([]byte, error) {
 		if loader, err := interpreterOf(program); loader == "" {
 			return program, err
 		}
-		return relocate(program, path.Join(carried.InstallDir, carried.Loader), path.Join(carried.InstallDir, carried.LibDir))
+		return relocate(program, path.Join(bundled.InstallDir, bundled.Loader), path.Join(bundled.InstallDir, bundled.LibDir))
 	})
 	if err != nil {
 		return err
@@ -165,7 +165,7 @@ func (a *assembly) addRunc() error {
 
 func (a *assembly) addTools() error {
 	for _, name := range []string{"ipset", "nft", "xtables-legacy-multi", "xtables-nft-multi"} {
-		if err := a.takeWithLibraries(a.program(name), path.Join(carried.LibexecDir, name), 0o755); err != nil {
+		if err := a.takeWithLibraries(a.program(name), path.Join(bundled.LibexecDir, name), 0o755); err != nil {
 			return err
 		}
 	}
@@ -173,7 +173,7 @@ func (a *assembly) addTools() error {
 		name := path.Base(entry.Path)
 		forIP := strings.HasPrefix(name, "libxt_") || strings.HasPrefix(name, "libip")
 		if forIP && path.Base(path.Dir(entry.Path)) == extensionsDir {
-			if err := a.takeWithLibraries(entry.Path, path.Join(carried.LibDir, extensionsDir, name), 0o644); err != nil {
+			if err := a.takeWithLibraries(entry.Path, path.Join(bundled.LibDir, extensionsDir, name), 0o644); err != nil {
 				return err
 			}
 		}
@@ -195,7 +195,7 @@ func (a *assembly) takeWithLibraries(from, to string, mode int64) error {
 func (a *assembly) takeLibraries(entry fstree.Entry) error {
 	libraries, err := a.needs(entry)
 	for _, library := range libraries {
-		if err := a.takeWithLibraries(library, path.Join(carried.LibDir, path.Base(library)), 0o644); err != nil {
+		if err := a.takeWithLibraries(library, path.Join(bundled.LibDir, path.Base(library)), 0o644); err != nil {
 			return err
 		}
 	}
@@ -206,7 +206,7 @@ func (a *assembly) addLicenses() error {
 	const shared = "usr/share/common-licenses"
 	for _, entry := range a.root.Entries() {
 		if path.Dir(entry.Path) == shared {
-			if _, err := a.take(entry.Path, path.Join(carried.LicensesDir, path.Base(shared), path.Base(entry.Path)), 0o644); err != nil {
+			if _, err := a.take(entry.Path, path.Join(bundled.LicensesDir, path.Base(shared), path.Base(entry.Path)), 0o644); err != nil {
 				return err
 			}
 		}
@@ -217,7 +217,7 @@ func (a *assembly) addLicenses() error {
 		if !found {
 			return fmt.Errorf("the package %s has no copyright file, so its licence cannot be carried", name)
 		}
-		if err := a.tree.Add(fstree.File(path.Join(carried.LicensesDir, "debian", name, "copyright"), 0o644, entry.Content)); err != nil {
+		if err := a.tree.Add(fstree.File(path.Join(bundled.LicensesDir, "debian", name, "copyright"), 0o644, entry.Content)); err != nil {
 			return err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/pack/baseimage"
 	"hyperpack/internal/pack/debian"
 	"hyperpack/internal/testkit/debiantest"
@@ -27,10 +27,10 @@ func TestScriptsWorkInAnyFolder(t *testing.T) {
 		must(t, os.MkdirAll(filepath.Join(top, dir), 0o755))
 		must(t, os.WriteFile(filepath.Join(top, dir, name), []byte(text), 0o755))
 	}
-	for _, name := range carried.Tools() {
-		write(carried.ToolsDir, name, script(name))
+	for _, name := range bundled.Tools() {
+		write(bundled.ToolsDir, name, script(name))
 	}
-	write(carried.LibDir, filepath.Base(carried.Loader), "#!/bin/sh\nprintf '%s|' \"$@\" \"$XTABLES_LIBDIR\"\n")
+	write(bundled.LibDir, filepath.Base(bundled.Loader), "#!/bin/sh\nprintf '%s|' \"$@\" \"$XTABLES_LIBDIR\"\n")
 	for _, c := range []struct{ name, mode, want string }{
 		{"nft", "", "nft"},
 		{"iptables", "", "xtables-nft-multi|iptables"},
@@ -38,8 +38,8 @@ func TestScriptsWorkInAnyFolder(t *testing.T) {
 		{"iptables-nft-save", "legacy", "xtables-nft-multi|iptables-save"},
 		{"ip6tables-legacy", "", "xtables-legacy-multi|ip6tables"},
 	} {
-		command := exec.Command(filepath.Join(top, carried.ToolsDir, c.name), "two words")
-		command.Env = []string{carried.ModeVariable + "=" + c.mode}
+		command := exec.Command(filepath.Join(top, bundled.ToolsDir, c.name), "two words")
+		command.Env = []string{bundled.ModeVariable + "=" + c.mode}
 		out, err := command.CombinedOutput()
 		lib := top + "/tools/../lib"
 		if want := "--library-path|" + lib + "|" + lib + "exec/" + c.want + "|two words|" + lib + "/xtables|"; err != nil || string(out) != want {

@@ -319,7 +319,7 @@ func (s *Spec) check() error {
 		return fmt.Errorf("with patches, modules, fips or programs the binary is not upstream's %s; "+
 			"give it your mark, such as `suffix: acme.1`", s.Kubernetes)
 	}
-	if s.Runtime.Carried && !s.Has(component.Kubelet) {
+	if s.Runtime.Bundled && !s.Has(component.Kubelet) {
 		return errors.New("runtime is for nodes, and components leaves out the kubelet; add it there, or remove runtime")
 	}
 	if len(s.Tag()) > maxTag {

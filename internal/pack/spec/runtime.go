@@ -11,17 +11,17 @@ import (
 
 // Runtime is the spec's part about the carried runtime.
 type Runtime struct {
-	Carried bool
+	Bundled bool
 	// Containerd is its version; empty for the one that the lock has, or else the default.
 	Containerd string
 }
 
 func (s *Spec) readRuntime(node *yaml.Node) error {
 	return shaped(yaml.ScalarNode, "true, false or a version of containerd", func(node *yaml.Node) error {
-		if node.Decode(&s.Runtime.Carried) == nil {
+		if node.Decode(&s.Runtime.Bundled) == nil {
 			return nil
 		}
-		s.Runtime = Runtime{Carried: true, Containerd: "v" + strings.TrimLeft(node.Value, "vV")}
+		s.Runtime = Runtime{Bundled: true, Containerd: "v" + strings.TrimLeft(node.Value, "vV")}
 		if compile.CheckContainerd(s.Runtime.Containerd) != nil {
 			return fmt.Errorf("runtime: %w, and is not true or false", compile.CheckContainerd(node.Value))
 		}

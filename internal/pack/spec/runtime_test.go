@@ -9,8 +9,8 @@ import (
 
 func TestRuntime(t *testing.T) {
 	for text, want := range map[string]spec.Runtime{
-		"": {}, "runtime:": {}, "runtime: false": {}, "runtime: true": {Carried: true}, "runtime: True\r\n": {Carried: true},
-		"runtime: v2.3.9": {Carried: true, Containerd: "v2.3.9"}, "runtime: 2.3.10": {Carried: true, Containerd: "v2.3.10"},
+		"": {}, "runtime:": {}, "runtime: false": {}, "runtime: true": {Bundled: true}, "runtime: True\r\n": {Bundled: true},
+		"runtime: v2.3.9": {Bundled: true, Containerd: "v2.3.9"}, "runtime: 2.3.10": {Bundled: true, Containerd: "v2.3.10"},
 	} {
 		if s, err := spec.Parse([]byte(text), "."); err != nil || s.Runtime != want {
 			t.Errorf("%q gave %+v, %v", text, s, err)

@@ -28,7 +28,7 @@ import (
 const year = 365 * 24 * time.Hour
 
 // issue returns a new certificate and its key: an authority's, or one signed by the pair at that path.
-func (n *Node) issue(authority, name string, hosts []string) (cert, key string) {
+func (n *Node) issue(ca, name string, hosts []string) (cert, key string) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	n.must(err)
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotBefore: n.now.Add(-5 * time.Minute), NotAfter: n.now.Add(year)}
@@ -40,10 +40,10 @@ func (n *Node) issue(authority, name string, hosts []string) (cert, key string) 
 		}
 	}
 	signer := tls.Certificate{Leaf: template, PrivateKey: private}
-	if authority == "" {
+	if ca == "" {
 		template.IsCA, template.BasicConstraintsValid, template.NotAfter = true, true, n.now.Add(10*year)
 	} else {
-		signer, err = tls.LoadX509KeyPair(n.Path(authority+".crt"), n.Path(authority+".key"))
+		signer, err = tls.LoadX509KeyPair(n.Path(ca+".crt"), n.Path(ca+".key"))
 		n.must(err)
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, &private.PublicKey, signer.PrivateKey)
@@ -55,13 +55,13 @@ func (n *Node) issue(authority, name string, hosts []string) (cert, key string) 
 
 // MakePair writes NAME.crt and NAME.key, valid from the node's present time, unless they are there.
 // With no authority, it is one.
-func (n *Node) MakePair(name, authority string, hosts ...string) {
-	n.makePair(name, path.Base(name), authority, hosts)
+func (n *Node) MakePair(name, ca string, hosts ...string) {
+	n.makePair(name, path.Base(name), ca, hosts)
 }
 
-func (n *Node) makePair(name, subject, authority string, hosts []string) {
+func (n *Node) makePair(name, subject, ca string, hosts []string) {
 	if !n.Exists(name + ".crt") {
-		cert, key := n.issue(authority, subject, hosts)
+		cert, key := n.issue(ca, subject, hosts)
 		n.Write(name+".crt", cert)
 		n.Write(name+".key", key)
 	}
@@ -108,11 +108,11 @@ func (n *Node) makeCertificates(config clusterConfiguration) {
 	if config.Etcd.External == nil {
 		signs["etcd/ca"] = []string{"apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client"}
 	}
-	for authority, names := range signs {
-		subject := map[string]string{"ca": "kubernetes", "front-proxy-ca": "front-proxy-ca", "etcd/ca": "etcd-ca"}[authority]
-		n.makePair(dir+authority, subject, "", nil)
+	for ca, names := range signs {
+		subject := map[string]string{"ca": "kubernetes", "front-proxy-ca": "front-proxy-ca", "etcd/ca": "etcd-ca"}[ca]
+		n.makePair(dir+ca, subject, "", nil)
 		for _, name := range names {
-			n.MakePair(dir+name, dir+authority, config.APIServer.CertSANs...)
+			n.MakePair(dir+name, dir+ca, config.APIServer.CertSANs...)
 		}
 	}
 	if !n.Exists(dir + "sa.key") {

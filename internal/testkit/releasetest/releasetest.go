@@ -99,7 +99,7 @@ func (p *Project) SetSpec(text string) {
 			p.SetPrebuilt(arch, name, append(Program(p.t, s.Version(), arch), name...))
 		}
 	}
-	if s.Runtime.Carried {
+	if s.Runtime.Bundled {
 		p.setRuntime(s, licenses.Bytes())
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -23,7 +23,7 @@ import (
 type Node struct {
 	*fakenode.Node
 	Plan   *render.Plan
-	Record *record.Node
+	Record *state.Node
 }
 
 // Planned returns a machine that has a release and a control plane's kube-env with these further lines.
@@ -44,13 +44,13 @@ func New(t testing.TB, lines string) *Node {
 	t.Helper()
 	n := Planned(t, lines)
 	settings := n.Plan.Settings
-	n.Record = &record.Node{
+	n.Record = &state.Node{
 		Tag: fakenode.Version, Kubernetes: fakenode.Version, Mode: settings.Mode, ControlPlane: true, Name: settings.NodeName,
 		APIServer: n.Plan.APIServer(), RuntimeEndpoint: settings.RuntimeEndpoint, NoBridge: settings.NoBridge,
 	}
 	for _, server := range n.Plan.Servers {
 		h := server.Health
-		n.Record.Servers = append(n.Record.Servers, record.Server{
+		n.Record.Servers = append(n.Record.Servers, state.Server{
 			Name: server.Name, Unit: server.Unit, Live: h.URL(h.Live), Ready: h.URL(cmp.Or(h.Ready, h.Live)),
 		})
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"hyperpack/internal/model/artefact"
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/compile"
 	"hyperpack/internal/pack/sbom"
@@ -18,17 +18,17 @@ func (p place) checkRuntime(on platform) {
 	if on.Runtime == nil {
 		return
 	}
-	entry, ok := p.file(carried.ArchiveName)
+	entry, ok := p.file(bundled.ArchiveName)
 	if !ok {
 		return
 	} else if entry.Content.SHA256 != on.Runtime.SHA256 {
-		p.fail(carried.ArchiveName, "it is not the runtime that %s describes", releaseinfo.FileName)
+		p.fail(bundled.ArchiveName, "it is not the runtime that %s describes", releaseinfo.FileName)
 		return
 	}
 	// Every form has the same archive, so one of them takes the blame for what is inside.
 	once(&p.runtimes, on.Arch, func() bool {
-		p.open(carried.ArchiveName, func(u *unpacker, r *io.SectionReader) error {
-			return carried.Walk(p.ctx, r, on.Runtime, func(header *tar.Header, content io.Reader) error {
+		p.open(bundled.ArchiveName, func(u *unpacker, r *io.SectionReader) error {
+			return bundled.Walk(p.ctx, r, on.Runtime, func(header *tar.Header, content io.Reader) error {
 				return u.add(header.Name, header.FileInfo().Mode(), "", header.Size, content)
 			})
 		}, func(inside place) { inside.checkRuntimeFiles(on) })
@@ -37,15 +37,15 @@ func (p place) checkRuntime(on platform) {
 }
 
 func (p place) checkRuntimeFiles(on platform) {
-	p.in(carried.BinDir).checkContainerd(on)
-	p.checkExecutable(path.Join(carried.BinDir, carried.Runc), on)
+	p.in(bundled.BinDir).checkContainerd(on)
+	p.checkExecutable(path.Join(bundled.BinDir, bundled.Runc), on)
 	if on.Runtime.Glibc == "" {
-		p.file(carried.Loader)
+		p.file(bundled.Loader)
 	}
-	for _, name := range carried.Tools() {
-		p.in(carried.ToolsDir).file(name)
+	for _, name := range bundled.Tools() {
+		p.in(bundled.ToolsDir).file(name)
 	}
-	texts := p.in(carried.LicensesDir)
+	texts := p.in(bundled.LicensesDir)
 	texts.sameAs(compile.LicensesFile, on.inRuntimeBin(compile.LicensesFile))
 	for _, deb := range on.Runtime.Packages {
 		texts.file(path.Join("debian", deb.Name, "copyright"))
@@ -63,9 +63,9 @@ func (p place) checkContainerd(on platform) {
 		p.sameAs(name, on.inRuntimeBin(name))
 		linked = append(linked, modules...)
 	}
-	p.sameSet(carried.Containerd, "the module", distinctModules(linked), describeModules(on.Runtime.Modules))
+	p.sameSet(bundled.Containerd, "the module", distinctModules(linked), describeModules(on.Runtime.Modules))
 	if !slices.Contains(linked, releaseinfo.Module{Path: compile.ContainerdModule, Version: on.Runtime.Containerd}) {
-		p.fail(carried.Containerd, "it is not version %s, as %s says", on.Runtime.Containerd, releaseinfo.FileName)
+		p.fail(bundled.Containerd, "it is not version %s, as %s says", on.Runtime.Containerd, releaseinfo.FileName)
 	}
 }
 
@@ -105,7 +105,7 @@ func (p place) checkRuntimeSBOM(on platform) {
 	var programs, have, want []string
 	var linked []releaseinfo.Module
 	for _, program := range claims.Programs {
-		if programs = append(programs, program.Name); program.Name != carried.Runc {
+		if programs = append(programs, program.Name); program.Name != bundled.Runc {
 			linked = append(linked, program.Modules...)
 		}
 		if program.SHA256 != p.describedSum(on.inRuntimeBin(program.Name), program.SHA256) {
@@ -118,7 +118,7 @@ func (p place) checkRuntimeSBOM(on platform) {
 	for _, deb := range on.Runtime.Packages {
 		want = append(want, deb.Name+" "+deb.Version)
 	}
-	p.sameSet(name, "the program", programs, append([]string{carried.Runc}, compile.RuntimeExecutables...))
+	p.sameSet(name, "the program", programs, append([]string{bundled.Runc}, compile.RuntimeExecutables...))
 	p.sameSet(name, "the module", distinctModules(linked), describeModules(on.Runtime.Modules))
 	p.sameSet(name, "the package", have, want)
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/model/artefact"
-	"hyperpack/internal/model/carried"
+	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/pack/sbom"
 	"hyperpack/internal/testkit/releasetest"
 	"hyperpack/internal/testkit/verifytest"
@@ -29,9 +29,9 @@ func TestRuntimeAndInstaller(t *testing.T) {
 			return data
 		}},
 		{installer, "cannot be unpacked", func(data []byte) []byte { return data[:len(data)-100] }},
-		{bundle, carried.ArchiveName + ": it is not the runtime that release.json describes", func(data []byte) []byte {
+		{bundle, bundled.ArchiveName + ": it is not the runtime that release.json describes", func(data []byte) []byte {
 			entries := unpack(t, bundle, data)
-			at := slices.IndexFunc(entries, func(e entry) bool { return e.Name == "usr/lib/hyperkube/"+carried.ArchiveName })
+			at := slices.IndexFunc(entries, func(e entry) bool { return e.Name == "usr/lib/hyperkube/"+bundled.ArchiveName })
 			entries[at].data[100] ^= 1
 			return pack(t, bundle, entries)
 		}},

@@ -17,7 +17,7 @@ import (
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -37,7 +37,7 @@ type approver struct {
 func Keep(ctx context.Context, m *machine.Machine) {
 	a := approver{m: m}
 	for ctx.Err() == nil {
-		own, _ := record.ReadIfAny(m)
+		own, _ := state.ReadIfAny(m)
 		if own == nil || !own.ControlPlane {
 			_ = m.Clock.Sleep(ctx, againSoon)
 			continue
@@ -54,7 +54,7 @@ func Run(ctx context.Context, m *machine.Machine, client *kube.Client) {
 }
 
 // Once decides on the requests that this control plane finds now.
-func Once(ctx context.Context, m *machine.Machine, own *record.Node) error {
+func Once(ctx context.Context, m *machine.Machine, own *state.Node) error {
 	quiet := *m
 	quiet.Notef = func(string, ...any) {}
 	return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
@@ -75,7 +75,7 @@ func (a *approver) report(ctx context.Context, err error) {
 	_ = a.m.Clock.Sleep(ctx, againSoon)
 }
 
-func (a *approver) decideAndWait(ctx context.Context, client *kube.Client, own *record.Node) error {
+func (a *approver) decideAndWait(ctx context.Context, client *kube.Client, own *state.Node) error {
 	version, pause, err := a.decide(ctx, client, own)
 	if err != nil {
 		return err
@@ -84,7 +84,7 @@ func (a *approver) decideAndWait(ctx context.Context, client *kube.Client, own *
 }
 
 // decide approves or denies what it can. It returns the version of the list, and when to look again.
-func (a *approver) decide(ctx context.Context, client *kube.Client, own *record.Node) (version string, pause time.Duration, err error) {
+func (a *approver) decide(ctx context.Context, client *kube.Client, own *state.Node) (version string, pause time.Duration, err error) {
 	ctx, cancel := context.WithTimeout(ctx, againLater)
 	defer cancel()
 	requests, version, err := kube.List[certificatesv1.CertificateSigningRequest](ctx, client, requestsPath+"?")

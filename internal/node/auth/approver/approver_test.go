@@ -29,7 +29,7 @@ import (
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 type signingRequest = certificatesv1.CertificateSigningRequest
@@ -189,7 +189,7 @@ func TestAControlPlaneApprovesDeniesAndExplains(t *testing.T) {
 	m := host.Machine(t.TempDir(), func(format string, a ...any) { said = append(said, fmt.Sprintf(format, a...)) })
 	admin, _ := kube.Kubeconfig{Server: server.URL, User: "admin"}.Encode()
 	_, err := m.WriteFile(component.AdminKubeconfig, admin, 0o600)
-	if err := errors.Join(err, (&record.Node{Name: "own", ControlPlane: true}).Write(m)); err != nil {
+	if err := errors.Join(err, (&state.Node{Name: "own", ControlPlane: true}).Write(m)); err != nil {
 		t.Fatal(err)
 	}
 	Keep(ctx, m)

@@ -17,7 +17,7 @@ import (
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // NamesAnnotation is on a control plane's Node. It tells the others what that node's APINames are.
@@ -38,7 +38,7 @@ func APINames(m *machine.Machine) string {
 }
 
 // observe takes a nil own for an approver that is not on a control plane.
-func observe(ctx context.Context, m *machine.Machine, client *kube.Client, own *record.Node) (*cluster, error) {
+func observe(ctx context.Context, m *machine.Machine, client *kube.Client, own *state.Node) (*cluster, error) {
 	c := &cluster{
 		apiNames: strings.Split(APINames(m), ","),
 		isRemoved: func(ctx context.Context, name string) (bool, error) {
@@ -55,7 +55,7 @@ func observe(ctx context.Context, m *machine.Machine, client *kube.Client, own *
 		},
 	}
 	settings, err := join.SettingsIfAny(ctx, client)
-	if stored, _ := record.ReadSettings(m); settings == nil && stored != nil {
+	if stored, _ := state.ReadSettings(m); settings == nil && stored != nil {
 		settings, err = &stored.Cluster, nil
 	}
 	if err != nil {

@@ -19,8 +19,8 @@ type Offer struct {
 	// Bootstrap lets the kubelet ask for a certificate of its own. Proxy has no credential yet.
 	Bootstrap, Proxy kube.Kubeconfig
 	// Version is the API server's, and Namesake the Node that already has the worker's name.
-	Version  string
-	Namesake *corev1.Node
+	Version      string
+	ExistingNode *corev1.Node
 }
 
 // Fetch learns the cluster's CA, proves it against the token, and only then shows the token.
@@ -53,7 +53,7 @@ func Fetch(ctx context.Context, m *machine.Machine, server string, token Token, 
 			return nil, machine.Permanent(fmt.Errorf("the name %s belongs to another machine, a control plane; "+
 				"give this one a HOSTNAME_OVERRIDE", nodeName))
 		}
-		offer.Namesake = node
+		offer.ExistingNode = node
 	} else if !kube.Refused(err, http.StatusNotFound) {
 		return nil, err
 	}

@@ -42,11 +42,11 @@ func FuzzParse(f *testing.F) {
 }
 
 func hashOf(t *testing.T, caPEM []byte) string {
-	authorities, err := cert.ParseCertsPEM(caPEM)
+	cas, err := cert.ParseCertsPEM(caPEM)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return keyHash(authorities[0].RawSubjectPublicKeyInfo)
+	return keyHash(cas[0].RawSubjectPublicKeyInfo)
 }
 
 func TestFetchShowsTheTokenOnlyToTheRightCluster(t *testing.T) {

@@ -219,7 +219,7 @@ func FetchKeys(ctx context.Context, m *machine.Machine, server string, token Tok
 		return nil, err
 	}
 	if node, err := client.Node(ctx, nodeName); err == nil {
-		welcome.Namesake = node
+		welcome.ExistingNode = node
 	} else if !kube.Refused(err, http.StatusNotFound) {
 		return nil, err
 	}

@@ -84,7 +84,7 @@ func (g Migration) Apply(ctx context.Context, admin *kube.Client) error {
 		}
 	}
 	for _, node := range g.Bars {
-		if err := Bar(ctx, admin, node); err != nil {
+		if err := DenyNode(ctx, admin, node); err != nil {
 			return err
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -68,7 +68,7 @@ func KeepProxiers(ctx context.Context, m *machine.Machine) {
 	tokenIsGone := false
 	for told := ""; ctx.Err() == nil; {
 		pause := afterFailure
-		if node, _ := record.ReadIfAny(m); node != nil && node.ControlPlane && node.Mode != kubeenv.Kubeadm {
+		if node, _ := state.ReadIfAny(m); node != nil && node.ControlPlane && node.Mode != kubeenv.Kubeadm {
 			err := kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
 				ctx, cancel := context.WithTimeout(ctx, 2*atLeastEvery)
 				defer cancel()

@@ -17,7 +17,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 func TestKubeProxysRightsFollowTheNodes(t *testing.T) {
@@ -64,7 +64,7 @@ func TestKubeProxysRightsFollowTheNodes(t *testing.T) {
 	if _, err := m.WriteFile(component.AdminKubeconfig, admin, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := (&record.Node{ControlPlane: true}).Write(m); err != nil {
+	if err := (&state.Node{ControlPlane: true}).Write(m); err != nil {
 		t.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(t.Context())

@@ -83,12 +83,12 @@ func IssueForKubeadm(ctx context.Context, admin *kube.Client, caPEM []byte, expi
 }
 
 func issue(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.Time, groups ...string) (Token, error) {
-	authorities, err := cert.ParseCertsPEM(caPEM)
+	cas, err := cert.ParseCertsPEM(caPEM)
 	if err != nil {
 		return Token{}, err
 	}
 	random := strings.ToLower(rand.Text())
-	token := Token{ID: random[:6], Secret: kubeenv.Secret(random[6:22]), CAHash: keyHash(authorities[0].RawSubjectPublicKeyInfo)}
+	token := Token{ID: random[:6], Secret: kubeenv.Secret(random[6:22]), CAHash: keyHash(cas[0].RawSubjectPublicKeyInfo)}
 	secret := corev1.Secret{Type: corev1.SecretTypeBootstrapToken, StringData: map[string]string{
 		"description": description, "expiration": expires.UTC().Format(time.RFC3339),
 		"token-id": token.ID, "token-secret": string(token.Secret), groupsField: strings.Join(groups, ","),
@@ -102,10 +102,10 @@ func keyHash(publicKey []byte) string { return fmt.Sprintf("%x", sha256.Sum256(p
 
 // trusted returns the one certificate in caPEM that the token names. Any other could be an impostor's.
 func (t Token) trusted(caPEM []byte) ([]byte, bool) {
-	authorities, _ := cert.ParseCertsPEM(caPEM)
-	for _, authority := range authorities {
-		if keyHash(authority.RawSubjectPublicKeyInfo) == t.CAHash {
-			return pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: authority.Raw}), true
+	cas, _ := cert.ParseCertsPEM(caPEM)
+	for _, ca := range cas {
+		if keyHash(ca.RawSubjectPublicKeyInfo) == t.CAHash {
+			return pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: ca.Raw}), true
 		}
 	}
 	return nil, false

@@ -15,7 +15,7 @@ import (
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Worker is a machine that asks to be a node.
@@ -27,21 +27,21 @@ type Worker struct {
 
 // Judge refuses an offer that the worker must not take.
 func (w Worker) Judge(offer *Offer) error {
-	if err := record.CheckSkew(offer.Version, w.Version); err != nil {
+	if err := state.CheckSkew(offer.Version, w.Version); err != nil {
 		return machine.Permanent(err)
 	}
 	// A machine that is down may be replaced under its name, as with kubeadm.
-	if inUse := offer.Namesake != nil && kube.NotReady(offer.Namesake) == nil; !inUse {
+	if inUse := offer.ExistingNode != nil && kube.NotReady(offer.ExistingNode) == nil; !inUse {
 		return nil
 	}
 	var addresses []string
-	for _, address := range offer.Namesake.Status.Addresses {
+	for _, address := range offer.ExistingNode.Status.Addresses {
 		if address.Type != corev1.NodeHostName {
 			addresses = append(addresses, address.Address)
 		}
 	}
 	// Machines from one image may share an ID, and machines behind two routers an address.
-	if slices.Contains(addresses, w.IP.String()) && offer.Namesake.Status.NodeInfo.MachineID == w.MachineID {
+	if slices.Contains(addresses, w.IP.String()) && offer.ExistingNode.Status.NodeInfo.MachineID == w.MachineID {
 		return nil
 	}
 	return machine.Permanent(fmt.Errorf("the name %s belongs to another machine that is Ready, at %s, and this one is at %s; "+

@@ -42,8 +42,8 @@ const KubeletCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 
 // pair is NAME.crt and NAME.key in the PKI folder, as kubeadm names them.
 type pair struct {
-	name, authority string
-	ofEtcd          bool
+	name, ca string
+	ofEtcd   bool
 }
 
 // pairs has the authorities first.
@@ -51,13 +51,13 @@ var pairs = []pair{
 	{name: "ca"},
 	{name: "front-proxy-ca"},
 	{name: "etcd/ca", ofEtcd: true},
-	{name: "apiserver", authority: "ca"},
-	{name: "apiserver-kubelet-client", authority: "ca"},
-	{name: "front-proxy-client", authority: "front-proxy-ca"},
-	{name: "apiserver-etcd-client", authority: "etcd/ca", ofEtcd: true},
-	{name: "etcd/server", authority: "etcd/ca", ofEtcd: true},
-	{name: "etcd/peer", authority: "etcd/ca", ofEtcd: true},
-	{name: "etcd/healthcheck-client", authority: "etcd/ca", ofEtcd: true},
+	{name: "apiserver", ca: "ca"},
+	{name: "apiserver-kubelet-client", ca: "ca"},
+	{name: "front-proxy-client", ca: "front-proxy-ca"},
+	{name: "apiserver-etcd-client", ca: "etcd/ca", ofEtcd: true},
+	{name: "etcd/server", ca: "etcd/ca", ofEtcd: true},
+	{name: "etcd/peer", ca: "etcd/ca", ofEtcd: true},
+	{name: "etcd/healthcheck-client", ca: "etcd/ca", ofEtcd: true},
 }
 
 // files has the key first, so that a certificate on the disk always has its key.
@@ -179,30 +179,30 @@ func (c credential) unfit(now time.Time, names ...string) string {
 
 const missing = "it is missing"
 
-// Authorities returns those of the node's that can be read, by path. A worker has one, with no key.
-func Authorities(m *machine.Machine) map[string]*x509.Certificate {
-	authorities := map[string]*x509.Certificate{}
+// CAs returns those of the node's that can be read, by path. A worker has one, with no key.
+func CAs(m *machine.Machine) map[string]*x509.Certificate {
+	cas := map[string]*x509.Certificate{}
 	for _, p := range pairs {
 		path := filepath.Join(component.PKIDir, p.name+".crt")
-		if certs, err := cert.CertsFromFile(m.Path(path)); err == nil && p.authority == "" {
-			authorities[path] = certs[0]
+		if certs, err := cert.CertsFromFile(m.Path(path)); err == nil && p.ca == "" {
+			cas[path] = certs[0]
 		}
 	}
-	return authorities
+	return cas
 }
 
 // Expiring returns an error that names a certificate on this node with less than margin left.
 // It looks at the authorities, which are never renewed, or else at all the others.
-func Expiring(m *machine.Machine, margin time.Duration, authorities, ofEtcd bool) error {
+func Expiring(m *machine.Machine, margin time.Duration, cas, ofEtcd bool) error {
 	found, now := Inspect(m), m.Clock.Now()
 	var names []string
 	for _, p := range pairs {
-		if (p.authority == "") == authorities && (ofEtcd || !p.ofEtcd) {
+		if (p.ca == "") == cas && (ofEtcd || !p.ofEtcd) {
 			names = append(names, p.path())
 		}
 	}
 	for _, id := range identities("") {
-		if !authorities {
+		if !cas {
 			names = append(names, id.path)
 		}
 	}

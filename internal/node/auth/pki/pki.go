@@ -73,17 +73,17 @@ func (f Found) survey(names map[string][]string, ofEtcd bool, now time.Time) (go
 		loadErr := found.err
 		var reason string
 		switch {
-		case p.authority == "" && !found.exists:
+		case p.ca == "" && !found.exists:
 			reason = missing
-		case p.authority == "" && loadErr != nil:
+		case p.ca == "" && loadErr != nil:
 			return nil, nil, fmt.Errorf("the authority %s cannot be used: %w; "+
 				"restore its .crt and .key from a backup, or start afresh with `hyperkube node reset`",
 				filepath.Join(component.PKIDir, p.name), loadErr)
-		case p.authority == "":
-		case reasons[p.authority] != "" && loadErr == nil:
+		case p.ca == "":
+		case reasons[p.ca] != "" && loadErr == nil:
 			return nil, nil, fmt.Errorf("%s.crt is gone, and a new one would cut off all who trust it; "+
 				"restore it from a backup, or start afresh with `hyperkube node reset`",
-				filepath.Join(component.PKIDir, p.authority))
+				filepath.Join(component.PKIDir, p.ca))
 		default:
 			reason = found.unfit(now, names[p.name]...)
 		}

@@ -40,7 +40,7 @@ func fullSet(t *testing.T) (m *fakenode.Node, dir string) {
 		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 		must(t, err)
 		template := &x509.Certificate{NotBefore: issued, NotAfter: issued.AddDate(1, 0, 0), DNSNames: []string{"*.example.test"}, IPAddresses: []net.IP{{192, 0, 2, 1}}}
-		if p.authority == "" {
+		if p.ca == "" {
 			template.NotAfter = issued.AddDate(10, 0, 0)
 		}
 		der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)

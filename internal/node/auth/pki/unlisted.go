@@ -17,10 +17,10 @@ func Unlisted(m *machine.Machine, controlPlane, ofEtcd bool) []string {
 	}
 	// Sorted, a certificate is removed before its key, so that it never looks like one without.
 	files := slices.Sorted(slices.Values(Files(ofEtcd)))
-	for path, authority := range Authorities(m) {
-		key, subject := strings.TrimSuffix(path, ".crt")+".key", authority.Subject.String()
+	for path, ca := range CAs(m) {
+		key, subject := strings.TrimSuffix(path, ".crt")+".key", ca.Subject.String()
 		named := slices.Contains([]string{"CN=kubernetes", "CN=front-proxy-ca", "CN=etcd-ca"}, subject)
-		if !named || authority.Issuer.String() != subject || !m.Exists(key) {
+		if !named || ca.Issuer.String() != subject || !m.Exists(key) {
 			files = slices.DeleteFunc(files, func(file string) bool { return file == path || file == key })
 		}
 	}

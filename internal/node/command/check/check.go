@@ -12,8 +12,8 @@ import (
 	"hyperpack/internal/node/condition/preflight"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 type finding = preflight.Finding
@@ -23,10 +23,10 @@ type subject struct {
 	preflight.Host
 	// slot is nil where no release is installed, and node where the machine is not set up.
 	slot *installed.Slot
-	node *record.Node
+	node *state.Node
 	// planErr says why there is no plan, though there is a kube-env.
 	planErr error
-	outcome record.Outcome
+	outcome state.Outcome
 }
 
 // All runs every check that applies.
@@ -66,7 +66,7 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("API servers", s.apiServers)
 	add("kube-proxy's rights", s.proxyRights)
 	add("serving certificate", s.kubelets)
-	add("authorities", s.Authorities)
+	add("authorities", s.CAs)
 	add("certificates", s.certificates)
 	add("members", s.members)
 	add("Secrets", s.secrets)
@@ -75,7 +75,7 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	findings := preflight.Run(ctx, checks...)
 	for i, f := range findings {
 		// To run again what has just failed mends nothing.
-		if rest, only := strings.CutPrefix(f.Remedy, preflight.Configure); only && s.outcome.Phase == record.Failed {
+		if rest, only := strings.CutPrefix(f.Remedy, preflight.Configure); only && s.outcome.Phase == state.Failed {
 			findings[i].Remedy = "mend what made set-up fail, above; this is a task of set-up" + rest
 		}
 	}
@@ -85,12 +85,12 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 func observe(ctx context.Context, m *machine.Machine) (s subject, err error) {
 	s.Machine = m
 	// Without one, the check of the runtime says so.
-	s.Runtime, _ = record.Runtime(m)
-	if s.node, err = record.ReadIfAny(m); err != nil {
+	s.Runtime, _ = state.Runtime(m)
+	if s.node, err = state.ReadIfAny(m); err != nil {
 		return s, err
 	}
 	s.SetUp = s.node != nil
-	if s.outcome, err = record.ReadOutcome(m); err != nil {
+	if s.outcome, err = state.ReadOutcome(m); err != nil {
 		return s, err
 	}
 	if s.slot, err = installed.InUse(m); errors.Is(err, installed.ErrEmpty) {
@@ -125,7 +125,7 @@ func (s subject) kubeEnv(context.Context) finding {
 
 // setUp only warns: the cause may be mended by now, and if it is not, its own check fails.
 func (s subject) setUp(context.Context) finding {
-	if s.outcome.Phase != record.Failed {
+	if s.outcome.Phase != state.Failed {
 		return finding{}
 	}
 	return preflight.Warning("it failed: "+strings.Join(strings.Fields(s.outcome.Message), " "),

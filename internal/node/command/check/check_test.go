@@ -8,7 +8,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/condition/preflight"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
 )
@@ -98,7 +98,7 @@ func TestNoRemedyIsToRunWhatHasJustFailed(t *testing.T) {
 	if line := found(t, n.Machine)["forwarding"]; !strings.Contains(line, "-> "+preflight.Configure) {
 		t.Error(line)
 	}
-	n.Must(record.Outcome{Phase: record.Failed, Message: "the cause"}.Publish(n.Machine, fakenode.Version))
+	n.Must(state.Outcome{Phase: state.Failed, Message: "the cause"}.Publish(n.Machine, fakenode.Version))
 	n.Crashes["containerd"] = "containerd: failed to load TOML"
 	lines := found(t, n.Machine)
 	for _, line := range lines {

@@ -6,7 +6,7 @@ import (
 
 	"hyperpack/internal/node/condition/preflight"
 	"hyperpack/internal/node/mounts"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // mounts goes by the record alone, since the kube-env and the node's state may be on the mount that is missing.
@@ -29,7 +29,7 @@ func (s subject) mounts(context.Context) finding {
 	var points []string
 	for _, folder := range folders {
 		if folder.Mount != "" {
-			points = record.Union(points, folder.Mount)
+			points = state.Union(points, folder.Mount)
 		}
 	}
 	if len(points) == 0 {

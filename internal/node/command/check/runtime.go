@@ -16,11 +16,11 @@ import (
 
 func (s subject) runtime(ctx context.Context) finding {
 	programs := s.RuntimePrograms(ctx)
-	if programs.Level != preflight.OK || s.AwaitsCarried() && !s.SetUp {
+	if programs.Level != preflight.OK || s.AwaitsBundled() && !s.SetUp {
 		return programs
 	}
-	if s.AwaitsCarried() {
-		return preflight.Failure("the release's runtime is not the one in "+cri.CarriedPrograms, preflight.Configure)
+	if s.AwaitsBundled() {
+		return preflight.Failure("the release's runtime is not the one in "+cri.BundledPrograms, preflight.Configure)
 	}
 	if _, err := s.Runtime.On(s.Machine).Status(ctx); err != nil {
 		remedy := "run `systemctl restart %[1]s`, and see `journalctl -u %[1]s`"
@@ -34,7 +34,7 @@ func (s subject) runtime(ctx context.Context) finding {
 
 // loader returns nil where an earlier finding already explains why the images cannot be looked at.
 func (s subject) loader(ctx context.Context) (*images.Loader, []images.Archive) {
-	if s.slot == nil || s.AwaitsCarried() || s.runtime(ctx).Level != preflight.OK {
+	if s.slot == nil || s.AwaitsBundled() || s.runtime(ctx).Level != preflight.OK {
 		return nil, nil
 	}
 	// The check of the runtime has made one too.

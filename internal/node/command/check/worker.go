@@ -42,7 +42,7 @@ func (s subject) proxyRights(ctx context.Context) finding {
 	if !s.isJoinedWorker() {
 		return finding{}
 	}
-	if refusal := balancer.ProxyRefusal(ctx, s.Machine); refusal != nil {
+	if refusal := balancer.ProxyError(ctx, s.Machine); refusal != nil {
 		return preflight.Failure(refusal.Error(), balancer.ProxyRemedy)
 	}
 	if join.ProxyIsOwn(s.Text(component.ProxyKubeconfig)) {

@@ -12,7 +12,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
 )
@@ -153,7 +153,7 @@ func TestASlowStartIsSparedButNotForEver(t *testing.T) {
 
 func TestAnInterruptedInstallIsFinishedUnlessSetUpIsMasked(t *testing.T) {
 	w := newWard(t, "KUBE_MODE: kubeadm")
-	w.Write(record.InterruptedMark, "")
+	w.Write(state.InterruptedMark, "")
 	w.Mask(installtree.ConfigureUnit, true)
 	w.until(20)
 	w.Mask(installtree.ConfigureUnit, false)
@@ -167,7 +167,7 @@ func TestRunEndsWellWhenToldToStop(t *testing.T) {
 	if err := New(runningnode.New(t, "").Machine, DefaultPolicy).Run(ctx); err != nil {
 		t.Error(err)
 	}
-	if err := New(fakenode.New(t).Machine, DefaultPolicy).Run(ctx); !errors.Is(err, record.ErrNotConfigured) {
+	if err := New(fakenode.New(t).Machine, DefaultPolicy).Run(ctx); !errors.Is(err, state.ErrNotConfigured) {
 		t.Error(err)
 	}
 }

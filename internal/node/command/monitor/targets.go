@@ -14,13 +14,13 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 // nodeTargets is read anew each round, since set-up may have changed the node.
 func nodeTargets(m *machine.Machine) ([]target, error) {
-	node, err := record.Read(m)
+	node, err := state.Read(m)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func proxyPodTarget(m *machine.Machine, runtime cri.Runtime, needs, url string) 
 }
 
 // setupTarget runs set-up again on a node that would otherwise have to be rebooted for it.
-func setupTarget(m *machine.Machine, node *record.Node) target {
+func setupTarget(m *machine.Machine, node *state.Node) target {
 	return target{
 		name: "set-up",
 		instance: func(ctx context.Context) (instance, error) {
@@ -124,7 +124,7 @@ func setupTarget(m *machine.Machine, node *record.Node) target {
 			return instance{id: "the only one"}, nil
 		},
 		probe: func(ctx context.Context) error {
-			if m.Exists(record.InterruptedMark) {
+			if m.Exists(state.InterruptedMark) {
 				return errors.New("an install was interrupted")
 			}
 			members.Remember(ctx, m)

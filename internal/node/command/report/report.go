@@ -20,9 +20,9 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
-	"hyperpack/internal/node/runtime/carriedruntime"
+	"hyperpack/internal/node/runtime/bundledruntime"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -49,7 +49,7 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 		installtree.ConfigureUnit, installtree.ImagesUnit, installtree.MonitorUnit,
 		installtree.NetworkUnit, installtree.BalancerUnit,
 	}
-	if runtime, err := record.Runtime(m); err == nil {
+	if runtime, err := state.Runtime(m); err == nil {
 		units = append(units, runtime.Unit())
 	}
 	for _, c := range component.Servers() {
@@ -80,8 +80,8 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 func files(m *machine.Machine) []string {
 	paths := []string{
 		"/etc/os-release", "/etc/resolv.conf",
-		record.NodeFile, record.OwnedFile, record.ClusterFile, record.SettingsFile,
-		cri.CarriedUnitFile, carriedruntime.ConfigFile, carriedruntime.FixedFile,
+		state.NodeFile, state.OwnedFile, state.ClusterFile, state.SettingsFile,
+		cri.BundledUnitFile, bundledruntime.ConfigFile, bundledruntime.FixedFile,
 	}
 	generated, _ := render.Generated(m.Root)
 	for _, file := range generated {

@@ -7,7 +7,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 type removePods struct{}
@@ -15,7 +15,7 @@ type removePods struct{}
 func (removePods) String() string { return "remove every pod" }
 
 func (removePods) Do(ctx context.Context, m *machine.Machine) error {
-	runtime, err := record.Runtime(m)
+	runtime, err := state.Runtime(m)
 	if err != nil || !m.Exists(runtime.Endpoint.Socket()) && !m.Exists(kubeletDir+"/pods") {
 		return nil //nolint:nilerr // With no runtime, no pod ever ran here.
 	}
@@ -61,4 +61,4 @@ type forget struct{}
 
 func (forget) String() string { return "remove set-up's records" }
 
-func (forget) Do(_ context.Context, m *machine.Machine) error { return record.Forget(m) }
+func (forget) Do(_ context.Context, m *machine.Machine) error { return state.Forget(m) }

@@ -20,7 +20,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/network/balancer"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // KeptKubeEnv is where the kube-env goes, so that the node does not set itself up again at once.
@@ -100,7 +100,7 @@ func (s seen) plan() (actions []machine.Action) {
 	if ranKubelet {
 		actions = append(actions, cleanKubeletDir{})
 	}
-	actions = append(actions, s.CarriedTeardown...)
+	actions = append(actions, s.BundledTeardown...)
 	for _, folder := range slices.Concat(s.data(), s.Bundles) {
 		actions = append(actions, removeFolder(folder))
 	}
@@ -123,7 +123,7 @@ func (s seen) units() []string {
 		}
 	}
 	helpers := []string{installtree.MonitorUnit, installtree.NetworkUnit, installtree.ImagesUnit, installtree.BackupTimer}
-	servers = slices.DeleteFunc(record.Union(servers), func(name string) bool {
+	servers = slices.DeleteFunc(state.Union(servers), func(name string) bool {
 		return slices.Contains(helpers, name) || name == installtree.StartUnit
 	})
 	// The last to start stops first: an API server whose etcd is gone takes minutes to end.
@@ -152,7 +152,7 @@ func (s seen) data() []string {
 
 // files has the generated ones last: where there is no record, they show a second run what is ours.
 func (s seen) files(ranKubelet bool) []string {
-	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), record.InterruptedMark, etcd.MembershipFile, balancer.File,
+	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), state.InterruptedMark, etcd.MembershipFile, balancer.File,
 		etcdguard.File, string(mounts.NodeFile))
 	if ranKubelet {
 		// A worker's kubelet writes this itself.

@@ -16,8 +16,8 @@ import (
 	"hyperpack/internal/node/command/setup"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -74,7 +74,7 @@ func wantAsBefore(t *testing.T, n *fakenode.Node, before []string, running ...st
 	if diff := cmp.Diff(before, kept(n)); diff != "" {
 		t.Errorf("the files are not as before set-up:\n%s", diff)
 	}
-	want := record.Union(running, "containerd.service enabled=true active=true")
+	want := state.Union(running, "containerd.service enabled=true active=true")
 	if diff := cmp.Diff(want, n.Running()); diff != "" {
 		t.Errorf("what runs:\n%s", diff)
 	}

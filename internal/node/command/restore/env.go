@@ -59,8 +59,8 @@ func (v move) edits(env *kubeenv.Env) (edits []edit) {
 	}
 	// Any other address or name is the operator's balancer or DNS, and theirs to point here.
 	named, _ := netip.ParseAddr(env.APIServerHost)
-	onlyTheWayIn := (v.joined || env.JoinToken != "") && env.APIServerHost != "" && env.APIServerHost != v.apiServer
-	if onlyTheWayIn || slices.Contains(v.former, named) && !slices.Contains(v.own, named) {
+	onlyTheAPIEndpoint := (v.joined || env.JoinToken != "") && env.APIServerHost != "" && env.APIServerHost != v.apiServer
+	if onlyTheAPIEndpoint || slices.Contains(v.former, named) && !slices.Contains(v.own, named) {
 		var host, value string
 		if env.APIServerPort != 0 {
 			host, value = ip.String(), net.JoinHostPort(ip.String(), strconv.Itoa(env.APIServerPort))

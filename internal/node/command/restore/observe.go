@@ -23,8 +23,8 @@ import (
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/mounts"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // seen is all that a restore goes by.
@@ -33,8 +33,8 @@ type seen struct {
 	backup  *backup.Manifest
 	slot    *installed.Slot
 	// present is the machine's record, or nil on a fresh one.
-	present *record.Node
-	owned   record.Owned
+	present *state.Node
+	owned   state.Owned
 	units   map[string]machine.Unit
 	// envText is the kube-env to leave, edits is how it came about, and plan is what set-up will make of it.
 	envText []byte
@@ -75,10 +75,10 @@ func observe(ctx context.Context, m *machine.Machine, request Request, b *backup
 	if s.slot, err = installed.InUse(m); err != nil {
 		return s, err
 	}
-	if s.present, err = record.ReadIfAny(m); err != nil {
+	if s.present, err = state.ReadIfAny(m); err != nil {
 		return s, err
 	}
-	if s.owned, err = record.ReadOwned(m); err != nil {
+	if s.owned, err = state.ReadOwned(m); err != nil {
 		return s, err
 	}
 	units := slices.Concat(s.owned.Units, []string{installtree.ConfigureUnit})

@@ -12,7 +12,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // actions take the machine from the staged data to where set-up can run. Any of them may be done again.
@@ -24,10 +24,10 @@ func (s *seen) actions() []machine.Action {
 	owned := s.owned
 	for _, file := range s.backup.Files {
 		if file.Owned {
-			owned.Files = record.Union(owned.Files, file.Path)
+			owned.Files = state.Union(owned.Files, file.Path)
 		}
 	}
-	actions := []machine.Action{write{record.OwnedFile, owned}, write{backup.PendingFile, pending}}
+	actions := []machine.Action{write{state.OwnedFile, owned}, write{backup.PendingFile, pending}}
 	if s.units[installtree.ConfigureUnit].Exists && s.present != nil {
 		// A run that still waits for the old cluster gives way to one that waits for our lock.
 		restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: []string{installtree.ConfigureUnit}}
@@ -36,12 +36,12 @@ func (s *seen) actions() []machine.Action {
 	actions = slices.Concat(actions, s.stop(), s.putFiles())
 	// Only after the swap is the data ours, for a reset to remove with the keys.
 	server, _ := s.plan.Server(component.Etcd)
-	ownData := write{record.OwnedFile, owned.WithServers([]record.Server{{Name: component.Etcd, Unit: server.Unit}})}
+	ownData := write{state.OwnedFile, owned.WithServers([]state.Server{{Name: component.Etcd, Unit: server.Unit}})}
 	actions = append(actions,
 		etcd.Swap{Staged: s.staged, Aside: s.dataAside()}, ownData, etcd.ForgetPeers{},
 		// Set-up then stores the Secrets anew, as the key's file says.
 		machine.RemoveFile{Path: encryption.StageFile},
-		recordCluster{s.backup.Cluster, s.backup.Settings}, write{record.NodeFile, s.node()},
+		recordCluster{s.backup.Cluster, s.backup.Settings}, write{state.NodeFile, s.node()},
 	)
 	if s.present == nil && s.backup.Never {
 		actions = append(actions, backup.Record{Schedule: kubeenv.Never})
@@ -54,7 +54,7 @@ func (s *seen) stop() []machine.Action {
 	if s.present == nil {
 		return nil
 	}
-	servers := record.Owned{}.WithServers(s.present.Servers)
+	servers := state.Owned{}.WithServers(s.present.Servers)
 	units := slices.DeleteFunc(servers.Units, func(name string) bool { return !s.units[name].Running() })
 	actions := []machine.Action{machine.Note("stopping the servers")}
 	if server, _ := s.present.Server(component.APIServer); slices.Contains(units, server.Unit) {
@@ -96,9 +96,9 @@ func (s *seen) putFiles() (actions []machine.Action) {
 
 // node returns a record by which set-up finds a cluster that exists, with data that is fit for the installed
 // release, and no server that is known to run on it.
-func (s *seen) node() record.Node {
+func (s *seen) node() state.Node {
 	release, settings := s.slot.Release, s.plan.Settings
-	node := record.Node{Mode: settings.Mode, ControlPlane: true, Name: settings.NodeName, RuntimeEndpoint: settings.RuntimeEndpoint}
+	node := state.Node{Mode: settings.Mode, ControlPlane: true, Name: settings.NodeName, RuntimeEndpoint: settings.RuntimeEndpoint}
 	if s.present != nil {
 		node = *s.present
 		node.Servers = slices.Clone(node.Servers)
@@ -145,15 +145,15 @@ func (a privateDir) Do(_ context.Context, m *machine.Machine) error {
 
 // recordCluster stores what the cluster was made with, and its settings. With none, it is as a cluster that has not stored them yet.
 type recordCluster struct {
-	made     *record.Cluster
-	settings *record.Settings
+	made     *state.Cluster
+	settings *state.Settings
 }
 
 func (recordCluster) String() string { return "record the cluster" }
 
 func (a recordCluster) Do(_ context.Context, m *machine.Machine) (err error) {
 	if a.made == nil {
-		err = m.Remove(record.ClusterFile)
+		err = m.Remove(state.ClusterFile)
 	} else {
 		err = a.made.Write(m)
 	}
@@ -161,7 +161,7 @@ func (a recordCluster) Do(_ context.Context, m *machine.Machine) (err error) {
 	case err != nil:
 		return err
 	case a.settings == nil:
-		return m.Remove(record.SettingsFile)
+		return m.Remove(state.SettingsFile)
 	}
 	return a.settings.Write(m)
 }

@@ -15,8 +15,8 @@ import (
 	"hyperpack/internal/node/command/setup"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/backup"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -94,7 +94,7 @@ func (n node) wantRestored(keys map[string]string) {
 	if !strings.Contains(n.Text(database), "as saved") || n.Text(policy) != "as saved" || !maps.Equal(keys, n.keys()) {
 		n.T.Errorf("the data is %.8q, the policy %q, and the keys are the same: %t", n.Text(database), n.Text(policy), maps.Equal(keys, n.keys()))
 	}
-	now, err := record.Read(n.Machine)
+	now, err := state.Read(n.Machine)
 	n.must(err)
 	if now.Name != "node1" || etcd.HasPeers(n.Machine) || n.Exists("/var/lib/etcd/member.new") {
 		n.T.Errorf("the node is %s, or has peers or leftovers", now.Name)
@@ -122,7 +122,7 @@ func TestANewMachineTakesTheOldOnesPlace(t *testing.T) {
 	said, err := n.restore(Request{})
 	n.must(err)
 	n.wantRestored(old.keys())
-	owned, err := record.ReadOwned(n.Machine)
+	owned, err := state.ReadOwned(n.Machine)
 	n.must(err)
 	if len(old.keys()) != 9 || !strings.Contains(said, "set KUBERNETES_MASTER_NAME to 192.0.2.50:6443") || !backup.InUse(n.Machine) ||
 		!slices.Contains(owned.Files, component.EncryptionFile) || slices.Contains(owned.Files, policy) {
@@ -137,7 +137,7 @@ func TestARestoreTurnsNothingOn(t *testing.T) {
 	_, err := n.restore(Request{EnvName: "given", EnvText: []byte("KUBERNETES_MASTER=true\n")})
 	n.must(err)
 	n.wantRestored(old.keys())
-	settings, err := record.ReadSettings(n.Machine)
+	settings, err := state.ReadSettings(n.Machine)
 	n.must(err)
 	if n.Exists(component.EncryptionFile) || backup.InUse(n.Machine) || settings.Cluster.Has(builtin.DNS) {
 		t.Errorf("the cluster has more than it had: %+v", settings.Cluster)
@@ -209,7 +209,7 @@ func TestARefusalChangesNothing(t *testing.T) {
 		"cannot run on its data":                func(n node, _ *Request) { n.Unpack(treetest.Release("v1.36.3")) },
 		"from before backups":                   func(n node, _ *Request) { n.Delete("/" + installtree.UnitDir + "/" + installtree.BackupTimer) },
 		"in another cluster":                    func(n node, _ *Request) { n.MakePair(component.PKIDir+"/ca", "") },
-		"is a worker":                           func(n node, _ *Request) { n.must((&record.Node{}).Write(n.Machine)) },
+		"is a worker":                           func(n node, _ *Request) { n.must((&state.Node{}).Write(n.Machine)) },
 		"MiB free":                              func(n node, _ *Request) { n.Free["/"] = 100 << 20 },
 		"move it away":                          func(n node, _ *Request) { n.Write(policy+"/inside", "") },
 		"an injected failure":                   func(n node, _ *Request) { n.FailAt = 1 },
@@ -250,7 +250,7 @@ func TestNoEmptyEtcdStartsBesideTheRestoredData(t *testing.T) {
 	if err := n.configure(); err == nil || !strings.Contains(err.Error(), "move its folder") {
 		t.Errorf("got %v", err)
 	}
-	owned, err := record.ReadOwned(n.Machine)
+	owned, err := state.ReadOwned(n.Machine)
 	if n.must(err); !slices.Contains(owned.Units, "etcd.service") {
 		t.Errorf("a reset would leave the data without its keys: %+v", owned)
 	}
@@ -259,7 +259,7 @@ func TestNoEmptyEtcdStartsBesideTheRestoredData(t *testing.T) {
 func TestNoDataIsSwappedUnderAnEtcdThatRuns(t *testing.T) {
 	t.Parallel()
 	n := original(t, "")
-	n.Delete(record.NodeFile)
+	n.Delete(state.NodeFile)
 	if _, err := n.restore(Request{}); err == nil || !strings.Contains(err.Error(), "etcd runs here") || n.Text(database) != "newer" {
 		t.Errorf("got %v", err)
 	}

@@ -50,8 +50,8 @@ func runQuoting(ctx context.Context, m *machine.Machine, command machine.Command
 	return "", err
 }
 
-// insist repeats a short script while a node's kubelet or the API server restarts.
-func insist(
+// retryOnce repeats a short script while a node's kubelet or the API server restarts.
+func retryOnce(
 	ctx context.Context, m *machine.Machine, limit time.Duration, try func(context.Context) (string, error),
 ) (output string, err error) {
 	// A busy node may take longer to start a process in a pod than Poll allows a try.

@@ -22,16 +22,16 @@ type job struct {
 	interval, silence time.Duration
 }
 
-// state is a unit's SubState. Any but these three means that its command runs.
-type state string
+// jobState is a unit's SubState. Any but these three means that its command runs.
+type jobState string
 
 const (
-	absent    state = "dead"
-	succeeded state = "exited"
-	failed    state = "failed"
+	absent    jobState = "dead"
+	succeeded jobState = "exited"
+	failed    jobState = "failed"
 )
 
-func (s state) runs() bool { return s != absent && s != succeeded && s != failed }
+func (s jobState) runs() bool { return s != absent && s != succeeded && s != failed }
 
 // Each of these takes the unit and its log, and is safe to repeat when its answer was lost.
 var (
@@ -53,7 +53,7 @@ esac`}
 func (j job) log() string { return "/run/hyperkube/" + j.unit + ".log" }
 
 func (j job) run(ctx context.Context, s script, args ...string) (string, error) {
-	return insist(ctx, j.m, j.silence, func(ctx context.Context) (string, error) {
+	return retryOnce(ctx, j.m, j.silence, func(ctx context.Context) (string, error) {
 		return j.host.run(ctx, nil, s, append([]string{j.unit + ".service", j.log()}, args...)...)
 	})
 }
@@ -64,20 +64,20 @@ func (j job) start(ctx context.Context, command ...string) error {
 }
 
 // look returns the job's state, and its log from an offset on.
-func (j job) look(ctx context.Context, offset int) (state, string, error) {
+func (j job) look(ctx context.Context, offset int) (jobState, string, error) {
 	output, err := j.run(ctx, lookAtJob, strconv.Itoa(offset+1))
 	first, log, found := strings.Cut(output, "\n")
 	if err == nil && !found {
 		err = io.ErrUnexpectedEOF
 	}
-	return state(first), log, err
+	return jobState(first), log, err
 }
 
 // errUnseen says that a job may still be running.
 var errUnseen = errors.New("its end was not seen")
 
 // follow passes on each line that the job prints, and returns how it ended. It then clears the unit away.
-func (j job) follow(ctx context.Context, say func(string)) (state, error) {
+func (j job) follow(ctx context.Context, say func(string)) (jobState, error) {
 	for offset := 0; ; {
 		now, log, err := j.look(ctx, offset)
 		for line := range strings.Lines(log) {

@@ -78,7 +78,7 @@ func (r *run) on(ctx context.Context, node string, work func(host) error) error 
 	}
 	if _, isRemote := h.(*remote); isRemote {
 		// Its kubelet may have just restarted.
-		if _, err := insist(ctx, r.m, patience, func(ctx context.Context) (string, error) {
+		if _, err := retryOnce(ctx, r.m, patience, func(ctx context.Context) (string, error) {
 			return h.run(ctx, nil, discard, bundle.ReceivedDir)
 		}); err != nil {
 			r.m.Notef("warning: %s may keep a bundle in %s until its next install or reset: %v", node, bundle.ReceivedDir, err)
@@ -124,7 +124,7 @@ func (r *run) upgrade(ctx context.Context, node corev1.Node) error {
 }
 
 func (r *run) inspect(ctx context.Context, h host) (seen inspected, err error) {
-	output, err := insist(ctx, r.m, patience, func(ctx context.Context) (string, error) {
+	output, err := retryOnce(ctx, r.m, patience, func(ctx context.Context) (string, error) {
 		return h.run(ctx, nil, inspect, "/"+installtree.DataDir+"/"+installtree.ContentsName, machine.StateDir, trust.File)
 	})
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 func (c cluster) isControlPlane(node corev1.Node) bool {
@@ -36,7 +36,7 @@ func (q Request) shownOn(node corev1.Node) bool {
 
 // minorSteps returns how many minor versions the node has to go.
 func (q Request) minorSteps(node corev1.Node) (int, error) {
-	return record.MinorSteps(node.Status.NodeInfo.KubeletVersion, q.Kubernetes)
+	return state.MinorSteps(node.Status.NodeInfo.KubeletVersion, q.Kubernetes)
 }
 
 // order returns the nodes to go through, or refuses a rollout that could not reach its end.
@@ -79,7 +79,7 @@ func (q Request) checkVersions(c cluster) error {
 			return fmt.Errorf("the control-plane node %s runs %s, and cannot be skipped on the way to another minor version",
 				node.Name, runs)
 		case q.skips(node):
-			if err := record.CheckSkew(q.Kubernetes, runs); err != nil {
+			if err := state.CheckSkew(q.Kubernetes, runs); err != nil {
 				return fmt.Errorf("%s cannot be skipped: %w", node.Name, err)
 			}
 		case err != nil:

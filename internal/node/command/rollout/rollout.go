@@ -16,8 +16,8 @@ import (
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -65,7 +65,7 @@ func (b Bundle) path() string { return b.dir() + "/" + b.Name }
 type run struct {
 	Request
 	m   *machine.Machine
-	own *record.Node
+	own *state.Node
 	// begun says that a node was found to run the release, and backedUp that there is a backup from before.
 	begun, backedUp bool
 }

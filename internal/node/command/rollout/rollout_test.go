@@ -13,8 +13,8 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/state"
 )
 
 func TestControlPlanesGoFirstAndTheirLeaderLast(t *testing.T) {
@@ -86,7 +86,7 @@ func TestWhatCouldNotEndWellIsRefusedAtTheStart(t *testing.T) {
 	skipping := func(name, version string) func(*world) {
 		return func(w *world) { runs(name, version)(w); w.request.Skip = []string{name} }
 	}
-	becomes := func(node record.Node) func(*world) { return func(w *world) { must(t, node.Write(w.Machine)) } }
+	becomes := func(node state.Node) func(*world) { return func(w *world) { must(t, node.Write(w.Machine)) } }
 	for want, spoil := range map[string]func(*world){
 		"skips a minor version":            runs("a", "v1.35.4"),
 		"does not go back a minor version": runs("cp2", "v1.38.0"),
@@ -99,8 +99,8 @@ func TestWhatCouldNotEndWellIsRefusedAtTheStart(t *testing.T) {
 		"etcd on cp3 does not answer":      func(w *world) { w.Cluster.Etcd.Down = []uint64{3} },
 		"cp3 is still joining":             func(w *world) { w.Cluster.Etcd.Members[2].Learner = true },
 		"free some space":                  func(w *world) { w.Free[machine.StateDir] = 1 << 20 },
-		"this node is a worker":            becomes(record.Node{}),
-		"kubeadm's to upgrade":             becomes(record.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}),
+		"this node is a worker":            becomes(state.Node{}),
+		"kubeadm's to upgrade":             becomes(state.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}),
 	} {
 		w := newWorld(t, base, "cp1", "cp2", "cp3", "a")
 		spoil(w)
@@ -145,7 +145,7 @@ func TestOnlyOneRunsAtATime(t *testing.T) {
 
 func TestTheCommandFollowsItsUnit(t *testing.T) {
 	w := newWorld(t, base, "cp1")
-	for end, want := range map[state]string{"running": "goes on without this terminal", failed: "did not reach its end", succeeded: ""} {
+	for end, want := range map[jobState]string{"running": "goes on without this terminal", failed: "did not reach its end", succeeded: ""} {
 		ctx, cancel := context.WithCancel(t.Context())
 		unit := &fakeJob{state: "running", log: "progress\n"}
 		w.hosts["cp1"].jobs[rolloutUnit+".service"], w.Notes = unit, nil

@@ -14,9 +14,9 @@ import (
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/trust"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -48,8 +48,8 @@ func Check(ctx context.Context, m *machine.Machine) error {
 	return err
 }
 
-func controlPlane(m *machine.Machine) (*record.Node, error) {
-	node, err := record.Read(m)
+func controlPlane(m *machine.Machine) (*state.Node, error) {
+	node, err := state.Read(m)
 	switch {
 	case err != nil:
 		return nil, err

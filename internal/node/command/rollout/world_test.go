@@ -27,9 +27,9 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/trust"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -80,7 +80,7 @@ type fakeHost struct {
 }
 
 type fakeJob struct {
-	state state
+	state jobState
 	log   string
 	looks int
 }
@@ -97,7 +97,7 @@ func newWorld(t *testing.T, from string, names ...string) *world {
 	}
 	w.Write(component.ArgsDir+"/etcd.env", "--name=cp1 --advertise-client-urls=https://cp1:2379 --initial-advertise-peer-urls=https://cp1:2380\n")
 	must(t, w.Units.Do(t.Context(), "start", "etcd.service"))
-	own := record.Node{Name: "cp1", ControlPlane: true, Servers: []record.Server{{Name: component.Etcd}}}
+	own := state.Node{Name: "cp1", ControlPlane: true, Servers: []state.Server{{Name: component.Etcd}}}
 	must(t, own.Write(w.Machine))
 	for _, name := range names {
 		node := readyNode(name, from)

@@ -13,7 +13,7 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/site"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // addonsPhase applies the add-ons whose objects the cluster lacks, or has otherwise, and the site's files over them.
@@ -51,7 +51,7 @@ func planAddons(w *want, seen addonsState) (actions []machine.Action, err error)
 	}
 	var defined []string
 	for _, match := range definedGroup.FindAllStringSubmatch(all.String(), -1) {
-		defined = record.Union(defined, match[1])
+		defined = state.Union(defined, match[1])
 	}
 	// The site goes first, so that it owns its fields and the add-ons leave them alone. It goes again
 	// afterwards, since a partial file needs the object that it changes.
@@ -71,7 +71,7 @@ func planAddons(w *want, seen addonsState) (actions []machine.Action, err error)
 type applySite struct {
 	// first says that the add-ons are yet to be applied, so a file may fail for want of them.
 	first bool
-	node  *record.Node
+	node  *state.Node
 	limit time.Duration
 }
 
@@ -98,7 +98,7 @@ type applyAddon struct {
 	file string
 	// defined holds the API groups that the node's add-ons bring.
 	defined []string
-	node    *record.Node
+	node    *state.Node
 	limit   time.Duration
 }
 

@@ -31,7 +31,7 @@ func TestSetUpClosesWhatAnEarlierInstallerLeftOpen(t *testing.T) {
 			t.Errorf("%s: %v, %v", file, info.Mode(), err)
 		}
 	}
-	if again, err := s.rehearse(t.Context(), []phase{privacyPhase()}); err != nil || len(again) > 0 {
+	if again, err := s.dryRun(t.Context(), []phase{privacyPhase()}); err != nil || len(again) > 0 {
 		t.Errorf("a second run would %q: %v", again, err)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 const afresh = "start afresh with `hyperkube node reset`"
@@ -24,10 +24,10 @@ const afresh = "start afresh with `hyperkube node reset`"
 // history is what the node and its cluster already are.
 type history struct {
 	// made is nil until this node holds a cluster, and recorded says that it was read from the record.
-	made     *record.Cluster
+	made     *state.Cluster
 	recorded bool
 	// asked is what the plan would make a cluster with, and dataDir where its etcd would look.
-	asked   record.Cluster
+	asked   state.Cluster
 	dataDir string
 	// hasData holds the folders, of the former and the new, in which etcd has data.
 	hasData []string
@@ -48,7 +48,7 @@ func observeHistory(_ context.Context, m *machine.Machine, w *want) (seen histor
 	if seen.made, err = desired.Made(m); err != nil {
 		return seen, err
 	}
-	recorded, err := record.ReadCluster(m)
+	recorded, err := state.ReadCluster(m)
 	if err != nil {
 		return seen, err
 	}
@@ -59,7 +59,7 @@ func observeHistory(_ context.Context, m *machine.Machine, w *want) (seen histor
 			seen.hasData = append(seen.hasData, dir)
 		}
 	}
-	owned, err := record.ReadOwned(m)
+	owned, err := state.ReadOwned(m)
 	if owned.Unlisted {
 		files := append(pki.Unlisted(m, w.Before.ControlPlane, w.Before.EtcdDataDir != ""),
 			component.BootstrapKubeconfig, kubeadm.ConfigFile)
@@ -101,7 +101,7 @@ func planAdmission(w *want, seen history) (actions []machine.Action, err error) 
 	return append(actions, seen.disks.record()...), nil
 }
 
-func checkIdentity(before *record.Node, settings *kubeenv.Env, named bool) error {
+func checkIdentity(before *state.Node, settings *kubeenv.Env, named bool) error {
 	switch {
 	case before.ControlPlane != settings.ControlPlane:
 		return fmt.Errorf("this node was set up with KUBERNETES_MASTER: %t, and kube-env now says %t; undo that, or %s",
@@ -151,7 +151,7 @@ func checkCluster(w *want, seen history) error {
 		}
 		refuse("its data in the etcd", "ETCD_SERVERS or --etcd-servers", describe(made.EtcdServers), "the one "+describe(asked.EtcdServers))
 		if made.EtcdServers != "" || asked.EtcdServers != "" {
-			refusals = append(refusals, fmt.Errorf("if you have moved the data yourself, remove %s", record.ClusterFile))
+			refusals = append(refusals, fmt.Errorf("if you have moved the data yourself, remove %s", state.ClusterFile))
 		}
 	}
 	if asked.EtcdPrefix != made.EtcdPrefix {
@@ -194,10 +194,10 @@ func checkData(w *want, seen history) error {
 }
 
 // recordCluster stores what the cluster was made with.
-type recordCluster record.Cluster
+type recordCluster state.Cluster
 
 func (recordCluster) String() string { return "record what the cluster was made with" }
 
 func (a recordCluster) Do(_ context.Context, m *machine.Machine) error {
-	return record.Cluster(a).Write(m)
+	return state.Cluster(a).Write(m)
 }

@@ -9,16 +9,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
 
 // asTheFirstReleaseLeftIt removes the records that it did not keep.
 func (n *testNode) asTheFirstReleaseLeftIt() {
-	n.Delete(record.OwnedFile)
-	n.Delete(record.ClusterFile)
-	n.Delete(record.SettingsFile)
+	n.Delete(state.OwnedFile)
+	n.Delete(state.ClusterFile)
+	n.Delete(state.SettingsFile)
 }
 
 func TestWhatAClusterWasMadeWithIsProtected(t *testing.T) {
@@ -90,7 +90,7 @@ func TestAnOutsideEtcdStaysTheDatastore(t *testing.T) {
 			n.asTheFirstReleaseLeftIt()
 		}
 		n.wantRefusal(master, "at https://a.test:2379,https://b.test:2379", "on this node")
-		n.wantRefusal(master+"ETCD_SERVERS: https://c.test:2379", "a.test", "c.test", record.ClusterFile)
+		n.wantRefusal(master+"ETCD_SERVERS: https://c.test:2379", "a.test", "c.test", state.ClusterFile)
 		n.configure(master + "ETCD_SERVERS: https://b.test:2379,https://c.test:2379")
 		n.configure(master + "ETCD_SERVERS: https://c.test:2379")
 	}
@@ -110,9 +110,9 @@ func TestARecordOutlivesNoClusterButItsOwn(t *testing.T) {
 	former, n := newNode(t), newNode(t)
 	former.configure(master + "DNS_DOMAIN: corp.test")
 	n.configure(master)
-	n.Write(record.ClusterFile, former.Text(record.ClusterFile))
+	n.Write(state.ClusterFile, former.Text(state.ClusterFile))
 	n.configure(master)
-	if text := n.Text(record.ClusterFile) + n.Text(component.KubeletConfigFile); strings.Contains(text, "corp.test") {
+	if text := n.Text(state.ClusterFile) + n.Text(component.KubeletConfigFile); strings.Contains(text, "corp.test") {
 		t.Error(text)
 	}
 }

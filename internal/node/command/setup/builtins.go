@@ -17,7 +17,7 @@ import (
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // builtinsPhase gives the cluster its settings and its built-ins, and takes out those that are off.
@@ -54,7 +54,7 @@ func observeBuiltins(ctx context.Context, m *machine.Machine, w *want) (map[stri
 		}
 		return nil
 	}
-	if w.Rehearsing {
+	if w.DryRun {
 		glanceAsAdmin(ctx, m, look)
 		return digests, nil
 	}
@@ -90,7 +90,7 @@ type changeObjects struct {
 	builtins []builtin.Name
 	apply    []builtin.Object
 	remove   []string
-	node     *record.Node
+	node     *state.Node
 	limit    time.Duration
 }
 
@@ -131,8 +131,8 @@ type offerState struct {
 	otherCNI string
 }
 
-// offerPhase labels the Node with its role, and with the built-ins that it can run, which brings their pods.
-func offerPhase() phase { return newPhase("offer", observeOffer, planOffer) }
+// labelNodePhase labels the Node with its role, and with the built-ins that it can run, which brings their pods.
+func labelNodePhase() phase { return newPhase("offer", observeOffer, planOffer) }
 
 func observeOffer(ctx context.Context, m *machine.Machine, w *want) (seen offerState, err error) {
 	seen.labels = nodeLabels(ctx, m, w)
@@ -163,7 +163,7 @@ func servicePhase() phase {
 }
 
 type awaitBuiltins struct {
-	node  *record.Node
+	node  *state.Node
 	limit time.Duration
 }
 

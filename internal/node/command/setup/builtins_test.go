@@ -18,7 +18,7 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -128,7 +128,7 @@ func TestAWorkerReadsTheClustersSettings(t *testing.T) {
 	first.Crashes[component.APIServer] = "down"
 	s, err := second.prepare(env)
 	second.check(err)
-	if got := s.want.Plan.Settings.DNSDomain; got != "corp.test" || !second.Exists(record.SettingsFile) {
+	if got := s.want.Plan.Settings.DNSDomain; got != "corp.test" || !second.Exists(state.SettingsFile) {
 		t.Error(got)
 	}
 }
@@ -172,7 +172,7 @@ func TestMetricsGetTimeToMeasureOnceTheirServerIsReadyOrHasStayedUp(t *testing.T
 	n.check(err)
 	n.Write("/proc/uptime", "3600.0 0")
 	n.Write(fmt.Sprintf("/proc/%d/stat", units["kubelet.service"].MainPID), "1 (kubelet) S"+strings.Repeat(" 0", 18)+" 1 0")
-	node, err := record.Read(n.Machine)
+	node, err := state.Read(n.Machine)
 	n.check(err)
 	for _, each := range []struct {
 		age            time.Duration
@@ -197,7 +197,7 @@ func TestAnObjectThatTheClusterRefusesIsNamedAfterAGrace(t *testing.T) {
 	n.configure(master + "KUBE_BUILTINS: none")
 	n.Cluster.Refusals[service] = http.StatusUnprocessableEntity
 	start := n.Clock.Now()
-	action.node, _ = record.Read(n.Machine)
+	action.node, _ = state.Read(n.Machine)
 	err := action.Do(t.Context(), n.Machine)
 	if waited := n.Clock.Now().Sub(start); !machine.IsPermanent(err) || waited < conflictGrace || waited > 2*conflictGrace {
 		t.Errorf("after %s: %v", waited, err)

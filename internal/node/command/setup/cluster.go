@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 const systemNamespace = "/api/v1/namespaces/kube-system"
@@ -24,7 +24,7 @@ func (w *want) ownsCluster() bool { return w.Node.ControlPlane && !w.isKubeadms(
 
 // asAdmin repeats a request by the cluster's administrator until it succeeds.
 func asAdmin(
-	ctx context.Context, m *machine.Machine, node *record.Node, limit time.Duration,
+	ctx context.Context, m *machine.Machine, node *state.Node, limit time.Duration,
 	do func(context.Context, *kube.Client) error,
 ) error {
 	return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
@@ -46,9 +46,9 @@ func glanceAsAdmin(ctx context.Context, m *machine.Machine, do func(context.Cont
 
 // apiPhase waits for a control plane's API server, so that the later phases can ask it.
 func apiPhase() phase {
-	return newPhase("api", func(_ context.Context, m *machine.Machine, _ *want) (*record.Cluster, error) {
-		return record.ReadCluster(m)
-	}, func(w *want, made *record.Cluster) ([]machine.Action, error) {
+	return newPhase("api", func(_ context.Context, m *machine.Machine, _ *want) (*state.Cluster, error) {
+		return state.ReadCluster(m)
+	}, func(w *want, made *state.Cluster) ([]machine.Action, error) {
 		if !w.ownsCluster() {
 			return nil, nil
 		}
@@ -62,7 +62,7 @@ func apiPhase() phase {
 
 // awaitAPI also refuses an API server that holds another cluster than the one with this UID.
 type awaitAPI struct {
-	node  *record.Node
+	node  *state.Node
 	limit time.Duration
 	uid   string
 }
@@ -82,13 +82,13 @@ func (a awaitAPI) Do(ctx context.Context, m *machine.Machine) error {
 		return err
 	}
 	return fmt.Errorf("etcd holds other data than this cluster's: its namespace kube-system has the UID %s, not %s; "+
-		"if a disk is not mounted, mount it and reboot; to go on with this data, remove %s", namespace.UID, a.uid, record.ClusterFile)
+		"if a disk is not mounted, mount it and reboot; to go on with this data, remove %s", namespace.UID, a.uid, state.ClusterFile)
 }
 
 type clusterState struct {
 	// recorded is what the cluster was made with, or nil, and running what it runs with now.
-	recorded  *record.Cluster
-	running   record.Cluster
+	recorded  *state.Cluster
+	running   state.Cluster
 	published bool
 }
 
@@ -104,7 +104,7 @@ func observeCluster(ctx context.Context, m *machine.Machine, w *want) (seen clus
 		seen.published = join.IsPublished(ctx, admin, "https://"+w.Plan.Cluster.APIServer, []byte(m.Text(component.CAFile)))
 		return nil
 	})
-	seen.recorded, err = record.ReadCluster(m)
+	seen.recorded, err = state.ReadCluster(m)
 	return seen, err
 }
 
@@ -113,7 +113,7 @@ func planCluster(w *want, seen clusterState) (actions []machine.Action, err erro
 		return nil, nil
 	}
 	if seen.recorded != nil {
-		seen.running.UID, seen.running.Authority = seen.recorded.UID, seen.recorded.Authority
+		seen.running.UID, seen.running.CA = seen.recorded.UID, seen.recorded.CA
 	}
 	if seen.running.UID == "" || seen.running != *seen.recorded {
 		actions = append(actions, recordRunningCluster{seen.running, w.Node, w.Timeout})
@@ -126,8 +126,8 @@ func planCluster(w *want, seen clusterState) (actions []machine.Action, err erro
 
 // recordRunningCluster is recordCluster with the UID that the API server tells.
 type recordRunningCluster struct {
-	cluster record.Cluster
-	node    *record.Node
+	cluster state.Cluster
+	node    *state.Node
 	limit   time.Duration
 }
 
@@ -147,7 +147,7 @@ func (a recordRunningCluster) Do(ctx context.Context, m *machine.Machine) error 
 
 type publish struct {
 	server string
-	node   *record.Node
+	node   *state.Node
 	limit  time.Duration
 }
 

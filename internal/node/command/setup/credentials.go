@@ -13,7 +13,7 @@ import (
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/balancer"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 var workerKubeconfigs = []string{component.KubeletKubeconfig, component.ProxyKubeconfig}
@@ -61,7 +61,7 @@ func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (crede
 	defer cancel()
 	seen.kubeletPair = m.Text(pki.KubeletCertificate)
 	seen.stranger = seen.joined && w.Before != nil && w.Before.APIServer != w.Plan.APIServer() &&
-		balancer.IsStranger(ctx, m, w.Plan.APIServer())
+		balancer.HasDifferentCA(ctx, m, w.Plan.APIServer())
 	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.isKubeadms() {
 		seen.offer, seen.offerErr = join.Fetch(ctx, m, w.apiServerURL(), token, w.Node.Name)
 	} else if w.Before != nil && w.Before.Kubernetes != w.Node.Kubernetes {
@@ -74,7 +74,7 @@ func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (crede
 }
 
 func planCredentials(w *want, seen credentials) (actions []machine.Action, err error) {
-	if err := record.CheckSkew(seen.apiVersion, w.Node.Kubernetes); err != nil {
+	if err := state.CheckSkew(seen.apiVersion, w.Node.Kubernetes); err != nil {
 		return nil, err
 	}
 	var token *join.Token
@@ -122,7 +122,7 @@ func planJoin(w *want, seen credentials, token *join.Token) (actions []machine.A
 	if machine.IsPermanent(err) {
 		return nil, fmt.Errorf("joining %s: %w", w.apiServerURL(), err)
 	}
-	return []machine.Action{join.Join{Worker: worker, Server: w.apiServerURL(), Via: w.wayIn(), Token: *token, Limit: w.Timeout}}, nil
+	return []machine.Action{join.Join{Worker: worker, Server: w.apiServerURL(), Via: w.apiEndpoint(), Token: *token, Limit: w.Timeout}}, nil
 }
 
 // planKubeadmConfig writes what `kubeadm join` needs if there is a token, else what `kubeadm init` does.

@@ -12,7 +12,7 @@ import (
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // dnsPhase deploys a CoreDNS that the release carries. It acts only when its input changes, so that an
@@ -57,7 +57,7 @@ func (a deployDNS) Do(ctx context.Context, m *machine.Machine) error {
 		return err
 	}
 	// Read again, since another run may have written the record meanwhile.
-	latest, err := record.Read(m)
+	latest, err := state.Read(m)
 	if err != nil {
 		return err
 	}

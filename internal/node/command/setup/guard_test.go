@@ -11,7 +11,7 @@ import (
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/mounts"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/treetest"
 )
 
@@ -26,7 +26,7 @@ func TestEtcdIsGuardedOnceItHoldsTheCluster(t *testing.T) {
 	delete(n.Crashes, component.Etcd)
 	for range 2 {
 		n.configure(master)
-		owned, err := record.ReadOwned(n.Machine)
+		owned, err := state.ReadOwned(n.Machine)
 		if n.check(err); etcdguard.Read(n.Root).DataDir != "/var/lib/etcd" || !slices.Contains(owned.Files, etcdguard.File) {
 			t.Errorf("the guard is %+v, and a reset would remove %v", etcdguard.Read(n.Root), owned.Files)
 		}

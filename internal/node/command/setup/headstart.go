@@ -7,7 +7,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // While an installer has a cluster's only API server stopped, all that set-up does before it starts the servers
@@ -16,7 +16,7 @@ import (
 // CanHaveHeadStart reports whether the staged release's servers need nothing of the phases before theirs.
 func (s *Setup) CanHaveHeadStart(ctx context.Context) bool {
 	w := *s.want
-	if w.Rehearsing = true; !w.Staged || w.Before == nil || !w.Before.RunsEtcd() || etcd.HasPeers(s.machine) {
+	if w.DryRun = true; !w.Staged || w.Before == nil || !w.Before.RunsEtcd() || etcd.HasPeers(s.machine) {
 		return false
 	}
 	for _, p := range hostPhases() {
@@ -63,6 +63,6 @@ func planHeadStart(w *want, seen serversState) (actions []machine.Action, err er
 	return slices.Concat(actions, start, []machine.Action{awaitServer{node: w.Node, name: component.APIServer, limit: w.Timeout}}), err
 }
 
-func isClientPod(server record.Server) bool {
+func isClientPod(server state.Server) bool {
 	return server.Unit == "" && server.Name != component.Etcd && server.Name != component.APIServer
 }

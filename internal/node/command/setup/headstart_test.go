@@ -11,7 +11,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 func (n *testNode) offersHeadStart(env string) bool {
@@ -36,10 +36,10 @@ func TestAHeadStartEndsAsAnOrdinaryRunDoes(t *testing.T) {
 	for _, env := range []string{master, master + "KUBE_MODE: units\n"} {
 		n, _ := upgradedByPackage(t, env)
 		ctx := t.Context()
-		node, err := record.Read(n.Machine)
+		node, err := state.Read(n.Machine)
 		n.check(err)
-		owned, running := record.Owned{}.WithServers(node.Servers), n.Running()
-		n.Write(record.InterruptedMark, "")
+		owned, running := state.Owned{}.WithServers(node.Servers), n.Running()
+		n.Write(state.InterruptedMark, "")
 		n.check(n.Apply(ctx, etcd.Stop(node, owned.Units, owned.Pods)...))
 
 		s, err := n.prepare(env)
@@ -54,12 +54,12 @@ func TestAHeadStartEndsAsAnOrdinaryRunDoes(t *testing.T) {
 		scheduler := slices.IndexFunc(did, func(change string) bool {
 			return strings.Contains(change, "write "+component.ManifestDir+"/kube-scheduler")
 		})
-		if started < 0 || env == master && scheduler < started || !n.Exists(record.InterruptedMark) {
+		if started < 0 || env == master && scheduler < started || !n.Exists(state.InterruptedMark) {
 			t.Errorf("the head start did %q", did)
 		}
 
 		n.configure(env)
-		if again := strings.Join(n.did, "\n"); strings.Contains(again, "etcd") || strings.Contains(again, "apiserver") || n.Exists(record.InterruptedMark) {
+		if again := strings.Join(n.did, "\n"); strings.Contains(again, "etcd") || strings.Contains(again, "apiserver") || n.Exists(state.InterruptedMark) {
 			t.Errorf("the run that follows did:\n%s", again)
 		}
 		if difference := cmp.Diff(running, n.Running()); difference != "" {

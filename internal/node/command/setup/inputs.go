@@ -10,13 +10,13 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // nodeRecord returns the record that this run leaves, less its servers' inputs.
-func nodeRecord(w *want, units map[string]machine.Unit) *record.Node {
+func nodeRecord(w *want, units map[string]machine.Unit) *state.Node {
 	settings, release := &w.Plan.Settings, w.Slot.Release
-	node := &record.Node{
+	node := &state.Node{
 		Tag: release.Tag, Kubernetes: release.Kubernetes, Etcd: release.Etcd, Mode: settings.Mode, ControlPlane: settings.ControlPlane,
 		Name: settings.NodeName, APIServer: w.Plan.APIServer(), RuntimeEndpoint: settings.RuntimeEndpoint, NoBridge: settings.NoBridge,
 	}
@@ -34,7 +34,7 @@ func nodeRecord(w *want, units map[string]machine.Unit) *record.Node {
 		if row, _ := release.Row(planned.Name); units[planned.Unit].Masked && !units[planned.Unit].Running() && !isNeeded(row) {
 			continue
 		}
-		server := record.Server{Name: planned.Name, Unit: planned.Unit}
+		server := state.Server{Name: planned.Name, Unit: planned.Unit}
 		if health := planned.Health; health.Port != 0 {
 			server.Live, server.Ready = health.URL(health.Live), health.URL(health.Live)
 			if health.Ready != "" {

@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // kubeadmState is what kubeadm has made of the node.
@@ -38,7 +38,7 @@ func observeKubeadm(m *machine.Machine, w *want) (seen kubeadmState) {
 }
 
 // podsOf returns a server's static pod, or the pod of kubeadm's DaemonSet.
-func podsOf(node *record.Node, pods []machine.Pod, name string) []machine.Pod {
+func podsOf(node *state.Node, pods []machine.Pod, name string) []machine.Pod {
 	if node.Mode != kubeenv.Kubeadm || name != component.Proxy {
 		return node.PodsOf(pods, name)
 	}

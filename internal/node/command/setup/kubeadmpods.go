@@ -56,7 +56,7 @@ func observeKubeadmPods(ctx context.Context, m *machine.Machine, w *want) (seen 
 		seen.stored = stored.Data[kubeadmConfigKey]
 		return nil
 	}
-	if w.Rehearsing {
+	if w.DryRun {
 		glanceAsAdmin(ctx, m, look)
 		return seen, nil
 	}

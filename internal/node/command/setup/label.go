@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 type labels struct {
@@ -51,7 +51,7 @@ func planLabels(w *want, seen labels) (actions []machine.Action, err error) {
 
 type labelNode struct {
 	kubeconfig, label, value string
-	node                     *record.Node
+	node                     *state.Node
 	limit                    time.Duration
 }
 

@@ -63,7 +63,7 @@ func (w *want) edited() bool {
 // them as they were, and another may have changed them since. The monitor then runs set-up again.
 func amongPeers(p phase) phase {
 	return phase{p.name, func(ctx context.Context, m *machine.Machine, w *want) ([]machine.Action, error) {
-		if w.Member == nil || w.edited() || w.Rehearsing {
+		if w.Member == nil || w.edited() || w.DryRun {
 			return p.decide(ctx, m, w)
 		}
 		var now *builtin.Settings

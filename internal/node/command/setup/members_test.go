@@ -11,7 +11,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // opened returns a control plane as `node token --control-plane` leaves it, and the kube-env that joins another.
@@ -86,7 +86,7 @@ func TestAControlPlaneJoins(t *testing.T) {
 		if restarted := second.restartedSince(before); len(restarted) > 0 {
 			t.Errorf("%q restarted %v", env, restarted)
 		}
-		if stored, _ := record.ReadSettings(second.Machine); stored.Cluster.APIServer != "192.0.2.11:6443" {
+		if stored, _ := state.ReadSettings(second.Machine); stored.Cluster.APIServer != "192.0.2.11:6443" {
 			t.Errorf("%q moved the cluster to %s", env, stored.Cluster.APIServer)
 		}
 	}
@@ -144,7 +144,7 @@ func TestTheLastEditOfAnyControlPlaneCounts(t *testing.T) {
 	second.configure(env)
 	second.configure(env + "KUBE_POD_NETWORK: routes\n")
 	first.configure(master + "KUBE_POD_NETWORK: vxlan\n")
-	if stored, _ := record.ReadSettings(first.Machine); stored.Cluster.PodNetwork != "routes" {
+	if stored, _ := state.ReadSettings(first.Machine); stored.Cluster.PodNetwork != "routes" {
 		t.Errorf("the first control plane went back to %s", stored.Cluster.PodNetwork)
 	}
 	if !strings.Contains(first.Said(), "from another control plane") {

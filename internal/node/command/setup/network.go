@@ -19,7 +19,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/netroute"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // nodePhase waits for the Node, so that the later phases can ask for it.
@@ -98,7 +98,7 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 		return slices.Concat(seen.Files.Withdraw(), seen.Agent.Withdraw(), seen.Firewall.Close()), nil
 	case len(seen.Ranges) == 0 && seen.Files.HasBridge():
 		return nil, nil
-	case len(seen.Ranges) == 0 && w.Rehearsing:
+	case len(seen.Ranges) == 0 && w.DryRun:
 		// The steps are the same for whichever part of it the Node will get.
 		seen.Ranges = w.Plan.Settings.PodRanges
 	case len(seen.Ranges) == 0:
@@ -106,7 +106,7 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	}
 	// A restored node, or one whose cluster stores no settings, has not met rangesPhase's refusal.
 	for _, own := range seen.Ranges {
-		if network, collides := podnet.Collision(seen.Networks, own); collides && !seen.Files.HasBridge() && !w.Rehearsing {
+		if network, collides := podnet.Collision(seen.Networks, own); collides && !seen.Files.HasBridge() && !w.DryRun {
 			return nil, fmt.Errorf("the Node's pod range %s overlaps %s, and its bridge would cut the machine off from it; "+
 				"renumber or remove that network", own, network)
 		}
@@ -164,7 +164,7 @@ func forwarded(own, cluster []netip.Prefix) []netip.Prefix {
 
 // awaitNode waits until the kubelet has registered the node and, for the bridge, until it has a range.
 type awaitNode struct {
-	Node  *record.Node
+	Node  *state.Node
 	Limit time.Duration
 }
 

@@ -11,13 +11,13 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 )
 
 func (n *testNode) wantRanges(want string) {
 	n.T.Helper()
-	stored, err := record.ReadSettings(n.Machine)
+	stored, err := state.ReadSettings(n.Machine)
 	n.check(err)
 	if got := fmt.Sprint(stored.Cluster.PodRanges, stored.Cluster.ServiceRanges); got != want {
 		n.T.Errorf("the ranges are %s, not %s", got, want)
@@ -44,7 +44,7 @@ func TestDefaultRangesAvoidTheHostsNetworksAndThenStay(t *testing.T) {
 		n.configure(master)
 		n.wantRanges(want)
 		// As after a first set-up that failed before the API answered.
-		n.Delete(record.ClusterFile)
+		n.Delete(state.ClusterFile)
 		n.configure(master)
 		n.wantRanges(want)
 	}

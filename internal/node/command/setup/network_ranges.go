@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // rangesPhase refuses a range that would cut the machine off from one of its networks.
@@ -25,7 +25,7 @@ type rangesSeen struct {
 	Networks []podnet.HostNetwork
 	// Existing says that the machine is a node already, and Stored holds the settings that it last applied.
 	Existing bool
-	Stored   *record.Settings
+	Stored   *state.Settings
 	// Guessing says that the node is to join a cluster that has not told it the ranges yet.
 	Guessing bool
 }
@@ -33,7 +33,7 @@ type rangesSeen struct {
 func observeRanges(ctx context.Context, m *machine.Machine, w *want) (seen rangesSeen, err error) {
 	seen.Networks = podnet.HostNetworks(m)
 	seen.Existing = w.Before != nil || w.isKubeadms() && m.Exists(component.KubeletKubeconfig)
-	if seen.Stored, err = record.ReadSettings(m); err != nil {
+	if seen.Stored, err = state.ReadSettings(m); err != nil {
 		return seen, err
 	}
 	seen.Guessing = !w.Plan.KnowsCluster

@@ -5,31 +5,31 @@ import (
 	"slices"
 
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // own adds to the list of what is set-up's. It comes before the action that makes those things.
-type own record.Owned
+type own state.Owned
 
 func (own) String() string { return "record what set-up owns" }
 
 func (a own) Do(_ context.Context, m *machine.Machine) error {
-	owned, err := record.ReadOwned(m)
+	owned, err := state.ReadOwned(m)
 	if err != nil {
 		return err
 	}
-	owned.Files, owned.Restart = record.Union(owned.Files, a.Files...), record.Union(owned.Restart, a.Restart...)
-	owned.Units, owned.Pods = record.Union(owned.Units, a.Units...), record.Union(owned.Pods, a.Pods...)
+	owned.Files, owned.Restart = state.Union(owned.Files, a.Files...), state.Union(owned.Restart, a.Restart...)
+	owned.Units, owned.Pods = state.Union(owned.Units, a.Units...), state.Union(owned.Pods, a.Pods...)
 	return owned.Write(m)
 }
 
 // disown takes off that list what is gone, and the restarts that are done.
-type disown record.Owned
+type disown state.Owned
 
 func (disown) String() string { return "record what is done" }
 
 func (a disown) Do(_ context.Context, m *machine.Machine) error {
-	owned, err := record.ReadOwned(m)
+	owned, err := state.ReadOwned(m)
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // want is what the node should become. Phases only read it.
@@ -24,7 +24,7 @@ type want struct {
 	// Plan is the node's servers and files. Its Settings have every default filled in.
 	Plan *render.Plan
 	// Node is the record that this run leaves, and Before that of the last run, or nil.
-	Node, Before *record.Node
+	Node, Before *state.Node
 	Now          time.Time
 	// Member is nil but on a control plane that is, or is to be, one of several.
 	Member *etcd.Membership
@@ -32,9 +32,9 @@ type want struct {
 	Timeout time.Duration
 	// Staged says that the release is not in use yet: an installer asks whether it could be.
 	Staged bool
-	// Rehearsing says that no action is done. Unwritten then holds the files that earlier ones would have written.
-	Rehearsing bool
-	Unwritten  []string
+	// DryRun says that no action is done. Unwritten then holds the files that earlier ones would have written.
+	DryRun    bool
+	Unwritten []string
 }
 
 func (w *want) willWrite(path string) bool { return slices.Contains(w.Unwritten, path) }

@@ -8,8 +8,8 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/condition/preflight"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 // preflightPhase refuses a host on which set-up cannot succeed.
@@ -29,7 +29,7 @@ func observePreflight(ctx context.Context, m *machine.Machine, w *want) (seen pr
 	if host.SetUp {
 		// A dry run may have no systemd to ask, and is then not its unit's.
 		unit, _ := m.Units.Show(ctx, installtree.ConfigureUnit)
-		seen.Mending = unit.State == "activating" || m.Exists(record.InterruptedMark)
+		seen.Mending = unit.State == "activating" || m.Exists(state.InterruptedMark)
 	}
 	return seen, context.Cause(ctx)
 }

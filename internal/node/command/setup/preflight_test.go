@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/runningnode"
 )
 
@@ -23,7 +23,7 @@ func TestPreflightRefusesADoomedHostUnlessTheNodeIsBeingMended(t *testing.T) {
 		"by hand":         {func(node) {}, false, true},
 		"at first boot":   {atBoot, true, true},
 		"at a later boot": {atBoot, false, false},
-		"amid an install": {func(n node) { n.Write(record.InterruptedMark, "") }, false, false},
+		"amid an install": {func(n node) { n.Write(state.InterruptedMark, "") }, false, false},
 	} {
 		n := runningnode.New(t, "")
 		n.Write("/proc/swaps", "Filename\n/swap\n")

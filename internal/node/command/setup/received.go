@@ -5,8 +5,8 @@ import (
 	"os"
 
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/state"
 )
 
 // receivedPhase removes the bundle that a rollout has sent, which the installer has unpacked by now. The rollout may
@@ -15,7 +15,7 @@ func receivedPhase() phase { return newPhase("received", observeReceived, planRe
 
 func observeReceived(_ context.Context, m *machine.Machine, _ *want) ([]string, error) {
 	// With no install under way, the bundle may be about to be installed.
-	if !m.Exists(record.InterruptedMark) {
+	if !m.Exists(state.InterruptedMark) {
 		return nil, nil
 	}
 	return m.Glob(bundle.Received), nil

@@ -3,7 +3,7 @@ package setup
 import (
 	"testing"
 
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 func TestAnInstallRemovesTheBundleThatARolloutSent(t *testing.T) {
@@ -15,7 +15,7 @@ func TestAnInstallRemovesTheBundleThatARolloutSent(t *testing.T) {
 	if n.configure(master); len(n.Glob(dir+"*")) != 3 {
 		t.Errorf("with no install under way, there remain only %q", n.Glob(dir+"*"))
 	}
-	n.Write(record.InterruptedMark, "")
+	n.Write(state.InterruptedMark, "")
 	if n.configure(master); len(n.Glob(dir+"*")) != 1 || !n.Exists(dir+"before-v1.backup") {
 		t.Errorf("there remain %q", n.Glob(dir+"*"))
 	}

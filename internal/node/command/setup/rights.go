@@ -18,7 +18,7 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 type rightsSeen struct {
@@ -43,7 +43,7 @@ func observeRights(ctx context.Context, m *machine.Machine, w *want) (seen right
 		}
 		return err
 	}
-	if !w.Rehearsing {
+	if !w.DryRun {
 		return seen, asAdmin(ctx, m, w.Node, w.Timeout, look)
 	}
 	glanceAsAdmin(ctx, m, look)
@@ -72,7 +72,7 @@ func planRights(w *want, seen rightsSeen) (actions []machine.Action, err error) 
 // adminAction makes requests as the cluster's administrator until they succeed.
 type adminAction struct {
 	text  string
-	node  *record.Node
+	node  *state.Node
 	limit time.Duration
 	do    func(context.Context, *kube.Client) error
 }
@@ -101,7 +101,7 @@ func servingPhase() phase {
 }
 
 type awaitServingCertificate struct {
-	node    *record.Node
+	node    *state.Node
 	kubelet flaglist.List
 	limit   time.Duration
 }

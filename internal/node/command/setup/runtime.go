@@ -78,7 +78,7 @@ func stoppedUnits(ctx context.Context, m *machine.Machine, runtime cri.Runtime) 
 
 func planRuntime(w *want, seen runtimeSeen) (actions []machine.Action, err error) {
 	archives := w.archives()
-	configure, err := runtimeconfig.Plan(seen.Seen, runtimeconfig.Wish{
+	configure, err := runtimeconfig.Plan(seen.Seen, runtimeconfig.Spec{
 		Sandbox:       images.SandboxName(w.Slot.Release, w.Slot.Platform()),
 		Sandboxes:     func(name string) bool { return images.Holds(archives, name) },
 		SystemdCgroup: takesSystemdDriver(w, seen),

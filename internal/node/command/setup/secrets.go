@@ -52,7 +52,7 @@ func observeSecrets(ctx context.Context, m *machine.Machine, w *want) (seen encr
 		return seen, err
 	}
 	ask := func(ctx context.Context, admin *kube.Client) error { return seen.Ask(ctx, admin, w.Node.Name) }
-	if !w.Rehearsing {
+	if !w.DryRun {
 		err = asAdmin(ctx, m, w.Node, w.Timeout, ask)
 		return seen, err
 	}

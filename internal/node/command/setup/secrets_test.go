@@ -13,7 +13,7 @@ import (
 	"hyperpack/internal/node/auth/encryption"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/treetest"
 )
 
@@ -56,7 +56,7 @@ func TestAnUpgradeDoesNotTurnEncryptionOn(t *testing.T) {
 	const asked, secret = master + "KUBE_ENCRYPT_SECRETS: true\nKUBE_BACKUP_SCHEDULE: daily\n", "/api/v1/namespaces/a/secrets/old"
 	for name, upgrade := range map[string]func(*testNode){
 		"by a package":    func(n *testNode) { n.Unpack(treetest.Release("v1.37.3")) },
-		"by an installer": func(n *testNode) { n.Write(record.InterruptedMark, "") },
+		"by an installer": func(n *testNode) { n.Write(state.InterruptedMark, "") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -10,12 +10,12 @@ import (
 
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 // recordNode stores the node's record.
-type recordNode struct{ node *record.Node }
+type recordNode struct{ node *state.Node }
 
 func (recordNode) String() string { return "record the node" }
 
@@ -32,7 +32,7 @@ func (a removePods) String() string {
 	for _, pod := range a.pods {
 		names = append(names, pod.Name)
 	}
-	return "restart the pods " + strings.Join(record.Union(names), " ")
+	return "restart the pods " + strings.Join(state.Union(names), " ")
 }
 
 func (a removePods) Do(ctx context.Context, m *machine.Machine) error {
@@ -41,7 +41,7 @@ func (a removePods) Do(ctx context.Context, m *machine.Machine) error {
 
 // endPods returns when the static pods of these components, whose manifests are gone, are gone too.
 type endPods struct {
-	node  *record.Node
+	node  *state.Node
 	names []string
 	limit time.Duration
 }
@@ -66,7 +66,7 @@ func (a endPods) Do(ctx context.Context, m *machine.Machine) error {
 
 // awaitServer returns when one of the node's servers is ready.
 type awaitServer struct {
-	node  *record.Node
+	node  *state.Node
 	name  string
 	limit time.Duration
 }

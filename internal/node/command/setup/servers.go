@@ -12,14 +12,14 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // serversState is what the servers run from, and in which form.
 type serversState struct {
-	owned record.Owned
+	owned state.Owned
 	// stored is the node's record on the disk, and node the one to leave, with its servers' inputs.
-	stored, node *record.Node
+	stored, node *state.Node
 	changes      *render.Changes
 	units        map[string]machine.Unit
 	// pods are listed before any manifest is written, so they are those of the old ones.
@@ -42,10 +42,10 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 		return seen, err
 	}
 	seen.changes.Write = slices.DeleteFunc(seen.changes.Write, isKernelFile)
-	if seen.owned, err = record.ReadOwned(m); err != nil {
+	if seen.owned, err = state.ReadOwned(m); err != nil {
 		return seen, err
 	}
-	if seen.stored, err = record.ReadIfAny(m); err != nil {
+	if seen.stored, err = state.ReadIfAny(m); err != nil {
 		return seen, err
 	}
 	node := *w.Node
@@ -62,7 +62,7 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 	for _, server := range w.Plan.Servers {
 		names = append(names, server.Name+".service")
 	}
-	if seen.units, err = m.ShowUnits(ctx, record.Union(seen.owned.Units, names...)...); err != nil {
+	if seen.units, err = m.ShowUnits(ctx, state.Union(seen.owned.Units, names...)...); err != nil {
 		return seen, err
 	}
 	// A runtime that does not answer, which only a rehearsal meets, runs no pod.
@@ -71,13 +71,13 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 		return err
 	})
 	if seen.stored != nil {
-		for _, state := range health.Look(ctx, m, seen.stored) {
-			if state.Form == health.StaticPod && state.Exited && state.Looping() {
-				seen.backedOff = append(seen.backedOff, state.Name)
+		for _, current := range health.Look(ctx, m, seen.stored) {
+			if current.Form == health.StaticPod && current.Exited && current.Looping() {
+				seen.backedOff = append(seen.backedOff, current.Name)
 			}
 		}
 	}
-	seen.node, seen.interrupted, seen.kubeadm = &node, m.Exists(record.InterruptedMark), observeKubeadm(m, w)
+	seen.node, seen.interrupted, seen.kubeadm = &node, m.Exists(state.InterruptedMark), observeKubeadm(m, w)
 	return seen, nil
 }
 
@@ -87,7 +87,7 @@ func planServers(w *want, seen serversState) ([]machine.Action, error) {
 			return nil, fmt.Errorf("%s is masked, and the node cannot work without it; run `systemctl unmask %[1]s`", server.Unit)
 		}
 	}
-	wanted := record.Owned{Units: []string{installtree.ImagesUnit, installtree.MonitorUnit}}.WithServers(seen.node.Servers)
+	wanted := state.Owned{Units: []string{installtree.ImagesUnit, installtree.MonitorUnit}}.WithServers(seen.node.Servers)
 	if w.isKubeadms() {
 		wanted.Units = append(wanted.Units, installtree.NetworkUnit)
 	}
@@ -119,30 +119,30 @@ func planServers(w *want, seen serversState) ([]machine.Action, error) {
 	}
 	actions = slices.Concat(actions, promotion(w), later)
 	if seen.interrupted {
-		actions = append(actions, machine.RemoveFile{Path: record.InterruptedMark})
+		actions = append(actions, machine.RemoveFile{Path: state.InterruptedMark})
 	}
 	return actions, nil
 }
 
 // oldForms returns the units and pods of ours that the node is no longer to run.
-func oldForms(seen serversState, wanted record.Owned) record.Owned {
-	old := record.Owned{Units: seen.owned.Units, Pods: seen.owned.Pods}
+func oldForms(seen serversState, wanted state.Owned) state.Owned {
+	old := state.Owned{Units: seen.owned.Units, Pods: seen.owned.Pods}
 	// The release's own unit must not run beside the pod that takes its place.
 	for _, name := range wanted.Pods {
 		if seen.units[name+".service"].On() {
-			old.Units = record.Union(old.Units, name+".service")
+			old.Units = state.Union(old.Units, name+".service")
 		}
 	}
 	// An image may have come with manifests, and no record.
 	for _, file := range seen.changes.Remove {
 		if file.Kind == render.StaticPod && file.Component != "" {
-			old.Pods = record.Union(old.Pods, file.Component)
+			old.Pods = state.Union(old.Pods, file.Component)
 		}
 	}
-	return record.Owned{Units: without(old.Units, wanted.Units), Pods: without(old.Pods, wanted.Pods)}
+	return state.Owned{Units: without(old.Units, wanted.Units), Pods: without(old.Pods, wanted.Pods)}
 }
 
-func stopOldForms(w *want, seen serversState, old record.Owned) (actions []machine.Action) {
+func stopOldForms(w *want, seen serversState, old state.Owned) (actions []machine.Action) {
 	on := slices.DeleteFunc(slices.Clone(old.Units), func(name string) bool { return !seen.units[name].On() })
 	actions = append(actions, etcd.Stop(w.Node, on, nil)...)
 	actions = append(actions, systemctl("disable",
@@ -158,25 +158,25 @@ func stopOldForms(w *want, seen serversState, old record.Owned) (actions []machi
 
 // outdated returns the servers, and the monitor, that were started from other inputs than today's.
 func outdated(w *want, seen serversState) []string {
-	restart := record.Union(seen.owned.Restart, seen.backedOff...)
+	restart := state.Union(seen.owned.Restart, seen.backedOff...)
 	for _, server := range seen.node.Servers {
 		if seen.stored == nil {
-			restart = record.Union(restart, server.Name)
+			restart = state.Union(restart, server.Name)
 		} else if old, _ := seen.stored.Server(server.Name); old.Inputs != server.Inputs {
-			restart = record.Union(restart, server.Name)
+			restart = state.Union(restart, server.Name)
 		}
 	}
 	if seen.stored == nil || seen.stored.Tag != w.Node.Tag {
-		restart = record.Union(restart, installtree.MonitorUnit)
+		restart = state.Union(restart, installtree.MonitorUnit)
 		if seen.stored != nil {
-			restart = record.Union(restart, seen.kubeadm.onOurImages...)
+			restart = state.Union(restart, seen.kubeadm.onOurImages...)
 		}
 	}
 	return restart
 }
 
 // start restarts what is outdated and starts what is stopped. It also returns the restarts that this settles.
-func start(w *want, seen serversState, wanted record.Owned, restart []string) (actions []machine.Action, settled []string) {
+func start(w *want, seen serversState, wanted state.Owned, restart []string) (actions []machine.Action, settled []string) {
 	var stop, enable, begin []string
 	pods := removePods{runtime: w.Node.Runtime()}
 	settled = restart

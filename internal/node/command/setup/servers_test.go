@@ -13,7 +13,7 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -83,7 +83,7 @@ func TestTheOperatorsAuthorityIsNotOwned(t *testing.T) {
 	n := newNode(t)
 	n.MakePair(component.PKIDir+"/ca", "")
 	n.configure(master)
-	owned, err := record.ReadOwned(n.Machine)
+	owned, err := state.ReadOwned(n.Machine)
 	n.check(err)
 	if slices.Contains(owned.Files, component.CAFile) || !slices.Contains(owned.Files, component.PKIDir+"/etcd/ca.key") {
 		t.Error(owned.Files)
@@ -107,8 +107,8 @@ func TestAnInterruptedInstallIsStartedAgain(t *testing.T) {
 	n := newNode(t)
 	n.configure(master)
 	running := n.Running()
-	n.check(n.Apply(t.Context(), machine.WriteFile{Path: record.InterruptedMark, Mode: 0o644}, machine.Systemctl{Verb: "stop", Units: []string{"kubelet.service"}}))
-	if n.configure(master); n.Exists(record.InterruptedMark) || !slices.Equal(n.Running(), running) {
+	n.check(n.Apply(t.Context(), machine.WriteFile{Path: state.InterruptedMark, Mode: 0o644}, machine.Systemctl{Verb: "stop", Units: []string{"kubelet.service"}}))
+	if n.configure(master); n.Exists(state.InterruptedMark) || !slices.Equal(n.Running(), running) {
 		t.Error(n.Running())
 	}
 }

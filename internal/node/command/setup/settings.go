@@ -9,9 +9,9 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/images"
+	"hyperpack/internal/node/state"
 )
 
 // builtinPods stands, in the list of restarts, for the pods that run from builtin.Image.
@@ -30,7 +30,7 @@ func (w *want) runsHere(otherCNI string) []builtin.Name {
 }
 
 type settingsState struct {
-	stored   *record.Settings
+	stored   *state.Settings
 	otherCNI string
 	// imageID is what builtin.Image stands for, and pods are those that run from it.
 	imageID    string
@@ -42,7 +42,7 @@ type settingsState struct {
 func settingsPhase() phase { return newPhase("settings", observeSettings, planSettings) }
 
 func observeSettings(ctx context.Context, m *machine.Machine, w *want) (seen settingsState, err error) {
-	if seen.stored, err = record.ReadSettings(m); err != nil {
+	if seen.stored, err = state.ReadSettings(m); err != nil {
 		return seen, err
 	}
 	if seen.otherCNI, err = podnet.Other(m); err != nil {
@@ -57,13 +57,13 @@ func observeSettings(ctx context.Context, m *machine.Machine, w *want) (seen set
 		return err
 	})
 	seen.pods = slices.DeleteFunc(seen.pods, func(pod machine.Pod) bool { return pod.Labels[builtin.PodLabel] == "" })
-	owned, err := record.ReadOwned(m)
+	owned, err := state.ReadOwned(m)
 	seen.restartDue = slices.Contains(owned.Restart, builtinPods)
 	return seen, err
 }
 
 func planSettings(w *want, seen settingsState) (actions []machine.Action, err error) {
-	settings := record.Settings{Cluster: w.Plan.Cluster}
+	settings := state.Settings{Cluster: w.Plan.Cluster}
 	if here := w.runsHere(seen.otherCNI); len(here) > 0 {
 		settings.Here = here
 	}
@@ -71,7 +71,7 @@ func planSettings(w *want, seen settingsState) (actions []machine.Action, err er
 		settings.Cluster.Builtins = nil
 	}
 	if seen.stored != nil {
-		settings.Authority = seen.stored.Authority
+		settings.CA = seen.stored.CA
 	}
 	// A worker of a cluster that stores no settings has none to keep.
 	if w.Plan.KnowsCluster && !reflect.DeepEqual(seen.stored, &settings) {
@@ -97,14 +97,14 @@ func planSettings(w *want, seen settingsState) (actions []machine.Action, err er
 	return actions, nil
 }
 
-type recordSettings record.Settings
+type recordSettings state.Settings
 
 func (a recordSettings) String() string {
 	return "record the cluster's settings, with the built-ins " + builtin.Join(a.Cluster.Builtins)
 }
 
 func (a recordSettings) Do(_ context.Context, m *machine.Machine) error {
-	return record.Settings(a).Write(m)
+	return state.Settings(a).Write(m)
 }
 
 type nameImage struct {

@@ -11,15 +11,15 @@ import (
 	"hyperpack/internal/node/auth/kubeadm"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // hostPhases need the node's lock. Each of their refusals is found in a rehearsal, before any change.
 func hostPhases() []phase {
 	return []phase{
-		restorePhase(), admitPhase(), preflightPhase(), kubeEnvPhase(), privacyPhase(), carriedPhase(), snapshotPhase(), receivedPhase(),
-		runtimePhase(), welcomePhase(),
+		restorePhase(), admitPhase(), preflightPhase(), kubeEnvPhase(), privacyPhase(), bundledPhase(), snapshotPhase(), receivedPhase(),
+		runtimePhase(), downloadCertsPhase(),
 		credentialsPhase(), keyPhase(), rangesPhase(), settingsPhase(), backupsPhase(),
 		kernelPhase(), movePhase(), learnerPhase(), serversPhase(), retirePhase(),
 	}
@@ -29,7 +29,7 @@ func hostPhases() []phase {
 func clusterPhases() []phase {
 	return []phase{
 		kubectlPhase(), quorumPhase(), apiPhase(), guardPhase(), amongPeers(builtinsPhase()), volumesPhase(), clusterPhase(), appliedPhase(),
-		nodePhase(), kubeadmPodsPhase(), rightsPhase(), proxyRightsPhase(), networkPhase(), offerPhase(), dnsPhase(), addonsPhase(),
+		nodePhase(), kubeadmPodsPhase(), rightsPhase(), proxyRightsPhase(), networkPhase(), labelNodePhase(), dnsPhase(), addonsPhase(),
 		secretsPhase(), verdictPhase(), servingPhase(), servicePhase(), labelPhase(),
 	}
 }
@@ -68,7 +68,7 @@ func New(ctx context.Context, m *machine.Machine, request Request) (*Setup, erro
 			Now: m.Clock.Now(), Timeout: request.Timeout, Staged: request.Staged,
 		},
 	}
-	if s.want.Before, err = record.ReadIfAny(m); err != nil {
+	if s.want.Before, err = state.ReadIfAny(m); err != nil {
 		return nil, err
 	}
 	if err := s.render(ctx); err != nil {
@@ -104,18 +104,18 @@ func (s *Setup) DryRun(ctx context.Context) ([]string, error) {
 	if !s.waitsForKubeadm() {
 		phases = append(phases, clusterPhases()...)
 	}
-	return s.rehearse(ctx, phases)
+	return s.dryRun(ctx, phases)
 }
 
 // Check returns the refusal, if there is one, that a run would end in before it reached the cluster.
 func (s *Setup) Check(ctx context.Context) error {
-	_, err := s.rehearse(ctx, hostPhases())
+	_, err := s.dryRun(ctx, hostPhases())
 	return err
 }
 
-func (s *Setup) rehearse(ctx context.Context, phases []phase) (changes []string, err error) {
+func (s *Setup) dryRun(ctx context.Context, phases []phase) (changes []string, err error) {
 	w := *s.want
-	w.Rehearsing = true
+	w.DryRun = true
 	for _, p := range phases {
 		actions, err := p.decide(ctx, s.machine, &w)
 		if err != nil {
@@ -140,7 +140,7 @@ func (s *Setup) Apply(ctx context.Context) error {
 			return err
 		}
 		// Only now is the runtime sure to tell its cgroup driver, and a joining node's cluster its settings and its key.
-		joining := s.want.joinsEtcd() && (p.name == welcomePhase().name || p.name == learnerPhase().name)
+		joining := s.want.joinsEtcd() && (p.name == downloadCertsPhase().name || p.name == learnerPhase().name)
 		if joining || p.name == runtimePhase().name ||
 			p.name == credentialsPhase().name &&
 				(!s.want.Plan.KnowsCluster || s.want.Env.ControlPlane && s.want.Env.JoinToken != "") {
@@ -169,7 +169,7 @@ func (s *Setup) Finish(ctx context.Context) (string, error) {
 
 // AfterKubeadm does what set-up had to leave until kubeadm had registered the node.
 func (s *Setup) AfterKubeadm(ctx context.Context) error {
-	return s.run(ctx, nodePhase(), guardPhase(), kubectlPhase(), builtinsPhase(), volumesPhase(), networkPhase(), offerPhase(), addonsPhase(),
+	return s.run(ctx, nodePhase(), guardPhase(), kubectlPhase(), builtinsPhase(), volumesPhase(), networkPhase(), labelNodePhase(), addonsPhase(),
 		rightsPhase(), servingPhase(), labelPhase())
 }
 

@@ -19,8 +19,8 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -120,9 +120,9 @@ func (n *testNode) worker(t *testing.T, name, address string) (*testNode, string
 // instances returns what tells one start of each server from another.
 func (n *testNode) instances() map[string]string {
 	instances := map[string]string{}
-	if node, _ := record.ReadIfAny(n.Machine); node != nil {
-		for _, state := range health.Look(n.T.Context(), n.Machine, node) {
-			instances[state.Name] = state.Instance
+	if node, _ := state.ReadIfAny(n.Machine); node != nil {
+		for _, current := range health.Look(n.T.Context(), n.Machine, node) {
+			instances[current.Name] = current.Instance
 		}
 	}
 	return instances

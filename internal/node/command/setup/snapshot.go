@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // snapshotPhase saves etcd's data when the release has been replaced by something that did not, such as a package.
@@ -27,11 +27,11 @@ type snapshotSeen struct {
 
 func observeSnapshot(ctx context.Context, m *machine.Machine, w *want) (seen snapshotSeen, err error) {
 	// Read anew, since etcd's unit notes there that it has saved the data.
-	node, err := record.ReadIfAny(m)
+	node, err := state.ReadIfAny(m)
 	if err != nil || w.Before == nil || !preupgrade.Due(m, node, w.Slot.Release.Tag) {
 		return seen, err
 	}
-	seen.Due, seen.Path, seen.Installing = true, preupgrade.Path(m, node.Tag), m.Exists(record.InterruptedMark)
+	seen.Due, seen.Path, seen.Installing = true, preupgrade.Path(m, node.Tag), m.Exists(state.InterruptedMark)
 	if seen.Needs, err = preupgrade.Needs(m, node); err != nil {
 		return seen, err
 	}

@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -35,7 +35,7 @@ func TestAPackagesUpgradeSavesTheDataOnce(t *testing.T) {
 			t.Errorf("the snapshot is %q, and a second run did %q", saved(), n.did)
 		}
 		// Otherwise the next upgrade would take none.
-		if node, err := record.Read(n.Machine); err != nil || node.Snapshotted {
+		if node, err := state.Read(n.Machine); err != nil || node.Snapshotted {
 			t.Errorf("%+v, %v", node, err)
 		}
 	}
@@ -44,7 +44,7 @@ func TestAPackagesUpgradeSavesTheDataOnce(t *testing.T) {
 func TestSetUpTakesNoSnapshotAfterAnInstallerOrEtcdsUnit(t *testing.T) {
 	const env = master + "KUBE_MODE: units\n"
 	for want, before := range map[string]func(*testNode){
-		"": func(n *testNode) { n.Write(record.InterruptedMark, "") },
+		"": func(n *testNode) { n.Write(state.InterruptedMark, "") },
 		"before": func(n *testNode) {
 			n.check(n.Units.Do(context.Background(), "stop", "etcd.service"))
 			n.check(etcd.SaveIfDue(context.Background(), n.Machine, "v1.37.3"))
@@ -85,7 +85,7 @@ func TestAMemberIsBackedUpAfterAPackageOrAnInstallerThatDidNot(t *testing.T) {
 		n, _ := upgradedByPackage(t, master)
 		n.check(etcd.Membership{Stage: etcd.Voting}.Write(n.Machine))
 		if installing {
-			n.Write(record.InterruptedMark, "")
+			n.Write(state.InterruptedMark, "")
 		}
 		n.Free[machine.StateDir] = 1 << 20
 		n.wantRefusal(master, "for a backup")

@@ -12,8 +12,8 @@ import (
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -60,7 +60,7 @@ func (w *want) verdictLine(m *machine.Machine) string {
 
 // awaitReady waits until the cluster sees this release's kubelet, and with the bridge sees it Ready.
 type awaitReady struct {
-	Node    *record.Node
+	Node    *state.Node
 	Version string
 	Bridged bool
 	Limit   time.Duration
@@ -89,7 +89,7 @@ func (a awaitReady) Do(ctx context.Context, m *machine.Machine) error {
 
 // trySandbox starts a pod. Another CNI would look for that pod in the API, so it is left out of the trial.
 type trySandbox struct {
-	Node    *record.Node
+	Node    *state.Node
 	Bridged bool
 	Limit   time.Duration
 }
@@ -121,7 +121,7 @@ func (a trySandbox) Do(ctx context.Context, m *machine.Machine) error {
 
 // awaitSteady waits until each server has stayed up. It comes last, so that the other waits count towards that.
 type awaitSteady struct {
-	Node *record.Node
+	Node *state.Node
 	// WithDNS counts CoreDNS among the servers, where it runs here. ExpectDNS gives it time to come.
 	WithDNS, ExpectDNS bool
 	Limit              time.Duration

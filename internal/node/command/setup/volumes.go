@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/volumes"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // volumesPhase migrates the built-in storage's volumes to the kind whose pods wait for a missing folder.
@@ -23,7 +23,7 @@ func observeVolumes(ctx context.Context, m *machine.Machine, w *want) (left volu
 		left, err = volumes.PlanMigration(ctx, admin)
 		return err
 	}
-	if w.Rehearsing {
+	if w.DryRun {
 		glanceAsAdmin(ctx, m, look)
 		return left, nil
 	}
@@ -39,7 +39,7 @@ func planVolumes(w *want, left volumes.Migration) ([]machine.Action, error) {
 }
 
 type migrateVolumes struct {
-	node  *record.Node
+	node  *state.Node
 	limit time.Duration
 }
 

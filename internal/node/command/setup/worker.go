@@ -11,20 +11,20 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/balancer"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
-// wayIn returns the server that a worker's kubeconfigs name.
-func (w *want) wayIn() string {
+// apiEndpoint returns the server that a worker's kubeconfigs name.
+func (w *want) apiEndpoint() string {
 	if w.Plan.Balanced {
 		return balancer.URL
 	}
 	return w.apiServerURL()
 }
 
-func balancerServer() record.Server {
+func balancerServer() state.Server {
 	const url = "http://" + component.BalancerHealth
-	return record.Server{
+	return state.Server{
 		Name: component.Balancer, Unit: installtree.BalancerUnit,
 		Live: url + balancer.LivePath, Ready: url + balancer.ReadyPath,
 	}
@@ -47,7 +47,7 @@ func planJoined(w *want, seen credentials) (actions []machine.Action, err error)
 				return nil, fmt.Errorf("%s: %w", path, err)
 			}
 		}
-		write, err := join.Repoint(path, text, w.wayIn())
+		write, err := join.Repoint(path, text, w.apiEndpoint())
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +72,7 @@ func proxyRightsPhase() phase {
 }
 
 type awaitProxyRights struct {
-	node  *record.Node
+	node  *state.Node
 	limit time.Duration
 }
 
@@ -80,7 +80,7 @@ func (awaitProxyRights) String() string { return "" }
 
 func (a awaitProxyRights) Do(ctx context.Context, m *machine.Machine) error {
 	return health.Await(ctx, m, a.node, a.limit, func(ctx context.Context) error {
-		if refusal := balancer.ProxyRefusal(ctx, m); refusal != nil {
+		if refusal := balancer.ProxyError(ctx, m); refusal != nil {
 			return fmt.Errorf("%w; %s", refusal, balancer.ProxyRemedy)
 		}
 		return nil

@@ -34,7 +34,7 @@ func (n *testNode) kubeconfig(path string) kube.Kubeconfig {
 	return config
 }
 
-func (n *testNode) wantWayIn(server string) {
+func (n *testNode) wantAPIEndpoint(server string) {
 	n.T.Helper()
 	for _, path := range workerKubeconfigs {
 		if got := n.kubeconfig(path).Server; got != server {
@@ -49,18 +49,18 @@ func (n *testNode) wantWayIn(server string) {
 func TestANewWorkerHasABalancerAndAnOldOneGetsItWithASecondServer(t *testing.T) {
 	_, n, env := newWorker(t)
 	n.configure(env)
-	n.wantWayIn(balancer.URL)
+	n.wantAPIEndpoint(balancer.URL)
 
 	before := n.instances()
 	n.configure(env + "KUBE_BALANCER: false\n")
-	n.wantWayIn("https://192.0.2.11:6443")
+	n.wantAPIEndpoint("https://192.0.2.11:6443")
 	if restarted := n.restartedSince(before); !slices.Equal(restarted, []string{"kube-proxy", "kubelet"}) {
 		t.Errorf("restarted %q", restarted)
 	}
-	if n.configure(env); n.Exists(builtin.WayInFile) || desired.Outdated(t.Context(), n.Machine) != nil {
+	if n.configure(env); n.Exists(builtin.APIEndpointFile) || desired.Outdated(t.Context(), n.Machine) != nil {
 		t.Error("a worker with no balancer and one server is not left so")
 	}
-	n.wantWayIn("https://192.0.2.11:6443")
+	n.wantAPIEndpoint("https://192.0.2.11:6443")
 
 	n.Cluster.Put(slicesPath, discoveryv1.EndpointSliceList{Items: []discoveryv1.EndpointSlice{{
 		Ports:     []discoveryv1.EndpointPort{{Port: new(int32(6443))}},
@@ -70,7 +70,7 @@ func TestANewWorkerHasABalancerAndAnOldOneGetsItWithASecondServer(t *testing.T) 
 		t.Error("the monitor would not notice the second server")
 	}
 	n.configure(env)
-	n.wantWayIn(balancer.URL)
+	n.wantAPIEndpoint(balancer.URL)
 
 	before = n.instances()
 	n.configure(strings.Replace(env, "192.0.2.11", "192.0.2.99", 1))

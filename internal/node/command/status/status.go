@@ -18,15 +18,15 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/balancer"
 	"hyperpack/internal/node/product/site"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // Status is what `node status` prints.
 type Status struct {
-	Release  string         `json:"release"`
-	Previous string         `json:"previous,omitempty"`
-	Setup    record.Outcome `json:"setup"`
+	Release  string        `json:"release"`
+	Previous string        `json:"previous,omitempty"`
+	Setup    state.Outcome `json:"setup"`
 	// Install is set while an install has the servers stopped.
 	Install Install      `json:"install,omitempty"`
 	Name    string       `json:"name,omitempty"`
@@ -70,10 +70,10 @@ func Read(ctx context.Context, m *machine.Machine) (*Status, error) {
 		return nil, err
 	}
 	s := &Status{Release: current.Release.Tag, Previous: previous(m), Install: install(m), Parts: []Part{}}
-	if s.Setup, err = record.ReadOutcome(m); err != nil {
+	if s.Setup, err = state.ReadOutcome(m); err != nil {
 		return nil, err
 	}
-	node, err := record.ReadIfAny(m)
+	node, err := state.ReadIfAny(m)
 	if err != nil || node == nil {
 		return s, err
 	}
@@ -111,7 +111,7 @@ func Read(ctx context.Context, m *machine.Machine) (*Status, error) {
 		}
 	}
 	s.Etcd = members.Summarise(ctx, m)
-	s.Healthy = s.Setup.Phase != record.Failed && s.Install == "" && (s.Etcd == nil || s.Etcd.Problem == "")
+	s.Healthy = s.Setup.Phase != state.Failed && s.Install == "" && (s.Etcd == nil || s.Etcd.Problem == "")
 	for _, part := range s.Parts {
 		s.Healthy = s.Healthy && part.Problem == ""
 	}
@@ -132,7 +132,7 @@ func previous(m *machine.Machine) string {
 }
 
 func install(m *machine.Machine) Install {
-	if !m.Exists(record.InterruptedMark) {
+	if !m.Exists(state.InterruptedMark) {
 		return ""
 	}
 	held, err := m.TryLock(machine.NodeLock)
@@ -143,20 +143,20 @@ func install(m *machine.Machine) Install {
 	return Interrupted
 }
 
-func (s *Status) addServers(ctx context.Context, m *machine.Machine, node *record.Node) {
-	for _, state := range health.Look(ctx, m, node) {
-		if state.Masked {
-			s.Masked = append(s.Masked, state.Unit)
+func (s *Status) addServers(ctx context.Context, m *machine.Machine, node *state.Node) {
+	for _, current := range health.Look(ctx, m, node) {
+		if current.Masked {
+			s.Masked = append(s.Masked, current.Unit)
 		}
-		if state.LeftOff() {
+		if current.LeftOff() {
 			continue
 		}
-		part := Part{Name: state.Name, Form: string(state.Form), Restarts: state.Restarts}
-		if state.Name == component.Balancer {
+		part := Part{Name: current.Name, Form: string(current.Form), Restarts: current.Restarts}
+		if current.Name == component.Balancer {
 			part.APIServers = apiServers(ctx, m)
 		}
-		if state.Problem != nil || state.Looping() {
-			fault := state.Fault(ctx, m, node)
+		if current.Problem != nil || current.Looping() {
+			fault := current.Fault(ctx, m, node)
 			part.Problem, part.Log = fault.Summary(), fault.Log
 		}
 		s.Parts = append(s.Parts, part)

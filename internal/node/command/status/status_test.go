@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/runningnode"
 )
 
@@ -30,7 +30,7 @@ func want(t *testing.T, n *runningnode.Node, healthy bool, parts ...string) *Sta
 
 func TestTheReleasedKeysStay(t *testing.T) {
 	n := runningnode.New(t, "KUBE_MODE: units")
-	n.Must(record.Outcome{Phase: record.Finished, Message: "fine"}.Publish(n.Machine, "v1"))
+	n.Must(state.Outcome{Phase: state.Finished, Message: "fine"}.Publish(n.Machine, "v1"))
 	s := want(t, n, true, "set-up finished: fine", "etcd unit healthy", "node1 Node healthy")
 	s.Parts = s.Parts[:1]
 	const released = `{"release":"v1.37.2","setup":{"phase":"finished","message":"fine"},"name":"node1","role":"control plane",` +
@@ -65,7 +65,7 @@ func TestMaskedUnitsAreTheOperatorsChoice(t *testing.T) {
 
 func TestAnInstallIsInterruptedOnceNobodyHoldsTheLock(t *testing.T) {
 	n := runningnode.New(t, "")
-	n.Write(record.InterruptedMark, "")
+	n.Write(state.InterruptedMark, "")
 	held, err := n.TryLock(machine.NodeLock)
 	n.Must(err)
 	want(t, n, false, "install under way")

@@ -10,13 +10,13 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 var (
 	// If we are killed while the mark is there, the monitor has the node started again. Set-up removes it.
-	mark   = machine.WriteFile{Path: record.InterruptedMark, Mode: 0o644}
+	mark   = machine.WriteFile{Path: state.InterruptedMark, Mode: 0o644}
 	reload = machine.Systemctl{Verb: "daemon-reload"}
 )
 
@@ -98,7 +98,7 @@ func (a restoreFor) Do(ctx context.Context, m *machine.Machine) error {
 
 // rewind records that the node's data is for this release, and that no server is known to run on it.
 type rewind struct {
-	node    *record.Node
+	node    *state.Node
 	release *releaseinfo.Release
 }
 
@@ -106,7 +106,7 @@ func (a rewind) String() string { return "record the data as that of " + a.relea
 
 func (a rewind) Do(_ context.Context, m *machine.Machine) error {
 	// Set-up may have written a newer record, which lists what runs now.
-	node, err := record.Read(m)
+	node, err := state.Read(m)
 	if err != nil {
 		node = a.node
 	}
@@ -138,10 +138,10 @@ func (syncDisks) Do(_ context.Context, m *machine.Machine) error {
 	return nil
 }
 
-// insist tries an action again, for there is nothing better to go back to.
-type insist struct{ machine.Action }
+// retryOnce tries an action again, for there is nothing better to go back to.
+type retryOnce struct{ machine.Action }
 
-func (a insist) Do(ctx context.Context, m *machine.Machine) error {
+func (a retryOnce) Do(ctx context.Context, m *machine.Machine) error {
 	if err := a.Action.Do(ctx, m); err != nil {
 		m.Notef("%v; trying again", err)
 		return errors.Join(m.Clock.Sleep(ctx, time.Second), a.Action.Do(ctx, m))
@@ -166,7 +166,7 @@ func (a optional) Do(ctx context.Context, m *machine.Machine) error {
 
 func insisting(actions ...machine.Action) (wrapped []machine.Action) {
 	for _, action := range actions {
-		wrapped = append(wrapped, insist{action})
+		wrapped = append(wrapped, retryOnce{action})
 	}
 	return wrapped
 }

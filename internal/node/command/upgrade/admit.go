@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // standing is what decides whether a machine may move to a release.
@@ -22,7 +22,7 @@ type standing struct {
 	// Packaged says that a package manager owns the release's files.
 	Packaged bool
 	// Node is nil on a machine that is not set up.
-	Node *record.Node
+	Node *state.Node
 	// APIVersion is that of a worker's control plane, if it answers.
 	APIVersion string
 	// Builtins are those that run here.
@@ -36,12 +36,12 @@ type standing struct {
 func (u *Upgrader) observeStanding(ctx context.Context) (seen standing, err error) {
 	m := u.Machine
 	seen.Packaged, seen.OwnPlugins, seen.Shared = packaged(ctx, m), podnet.UsesOwnPlugins(m), etcd.HasPeers(m)
-	if settings, err := record.ReadSettings(m); err != nil {
+	if settings, err := state.ReadSettings(m); err != nil {
 		return seen, err
 	} else if settings != nil {
 		seen.Builtins = settings.Here
 	}
-	if seen.Node, err = record.ReadIfAny(m); err != nil || seen.Node == nil || seen.Node.ControlPlane || !u.live() {
+	if seen.Node, err = state.ReadIfAny(m); err != nil || seen.Node == nil || seen.Node.ControlPlane || !u.live() {
 		return seen, err
 	}
 	_ = kube.As(m, component.KubeletKubeconfig, func(client *kube.Client) error {
@@ -82,7 +82,7 @@ func (s standing) admits(release *releaseinfo.Release) error {
 	if s.Node == nil {
 		return nil
 	}
-	if err := record.CheckSkew(s.APIVersion, release.Kubernetes); err != nil {
+	if err := state.CheckSkew(s.APIVersion, release.Kubernetes); err != nil {
 		return err
 	}
 	if err := builtin.CheckOffered(release.Tag, release.Components, s.Builtins); err != nil {
@@ -98,7 +98,7 @@ func (s standing) admits(release *releaseinfo.Release) error {
 func (s standing) admitsInstall(release *releaseinfo.Release, force bool) error {
 	err := s.admits(release)
 	switch {
-	case !errors.Is(err, record.ErrDataTooNew):
+	case !errors.Is(err, state.ErrDataTooNew):
 		return err
 	case force:
 		return nil
@@ -111,7 +111,7 @@ func (s standing) admitsInstall(release *releaseinfo.Release, force bool) error 
 // admitsRollback returns the snapshot to restore, if one is to be. found is the release's, or "".
 func (s standing) admitsRollback(release *releaseinfo.Release, found string, restore, force bool) (string, error) {
 	err := s.admits(release)
-	if err != nil && !errors.Is(err, record.ErrDataTooNew) {
+	if err != nil && !errors.Is(err, state.ErrDataTooNew) {
 		return "", err
 	}
 	restorable := s.Node != nil && s.Node.RunsEtcd() && found != ""
@@ -133,7 +133,7 @@ func (s standing) admitsRollback(release *releaseinfo.Release, found string, res
 
 // leftToKubeadm reports whether the kubelet must not yet be restarted, since it would then be newer
 // than the control plane that kubeadm runs here.
-func leftToKubeadm(node *record.Node, release *releaseinfo.Release) bool {
-	steps, _ := record.MinorSteps(node.Kubernetes, release.Kubernetes)
+func leftToKubeadm(node *state.Node, release *releaseinfo.Release) bool {
+	steps, _ := state.MinorSteps(node.Kubernetes, release.Kubernetes)
 	return node.Mode == kubeenv.Kubeadm && node.ControlPlane && steps > 0
 }

@@ -47,7 +47,7 @@ var features = []feature{
 	{
 		name: "carried-runtime", what: "a container runtime of its own",
 		remedy:  "install containerd, set CONTAINER_RUNTIME_ENDPOINT in kube-env to its socket, and run `hyperkube node configure`",
-		inUse:   func(m *machine.Machine) bool { return m.Exists(cri.CarriedUnitFile) },
+		inUse:   func(m *machine.Machine) bool { return m.Exists(cri.BundledUnitFile) },
 		carried: func(slot *installed.Slot) bool { return slot.Platform().Runtime != nil },
 	},
 }

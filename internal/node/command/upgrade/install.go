@@ -16,11 +16,11 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/images"
+	"hyperpack/internal/node/state"
 )
 
 // DefaultTimeout is how long a wait for the node's health may go without progress.
@@ -78,7 +78,7 @@ func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error
 }
 
 // checkRoom comes before the release is unpacked, which must not fill the disk under a running etcd.
-func (u *Upgrader) checkRoom(node *record.Node, size int64) error {
+func (u *Upgrader) checkRoom(node *state.Node, size int64) error {
 	if !u.live() || node == nil || !node.RunsEtcd() {
 		return nil
 	}
@@ -134,7 +134,7 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 }
 
 // switchToStaged takes the machine to the staged release, with the data in restore if that is not "".
-func (u *Upgrader) switchToStaged(ctx context.Context, node *record.Node, restore string) (string, error) {
+func (u *Upgrader) switchToStaged(ctx context.Context, node *state.Node, restore string) (string, error) {
 	next, err := u.Store.Staged()
 	if err == nil && u.live() && node != nil {
 		err = checkFeatures(ctx, u.Machine, next)
@@ -146,7 +146,7 @@ func (u *Upgrader) switchToStaged(ctx context.Context, node *record.Node, restor
 		return u.switchRunningNode(ctx, &move{Node: node, Old: old, Next: next, Restore: restore})
 	}
 	if u.live() {
-		_, err = u.rehearse(ctx, next, node)
+		_, err = u.dryRun(ctx, next, node)
 	}
 	if err == nil {
 		err = u.Store.Switch()
@@ -160,8 +160,8 @@ func (u *Upgrader) switchToStaged(ctx context.Context, node *record.Node, restor
 	return u.activate(ctx, next.Release)
 }
 
-// rehearse does all that can fail while the old release still runs.
-func (u *Upgrader) rehearse(ctx context.Context, next *installed.Slot, node *record.Node) (headStart bool, err error) {
+// dryRun does all that can fail while the old release still runs.
+func (u *Upgrader) dryRun(ctx context.Context, next *installed.Slot, node *state.Node) (headStart bool, err error) {
 	var changes string
 	if node != nil {
 		if changes, err = u.Machine.Run(ctx, next.Binary, "node", "configure", "--dry-run", "--release-dir="+next.Dir); err != nil {
@@ -176,7 +176,7 @@ func (u *Upgrader) rehearse(ctx context.Context, next *installed.Slot, node *rec
 
 // loadImages returns no loader on a machine whose runtime is yet to be installed or started.
 func (u *Upgrader) loadImages(ctx context.Context, slot *installed.Slot) (*images.Loader, error) {
-	runtime, err := record.RuntimeWith(u.Machine, slot.Platform().Runtime != nil)
+	runtime, err := state.RuntimeWith(u.Machine, slot.Platform().Runtime != nil)
 	if errors.Is(err, cri.ErrNoRuntime) || err == nil && !u.Machine.Exists(runtime.Endpoint.Socket()) {
 		return nil, nil
 	} else if err != nil {
@@ -202,7 +202,7 @@ func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (
 	if err := m.Apply(ctx, reload); err != nil {
 		return "", err
 	}
-	node, err := record.ReadIfAny(m)
+	node, err := state.ReadIfAny(m)
 	switch {
 	case err != nil:
 		return "", err

@@ -11,7 +11,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // errNotAlone is why there is no way back through a snapshot: the member would forget what it has acknowledged.
@@ -50,11 +50,11 @@ func (p peers) checkQuorum() error {
 // raisesCluster reports whether this member is the last on its minor version of etcd. As soon as it has
 // started on the next, every member's data is for that one.
 func (v *move) raisesCluster() bool {
-	if steps, _ := record.MinorSteps(v.Node.Etcd, v.Next.Release.Etcd); !v.Shared || steps <= 0 {
+	if steps, _ := state.MinorSteps(v.Node.Etcd, v.Next.Release.Etcd); !v.Shared || steps <= 0 {
 		return false
 	}
 	return !slices.ContainsFunc(v.Peers.Roster, func(other members.Member) bool {
-		steps, _ := record.MinorSteps(other.Status.Version, v.Next.Release.Etcd)
+		steps, _ := state.MinorSteps(other.Status.Version, v.Next.Release.Etcd)
 		return other.ID != v.Peers.Own && steps > 0
 	})
 }
@@ -62,7 +62,7 @@ func (v *move) raisesCluster() bool {
 // warnOfOldEtcd follows etcd's guide to 3.7, which vouches for a mixed cluster only from this version on.
 func (v *move) warnOfOldEtcd() []machine.Action {
 	const least = "3.6.11"
-	steps, _ := record.MinorSteps(v.Node.Etcd, v.Next.Release.Etcd)
+	steps, _ := state.MinorSteps(v.Node.Etcd, v.Next.Release.Etcd)
 	if runs, err := version.ParseGeneric(v.Node.Etcd); err != nil || steps <= 0 || runs.AtLeast(version.MustParseGeneric(least)) {
 		return nil
 	}

@@ -11,8 +11,8 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // newMember returns a node whose etcd leads two other members.
@@ -94,7 +94,7 @@ func TestTheLastMemberOnAMinorVersionOfEtcdCannotGoBack(t *testing.T) {
 	}
 	for other, stays := range map[string]bool{"3.6.11": false, "3.7.0": true, "": true} {
 		v := &move{
-			Node: &record.Node{Etcd: "v3.6.11"}, Old: slot(older, "v3.6.11"), Next: slot(base, "v3.7.0"), Shared: true,
+			Node: &state.Node{Etcd: "v3.6.11"}, Old: slot(older, "v3.6.11"), Next: slot(base, "v3.7.0"), Shared: true,
 			Peers: peers{Own: 1, Roster: members.Roster{
 				{EtcdMember: machine.EtcdMember{ID: 1}, Status: machine.EtcdStatus{Version: "3.6.11"}},
 				{Status: machine.EtcdStatus{Version: "3.7.0"}}, {Status: machine.EtcdStatus{Version: other}},
@@ -119,7 +119,7 @@ func TestARollingUpgradeFromAnEarlyEtcdIsWarnedOf(t *testing.T) {
 	next := &installed.Slot{}
 	next.Release = &releaseinfo.Release{Etcd: "v3.7.0"}
 	for runs, warnings := range map[string]int{"v3.6.8": 1, "v3.6.11": 0, "v3.7.0": 0} {
-		if got := (&move{Node: &record.Node{Etcd: runs}, Next: next}).warnOfOldEtcd(); len(got) != warnings {
+		if got := (&move{Node: &state.Node{Etcd: runs}, Next: next}).warnOfOldEtcd(); len(got) != warnings {
 			t.Errorf("from %s: %v", runs, got)
 		}
 	}

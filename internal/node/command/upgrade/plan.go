@@ -13,13 +13,13 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // move is a running node's switch from one release to another, as plain data.
 type move struct {
-	Node *record.Node
+	Node *state.Node
 	// Old and Next are the same for a restore in place.
 	Old, Next *installed.Slot
 	// Restore is the snapshot that Next is to run on, or "".
@@ -61,7 +61,7 @@ func (v *move) backsUp() bool { return len(v.Needs) > 0 && v.Shared }
 
 // unitNames lists the units that set-up turns on.
 func (v *move) unitNames() []string {
-	names := append(record.Owned{}.WithServers(v.Node.Servers).Units, installtree.ImagesUnit, installtree.MonitorUnit)
+	names := append(state.Owned{}.WithServers(v.Node.Servers).Units, installtree.ImagesUnit, installtree.MonitorUnit)
 	if v.Node.Mode == kubeenv.Kubeadm {
 		names = append(names, installtree.NetworkUnit)
 	}
@@ -82,7 +82,7 @@ func (v *move) check() error {
 
 // servers returns the units and pods to stop and start. A masked unit could not be started again.
 func (v *move) servers() (units, pods []string) {
-	owned := record.Owned{}.WithServers(v.Node.Servers)
+	owned := state.Owned{}.WithServers(v.Node.Servers)
 	return slices.DeleteFunc(owned.Units, func(name string) bool { return v.Units[name].Masked }), owned.Pods
 }
 
@@ -142,13 +142,13 @@ func (v *move) saved() string {
 func (v *move) oldReads() bool {
 	after := *v.Node
 	after.Kubernetes, after.Etcd = v.Next.Release.Kubernetes, v.Next.Release.Etcd
-	return !errors.Is(after.Admits(v.Old.Release), record.ErrDataTooNew)
+	return !errors.Is(after.Admits(v.Old.Release), state.ErrDataTooNew)
 }
 
 // back returns the actions that undo a move which failed in this stage. Whichever of them fails or is
 // cut short, the release then in use can read the data. None of them starts the servers.
 func (v *move) back(failed stage) []machine.Action {
-	revert := insist{putBack{v.store, v.Old.Release.Tag}}
+	revert := retryOnce{putBack{v.store, v.Old.Release.Tag}}
 	if failed == stopping || failed == switching && v.Restore == "" && !v.Force {
 		return []machine.Action{revert}
 	}
@@ -156,7 +156,7 @@ func (v *move) back(failed stage) []machine.Action {
 		return []machine.Action{keep{v.store}}
 	}
 	actions := []machine.Action{optional{insisting(mark), "if this command is killed, run `hyperkube node configure`"}}
-	rewound := insist{rewind{v.Node, v.Old.Release}}
+	rewound := retryOnce{rewind{v.Node, v.Old.Release}}
 	var restore []machine.Action
 	// What was written meanwhile stays, unless the old release cannot read it, or it was written on other data.
 	switch {
@@ -186,6 +186,6 @@ func (v *move) resume() (first, second []machine.Action) {
 	patient := configure{timeout: max(v.Timeout, DefaultTimeout), log: v.log}
 	units, _ := v.servers()
 	restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: units}
-	return []machine.Action{insist{reload}, patient, syncDisks{}},
+	return []machine.Action{retryOnce{reload}, patient, syncDisks{}},
 		[]machine.Action{optional{insisting(restart), "the servers may be stopped"}, patient, syncDisks{}}
 }

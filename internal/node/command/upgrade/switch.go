@@ -9,8 +9,8 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // switchRunningNode moves a node to the staged release, or else leaves it running on the old one.
@@ -18,7 +18,7 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, v *move) (string, erro
 	// Checked twice: to refuse at once, and because the images take room.
 	err := u.check(ctx, v)
 	if err == nil {
-		v.HeadStart, err = u.rehearse(ctx, v.Next, v.Node)
+		v.HeadStart, err = u.dryRun(ctx, v.Next, v.Node)
 	}
 	if err == nil {
 		err = u.check(ctx, v)
@@ -47,7 +47,7 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, v *move) (string, erro
 }
 
 // restoreInPlace is a rollback's second half, where a package, a system extension or a failed upgrade has done the first.
-func (u *Upgrader) restoreInPlace(ctx context.Context, node *record.Node) (string, error) {
+func (u *Upgrader) restoreInPlace(ctx context.Context, node *state.Node) (string, error) {
 	slot, err := u.Store.Current()
 	if err != nil {
 		return "", err

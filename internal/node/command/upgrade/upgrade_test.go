@@ -15,7 +15,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -278,7 +278,7 @@ func TestAWorkerMayNotPassItsControlPlane(t *testing.T) {
 
 func TestAMachineThatIsNoNodeOnlyWaitsForItsKubeEnv(t *testing.T) {
 	w := newWorld(t, kubeenv.Pods, false, base)
-	must(t, record.Forget(w.Node.Machine))
+	must(t, state.Forget(w.Node.Machine))
 	w.Delete(component.KubeEnvFile)
 	must(t, w.install(patch))
 	if w.did("set up") || !w.did("start "+installtree.StartUnit) {

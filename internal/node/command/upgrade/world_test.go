@@ -14,9 +14,9 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -48,7 +48,7 @@ type world struct {
 	*Upgrader
 	t        *testing.T
 	programs machine.Programs
-	node     record.Node
+	node     state.Node
 	// Each names a version. broken never becomes healthy, unfit fails its dry run, and the set-up of refuses changes
 	// nothing. plain has no feature, and mute cannot list them.
 	broken, unfit, refuses, plain, mute string
@@ -61,12 +61,12 @@ func newWorld(t *testing.T, mode kubeenv.Mode, controlPlane bool, version string
 	t.Cleanup(func() { store.Close() })
 	w := &world{Node: n, Upgrader: &Upgrader{Machine: n.Machine, Store: store}, t: t, programs: n.Programs}
 	n.Programs, n.Installed["ctr"] = w, fakenode.Prints("")
-	w.node = record.Node{Name: "node1", Mode: mode, ControlPlane: controlPlane, RuntimeEndpoint: "unix:///run/containerd/containerd.sock"}
-	w.node.Servers = []record.Server{{Name: component.Kubelet, Unit: "kubelet.service"}}
+	w.node = state.Node{Name: "node1", Mode: mode, ControlPlane: controlPlane, RuntimeEndpoint: "unix:///run/containerd/containerd.sock"}
+	w.node.Servers = []state.Server{{Name: component.Kubelet, Unit: "kubelet.service"}}
 	if controlPlane && mode != kubeenv.Kubeadm {
 		w.node.EtcdDataDir = dataDir
 		for _, name := range []string{component.Etcd, component.APIServer, component.Scheduler} {
-			server := record.Server{Name: name}
+			server := state.Server{Name: name}
 			if mode == kubeenv.Units {
 				server.Unit = name + ".service"
 			}
@@ -132,7 +132,7 @@ func (w *world) setUp(ctx context.Context, version string) error {
 	m := w.Node.Machine
 	slot, err := installed.InUse(m)
 	must(w.t, err)
-	before, err := record.ReadIfAny(m)
+	before, err := state.ReadIfAny(m)
 	if err == nil && before != nil {
 		err = before.Admits(slot.Release)
 	}
@@ -149,7 +149,7 @@ func (w *world) setUp(ctx context.Context, version string) error {
 		}
 	}
 	w.Write(component.ArgsDir+"/etcd.env", "--data-dir="+dataDir+"\n")
-	units, err := m.ShowUnits(ctx, append(record.Owned{}.WithServers(node.Servers).Units, installtree.MonitorUnit)...)
+	units, err := m.ShowUnits(ctx, append(state.Owned{}.WithServers(node.Servers).Units, installtree.MonitorUnit)...)
 	must(w.t, err)
 	var start []string
 	for name, unit := range units {
@@ -166,7 +166,7 @@ func (w *world) setUp(ctx context.Context, version string) error {
 	if version == w.broken {
 		return errors.New("the API server does not start")
 	}
-	return m.Remove(record.InterruptedMark)
+	return m.Remove(state.InterruptedMark)
 }
 
 // whole fails unless one release is in use, with every server running on data that it can read. It returns that release.
@@ -174,7 +174,7 @@ func (w *world) whole() string {
 	w.t.Helper()
 	slot, err := w.Store.Current()
 	must(w.t, err)
-	node, err := record.Read(w.Node.Machine)
+	node, err := state.Read(w.Node.Machine)
 	must(w.t, err)
 	version, running := slot.Release.Version, strings.Join(w.Running(), "\n")
 	if w.Text(installtree.Binary) != treetest.Binary(version) || node.Tag != version ||
@@ -205,7 +205,7 @@ func (w *world) did(text string) bool {
 
 func (w *world) wantNothingStopped() {
 	w.t.Helper()
-	if w.did("systemctl") || w.did("remove pod") || w.Exists(record.InterruptedMark) || w.Exists("/usr/lib/hyperkube.spare") {
+	if w.did("systemctl") || w.did("remove pod") || w.Exists(state.InterruptedMark) || w.Exists("/usr/lib/hyperkube.spare") {
 		w.t.Errorf("a refusal came after %q", w.Changes)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -33,7 +33,7 @@ const (
 
 // Await calls try until it succeeds or fails permanently. It gives up when the servers have made no
 // progress for as long as limit, or as soon as one keeps exiting of its own fault. It then says why.
-func Await(ctx context.Context, m *machine.Machine, node *record.Node, limit time.Duration, try func(context.Context) error) error {
+func Await(ctx context.Context, m *machine.Machine, node *state.Node, limit time.Duration, try func(context.Context) error) error {
 	return NewWatch(m, node).Await(ctx, limit, try)
 }
 
@@ -43,7 +43,7 @@ type Watch struct {
 	WithDNS bool
 
 	m      *machine.Machine
-	node   *record.Node
+	node   *state.Node
 	looked time.Time
 	states []State
 	pasts  map[string]*past
@@ -65,7 +65,7 @@ type past struct {
 }
 
 // NewWatch returns a watch that has not looked yet.
-func NewWatch(m *machine.Machine, node *record.Node) *Watch {
+func NewWatch(m *machine.Machine, node *state.Node) *Watch {
 	return &Watch{m: m, node: node, pasts: map[string]*past{}}
 }
 
@@ -206,7 +206,7 @@ func (w *Watch) progresses(s State, p *past) bool {
 }
 
 // Diagnose returns the fault of the first server, in the order of their needs, that has one; or nil.
-func Diagnose(ctx context.Context, m *machine.Machine, node *record.Node) *Fault {
+func Diagnose(ctx context.Context, m *machine.Machine, node *state.Node) *Fault {
 	states := slices.DeleteFunc(Look(ctx, m, node), func(s State) bool { return s.LeftOff() || s.Problem == nil && !s.Looping() })
 	// kube-proxy, and all that comes after it, waits for the Node.
 	if len(states) == 0 || states[0].Form != Runtime && rank(states[0].Name) > rank(component.Scheduler) && !states[0].Looping() {
@@ -218,7 +218,7 @@ func Diagnose(ctx context.Context, m *machine.Machine, node *record.Node) *Fault
 }
 
 // unregistered explains why a kubelet that runs has no Node, or returns nil if it has one.
-func unregistered(ctx context.Context, m *machine.Machine, node *record.Node) *Fault {
+func unregistered(ctx context.Context, m *machine.Machine, node *state.Node) *Fault {
 	err := machine.Briefly(ctx, func(ctx context.Context) error {
 		_, err := Registered(ctx, m, node.Name)
 		return err
@@ -226,10 +226,10 @@ func unregistered(ctx context.Context, m *machine.Machine, node *record.Node) *F
 	if err == nil {
 		return nil
 	}
-	kubelet := State{Server: record.Server{Name: component.Kubelet, Unit: component.Kubelet + ".service"}, Form: Unit}
+	kubelet := State{Server: state.Server{Name: component.Kubelet, Unit: component.Kubelet + ".service"}, Form: Unit}
 	f := &Fault{What: "the kubelet has not registered the node"}
 	f.Cause, f.Log = kubelet.Cause(ctx, m)
-	var refusal *kube.Refusal
+	var refusal *kube.StatusError
 	switch {
 	case kube.Refused(err, http.StatusNotFound) || errors.Is(err, fs.ErrNotExist):
 		f.Remedy = "correct what its log names" + kubelet.settings(node)

@@ -11,7 +11,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/runningnode"
 )
 
@@ -91,7 +91,7 @@ func TestAServerThatExitsForWantOfAnotherIsNotAtFault(t *testing.T) {
 
 // starting has a unit's process run without being ready, and returns a way to set what it has used.
 func starting(n *runningnode.Node, name string) (use func(processor time.Duration, bytes int), ready func()) {
-	i := slices.IndexFunc(n.Record.Servers, func(s record.Server) bool { return s.Name == name })
+	i := slices.IndexFunc(n.Record.Servers, func(s state.Server) bool { return s.Name == name })
 	url := n.Record.Servers[i].Ready
 	n.Record.Servers[i].Ready = "https://127.0.0.1:6443/not/yet"
 	unit, err := n.Units.Show(n.T.Context(), name)
@@ -205,7 +205,7 @@ func TestAMissingNodeIsNotBlamedOnKubeProxy(t *testing.T) {
 		n.Systemctl("stop", component.Proxy)
 		if n.Cluster.Refusals["/api/v1/nodes/node1"] = status; status == 0 {
 			// As on a worker.
-			n.Record.Servers = slices.DeleteFunc(n.Record.Servers, func(s record.Server) bool { return s.Name == component.APIServer })
+			n.Record.Servers = slices.DeleteFunc(n.Record.Servers, func(s state.Server) bool { return s.Name == component.APIServer })
 			n.Systemctl("stop", component.APIServer)
 		}
 		if fault := Diagnose(t.Context(), n.Machine, n.Record); fault == nil || !strings.Contains(fault.What, want) {

@@ -21,7 +21,7 @@ import (
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -42,8 +42,8 @@ type Builtin struct {
 }
 
 // toProbe returns the built-ins that are on, and of which this node can tell.
-func toProbe(m *machine.Machine, node *record.Node) (cluster builtin.Settings, states []Builtin, err error) {
-	settings, err := record.ReadSettings(m)
+func toProbe(m *machine.Machine, node *state.Node) (cluster builtin.Settings, states []Builtin, err error) {
+	settings, err := state.ReadSettings(m)
 	if err != nil || settings == nil || !m.Exists(component.KubeletKubeconfig) {
 		return cluster, nil, err
 	}
@@ -56,7 +56,7 @@ func toProbe(m *machine.Machine, node *record.Node) (cluster builtin.Settings, s
 }
 
 // Builtins probes each built-in that is on, as far as this node can.
-func Builtins(ctx context.Context, m *machine.Machine, node *record.Node) ([]Builtin, error) {
+func Builtins(ctx context.Context, m *machine.Machine, node *state.Node) ([]Builtin, error) {
 	cluster, states, err := toProbe(m, node)
 	var group sync.WaitGroup
 	for i := range states {
@@ -69,7 +69,7 @@ func Builtins(ctx context.Context, m *machine.Machine, node *record.Node) ([]Bui
 	return states, err
 }
 
-func (b *Builtin) probe(ctx context.Context, m *machine.Machine, node *record.Node, cluster builtin.Settings) error {
+func (b *Builtin) probe(ctx context.Context, m *machine.Machine, node *state.Node, cluster builtin.Settings) error {
 	switch b.Name {
 	case builtin.DNS:
 		return probeDNS(ctx, m, cluster)
@@ -99,7 +99,7 @@ func probeDNS(ctx context.Context, m *machine.Machine, cluster builtin.Settings)
 	return err
 }
 
-func (b *Builtin) probeMetrics(ctx context.Context, m *machine.Machine, node *record.Node) error {
+func (b *Builtin) probeMetrics(ctx context.Context, m *machine.Machine, node *state.Node) error {
 	if cert, err := pki.LoadPair(m.Path(ServingCertificate), m.Path(ServingCertificate)); err != nil || m.Clock.Now().After(cert.NotAfter) {
 		return errors.New("the kubelet has no serving certificate from the cluster, " +
 			"so pods' logs cannot be read either; `kubectl get csr` shows its request")
@@ -138,10 +138,10 @@ func (b *Builtin) probeMetrics(ctx context.Context, m *machine.Machine, node *re
 	})
 }
 
-// lastWords returns why a built-in's container on this node has exited, if it has and does not run again.
-func lastWords(ctx context.Context, m *machine.Machine, node *record.Node, name string) (string, bool) {
+// exitReason returns why a built-in's container on this node has exited, if it has and does not run again.
+func exitReason(ctx context.Context, m *machine.Machine, node *state.Node, name string) (string, bool) {
 	containers, _ := node.Runtime().On(m).SystemContainers(ctx)
-	s := State{Server: record.Server{Name: name}, Form: Pod}
+	s := State{Server: state.Server{Name: name}, Form: Pod}
 	if _ = s.lookAtPod(m, node, containers); !s.Exited {
 		return "", false
 	}
@@ -150,11 +150,11 @@ func lastWords(ctx context.Context, m *machine.Machine, node *record.Node, name 
 }
 
 // Explain returns a built-in's problem with what its pods on this node said last, and where to read more.
-func (b Builtin) Explain(ctx context.Context, m *machine.Machine, node *record.Node) string {
+func (b Builtin) Explain(ctx context.Context, m *machine.Machine, node *state.Node) string {
 	namespace, names := b.Name.Workloads()
 	text := b.Problem.Error()
 	for _, name := range names {
-		if cause, exited := lastWords(ctx, m, node, name); exited {
+		if cause, exited := exitReason(ctx, m, node, name); exited {
 			text += "; " + name + " has exited: " + cause
 		}
 	}
@@ -163,7 +163,7 @@ func (b Builtin) Explain(ctx context.Context, m *machine.Machine, node *record.N
 
 // AwaitBuiltins waits until each built-in serves this node. Those that need a pod network or Services
 // are left out where another CNI is to bring them, which may be waiting for set-up to end.
-func AwaitBuiltins(ctx context.Context, m *machine.Machine, node *record.Node, limit time.Duration) error {
+func AwaitBuiltins(ctx context.Context, m *machine.Machine, node *state.Node, limit time.Duration) error {
 	other, err := podnet.Other(m)
 	if _, proxied := node.Server(component.Proxy); err != nil || other != "" || node.NoBridge || !proxied && node.Mode != kubeenv.Kubeadm {
 		return err

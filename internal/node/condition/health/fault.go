@@ -8,7 +8,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Fault is what is wrong with a node, in the words of the server that is to blame.
@@ -27,7 +27,7 @@ func (f *Fault) Error() string {
 }
 
 // Fault explains the state of a server that has a Problem or is Looping.
-func (s State) Fault(ctx context.Context, m *machine.Machine, node *record.Node) *Fault {
+func (s State) Fault(ctx context.Context, m *machine.Machine, node *state.Node) *Fault {
 	f := &Fault{}
 	f.Cause, f.Log = s.Cause(ctx, m)
 	f.Remedy = Remedy(f.Cause, "correct what its log names"+s.settings(node))
@@ -53,7 +53,7 @@ func (s State) Fault(ctx context.Context, m *machine.Machine, node *record.Node)
 }
 
 // settings says where the operator configures the server, as the end of a sentence.
-func (s State) settings(node *record.Node) string {
+func (s State) settings(node *state.Node) string {
 	c, err := component.Find(s.Name)
 	switch {
 	case s.Form == Pod:

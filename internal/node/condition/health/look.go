@@ -15,7 +15,7 @@ import (
 	"hyperpack/internal/model/flaglist"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Form is how a server is run.
@@ -34,7 +34,7 @@ const CoreDNS = "coredns"
 
 // State is how a server, or the runtime, stands at one moment.
 type State struct {
-	record.Server
+	state.Server
 	Form Form
 	// Instance differs for each start. It is "" for a server that has not started.
 	Instance string
@@ -59,7 +59,7 @@ func (s State) LeftOff() bool {
 }
 
 // Look returns the state of the runtime and of every server on the node, each after those that it needs.
-func Look(ctx context.Context, m *machine.Machine, node *record.Node) []State {
+func Look(ctx context.Context, m *machine.Machine, node *state.Node) []State {
 	runtime := node.Runtime()
 	var containers []machine.Container
 	runtimeErr := machine.Briefly(ctx, func(ctx context.Context) (err error) {
@@ -68,7 +68,7 @@ func Look(ctx context.Context, m *machine.Machine, node *record.Node) []State {
 		}
 		return err
 	})
-	states := []State{{Server: record.Server{Name: runtime.Name, Unit: runtime.Unit()}, Form: Runtime}}
+	states := []State{{Server: state.Server{Name: runtime.Name, Unit: runtime.Unit()}, Form: Runtime}}
 	states = append(states, servers(m, node, containers)...)
 	var group sync.WaitGroup
 	for i := range states {
@@ -98,7 +98,7 @@ func Look(ctx context.Context, m *machine.Machine, node *record.Node) []State {
 }
 
 // servers adds to the recorded ones those that kubeadm and the cluster run here.
-func servers(m *machine.Machine, node *record.Node, containers []machine.Container) (states []State) {
+func servers(m *machine.Machine, node *state.Node, containers []machine.Container) (states []State) {
 	for _, server := range node.Servers {
 		s := State{Server: server, Form: Unit}
 		if server.Unit == "" {
@@ -117,11 +117,11 @@ func servers(m *machine.Machine, node *record.Node, containers []machine.Contain
 			states = append(states, State{Server: kubeadmServer(c, m.Text(c.ManifestFile())), Form: StaticPod})
 		} else if c.Name == component.Proxy && placed(c.Name) {
 			// Its address is in a ConfigMap, which may move it, so it is judged by its container alone.
-			states = append(states, State{Server: record.Server{Name: c.Name}, Form: Pod})
+			states = append(states, State{Server: state.Server{Name: c.Name}, Form: Pod})
 		}
 	}
 	if placed(CoreDNS) {
-		states = append(states, State{Server: record.Server{Name: CoreDNS}, Form: Pod})
+		states = append(states, State{Server: state.Server{Name: CoreDNS}, Form: Pod})
 	}
 	slices.SortStableFunc(states, func(a, b State) int { return rank(a.Name) - rank(b.Name) })
 	return states
@@ -137,8 +137,8 @@ func rank(name string) int {
 }
 
 // kubeadmServer finds a server's health endpoint from the flags in its manifest.
-func kubeadmServer(c component.Component, manifest string) record.Server {
-	server := record.Server{Name: c.Name}
+func kubeadmServer(c component.Component, manifest string) state.Server {
+	server := state.Server{Name: c.Name}
 	var pod corev1.Pod
 	if yaml.Unmarshal([]byte(manifest), &pod) != nil || len(pod.Spec.Containers) == 0 {
 		return server
@@ -175,7 +175,7 @@ func (s *State) lookAtUnit(ctx context.Context, m *machine.Machine) error {
 	return errors.New("it does not run")
 }
 
-func (s *State) lookAtPod(m *machine.Machine, node *record.Node, containers []machine.Container) error {
+func (s *State) lookAtPod(m *machine.Machine, node *state.Node, containers []machine.Container) error {
 	for _, c := range containers {
 		if c.Name != s.Name || c.Pod.Static != (s.Form == StaticPod) || c.Pod.Static && c.Pod.Name != s.Name+"-"+node.Name {
 			continue

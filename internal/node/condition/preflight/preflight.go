@@ -95,7 +95,7 @@ type Host struct {
 func (h Host) Decisive() []Check {
 	return []Check{
 		{"cgroups", h.Cgroups}, {"swap", h.Swap}, {"kernel modules", h.Modules}, {"disk space", h.Disks},
-		{"runtime", h.RuntimePrograms}, {"CNI", h.Plugins}, {"iptables", h.Iptables}, {"authorities", h.Authorities},
+		{"runtime", h.RuntimePrograms}, {"CNI", h.Plugins}, {"iptables", h.Iptables}, {"authorities", h.CAs},
 		{"hosts file", h.HostsFile},
 	}
 }

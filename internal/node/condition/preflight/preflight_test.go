@@ -23,8 +23,8 @@ func free(dir string, bytes int64) change {
 	return func(n *runningnode.Node) { n.Free[dir] = bytes }
 }
 
-// authority makes one that is this old.
-func authority(name string, age time.Duration) change {
+// ca makes one that is this old.
+func ca(name string, age time.Duration) change {
 	return func(n *runningnode.Node) {
 		n.MakePair(component.PKIDir+"/"+name, "")
 		n.Pass(age)
@@ -99,12 +99,12 @@ func TestEachFaultIsFoundAloneAndDoomsOnlyWhatCannotWork(t *testing.T) {
 			n.Installed["iptables-legacy-save"] = fakenode.Prints(":KUBE-SERVICES -")
 		}}},
 
-		{"", "", []change{authority("ca", -6*time.Minute)}},
-		{"dooms: /etc/kubernetes/pki/ca.crt is not valid until", "", []change{authority("ca", -2*day)}},
-		{"dooms: /etc/kubernetes/pki/etcd/ca.crt expired at", "", []change{authority("etcd/ca", 4000*day)}},
-		{"fail: /etc/kubernetes/pki/front-proxy-ca.crt expired at", "", []change{authority("front-proxy-ca", 4000*day)}},
-		{"warn: /etc/kubernetes/pki/ca.crt expires on", "", []change{authority("ca", 3600*day)}},
-		{"", "", []change{authority("old", 4000*day), authority("new", 0), func(n *runningnode.Node) {
+		{"", "", []change{ca("ca", -6*time.Minute)}},
+		{"dooms: /etc/kubernetes/pki/ca.crt is not valid until", "", []change{ca("ca", -2*day)}},
+		{"dooms: /etc/kubernetes/pki/etcd/ca.crt expired at", "", []change{ca("etcd/ca", 4000*day)}},
+		{"fail: /etc/kubernetes/pki/front-proxy-ca.crt expired at", "", []change{ca("front-proxy-ca", 4000*day)}},
+		{"warn: /etc/kubernetes/pki/ca.crt expires on", "", []change{ca("ca", 3600*day)}},
+		{"", "", []change{ca("old", 4000*day), ca("new", 0), func(n *runningnode.Node) {
 			n.Write(component.CAFile, n.Text(component.PKIDir+"/old.crt")+n.Text(component.PKIDir+"/new.crt"))
 		}}},
 	} {

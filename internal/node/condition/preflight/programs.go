@@ -18,8 +18,8 @@ func (h Host) RuntimePrograms(ctx context.Context) Finding {
 	if h.Runtime.Name == "" {
 		return Failure("none is installed", "install containerd, or a release that was built with `runtime: true`").doomsIf(true)
 	}
-	if h.Runtime.IsCarried() {
-		return h.carriedRuntime(ctx)
+	if h.Runtime.IsBundled() {
+		return h.bundledRuntime(ctx)
 	}
 	if socket := h.Runtime.Endpoint.Socket(); !h.Exists(socket) {
 		switch unit, err := h.Units.Show(ctx, h.Runtime.Unit()); {
@@ -76,7 +76,7 @@ func (h Host) Iptables(ctx context.Context) Finding {
 	if h.Plan != nil {
 		mode = h.Plan.Settings.ProxyMode
 	}
-	if h.AwaitsCarried() {
+	if h.AwaitsBundled() {
 		return Passed("the release brings what the host lacks; kube-proxy's mode is %s", mode)
 	}
 	// A pod brings its own programs.

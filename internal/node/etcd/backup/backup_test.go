@@ -15,7 +15,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
 )
@@ -24,14 +24,14 @@ const pkiDir = component.PKIDir + "/"
 
 func controlPlane(t *testing.T, lines string) *runningnode.Node {
 	n := runningnode.New(t, lines)
-	var owned record.Owned
+	var owned state.Owned
 	for _, name := range append(slices.Clone(requiredKeys), "ca.key", "etcd/ca.key", "front-proxy-ca.key",
 		"apiserver.crt", "etcd/healthcheck-client.crt", "etcd/healthcheck-client.key") {
 		n.Write(pkiDir+name, "the text of "+name)
 		owned.Files = append(owned.Files, pkiDir+name)
 	}
 	n.Must(owned.Write(n.Machine))
-	n.Must(record.Cluster{UID: "first-uid"}.Write(n.Machine))
+	n.Must(state.Cluster{UID: "first-uid"}.Write(n.Machine))
 	return n
 }
 
@@ -93,7 +93,7 @@ func TestOnlyTheNodesOwnOldestBackupsMakeWay(t *testing.T) {
 		n.Must(err)
 		taken = append(taken, file)
 	}
-	if diff := cmp.Diff(record.Union(others, taken[2:]...), n.Glob("/srv/safe/*")); diff != "" {
+	if diff := cmp.Diff(state.Union(others, taken[2:]...), n.Glob("/srv/safe/*")); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -141,9 +141,9 @@ func TestABackupReplacesOnlyAnother(t *testing.T) {
 }
 
 func TestOnlyANodeWithOurEtcdTakesOne(t *testing.T) {
-	wantError(t, Supported(&record.Node{}), "a worker")
-	wantError(t, Supported(&record.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}), "kubeadm")
-	wantError(t, Supported(&record.Node{ControlPlane: true}), "outside etcd")
+	wantError(t, Supported(&state.Node{}), "a worker")
+	wantError(t, Supported(&state.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}), "kubeadm")
+	wantError(t, Supported(&state.Node{ControlPlane: true}), "outside etcd")
 }
 
 func TestASnapshotThatIsCutShortIsNotKept(t *testing.T) {
@@ -178,8 +178,8 @@ func TestANewClusterUnderTheSameNameKeepsTheOldOnesBackups(t *testing.T) {
 	n := controlPlane(t, "")
 	n.Must(Record{Keep: 1}.Do(t.Context(), n.Machine))
 	var taken []string
-	for _, authority := range []string{"the old", "the new", "the new"} {
-		n.Write(component.CAFile, authority)
+	for _, ca := range []string{"the old", "the new", "the new"} {
+		n.Write(component.CAFile, ca)
 		n.Pass(time.Hour)
 		file, err := Write(t.Context(), n.Machine, "")
 		n.Must(err)

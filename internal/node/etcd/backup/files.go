@@ -17,8 +17,8 @@ import (
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // IsKey reports whether a file is one that all control planes share, and that no set-up could make again.
@@ -47,14 +47,14 @@ func (b *Manifest) checkKeys(m *machine.Machine) error {
 
 // collect reads the cluster's keys and the operator's files. What set-up makes from those, it makes again.
 func collect(m *machine.Machine, plan *render.Plan, backupDir string) (files []File, err error) {
-	owned, err := record.ReadOwned(m)
+	owned, err := state.ReadOwned(m)
 	if err != nil {
 		return nil, err
 	}
 	if owned.Unlisted {
 		owned.Files = pki.Unlisted(m, true, true)
 	}
-	for _, name := range record.Union(below(m, component.ConfigDir, backupDir, 0), namedByServers(m, plan)...) {
+	for _, name := range state.Union(below(m, component.ConfigDir, backupDir, 0), namedByServers(m, plan)...) {
 		ours := slices.Contains(owned.Files, name)
 		// A kubeconfig that set-up looks after holds the node's name and address, whoever first wrote it.
 		remade := ours || path.Dir(name) == component.ConfigDir && slices.Contains(pki.Files(true), name)

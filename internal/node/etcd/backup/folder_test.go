@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
 )
@@ -41,7 +41,7 @@ func TestAnEmptyEtcdWithTheSameKeysPrunesNoGoodBackup(t *testing.T) {
 func TestABackupWithNoUIDPrunesNone(t *testing.T) {
 	n := controlPlane(t, "")
 	n.Must(Record{Keep: 1}.Do(t.Context(), n.Machine))
-	n.Delete(record.ClusterFile)
+	n.Delete(state.ClusterFile)
 	if diff := cmp.Diff([]string{takeOne(n), takeOne(n)}, n.Glob(defaultDir+"/*")); diff != "" {
 		t.Error(diff)
 	}

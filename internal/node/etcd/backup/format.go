@@ -16,7 +16,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -43,9 +43,9 @@ type Manifest struct {
 	Format int       `json:"format"`
 	Time   time.Time `json:"time"`
 	// Node, Cluster and Settings are the records of the node that took it. The last two may be nil.
-	Node     record.Node      `json:"node"`
-	Cluster  *record.Cluster  `json:"cluster,omitempty"`
-	Settings *record.Settings `json:"settings,omitempty"`
+	Node     state.Node      `json:"node"`
+	Cluster  *state.Cluster  `json:"cluster,omitempty"`
+	Settings *state.Settings `json:"settings,omitempty"`
 	// Addresses are those of that node and of etcd's other members, and Peers those members' names.
 	Addresses []netip.Addr `json:"addresses"`
 	Peers     []string     `json:"peers,omitempty"`

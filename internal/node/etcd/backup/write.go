@@ -19,7 +19,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Lock is held while a backup is written or restored. It is not the node's, which an upgrade may hold.
@@ -29,7 +29,7 @@ const Lock machine.Lock = "/run/hyperkube/backup.lock"
 const etcdPatience = time.Minute
 
 // Supported returns why a node can take no backup, or nil.
-func Supported(node *record.Node) error {
+func Supported(node *state.Node) error {
 	switch {
 	case !node.ControlPlane:
 		return errors.New("a worker holds none of the cluster's data; run this on a control plane")
@@ -52,7 +52,7 @@ func Write(ctx context.Context, m *machine.Machine, target string) (file string,
 	if err := CheckNoRestore(m); err != nil {
 		return "", err
 	}
-	node, err := record.Read(m)
+	node, err := state.Read(m)
 	if err == nil {
 		err = Supported(node)
 	}
@@ -84,7 +84,7 @@ func Write(ctx context.Context, m *machine.Machine, target string) (file string,
 	return file, errors.Join(err, noteFailure(m, err))
 }
 
-func writeTo(ctx context.Context, m *machine.Machine, node *record.Node, settings Settings, target string) (string, error) {
+func writeTo(ctx context.Context, m *machine.Machine, node *state.Node, settings Settings, target string) (string, error) {
 	b := &Manifest{Format: format, Time: m.Clock.Now().UTC().Truncate(time.Second), Node: *node, Scheduled: settings.Scheduled()}
 	b.Never = settings.Schedule == kubeenv.Never
 	if info, err := os.Stat(m.Path(target)); err == nil && info.IsDir() {
@@ -204,13 +204,13 @@ func (b *Manifest) fill(ctx context.Context, m *machine.Machine, settings Settin
 	if b.Files, err = collect(m, plan, settings.Dir); err != nil {
 		return err
 	}
-	if b.Cluster, err = record.ReadCluster(m); err != nil {
+	if b.Cluster, err = state.ReadCluster(m); err != nil {
 		return err
 	}
 	if err := b.identify(ctx, m, member); err != nil {
 		return err
 	}
-	if b.Settings, err = record.ReadSettings(m); err != nil {
+	if b.Settings, err = state.ReadSettings(m); err != nil {
 		return err
 	}
 	if err := cmp.Or(b.check(), b.checkKeys(m)); err != nil {

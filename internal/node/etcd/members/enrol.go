@@ -11,7 +11,7 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Candidate is a machine that asks to be a member.
@@ -161,7 +161,7 @@ func (a Enrol) add(ctx context.Context, m *machine.Machine, roster Roster, again
 
 // Promote gives this node's learner its vote, once it has caught up.
 type Promote struct {
-	Node  *record.Node
+	Node  *state.Node
 	Limit time.Duration
 }
 

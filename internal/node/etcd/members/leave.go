@@ -7,14 +7,14 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Departure is what a node that is about to be reset knows of its cluster.
 type Departure struct {
 	// Membership is nil on a node that has no peers, and Node on one that set-up has not recorded.
 	Membership *etcd.Membership
-	Node       *record.Node
+	Node       *state.Node
 	// Roster is nil if no member answers, and Silence then says why.
 	Roster  Roster
 	Silence error
@@ -23,7 +23,7 @@ type Departure struct {
 // ObserveDeparture changes nothing.
 func ObserveDeparture(ctx context.Context, m *machine.Machine) (d Departure) {
 	// A reset also works on a node whose records are damaged.
-	d.Node, _ = record.ReadIfAny(m)
+	d.Node, _ = state.ReadIfAny(m)
 	if d.Membership, d.Silence = etcd.ReadMembership(m); d.Silence != nil {
 		d.Membership = &etcd.Membership{Stage: etcd.Voting}
 	} else if d.Membership != nil && d.Membership.Stage != etcd.Left {

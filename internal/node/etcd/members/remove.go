@@ -19,14 +19,14 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Removal is what a control plane knows of a machine that it is to take out of the cluster.
 type Removal struct {
 	// Name is a Node's or a member's, or the address of a member that has none yet.
 	Name string
-	Own  *record.Node
+	Own  *state.Node
 	// Roster is nil on a single control plane.
 	Roster Roster
 	// Node is nil if there is none of that name. Known then lists those that there are.
@@ -49,7 +49,7 @@ func ObserveRemoval(ctx context.Context, m *machine.Machine, name string) (r Rem
 	if len(validation.IsDNS1123Subdomain(r.Name)) > 0 && net.ParseIP(r.Name) == nil {
 		return r, fmt.Errorf("%.80q is not a node's name; see `kubectl get nodes` and `hyperkube node status`", name)
 	}
-	if r.Own, err = record.Read(m); err != nil {
+	if r.Own, err = state.Read(m); err != nil {
 		return r, err
 	} else if !r.Own.ControlPlane {
 		return r, errors.New("this node is a worker; run this on a control plane")
@@ -104,7 +104,7 @@ func (r Removal) Plan() (actions []machine.Action, err error) {
 	case !isMember && r.Node == nil && !r.Barred:
 		known := r.Known
 		for _, member := range r.Roster {
-			known = record.Union(known, member.Label())
+			known = state.Union(known, member.Label())
 		}
 		return nil, fmt.Errorf("the cluster has no node or member %s; %s", r.Name, suggest.Hint(r.Name, known))
 	case !isMember && r.IsControlPlane() && (!r.Own.RunsEtcd() || r.Own.Mode == kubeenv.Kubeadm):
@@ -130,7 +130,7 @@ type barNode string
 func (a barNode) String() string { return "keep " + string(a) + " from registering again" }
 
 func (a barNode) Do(ctx context.Context, m *machine.Machine) error {
-	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error { return join.Bar(ctx, admin, string(a)) })
+	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error { return join.DenyNode(ctx, admin, string(a)) })
 }
 
 // deleteNode leaves its pods to the controller manager, which deletes them and has them made elsewhere.

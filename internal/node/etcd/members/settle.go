@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // ErrRemoved says that the other members go on without this one.
@@ -17,7 +17,7 @@ var ErrRemoved = errors.New("this control plane was removed from its cluster; ru
 
 // Settle waits until this node's member has a leader, and sees that the others know its address.
 type Settle struct {
-	Node    *record.Node
+	Node    *state.Node
 	PeerURL string
 	Limit   time.Duration
 }
@@ -87,13 +87,13 @@ func (a Settle) try(ctx context.Context, m *machine.Machine) error {
 // restartBackedOff spares the static pods that gave up while there was no quorum the kubelet's pause of minutes.
 func (a Settle) restartBackedOff(ctx context.Context, m *machine.Machine) error {
 	runtime := a.Node.Runtime().On(m)
-	for _, state := range health.Look(ctx, m, a.Node) {
-		if state.Form != health.StaticPod || !state.Exited || !state.Looping() {
+	for _, current := range health.Look(ctx, m, a.Node) {
+		if current.Form != health.StaticPod || !current.Exited || !current.Looping() {
 			continue
 		}
 		pods, err := runtime.Pods(ctx)
 		if err == nil {
-			err = runtime.RemovePods(ctx, a.Node.PodsOf(pods, state.Name))
+			err = runtime.RemovePods(ctx, a.Node.PodsOf(pods, current.Name))
 		}
 		if err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // BackupDir holds a member's backups. Unlike a snapshot they outlive a reset, which is on the way back to an older minor version.
@@ -23,7 +23,7 @@ const BackupDir = machine.StateDir + "/before-upgrade"
 // BackupOf returns the backup from when the release with this tag was left.
 func BackupOf(tag string) string { return BackupDir + "/" + url.PathEscape(tag) + ".backup" }
 
-func backupNeeds(m *machine.Machine, node *record.Node) ([]etcd.Need, error) {
+func backupNeeds(m *machine.Machine, node *state.Node) ([]etcd.Need, error) {
 	info, err := os.Stat(m.Path(etcd.Database(node.EtcdDataDir)))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -44,7 +44,7 @@ func (a Backup) String() string { return "back the cluster up to " + BackupOf(a.
 
 // Do implements machine.Action.
 func (a Backup) Do(ctx context.Context, m *machine.Machine) error {
-	node, err := record.Read(m)
+	node, err := state.Read(m)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (a Backup) Do(ctx context.Context, m *machine.Machine) error {
 }
 
 // otherMembers asks the others who they are. If none answers, it knows only their addresses.
-func otherMembers(ctx context.Context, m *machine.Machine, node *record.Node) (others []machine.EtcdMember) {
+func otherMembers(ctx context.Context, m *machine.Machine, node *state.Node) (others []machine.EtcdMember) {
 	stored, _ := etcd.ReadMembership(m)
 	if stored == nil {
 		return nil

@@ -11,11 +11,11 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // Due reports whether the release with this tag has replaced the node's, and the data is yet to be copied.
-func Due(m *machine.Machine, node *record.Node, tag string) bool {
+func Due(m *machine.Machine, node *state.Node, tag string) bool {
 	if !etcd.HasPeers(m) {
 		return etcd.Due(m, node, tag)
 	}
@@ -31,7 +31,7 @@ func Path(m *machine.Machine, tag string) string {
 }
 
 // Needs returns the room that the copy takes.
-func Needs(m *machine.Machine, node *record.Node) ([]etcd.Need, error) {
+func Needs(m *machine.Machine, node *state.Node) ([]etcd.Need, error) {
 	if etcd.HasPeers(m) {
 		return backupNeeds(m, node)
 	}
@@ -43,7 +43,7 @@ func SaveIfDue(ctx context.Context, m *machine.Machine, tag string) error {
 	if !etcd.HasPeers(m) {
 		return etcd.SaveIfDue(ctx, m, tag)
 	}
-	node, err := record.ReadIfAny(m)
+	node, err := state.ReadIfAny(m)
 	if err != nil || !Due(m, node, tag) {
 		return err
 	}
@@ -53,7 +53,7 @@ func SaveIfDue(ctx context.Context, m *machine.Machine, tag string) error {
 // BeforeEtcd is SaveIfDue for etcd's unit, which does not start if it fails. The cluster is down meanwhile, so it fails
 // only for a new minor version: after that has run, the old release cannot read the data.
 func BeforeEtcd(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
-	node, err := record.ReadIfAny(m)
+	node, err := state.ReadIfAny(m)
 	if err != nil {
 		m.Notef("warning: etcd's data is not saved: %v", err)
 		return nil
@@ -69,8 +69,8 @@ func BeforeEtcd(ctx context.Context, m *machine.Machine, release *releaseinfo.Re
 	if err == nil {
 		err = SaveIfDue(ctx, m, release.Tag)
 	}
-	kubernetesSteps, _ := record.MinorSteps(node.Kubernetes, release.Kubernetes)
-	etcdSteps, _ := record.MinorSteps(node.Etcd, release.Etcd)
+	kubernetesSteps, _ := state.MinorSteps(node.Kubernetes, release.Kubernetes)
+	etcdSteps, _ := state.MinorSteps(node.Etcd, release.Etcd)
 	switch {
 	case err == nil:
 	case kubernetesSteps > 0 || etcdSteps > 0:

@@ -244,7 +244,7 @@ func TestKubeEnvsAddressServesWhenTheListIsOfNoUse(t *testing.T) {
 		return strings.Contains(said, "unknown authority") && strings.Contains(said, "KUBE_BALANCER")
 	})
 	w.awaitUsing(front)
-	if !IsStranger(t.Context(), withCA(t, c), stranger.address) || IsStranger(t.Context(), withCA(t, c), front.address) {
+	if !HasDifferentCA(t.Context(), withCA(t, c), stranger.address) || HasDifferentCA(t.Context(), withCA(t, c), front.address) {
 		t.Error("the authorities are not told apart")
 	}
 }

@@ -56,8 +56,8 @@ func List(ctx context.Context, m *machine.Machine) ([]string, error) {
 	return addresses(list), err
 }
 
-// IsStranger reports whether the server at host:port has another authority than this node's cluster.
-func IsStranger(ctx context.Context, m *machine.Machine, server string) bool {
+// HasDifferentCA reports whether the server at host:port has another authority than this node's cluster.
+func HasDifferentCA(ctx context.Context, m *machine.Machine, server string) bool {
 	client, err := kube.New(m, &rest.Config{
 		Host: "https://" + server, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(m.Text(component.CAFile))},
 	})
@@ -98,12 +98,12 @@ func (all Servers) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// ProxyRemedy is what to do about a ProxyRefusal.
+// ProxyRemedy is what to do about a ProxyError.
 const ProxyRemedy = "see that hyperkube-monitor runs on a control plane, and that `kubectl get nodes` lists this one; " +
 	"if it does and that lasts, run `hyperkube node reset` and join again"
 
-// ProxyRefusal returns the API server's refusal of this node's kube-proxy, or nil for any other outcome.
-func ProxyRefusal(ctx context.Context, m *machine.Machine) error {
+// ProxyError returns the API server's refusal of this node's kube-proxy, or nil for any other outcome.
+func ProxyError(ctx context.Context, m *machine.Machine) error {
 	if _, err := List(ctx, m); kube.Refused(err, http.StatusForbidden) || kube.Refused(err, http.StatusUnauthorized) {
 		return fmt.Errorf("the API server refuses kube-proxy: %w", err)
 	}

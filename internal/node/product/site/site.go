@@ -18,8 +18,8 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/site/edits"
-	"hyperpack/internal/node/record"
 	"hyperpack/internal/node/runtime/images"
+	"hyperpack/internal/node/state"
 )
 
 // The operator's folders.
@@ -116,7 +116,7 @@ func versions(m *machine.Machine, dirs ...string) map[string]string {
 // Sync takes up what is due. A file is due once it has stayed the same from one call to the next,
 // and its writer has closed it.
 func (w *Watcher) Sync(ctx context.Context) error {
-	node, err := record.Read(w.m)
+	node, err := state.Read(w.m)
 	if err != nil {
 		return err
 	}
@@ -189,7 +189,7 @@ func (w *Watcher) look(stored []File) (changed map[string]bool) {
 }
 
 // review makes due the manifests that were edited on another node, or removed while the monitor did not run.
-func (w *Watcher) review(ctx context.Context, node *record.Node) {
+func (w *Watcher) review(ctx context.Context, node *state.Node) {
 	if w.m.Clock.Now().Before(w.nextReview) || w.reviewed && len(versions(w.m, AddonDir)) == 0 {
 		return
 	}
@@ -217,7 +217,7 @@ func (w *Watcher) review(ctx context.Context, node *record.Node) {
 	})
 }
 
-func (f *watched) try(ctx context.Context, m *machine.Machine, node *record.Node) {
+func (f *watched) try(ctx context.Context, m *machine.Machine, node *state.Node) {
 	var err error
 	if f.Problem, f.Note = "", ""; path.Dir(f.Path) == ImageDir {
 		err = load(ctx, m, node, f.Path)
@@ -243,7 +243,7 @@ func (f *watched) try(ctx context.Context, m *machine.Machine, node *record.Node
 	}
 }
 
-func (f *watched) apply(ctx context.Context, m *machine.Machine, node *record.Node) (err error) {
+func (f *watched) apply(ctx context.Context, m *machine.Machine, node *state.Node) (err error) {
 	var own *edits.Copy
 	var objects []manifest.Object
 	if f.Version != "" {
@@ -273,7 +273,7 @@ func (f *watched) apply(ctx context.Context, m *machine.Machine, node *record.No
 	})
 }
 
-func load(ctx context.Context, m *machine.Machine, node *record.Node, file string) error {
+func load(ctx context.Context, m *machine.Machine, node *state.Node, file string) error {
 	closed, err := openClosed(m, file)
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 // What to do about each kind of volume that no pod can have.
@@ -27,7 +27,7 @@ type Survey struct {
 }
 
 // Look surveys every volume on a control plane, and on a worker those of its pods.
-func Look(ctx context.Context, m *machine.Machine, node *record.Node) (s Survey, err error) {
+func Look(ctx context.Context, m *machine.Machine, node *state.Node) (s Survey, err error) {
 	var all []Volume
 	nodes := []string{node.Name}
 	if node.ControlPlane {
@@ -71,7 +71,7 @@ func Join(volumes []Volume) string {
 // AfterRestore returns a line for each volume whose folder this machine lacks.
 func AfterRestore(ctx context.Context, m *machine.Machine) (lines []string) {
 	var s Survey
-	node, err := record.Read(m)
+	node, err := state.Read(m)
 	if err == nil {
 		err = machine.Briefly(ctx, func(ctx context.Context) (err error) {
 			s, err = Look(ctx, m, node)

@@ -24,8 +24,8 @@ type Runtime struct {
 
 // Unit returns the runtime's systemd unit.
 func (r Runtime) Unit() string {
-	if r.IsCarried() {
-		return CarriedUnit
+	if r.IsBundled() {
+		return BundledUnit
 	}
 	return r.Name + ".service"
 }

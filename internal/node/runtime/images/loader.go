@@ -68,7 +68,7 @@ func NewLoader(m *machine.Machine, runtime cri.Runtime) (*Loader, error) {
 		client, loader.store = "ctr", containerd{m, runtime}
 	}
 	// A carried runtime comes with its client.
-	if !runtime.IsCarried() && !m.Programs.Has(client) {
+	if !runtime.IsBundled() && !m.Programs.Has(client) {
 		return nil, fmt.Errorf("images reach %s through %s, which is not on PATH; "+
 			"install it, or choose another --runtime", runtime.Name, client)
 	}
@@ -156,7 +156,7 @@ func (l *Loader) attempt(ctx context.Context, archive Archive, result *Result) e
 	}
 	// After a power cut the runtime would still list an image whose files never reached the disk.
 	dirs := []string{"/var/lib/containerd", "/var/lib/docker", "/var/lib/containers"}
-	if l.runtime.IsCarried() {
+	if l.runtime.IsBundled() {
 		dirs = []string{l.runtime.Store()}
 	}
 	for _, dir := range dirs {

@@ -89,12 +89,12 @@ func absolute(dir string, paths any) any {
 
 // certificateSettings returns what containerd makes of a folder's files if it has no hosts.toml.
 func certificateSettings(files []string) (settings hostSettings) {
-	var authorities []string
+	var cas []string
 	var clients [][]string
 	for _, file := range files {
 		if strings.HasSuffix(file, ".crt") {
-			authorities = append(authorities, file)
-			settings.CA = authorities
+			cas = append(cas, file)
+			settings.CA = cas
 		} else if name, ok := strings.CutSuffix(file, ".cert"); ok {
 			pair := []string{file, ""}
 			if slices.Contains(files, name+".key") {

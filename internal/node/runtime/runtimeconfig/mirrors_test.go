@@ -12,13 +12,13 @@ import (
 	"hyperpack/internal/model/kubeenv"
 )
 
-func mirrorsWish(t *testing.T, value string) Wish {
+func mirrorsSpec(t *testing.T, value string) Spec {
 	t.Helper()
 	env, err := kubeenv.Parse("kube-env", []byte("KUBE_REGISTRY_MIRRORS: '"+value+"'"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Wish{Mirrors: env.RegistryMirrors}
+	return Spec{Mirrors: env.RegistryMirrors}
 }
 
 func TestMirrorsComeAndGoWithOneRestart(t *testing.T) {
@@ -28,7 +28,7 @@ func TestMirrorsComeAndGoWithOneRestart(t *testing.T) {
 		socket, err := n.Units.Show(t.Context(), mirrorSocket)
 		return err == nil && socket.Enabled && socket.Running() && n.Exists(mirrorEnvFile)
 	}
-	n.want(mirrorsWish(t, "Docker.io=https://a.test/, docker.io=http://b.test:5000/v2/hub *=https://c.test"), 1, "")
+	n.want(mirrorsSpec(t, "Docker.io=https://a.test/, docker.io=http://b.test:5000/v2/hub *=https://c.test"), 1, "")
 	want := []string{"https://a.test/v2", "http://127.0.0.1:295/http/b.test:5000/v2/hub"}
 	if !cmp.Equal(tableOrder(n.Text(hub)), want) || !n.Exists(others) || !strings.Contains(n.Text(defaultConfig), usualHostsDir) {
 		t.Errorf("%s\n%s", n.Text(hub), n.Text(defaultConfig))
@@ -36,11 +36,11 @@ func TestMirrorsComeAndGoWithOneRestart(t *testing.T) {
 	if !listens() || !strings.Contains(n.Text(mirrorEnvFile), `="http://b.test:5000/v2/hub https://c.test/v2"`) {
 		t.Errorf("the proxy does not listen, or has %q", n.Text(mirrorEnvFile))
 	}
-	n.want(mirrorsWish(t, "quay.io=https://a.test"), 0, mine+" is not hyperkube's")
-	if n.want(mirrorsWish(t, "docker.io=https://a.test"), 0, ""); n.Exists(path.Dir(others)) || listens() {
+	n.want(mirrorsSpec(t, "quay.io=https://a.test"), 0, mine+" is not hyperkube's")
+	if n.want(mirrorsSpec(t, "docker.io=https://a.test"), 0, ""); n.Exists(path.Dir(others)) || listens() {
 		t.Error("a mirror's folder or the proxy outlives its entry")
 	}
-	n.want(mirrorsWish(t, "docker.io=http://a.test"), 0, "")
+	n.want(mirrorsSpec(t, "docker.io=http://a.test"), 0, "")
 	if err := n.Apply(t.Context(), Teardown(t.Context(), n.Machine)...); err != nil || n.Exists(hub) || !n.Exists(mine) || len(n.Glob(dropInDir+"hyperkube-*")) > 0 {
 		t.Errorf("after a reset: %q, %q, %v", n.Glob(usualHostsDir+"/*/*"), n.Glob(dropInDir+"*"), err)
 	}
@@ -69,7 +69,7 @@ func TestContainerdIsToldOnlyOfMirrorsThatMayHaveTheSecret(t *testing.T) {
 		"*=https://m.test":               proxy + "https/m.test/v2",
 	} {
 		n := newNode(t, "")
-		n.want(mirrorsWish(t, entry), 1, "")
+		n.want(mirrorsSpec(t, entry), 1, "")
 		if got := strings.Join(tableOrder(n.Text(n.Glob(usualHostsDir + "/*/hosts.toml")[0])), " "); got != want {
 			t.Errorf("%s gives %s, want %s", entry, got, want)
 		}
@@ -80,7 +80,7 @@ func TestMirrorsHideNothingOfTheOperators(t *testing.T) {
 	n := newNode(t, "", "/mine/a.test/ca.crt", "", "/mine/a.test/me.cert", "", "/mine/a.test/me.key", "", "/mine/b.test_5000_/hosts.toml",
 		"server = 'http://b.test:5000'\r\nca = ['b.pem']\r\n[header]\r\nx = 'y'\r\n"+
 			"[host.'https://z.test']\r\nclient = [['z.cert', '/z.key']]\r\n[host.'https://z.test'.header]\r\n'a.b' = ['c']\r\n[host.'https://y.test']\r\nskip_verify = true\r\n")
-	mirrors := mirrorsWish(t, "a.test=https://m.test b.test:5000=https://m.test *=https://m.test").Mirrors
+	mirrors := mirrorsSpec(t, "a.test=https://m.test b.test:5000=https://m.test *=https://m.test").Mirrors
 	for run := range 2 {
 		actions, err := planMirrors(readRegistryFolders(n.Machine, "/first:/mine:/last"), mirrors)
 		if err != nil || n.Apply(t.Context(), actions...) != nil || run == 1 && len(actions) > 0 {
@@ -127,7 +127,7 @@ func TestANewCARestartsTheRuntime(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if plan, err := Plan(seen, Wish{}); err != nil || Restarts(plan) != want {
+		if plan, err := Plan(seen, Spec{}); err != nil || Restarts(plan) != want {
 			t.Errorf("with CAs that are %s old: %v, %v", age, plan, err)
 		}
 	}

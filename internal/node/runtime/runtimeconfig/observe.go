@@ -45,7 +45,7 @@ type Seen struct {
 	mirrorProxy mirrorProxySeen
 	// trustChanged says that the daemon has not read the host's CAs as they are now.
 	trustChanged bool
-	state        state
+	last         daemonState
 }
 
 // Observe looks at a runtime, which need not be running. It changes nothing.
@@ -56,7 +56,7 @@ func Observe(ctx context.Context, m *machine.Machine, runtime cri.Runtime) (seen
 			return seen, err
 		}
 	}
-	if seen.state, err = machine.ReadRecord[state](m, stateFile); err != nil {
+	if seen.last, err = machine.ReadRecord[daemonState](m, stateFile); err != nil {
 		return seen, err
 	}
 	for _, file := range proxyFiles(runtime.Unit()) {
@@ -76,7 +76,7 @@ func Observe(ctx context.Context, m *machine.Machine, runtime cri.Runtime) (seen
 	case cri.CRIO:
 		seen.Settings, seen.unreadable = crioSettings(ctx, m)
 	default:
-		if runtime.IsCarried() && !seen.Unit.Exists {
+		if runtime.IsBundled() && !seen.Unit.Exists {
 			// The files that would be found are the host's containerd's.
 			break
 		}

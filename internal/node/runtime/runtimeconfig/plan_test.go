@@ -35,21 +35,21 @@ func newNode(t *testing.T, config string, files ...string) node {
 	return n
 }
 
-func (n node) configure(wish Wish) error {
+func (n node) configure(spec Spec) error {
 	seen, err := Observe(n.T.Context(), n.Machine, n.runtime)
 	if err != nil {
 		return err
 	}
-	actions, err := Plan(seen, wish)
+	actions, err := Plan(seen, spec)
 	return errors.Join(err, n.Apply(n.T.Context(), actions...))
 }
 
 // want configures three times, as a unit that retries would, and counts the restarts.
-func (n node) want(wish Wish, restarts int, failure string) {
+func (n node) want(spec Spec, restarts int, failure string) {
 	n.T.Helper()
 	n.Changes = nil
 	for range 3 {
-		if err := n.configure(wish); (err == nil) != (failure == "") || !strings.Contains(fmt.Sprint(err), failure) {
+		if err := n.configure(spec); (err == nil) != (failure == "") || !strings.Contains(fmt.Sprint(err), failure) {
 			n.T.Errorf("want %q, got %v", failure, err)
 		}
 	}
@@ -58,7 +58,7 @@ func (n node) want(wish Wish, restarts int, failure string) {
 	}
 }
 
-var everything = Wish{Sandbox: pause, SystemdCgroup: true, Proxy: []string{`HTTPS_PROXY=http://me:pa$s"@proxy.test`}, FirstSetUp: true}
+var everything = Spec{Sandbox: pause, SystemdCgroup: true, Proxy: []string{`HTTPS_PROXY=http://me:pa$s"@proxy.test`}, FirstSetUp: true}
 
 func withImports(t *testing.T) node {
 	return newNode(t, "", defaultConfig, "version = 2\nimports = [\"conf.d/*\"]\n", imported, "["+oldCRI+".registry]\n")
@@ -89,11 +89,11 @@ func TestARunAfterAFailedCallStillRestarts(t *testing.T) {
 	for call := 1; call <= 2; call++ {
 		n := withImports(t)
 		n.FailAt = call
-		if err := n.configure(Wish{Proxy: everything.Proxy}); !errors.Is(err, fakenode.ErrInjected) {
+		if err := n.configure(Spec{Proxy: everything.Proxy}); !errors.Is(err, fakenode.ErrInjected) {
 			t.Fatal(err)
 		}
 		n.FailAt = 0
-		n.want(Wish{Proxy: everything.Proxy}, 1, "")
+		n.want(Spec{Proxy: everything.Proxy}, 1, "")
 	}
 }
 
@@ -126,7 +126,7 @@ func TestWhatCannotWorkIsRefusedBeforeAnyChange(t *testing.T) {
 
 func TestAReadOnlyFileOnlyCostsTheDriver(t *testing.T) {
 	n := newNode(t, elsewhere, elsewhere, "version = 2\n["+oldCRI+"]\n"+setting, "/proc/self/mountinfo", usrIsRO)
-	if n.want(Wish{Sandbox: pause, SystemdCgroup: true}, 0, ""); !strings.Contains(n.Said(), "keeps the cgroupfs driver") {
+	if n.want(Spec{Sandbox: pause, SystemdCgroup: true}, 0, ""); !strings.Contains(n.Said(), "keeps the cgroupfs driver") {
 		t.Error(n.Said())
 	}
 }
@@ -134,7 +134,7 @@ func TestAReadOnlyFileOnlyCostsTheDriver(t *testing.T) {
 func TestTheDaemonIsBelievedOverItsFilesAndRestartedOnce(t *testing.T) {
 	n := withImports(t)
 	n.Containerd.Ignores = true
-	n.want(Wish{Sandbox: pause}, 1, "systemctl cat containerd.service")
+	n.want(Spec{Sandbox: pause}, 1, "systemctl cat containerd.service")
 
 	// The operator has edited the file, and not restarted containerd.
 	n = newNode(t, "")
@@ -142,7 +142,7 @@ func TestTheDaemonIsBelievedOverItsFilesAndRestartedOnce(t *testing.T) {
 	if past := time.Now().Add(-time.Hour); os.Chtimes(n.Path(n.runtime.Endpoint.Socket()), past, past) != nil {
 		t.Fatal("there is no socket")
 	}
-	n.want(Wish{Sandbox: pause}, 1, "")
+	n.want(Spec{Sandbox: pause}, 1, "")
 }
 
 func TestTheFileIsThatOfTheRunningDaemon(t *testing.T) {
@@ -161,7 +161,7 @@ func TestAnEditThatDoesNotTakeIsUndoneAndNotTriedAgain(t *testing.T) {
 	before := n.Text(imported)
 	dump, _ := n.Run(t.Context(), "containerd", "config", "dump")
 	n.Installed["containerd"] = fakenode.Prints(dump)
-	if n.want(Wish{Sandbox: pause}, 0, imported+", which is undone"); n.Text(imported) != before {
+	if n.want(Spec{Sandbox: pause}, 0, imported+", which is undone"); n.Text(imported) != before {
 		t.Error(n.Text(imported))
 	}
 
@@ -173,7 +173,7 @@ func TestAnEditThatDoesNotTakeIsUndoneAndNotTriedAgain(t *testing.T) {
 		}
 		return asked(command)
 	}
-	if n.want(Wish{Sandbox: pause}, 2, "invalid plugin config"); n.Exists(defaultConfig) {
+	if n.want(Spec{Sandbox: pause}, 2, "invalid plugin config"); n.Exists(defaultConfig) {
 		t.Error("the file stays")
 	}
 }
@@ -188,7 +188,7 @@ func TestTheProxyComesAndGoesUnsaid(t *testing.T) {
 	if got := n.Text(proxyFiles("containerd.service")[1]); !strings.HasSuffix(got, `HTTPS_PROXY="http://me:pa\$s\"@proxy.test"`+"\n") {
 		t.Error(got)
 	}
-	if n.want(Wish{}, 1, ""); len(n.Glob(files)) > 0 {
+	if n.want(Spec{}, 1, ""); len(n.Glob(files)) > 0 {
 		t.Errorf("without the keys: %s", n.Glob(files))
 	}
 	n.want(everything, 1, "")
@@ -204,7 +204,7 @@ func TestCRIOIsReloadedWithADropIn(t *testing.T) {
 	if err := n.Units.Do(t.Context(), "start", crioUnit); err != nil {
 		t.Fatal(err)
 	}
-	n.want(Wish{Sandbox: pause}, 0, "")
+	n.want(Spec{Sandbox: pause}, 0, "")
 	if text := n.Text(crioSandboxFile); fmt.Sprint(n.Changes) != "[systemctl reload crio.service]" || strings.Contains(text, "network") {
 		t.Errorf("%q:\n%s", n.Changes, text)
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/record"
+	"hyperpack/internal/node/state"
 )
 
 const dropInDir = "/etc/systemd/system/"
@@ -49,7 +49,7 @@ func planProxy(s Seen, environment []string) (actions []machine.Action) {
 
 // Teardown returns what takes kube-env's proxy and mirrors from the runtime again. The edits to its own files stay.
 func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action) {
-	if runtime, err := record.Runtime(m); err == nil {
+	if runtime, err := state.Runtime(m); err == nil {
 		// With none wanted there is no refusal, and a runtime that cannot be read shows no file.
 		seen, _ := Observe(ctx, m, runtime)
 		actions, _ = planMirrors(seen.containerd.hosts, nil)

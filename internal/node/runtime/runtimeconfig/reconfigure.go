@@ -21,8 +21,8 @@ const (
 	StartLimit = 30 * time.Second
 )
 
-// state is what one run leaves for the next.
-type state struct {
+// daemonState is what one run leaves for the next.
+type daemonState struct {
 	// RestartOwed is set from before the files change until the runtime has been restarted.
 	RestartOwed bool `json:"restartOwed,omitempty"`
 	// Rejected is the digest of a change that was taken back, and Why the reason.
@@ -36,7 +36,7 @@ type reconfigure struct {
 	proxy   []machine.Action
 	// The rest is for containerd.
 	invocation invocation
-	wish       Wish
+	spec       Spec
 	edits      []edit
 	// reread asks for the restart although no file changes.
 	reread bool
@@ -68,7 +68,7 @@ func (r reconfigure) Do(ctx context.Context, m *machine.Machine) error {
 		return err
 	}
 	defer held.Close()
-	if err := m.WriteRecord(stateFile, state{RestartOwed: true}); err != nil {
+	if err := m.WriteRecord(stateFile, daemonState{RestartOwed: true}); err != nil {
 		return err
 	}
 	if err := r.write(m); err != nil {
@@ -76,7 +76,7 @@ func (r reconfigure) Do(ctx context.Context, m *machine.Machine) error {
 	}
 	if len(r.edits) > 0 {
 		settings, _, err := r.invocation.dump(ctx, m)
-		if unmet := r.wish.unmet(settings); err == nil && unmet != "" {
+		if unmet := r.spec.unmet(settings); err == nil && unmet != "" {
 			err = errors.New("by its own account it still " + unmet)
 		}
 		if err != nil {
@@ -143,7 +143,7 @@ func (r reconfigure) confirm(ctx context.Context, m *machine.Machine) error {
 		return nil
 	}
 	seen, err := Observe(ctx, m, r.runtime)
-	if unmet := r.wish.unmet(seen.Settings); err == nil && unmet != "" {
+	if unmet := r.spec.unmet(seen.Settings); err == nil && unmet != "" {
 		return fmt.Errorf("after a restart on %s, containerd still %s; see what `systemctl cat %s` starts",
 			seen.containerd.config, unmet, r.runtime.Unit())
 	}
@@ -168,5 +168,5 @@ func (r reconfigure) takeBack(ctx context.Context, m *machine.Machine, cause err
 	}
 	why := fmt.Errorf("containerd did not take the edit to %s, which is undone; make the change yourself: %w",
 		strings.Join(names, " and "), cause)
-	return errors.Join(why, m.WriteRecord(stateFile, state{Rejected: r.digest(), Why: why.Error()}))
+	return errors.Join(why, m.WriteRecord(stateFile, daemonState{Rejected: r.digest(), Why: why.Error()}))
 }

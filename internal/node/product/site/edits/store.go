@@ -144,7 +144,7 @@ func (s Store) report(ctx context.Context, name string, c *Copy) (result Result,
 	}
 	err = s.writeIndex(ctx, index)
 	// After any failure but a refusal, the index may have been written all the same.
-	if refusal := (*kube.Refusal)(nil); store && errors.As(err, &refusal) && refusal.Code < http.StatusInternalServerError {
+	if refusal := (*kube.StatusError)(nil); store && errors.As(err, &refusal) && refusal.Code < http.StatusInternalServerError {
 		s.removeParts(ctx, result.Parts)
 	} else if err == nil && !slices.Equal(result.Parts, old.Parts) {
 		s.removeParts(ctx, old.Parts)

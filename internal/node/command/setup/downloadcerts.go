@@ -1,0 +1,175 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/flaglist"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
+)
+
+// downloadCertsPhase gets a joining control plane its cluster's authorities and keys.
+func downloadCertsPhase() phase { return newPhase("welcome", observeDownloadCerts, planDownloadCerts) }
+
+type downloadCertsSeen struct {
+	ca               string
+	hasKeys, hasData bool
+	applicant        applicant
+	// err is what the cluster says, if it refuses or is out of reach.
+	err error
+}
+
+func (w *want) joinsEtcd() bool { return w.Member != nil && w.Member.Stage == etcd.Joining }
+
+func observeDownloadCerts(ctx context.Context, m *machine.Machine, w *want) (seen downloadCertsSeen, err error) {
+	asked, dataDir := desired.Cluster(m, w.Plan)
+	seen.ca, seen.hasData = m.Text(component.CAFile), m.Exists(etcd.Member(dataDir))
+	if !w.joinsEtcd() {
+		return seen, nil
+	}
+	seen.hasKeys = etcd.HasPeers(m) && m.Exists(component.PKIDir+"/ca.key")
+	token, _ := join.Parse(w.Env.JoinToken)
+	seen.applicant = applicant{
+		Worker: join.Worker{
+			Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP,
+			MachineID: strings.TrimSpace(m.Text("/etc/machine-id")),
+		},
+		server: desired.NamedServer(w.Env),
+		host:   w.Env.APIServerHost, token: token, etcdPrefix: asked.EtcdPrefix, flags: w.Env.Args[component.APIServer],
+	}
+	if !seen.hasKeys && token.Key != "" && w.Env.APIServerHost != "" {
+		ctx, cancel := context.WithTimeout(ctx, join.Glance)
+		defer cancel()
+		_, seen.err = seen.applicant.apply(ctx, m)
+	}
+	return seen, nil
+}
+
+func planDownloadCerts(w *want, seen downloadCertsSeen) ([]machine.Action, error) {
+	token, _ := join.Parse(w.Env.JoinToken)
+	switch {
+	case w.Member != nil && w.Member.Stage == etcd.Left:
+		return nil, errors.New("this control plane has left its cluster; finish that with `hyperkube node reset`")
+	case token.Key != "" && w.isKubeadms():
+		return nil, errors.New("KUBE_JOIN_TOKEN is from `hyperkube node token --control-plane`, " +
+			"which is not for KUBE_MODE kubeadm; set it to pods or units")
+	case token.Key != "" && !w.Node.ControlPlane:
+		return nil, errors.New("KUBE_JOIN_TOKEN is a control plane's, and opens the cluster's keys; " +
+			"set KUBERNETES_MASTER to true, or get a worker's from `hyperkube node token`")
+	case token.Key != "" && w.Member == nil && seen.ca == "", w.joinsEtcd() && w.Member.ID == 0 && seen.hasData:
+		return nil, fmt.Errorf("a joining control plane starts with an empty etcd; move %s away", etcd.Member(w.Node.EtcdDataDir))
+	case !w.joinsEtcd():
+		return nil, nil
+	case seen.ca != "" && token.ID != "" && !token.IsFrom(seen.ca):
+		return nil, errOtherCluster
+	case seen.hasKeys:
+		return nil, nil
+	case token.Key == "":
+		return nil, errors.New("this control plane needs KUBE_JOIN_TOKEN until it has joined; " +
+			"get one from `hyperkube node token --control-plane`")
+	case w.Env.APIServerHost == "":
+		return nil, errors.New("KUBE_JOIN_TOKEN needs KUBERNETES_MASTER_NAME, the host or host:port of a control plane that runs")
+	case machine.IsPermanent(seen.err):
+		return nil, fmt.Errorf("joining %s: %w", seen.applicant.server, seen.err)
+	}
+	return owningTheirFiles([]machine.Action{fetchKeys{seen.applicant, *w.Member, w.Timeout}}), nil
+}
+
+var errOtherCluster = errors.New("KUBE_JOIN_TOKEN is from another cluster than the one whose keys this machine holds; " +
+	"to move it there, run `hyperkube node reset` first, which deletes its data")
+
+// applicant is a machine that asks to be a control plane.
+type applicant struct {
+	join.Worker
+	// server is the URL of KUBERNETES_MASTER_NAME, and host its host.
+	server, host string
+	token        join.Token
+	etcdPrefix   string
+	flags        flaglist.List
+}
+
+func (a applicant) apply(ctx context.Context, m *machine.Machine) (*join.Welcome, error) {
+	welcome, err := join.FetchKeys(ctx, m, a.server, a.token, a.Name)
+	if err != nil {
+		return nil, err
+	}
+	return welcome, a.judge(welcome)
+}
+
+// judge refuses a cluster whose data this node's API server would read otherwise than the others do.
+func (a applicant) judge(welcome *join.Welcome) error {
+	var refusal error
+	steps, _ := state.MinorSteps(welcome.Version, a.Version)
+	switch {
+	case steps != 0:
+		refusal = fmt.Errorf("the cluster runs Kubernetes %s, and this release is %s; "+
+			"install the cluster's release here", welcome.Version, a.Version)
+	case welcome.Keys.EtcdPrefix != a.etcdPrefix:
+		refusal = fmt.Errorf("the cluster keeps its data below %s; add --etcd-prefix=%[1]s to KUBE_APISERVER_ARGS", welcome.Keys.EtcdPrefix)
+	case slices.Contains(welcome.Keys.APIServerFlags, render.EncryptionFlag) && !a.flags.Has(render.EncryptionFlag):
+		refusal = fmt.Errorf("the cluster's API server has a --%s of its own; "+
+			"copy that file here, and add the flag to KUBE_APISERVER_ARGS", render.EncryptionFlag)
+	default:
+		return a.Judge(&welcome.Offer)
+	}
+	return machine.Permanent(refusal)
+}
+
+type fetchKeys struct {
+	applicant
+	membership etcd.Membership
+	limit      time.Duration
+}
+
+func (a fetchKeys) String() string {
+	return fmt.Sprintf("fetch the cluster's keys from %s with token %s\n%s", a.server, a.token.ID, machine.Describe(a))
+}
+
+func (fetchKeys) Writes() []string { return join.SharedPaths() }
+
+func (a fetchKeys) Do(ctx context.Context, m *machine.Machine) error {
+	m.Notef("joining %s as a control plane, with token %s", a.server, a.token.ID)
+	var welcome *join.Welcome
+	err := m.Poll(ctx, a.limit, func(ctx context.Context) (err error) {
+		if welcome, err = a.apply(ctx, m); err != nil {
+			return err
+		}
+		return join.AllowNode(ctx, m, a.server, a.token, a.Name)
+	})
+	if err != nil {
+		return fmt.Errorf("joining %s: %w", a.server, err)
+	}
+	if lacking := slices.DeleteFunc(welcome.Keys.APIServerFlags, a.flags.Has); len(lacking) > 0 {
+		m.Notef("warning: the other control plane has --%s in KUBE_APISERVER_ARGS, and this one does not", strings.Join(lacking, ", --"))
+	}
+	a.membership.Peers = slices.Sorted(maps.Values(welcome.Keys.Members))
+	for name, url := range welcome.Keys.Members {
+		if strings.EqualFold(a.host, name) || strings.HasPrefix(url, "https://"+net.JoinHostPort(a.host, "")) {
+			a.membership.Entry = a.host
+		}
+	}
+	if a.membership.Entry == "" {
+		// It may be a member that has joined since the token was made.
+		a.membership.Peers = append(a.membership.Peers, "https://"+net.JoinHostPort(a.host, "2379"))
+	}
+	// The records come first: keys without them would make a cluster of their own.
+	if err := a.membership.Write(m); err != nil {
+		return err
+	}
+	if err := (state.Settings{Cluster: *welcome.Settings}).Write(m); err != nil {
+		return err
+	}
+	return m.Apply(ctx, welcome.Keys.Install()...)
+}

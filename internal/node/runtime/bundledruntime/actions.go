@@ -1,0 +1,148 @@
+package bundledruntime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"hyperpack/internal/model/bundled"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/runtime/runtimeconfig"
+)
+
+const asideSuffix = ".new"
+
+// unpack makes a runtime's folder, whole and tried on this host, or not at all.
+type unpack struct {
+	archive string
+	runtime *releaseinfo.Runtime
+}
+
+func (a unpack) String() string {
+	return fmt.Sprintf("unpack containerd %s and runc %s into %s", a.runtime.Containerd, a.runtime.Runc, folderOf(a.runtime))
+}
+
+func (a unpack) Do(ctx context.Context, m *machine.Machine) error {
+	folder := folderOf(a.runtime)
+	aside := folder + asideSuffix
+	defer os.RemoveAll(m.Path(aside))
+	archive, err := os.Open(a.archive)
+	if err != nil {
+		return fmt.Errorf("%w; install the release again", err)
+	}
+	defer archive.Close()
+	if err := m.Apply(ctx, removeFolder(aside), machine.MakeDir{Path: aside}); err != nil {
+		return err
+	}
+	if err := bundled.Unpack(ctx, archive, a.runtime, m.Path(aside)); err != nil {
+		return fmt.Errorf("unpacking the runtime into %s: %w", cri.BundledDir, err)
+	}
+	// systemd starts no service from a file with the label that /var/lib hands down.
+	if m.Exists("/sys/fs/selinux/enforce") {
+		if _, err := m.Run(ctx, "chcon", "--recursive", "--reference=/usr/bin", m.Path(aside)); err != nil {
+			return err
+		}
+	}
+	runc := []string{m.Path(path.Join(aside, bundled.BinDir, bundled.Runc)), "--version"}
+	if loader := path.Join(aside, bundled.Loader); m.Exists(loader) {
+		// By itself it would take the libraries of the folder that is in use.
+		runc = append([]string{m.Path(loader), "--inhibit-rpath", "", "--library-path", m.Path(path.Join(aside, bundled.LibDir))}, runc...)
+	}
+	if _, err := m.Run(ctx, runc...); err != nil {
+		return fmt.Errorf("the release's runc does not run on this host: %w; %s", err, useTheHosts)
+	}
+	if err := removeFolder(folder).Do(ctx, m); err != nil {
+		return err
+	}
+	return os.Rename(m.Path(aside), m.Path(folder))
+}
+
+// putInUse turns the link. The note that follows it in the same folder makes that last.
+type putInUse string
+
+func (a putInUse) String() string {
+	return "link " + cri.BundledPrograms + " to " + path.Base(string(a))
+}
+
+func (a putInUse) Do(_ context.Context, m *machine.Machine) error {
+	return renameio.Symlink(path.Base(string(a)), m.Path(cri.BundledPrograms))
+}
+
+// note is a file that only a later run reads.
+type note machine.WriteFile
+
+func (note) String() string { return "" }
+
+func (a note) Do(ctx context.Context, m *machine.Machine) error {
+	return machine.WriteFile(a).Do(ctx, m)
+}
+
+// chooseBackEnd makes the carried iptables use the legacy back end where only that works.
+type chooseBackEnd struct{}
+
+func (chooseBackEnd) String() string { return "" }
+
+func (chooseBackEnd) Do(ctx context.Context, m *machine.Machine) error {
+	works := func(backEnd string) bool {
+		_, err := m.Run(ctx, m.Path(toolsDir+"/iptables-"+backEnd), "-w", "-S", "OUTPUT")
+		return err == nil
+	}
+	// The legacy back end is asked last, since asking makes its table.
+	if works("nft") || !works("legacy") {
+		return errors.Join(ctx.Err(), removeFolder(legacyDir).Do(ctx, m))
+	}
+	for _, tool := range bundled.Tools() {
+		if plain := strings.Replace(tool, "-legacy", "", 1); plain != tool {
+			if _, err := m.WriteFile(legacyDir+"/"+plain, []byte("#!/bin/sh\nexec "+toolsDir+"/"+tool+" \"$@\"\n"), 0o755); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// restart leaves a daemon that answers, and has read the files as they are.
+type restart struct{ running bool }
+
+func (a restart) String() string {
+	if a.running {
+		return "restart " + cri.BundledUnit
+	}
+	return "start " + cri.BundledUnit
+}
+
+func (a restart) Do(ctx context.Context, m *machine.Machine) error {
+	if a.running {
+		if _, err := m.Run(ctx, m.Path(binDir+"/"+bundled.Containerd), "--config="+ConfigFile, "config", "dump"); err != nil {
+			return fmt.Errorf("containerd does not take its settings, so it runs on as it was: %w; mend %s", err, DropIns)
+		}
+		m.Notef("restarting the runtime")
+	}
+	// A restart would break another loader's import.
+	held, err := m.WaitForLock(ctx, machine.ImagesLock)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	runtime := cri.Bundled()
+	if err := runtimeconfig.Restart(ctx, m, runtime); err != nil {
+		return err
+	}
+	if err := runtime.Await(ctx, m, runtimeconfig.StartLimit, runtime.Ping(m)); err != nil {
+		return fmt.Errorf("%s does not serve the kubelet: %w\nIts settings from you are in %s", cri.BundledUnit, err, DropIns)
+	}
+	return nil
+}
+
+type removeFolder string
+
+func (a removeFolder) String() string { return "remove " + string(a) }
+
+func (a removeFolder) Do(_ context.Context, m *machine.Machine) error { return m.RemoveTree(string(a)) }

@@ -1,0 +1,47 @@
+package cri
+
+import (
+	"strings"
+
+	"hyperpack/internal/model/bundled"
+	"hyperpack/internal/node/machine"
+)
+
+// Where the runtime that a release carries lives. It shares none of this with a containerd of the host's.
+const (
+	BundledUnit     = "hyperkube-containerd.service"
+	BundledUnitFile = "/etc/systemd/system/" + BundledUnit
+	// BundledDir holds its settings and its programs, and BundledPrograms is the link to those in use.
+	BundledDir      = machine.StateDir + "/runtime"
+	BundledPrograms = BundledDir + "/current"
+	// BundledStore holds its images and containers, and BundledState what lasts until the next boot.
+	BundledStore = machine.StateDir + "/containerd"
+	BundledState = "/run/hyperkube/containerd"
+
+	BundledEndpoint = "unix://" + BundledState + "/containerd.sock"
+)
+
+// Bundled returns the runtime that a release carries.
+func Bundled() Runtime { return Runtime{Containerd, BundledEndpoint} }
+
+// IsBundled reports whether the runtime is the release's, and not the host's.
+func (r Runtime) IsBundled() bool { return r.Endpoint == BundledEndpoint }
+
+// Service returns the name by which journalctl and systemctl know the runtime.
+func (r Runtime) Service() string { return strings.TrimSuffix(r.Unit(), ".service") }
+
+// Ctr returns the program that is containerd's own client.
+func (r Runtime) Ctr() string {
+	if r.IsBundled() {
+		return BundledPrograms + "/" + bundled.BinDir + "/" + bundled.Ctr
+	}
+	return bundled.Ctr
+}
+
+// Store returns the folder in which the runtime keeps images, unless it is told of another.
+func (r Runtime) Store() string {
+	if r.IsBundled() {
+		return BundledStore
+	}
+	return map[string]string{Containerd: "/var/lib/containerd", CRIO: "/var/lib/containers", Docker: "/var/lib/docker"}[r.Name]
+}

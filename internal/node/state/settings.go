@@ -1,0 +1,33 @@
+package state
+
+import (
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/node/machine"
+)
+
+// SettingsFile holds the Settings.
+const SettingsFile = machine.StateDir + "/settings.json"
+
+// Settings are the cluster's, as set-up last applied them. A node boots by them while its cluster is out of reach.
+type Settings struct {
+	Cluster builtin.Settings `json:"cluster"`
+	// Here holds the built-ins that are on, and that this node's release and network can run.
+	Here []builtin.Name `json:"here,omitempty"`
+	// CA is as in Cluster. It is empty until kubeadm has made the CA.
+	CA string `json:"authority"`
+}
+
+// ReadSettings returns those of the cluster that the node is in, or nil.
+func ReadSettings(m *machine.Machine) (*Settings, error) {
+	settings, err := machine.ReadRecord[*Settings](m, SettingsFile)
+	if err != nil || settings == nil || settings.CA != "" && settings.CA != ca(m) {
+		return nil, err
+	}
+	return settings, nil
+}
+
+// Write stores the settings, for the cluster whose CA the node holds.
+func (s Settings) Write(m *machine.Machine) error {
+	s.CA = ca(m)
+	return m.WriteRecord(SettingsFile, s)
+}
