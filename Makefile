@@ -13,7 +13,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 GO_BUILD := go build -ldflags '-s -w -X hyperpack/internal/cli.stampedVersion=$(VERSION)'
 PLATFORM := $(shell go env GOOS)-$(shell go env GOARCH)
 
-.PHONY: release release-carried build archive test e2e e2e-long e2e-containerd2 e2e-systems conformance bench lint generate clean
+.PHONY: release release-bundled build archive test e2e e2e-long e2e-containerd2 e2e-systems conformance bench lint generate clean
 
 release: build ## the default release, in dist/; ARGS go to `hyperpack build`
 	build/hyperpack build $(ARGS)
@@ -42,15 +42,15 @@ e2e-containerd2: release ## the node tests on the next Debian's containerd; RUN 
 e2e-systems: ## makes the test nodes' systems now, which otherwise the first test does
 	$(E2E) -run='^TestSystemsAreMade$$' ./e2e/testnode
 
-# With RUNTIME=carried the release has `runtime: true`, and the nodes have no containerd of their own.
+# With RUNTIME=bundled the release has `runtime: true`, and the nodes have no containerd of their own.
 conformance: $(if $(RUNTIME),release-$(RUNTIME),release) ## Kubernetes' own suite; FOCUS selects tests, RERUN=1 the last run's failures
 	HYPERPACK_DIST=$(CURDIR)/$(if $(RUNTIME),build/$(RUNTIME)/)dist CONFORMANCE_REPORTS=$(CURDIR)/build/conformance/$(or $(RUNTIME),host) \
 		$(GO_TEST) $(E2E_TAGS) -count=1 -v -timeout=$(or $(TIMEOUT),5h) -run='^TestLongConformance$$' ./e2e/conformance
 
-release-carried: build
-	mkdir -p build/carried
-	echo 'runtime: true' >build/carried/hyperpack.yaml
-	build/hyperpack build -f build/carried/hyperpack.yaml -o build/carried/dist $(ARGS)
+release-bundled: build
+	mkdir -p build/bundled
+	echo 'runtime: true' >build/bundled/hyperpack.yaml
+	build/hyperpack build -f build/bundled/hyperpack.yaml -o build/bundled/dist $(ARGS)
 
 bench: release ## hyperpack beside its peers; needs what e2e does
 	$(E2E) -timeout=3h -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x -p=1 ./e2e ./e2e/network

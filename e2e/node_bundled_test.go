@@ -95,13 +95,13 @@ func TestABareNode(t *testing.T) {
 	t.Run("runc and the tools use no library of the host's", func(t *testing.T) { checkOwnLibraries(t, master.For(t)) })
 	t.Run("a pod may open many files", func(t *testing.T) { checkPodLimits(t, master.For(t)) })
 	var askAcross []string
-	step(t, "a second node joins, whose kube-proxy is a unit on the carried iptables", func(t *testing.T) {
+	step(t, "a second node joins, whose kube-proxy is a unit on the bundled iptables", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)
 		runInstaller(worker, release, "KUBE_MODE: units", "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"))
 		askAcross = serveByName(t, master, worker)
 	})
 	t.Run("the node's commands know the runtime", func(t *testing.T) { checkBundledTools(t, master.For(t), worker.For(t)) })
-	t.Run("a host port is mapped by the carried iptables", func(t *testing.T) {
+	t.Run("a host port is mapped by the bundled iptables", func(t *testing.T) {
 		master := master.For(t)
 		master.Kubectl("run", "port", "--image="+testnode.WorkloadImage, "--override-type=strategic", fmt.Sprintf(
 			`--overrides={"spec":{"nodeName":%q,"containers":[{"name":"port","ports":[{"containerPort":8080,"hostPort":8088}]}]}}`, worker.Name))

@@ -57,7 +57,7 @@ func TestNodeVerdictIsHonest(t *testing.T) {
 		wantText(t, "the failure", failedSetup(t, n, testnode.KubeEnv(controlPlane, units)), "no pod can start", "out of order")
 		n.Run("mv", "/root/portmap", "/usr/lib/cni/portmap")
 	})
-	step(t, "once mended it is, and the trials leave nothing", func(t *testing.T) {
+	step(t, "once fixed it is, and the trials leave nothing", func(t *testing.T) {
 		n := node.For(t)
 		wantText(t, "the result", configureNode(n, controlPlane, units), "is Ready")
 		// The node's own set-up may be amid a trial.

@@ -25,7 +25,7 @@ import (
 	"hyperpack/internal/pack/sbom"
 )
 
-// resolveRuntime returns the lock's part for the carried runtime, and nil for a spec without one.
+// resolveRuntime returns the lock's part for the bundled runtime, and nil for a spec without one.
 func (p *project) resolveRuntime(ctx context.Context, update, withGo bool) (_ *lock.Runtime, err error) {
 	if !p.spec.Runtime.Bundled {
 		return nil, nil
@@ -89,7 +89,7 @@ func (p *platform) loadRuntime(bin string) (err error) {
 	return nil
 }
 
-// packedRuntime is the carried runtime's archive, and what is known of it.
+// packedRuntime is the bundled runtime's archive, and what is known of it.
 type packedRuntime struct {
 	Archive   cache.Sum
 	Described releaseinfo.Runtime

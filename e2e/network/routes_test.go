@@ -44,7 +44,7 @@ func TestPodsReachEachOtherAcrossNodes(t *testing.T) {
 	a.await("<>", `echo "<$(ip route show 10.96.0.0/12)>"`)
 	a.shell("ip route delete default")
 
-	// It mends whatever is taken away, and with nothing amiss writes nothing.
+	// It fixes whatever is taken away, and with nothing amiss writes nothing.
 	before := a.shell("nft --handle list table inet hyperkube; ip -o link show hyperkube-vx")
 	if events, _ := a.try("timeout 1 ip monitor route neigh dev hyperkube-vx"); events != "" ||
 		before != a.shell("nft --handle list table inet hyperkube; ip -o link show hyperkube-vx") {

@@ -5,7 +5,7 @@ package testnode
 // Bare has systemd, and no container runtime, CNI plugin, iptables, nft or ip. curl and busybox are for the tests.
 var Bare = System{"systemd", "systemd-sysv", "dbus", "kmod", "curl", "procps", "busybox-static"}
 
-// BareDebian12 is Bare on Debian 12, whose glibc is older than the one that the carried programs were built for.
+// BareDebian12 is Bare on Debian 12, whose glibc is older than the one that the bundled programs were built for.
 var BareDebian12 = System{suitePrefix + "bookworm"}.With(Bare...)
 
 // bundledConfig is for a host that may not lower a process's OOM score.

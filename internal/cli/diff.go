@@ -46,7 +46,7 @@ func printDiff(w io.Writer, report *diff.Report) error {
 	printSection(table, "Patches", report.Patches)
 	printSection(table, "Modules off Kubernetes' pins", report.MovedModules)
 	printSection(table, "Programs", report.Programs)
-	printSection(table, "Carried runtime", report.Runtime)
+	printSection(table, "Bundled runtime", report.Runtime)
 	printSection(table, "Images", report.Images)
 	printSection(table, "Debian packages", report.Packages)
 	printSection(table, "Go modules", report.Modules)

@@ -24,7 +24,7 @@ import (
 func Main() {
 	// Every file is made with the mode that it is meant to have.
 	syscall.Umask(0o022)
-	// A host with no iptables or nft gets those of a carried runtime. The name is valid, so this cannot fail.
+	// A host with no iptables or nft gets those of a bundled runtime. The name is valid, so this cannot fail.
 	_ = os.Setenv("PATH", strings.TrimPrefix(os.Getenv("PATH")+":"+bundledruntime.ToolsPath, ":"))
 	os.Exit(run(cliutil.Interruptible(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

@@ -46,7 +46,7 @@ func Bundle(arch string) string { return "hyperkube-linux-" + arch + BundleSuffi
 // Installer returns the self-installing file.
 func Installer(arch string) string { return "hyperkube-linux-" + arch + ".run" }
 
-// RuntimeDir returns the folder of the carried runtime's compile. In releaseinfo.BinDir its names
+// RuntimeDir returns the folder of the bundled runtime's compile. In releaseinfo.BinDir its names
 // might be those of a spec's programs.
 func RuntimeDir(arch string) string { return "bin/runtime/linux/" + arch }
 

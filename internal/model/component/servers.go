@@ -123,7 +123,7 @@ func proxy() *Server {
 		StartOrder: 60, ArgsKey: "KUBE_PROXY_ARGS",
 		Without: "the release has no kube-proxy, so Services need a CNI that replaces it",
 		Flags:   flaglist.List{flaglist.New("kubeconfig", ProxyKubeconfig)},
-		// Its /healthz also fails while the node is being deleted, which no restart mends.
+		// Its /healthz also fails while the node is being deleted, which no restart fixes.
 		Health: Health{
 			Scheme: "http", Host: loopback, Port: 10256, Live: "/livez", Ready: "/healthz",
 			HostFlag: "healthz-bind-address", PortFlag: "healthz-port",

@@ -74,7 +74,7 @@ type Inputs struct {
 	Release                                         *releaseinfo.Release
 	Arch                                            string
 	Binary, Flags, Licenses, ImagesHead, ImagesTail fstree.Content
-	// Runtime is the carried runtime's archive.
+	// Runtime is the bundled runtime's archive.
 	Runtime fstree.Content
 	// ExtraImages are whole archives, in the order of the platform's ExtraImages.
 	ExtraImages []fstree.Content

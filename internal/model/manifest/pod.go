@@ -32,7 +32,7 @@ type Server struct {
 	LogFile string
 	// Environment holds variables, as KEY=value.
 	Environment []string
-	// TrustStore, if set, is the host's file of authorities, which replaces the image's.
+	// TrustStore, if set, is the host's file of CAs, which replaces the image's.
 	TrustStore string
 }
 

@@ -89,7 +89,7 @@ func (n *node) addProxyFile(plan *Plan) error {
 	return nil
 }
 
-// trustStore returns the host's authorities for the servers that call out: to an OIDC issuer, a
+// trustStore returns the host's CAs for the servers that call out: to an OIDC issuer, a
 // webhook or a cloud. As units they would read that file anyway.
 func (n *node) trustStore(c component.Component) string {
 	if c.Name == component.APIServer || c.Name == component.ControllerManager {

@@ -37,7 +37,7 @@ type Host struct {
 	ResolvConf string
 	// NoResolvConf says that there is none, without which a kubelet starts no pod unless it is told.
 	NoResolvConf bool
-	// TrustStore is the file of the authorities that the host trusts.
+	// TrustStore is the file of the CAs that the host trusts.
 	TrustStore string
 	// Subnets are those that the host is on.
 	Subnets []netip.Prefix

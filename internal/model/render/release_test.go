@@ -77,7 +77,7 @@ func TestCheck(t *testing.T) {
 	record := &flagcheck.Record{Kubernetes: "v1.36.3", Components: map[string]flagdump.Component{component.Proxy: {Flags: []flagdump.Flag{{Name: "v"}}}}}
 	for _, step := range []struct {
 		want string
-		mend func()
+		fix func()
 	}{
 		{"records the flags of Kubernetes v1.36.3", func() { record.Kubernetes = release.Kubernetes }},
 		{"did you mean --v?", func() { release.Args = nil }},
@@ -86,7 +86,7 @@ func TestCheck(t *testing.T) {
 		if _, err := Check(release, record); err == nil || !strings.Contains(err.Error(), step.want) {
 			t.Errorf("got error %v, want %q", err, step.want)
 		}
-		step.mend()
+		step.fix()
 	}
 	if _, err := mustPlan(t, testRelease(), worker+"KUBE_PROXY_ARGS: --vv=2").Check(record); err == nil || !strings.HasPrefix(err.Error(), "KUBE_PROXY_ARGS: ") {
 		t.Errorf("for kube-env's flags, got %v", err)

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// ContainerdModule is the module of the carried runtime.
+	// ContainerdModule is the module of the bundled runtime.
 	ContainerdModule = "github.com/containerd/containerd/v2"
 	// DefaultContainerd is the version that is tested, of containerd's long-term line.
 	DefaultContainerd = containerdLine + ".7"

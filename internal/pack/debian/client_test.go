@@ -200,7 +200,7 @@ func TestAnEntryOfTheHostThatIsNotDebiansIsPassedOver(t *testing.T) {
 	}
 }
 
-func TestTheCacheServesOfflineAndMendsItself(t *testing.T) {
+func TestTheCacheServesOfflineAndFixesItself(t *testing.T) {
 	f := newFixture(t)
 	lock := f.resolve()
 	debs := f.download(lock)
@@ -217,7 +217,7 @@ func TestTheCacheServesOfflineAndMendsItself(t *testing.T) {
 		f.client.Offline = false
 		f.download(lock)
 		if got, _ := os.ReadFile(debs[0].File); !bytes.Equal(got, good) || f.mirror.Requests() != before+1 {
-			t.Errorf("not mended by exactly one request, but %d", f.mirror.Requests()-before)
+			t.Errorf("not fixed by exactly one request, but %d", f.mirror.Requests()-before)
 		}
 	}
 }

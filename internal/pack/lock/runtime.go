@@ -10,7 +10,7 @@ import (
 	"hyperpack/internal/pack/debian"
 )
 
-// Runtime pins the carried runtime. It stands apart, so that carrying one changes no image and no binary.
+// Runtime pins the bundled runtime. It stands apart, so that carrying one changes no image and no binary.
 type Runtime struct {
 	// Containerd is absent until a compile needs it.
 	Containerd *compile.RuntimeLock `json:"containerd,omitempty"`

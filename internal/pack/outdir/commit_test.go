@@ -71,7 +71,7 @@ func TestAFailedRenameUndoesTheOthers(t *testing.T) {
 	}
 }
 
-func TestTheNextBuildMendsACommitThatWasKilled(t *testing.T) {
+func TestTheNextBuildFixesACommitThatWasKilled(t *testing.T) {
 	dir := t.TempDir()
 	commit(t, stage(t, dir, "old", "a", "stale"))
 	killed := stage(t, dir, "new", "a", "added", "dropped")

@@ -86,7 +86,7 @@ func goSources(release *releaseinfo.Release, pins *lock.Lock) []Resource {
 	return all
 }
 
-// runtimeOf returns a platform's carried runtime, or an empty one.
+// runtimeOf returns a platform's bundled runtime, or an empty one.
 func runtimeOf(on releaseinfo.Platform) *releaseinfo.Runtime {
 	return cmp.Or(on.Runtime, &releaseinfo.Runtime{})
 }

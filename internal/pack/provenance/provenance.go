@@ -57,7 +57,7 @@ type Parameters struct {
 	Platforms  []string  `json:"platforms"`
 	Components []string  `json:"components"`
 	releaseinfo.Changes
-	// Runtime is the version of the carried containerd.
+	// Runtime is the version of the bundled containerd.
 	Runtime  string              `json:"runtime,omitempty"`
 	Args     map[string][]string `json:"args,omitempty"`
 	LogFiles map[string]string   `json:"logFiles,omitempty"`

@@ -1,4 +1,4 @@
-// Package runtimetree lays out the carried runtime: containerd as it was compiled, and from Debian's
+// Package runtimetree lays out the bundled runtime: containerd as it was compiled, and from Debian's
 // packages runc and the network's tools, with every library that they need and a loader for them.
 package runtimetree
 

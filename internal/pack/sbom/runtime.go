@@ -7,10 +7,10 @@ import (
 	"hyperpack/internal/pack/debian"
 )
 
-// Runtime stands in Path for the carried runtime. No program, and so no image, can have this name.
+// Runtime stands in Path for the bundled runtime. No program, and so no image, can have this name.
 const Runtime = "carried.runtime"
 
-// ForRuntime returns the SBOM of the carried runtime. distros names the Debian release of each package
+// ForRuntime returns the SBOM of the bundled runtime. distros names the Debian release of each package
 // that is not of base-files' own.
 func (on Platform) ForRuntime(
 	runtime *releaseinfo.Runtime, programs []Program, packages []debian.Package, distros map[string]string,

@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/pack/compile"
 )
 
-// Runtime is the spec's part about the carried runtime.
+// Runtime is the spec's part about the bundled runtime.
 type Runtime struct {
 	Bundled bool
 	// Containerd is its version; empty for the one that the lock has, or else the default.

@@ -2,7 +2,7 @@ package debiantest
 
 import "slices"
 
-// RuntimePackages returns stand-ins for the packages of the carried runtime, with this program as runc.
+// RuntimePackages returns stand-ins for the packages of the bundled runtime, with this program as runc.
 func RuntimePackages(runc string) []Package {
 	const lib = "./usr/lib/x86_64-linux-gnu/"
 	packages := append(BasePackages(),

@@ -27,7 +27,7 @@ func (n *Node) MakeBare() {
 	n.FitBundled()
 }
 
-// FitBundled gives the machine what a carried runtime needs.
+// FitBundled gives the machine what a bundled runtime needs.
 func (n *Node) FitBundled() {
 	for name, text := range map[string]string{
 		Libc: "\x00GNU C Library (Debian GLIBC 2.41-12) stable release version 2.41.\n", "/usr/lib/x86_64-linux-gnu/libseccomp.so.2": "",

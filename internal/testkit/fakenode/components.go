@@ -27,7 +27,7 @@ import (
 
 const year = 365 * 24 * time.Hour
 
-// issue returns a new certificate and its key: an authority's, or one signed by the pair at that path.
+// issue returns a new certificate and its key: a CA's, or one signed by the pair at that path.
 func (n *Node) issue(ca, name string, hosts []string) (cert, key string) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	n.must(err)
@@ -54,7 +54,7 @@ func (n *Node) issue(ca, name string, hosts []string) (cert, key string) {
 }
 
 // MakePair writes NAME.crt and NAME.key, valid from the node's present time, unless they are there.
-// With no authority, it is one.
+// With no CA, it is one.
 func (n *Node) MakePair(name, ca string, hosts ...string) {
 	n.makePair(name, path.Base(name), ca, hosts)
 }

@@ -21,7 +21,7 @@ type Report struct {
 	// MovedModules are those that left Kubernetes' pins, and Programs those that the spec adds.
 	MovedModules []Change `json:"movedModules"`
 	Programs     []Change `json:"programs"`
-	// Runtime holds the parts of the carried runtime: its archive, Debian packages and Go modules.
+	// Runtime holds the parts of the bundled runtime: its archive, Debian packages and Go modules.
 	Runtime []Change `json:"runtime"`
 	// Images are compared by ID.
 	Images   []Change `json:"images"`

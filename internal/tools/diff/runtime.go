@@ -2,7 +2,7 @@ package diff
 
 import "hyperpack/internal/model/releaseinfo"
 
-// runtimeParts lists the carried runtime. What is in it is listed only if the other release has one
+// runtimeParts lists the bundled runtime. What is in it is listed only if the other release has one
 // too, or it would bury the one fact that matters.
 func runtimeParts(runtime, other *releaseinfo.Runtime) map[string]string {
 	if runtime == nil {

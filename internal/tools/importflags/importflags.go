@@ -116,7 +116,7 @@ func (r *Result) warn(format string, a ...any) {
 	}
 }
 
-// compareNames points out the old fault that one HOSTNAME_OVERRIDE mends.
+// compareNames points out the old fault that one HOSTNAME_OVERRIDE fixes.
 func (r *Result) compareNames() {
 	names := map[string]string{}
 	for _, d := range r.Decisions {

@@ -21,7 +21,7 @@ func (k keychain) Resolve(target authn.Resource) (authn.Authenticator, error) {
 	for _, file := range k {
 		found, err := lookUp(file, target)
 		if err != nil {
-			return nil, fmt.Errorf("cannot take credentials for %s from %s: %w; mend the file, or log in again",
+			return nil, fmt.Errorf("cannot take credentials for %s from %s: %w; fix the file, or log in again",
 				target.RegistryStr(), file, err)
 		}
 		if found != (authn.AuthConfig{}) {

@@ -138,7 +138,7 @@ func (c *Client) send(original *http.Request, scheme string) (*http.Response, er
 	return response, nil
 }
 
-// classify tells the failures that may pass from those that the user must mend.
+// classify tells the failures that may pass from those that the user must fix.
 func (c *Client) classify(ctx context.Context, host string, err error) error {
 	_, reached := c.reached.Load(host)
 	var untrusted *tls.CertificateVerificationError

@@ -13,7 +13,7 @@ import (
 	"hyperpack/internal/pack/sbom"
 )
 
-// checkRuntime checks a payload's archive of the carried runtime.
+// checkRuntime checks a payload's archive of the bundled runtime.
 func (p place) checkRuntime(on platform) {
 	if on.Runtime == nil {
 		return

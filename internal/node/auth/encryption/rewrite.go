@@ -34,7 +34,7 @@ func Rewrite(ctx context.Context, m *machine.Machine, admin *kube.Client, limit 
 			}
 			return nil
 		}); err != nil {
-			return fmt.Errorf("rewriting %s: %w; mend that, and run `hyperkube node configure`", path, err)
+			return fmt.Errorf("rewriting %s: %w; fix that, and run `hyperkube node configure`", path, err)
 		}
 	}
 	return nil

@@ -67,7 +67,7 @@ func TestKeysReplaceAllThatANodeHad(t *testing.T) {
 	from, to := fakenode.New(t), fakenode.New(t)
 	var keys Keys
 	if keys.ReadFiles(from.Machine) == nil {
-		t.Error("a node with no authority has keys to share")
+		t.Error("a node with no CA has keys to share")
 	}
 	for _, path := range SharedPaths() {
 		to.Write(path, "stale")

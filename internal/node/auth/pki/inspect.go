@@ -46,7 +46,7 @@ type pair struct {
 	ofEtcd   bool
 }
 
-// pairs has the authorities first.
+// pairs has the CAs first.
 var pairs = []pair{
 	{name: "ca"},
 	{name: "front-proxy-ca"},
@@ -192,7 +192,7 @@ func CAs(m *machine.Machine) map[string]*x509.Certificate {
 }
 
 // Expiring returns an error that names a certificate on this node with less than margin left.
-// It looks at the authorities, which are never renewed, or else at all the others.
+// It looks at the CAs, which are never renewed, or else at all the others.
 func Expiring(m *machine.Machine, margin time.Duration, cas, ofEtcd bool) error {
 	found, now := Inspect(m), m.Clock.Now()
 	var names []string

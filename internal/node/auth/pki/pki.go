@@ -15,7 +15,7 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// Plan returns what leaves the node with every credential of a control plane. It never replaces an authority.
+// Plan returns what leaves the node with every credential of a control plane. It never replaces a CA.
 func (f Found) Plan(config kubeadm.Config, now time.Time) (actions []machine.Action, err error) {
 	_, ofEtcd := config.Plan.Server(component.Etcd)
 	good, reasons, err := f.survey(requiredNames(config.Plan), ofEtcd, now)
@@ -76,7 +76,7 @@ func (f Found) survey(names map[string][]string, ofEtcd bool, now time.Time) (go
 		case p.ca == "" && !found.exists:
 			reason = missing
 		case p.ca == "" && loadErr != nil:
-			return nil, nil, fmt.Errorf("the authority %s cannot be used: %w; "+
+			return nil, nil, fmt.Errorf("the CA %s cannot be used: %w; "+
 				"restore its .crt and .key from a backup, or start afresh with `hyperkube node reset`",
 				filepath.Join(component.PKIDir, p.name), loadErr)
 		case p.ca == "":

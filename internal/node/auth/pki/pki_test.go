@@ -29,7 +29,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// fullSet returns a machine with every pair: the authorities last ten years, the others one.
+// fullSet returns a machine with every pair: the CAs last ten years, the others one.
 func fullSet(t *testing.T) (m *fakenode.Node, dir string) {
 	m = fakenode.New(t)
 	m.Pass(issued.Sub(m.Clock.Now()))

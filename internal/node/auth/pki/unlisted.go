@@ -10,7 +10,7 @@ import (
 )
 
 // Unlisted returns the credentials that kubeadm, or a set-up that kept no list, would have made on a node.
-// It leaves out an authority that must be the operator's: one that lacks its key, or kubeadm's name for it.
+// It leaves out a CA that must be the operator's: one that lacks its key, or kubeadm's name for it.
 func Unlisted(m *machine.Machine, controlPlane, ofEtcd bool) []string {
 	if !controlPlane {
 		return []string{component.CAFile, component.KubeletKubeconfig, component.ProxyKubeconfig}

@@ -59,7 +59,7 @@ func (s subject) backups(ctx context.Context) finding {
 	timer, err := s.Units.Show(ctx, installtree.BackupTimer)
 	switch age := s.Clock.Now().Sub(since); {
 	case failure != "":
-		return preflight.Warning("the last try failed: "+strings.Join(strings.Fields(failure), " "), "mend that, then "+takeOne)
+		return preflight.Warning("the last try failed: "+strings.Join(strings.Fields(failure), " "), "fix that, then "+takeOne)
 	case !settings.Scheduled():
 		return preflight.Passed("%s; KUBE_BACKUP_SCHEDULE could take them on a schedule", detail)
 	case err == nil && !timer.Running():

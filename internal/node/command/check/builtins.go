@@ -21,7 +21,7 @@ func (s subject) builtins(ctx context.Context) finding {
 	for _, b := range states {
 		if b.Problem != nil {
 			return preflight.Failure(string(b.Name)+": "+b.Explain(ctx, s.Machine, s.node),
-				"mend that, or take it out of KUBE_BUILTINS on the control-plane node")
+				"fix that, or take it out of KUBE_BUILTINS on the control-plane node")
 		}
 	}
 	cluster := s.Plan.Cluster

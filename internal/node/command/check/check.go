@@ -74,9 +74,9 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 	add("crash loops", s.crashLoops)
 	findings := preflight.Run(ctx, checks...)
 	for i, f := range findings {
-		// To run again what has just failed mends nothing.
+		// To run again what has just failed fixes nothing.
 		if rest, only := strings.CutPrefix(f.Remedy, preflight.Configure); only && s.outcome.Phase == state.Failed {
-			findings[i].Remedy = "mend what made set-up fail, above; this is a task of set-up" + rest
+			findings[i].Remedy = "fix what made set-up fail, above; this is a task of set-up" + rest
 		}
 	}
 	return findings, nil
@@ -113,7 +113,7 @@ func (s subject) kubeEnv(context.Context) finding {
 	case s.slot == nil:
 		return preflight.Warning("no release is installed", "run `hyperkube node install BUNDLE`")
 	case s.planErr != nil:
-		return preflight.Failure(s.planErr.Error(), "mend "+component.KubeEnvFile+", then "+preflight.Configure)
+		return preflight.Failure(s.planErr.Error(), "fix "+component.KubeEnvFile+", then "+preflight.Configure)
 	case s.Plan == nil:
 		return preflight.Warning("there is none",
 			"write "+component.KubeEnvFile+"; `KUBERNETES_MASTER: true` is enough for a cluster of one")
@@ -123,11 +123,11 @@ func (s subject) kubeEnv(context.Context) finding {
 	return preflight.Passed("%s mode", s.Plan.Settings.Mode)
 }
 
-// setUp only warns: the cause may be mended by now, and if it is not, its own check fails.
+// setUp only warns: the cause may be fixed by now, and if it is not, its own check fails.
 func (s subject) setUp(context.Context) finding {
 	if s.outcome.Phase != state.Failed {
 		return finding{}
 	}
 	return preflight.Warning("it failed: "+strings.Join(strings.Fields(s.outcome.Message), " "),
-		"mend what that names before it runs again")
+		"fix what that names before it runs again")
 }

@@ -81,7 +81,7 @@ func (s subject) cni(ctx context.Context) finding {
 	files, err := podnet.ReadNodeFiles(s.Machine)
 	if err = cmp.Or(err, files.Obstacle(s.Bridged())); err != nil {
 		detail, remedy, _ := strings.Cut(err.Error(), "; ")
-		return preflight.Failure(detail, cmp.Or(remedy, "mend that folder"))
+		return preflight.Failure(detail, cmp.Or(remedy, "fix that folder"))
 	}
 	if err := files.Misplaced(); err != nil {
 		return preflight.Failure(err.Error(), preflight.Configure+", which puts the right file first")

@@ -67,7 +67,7 @@ func plan(offered, taken, current file) (actions []machine.Action, err error) {
 		return nil, nil
 	}
 	if err := judge(offered.text); err != nil {
-		return nil, fmt.Errorf("%w\nNothing was changed. Mend the credential, and boot again", err)
+		return nil, fmt.Errorf("%w\nNothing was changed. Fix the credential, and boot again", err)
 	}
 	write := func(path, text string) {
 		actions = append(actions, machine.WriteFile{Path: path, Data: text, Mode: 0o600})

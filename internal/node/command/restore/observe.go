@@ -159,7 +159,7 @@ func (s *seen) admit(presentCA string, releaseRestores bool) error {
 	return nil
 }
 
-// differ reports whether two authorities have other keys. One that is lost or damaged may have been any.
+// differ reports whether two CAs have other keys. One that is lost or damaged may have been any.
 func differ(a, b string) bool {
 	first, err := cert.ParseCertsPEM([]byte(a))
 	second, otherErr := cert.ParseCertsPEM([]byte(b))

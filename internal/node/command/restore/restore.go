@@ -60,14 +60,14 @@ func Run(ctx context.Context, m *machine.Machine, request Request) ([]string, er
 		return nil, unchanged(errors.Join(err, s.staged.Discard(m)))
 	}
 	if err := errors.Join(m.Apply(ctx, s.actions()...), s.staged.Discard(m)); err != nil {
-		return nil, fmt.Errorf("%w; mend that, and run this again", err)
+		return nil, fmt.Errorf("%w; fix that, and run this again", err)
 	}
 	m.Notef("the data is restored; setting the node up")
 	args := []string{m.Path(installtree.Binary), "node", "configure", "--lock-held", "--timeout=" + request.Timeout.String()}
 	if _, err := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: request.Log}); err != nil {
 		// Set-up has said why.
 		return append(s.advice(), volumes.AfterRestore(ctx, m)...), errors.New("the data is restored, but set-up did not finish; " +
-			"mend what it names, and run `hyperkube node configure`")
+			"fix what it names, and run `hyperkube node configure`")
 	}
 	return slices.Concat([]string{"the cluster is back as it was at " + s.taken()}, s.advice(), volumes.AfterRestore(ctx, m)), nil
 }

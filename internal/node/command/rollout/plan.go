@@ -108,7 +108,7 @@ func (q Request) checkHealth(c cluster) error {
 	}
 	for _, node := range c.nodes {
 		if err := kube.NotReady(&node); err != nil && !q.skips(node) {
-			return fmt.Errorf("%[1]s is %[2]w; mend it, or add --skip %[1]s", node.Name, err)
+			return fmt.Errorf("%[1]s is %[2]w; fix it, or add --skip %[1]s", node.Name, err)
 		}
 	}
 	return nil

@@ -128,7 +128,7 @@ func (a applyAddon) judge(err error) error {
 	if err == nil {
 		return nil
 	}
-	const remedy = "mend the add-on in the spec and build again, or take it out of KUBE_ADDONS"
+	const remedy = "fix the add-on in the spec and build again, or take it out of KUBE_ADDONS"
 	for _, match := range unknownKind.FindAllStringSubmatch(err.Error(), -1) {
 		// Any other group may yet be defined by a controller that an add-on has started.
 		group := match[3]

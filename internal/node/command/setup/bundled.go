@@ -40,7 +40,7 @@ func planBundled(w *want, seen bundledruntime.Seen) ([]machine.Action, error) {
 	})
 }
 
-// movePhase takes a node off the carried runtime, or off the host's, when its kube-env names the other.
+// movePhase takes a node off the bundled runtime, or off the host's, when its kube-env names the other.
 func movePhase() phase { return newPhase("move", observeMove, planMove) }
 
 type moveSeen struct {
@@ -69,7 +69,7 @@ func planMove(w *want, seen moveSeen) (actions []machine.Action, err error) {
 			"or run `hyperkube node reset` and join again", seen.Left.Endpoint)
 	}
 	if seen.LosesIptables {
-		return nil, errors.New("the node's iptables would go with the carried runtime, and the host has none; install iptables")
+		return nil, errors.New("the node's iptables would go with the bundled runtime, and the host has none; install iptables")
 	}
 	if seen.HasKubelet && seen.Listens {
 		actions = []machine.Action{

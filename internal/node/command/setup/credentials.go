@@ -87,7 +87,7 @@ func planCredentials(w *want, seen credentials) (actions []machine.Action, err e
 	case !w.Node.ControlPlane:
 		actions, err = planJoin(w, seen, token)
 	case w.joinsEtcd() && w.willWrite(component.CAFile):
-		// A rehearsal has not fetched the authorities, from which all else is made.
+		// A dry run has not fetched the CAs, from which all else is made.
 	case token != nil && token.Key != "" && !token.IsFrom(seen.ca):
 		err = errOtherCluster
 	case token != nil && !token.IsFrom(seen.ca):

@@ -20,7 +20,7 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// downloadCertsPhase gets a joining control plane its cluster's authorities and keys.
+// downloadCertsPhase gets a joining control plane its cluster's CAs and keys.
 func downloadCertsPhase() phase { return newPhase("welcome", observeDownloadCerts, planDownloadCerts) }
 
 type downloadCertsSeen struct {

@@ -54,7 +54,7 @@ func observeNothing(context.Context, *machine.Machine, *want) (struct{}, error) 
 
 // newPhase joins the two halves of a phase.
 //
-// observe changes nothing and returns plain data. It also runs in a rehearsal, when the earlier phases
+// observe changes nothing and returns plain data. It also runs in a dry run, when the earlier phases
 // have not acted, so a runtime or an API server that does not answer is something seen, and no error.
 //
 // plan holds every decision and every refusal. On a node that is as wanted, it returns only waits.

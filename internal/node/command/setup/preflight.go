@@ -17,9 +17,9 @@ func preflightPhase() phase { return newPhase("preflight", observePreflight, pla
 
 type preflightSeen struct {
 	Findings []preflight.Finding
-	// Mending says that the node is being brought back, at boot or amid an install. To stop there
+	// Recovering says that the node is being brought back, at boot or amid an install. To stop there
 	// would protect nothing, and would leave undone what set-up can do.
-	Mending bool
+	Recovering bool
 }
 
 func observePreflight(ctx context.Context, m *machine.Machine, w *want) (seen preflightSeen, err error) {
@@ -29,7 +29,7 @@ func observePreflight(ctx context.Context, m *machine.Machine, w *want) (seen pr
 	if host.SetUp {
 		// A dry run may have no systemd to ask, and is then not its unit's.
 		unit, _ := m.Units.Show(ctx, installtree.ConfigureUnit)
-		seen.Mending = unit.State == "activating" || m.Exists(state.InterruptedMark)
+		seen.Recovering = unit.State == "activating" || m.Exists(state.InterruptedMark)
 	}
 	return seen, context.Cause(ctx)
 }
@@ -37,7 +37,7 @@ func observePreflight(ctx context.Context, m *machine.Machine, w *want) (seen pr
 func planPreflight(_ *want, seen preflightSeen) (warnings []machine.Action, err error) {
 	var refusals []string
 	for _, f := range seen.Findings {
-		if f.Dooms && !seen.Mending {
+		if f.Dooms && !seen.Recovering {
 			refusals = append(refusals, fmt.Sprintf("%s: %s\n  Remedy: %s", f.Check, f.Detail, f.Remedy))
 		} else if f.Level == preflight.Fail {
 			warnings = append(warnings, machine.Warning(fmt.Sprintf("%s: %s; %s", f.Check, f.Detail, f.Remedy)))

@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/testkit/runningnode"
 )
 
-func TestPreflightRefusesADoomedHostUnlessTheNodeIsBeingMended(t *testing.T) {
+func TestPreflightRefusesADoomedHostUnlessTheNodeIsBeingFixed(t *testing.T) {
 	type node = *runningnode.Node
 	atBoot := func(n node) {
 		// That is how the fake keeps a unit activating.

@@ -26,7 +26,7 @@ type serversState struct {
 	pods []machine.Pod
 	// unstarted holds the servers that have no file to run from yet.
 	unstarted []string
-	// backedOff holds the static pods that the kubelet would not start again for minutes, even if mended.
+	// backedOff holds the static pods that the kubelet would not start again for minutes, even if fixed.
 	backedOff   []string
 	interrupted bool
 	kubeadm     kubeadmState
@@ -65,7 +65,7 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 	if seen.units, err = m.ShowUnits(ctx, state.Union(seen.owned.Units, names...)...); err != nil {
 		return seen, err
 	}
-	// A runtime that does not answer, which only a rehearsal meets, runs no pod.
+	// A runtime that does not answer, which only a dry run meets, runs no pod.
 	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
 		seen.pods, err = node.Runtime().On(m).Pods(ctx)
 		return err

@@ -15,7 +15,7 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// hostPhases need the node's lock. Each of their refusals is found in a rehearsal, before any change.
+// hostPhases need the node's lock. Each of their refusals is found in a dry run, before any change.
 func hostPhases() []phase {
 	return []phase{
 		restorePhase(), admitPhase(), preflightPhase(), kubeEnvPhase(), privacyPhase(), bundledPhase(), snapshotPhase(), receivedPhase(),

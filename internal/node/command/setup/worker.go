@@ -33,7 +33,7 @@ func balancerServer() state.Server {
 // planJoined points a worker's kubeconfigs at its way in, and renews kube-proxy's.
 func planJoined(w *want, seen credentials) (actions []machine.Action, err error) {
 	if seen.stranger {
-		return nil, fmt.Errorf("the server at %s has another authority than the cluster that this node has joined; "+
+		return nil, fmt.Errorf("the server at %s has another CA than the cluster that this node has joined; "+
 			"correct KUBERNETES_MASTER_NAME, or to move the node there, run `hyperkube node reset` first", w.Plan.APIServer())
 	}
 	for _, path := range workerKubeconfigs {

@@ -42,7 +42,7 @@ func observePeers(ctx context.Context, m *machine.Machine) (seen peers) {
 func (p peers) checkQuorum() error {
 	if own, votes := p.Voters().WithID(p.Own); votes && own.Problem == "" && len(p.Voters()) > 2 && p.MayFail() == 0 {
 		return fmt.Errorf("etcd would lose its quorum while this node restarts: %s; "+
-			"mend that, or use `hyperkube node remove`", p.Voters().Problems())
+			"fix that, or use `hyperkube node remove`", p.Voters().Problems())
 	}
 	return nil
 }

@@ -157,13 +157,13 @@ func standsOn(inUse *installed.Slot, v *move, backErr, runErr error) error {
 	switch {
 	case inUse.ID != v.Old.ID && v.raisesCluster():
 		return fmt.Errorf("the node stays on %s, since no other member is known to run etcd %s, which cannot read what %s has stored; "+
-			"see `hyperkube node status`, and install a mended release", inUse.Release.Tag, v.Node.Etcd, inUse.Release.Etcd)
+			"see `hyperkube node status`, and install a fixed release", inUse.Release.Tag, v.Node.Etcd, inUse.Release.Etcd)
 	case inUse.ID != v.Old.ID:
 		command := "hyperkube node rollback"
 		if v.saves() {
 			command += " --restore-snapshot"
 		}
-		return fmt.Errorf("and so did going back to %s: %w; the servers were started on %s; mend that, and run `%s`",
+		return fmt.Errorf("and so did going back to %s: %w; the servers were started on %s; fix that, and run `%s`",
 			old, backErr, inUse.Release.Tag, command)
 	case runErr != nil:
 		return fmt.Errorf("the node is back on %s, but %w; see `hyperkube node status`", old, errors.Join(runErr, backErr))

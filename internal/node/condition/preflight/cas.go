@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// soon is within a wait of set-up's, so an authority that is valid by then does no harm.
+	// soon is within a wait of set-up's, so a CA that is valid by then does no harm.
 	soon = 2 * time.Minute
-	// rotateBefore is when it is time to plan for an authority's end.
+	// rotateBefore is when it is time to plan for a CA's end.
 	rotateBefore = 365 * 24 * time.Hour
 )
 
@@ -44,7 +44,7 @@ func (h Host) CAs(context.Context) Finding {
 		end := slices.MaxFunc(valid, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
 		if passed = Passed("valid, and none is near its end"); end.Sub(now) < rotateBefore {
 			warning = cmp.Or(warning, Warning(ca.path+" expires on "+end.Format(time.DateOnly),
-				"plan a rotation of the authority; it is not renewed automatically"))
+				"plan a rotation of the CA; it is not renewed automatically"))
 		}
 	}
 	return cmp.Or(failure, warning, passed)
@@ -55,8 +55,8 @@ func outOfDate(path string, c *x509.Certificate, now time.Time) Finding {
 	clock := ", and the clock says " + now.UTC().Format(layout)
 	if now.After(c.NotAfter) {
 		return Failure(fmt.Sprintf("%s expired at %s%s", path, c.NotAfter.UTC().Format(layout), clock),
-			"set the clock right; if it is, put a new certificate for the authority's key there")
+			"set the clock right; if it is, put a new certificate for the CA's key there")
 	}
 	return Failure(fmt.Sprintf("%s is not valid until %s%s", path, c.NotBefore.UTC().Format(layout), clock),
-		"set the clock right; if it is, the authority was made while a clock was ahead: wait, or start afresh with `hyperkube node reset`")
+		"set the clock right; if it is, the CA was made while a clock was ahead: wait, or start afresh with `hyperkube node reset`")
 }

@@ -30,11 +30,11 @@ type Finding struct {
 	Level  Level  `json:"level"`
 	Detail string `json:"detail"`
 	Remedy string `json:"remedy,omitempty"`
-	// Dooms says that set-up cannot succeed, and would not mend this.
+	// Dooms says that set-up cannot succeed, and would not fix this.
 	Dooms bool `json:"-"`
 }
 
-// Configure is the remedy for all that set-up mends.
+// Configure is the remedy for all that set-up fixes.
 const Configure = "run `hyperkube node configure`"
 
 // Passed returns a finding of nothing wrong.

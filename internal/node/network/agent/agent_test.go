@@ -170,7 +170,7 @@ func TestItFollowsTheClusterWithNoPeriodicLook(t *testing.T) {
 	w.await("/ready 503", "DaemonSet agent is gone", "!route 10.244.1.0/24", "!ingress", "masquerade", "guarded false", "!hyperkube-ports")
 }
 
-func TestItMendsAndSaysWhatItCannot(t *testing.T) {
+func TestItFixesAndSaysWhatItCannot(t *testing.T) {
 	w := start(t, func(o *Options, _ *System, _ *rest.Config) { o.Period = 5 * time.Millisecond })
 	w.await("/ready 200")
 	w.must(errors.Join(w.removeTable(netfilter.NAT), netroute.Apply(w.kernel, netroute.Wanted{})))
@@ -218,7 +218,7 @@ func TestWhyItIsNotReady(t *testing.T) {
 const cachedResult = `{"result": {"interfaces": [{"name": "cni0", "mac": "02:00:00:00:00:01"},
 	{"name": "veth0a1b", "mac": "02:00:00:00:00:02"}, {"name": "eth0", "mac": "02:00:00:00:00:03", "sandbox": "/run/netns/a"}]}}`
 
-func TestAFlushIsMendedWithNoPeriodicLook(t *testing.T) {
+func TestAFlushIsFixedWithNoPeriodicLook(t *testing.T) {
 	w := start(t, nil)
 	w.await("/ready 200", "guarded true sweeps 1")
 	for _, name := range netfilter.Tables {

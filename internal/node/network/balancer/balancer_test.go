@@ -46,7 +46,7 @@ func until(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-// cluster is an authority, and the list that its servers give.
+// cluster is a CA, and the list that its servers give.
 type cluster struct {
 	t    *testing.T
 	ca   []byte
@@ -245,7 +245,7 @@ func TestKubeEnvsAddressServesWhenTheListIsOfNoUse(t *testing.T) {
 	})
 	w.awaitUsing(front)
 	if !HasDifferentCA(t.Context(), withCA(t, c), stranger.address) || HasDifferentCA(t.Context(), withCA(t, c), front.address) {
-		t.Error("the authorities are not told apart")
+		t.Error("the CAs are not told apart")
 	}
 }
 

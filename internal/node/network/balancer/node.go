@@ -56,7 +56,7 @@ func List(ctx context.Context, m *machine.Machine) ([]string, error) {
 	return addresses(list), err
 }
 
-// HasDifferentCA reports whether the server at host:port has another authority than this node's cluster.
+// HasDifferentCA reports whether the server at host:port has another CA than this node's cluster.
 func HasDifferentCA(ctx context.Context, m *machine.Machine, server string) bool {
 	client, err := kube.New(m, &rest.Config{
 		Host: "https://" + server, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(m.Text(component.CAFile))},

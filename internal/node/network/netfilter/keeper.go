@@ -41,7 +41,7 @@ func (k *Keeper) Apply(ctx context.Context, wanted *Table) error {
 	return nil
 }
 
-// Forget makes the next Apply write everything. That mends what Verify cannot see, such as a set's elements.
+// Forget makes the next Apply write everything. That fixes what Verify cannot see, such as a set's elements.
 func (k *Keeper) Forget() { k.written = nil }
 
 // Verify reports whether each chain still has as many rules as it was given. If not, it forgets.

@@ -73,7 +73,7 @@ func TestChangesEndAsAWholeWriteDoes(t *testing.T) {
 	}
 }
 
-func TestDamageIsMended(t *testing.T) {
+func TestDamageIsFixed(t *testing.T) {
 	table, nft := Plan(randomNetwork(0))[NAT], knftables.NewFake(knftables.InetFamily, NAT)
 	keeper := NewKeeper(nft)
 	write(t, keeper, table)

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// applyDevice makes, mends or deletes the tunnel's device, and returns it if there is to be one.
+// applyDevice makes, fixes or deletes the tunnel's device, and returns it if there is to be one.
 func applyDevice(kernel Kernel, wanted Wanted) (netlink.Link, error) {
 	tunnel := wanted.Tunnel
 	device, err := kernel.LinkByName(Device)

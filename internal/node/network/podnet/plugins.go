@@ -43,7 +43,7 @@ const launcher = "#!/bin/sh\nexec " + component.CNIDir + "/"
 
 // UsesOwnPlugins reports whether the runtime has a plugin only from the release.
 func UsesOwnPlugins(m *machine.Machine) bool {
-	// A carried runtime looks in the release's folder itself.
+	// A bundled runtime looks in the release's folder itself.
 	if files, _ := ReadNodeFiles(m); m.Exists(cri.BundledUnitFile) && files.HasBridge() {
 		return path.Dir(find(m, PluginDirs, Plugins[0])) == component.CNIDir
 	}

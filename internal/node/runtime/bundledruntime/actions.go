@@ -84,7 +84,7 @@ func (a note) Do(ctx context.Context, m *machine.Machine) error {
 	return machine.WriteFile(a).Do(ctx, m)
 }
 
-// chooseBackEnd makes the carried iptables use the legacy back end where only that works.
+// chooseBackEnd makes the bundled iptables use the legacy back end where only that works.
 type chooseBackEnd struct{}
 
 func (chooseBackEnd) String() string { return "" }
@@ -121,7 +121,7 @@ func (a restart) String() string {
 func (a restart) Do(ctx context.Context, m *machine.Machine) error {
 	if a.running {
 		if _, err := m.Run(ctx, m.Path(binDir+"/"+bundled.Containerd), "--config="+ConfigFile, "config", "dump"); err != nil {
-			return fmt.Errorf("containerd does not take its settings, so it runs on as it was: %w; mend %s", err, DropIns)
+			return fmt.Errorf("containerd does not take its settings, so it runs on as it was: %w; fix %s", err, DropIns)
 		}
 		m.Notef("restarting the runtime")
 	}

@@ -29,7 +29,7 @@ type Shortfall struct{ Reason, Remedy string }
 
 func (s *Shortfall) Error() string { return s.Reason + "; " + s.Remedy }
 
-// Host is what a machine has of the things that a carried runtime needs.
+// Host is what a machine has of the things that a bundled runtime needs.
 type Host struct {
 	// Glibc is "" where there is none, and Systemd 0 where it does not tell.
 	Glibc      string

@@ -67,7 +67,7 @@ func NewLoader(m *machine.Machine, runtime cri.Runtime) (*Loader, error) {
 	default:
 		client, loader.store = "ctr", containerd{m, runtime}
 	}
-	// A carried runtime comes with its client.
+	// A bundled runtime comes with its client.
 	if !runtime.IsBundled() && !m.Programs.Has(client) {
 		return nil, fmt.Errorf("images reach %s through %s, which is not on PATH; "+
 			"install it, or choose another --runtime", runtime.Name, client)

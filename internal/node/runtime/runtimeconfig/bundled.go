@@ -69,7 +69,7 @@ func ReadImports(m *machine.Machine, pattern string) (texts []string, err error)
 			}
 			if f.parsed.setsBinDir() {
 				err = errors.Join(err, fmt.Errorf("containerd's configuration %s sets bin_dir, "+
-					"which the carried runtime refuses; use bin_dirs", f.Path))
+					"which the bundled runtime refuses; use bin_dirs", f.Path))
 			}
 			texts = append(texts, f.Path, f.Text)
 		}

@@ -40,7 +40,7 @@ func readFiles(m *machine.Machine, main string) (files []file, err error) {
 		}
 		f, err := readFile(m, name)
 		if err != nil {
-			return nil, fmt.Errorf("containerd's configuration %s: %w; mend it", name, err)
+			return nil, fmt.Errorf("containerd's configuration %s: %w; fix it", name, err)
 		}
 		files = append(files, f)
 		imports, _ := f.parsed["imports"].([]any)
