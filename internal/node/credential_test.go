@@ -1,12 +1,12 @@
 package node
 
 import (
-	"context"
 	"strings"
 	"testing"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/runningnode"
 )
@@ -18,7 +18,7 @@ func TestABadCredentialShowsAtLoginOnlyOnANodeThatWaits(t *testing.T) {
 		t.Helper()
 		t.Setenv("CREDENTIALS_DIRECTORY", dir)
 		var output strings.Builder
-		ctx := context.WithValue(t.Context(), liveKey{}, n.Machine)
+		ctx := cmdutil.WithMachine(t.Context(), n.Machine)
 		status := run(ctx, []string{installtree.CredentialCommand}, strings.NewReader(""), &output, &output)
 		if status != 1 || !strings.Contains(output.String(), want) {
 			t.Errorf("status %d, want 1 and %q:\n%s", status, want, &output)

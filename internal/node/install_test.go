@@ -1,12 +1,12 @@
 package node
 
 import (
-	"context"
 	"strings"
 	"testing"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/state"
@@ -18,7 +18,7 @@ import (
 func answering(n *fakenode.Node, input string, status int, printed string, arguments ...string) {
 	n.T.Helper()
 	var output strings.Builder
-	got := run(context.WithValue(n.T.Context(), liveKey{}, n.Machine), arguments, strings.NewReader(input), &output, &output)
+	got := run(cmdutil.WithMachine(n.T.Context(), n.Machine), arguments, strings.NewReader(input), &output, &output)
 	if got != status || !strings.Contains(output.String(), printed) {
 		n.T.Errorf("%q: status %d, want %d and %q:\n%s", arguments, got, status, printed, &output)
 	}

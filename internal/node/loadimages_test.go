@@ -1,7 +1,6 @@
 package node
 
 import (
-	"context"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/testkit/fakenode"
 )
 
@@ -34,7 +34,7 @@ func TestAnArchivesImagesAreLoadedAndUnpinned(t *testing.T) {
 		{"", "no release is installed", 1, 0},
 	} {
 		var output strings.Builder
-		ctx := context.WithValue(t.Context(), liveKey{}, n.Machine)
+		ctx := cmdutil.WithMachine(t.Context(), n.Machine)
 		status := run(ctx, strings.Fields("load-images "+each.arguments), strings.NewReader(""), &output, &output)
 		if status != each.status || !strings.Contains(output.String(), each.printed) || len(n.Pinned()) != each.pinned {
 			t.Errorf("%+v: status %d, pinned %q: %s", each, status, n.Pinned(), &output)

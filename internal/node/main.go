@@ -1,11 +1,8 @@
-// Package node is the command line of `hyperkube node`. Of the node's packages, only this one reads
-// the environment or the clock, or prints.
+// Package node is the command line of `hyperkube node`. Its verbs are in the folder command.
 package node
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -15,8 +12,27 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/node/host"
-	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/command/agent"
+	"hyperpack/internal/node/command/approve"
+	"hyperpack/internal/node/command/backup"
+	"hyperpack/internal/node/command/balance"
+	"hyperpack/internal/node/command/check"
+	"hyperpack/internal/node/command/credential"
+	"hyperpack/internal/node/command/ctr"
+	"hyperpack/internal/node/command/kubeconfig"
+	"hyperpack/internal/node/command/loadimages"
+	"hyperpack/internal/node/command/mirrorproxy"
+	"hyperpack/internal/node/command/monitor"
+	"hyperpack/internal/node/command/mounts"
+	"hyperpack/internal/node/command/remove"
+	"hyperpack/internal/node/command/report"
+	"hyperpack/internal/node/command/reset"
+	"hyperpack/internal/node/command/restore"
+	"hyperpack/internal/node/command/rollout"
+	"hyperpack/internal/node/command/setup"
+	"hyperpack/internal/node/command/status"
+	"hyperpack/internal/node/command/token"
+	"hyperpack/internal/node/command/upgrade"
 	"hyperpack/internal/node/runtime/bundledruntime"
 )
 
@@ -39,18 +55,35 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 			"  hyperkube node configure --env kube-env",
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
+	// No verb imports another. One that needs another is given it here.
 	root.AddCommand(
-		approveCommand(), checkCommand(), configureCommand(), installCommand(), loadImagesCommand(),
-		kubeconfigCommand(), monitorCommand(), reportCommand(),
-		networkCommand(), resetCommand(), rollbackCommand(), snapshotCommand(), statusCommand(), tokenCommand(),
+		agent.Command(),
+		agent.CloseNetworkCommand(),
+		approve.Command(),
+		backup.Command(),
+		balance.Command(),
+		check.Command(),
+		credential.Command(),
+		ctr.Command(),
+		kubeconfig.Command(),
+		loadimages.Command(),
+		mirrorproxy.Command(),
+		monitor.Command(),
+		mounts.Command(),
+		remove.Command(),
+		report.Command(),
+		reset.Command(),
+		restore.Command(),
+		rollout.Command(),
+		setup.Command(),
+		setup.NetworkCommand(),
+		status.Command(),
+		token.Command(setup.ConfigureLocked),
+		upgrade.InstallCommand(setup.FillImage),
+		upgrade.ListFeaturesCommand(),
+		upgrade.RollbackCommand(),
+		upgrade.SnapshotCommand(),
 	)
-	root.AddCommand(rolloutCommand())
-	root.AddCommand(featuresCommand())
-	root.AddCommand(ctrCommand(), mirrorProxyCommand())
-	root.AddCommand(removeCommand())
-	root.AddCommand(agentCommand(), closeNetworkCommand(), balanceCommand())
-	root.AddCommand(credentialCommand())
-	root.AddCommand(backupCommand(), restoreCommand(), mountsCommand())
 	root.SetArgs(append([]string{}, arguments...))
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -68,43 +101,4 @@ func (l *lockedWriter) Write(p []byte) (int, error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	return l.w.Write(p)
-}
-
-func notef(cmd *cobra.Command) machine.Notef {
-	return func(format string, a ...any) { cmd.PrintErrln(fmt.Sprintf(format, a...)) }
-}
-
-// liveKey holds, in a test's context, the machine that stands in for the running one.
-type liveKey struct{}
-
-// live returns the machine that this program runs on.
-func live(cmd *cobra.Command) *machine.Machine {
-	if standIn, ok := cmd.Context().Value(liveKey{}).(*machine.Machine); ok {
-		standIn.Notef = notef(cmd)
-		return standIn
-	}
-	return host.Machine("/", notef(cmd))
-}
-
-// machineAt returns the running machine for "/", and otherwise the image that is mounted there.
-func machineAt(cmd *cobra.Command, root string) *machine.Machine {
-	if root == "/" {
-		return live(cmd)
-	}
-	return host.Machine(root, notef(cmd))
-}
-
-func needRoot(cmd *cobra.Command) error {
-	if live(cmd).Root == "/" && os.Geteuid() != 0 {
-		return errors.New("this needs root; run it with sudo")
-	}
-	return nil
-}
-
-// needRunningMachine is for the commands that drive services.
-func needRunningMachine(cmd *cobra.Command) error {
-	if !live(cmd).HasSystemd() {
-		return errors.New("this machine was not booted with systemd, which runs a node's services")
-	}
-	return needRoot(cmd)
 }

@@ -1,11 +1,11 @@
 package node
 
 import (
-	"context"
 	"strings"
 	"testing"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/testkit/runningnode"
 )
 
@@ -14,7 +14,7 @@ func TestStatusCheckAndMonitorTellByTheirExitStatus(t *testing.T) {
 	want := func(status int, printed string, arguments ...string) {
 		t.Helper()
 		var output strings.Builder
-		got := run(context.WithValue(t.Context(), liveKey{}, n.Machine), arguments, strings.NewReader(""), &output, &output)
+		got := run(cmdutil.WithMachine(t.Context(), n.Machine), arguments, strings.NewReader(""), &output, &output)
 		if got != status || !strings.Contains(output.String(), printed) {
 			t.Errorf("%q: status %d, want %d and %q:\n%s", arguments, got, status, printed, &output)
 		}

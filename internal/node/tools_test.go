@@ -3,7 +3,6 @@ package node
 import (
 	"archive/tar"
 	"compress/gzip"
-	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -24,7 +24,7 @@ func configured(t *testing.T, env string) (*fakenode.Node, func(status int, argu
 	on := func(status int, arguments ...string) string {
 		t.Helper()
 		var stdout, stderr strings.Builder
-		if got := run(context.WithValue(t.Context(), liveKey{}, n.Machine), arguments, strings.NewReader(""), &stdout, &stderr); got != status {
+		if got := run(cmdutil.WithMachine(t.Context(), n.Machine), arguments, strings.NewReader(""), &stdout, &stderr); got != status {
 			t.Fatalf("%q: status %d, want %d\n%s", arguments, got, status, &stderr)
 		}
 		return stdout.String()

@@ -23,9 +23,6 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// DefaultTimeout is how long a wait for the node's health may go without progress.
-const DefaultTimeout = 4 * time.Minute
-
 // Upgrader changes a machine's release. The caller holds that machine's lock.
 type Upgrader struct {
 	Machine *machine.Machine

@@ -10,6 +10,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
@@ -183,7 +184,7 @@ func (v *move) restore(snapshot string, reader *installed.Slot, keep string) mac
 // its set-up fails: it may do so before it has started them.
 func (v *move) resume() (first, second []machine.Action) {
 	// A limit chosen for the new release is no reason to give up on the old one.
-	patient := configure{timeout: max(v.Timeout, DefaultTimeout), log: v.log}
+	patient := configure{timeout: max(v.Timeout, cmdutil.DefaultTimeout), log: v.log}
 	units, _ := v.servers()
 	restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: units}
 	return []machine.Action{retryOnce{reload}, patient, syncDisks{}},

@@ -1,6 +1,7 @@
 package cri
 
 import (
+	"errors"
 	"strings"
 
 	"hyperpack/internal/model/bundled"
@@ -45,3 +46,6 @@ func (r Runtime) Store() string {
 	}
 	return map[string]string{Containerd: "/var/lib/containerd", CRIO: "/var/lib/containers", Docker: "/var/lib/docker"}[r.Name]
 }
+
+// ErrNotStarted says that the bundled runtime has not been unpacked yet.
+var ErrNotStarted = errors.New("the release's runtime starts when the node is set up; run `hyperkube node configure` first")

@@ -1,0 +1,59 @@
+package check
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/node/command/cmdutil"
+	"hyperpack/internal/node/condition/preflight"
+)
+
+// Command returns `hyperkube node check`.
+func Command() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "check",
+		Short:   "Look for what would keep this machine from being a node",
+		Long:    "Changes nothing. Each finding comes with its remedy, and the exit status is 1 if any is a failure.",
+		Example: "  hyperkube node check",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := cliutil.JSONFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := cmdutil.NeedRoot(cmd); err != nil {
+			return err
+		}
+		findings, err := All(cmd.Context(), cmdutil.Live(cmd))
+		if err != nil {
+			return err
+		}
+		return printFindings(cmd, findings, *asJSON)
+	}
+	return cmd
+}
+
+func printFindings(cmd *cobra.Command, findings []preflight.Finding, asJSON bool) error {
+	if asJSON {
+		if err := cliutil.PrintJSON(cmd, findings); err != nil {
+			return err
+		}
+	}
+	failures := 0
+	for _, finding := range findings {
+		if finding.Level == preflight.Fail {
+			failures++
+		}
+		if asJSON {
+			continue
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "%-4s  %-14s  %s\n", finding.Level, finding.Check, finding.Detail)
+		if finding.Remedy != "" {
+			fmt.Fprintf(cmd.OutOrStdout(), "%22sRemedy: %s\n", "", finding.Remedy)
+		}
+	}
+	if failures > 0 {
+		return fmt.Errorf("%d of %d checks failed", failures, len(findings))
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+package reset
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/node/command/cmdutil"
+	"hyperpack/internal/node/etcd/members"
+	"hyperpack/internal/node/release/installed"
+)
+
+// Command returns `hyperkube node reset`.
+func Command() *cobra.Command {
+	var yes, force bool
+	cmd := &cobra.Command{
+		Use:   "reset",
+		Short: "Stop everything, and remove this node's cluster data",
+		Long: "Removes the node's pods, credentials and generated files, and the embedded etcd's data. The release,\n" +
+			"its images and your own files stay; the kube-env is kept as " + KeptKubeEnv + ".\n" +
+			"Backups and the data of volumes stay too, and it names them at its end.\n" +
+			"One of several control planes first leaves etcd, and refuses if that would cost the quorum.",
+		Example: "  hyperkube node reset\n  hyperkube node reset --yes",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := cmdutil.NeedRunningMachine(cmd); err != nil {
+				return err
+			}
+			m := cmdutil.Live(cmd)
+			slot, err := installed.InUse(m)
+			if err != nil {
+				return err
+			}
+			// Asked here too, so that a refusal comes before the question, and stops no set-up.
+			departure := members.ObserveDeparture(cmd.Context(), m)
+			if _, err := departure.Plan(force); err != nil {
+				return err
+			}
+			if !yes {
+				data, err := Data(cmd.Context(), m, slot.Release)
+				if err != nil {
+					return err
+				}
+				if departure.Survives() {
+					cmd.PrintErrln("This control plane leaves its cluster, whose data stays with the others.")
+					data = nil
+				}
+				if err := confirm(cmd, data); err != nil {
+					return err
+				}
+			}
+			run := Run
+			if force {
+				run = Force
+			}
+			if err = run(cmd.Context(), m, slot.Release); err == nil {
+				fmt.Fprintln(cmd.OutOrStdout(), "the node is reset, and sets itself up again when it gets a kube-env")
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&force, "force", false, "wipe a control plane that cannot be taken out of etcd, or a node whose disk is not mounted")
+	return cmd
+}
+
+func confirm(cmd *cobra.Command, data []string) error {
+	cmd.PrintErrln("This removes every pod on this node, with its emptyDir volumes, and the node's certificates and keys.")
+	if len(data) > 0 {
+		cmd.PrintErrln("It also removes the CLUSTER'S DATA:", strings.Join(data, ", "))
+	}
+	return cmdutil.AskToGoOn(cmd, errors.New("nothing was removed; answer yes, or pass --yes"))
+}

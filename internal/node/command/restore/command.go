@@ -1,0 +1,57 @@
+package restore
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/command/cmdutil"
+)
+
+// Command returns `hyperkube node restore`.
+func Command() *cobra.Command {
+	var request Request
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Bring the cluster back from a backup",
+		Long: "Checks the whole file, sets the present data aside, and makes this machine the cluster's only control plane.\n" +
+			"It works on a control plane of that cluster, also one without a quorum, and on a machine with only a release\n" +
+			"installed. If it is cut short, run it again.",
+		Example: "  hyperkube node restore cluster.tar.zst\n  hyperkube node restore --yes --env kube-env cluster.tar.zst",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if request.File, err = cmdutil.BackupPath(args[0]); err != nil {
+				return err
+			}
+			if err := cmdutil.NeedRunningMachine(cmd); err != nil {
+				return err
+			}
+			if request.EnvName != "" {
+				if request.EnvText, err = kubeenv.ReadFile(request.EnvName); err != nil {
+					return err
+				}
+			}
+			request.Log = cmd.ErrOrStderr()
+			request.Confirm = func(lines []string) error {
+				if cmd.PrintErrln(strings.Join(lines, "\n")); yes {
+					return nil
+				}
+				return cmdutil.AskToGoOn(cmd, errors.New("answer yes, or pass --yes"))
+			}
+			lines, err := Run(cmd.Context(), cmdutil.Live(cmd), request)
+			for _, line := range lines {
+				fmt.Fprintln(cmd.OutOrStdout(), line)
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().StringVar(&request.EnvName, "env", "",
+		"use the kube-env in `FILE` (default: this node's if it is set up, else the backup's)")
+	cmd.Flags().DurationVar(&request.Timeout, "timeout", cmdutil.DefaultTimeout, "how long set-up may go without progress")
+	return cmd
+}

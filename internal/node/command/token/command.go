@@ -1,0 +1,142 @@
+// Package token is `node token`.
+package token
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/command/cmdutil"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
+)
+
+const maxTokenLife = 365 * 24 * time.Hour
+
+// Command returns `hyperkube node token`.
+func Command(configure Configure) *cobra.Command {
+	var life time.Duration
+	var controlPlane bool
+	var allow []string
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Print a new KUBE_JOIN_TOKEN for workers, or for control planes",
+		Long: "The token lets its holder add nodes until it expires, and lets them verify this cluster's CA.\n" +
+			"One for control planes also opens the cluster's keys. The first of those restarts this node's etcd.",
+		Example: "  echo \"KUBE_JOIN_TOKEN: $(hyperkube node token --ttl 1h)\" >>worker-kube-env\n  hyperkube node token --control-plane",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := cliutil.JSONFlag(cmd)
+	cmd.Flags().DurationVar(&life, "ttl", 24*time.Hour, "how long the token lasts; 2h with --control-plane")
+	cmd.Flags().BoolVar(&controlPlane, "control-plane", false, "make a token with which control planes join")
+	cmd.Flags().StringSliceVar(&allow, "allow", nil, "lift the ban on the name of a removed node, so that a machine may join under it")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if controlPlane && !cmd.Flags().Changed("ttl") {
+			life = controlPlaneTokenLife
+		}
+		if life <= 0 || life > maxTokenLife {
+			return cliutil.WrongUsage(errors.New("--ttl must be above zero and at most a year"))
+		}
+		for i, name := range allow {
+			if allow[i] = strings.ToLower(strings.TrimSpace(name)); len(validation.IsDNS1123Subdomain(allow[i])) > 0 {
+				return cliutil.WrongUsage(fmt.Errorf("--allow: %.80q is not a node's name", name))
+			}
+		}
+		if err := cmdutil.NeedRoot(cmd); err != nil {
+			return err
+		}
+		m := cmdutil.Live(cmd)
+		node, err := state.Read(m)
+		if err != nil {
+			return err
+		}
+		issue, joins := issueToken, "a worker joins with"
+		if controlPlane {
+			if err := openToPeers(cmd, m, node, configure); err != nil {
+				return err
+			}
+			issue, joins = issueControlPlaneToken, "a control plane joins with KUBERNETES_MASTER: true,"
+		}
+		expires := m.Clock.Now().Add(life).UTC().Truncate(time.Second)
+		token, err := issue(cmd.Context(), m, expires)
+		if err != nil {
+			return err
+		}
+		if err := allowNodes(cmd.Context(), m, allow); err != nil {
+			return err
+		}
+		if *asJSON {
+			return cliutil.PrintJSON(cmd, struct {
+				Token   string    `json:"token"`
+				Server  string    `json:"server"`
+				Expires time.Time `json:"expires"`
+			}{token.Text(), node.APIServer, expires})
+		}
+		cmdutil.Notef(cmd)("Until %s %s KUBERNETES_MASTER_NAME: %s and this KUBE_JOIN_TOKEN:", expires.Format(time.RFC3339), joins, node.APIServer)
+		fmt.Fprintln(cmd.OutOrStdout(), token.Text())
+		return nil
+	}
+	return cmd
+}
+
+func allowNodes(ctx context.Context, m *machine.Machine, names []string) error {
+	for _, name := range names {
+		err := kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
+			return machine.Briefly(ctx, func(ctx context.Context) error {
+				if err := admin.Get(ctx, join.BarPath(name), &struct{}{}); err != nil {
+					return err
+				}
+				return admin.Delete(ctx, join.BarPath(name))
+			})
+		})
+		switch {
+		case kube.Refused(err, http.StatusNotFound):
+			m.Notef("warning: the name %s is not banned; `kubectl get validatingadmissionpolicies` shows those that are", name)
+		case err != nil:
+			return fmt.Errorf("lifting the ban on %s: %w", name, err)
+		default:
+			m.Notef("%s may join again. So may the machine that had that name, unless it was reset or wiped.", name)
+		}
+	}
+	return nil
+}
+
+func issueToken(ctx context.Context, m *machine.Machine, expires time.Time) (token join.Token, err error) {
+	kubeconfig := pki.AdminKubeconfig(m)
+	if !m.Exists(kubeconfig) {
+		return token, errors.New("this node has no " + component.AdminKubeconfig + "; run this on a control-plane node")
+	}
+	ca, err := m.ReadFile(component.CAFile)
+	if err != nil {
+		return token, err
+	}
+	admin, err := kube.FromFile(m, kubeconfig)
+	if err != nil {
+		return token, err
+	}
+	defer admin.Close()
+	issue := join.Issue
+	if node, _ := state.ReadIfAny(m); node != nil && node.Mode == kubeenv.Kubeadm {
+		issue = join.IssueForKubeadm
+	}
+	err = machine.Briefly(ctx, func(ctx context.Context) error {
+		token, err = issue(ctx, admin, ca, expires)
+		return err
+	})
+	if err != nil {
+		return token, fmt.Errorf("%w; see `hyperkube node status`", err)
+	}
+	return token, nil
+}

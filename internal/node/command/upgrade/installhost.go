@@ -1,0 +1,46 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/bundledruntime"
+	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
+)
+
+// checkHostEarly refuses, before anything is installed, a machine that would run on the release's runtime and cannot.
+// envFile is the kube-env that is to follow, or "".
+func checkHostEarly(ctx context.Context, m *machine.Machine, carried *releaseinfo.Runtime, envFile string) error {
+	if carried == nil || !m.HasSystemd() {
+		return nil
+	}
+	runtime, err := state.RuntimeWith(m, true)
+	if err != nil {
+		return err
+	}
+	if envFile != "" {
+		// A pipe can be read only once, which is left to configure, with this refusal.
+		if info, err := os.Stat(envFile); err != nil || !info.Mode().IsRegular() {
+			return err
+		}
+		env, err := kubeenv.Read(envFile)
+		if err != nil {
+			return err
+		}
+		if env.RuntimeEndpoint != "" {
+			runtime = cri.At(env.RuntimeEndpoint)
+		}
+	}
+	if !runtime.IsBundled() {
+		return nil
+	}
+	if short := bundledruntime.ObserveHost(ctx, m).Judge(carried); short != nil {
+		return fmt.Errorf("nothing was installed: %w", short)
+	}
+	return nil
+}
