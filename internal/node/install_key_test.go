@@ -15,7 +15,7 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/release/trust"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -51,7 +51,7 @@ func TestANodeRemembersItsKey(t *testing.T) {
 	ourKey, ours := publisher(t)
 	theirKey, theirs := publisher(t)
 	answering(n, "", 1, ": wrong key: ", "install", ours("v1.37.1"), "--key", theirKey)
-	if n.Exists(trust.File) {
+	if n.Exists(state.TrustFile.Path) {
 		t.Fatal("a key was remembered from an install that was refused")
 	}
 	answering(n, "", 0, "now takes only releases signed by", "install", ours("v1.37.1"), "--key", ourKey)
@@ -73,9 +73,9 @@ func TestANodeRemembersItsKey(t *testing.T) {
 	answering(n, "", 0, "before, it was", "install", theirs("v1.37.3"), "--key", theirKey)
 	answering(n, "", 1, ": wrong key: ", "install", ours("v1.37.2"))
 
-	answering(n, "", 0, trust.File, "reset", "--yes")
+	answering(n, "", 0, state.TrustFile.Path, "reset", "--yes")
 	answering(n, "", 1, ": no signature: ", "install", unsigned)
-	n.Delete(trust.File)
+	n.Delete(state.TrustFile.Path)
 	answering(n, "", 0, "v1.37.2 is installed", "install", unsigned)
 }
 

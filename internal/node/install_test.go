@@ -8,7 +8,6 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/etcd"
-	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -104,7 +103,7 @@ func TestANodeThatLacksADiskIsNotTakenForANewMachine(t *testing.T) {
 	n := fakenode.New(t)
 	n.Delete("/run/containerd")
 	answering(n, "", 0, "is installed", "install", bundleOf(t, "v1.37.1"))
-	if err := n.WriteRecord(string(mounts.NodeFile), []mounts.Folder{{Path: "/var/lib/hyperkube", Mount: "/var/lib"}}); err != nil {
+	if err := state.MountsFile.Write(n.Machine, []state.Folder{{Path: "/var/lib/hyperkube", Mount: "/var/lib"}}); err != nil {
 		t.Fatal(err)
 	}
 	const table, root = "/proc/self/mountinfo", "22 1 254:0 / / rw - ext4 /dev/vda rw\n"

@@ -98,7 +98,7 @@ func TestInstallHoldsANodeToOneMinorVersionAtATime(t *testing.T) {
 	root := t.TempDir()
 	wantRun(t, 0, "installed", "install", bundleOf(t, "v1.35.4"), "--root", root)
 	setUpWith := func(version string) {
-		if err := host.Machine(root, t.Logf).WriteRecord(state.NodeFile, state.Node{Kubernetes: version, ControlPlane: true}); err != nil {
+		if err := state.NodeFile.Write(host.Machine(root, t.Logf), &state.Node{Kubernetes: version, ControlPlane: true}); err != nil {
 			t.Fatal(err)
 		}
 	}

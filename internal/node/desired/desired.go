@@ -87,7 +87,7 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 	if before != nil && m.Exists(component.KubeletKubeconfig) {
 		facts.Name = before.Name
 	}
-	if runtime, err := state.DefaultRuntime(m, before, slot.Platform().Runtime != nil); err == nil {
+	if runtime, err := cri.Default(m, before, slot.Platform().Runtime != nil); err == nil {
 		facts.RuntimeEndpoint = string(runtime.Endpoint)
 	}
 	if facts.Cluster, err = clusterSettings(ctx, m, env); err != nil {

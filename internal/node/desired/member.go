@@ -8,16 +8,17 @@ import (
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // Membership returns the node's place among several control planes: the one on record, or the one that
 // its kube-env asks for. It is nil for any other node, and for one whose token has been overtaken by a
 // restore, which leaves data and no record.
-func Membership(m *machine.Machine, env *kubeenv.Env) (*etcd.Membership, error) {
+func Membership(m *machine.Machine, env *kubeenv.Env) (*state.Membership, error) {
 	if !env.ControlPlane || env.Mode == kubeenv.Kubeadm {
 		return nil, nil
 	}
-	if stored, err := etcd.ReadMembership(m); err != nil || stored != nil {
+	if stored, err := state.MemberFile.Read(m); err != nil || stored != nil {
 		return stored, err
 	}
 	made, err := Made(m)
@@ -25,7 +26,7 @@ func Membership(m *machine.Machine, env *kubeenv.Env) (*etcd.Membership, error) 
 	if err != nil || made != nil || token.Key == "" || m.Exists(etcd.Member(cmp.Or(env.EtcdDataDir, render.DefaultEtcdDataDir))) {
 		return nil, err
 	}
-	return &etcd.Membership{Stage: etcd.Joining, Applied: render.ClusterKeys(env)}, nil
+	return &state.Membership{Stage: state.Joining, Applied: render.ClusterKeys(env)}, nil
 }
 
 func member(m *machine.Machine, env *kubeenv.Env) (*render.Member, error) {
@@ -33,7 +34,7 @@ func member(m *machine.Machine, env *kubeenv.Env) (*render.Member, error) {
 	if stored == nil {
 		return nil, err
 	}
-	edited := stored.Stage == etcd.Voting && stored.Applied != render.ClusterKeys(env)
+	edited := stored.Stage == state.Voting && stored.Applied != render.ClusterKeys(env)
 	return &render.Member{InitialCluster: stored.InitialCluster, Entry: stored.Entry, Edited: edited}, nil
 }
 

@@ -48,11 +48,11 @@ func TestASaveOrARestoreIsWholeOrNotAtAll(t *testing.T) {
 		if (err == nil) != (step.failAt == 0) || left != step.left || saved != step.saved {
 			t.Errorf("%+v: the data is %q and the snapshot %q: %v", step, left, saved, err)
 		}
-		if folders := append(n.Glob(SnapshotDir+"/*"), n.Glob(dataDir+"/*")...); len(folders) != 2 {
+		if folders := append(n.Glob(state.SnapshotDir+"/*"), n.Glob(dataDir+"/*")...); len(folders) != 2 {
 			t.Errorf("%+v left %q", step, folders)
 		}
 	}
-	if info, err := os.Stat(n.Path(SnapshotDir)); err != nil || info.Mode().Perm() != 0o700 {
+	if info, err := os.Stat(n.Path(state.SnapshotDir)); err != nil || info.Mode().Perm() != 0o700 {
 		t.Errorf("the snapshots, which hold every Secret, are open to others: %v", err)
 	}
 }
@@ -72,7 +72,7 @@ func TestFindTakesTheLaterOfAReleasesSnapshots(t *testing.T) {
 	}
 	n.Write(SnapshotOfTag("v1.37.1")+".new/half", "")
 	must(t, n.Apply(t.Context(), Prune{SnapshotOf(slot)}))
-	if left := n.Glob(SnapshotDir + "/*"); !slices.Equal(left, []string{SnapshotOf(slot)}) {
+	if left := n.Glob(state.SnapshotDir + "/*"); !slices.Equal(left, []string{SnapshotOf(slot)}) {
 		t.Error(left)
 	}
 }
@@ -87,7 +87,7 @@ func TestAReplacedReleasesDataIsSavedOnce(t *testing.T) {
 		must(t, SaveIfDue(t.Context(), n.Machine, tag))
 		n.Write(database, n.Text(database)+tag)
 		var got []string
-		for _, snapshot := range n.Glob(SnapshotDir + "/*") {
+		for _, snapshot := range n.Glob(state.SnapshotDir + "/*") {
 			got = append(got, strings.TrimPrefix(snapshot, tagPrefix)+"="+n.Text(snapshot+"/snap/db"))
 		}
 		if strings.Join(got, " ") != want {
@@ -110,7 +110,7 @@ func TestAReplacedReleasesDataIsSavedOnce(t *testing.T) {
 func TestNeedsOnOneDiskAddUp(t *testing.T) {
 	n := fakenode.New(t)
 	n.Write(database, strings.Repeat("x", 4<<20))
-	n.Write(machine.StateDir+"/node.json", "")
+	n.Write(state.Dir+"/node.json", "")
 	for _, each := range []struct {
 		free map[string]int64
 		want string
@@ -118,7 +118,7 @@ func TestNeedsOnOneDiskAddUp(t *testing.T) {
 		{map[string]int64{"/": 142 << 20}, ""},
 		{map[string]int64{"/": 138 << 20}, "has 138 MiB free"},
 		{map[string]int64{"/var": 5 << 20, dataDir: 138 << 20}, ""},
-		{map[string]int64{"/var": 3 << 20}, "the disk of " + SnapshotDir},
+		{map[string]int64{"/var": 3 << 20}, "the disk of " + state.SnapshotDir},
 		{map[string]int64{dataDir: 135 << 20}, "the disk of " + dataDir},
 	} {
 		n.Free = each.free

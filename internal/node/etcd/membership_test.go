@@ -7,6 +7,7 @@ import (
 
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/formattest"
 )
@@ -17,14 +18,14 @@ func TestAMembershipOfFormat1IsReadWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	n := fakenode.New(t)
-	n.Write(MembershipFile, string(frozen))
-	stored, err := ReadMembership(n.Machine)
+	n.Write(state.MemberFile.Path, string(frozen))
+	stored, err := state.MemberFile.Read(n.Machine)
 	if err != nil {
 		t.Fatal(err)
 	}
 	formattest.ReadWhole(t, frozen, struct {
-		Format int         `json:"format"`
-		Data   *Membership `json:"data"`
+		Format int               `json:"format"`
+		Data   *state.Membership `json:"data"`
 	}{1, stored})
 	// Were this text to change, an upgrade would pass for an edit of kube-env.
 	env := &kubeenv.Env{APIServerHost: "192.0.2.11", NodeIP: netip.MustParseAddr("192.0.2.12")}

@@ -26,8 +26,7 @@ func SaveIfDue(ctx context.Context, m *machine.Machine, tag string) error {
 	if err := m.Apply(ctx, Save{DataDir: node.EtcdDataDir, Snapshot: snapshot}); err != nil {
 		return err
 	}
-	node.Snapshotted = true
-	if err := node.Write(m); err != nil {
+	if err := state.UpdateNode(m, func(node *state.Node) { node.Snapshotted = true }); err != nil {
 		return err
 	}
 	// If this release is an older one, its own snapshot is about to be wanted.

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // newLog is what etcd sets aside for a log that it starts.
@@ -33,10 +34,10 @@ func Needs(m *machine.Machine, dataDir, other string) ([]Need, error) {
 		// A restore works on a copy of the snapshot, from which it makes a second database.
 		restore = max(restore, sizeOf(m, folder)+sizeOf(m, folder+"/snap/db")+newLog)
 	}
-	snapshots, err := m.Space(SnapshotDir)
+	snapshots, err := m.Space(state.SnapshotDir)
 	own, ownErr := m.Space(dataDir)
 	return []Need{
-		{For: "a snapshot of etcd", Dir: SnapshotDir, Bytes: sizeOf(m, Member(dataDir)), Space: snapshots},
+		{For: "a snapshot of etcd", Dir: state.SnapshotDir, Bytes: sizeOf(m, Member(dataDir)), Space: snapshots},
 		{For: "going back to a snapshot", Dir: dataDir, Bytes: restore, Space: own},
 	}, errors.Join(err, ownErr)
 }

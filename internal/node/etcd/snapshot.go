@@ -20,12 +20,11 @@ import (
 	"hyperpack/internal/model/etcdrestore"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 const (
-	// SnapshotDir holds copies of the folder `member`, taken while etcd was stopped.
-	SnapshotDir = machine.StateDir + "/etcd-snapshots"
-	tagPrefix   = SnapshotDir + "/tag-"
+	tagPrefix = state.SnapshotDir + "/tag-"
 	// asideSuffix marks a folder that is being made.
 	asideSuffix = ".new"
 )
@@ -43,7 +42,7 @@ func Folders(dataDir string) []string {
 }
 
 // SnapshotOf returns where an installer keeps the data as it was when this release was left.
-func SnapshotOf(slot *installed.Slot) string { return path.Join(SnapshotDir, slot.ID[:12]) }
+func SnapshotOf(slot *installed.Slot) string { return path.Join(state.SnapshotDir, slot.ID[:12]) }
 
 // SnapshotOfTag is SnapshotOf for a release that a package has replaced, of which only the tag is known.
 func SnapshotOfTag(tag string) string { return tagPrefix + url.PathEscape(tag) }
@@ -69,7 +68,7 @@ func (a Save) Do(ctx context.Context, m *machine.Machine) error {
 	m.Notef("saving etcd's data in %s", a.Snapshot)
 	err := withAside(m, a.Snapshot, func(aside string) error {
 		// The snapshots hold every Secret.
-		if err := errors.Join(os.MkdirAll(m.Path(machine.StateDir), 0o755), os.MkdirAll(m.Path(SnapshotDir), 0o700)); err != nil {
+		if err := errors.Join(os.MkdirAll(m.Path(state.Dir), 0o755), os.MkdirAll(m.Path(state.SnapshotDir), 0o700)); err != nil {
 			return err
 		}
 		if err := copyFolder(ctx, m, Member(a.DataDir), aside); err != nil {
@@ -78,7 +77,7 @@ func (a Save) Do(ctx context.Context, m *machine.Machine) error {
 		if err := os.Chtimes(m.Path(aside), m.Clock.Now(), m.Clock.Now()); err != nil {
 			return err
 		}
-		return errors.Join(putInPlace(m.Path(aside), m.Path(a.Snapshot)), syncFile(m.Path(machine.StateDir)))
+		return errors.Join(putInPlace(m.Path(aside), m.Path(a.Snapshot)), syncFile(m.Path(state.Dir)))
 	})
 	if err != nil {
 		return fmt.Errorf("saving etcd's data: %w", err)
@@ -138,7 +137,7 @@ func (Prune) String() string { return "remove the older snapshots" }
 
 // Do implements machine.Action.
 func (a Prune) Do(_ context.Context, m *machine.Machine) error {
-	return prune(m, SnapshotDir+"/*", a.Keep)
+	return prune(m, state.SnapshotDir+"/*", a.Keep)
 }
 
 func prune(m *machine.Machine, pattern string, keep ...string) error {

@@ -9,6 +9,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
@@ -61,7 +62,7 @@ type removePods struct {
 func (a removePods) String() string { return "stop the pods " + strings.Join(a.names, " ") }
 
 func (a removePods) Do(ctx context.Context, m *machine.Machine) error {
-	runtime := a.node.Runtime().On(m)
+	runtime := cri.Of(a.node).On(m)
 	// At boot the runtime may be yet to answer.
 	const answerLimit = time.Minute
 	var all, ours []machine.Pod
@@ -69,7 +70,7 @@ func (a removePods) Do(ctx context.Context, m *machine.Machine) error {
 		all, err = runtime.Pods(ctx)
 		return err
 	}); err != nil {
-		return fmt.Errorf("%w; start %s", err, a.node.Runtime().Unit())
+		return fmt.Errorf("%w; start %s", err, cri.Of(a.node).Unit())
 	}
 	for _, name := range a.names {
 		ours = append(ours, a.node.PodsOf(all, name)...)

@@ -2,9 +2,7 @@ package machine
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,9 +10,6 @@ import (
 
 	"github.com/google/renameio/v2"
 )
-
-// StateDir holds what the node's commands remember between runs.
-const StateDir = "/var/lib/hyperkube"
 
 // Path returns where the host finds a path of the machine.
 func (m *Machine) Path(path string) string { return filepath.Join(m.Root, path) }
@@ -97,41 +92,4 @@ func syncEntries(dir string) error {
 	}
 	defer file.Close()
 	return file.Sync()
-}
-
-// recordFormat is the format number of the records in StateDir.
-const recordFormat = 1
-
-type record[Data any] struct {
-	Format int  `json:"format"`
-	Data   Data `json:"data"`
-}
-
-// ReadRecord reads what WriteRecord wrote, or returns the zero value if there is no such file.
-func ReadRecord[Data any](m *Machine, path string) (Data, error) {
-	var stored record[Data]
-	data, err := m.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return stored.Data, nil
-	} else if err != nil {
-		return stored.Data, err
-	}
-	if err := json.Unmarshal(data, &stored); err != nil {
-		return stored.Data, fmt.Errorf("%s is damaged: %w; remove it, and it is made afresh", path, err)
-	}
-	if stored.Format != recordFormat {
-		return stored.Data, fmt.Errorf("%s has format %d and this program reads format %d; "+
-			"use the release that wrote it", path, stored.Format, recordFormat)
-	}
-	return stored.Data, nil
-}
-
-// WriteRecord stores data as JSON with a format number.
-func (m *Machine) WriteRecord(path string, data any) error {
-	encoded, err := json.MarshalIndent(record[any]{recordFormat, data}, "", "  ")
-	if err != nil {
-		return err
-	}
-	_, err = m.WriteFile(path, append(encoded, '\n'), 0o644)
-	return err
 }

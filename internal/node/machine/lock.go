@@ -26,7 +26,12 @@ const (
 var ErrLocked = errors.New("another hyperkube node command is at work")
 
 // TryLock takes the lock if it is free. Closing the file frees it.
-func (m *Machine) TryLock(lock Lock) (*os.File, error) {
+func (m *Machine) TryLock(lock Lock) (*os.File, error) { return m.lock(lock, unix.LOCK_NB) }
+
+// Hold waits for a lock that is only ever held for a moment.
+func (m *Machine) Hold(lock Lock) (*os.File, error) { return m.lock(lock, 0) }
+
+func (m *Machine) lock(lock Lock, flags int) (*os.File, error) {
 	path := m.Path(string(lock))
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
@@ -38,7 +43,7 @@ func (m *Machine) TryLock(lock Lock) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|flags); err != nil {
 		file.Close()
 		if errors.Is(err, unix.EWOULDBLOCK) {
 			return nil, ErrLocked

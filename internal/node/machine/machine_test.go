@@ -4,34 +4,12 @@ import (
 	"context"
 	"errors"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/testkit/fakenode"
 )
-
-func TestRecordsRefuseAnotherFormatAndDamage(t *testing.T) {
-	m, path := fakenode.New(t).Machine, "/new/record.json"
-	if got, err := machine.ReadRecord[string](m, path); got != "" || err != nil {
-		t.Errorf("no record: %q, %v", got, err)
-	}
-	if err := m.WriteRecord(path, "kept"); err != nil {
-		t.Fatal(err)
-	}
-	if got, err := machine.ReadRecord[string](m, path); got != "kept" || err != nil {
-		t.Errorf("%q, %v", got, err)
-	}
-	for text, want := range map[string]string{`{"format":2}`: "has format 2", `{"format":`: "is damaged"} {
-		if err := os.WriteFile(m.Path(path), []byte(text), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := machine.ReadRecord[string](m, path); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: %v", text, err)
-		}
-	}
-}
 
 func TestWriteFileTightensAFileThatAlreadyHasTheContent(t *testing.T) {
 	m, path := fakenode.New(t).Machine, "/secret"

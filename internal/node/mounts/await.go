@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -19,10 +20,10 @@ func Await(ctx context.Context, m *machine.Machine, onlyRuntime bool, tell func(
 	var told string
 	for waited := time.Duration(0); ; waited += awaitInterval {
 		// Read anew, since removing the file is one way to end the wait.
-		folders, err := NodeFile.Read(m)
-		folders = slices.DeleteFunc(folders, func(folder Folder) bool { return onlyRuntime && !folder.Runtime })
+		folders, err := state.MountsFile.Read(m)
+		folders = slices.DeleteFunc(folders, func(folder state.Folder) bool { return onlyRuntime && !folder.Runtime })
 		if err == nil {
-			err = NodeFile.Check(m, folders...)
+			err = Check(m, state.MountsFile, folders...)
 		} else if onlyRuntime {
 			return err
 		}

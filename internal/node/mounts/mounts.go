@@ -4,42 +4,26 @@ package mounts
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"path"
 	"slices"
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
-// NodeFile lists the folders without which the node must not start.
-const NodeFile File = installtree.MountsFile
-
-// File is a record that holds a list of Folder.
-type File string
-
-// Folder is one that the node uses.
-type Folder struct {
-	Path string `json:"path"`
-	// Mount is the mount point that holds it, or "" on the root file system.
-	Mount string `json:"mount,omitempty"`
-	// Runtime marks the container runtime's.
-	Runtime bool `json:"runtime,omitempty"`
-}
-
 // Of returns the folders that the node of this plan needs in order to start, not yet located.
-func Of(m *machine.Machine, plan *render.Plan) []Folder {
+func Of(m *machine.Machine, plan *render.Plan) []state.Folder {
 	settings := &plan.Settings
 	kubelet, _ := plan.Server(component.Kubelet)
 	rootDir, _ := kubelet.Flags.Lookup("root-dir")
 	paths := []string{
-		machine.StateDir, builtin.VolumeDir, component.ConfigDir, component.PKIDir, path.Dir(component.KubeletConfigFile), rootDir,
+		state.Dir, builtin.VolumeDir, component.ConfigDir, component.PKIDir, path.Dir(component.KubeletConfigFile), rootDir,
 	}
 	if settings.ControlPlane && len(settings.EtcdServers) == 0 {
 		_, dataDir := desired.Cluster(m, plan)
@@ -47,20 +31,20 @@ func Of(m *machine.Machine, plan *render.Plan) []Folder {
 		logDir, _ := etcd.Flags.Lookup("wal-dir")
 		paths = append(paths, path.Join(cmp.Or(dataDir, render.DefaultEtcdDataDir), "member"), logDir)
 	}
-	var folders []Folder
+	var folders []state.Folder
 	for _, name := range paths {
 		if name != "" {
-			folders = append(folders, Folder{Path: name})
+			folders = append(folders, state.Folder{Path: name})
 		}
 	}
 	if store := cri.At(settings.RuntimeEndpoint).Store(); store != "" {
-		folders = append(folders, Folder{Path: store, Runtime: true})
+		folders = append(folders, state.Folder{Path: store, Runtime: true})
 	}
 	return folders
 }
 
 // Locate returns the folders with the mounts that hold them now.
-func Locate(m *machine.Machine, folders ...Folder) []Folder {
+func Locate(m *machine.Machine, folders ...state.Folder) []state.Folder {
 	points := mounted(m)
 	folders = slices.Clone(folders)
 	for i, folder := range folders {
@@ -69,20 +53,15 @@ func Locate(m *machine.Machine, folders ...Folder) []Folder {
 	return folders
 }
 
-// Read returns the folders as they were last located.
-func (f File) Read(m *machine.Machine) ([]Folder, error) {
-	return machine.ReadRecord[[]Folder](m, string(f))
-}
-
 // Check refuses if a mount is missing that held one of these folders.
-func (f File) Check(m *machine.Machine, folders ...Folder) error {
+func Check(m *machine.Machine, f state.Record[[]state.Folder], folders ...state.Folder) error {
 	stored, err := f.Read(m)
 	if err != nil {
 		return err
 	}
 	points := mounted(m)
 	for _, was := range stored {
-		wanted := slices.ContainsFunc(folders, func(folder Folder) bool { return folder.Path == was.Path })
+		wanted := slices.ContainsFunc(folders, func(folder state.Folder) bool { return folder.Path == was.Path })
 		if wanted && was.Mount != "" && !slices.Contains(points, was.Mount) {
 			return fmt.Errorf("%s is not mounted, and the node keeps %s there; mount it. "+
 				"If that folder has moved for good, remove %s", was.Mount, was.Path, f)
@@ -93,7 +72,7 @@ func (f File) Check(m *machine.Machine, folders ...Folder) error {
 
 // CheckPlanned refuses if the host is set to mount something over one of these folders, and has not.
 // What is written there now would be hidden when it does.
-func CheckPlanned(m *machine.Machine, folders ...Folder) error {
+func CheckPlanned(m *machine.Machine, folders ...state.Folder) error {
 	now := mounted(m)
 	points := pending(m, now)
 	if len(points) == 0 {
@@ -110,24 +89,11 @@ func CheckPlanned(m *machine.Machine, folders ...Folder) error {
 }
 
 // Covered returns the first of the folders on which something has been mounted since it was located, as it is now.
-func Covered(m *machine.Machine, stored ...Folder) (Folder, bool) {
+func Covered(m *machine.Machine, stored ...state.Folder) (state.Folder, bool) {
 	for i, now := range Locate(m, stored...) {
 		if len(now.Mount) > len(stored[i].Mount) {
 			return now, true
 		}
 	}
-	return Folder{}, false
-}
-
-// Record stores where the folders are.
-type Record struct {
-	File    File
-	Folders []Folder
-}
-
-func (a Record) String() string { return "write " + string(a.File) }
-
-// Do implements machine.Action.
-func (a Record) Do(_ context.Context, m *machine.Machine) error {
-	return m.WriteRecord(string(a.File), a.Folders)
+	return state.Folder{}, false
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 )
 
@@ -36,7 +37,7 @@ func TestEachFolderIsFoundOnItsMount(t *testing.T) {
 		"/data": "/data", "/data/etcd/member": "/data", "/database": "", "/my disk/etcd": "/my disk",
 		"/var/lib/kubelet": "", "/data/docker": "/data", "/absolute/member": "/data", "/relative": "/data", "/loop/x": "",
 	} {
-		if got := Locate(n.Machine, Folder{Path: name})[0].Mount; got != want {
+		if got := Locate(n.Machine, state.Folder{Path: name})[0].Mount; got != want {
 			t.Errorf("%s is on %q, want %q", name, got, want)
 		}
 	}
@@ -55,13 +56,13 @@ func TestOnlyAMountThatWouldHideAFolderIsPending(t *testing.T) {
 		n := fakenode.New(t)
 		n.Write(table, rootDisk+dataDisk)
 		n.Write("/etc/fstab", fstab)
-		if err := CheckPlanned(n.Machine, Folder{Path: "/data/etcd/member"}); (err != nil) != pending {
+		if err := CheckPlanned(n.Machine, state.Folder{Path: "/data/etcd/member"}); (err != nil) != pending {
 			t.Errorf("%q: %v", fstab, err)
 		}
 	}
 	n := fakenode.New(t)
 	n.Write("/etc/systemd/system/local-fs.target.wants/data.mount", "[Mount]\nWhere=/data\n")
-	if CheckPlanned(n.Machine, Folder{Path: "/data/etcd"}) == nil {
+	if CheckPlanned(n.Machine, state.Folder{Path: "/data/etcd"}) == nil {
 		t.Error("a mount unit is overlooked")
 	}
 }
@@ -92,13 +93,13 @@ func TestABootWaitsForTheMountsOnRecord(t *testing.T) {
 	}{
 		"all are there":            {mounted: dataDisk + runtimeDisk},
 		"a disk comes late":        {mounted: runtimeDisk, later: mount, waits: late},
-		"the operator gives it up": {later: func(n *fakenode.Node) { n.Delete(string(NodeFile)) }, waits: late},
+		"the operator gives it up": {later: func(n *fakenode.Node) { n.Delete(state.MountsFile.Path) }, waits: late},
 		"the runtime has its own":  {mounted: runtimeDisk, onlyRuntime: true},
 		"the runtime's comes late": {mounted: dataDisk, onlyRuntime: true, later: mount, waits: late},
 		"a new one never comes":    {mounted: dataDisk + runtimeDisk, fstab: "UUID=1 /var/lib/hyperkube ext4 nofail", waits: plannedPatience},
 	} {
 		n := fakenode.New(t)
-		n.Write(string(NodeFile), string(stored))
+		n.Write(state.MountsFile.Path, string(stored))
 		n.Write(table, rootDisk+c.mounted)
 		n.Write("/etc/fstab", c.fstab)
 		start := n.Clock.Now()
@@ -123,9 +124,9 @@ func TestFormat1OpensWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	n := fakenode.New(t)
-	n.Write(string(NodeFile), string(stored))
-	got, err := NodeFile.Read(n.Machine)
-	want := []Folder{{"/var/lib/hyperkube", "", false}, {"/data/etcd/member", "/data", false}, {"/var/lib/containerd", "/var/lib/containerd", true}}
+	n.Write(state.MountsFile.Path, string(stored))
+	got, err := state.MountsFile.Read(n.Machine)
+	want := []state.Folder{{"/var/lib/hyperkube", "", false}, {"/data/etcd/member", "/data", false}, {"/var/lib/containerd", "/var/lib/containerd", true}}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)
 	}

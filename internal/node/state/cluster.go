@@ -11,6 +11,9 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
+// ClusterFile holds the Cluster.
+var ClusterFile = Record[*Cluster]{Path: Dir + "/cluster.json", Format: 1}
+
 // Cluster is what a cluster was made with, and cannot be given anew. Its control-plane nodes keep it.
 type Cluster struct {
 	// ServiceRanges and PodRanges are as in flags: one range, or two with a comma between.
@@ -48,8 +51,8 @@ func ca(m *machine.Machine) string {
 
 // ReadCluster returns the record of the cluster whose CA the node holds, or nil.
 func ReadCluster(m *machine.Machine) (*Cluster, error) {
-	cluster, err := machine.ReadRecord[*Cluster](m, ClusterFile)
-	if err != nil || cluster == nil || !m.Exists(NodeFile) || cluster.CA != ca(m) {
+	cluster, err := ClusterFile.Read(m)
+	if err != nil || cluster == nil || !NodeFile.Exists(m) || cluster.CA != ca(m) {
 		return nil, err
 	}
 	return cluster, nil
@@ -58,5 +61,5 @@ func ReadCluster(m *machine.Machine) (*Cluster, error) {
 // Write stores the record, for the cluster whose CA the node holds.
 func (c Cluster) Write(m *machine.Machine) error {
 	c.CA = ca(m)
-	return m.WriteRecord(ClusterFile, c)
+	return ClusterFile.Write(m, &c)
 }

@@ -4,21 +4,20 @@ import (
 	"os"
 	"testing"
 
-	"hyperpack/internal/node/machine"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/formattest"
 )
 
-// readWhole puts a frozen sample at path, and requires that Data holds all of it.
-func readWhole[Data any](t *testing.T, sample, path string) {
+// readWhole puts a frozen sample at the record's path, and requires that Data holds all of it.
+func readWhole[Data any](t *testing.T, sample string, record Record[Data]) {
 	t.Helper()
 	frozen, err := os.ReadFile("testdata/" + sample)
 	if err != nil {
 		t.Fatal(err)
 	}
 	n := fakenode.New(t)
-	n.Write(path, string(frozen))
-	data, err := machine.ReadRecord[Data](n.Machine, path)
+	n.Write(record.Path, string(frozen))
+	data, err := record.Read(n.Machine)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -29,11 +28,11 @@ func readWhole[Data any](t *testing.T, sample, path string) {
 }
 
 func TestFormat1IsReadWhole(t *testing.T) {
-	readWhole[Node](t, "format1.json", NodeFile)
-	readWhole[Owned](t, "format1-owned.json", OwnedFile)
-	readWhole[Cluster](t, "format1-cluster.json", ClusterFile)
-	readWhole[Settings](t, "format1-settings.json", SettingsFile)
-	if NodeFile != "/var/lib/hyperkube/node.json" {
-		t.Errorf("earlier releases do not look in %s", NodeFile)
+	readWhole(t, "format1.json", NodeFile)
+	readWhole(t, "format1-owned.json", OwnedFile)
+	readWhole(t, "format1-cluster.json", ClusterFile)
+	readWhole(t, "format1-settings.json", SettingsFile)
+	if NodeFile.Path != "/var/lib/hyperkube/node.json" {
+		t.Errorf("earlier releases do not look in %s", NodeFile.Path)
 	}
 }

@@ -1,10 +1,14 @@
 package state
 
 import (
+	"errors"
 	"slices"
 
 	"hyperpack/internal/node/machine"
 )
+
+// OwnedFile is apart from NodeFile, since an earlier release drops the keys of that file which it does not know.
+var OwnedFile = Record[*Owned]{Path: Dir + "/owned.json", Format: 1}
 
 // Owned is what set-up has made, or is about to. Nothing else is its to stop or remove.
 type Owned struct {
@@ -23,10 +27,26 @@ type Owned struct {
 // ReadOwned returns what is set-up's. That includes the servers in the node's record, which an
 // earlier release may have written since.
 func ReadOwned(m *machine.Machine) (Owned, error) {
-	stored, err := machine.ReadRecord[*Owned](m, OwnedFile)
+	stored, err := OwnedFile.Read(m)
 	if err != nil {
 		return Owned{}, err
 	}
+	return completeOwned(m, stored)
+}
+
+// UpdateOwned changes the list under its lock.
+func UpdateOwned(m *machine.Machine, change func(*Owned)) error {
+	var nodeErr error
+	err := OwnedFile.Upsert(m, func(stored *Owned) *Owned {
+		var owned Owned
+		owned, nodeErr = completeOwned(m, stored)
+		change(&owned)
+		return &owned
+	})
+	return errors.Join(nodeErr, err)
+}
+
+func completeOwned(m *machine.Machine, stored *Owned) (Owned, error) {
 	node, err := ReadIfAny(m)
 	owned := Owned{Unlisted: node != nil}
 	if stored != nil {
@@ -39,7 +59,7 @@ func ReadOwned(m *machine.Machine) (Owned, error) {
 }
 
 // Write stores the list.
-func (o Owned) Write(m *machine.Machine) error { return m.WriteRecord(OwnedFile, o) }
+func (o Owned) Write(m *machine.Machine) error { return OwnedFile.Write(m, &o) }
 
 // WithServers returns the list with these servers' units and pods in it.
 func (o Owned) WithServers(servers []Server) Owned {

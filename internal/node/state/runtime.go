@@ -1,42 +1,16 @@
 package state
 
-import (
-	"hyperpack/internal/model/bundled"
-	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/runtime/cri"
-)
+// RuntimeChangeFile lasts until the next boot, which restarts the runtime anyway.
+var RuntimeChangeFile = Record[RuntimeChange]{Path: RunDir + "/runtime.json", Format: 1}
 
-// Runtime returns the runtime that this machine was set up with, or else the one that it would be.
-func Runtime(m *machine.Machine) (cri.Runtime, error) {
-	return RuntimeWith(m, m.Exists("/"+installtree.DataDir+"/"+bundled.ArchiveName))
-}
+// CRIOPinsFile lists the pinned images by name, and says of each whether it is the release's.
+var CRIOPinsFile = Record[map[string]bool]{Path: Dir + "/crio-pins.json", Format: 1}
 
-// RuntimeWith is Runtime for a release that need not be installed yet, and that carries a runtime or does not.
-func RuntimeWith(m *machine.Machine, carries bool) (cri.Runtime, error) {
-	if node, err := Read(m); err == nil {
-		return node.Runtime(), nil
-	}
-	if env, err := kubeenv.Read(m.Path(component.KubeEnvFile)); err == nil && env.RuntimeEndpoint != "" {
-		return cri.At(env.RuntimeEndpoint), nil
-	}
-	return DefaultRuntime(m, nil, carries)
-}
-
-// DefaultRuntime returns the runtime of a node whose kube-env names none. A node keeps the one that its
-// kubelet has had, since its pods are there. A new one takes the release's, if that carries one.
-func DefaultRuntime(m *machine.Machine, before *Node, carries bool) (cri.Runtime, error) {
-	hadKubelet := m.Exists(component.KubeletKubeconfig)
-	if before != nil && (hadKubelet || before.Runtime().IsBundled()) {
-		return before.Runtime(), nil
-	}
-	host, err := cri.Detect(m)
-	// Set-up writes the unit before the kubelet's credentials, and both before the record.
-	isNew := before == nil && (!hadKubelet || m.Exists(cri.BundledUnitFile))
-	if carries && (isNew || err != nil) {
-		return cri.Bundled(), nil //nolint:nilerr // A host with no runtime is what the carried one is for.
-	}
-	return host, err
+// RuntimeChange is what one set-up leaves for the next.
+type RuntimeChange struct {
+	// RestartOwed is set from before the files change until the runtime has been restarted.
+	RestartOwed bool `json:"restartOwed,omitempty"`
+	// Rejected is the digest of a change that was taken back, and Why the reason.
+	Rejected string `json:"rejected,omitempty"`
+	Why      string `json:"why,omitempty"`
 }

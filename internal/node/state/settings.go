@@ -6,7 +6,7 @@ import (
 )
 
 // SettingsFile holds the Settings.
-const SettingsFile = machine.StateDir + "/settings.json"
+var SettingsFile = Record[*Settings]{Path: Dir + "/settings.json", Format: 1}
 
 // Settings are the cluster's, as set-up last applied them. A node boots by them while its cluster is out of reach.
 type Settings struct {
@@ -19,7 +19,7 @@ type Settings struct {
 
 // ReadSettings returns those of the cluster that the node is in, or nil.
 func ReadSettings(m *machine.Machine) (*Settings, error) {
-	settings, err := machine.ReadRecord[*Settings](m, SettingsFile)
+	settings, err := SettingsFile.Read(m)
 	if err != nil || settings == nil || settings.CA != "" && settings.CA != ca(m) {
 		return nil, err
 	}
@@ -29,5 +29,5 @@ func ReadSettings(m *machine.Machine) (*Settings, error) {
 // Write stores the settings, for the cluster whose CA the node holds.
 func (s Settings) Write(m *machine.Machine) error {
 	s.CA = ca(m)
-	return m.WriteRecord(SettingsFile, s)
+	return SettingsFile.Write(m, &s)
 }

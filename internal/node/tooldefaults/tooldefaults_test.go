@@ -23,7 +23,7 @@ func TestDefaults(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	node := map[string]string{state.NodeFile: strings.ReplaceAll(string(stored), "containerd", "crio"), pki + "healthcheck-client.key": "key"}
+	node := map[string]string{state.NodeFile.Path: strings.ReplaceAll(string(stored), "containerd", "crio"), pki + "healthcheck-client.key": "key"}
 	with := func(name, text string) map[string]string {
 		files := maps.Clone(node)
 		files[name] = text

@@ -21,6 +21,7 @@ import (
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 )
 
@@ -148,7 +149,7 @@ func TestTheKeyIsNeverReplaced(t *testing.T) {
 			t.Errorf("want %q, got %v", message, err)
 		}
 	}
-	n.Delete(StageFile)
+	n.Delete(state.EncryptionFile.Path)
 	n.Write(component.EncryptionFile, "the operator's own")
 	if err := apply(render.Encrypt, false); err == nil || !strings.Contains(err.Error(), "is not hyperkube's") {
 		t.Error(err)

@@ -15,6 +15,7 @@ import (
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // Stage is how far one control plane has come. Its Node shows it in Label, for the others to go by.
@@ -35,8 +36,6 @@ const (
 const (
 	// Label holds a Node's Stage.
 	Label = "hyperkube/secrets"
-	// StageFile holds it too, for when the API server does not answer.
-	StageFile = machine.StateDir + "/encryption.json"
 )
 
 // InUse reports whether etcd may hold Secrets that only the key opens.
@@ -45,8 +44,8 @@ func InUse(m *machine.Machine) bool {
 		return false
 	}
 	c, err := read(m)
-	stage, _ := machine.ReadRecord[Stage](m, StageFile)
-	return err != nil || c.encrypts() || stage != Plain
+	stage, _ := state.EncryptionFile.Read(m)
+	return err != nil || c.encrypts() || Stage(stage) != Plain
 }
 
 // Found is how a control plane and its cluster stand.
@@ -70,7 +69,8 @@ func Inspect(m *machine.Machine) (f Found, err error) {
 		}
 		f.Encrypts = c.encrypts()
 	}
-	f.Recorded, err = machine.ReadRecord[Stage](m, StageFile)
+	recorded, err := state.EncryptionFile.Read(m)
+	f.Recorded = Stage(recorded)
 	return f, err
 }
 
@@ -171,7 +171,9 @@ type Record Stage
 func (a Record) String() string { return "record the Secrets as " + string(a) }
 
 // Writes implements machine.Writer.
-func (Record) Writes() []string { return []string{StageFile} }
+func (Record) Writes() []string { return []string{state.EncryptionFile.Path} }
 
 // Do implements machine.Action.
-func (a Record) Do(_ context.Context, m *machine.Machine) error { return m.WriteRecord(StageFile, a) }
+func (a Record) Do(_ context.Context, m *machine.Machine) error {
+	return state.EncryptionFile.Write(m, string(a))
+}

@@ -7,6 +7,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/encryption"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // Unlisted returns the credentials that kubeadm, or a set-up that kept no list, would have made on a node.
@@ -25,7 +26,7 @@ func Unlisted(m *machine.Machine, controlPlane, ofEtcd bool) []string {
 		}
 	}
 	if encryption.HasKey(m) {
-		files = append(files, encryption.StageFile, component.EncryptionFile)
+		files = append(files, state.EncryptionFile.Path, component.EncryptionFile)
 	}
 	return files
 }

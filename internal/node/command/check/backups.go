@@ -18,6 +18,7 @@ import (
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // A backup is old when the usual schedule has missed two, or when another has missed a week.
@@ -49,7 +50,7 @@ func (s subject) backups(ctx context.Context) finding {
 	detail, since := "none yet", s.Clock.Now()
 	if last.File != "" {
 		detail, since = fmt.Sprintf("the last is %s, of %s", last.File, last.Time.Format("2006-01-02 15:04 MST")), last.Time
-	} else if info, err := os.Stat(s.Path(backup.SettingsFile)); err == nil {
+	} else if info, err := os.Stat(s.Path(state.BackupFile.Path)); err == nil {
 		since = info.ModTime()
 	}
 	limit := oldByAny

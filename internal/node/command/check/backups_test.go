@@ -10,6 +10,7 @@ import (
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/encryption"
 	"hyperpack/internal/node/etcd/backup"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/runningnode"
 )
 
@@ -44,7 +45,7 @@ func TestABackupThatFailedOrIsOldIsAWarning(t *testing.T) {
 	wantFinding(n, "backups", "ok: the last is "+file)
 	n.Pass(26 * time.Hour)
 	wantFinding(n, "backups", "warn: there has been none for 26 hours")
-	n.Write(backup.PendingFile, "")
+	n.Write(state.RestoringFile.Path, "")
 	wantFinding(n, "backups", "fail: a restore is not finished")
 }
 

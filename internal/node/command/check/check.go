@@ -13,6 +13,7 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
@@ -85,7 +86,7 @@ func All(ctx context.Context, m *machine.Machine) ([]preflight.Finding, error) {
 func observe(ctx context.Context, m *machine.Machine) (s subject, err error) {
 	s.Machine = m
 	// Without one, the check of the runtime says so.
-	s.Runtime, _ = state.Runtime(m)
+	s.Runtime, _ = cri.Chosen(m)
 	if s.node, err = state.ReadIfAny(m); err != nil {
 		return s, err
 	}

@@ -11,9 +11,9 @@ import (
 
 // mounts goes by the record alone, since the kube-env and the node's state may be on the mount that is missing.
 func (s subject) mounts(context.Context) finding {
-	folders, err := mounts.NodeFile.Read(s.Machine)
+	folders, err := state.MountsFile.Read(s.Machine)
 	if err == nil {
-		err = mounts.NodeFile.Check(s.Machine, folders...)
+		err = mounts.Check(s.Machine, state.MountsFile, folders...)
 	}
 	if err != nil {
 		return preflight.Failure(causeAndRemedy(err))

@@ -12,7 +12,6 @@ import (
 	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
-	"hyperpack/internal/node/state"
 )
 
 // Command returns `hyperkube node ctr`.
@@ -41,7 +40,7 @@ func Command() *cobra.Command {
 
 // ctrOf returns the client of the node's containerd, and the variables that point it there.
 func ctrOf(m *machine.Machine) (program string, variables []string, err error) {
-	runtime, err := state.Runtime(m)
+	runtime, err := cri.Chosen(m)
 	switch {
 	case err != nil:
 		return "", nil, err

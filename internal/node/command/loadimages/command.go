@@ -16,7 +16,6 @@ import (
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/images"
-	"hyperpack/internal/node/state"
 )
 
 // Command returns `hyperkube node load-images`.
@@ -94,7 +93,7 @@ func Command() *cobra.Command {
 }
 
 func chooseRuntime(m *machine.Machine, name string) (cri.Runtime, error) {
-	own, err := state.Runtime(m)
+	own, err := cri.Chosen(m)
 	if name == "" {
 		return own, err
 	}

@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/product/site"
+	"hyperpack/internal/node/state"
 )
 
 // Command returns `hyperkube node monitor`.
@@ -20,7 +21,7 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "monitor",
 		Short: "Restart the runtime, the kubelet or kube-proxy when it hangs",
-		Long: "It also applies the manifests in " + site.AddonDir + ", and loads the archives in " + site.ImageDir + ".\n" +
+		Long: "It also applies the manifests in " + site.AddonDir + ", and loads the archives in " + state.ImageDir + ".\n" +
 			"Runs as hyperkube-monitor.service. To give that flags, set DAEMON_ARGS in /etc/default/hyperkube-monitor.",
 		Example: "  hyperkube node monitor --interval 30s --failures 5",
 		Args:    cobra.NoArgs,

@@ -24,7 +24,7 @@ func nodeTargets(m *machine.Machine) ([]target, error) {
 	if err != nil {
 		return nil, err
 	}
-	runtime := node.Runtime()
+	runtime := cri.Of(node)
 	targets := runtimeTargets(m, runtime)
 	serving := targets[len(targets)-1].name
 	if kubelet, runs := node.Server(component.Kubelet); runs {

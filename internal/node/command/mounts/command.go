@@ -34,7 +34,7 @@ func Command() *cobra.Command {
 				return err
 			}
 			// A path unit does not notice a kube-env that came with a mount.
-			if mounts.Locate(m, mounts.Folder{Path: component.KubeEnvFile})[0].Mount == "" {
+			if mounts.Locate(m, state.Folder{Path: component.KubeEnvFile})[0].Mount == "" {
 				return nil
 			}
 			return m.Units.Do(ctx, "try-restart", "--no-block", installtree.StartUnit)

@@ -49,7 +49,7 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 		installtree.ConfigureUnit, installtree.ImagesUnit, installtree.MonitorUnit,
 		installtree.NetworkUnit, installtree.BalancerUnit,
 	}
-	if runtime, err := state.Runtime(m); err == nil {
+	if runtime, err := cri.Chosen(m); err == nil {
 		units = append(units, runtime.Unit())
 	}
 	for _, c := range component.Servers() {
@@ -80,7 +80,7 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 func files(m *machine.Machine) []string {
 	paths := []string{
 		"/etc/os-release", "/etc/resolv.conf",
-		state.NodeFile, state.OwnedFile, state.ClusterFile, state.SettingsFile,
+		state.NodeFile.Path, state.OwnedFile.Path, state.ClusterFile.Path, state.SettingsFile.Path,
 		cri.BundledUnitFile, bundledruntime.ConfigFile, bundledruntime.FixedFile,
 	}
 	generated, _ := render.Generated(m.Root)

@@ -7,6 +7,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
@@ -15,7 +16,7 @@ type removePods struct{}
 func (removePods) String() string { return "remove every pod" }
 
 func (removePods) Do(ctx context.Context, m *machine.Machine) error {
-	runtime, err := state.Runtime(m)
+	runtime, err := cri.Chosen(m)
 	if err != nil || !m.Exists(runtime.Endpoint.Socket()) && !m.Exists(kubeletDir+"/pods") {
 		return nil //nolint:nilerr // With no runtime, no pod ever ran here.
 	}

@@ -55,7 +55,7 @@ func observe(ctx context.Context, m *machine.Machine, release *releaseinfo.Relea
 	// The first release wrote its record last, so a set-up of its that failed has left only files.
 	s.Owned.Unlisted = owned.Unlisted || ownedErr != nil || len(owned.Units) == 0 && len(owned.Files) == 0 && len(s.Generated) > 0
 	s.Credentials = pki.Unlisted(m, node.ControlPlane, node.EtcdDataDir != "")
-	s.Stored = []string{etcd.SnapshotDir}
+	s.Stored = []string{state.SnapshotDir}
 	if node.EtcdDataDir != "" {
 		s.Stored = append(s.Stored, etcd.Folders(node.EtcdDataDir)...)
 	}

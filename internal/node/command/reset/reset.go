@@ -14,12 +14,10 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/kubeadm"
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/mounts"
-	"hyperpack/internal/node/network/balancer"
 	"hyperpack/internal/node/state"
 )
 
@@ -44,8 +42,8 @@ func Force(ctx context.Context, m *machine.Machine, release *releaseinfo.Release
 
 func run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release, force bool) error {
 	// The keys would go and the data stay, for the next cluster to meet. A damaged record stops no reset.
-	if folders, err := mounts.NodeFile.Read(m); err == nil && !force {
-		if err := mounts.NodeFile.Check(m, folders...); err != nil {
+	if folders, err := state.MountsFile.Read(m); err == nil && !force {
+		if err := mounts.Check(m, state.MountsFile, folders...); err != nil {
 			return fmt.Errorf("nothing was removed: %w, or add --force", err)
 		}
 	}
@@ -147,13 +145,13 @@ func (s seen) data() []string {
 	ours := s.byKubeadm() || slices.Contains(s.Owned.Pods, component.Etcd) ||
 		slices.Contains(s.Owned.Units, component.Etcd+".service") ||
 		slices.ContainsFunc(s.Generated, func(file render.File) bool { return file.Component == component.Etcd })
-	return slices.DeleteFunc(slices.Clone(s.Stored), func(folder string) bool { return !ours && folder != etcd.SnapshotDir })
+	return slices.DeleteFunc(slices.Clone(s.Stored), func(folder string) bool { return !ours && folder != state.SnapshotDir })
 }
 
 // files has the generated ones last: where there is no record, they show a second run what is ours.
 func (s seen) files(ranKubelet bool) []string {
-	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), state.InterruptedMark, etcd.MembershipFile, balancer.File,
-		etcdguard.File, string(mounts.NodeFile))
+	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), state.InterruptedMark, state.MemberFile.Path, state.BalancerFile.Path,
+		etcdguard.File, state.MountsFile.Path)
 	if ranKubelet {
 		// A worker's kubelet writes this itself.
 		files = append(files, component.KubeletKubeconfig)

@@ -14,7 +14,6 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/command/setup"
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
@@ -58,7 +57,7 @@ func setUp(t *testing.T, n *fakenode.Node, env string) {
 	for _, name := range []string{"/pods/1/etc-hosts", "/pki/kubelet.key", "/cpu_manager_state"} {
 		n.Write(kubeletDir+name, "the kubelet's")
 	}
-	n.Write(etcd.SnapshotDir+"/0123456789ab/snap/db", "")
+	n.Write(state.SnapshotDir+"/0123456789ab/snap/db", "")
 	n.Changes = nil
 }
 
@@ -105,7 +104,7 @@ func TestResetUndoesSetUpThoughAnyCallFailsOnce(t *testing.T) {
 }
 
 func TestAnOperatorsAuthorityStays(t *testing.T) {
-	const records = machine.StateDir + "/"
+	const records = state.Dir + "/"
 	for name, spoil := range map[string]func(*fakenode.Node){
 		"listed":               func(*fakenode.Node) {},
 		"by the first release": func(n *fakenode.Node) { n.Delete(records + "owned.json") },
@@ -131,7 +130,7 @@ func TestAnOperatorsEtcdStays(t *testing.T) {
 	must(t, n.Units.Do(t.Context(), "enable", "--now", "etcd.service"))
 	before := kept(n)
 	setUp(t, n, "KUBE_MODE: units\nETCD_SERVERS: http://127.0.0.1:2379\n")
-	if data, err := Data(t.Context(), n.Machine, release); err != nil || !slices.Equal(data, []string{etcd.SnapshotDir}) {
+	if data, err := Data(t.Context(), n.Machine, release); err != nil || !slices.Equal(data, []string{state.SnapshotDir}) {
 		t.Errorf("%q, %v", data, err)
 	}
 	must(t, Run(t.Context(), n.Machine, release))

@@ -10,10 +10,8 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/backup"
-	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/release/bundle"
-	"hyperpack/internal/node/release/trust"
+	"hyperpack/internal/node/state"
 )
 
 const holdsKeys = "; it holds the cluster's keys and Secrets"
@@ -44,14 +42,14 @@ func leftovers(m *machine.Machine, dataDir string) []leftover {
 	}
 	return []leftover{
 		{filled(settings.Dir), "the backups, from which the cluster can be restored" + holdsKeys},
-		{m.Glob(bundle.RolloutDir + "/*.backup"), "the backup from before a rollout, from which the cluster can be restored" + holdsKeys},
-		{m.Glob(preupgrade.BackupDir + "/*.backup"), "the backup from before an upgrade, from which the cluster can be restored" + holdsKeys},
+		{m.Glob(state.RolloutDir + "/*.backup"), "the backup from before a rollout, from which the cluster can be restored" + holdsKeys},
+		{m.Glob(state.BeforeUpgradeDir + "/*.backup"), "the backup from before an upgrade, from which the cluster can be restored" + holdsKeys},
 		{asides, "etcd's data that a restore or a failed upgrade set aside, which may be the only copy; it holds the cluster's Secrets"},
-		{m.Glob(machine.StateDir + "/before-restore-*"), "the files that a restore replaced, which may be the only copy; it may hold keys"},
+		{m.Glob(state.BeforeRestorePrefix + "*"), "the files that a restore replaced, which may be the only copy; it may hold keys"},
 		{filled(builtin.VolumeDir), "the data of persistent volumes, which no backup holds"},
 		{[]string{component.PKIDir + "/ca.key"}, "the key of your own CA, which set-up did not make"},
 		{[]string{KeptKubeEnv}, "the kube-env, to set the node up again; it may hold a token or a password"},
-		{[]string{trust.File}, "the keys whose releases this machine takes, since the release stays too"},
+		{[]string{state.TrustFile.Path}, "the keys whose releases this machine takes, since the release stays too"},
 	}
 }
 
@@ -71,5 +69,5 @@ func nameLeftovers(m *machine.Machine, all []leftover) {
 
 // rolloutBundles returns all that a rollout has left but its backup.
 func rolloutBundles(m *machine.Machine) []string {
-	return slices.DeleteFunc(m.Glob(bundle.RolloutDir+"/*"), func(name string) bool { return strings.HasSuffix(name, ".backup") })
+	return slices.DeleteFunc(m.Glob(state.RolloutDir+"/*"), func(name string) bool { return strings.HasSuffix(name, ".backup") })
 }

@@ -122,7 +122,7 @@ func observe(ctx context.Context, m *machine.Machine, request Request, b *backup
 // checkMounts keeps the restored data from going below a mount that is missing, which would later hide it.
 func (s *seen) checkMounts(m *machine.Machine) error {
 	folders := mounts.Of(m, s.plan)
-	if err := mounts.NodeFile.Check(m, folders...); err != nil || s.present != nil {
+	if err := mounts.Check(m, state.MountsFile, folders...); err != nil || s.present != nil {
 		return err
 	}
 	return mounts.CheckPlanned(m, folders...)
@@ -235,4 +235,4 @@ func (s *seen) dataAside() string {
 	return etcd.Member(s.staged.DataDir) + ".before-restore-" + s.stamp
 }
 
-func (s *seen) filesAside() string { return machine.StateDir + "/before-restore-" + s.stamp }
+func (s *seen) filesAside() string { return state.BeforeRestorePrefix + s.stamp }

@@ -8,7 +8,6 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/auth/encryption"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
@@ -17,7 +16,7 @@ import (
 
 // actions take the machine from the staged data to where set-up can run. Any of them may be done again.
 func (s *seen) actions() []machine.Action {
-	pending := backup.Pending{Arguments: []string{s.request.File}}
+	pending := state.Restoring{Arguments: []string{s.request.File}}
 	if s.request.EnvName != "" {
 		pending.Arguments = append(pending.Arguments, "--env", s.request.EnvName)
 	}
@@ -27,7 +26,7 @@ func (s *seen) actions() []machine.Action {
 			owned.Files = state.Union(owned.Files, file.Path)
 		}
 	}
-	actions := []machine.Action{write{state.OwnedFile, owned}, write{backup.PendingFile, pending}}
+	actions := []machine.Action{state.OwnedFile.Set(&owned), state.RestoringFile.Set(pending)}
 	if s.units[installtree.ConfigureUnit].Exists && s.present != nil {
 		// A run that still waits for the old cluster gives way to one that waits for our lock.
 		restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: []string{installtree.ConfigureUnit}}
@@ -36,17 +35,17 @@ func (s *seen) actions() []machine.Action {
 	actions = slices.Concat(actions, s.stop(), s.putFiles())
 	// Only after the swap is the data ours, for a reset to remove with the keys.
 	server, _ := s.plan.Server(component.Etcd)
-	ownData := write{state.OwnedFile, owned.WithServers([]state.Server{{Name: component.Etcd, Unit: server.Unit}})}
+	ownData := state.OwnedFile.Set(new(owned.WithServers([]state.Server{{Name: component.Etcd, Unit: server.Unit}})))
 	actions = append(actions,
 		etcd.Swap{Staged: s.staged, Aside: s.dataAside()}, ownData, etcd.ForgetPeers{},
 		// Set-up then stores the Secrets anew, as the key's file says.
-		machine.RemoveFile{Path: encryption.StageFile},
-		recordCluster{s.backup.Cluster, s.backup.Settings}, write{state.NodeFile, s.node()},
+		machine.RemoveFile{Path: state.EncryptionFile.Path},
+		recordCluster{s.backup.Cluster, s.backup.Settings}, state.NodeFile.Set(new(s.node())),
 	)
 	if s.present == nil && s.backup.Never {
 		actions = append(actions, backup.Record{Schedule: kubeenv.Never})
 	}
-	return append(actions, machine.RemoveFile{Path: backup.PendingFile})
+	return append(actions, machine.RemoveFile{Path: state.RestoringFile.Path})
 }
 
 // stop ends the servers, whose caches are of the old data. Workloads go on running.
@@ -111,16 +110,6 @@ func (s *seen) node() state.Node {
 	return node
 }
 
-// write stores one of the node's records.
-type write struct {
-	path string
-	data any
-}
-
-func (a write) String() string { return "write " + a.path }
-
-func (a write) Do(_ context.Context, m *machine.Machine) error { return m.WriteRecord(a.path, a.data) }
-
 // kill ends a unit at once. An API server that is asked to stop first tries to write to etcd, which may have no quorum.
 type kill string
 
@@ -153,7 +142,7 @@ func (recordCluster) String() string { return "record the cluster" }
 
 func (a recordCluster) Do(_ context.Context, m *machine.Machine) (err error) {
 	if a.made == nil {
-		err = m.Remove(state.ClusterFile)
+		err = m.Remove(state.ClusterFile.Path)
 	} else {
 		err = a.made.Write(m)
 	}
@@ -161,7 +150,7 @@ func (a recordCluster) Do(_ context.Context, m *machine.Machine) (err error) {
 	case err != nil:
 		return err
 	case a.settings == nil:
-		return m.Remove(state.SettingsFile)
+		return m.Remove(state.SettingsFile.Path)
 	}
 	return a.settings.Write(m)
 }

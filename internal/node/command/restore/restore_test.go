@@ -187,7 +187,7 @@ func TestAnotherControlPlaneKeepsItsNameAndItsFiles(t *testing.T) {
 	n.Write(policy, "its own")
 	n.Write(component.KubeEnvFile, "KUBERNETES_MASTER: true\n")
 	n.must(n.configure())
-	n.must(n.WriteRecord(etcd.MembershipFile, struct{}{}))
+	n.must(state.MemberFile.Write(n.Machine, &state.Membership{}))
 	said, err := n.restore(Request{})
 	n.must(errors.Join(err, n.configure()))
 	if n.Text(policy) != "its own" || n.Text(component.KubeEnvFile) != "KUBERNETES_MASTER: true\n" || etcd.HasPeers(n.Machine) ||
@@ -259,7 +259,7 @@ func TestNoEmptyEtcdStartsBesideTheRestoredData(t *testing.T) {
 func TestNoDataIsSwappedUnderAnEtcdThatRuns(t *testing.T) {
 	t.Parallel()
 	n := original(t, "")
-	n.Delete(state.NodeFile)
+	n.Delete(state.NodeFile.Path)
 	if _, err := n.restore(Request{}); err == nil || !strings.Contains(err.Error(), "etcd runs here") || n.Text(database) != "newer" {
 		t.Errorf("got %v", err)
 	}

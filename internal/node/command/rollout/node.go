@@ -10,9 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/bundle"
-	"hyperpack/internal/node/release/trust"
+	"hyperpack/internal/node/state"
 )
 
 const installUnit = "hyperkube-install"
@@ -23,7 +22,7 @@ if [ -e "$3" ]; then sha256sum <"$3" | cut -c-64; else echo ` + none + `; fi`}
 
 // inspected is how a node stands.
 type inspected struct {
-	// id is that of the installed payload, and keys the SHA-256 of trust.File, or none.
+	// id is that of the installed payload, and keys the SHA-256 of state.TrustFile.Path, or none.
 	id, keys string
 	free     int64
 }
@@ -125,7 +124,7 @@ func (r *run) upgrade(ctx context.Context, node corev1.Node) error {
 
 func (r *run) inspect(ctx context.Context, h host) (seen inspected, err error) {
 	output, err := retryOnce(ctx, r.m, patience, func(ctx context.Context) (string, error) {
-		return h.run(ctx, nil, inspect, "/"+installtree.DataDir+"/"+installtree.ContentsName, machine.StateDir, trust.File)
+		return h.run(ctx, nil, inspect, "/"+installtree.DataDir+"/"+installtree.ContentsName, state.Dir, state.TrustFile.Path)
 	})
 	if err != nil {
 		return seen, err

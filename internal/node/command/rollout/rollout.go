@@ -16,20 +16,21 @@ import (
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/state"
 )
 
 const (
 	// Dir holds the bundle on each node while it is needed, and the backup on the node that rolls out.
-	Dir = bundle.RolloutDir
+	Dir = state.RolloutDir
 	// outgoing has a folder for each bundle, and keysFile. It is apart from what this node may receive meanwhile.
-	outgoing    = Dir + "/outgoing"
-	keysFile    = outgoing + "/trust.json"
-	requestFile = "/run/hyperkube/rollout.json"
+	outgoing = Dir + "/outgoing"
+	keysFile = outgoing + "/trust.json"
 	// patience is how long the cluster gets to answer, or to become healthy between two nodes.
 	patience = 2 * time.Minute
 )
+
+// requestFile is how the command hands its Request to its unit.
+var requestFile = state.Record[Request]{Path: state.RunDir + "/rollout.json", Format: 1}
 
 // Request is what the command hands to its unit.
 type Request struct {
@@ -74,10 +75,10 @@ type run struct {
 func Work(ctx context.Context, m *machine.Machine) (string, error) {
 	r := &run{m: m}
 	var err error
-	if r.Request, err = machine.ReadRecord[Request](m, requestFile); err != nil {
+	if r.Request, err = requestFile.Read(m); err != nil {
 		return "", err
 	} else if r.Tag == "" {
-		return "", fmt.Errorf("%s holds no request; run `hyperkube node rollout BUNDLE`", requestFile)
+		return "", fmt.Errorf("%s holds no request; run `hyperkube node rollout BUNDLE`", requestFile.Path)
 	}
 	if r.own, err = controlPlane(m); err != nil {
 		return "", err

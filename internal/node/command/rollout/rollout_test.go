@@ -12,7 +12,6 @@ import (
 
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/state"
 )
@@ -98,7 +97,7 @@ func TestWhatCouldNotEndWellIsRefusedAtTheStart(t *testing.T) {
 		"a is not Ready":                   func(w *world) { w.edit("a", func(n *corev1.Node) { n.Status.Conditions = nil }) },
 		"etcd on cp3 does not answer":      func(w *world) { w.Cluster.Etcd.Down = []uint64{3} },
 		"cp3 is still joining":             func(w *world) { w.Cluster.Etcd.Members[2].Learner = true },
-		"free some space":                  func(w *world) { w.Free[machine.StateDir] = 1 << 20 },
+		"free some space":                  func(w *world) { w.Free[state.Dir] = 1 << 20 },
 		"this node is a worker":            becomes(state.Node{}),
 		"kubeadm's to upgrade":             becomes(state.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}),
 	} {

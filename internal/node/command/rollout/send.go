@@ -10,9 +10,8 @@ import (
 	"time"
 
 	"hyperpack/internal/lib/checksums"
-	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/bundle"
-	"hyperpack/internal/node/release/trust"
+	"hyperpack/internal/node/state"
 )
 
 // spareRoom is what a bundle must leave free, since etcd may be on the same disk.
@@ -49,11 +48,11 @@ func (r *run) send(ctx context.Context, h host, b Bundle, free int64) error {
 func (r *run) sendKeys(ctx context.Context, h host, seen inspected) error {
 	switch {
 	case !r.Signed && seen.keys != none:
-		return fmt.Errorf("it takes only signed releases; add --key, or remove %s there", trust.File)
+		return fmt.Errorf("it takes only signed releases; add --key, or remove %s there", state.TrustFile.Path)
 	case !r.Signed || seen.keys == fmt.Sprintf("%x", sha256.Sum256([]byte(r.m.Text(keysFile)))):
 		return nil
 	}
-	if err := r.copy(ctx, h, keysFile, trust.File); err != nil {
+	if err := r.copy(ctx, h, keysFile, state.TrustFile.Path); err != nil {
 		return fmt.Errorf("sending the key: %w", err)
 	}
 	return nil
@@ -85,7 +84,7 @@ func (r *run) copy(ctx context.Context, h host, from, to string) error {
 func checkRoom(free, size int64) error {
 	if free < size+spareRoom {
 		return fmt.Errorf("the disk of %s has %d MiB free, and needs %d for the bundle and to spare; free some space there",
-			machine.StateDir, free>>20, (size+spareRoom)>>20)
+			state.Dir, free>>20, (size+spareRoom)>>20)
 	}
 	return nil
 }

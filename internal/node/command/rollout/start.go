@@ -103,7 +103,7 @@ func Start(ctx context.Context, m *machine.Machine, request Request, bundles []b
 	if _, err := j.run(ctx, clearJob); err != nil {
 		return err
 	}
-	if err := m.WriteRecord(requestFile, request); err != nil {
+	if err := requestFile.Write(m, request); err != nil {
 		return err
 	}
 	starting = true

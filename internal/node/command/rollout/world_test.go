@@ -272,7 +272,7 @@ func (w *world) script(h *fakeHost, name string, args []string, stdin io.Reader)
 		if _, err := data.ReadFrom(stdin); err != nil || fmt.Sprintf("%x", sha256.Sum256(data.Bytes())) != args[2] {
 			return "", errors.New("the bundle arrived damaged")
 		}
-		if args[0] == trust.File {
+		if args[0] == state.TrustFile.Path {
 			h.keys = data.String()
 		} else {
 			h.received[args[0]] = data.String()
@@ -328,7 +328,7 @@ func (w *world) endInstall(h *fakeHost, j *fakeJob) {
 		j.state, j.log = failed, j.log+"line\nthe node is back"
 		return
 	}
-	request, err := machine.ReadRecord[Request](w.Machine, requestFile)
+	request, err := requestFile.Read(w.Machine)
 	must(w.t, err)
 	j.state, j.log = succeeded, j.log+"line\n"
 	w.edit(h.name, func(node *corev1.Node) {

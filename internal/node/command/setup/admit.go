@@ -151,7 +151,7 @@ func checkCluster(w *want, seen history) error {
 		}
 		refuse("its data in the etcd", "ETCD_SERVERS or --etcd-servers", describe(made.EtcdServers), "the one "+describe(asked.EtcdServers))
 		if made.EtcdServers != "" || asked.EtcdServers != "" {
-			refusals = append(refusals, fmt.Errorf("if you have moved the data yourself, remove %s", state.ClusterFile))
+			refusals = append(refusals, fmt.Errorf("if you have moved the data yourself, remove %s", state.ClusterFile.Path))
 		}
 	}
 	if asked.EtcdPrefix != made.EtcdPrefix {

@@ -16,9 +16,9 @@ import (
 
 // asTheFirstReleaseLeftIt removes the records that it did not keep.
 func (n *testNode) asTheFirstReleaseLeftIt() {
-	n.Delete(state.OwnedFile)
-	n.Delete(state.ClusterFile)
-	n.Delete(state.SettingsFile)
+	n.Delete(state.OwnedFile.Path)
+	n.Delete(state.ClusterFile.Path)
+	n.Delete(state.SettingsFile.Path)
 }
 
 func TestWhatAClusterWasMadeWithIsProtected(t *testing.T) {
@@ -90,7 +90,7 @@ func TestAnOutsideEtcdStaysTheDatastore(t *testing.T) {
 			n.asTheFirstReleaseLeftIt()
 		}
 		n.wantRefusal(master, "at https://a.test:2379,https://b.test:2379", "on this node")
-		n.wantRefusal(master+"ETCD_SERVERS: https://c.test:2379", "a.test", "c.test", state.ClusterFile)
+		n.wantRefusal(master+"ETCD_SERVERS: https://c.test:2379", "a.test", "c.test", state.ClusterFile.Path)
 		n.configure(master + "ETCD_SERVERS: https://b.test:2379,https://c.test:2379")
 		n.configure(master + "ETCD_SERVERS: https://c.test:2379")
 	}
@@ -110,9 +110,9 @@ func TestARecordOutlivesNoClusterButItsOwn(t *testing.T) {
 	former, n := newNode(t), newNode(t)
 	former.configure(master + "DNS_DOMAIN: corp.test")
 	n.configure(master)
-	n.Write(state.ClusterFile, former.Text(state.ClusterFile))
+	n.Write(state.ClusterFile.Path, former.Text(state.ClusterFile.Path))
 	n.configure(master)
-	if text := n.Text(state.ClusterFile) + n.Text(component.KubeletConfigFile); strings.Contains(text, "corp.test") {
+	if text := n.Text(state.ClusterFile.Path) + n.Text(component.KubeletConfigFile); strings.Contains(text, "corp.test") {
 		t.Error(text)
 	}
 }

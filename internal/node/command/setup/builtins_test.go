@@ -128,7 +128,7 @@ func TestAWorkerReadsTheClustersSettings(t *testing.T) {
 	first.Crashes[component.APIServer] = "down"
 	s, err := second.prepare(env)
 	second.check(err)
-	if got := s.want.Plan.Settings.DNSDomain; got != "corp.test" || !second.Exists(state.SettingsFile) {
+	if got := s.want.Plan.Settings.DNSDomain; got != "corp.test" || !second.Exists(state.SettingsFile.Path) {
 		t.Error(got)
 	}
 }

@@ -18,14 +18,14 @@ import (
 func bundledPhase() phase { return newPhase("carried", observeBundled, planBundled) }
 
 func observeBundled(ctx context.Context, m *machine.Machine, w *want) (seen bundledruntime.Seen, err error) {
-	if !w.Node.Runtime().IsBundled() {
+	if !cri.Of(w.Node).IsBundled() {
 		return seen, nil
 	}
 	return bundledruntime.Observe(ctx, m)
 }
 
 func planBundled(w *want, seen bundledruntime.Seen) ([]machine.Action, error) {
-	if !w.Node.Runtime().IsBundled() {
+	if !cri.Of(w.Node).IsBundled() {
 		return nil, nil
 	}
 	platform := w.Slot.Platform()
@@ -52,12 +52,12 @@ type moveSeen struct {
 }
 
 func observeMove(_ context.Context, m *machine.Machine, w *want) (seen moveSeen, err error) {
-	if w.Before != nil && w.Before.Runtime().IsBundled() != w.Node.Runtime().IsBundled() {
-		seen.Left = w.Before.Runtime()
+	if w.Before != nil && cri.Of(w.Before).IsBundled() != cri.Of(w.Node).IsBundled() {
+		seen.Left = cri.Of(w.Before)
 		seen.Listens, seen.HasKubelet = m.Exists(seen.Left.Endpoint.Socket()), m.Exists(component.KubeletKubeconfig)
 		seen.LosesIptables = seen.Left.IsBundled() && !bundledruntime.HostHas(m, "iptables")
 	}
-	if !w.Node.Runtime().IsBundled() {
+	if !cri.Of(w.Node).IsBundled() {
 		seen.Teardown = bundledruntime.Teardown(m)
 	}
 	return seen, nil
@@ -73,7 +73,7 @@ func planMove(w *want, seen moveSeen) (actions []machine.Action, err error) {
 	}
 	if seen.HasKubelet && seen.Listens {
 		actions = []machine.Action{
-			machine.Note("moving the node's pods from " + seen.Left.Unit() + " to " + w.Node.Runtime().Unit()),
+			machine.Note("moving the node's pods from " + seen.Left.Unit() + " to " + cri.Of(w.Node).Unit()),
 			machine.Systemctl{Verb: "stop", Units: []string{component.Kubelet + ".service"}}, emptyRuntime{seen.Left},
 		}
 	}

@@ -29,7 +29,7 @@ func carrying(t *testing.T) *testNode {
 
 func (n *testNode) wantBundled(want bool) {
 	n.T.Helper()
-	runtime, err := state.Runtime(n.Machine)
+	runtime, err := cri.Chosen(n.Machine)
 	n.check(err)
 	if runtime.IsBundled() != want || n.Exists(cri.BundledUnitFile) != want {
 		n.T.Errorf("the node is on %s after %q", runtime.Endpoint, n.did)
@@ -71,7 +71,7 @@ func TestTheHostsRuntimeIsLeftAloneThoughTheFirstRunFails(t *testing.T) {
 	n.Mask("kubelet.service", true)
 	s, err := n.prepare(master)
 	n.check(err)
-	if err := s.Apply(t.Context()); err == nil || !n.Exists(component.KubeletKubeconfig) || n.Exists(state.NodeFile) {
+	if err := s.Apply(t.Context()); err == nil || !n.Exists(component.KubeletKubeconfig) || n.Exists(state.NodeFile.Path) {
 		t.Fatalf("the run did not fail between the two: %v", err)
 	}
 	n.Mask("kubelet.service", false)

@@ -82,7 +82,7 @@ func (a awaitAPI) Do(ctx context.Context, m *machine.Machine) error {
 		return err
 	}
 	return fmt.Errorf("etcd holds other data than this cluster's: its namespace kube-system has the UID %s, not %s; "+
-		"if a disk is not mounted, mount it and reboot; to go on with this data, remove %s", namespace.UID, a.uid, state.ClusterFile)
+		"if a disk is not mounted, mount it and reboot; to go on with this data, remove %s", namespace.UID, a.uid, state.ClusterFile.Path)
 }
 
 type clusterState struct {

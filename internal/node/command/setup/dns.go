@@ -56,11 +56,5 @@ func (a deployDNS) Do(ctx context.Context, m *machine.Machine) error {
 	if err != nil {
 		return err
 	}
-	// Read again, since another run may have written the record meanwhile.
-	latest, err := state.Read(m)
-	if err != nil {
-		return err
-	}
-	latest.DNS = a.digest
-	return latest.Write(m)
+	return state.UpdateNode(m, func(node *state.Node) { node.DNS = a.digest })
 }

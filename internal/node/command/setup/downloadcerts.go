@@ -31,7 +31,7 @@ type downloadCertsSeen struct {
 	err error
 }
 
-func (w *want) joinsEtcd() bool { return w.Member != nil && w.Member.Stage == etcd.Joining }
+func (w *want) joinsEtcd() bool { return w.Member != nil && w.Member.Stage == state.Joining }
 
 func observeDownloadCerts(ctx context.Context, m *machine.Machine, w *want) (seen downloadCertsSeen, err error) {
 	asked, dataDir := desired.Cluster(m, w.Plan)
@@ -60,7 +60,7 @@ func observeDownloadCerts(ctx context.Context, m *machine.Machine, w *want) (see
 func planDownloadCerts(w *want, seen downloadCertsSeen) ([]machine.Action, error) {
 	token, _ := join.Parse(w.Env.JoinToken)
 	switch {
-	case w.Member != nil && w.Member.Stage == etcd.Left:
+	case w.Member != nil && w.Member.Stage == state.Left:
 		return nil, errors.New("this control plane has left its cluster; finish that with `hyperkube node reset`")
 	case token.Key != "" && w.isKubeadms():
 		return nil, errors.New("KUBE_JOIN_TOKEN is from `hyperkube node token --control-plane`, " +
@@ -129,7 +129,7 @@ func (a applicant) judge(welcome *join.Welcome) error {
 
 type fetchKeys struct {
 	applicant
-	membership etcd.Membership
+	membership state.Membership
 	limit      time.Duration
 }
 

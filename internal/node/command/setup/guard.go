@@ -13,6 +13,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/mounts"
+	"hyperpack/internal/node/state"
 )
 
 // disks is what shows whether all that the node has stored is there.
@@ -20,11 +21,11 @@ type disks struct {
 	// absent says which mount, data or key is not.
 	absent error
 	// stored are the node's folders as they were last located, and now as they are.
-	stored, now []mounts.Folder
+	stored, now []state.Folder
 }
 
 func observeDisks(m *machine.Machine, w *want) (seen disks, err error) {
-	if seen.stored, err = mounts.NodeFile.Read(m); err != nil {
+	if seen.stored, err = state.MountsFile.Read(m); err != nil {
 		return seen, err
 	}
 	seen.now = mounts.Locate(m, mounts.Of(m, w.Plan)...)
@@ -33,16 +34,16 @@ func observeDisks(m *machine.Machine, w *want) (seen disks, err error) {
 }
 
 func (seen disks) findAbsent(m *machine.Machine, w *want) error {
-	if err := mounts.NodeFile.Check(m, seen.now...); err != nil {
+	if err := mounts.Check(m, state.MountsFile, seen.now...); err != nil {
 		return err
 	}
 	if w.Before != nil {
 		return checkKeys(m, w)
 	}
-	state := slices.DeleteFunc(slices.Clone(seen.stored), func(folder mounts.Folder) bool { return folder.Path != machine.StateDir })
-	if folder, covered := mounts.Covered(m, state...); covered {
+	stateDir := slices.DeleteFunc(slices.Clone(seen.stored), func(folder state.Folder) bool { return folder.Path != state.Dir })
+	if folder, covered := mounts.Covered(m, stateDir...); covered {
 		return fmt.Errorf("the mount %s hides this node's records in %s; unmount it, or copy that folder onto it. "+
-			"If they are lost, remove %s", folder.Mount, folder.Path, mounts.NodeFile)
+			"If they are lost, remove %s", folder.Mount, folder.Path, state.MountsFile)
 	}
 	// A node that has lost its records with its data is not a new one.
 	_, dataDir := desired.Cluster(m, w.Plan)
@@ -72,7 +73,7 @@ func (seen disks) record() []machine.Action {
 	if slices.Equal(seen.stored, seen.now) {
 		return nil
 	}
-	return []machine.Action{own{Files: []string{string(mounts.NodeFile)}}, mounts.Record{File: mounts.NodeFile, Folders: seen.now}}
+	return []machine.Action{own{Files: []string{state.MountsFile.Path}}, state.MountsFile.Set(seen.now)}
 }
 
 type guardState struct{ stored, wanted etcdguard.Guard }
@@ -89,14 +90,6 @@ func guardPhase() phase {
 		if seen.wanted.DataDir == "" || seen.wanted == seen.stored {
 			return nil, nil
 		}
-		return []machine.Action{own{Files: []string{etcdguard.File}}, writeGuard(seen.wanted)}, nil
+		return []machine.Action{own{Files: []string{etcdguard.File}}, state.GuardFile.Set(seen.wanted)}, nil
 	})
-}
-
-type writeGuard etcdguard.Guard
-
-func (writeGuard) String() string { return "write " + etcdguard.File }
-
-func (a writeGuard) Do(_ context.Context, m *machine.Machine) error {
-	return m.WriteRecord(etcdguard.File, a)
 }

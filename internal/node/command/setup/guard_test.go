@@ -8,9 +8,6 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/etcdguard"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/etcd/backup"
-	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -37,7 +34,7 @@ func TestEtcdIsGuardedOnceItHoldsTheCluster(t *testing.T) {
 
 func TestANodeThatLacksItsFoldersIsNotANewOne(t *testing.T) {
 	for want, folders := range map[string][]string{
-		"the cluster's data is gone": {machine.StateDir, "/var/lib/etcd"},
+		"the cluster's data is gone": {state.Dir, "/var/lib/etcd"},
 		"ca.crt is gone":             {component.PKIDir},
 		"sa.key is gone":             {component.PKIDir + "/sa.key"},
 	} {
@@ -52,7 +49,7 @@ func TestANodeThatLacksItsFoldersIsNotANewOne(t *testing.T) {
 }
 
 func TestSetUpRefusesWhileAMountIsMissing(t *testing.T) {
-	for _, point := range []string{"/var/lib", "/var/lib/etcd", "/var/lib/kubelet", "/var/lib/containerd", machine.StateDir, component.PKIDir} {
+	for _, point := range []string{"/var/lib", "/var/lib/etcd", "/var/lib/kubelet", "/var/lib/containerd", state.Dir, component.PKIDir} {
 		n := newNode(t)
 		unmounted := n.Text(mountTable)
 		n.Write("/etc/fstab", "UUID=1 "+point+" ext4 nofail 0 2\n")
@@ -62,8 +59,8 @@ func TestSetUpRefusesWhileAMountIsMissing(t *testing.T) {
 
 		// What is below the mount may be an old copy, so it does not help that the files are there.
 		n.Write(mountTable, unmounted)
-		n.wantRefusal(master, point+" is not mounted, and the node keeps", string(mounts.NodeFile))
-		n.Delete(string(mounts.NodeFile))
+		n.wantRefusal(master, point+" is not mounted, and the node keeps", state.MountsFile.Path)
+		n.Delete(state.MountsFile.Path)
 		n.configure(master)
 	}
 }
@@ -71,8 +68,8 @@ func TestSetUpRefusesWhileAMountIsMissing(t *testing.T) {
 func TestAnEmptyDiskOverTheRecordsDoesNotMakeANewNode(t *testing.T) {
 	n := newNode(t)
 	n.configure(master)
-	n.Write(mountTable, n.Text(mountTable)+"30 22 8:1 / "+machine.StateDir+" rw - ext4 /dev/sdb1 rw\n")
-	n.Delete(machine.StateDir)
+	n.Write(mountTable, n.Text(mountTable)+"30 22 8:1 / "+state.Dir+" rw - ext4 /dev/sdb1 rw\n")
+	n.Delete(state.Dir)
 	n.wantRefusal(master, "hides this node's records")
 }
 
@@ -85,7 +82,7 @@ func TestSetUpGoesOnWithoutTheDiskForBackups(t *testing.T) {
 	if n.configure(env); !strings.Contains(n.Said(), "backups will fail: /mnt/safe is not mounted") {
 		t.Errorf("it said %s", n.Said())
 	}
-	if n.configure(master); n.Exists(string(backup.MountFile)) {
+	if n.configure(master); n.Exists(state.BackupMountFile.Path) {
 		t.Error("the mount of a former folder is still on record")
 	}
 }
@@ -95,7 +92,7 @@ func TestAnUpgradeSchedulesBackupsUnlessToldNever(t *testing.T) {
 		n := newNode(t)
 		n.configure(master + "KUBE_BACKUP_SCHEDULE: never\n")
 		// The first release had no timer, and no such record.
-		n.Delete(backup.SettingsFile)
+		n.Delete(state.BackupFile.Path)
 		n.Unpack(treetest.Release("v1.37.9"))
 		n.configure(master + lines)
 		timer, err := n.Units.Show(t.Context(), installtree.BackupTimer)

@@ -15,6 +15,7 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 )
 
 const (
@@ -45,7 +46,7 @@ func observeKubeadmPods(ctx context.Context, m *machine.Machine, w *want) (seen 
 		seen.manifests[name] = m.Text(manifestOf(name))
 	}
 	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		seen.pods, err = w.Node.Runtime().On(m).Pods(ctx)
+		seen.pods, err = cri.Of(w.Node).On(m).Pods(ctx)
 		return err
 	})
 	look := func(ctx context.Context, admin *kube.Client) error {
@@ -78,7 +79,7 @@ func planKubeadmPods(w *want, seen kubeadmPodsSeen) (actions []machine.Action, e
 				return admin.Merge(ctx, kubeadmConfigPath, string(patch))
 			}})
 	}
-	restart := removePods{runtime: w.Node.Runtime()}
+	restart := removePods{runtime: cri.Of(w.Node)}
 	for _, name := range []string{component.ControllerManager, component.APIServer} {
 		// An earlier version's image would not read the password's file. `kubeadm upgrade` then makes the change.
 		hardening.HidePassword = w.Env.HasProxyPassword() && slices.Contains(seen.onOurImages, name)

@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // learnerPhase has etcd expect a joining control plane. It comes as late as it can, since no other
@@ -56,7 +57,7 @@ func quorumPhase() phase {
 
 // edited reports whether a member's kube-env asks something new of the cluster.
 func (w *want) edited() bool {
-	return w.Member != nil && w.Member.Stage == etcd.Voting && w.Member.Applied != render.ClusterKeys(w.Env)
+	return w.Member != nil && w.Member.Stage == state.Voting && w.Member.Applied != render.ClusterKeys(w.Env)
 }
 
 // amongPeers guards a phase that writes the cluster's settings. A member that has just booted knows
@@ -92,5 +93,5 @@ type recordApplied string
 func (recordApplied) String() string { return "record what kube-env has asked of the cluster" }
 
 func (a recordApplied) Do(_ context.Context, m *machine.Machine) error {
-	return etcd.UpdateMembership(m, func(s *etcd.Membership) { s.Applied = string(a) })
+	return state.UpdateMembership(m, func(s *state.Membership) { s.Applied = string(a) })
 }

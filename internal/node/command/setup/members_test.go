@@ -8,7 +8,6 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/pki"
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/state"
@@ -18,7 +17,7 @@ import (
 func opened(t *testing.T, lines string) (*testNode, string) {
 	n := newNode(t)
 	n.configure(master + lines)
-	n.check(etcd.Membership{Stage: etcd.Voting}.Write(n.Machine))
+	n.check(state.Membership{Stage: state.Voting}.Write(n.Machine))
 	n.configure(master + lines)
 	keys := join.Keys{Members: map[string]string{"node1": "https://192.0.2.11:2379"}, EtcdPrefix: "/registry"}
 	n.check(keys.ReadFiles(n.Machine))

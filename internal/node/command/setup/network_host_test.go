@@ -44,7 +44,7 @@ func TestDefaultRangesAvoidTheHostsNetworksAndThenStay(t *testing.T) {
 		n.configure(master)
 		n.wantRanges(want)
 		// As after a first set-up that failed before the API answered.
-		n.Delete(state.ClusterFile)
+		n.Delete(state.ClusterFile.Path)
 		n.configure(master)
 		n.wantRanges(want)
 	}

@@ -14,13 +14,10 @@ type own state.Owned
 func (own) String() string { return "record what set-up owns" }
 
 func (a own) Do(_ context.Context, m *machine.Machine) error {
-	owned, err := state.ReadOwned(m)
-	if err != nil {
-		return err
-	}
-	owned.Files, owned.Restart = state.Union(owned.Files, a.Files...), state.Union(owned.Restart, a.Restart...)
-	owned.Units, owned.Pods = state.Union(owned.Units, a.Units...), state.Union(owned.Pods, a.Pods...)
-	return owned.Write(m)
+	return state.UpdateOwned(m, func(owned *state.Owned) {
+		owned.Files, owned.Restart = state.Union(owned.Files, a.Files...), state.Union(owned.Restart, a.Restart...)
+		owned.Units, owned.Pods = state.Union(owned.Units, a.Units...), state.Union(owned.Pods, a.Pods...)
+	})
 }
 
 // disown takes off that list what is gone, and the restarts that are done.
@@ -29,13 +26,10 @@ type disown state.Owned
 func (disown) String() string { return "record what is done" }
 
 func (a disown) Do(_ context.Context, m *machine.Machine) error {
-	owned, err := state.ReadOwned(m)
-	if err != nil {
-		return err
-	}
-	owned.Files, owned.Restart = without(owned.Files, a.Files), without(owned.Restart, a.Restart)
-	owned.Units, owned.Pods = without(owned.Units, a.Units), without(owned.Pods, a.Pods)
-	return owned.Write(m)
+	return state.UpdateOwned(m, func(owned *state.Owned) {
+		owned.Files, owned.Restart = without(owned.Files, a.Files), without(owned.Restart, a.Restart)
+		owned.Units, owned.Pods = without(owned.Units, a.Units), without(owned.Pods, a.Pods)
+	})
 }
 
 func without(names, others []string) []string {

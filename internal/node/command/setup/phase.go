@@ -9,7 +9,6 @@ import (
 
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
@@ -27,7 +26,7 @@ type want struct {
 	Node, Before *state.Node
 	Now          time.Time
 	// Member is nil but on a control plane that is, or is to be, one of several.
-	Member *etcd.Membership
+	Member *state.Membership
 	// Timeout is how long a wait may go without progress.
 	Timeout time.Duration
 	// Staged says that the release is not in use yet: an installer asks whether it could be.

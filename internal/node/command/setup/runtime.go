@@ -46,7 +46,7 @@ func observeCNI(m *machine.Machine, settings runtimeconfig.Settings) (seen cniSe
 }
 
 func observeRuntime(ctx context.Context, m *machine.Machine, w *want) (seen runtimeSeen, err error) {
-	runtime := w.Node.Runtime()
+	runtime := cri.Of(w.Node)
 	loader, err := images.NewLoader(m, runtime)
 	if err != nil {
 		return seen, err
@@ -146,12 +146,12 @@ func (a loadImages) Do(ctx context.Context, m *machine.Machine) error {
 func retirePhase() phase { return newPhase("retire", observeRetired, planRetired) }
 
 func observeRetired(ctx context.Context, m *machine.Machine, w *want) (retired []string, err error) {
-	loader, err := images.NewLoader(m, w.Node.Runtime())
+	loader, err := images.NewLoader(m, cri.Of(w.Node))
 	if err != nil {
 		return nil, err
 	}
 	// A runtime that does not answer keeps its pins until the next run.
-	if _, err := w.Node.Runtime().Ask(ctx, m); err == nil {
+	if _, err := cri.Of(w.Node).Ask(ctx, m); err == nil {
 		retired, _ = loader.Retired(ctx, w.archives())
 	}
 	return retired, nil
@@ -161,7 +161,7 @@ func planRetired(w *want, retired []string) ([]machine.Action, error) {
 	if len(retired) == 0 {
 		return nil, nil
 	}
-	return []machine.Action{retireImages{w.Node.Runtime(), w.archives(), len(retired)}}, nil
+	return []machine.Action{retireImages{cri.Of(w.Node), w.archives(), len(retired)}}, nil
 }
 
 type retireImages struct {

@@ -49,7 +49,7 @@ type endPods struct {
 func (a endPods) String() string { return "stop the pods of " + strings.Join(a.names, " ") }
 
 func (a endPods) Do(ctx context.Context, m *machine.Machine) error {
-	runtime := a.node.Runtime().On(m)
+	runtime := cri.Of(a.node).On(m)
 	// Removed until none is left, since the kubelet may start one again before it sees its manifest go.
 	return m.Poll(ctx, a.limit, func(try context.Context) error {
 		all, err := runtime.Pods(try)

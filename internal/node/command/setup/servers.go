@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
@@ -67,7 +68,7 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 	}
 	// A runtime that does not answer, which only a dry run meets, runs no pod.
 	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		seen.pods, err = node.Runtime().On(m).Pods(ctx)
+		seen.pods, err = cri.Of(&node).On(m).Pods(ctx)
 		return err
 	})
 	if seen.stored != nil {
@@ -178,7 +179,7 @@ func outdated(w *want, seen serversState) []string {
 // start restarts what is outdated and starts what is stopped. It also returns the restarts that this settles.
 func start(w *want, seen serversState, wanted state.Owned, restart []string) (actions []machine.Action, settled []string) {
 	var stop, enable, begin []string
-	pods := removePods{runtime: w.Node.Runtime()}
+	pods := removePods{runtime: cri.Of(w.Node)}
 	settled = restart
 	unit := func(key, name string, runs bool) {
 		u := seen.units[name]

@@ -49,7 +49,7 @@ func observeSettings(ctx context.Context, m *machine.Machine, w *want) (seen set
 		return seen, err
 	}
 	_ = machine.Briefly(ctx, func(ctx context.Context) error {
-		runtime := w.Node.Runtime().On(m)
+		runtime := cri.Of(w.Node).On(m)
 		ids, err := runtime.ImageIDs(ctx, []string{builtin.Image})
 		if seen.imageID = ids[builtin.Image]; err == nil {
 			seen.pods, err = runtime.Pods(ctx)
@@ -89,10 +89,10 @@ func planSettings(w *want, seen settingsState) (actions []machine.Action, err er
 		actions = append(actions, own{Restart: []string{builtinPods}})
 	}
 	if moves {
-		actions = append(actions, nameImage{w.Node.Runtime(), all[i].Tags[0]})
+		actions = append(actions, nameImage{cri.Of(w.Node), all[i].Tags[0]})
 	}
 	if restarts {
-		actions = append(actions, removePods{w.Node.Runtime(), seen.pods}, disown{Restart: []string{builtinPods}})
+		actions = append(actions, removePods{cri.Of(w.Node), seen.pods}, disown{Restart: []string{builtinPods}})
 	}
 	return actions, nil
 }

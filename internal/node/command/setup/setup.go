@@ -198,5 +198,5 @@ func (s *Setup) sync() error {
 	if !s.changed {
 		return nil
 	}
-	return errors.Join(s.machine.SyncDisk(component.ConfigDir), s.machine.SyncDisk(machine.StateDir))
+	return errors.Join(s.machine.SyncDisk(component.ConfigDir), s.machine.SyncDisk(state.Dir))
 }

@@ -9,6 +9,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
@@ -35,8 +36,8 @@ func observeSnapshot(ctx context.Context, m *machine.Machine, w *want) (seen sna
 	if seen.Needs, err = preupgrade.Needs(m, node); err != nil {
 		return seen, err
 	}
-	units, err := m.ShowUnits(ctx, etcd.Runner(node), node.Runtime().Unit())
-	seen.Runner, seen.Runtime = units[etcd.Runner(node)], units[node.Runtime().Unit()]
+	units, err := m.ShowUnits(ctx, etcd.Runner(node), cri.Of(node).Unit())
+	seen.Runner, seen.Runtime = units[etcd.Runner(node)], units[cri.Of(node).Unit()]
 	return seen, err
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
-	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -83,11 +82,11 @@ func TestASnapshotThatCannotBeTakenLeavesEtcdRunning(t *testing.T) {
 func TestAMemberIsBackedUpAfterAPackageOrAnInstallerThatDidNot(t *testing.T) {
 	for _, installing := range []bool{false, true} {
 		n, _ := upgradedByPackage(t, master)
-		n.check(etcd.Membership{Stage: etcd.Voting}.Write(n.Machine))
+		n.check(state.Membership{Stage: state.Voting}.Write(n.Machine))
 		if installing {
 			n.Write(state.InterruptedMark, "")
 		}
-		n.Free[machine.StateDir] = 1 << 20
+		n.Free[state.Dir] = 1 << 20
 		n.wantRefusal(master, "for a backup")
 		clear(n.Free)
 		n.configure(master)
@@ -96,7 +95,7 @@ func TestAMemberIsBackedUpAfterAPackageOrAnInstallerThatDidNot(t *testing.T) {
 			t.Fatalf("there is no backup after %q", n.did)
 		}
 		n.Delete(file)
-		if n.configure(master); len(n.Glob(preupgrade.BackupDir+"/*")) > 0 {
+		if n.configure(master); len(n.Glob(state.BeforeUpgradeDir+"/*")) > 0 {
 			t.Error("a second run took another")
 		}
 	}

@@ -97,7 +97,7 @@ type trySandbox struct {
 func (trySandbox) String() string { return "" }
 
 func (a trySandbox) Do(ctx context.Context, m *machine.Machine) error {
-	runtime := a.Node.Runtime()
+	runtime := cri.Of(a.Node)
 	limited, cancel := context.WithTimeout(ctx, a.Limit)
 	defer cancel()
 	driver, err := cri.CgroupDriver(limited, m, runtime)

@@ -39,18 +39,18 @@ func openToPeers(cmd *cobra.Command, m *machine.Machine, node *state.Node, confi
 		return err
 	}
 	defer held.Close()
-	stored, err := etcd.ReadMembership(m)
+	stored, err := state.MemberFile.Read(m)
 	switch {
 	case err != nil:
 		return err
-	case stored != nil && stored.Stage != etcd.Voting:
+	case stored != nil && stored.Stage != state.Voting:
 		return errors.New("this control plane is not a member of its cluster; run this on one that is")
 	case stored != nil && stored.Applied != "":
 		return nil
 	}
 	m.Notef("opening etcd to other control planes; the API pauses while it restarts")
 	if stored == nil {
-		if err := (etcd.Membership{Stage: etcd.Voting}).Write(m); err != nil {
+		if err := (state.Membership{Stage: state.Voting}).Write(m); err != nil {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 // InstallCommand returns `hyperkube node install`.
@@ -127,9 +128,9 @@ func RollbackCommand() *cobra.Command {
 
 // checkMounts refuses a node that lacks a disk. With its records and keys out of sight, it would pass for a new machine.
 func checkMounts(m *machine.Machine) error {
-	folders, err := mounts.NodeFile.Read(m)
+	folders, err := state.MountsFile.Read(m)
 	if err == nil {
-		err = mounts.NodeFile.Check(m, folders...)
+		err = mounts.Check(m, state.MountsFile, folders...)
 	}
 	if err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)

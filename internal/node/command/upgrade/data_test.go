@@ -7,7 +7,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/etcd/preupgrade"
-	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 func TestAFailureWithinAMinorVersionKeepsWhatWasWritten(t *testing.T) {
@@ -63,8 +63,8 @@ func TestAMemberTakesABackupFirst(t *testing.T) {
 
 func TestAMemberWithNoBackupIsNotUpgraded(t *testing.T) {
 	w := newMember(t, kubeenv.Units, base)
-	w.Free[machine.StateDir] = 1 << 20
-	wantError(t, w.install(patch), "for a backup in "+preupgrade.BackupDir)
+	w.Free[state.Dir] = 1 << 20
+	wantError(t, w.install(patch), "for a backup in "+state.BeforeUpgradeDir)
 	w.wantNothingStopped()
 	clear(w.Free)
 	w.Write(preupgrade.BackupOf(base), "something else")

@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 // FeaturesCommand is the verb of `hyperkube node` that prints Features, one a line.
@@ -33,7 +34,7 @@ type feature struct {
 var features = []feature{
 	{
 		name: "members", what: "several control planes", inUse: etcd.HasPeers,
-		remedy: "`hyperkube node remove` the others, delete " + etcd.MembershipFile + ", and run `hyperkube node configure`",
+		remedy: "`hyperkube node remove` the others, delete " + state.MemberFile.Path + ", and run `hyperkube node configure`",
 	},
 	{
 		name: "scheduled-backups", what: "the timer for backups", inUse: backup.InUse,

@@ -173,7 +173,7 @@ func (u *Upgrader) dryRun(ctx context.Context, next *installed.Slot, node *state
 
 // loadImages returns no loader on a machine whose runtime is yet to be installed or started.
 func (u *Upgrader) loadImages(ctx context.Context, slot *installed.Slot) (*images.Loader, error) {
-	runtime, err := state.RuntimeWith(u.Machine, slot.Platform().Runtime != nil)
+	runtime, err := cri.ChosenWith(u.Machine, slot.Platform().Runtime != nil)
 	if errors.Is(err, cri.ErrNoRuntime) || err == nil && !u.Machine.Exists(runtime.Endpoint.Socket()) {
 		return nil, nil
 	} else if err != nil {

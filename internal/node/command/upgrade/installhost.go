@@ -10,7 +10,6 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/bundledruntime"
 	"hyperpack/internal/node/runtime/cri"
-	"hyperpack/internal/node/state"
 )
 
 // checkHostEarly refuses, before anything is installed, a machine that would run on the release's runtime and cannot.
@@ -19,7 +18,7 @@ func checkHostEarly(ctx context.Context, m *machine.Machine, carried *releaseinf
 	if carried == nil || !m.HasSystemd() {
 		return nil
 	}
-	runtime, err := state.RuntimeWith(m, true)
+	runtime, err := cri.ChosenWith(m, true)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
@@ -23,7 +22,7 @@ func newMember(t *testing.T, mode kubeenv.Mode, version string) *world {
 }
 
 func (w *world) gainPeers() {
-	must(w.t, w.WriteRecord(etcd.MembershipFile, etcd.Membership{Stage: etcd.Voting}))
+	must(w.t, state.MemberFile.Write(w.Upgrader.Machine, &state.Membership{Stage: state.Voting}))
 	for _, name := range []string{"ca.crt", "healthcheck-client.crt", "healthcheck-client.key"} {
 		w.Write(component.PKIDir+"/etcd/"+name, "")
 	}
@@ -37,7 +36,7 @@ func (w *world) gainPeers() {
 	w.Cluster.Etcd.Add("node2", "192.0.2.12")
 	w.Cluster.Etcd.Add("node3", "192.0.2.13")
 	peers := []string{"https://192.0.2.12:2379", "https://192.0.2.13:2379"}
-	must(w.t, w.WriteRecord(etcd.MembershipFile, etcd.Membership{Stage: etcd.Voting, ID: 1, Peers: peers}))
+	must(w.t, state.MemberFile.Write(w.Upgrader.Machine, &state.Membership{Stage: state.Voting, ID: 1, Peers: peers}))
 }
 
 func TestALeaderHandsOverBeforeItStops(t *testing.T) {

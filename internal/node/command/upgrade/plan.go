@@ -134,7 +134,7 @@ func (v *move) forward() (stages [trying + 1][]machine.Action) {
 // saved returns where the data is kept as it was before the move.
 func (v *move) saved() string {
 	if v.Old == v.Next {
-		return etcd.SnapshotDir + "/before-restore"
+		return state.SnapshotDir + "/before-restore"
 	}
 	return etcd.SnapshotOf(v.Old)
 }

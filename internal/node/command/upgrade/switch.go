@@ -38,7 +38,7 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, v *move) (string, erro
 	if v.Node.Mode == kubeenv.Kubeadm && v.Node.ControlPlane && next.Version != old.Version {
 		u.Machine.Notef("the control plane is kubeadm's to change: run `kubeadm upgrade apply %s`", next.Version)
 	}
-	tidy := optional{[]machine.Action{etcd.Prune{Keep: v.saved()}}, "remove them from " + etcd.SnapshotDir + " for the room"}
+	tidy := optional{[]machine.Action{etcd.Prune{Keep: v.saved()}}, "remove them from " + state.SnapshotDir + " for the room"}
 	result := fmt.Sprintf("%s is installed and running; `hyperkube node rollback` returns to %s", next.Tag, old.Tag)
 	if v.Restore != "" && v.saves() {
 		result += "; the data that the snapshot replaced is in " + v.saved()

@@ -41,7 +41,7 @@ func TestUpgradeAndRollBack(t *testing.T) {
 		must(t, w.install(patch))
 		must(t, w.rollback(false))
 		w.want(base, strings.Join([]string{older, base, patch, base}, " "))
-		if snapshots := w.Glob(etcd.SnapshotDir + "/*"); len(snapshots) != 1 {
+		if snapshots := w.Glob(state.SnapshotDir + "/*"); len(snapshots) != 1 {
 			t.Errorf("the snapshots are %q", snapshots)
 		}
 	}
@@ -50,7 +50,7 @@ func TestUpgradeAndRollBack(t *testing.T) {
 func TestARollbackWithNoSnapshot(t *testing.T) {
 	w := newWorld(t, kubeenv.Units, true, older)
 	must(t, w.install(base))
-	w.Delete(etcd.SnapshotDir)
+	w.Delete(state.SnapshotDir)
 	wantError(t, w.rollback(true), "no snapshot of etcd from "+older)
 	wantError(t, w.rollback(false), "your own backup, then add --force")
 	w.Write(database, older)
@@ -169,13 +169,13 @@ func TestAnInterruptGoesBack(t *testing.T) {
 
 func TestWhatWouldFailIsFoundBeforeAnythingStops(t *testing.T) {
 	for want, spoil := range map[string]func(*world){
-		"for a snapshot of etcd in " + etcd.SnapshotDir: func(w *world) { w.Free[machine.StateDir] = 0 },
-		"for going back to a snapshot in " + dataDir:    func(w *world) { w.Free[dataDir] = 100 << 20 },
-		"for the release in /usr/lib/hyperkube":         func(w *world) { w.Free["/usr"] = 100 },
-		"run `systemctl unmask etcd.service`":           func(w *world) { w.Mask("etcd", true) },
-		"run `systemctl unmask kubelet.service`":        func(w *world) { w.Mask("kubelet", true) },
-		"cannot run here, or is too old":                func(w *world) { w.mute = patch },
-		"cannot run this node":                          func(w *world) { w.unfit = patch },
+		"for a snapshot of etcd in " + state.SnapshotDir: func(w *world) { w.Free[state.Dir] = 0 },
+		"for going back to a snapshot in " + dataDir:     func(w *world) { w.Free[dataDir] = 100 << 20 },
+		"for the release in /usr/lib/hyperkube":          func(w *world) { w.Free["/usr"] = 100 },
+		"run `systemctl unmask etcd.service`":            func(w *world) { w.Mask("etcd", true) },
+		"run `systemctl unmask kubelet.service`":         func(w *world) { w.Mask("kubelet", true) },
+		"cannot run here, or is too old":                 func(w *world) { w.mute = patch },
+		"cannot run this node":                           func(w *world) { w.unfit = patch },
 		"as a package": func(w *world) {
 			w.Write("/var/lib/dpkg/status", "")
 			w.Installed["dpkg-query"] = fakenode.Prints("hyperkube")
@@ -251,7 +251,7 @@ func TestAPackagesSnapshotIsRestoredInPlace(t *testing.T) {
 	w := prepare(t)
 	must(t, w.rollback(true))
 	w.want(older, older)
-	if kept := w.Text(etcd.SnapshotDir + "/before-restore/snap/db"); kept != older+" "+base {
+	if kept := w.Text(state.SnapshotDir + "/before-restore/snap/db"); kept != older+" "+base {
 		t.Errorf("the newer data is %q", kept)
 	}
 }

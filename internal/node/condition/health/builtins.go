@@ -21,6 +21,7 @@ import (
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
@@ -140,7 +141,7 @@ func (b *Builtin) probeMetrics(ctx context.Context, m *machine.Machine, node *st
 
 // exitReason returns why a built-in's container on this node has exited, if it has and does not run again.
 func exitReason(ctx context.Context, m *machine.Machine, node *state.Node, name string) (string, bool) {
-	containers, _ := node.Runtime().On(m).SystemContainers(ctx)
+	containers, _ := cri.Of(node).On(m).SystemContainers(ctx)
 	s := State{Server: state.Server{Name: name}, Form: Pod}
 	if _ = s.lookAtPod(m, node, containers); !s.Exited {
 		return "", false

@@ -15,6 +15,7 @@ import (
 	"hyperpack/internal/model/flaglist"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
@@ -60,7 +61,7 @@ func (s State) LeftOff() bool {
 
 // Look returns the state of the runtime and of every server on the node, each after those that it needs.
 func Look(ctx context.Context, m *machine.Machine, node *state.Node) []State {
-	runtime := node.Runtime()
+	runtime := cri.Of(node)
 	var containers []machine.Container
 	runtimeErr := machine.Briefly(ctx, func(ctx context.Context) (err error) {
 		if _, err = runtime.On(m).Status(ctx); err == nil {

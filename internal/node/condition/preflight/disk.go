@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -26,7 +26,7 @@ type folder struct {
 }
 
 func (h Host) folders() []folder {
-	folders := []folder{{path: machine.StateDir, least: full}}
+	folders := []folder{{path: state.Dir, least: full}}
 	if etcd, runs := h.server(component.Etcd); runs ||
 		h.byKubeadm() && h.Plan.Settings.ControlPlane && len(h.Plan.Settings.EtcdServers) == 0 {
 		dir, _ := etcd.Flags.Lookup("data-dir")

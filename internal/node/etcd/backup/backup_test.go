@@ -100,7 +100,7 @@ func TestOnlyTheNodesOwnOldestBackupsMakeWay(t *testing.T) {
 
 func TestAFailureKeepsTheOlderBackupsAndIsRemembered(t *testing.T) {
 	for cause, arrange := range map[string]func(*runningnode.Node){
-		"MiB free":                   func(n *runningnode.Node) { n.Free[defaultDir] = 1 << 20 },
+		"MiB free":                   func(n *runningnode.Node) { n.Free[state.BackupDir] = 1 << 20 },
 		"etcd does not answer":       func(n *runningnode.Node) { n.Crashes[component.Etcd] = "" },
 		"sa.key is missing":          func(n *runningnode.Node) { n.Delete(pkiDir + "sa.key") },
 		"ca.key is missing or empty": func(n *runningnode.Node) { n.Write(pkiDir+"etcd/ca.key", "") },
@@ -115,7 +115,7 @@ func TestAFailureKeepsTheOlderBackupsAndIsRemembered(t *testing.T) {
 		_, err = Write(t.Context(), n.Machine, "")
 		wantError(t, err, cause)
 		last, failure, err := History(n.Machine)
-		if left := n.Glob(defaultDir + "/*"); err != nil || last.File != good || !strings.Contains(failure, cause) || !slices.Equal(left, []string{good}) {
+		if left := n.Glob(state.BackupDir + "/*"); err != nil || last.File != good || !strings.Contains(failure, cause) || !slices.Equal(left, []string{good}) {
 			t.Errorf("%s: %v, %q, %v, and %v is left", cause, last, failure, err, left)
 		}
 	}
@@ -135,7 +135,7 @@ func TestABackupReplacesOnlyAnother(t *testing.T) {
 	if _, failure, _ := History(n.Machine); failure != "" || n.Exists("/absent") {
 		t.Errorf("a mistyped path left its mark: %q", failure)
 	}
-	n.Must(n.WriteRecord(PendingFile, Pending{[]string{"/my file"}}))
+	n.Must(state.RestoringFile.Write(n.Machine, state.Restoring{[]string{"/my file"}}))
 	_, err := Write(t.Context(), n.Machine, "")
 	wantError(t, err, "hyperkube node restore '/my file'")
 }
@@ -168,7 +168,7 @@ func TestOnlyANodeThatWasToldNeverHasNoSchedule(t *testing.T) {
 		{usual, kubeenv.Never, kubeenv.Never}, {kubeenv.Never, "", kubeenv.Never},
 	} {
 		got := Settings{Schedule: c.was}.With(kubeenv.Backup{Schedule: c.asked})
-		if got != (Settings{c.want, defaultDir, defaultKeep}) || (got.Timer() != "") != (c.want == "daily") {
+		if got != (Settings{c.want, state.BackupDir, defaultKeep}) || (got.Timer() != "") != (c.want == "daily") {
 			t.Errorf("%+v: %+v, %q", c, got, got.Timer())
 		}
 	}
@@ -185,7 +185,7 @@ func TestANewClusterUnderTheSameNameKeepsTheOldOnesBackups(t *testing.T) {
 		n.Must(err)
 		taken = append(taken, file)
 	}
-	if diff := cmp.Diff([]string{taken[0], taken[2]}, n.Glob(defaultDir+"/*")); diff != "" {
+	if diff := cmp.Diff([]string{taken[0], taken[2]}, n.Glob(state.BackupDir+"/*")); diff != "" {
 		t.Error(diff)
 	}
 }

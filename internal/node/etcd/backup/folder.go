@@ -11,18 +11,16 @@ import (
 
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/mounts"
+	"hyperpack/internal/node/state"
 )
-
-// MountFile says which mount holds the node's folder for backups. The node itself starts without that one.
-const MountFile mounts.File = machine.StateDir + "/backup-mount.json"
 
 // CheckMount refuses if the folder's disk is not mounted, so that backups would go to the disk below.
 func (s Settings) CheckMount(m *machine.Machine) error {
-	folder := mounts.Folder{Path: s.Dir}
-	if err := MountFile.Check(m, folder); err != nil {
+	folder := state.Folder{Path: s.Dir}
+	if err := mounts.Check(m, state.BackupMountFile, folder); err != nil {
 		return err
 	}
-	if s.Dir == defaultDir {
+	if s.Dir == state.BackupDir {
 		// It is as the node's state is.
 		return nil
 	}
@@ -32,16 +30,16 @@ func (s Settings) CheckMount(m *machine.Machine) error {
 // NoteMount returns the action, if one is needed, that records the mount which holds the folder now.
 // It never forgets a mount that is missing.
 func (s Settings) NoteMount(m *machine.Machine) ([]machine.Action, error) {
-	stored, err := MountFile.Read(m)
+	stored, err := state.BackupMountFile.Read(m)
 	// A folder that is on record is not looked at, since it may be on a server that does not answer.
 	if err != nil || len(stored) == 1 && stored[0].Path == s.Dir {
 		return nil, err
 	}
-	switch now := mounts.Locate(m, mounts.Folder{Path: s.Dir}); {
+	switch now := mounts.Locate(m, state.Folder{Path: s.Dir}); {
 	case now[0].Mount != "":
-		return []machine.Action{mounts.Record{File: MountFile, Folders: now}}, nil
+		return []machine.Action{state.BackupMountFile.Set(now)}, nil
 	case len(stored) > 0:
-		return []machine.Action{machine.RemoveFile{Path: string(MountFile)}}, nil
+		return []machine.Action{machine.RemoveFile{Path: state.BackupMountFile.Path}}, nil
 	}
 	return nil, nil
 }
@@ -53,8 +51,8 @@ func (s Settings) holds(name string) bool {
 
 // keepMount follows a backup in the folder, which may have got its disk since set-up looked.
 func (s Settings) keepMount(ctx context.Context, m *machine.Machine) error {
-	if now := mounts.Locate(m, mounts.Folder{Path: s.Dir}); now[0].Mount != "" {
-		return mounts.Record{File: MountFile, Folders: now}.Do(ctx, m)
+	if now := mounts.Locate(m, state.Folder{Path: s.Dir}); now[0].Mount != "" {
+		return state.BackupMountFile.Set(now).Do(ctx, m)
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func TestAnEmptyEtcdWithTheSameKeysPrunesNoGoodBackup(t *testing.T) {
 	n.Cluster.Put(fakenode.SystemNamespace, corev1.Namespace{ObjectMeta: metav1.ObjectMeta{UID: "second-uid"}})
 	takeOne(n)
 	empty := takeOne(n)
-	if diff := cmp.Diff([]string{good, empty}, n.Glob(defaultDir+"/*")); diff != "" || !strings.Contains(n.Said(), "holds the cluster second-uid") {
+	if diff := cmp.Diff([]string{good, empty}, n.Glob(state.BackupDir+"/*")); diff != "" || !strings.Contains(n.Said(), "holds the cluster second-uid") {
 		t.Error(diff, n.Said())
 	}
 }
@@ -41,8 +41,8 @@ func TestAnEmptyEtcdWithTheSameKeysPrunesNoGoodBackup(t *testing.T) {
 func TestABackupWithNoUIDPrunesNone(t *testing.T) {
 	n := controlPlane(t, "")
 	n.Must(Record{Keep: 1}.Do(t.Context(), n.Machine))
-	n.Delete(state.ClusterFile)
-	if diff := cmp.Diff([]string{takeOne(n), takeOne(n)}, n.Glob(defaultDir+"/*")); diff != "" {
+	n.Delete(state.ClusterFile.Path)
+	if diff := cmp.Diff([]string{takeOne(n), takeOne(n)}, n.Glob(state.BackupDir+"/*")); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -102,7 +102,7 @@ func (a Enrol) Do(ctx context.Context, m *machine.Machine) error {
 var errEvicted = errors.New("a learner was in the way")
 
 func (a Enrol) try(ctx context.Context, m *machine.Machine, roster Roster, impatient bool) error {
-	stored, err := etcd.ReadMembership(m)
+	stored, err := state.MemberFile.Read(m)
 	if err != nil {
 		return machine.Permanent(err)
 	}
@@ -169,7 +169,7 @@ func (a Promote) String() string { return "promote " + a.Node.Name + " to a voti
 
 // Do implements machine.Action.
 func (a Promote) Do(ctx context.Context, m *machine.Machine) error {
-	stored, err := etcd.ReadMembership(m)
+	stored, err := state.MemberFile.Read(m)
 	if err != nil {
 		return err
 	}
@@ -208,6 +208,6 @@ func (a Promote) Do(ctx context.Context, m *machine.Machine) error {
 	if voters == 2 {
 		m.Notef("warning: with two control planes the cluster stops when either does; join a third")
 	}
-	stored.Stage = etcd.Voting
+	stored.Stage = state.Voting
 	return stored.Write(m)
 }

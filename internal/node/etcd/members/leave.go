@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
 )
@@ -13,7 +12,7 @@ import (
 // Departure is what a node that is about to be reset knows of its cluster.
 type Departure struct {
 	// Membership is nil on a node that has no peers, and Node on one that set-up has not recorded.
-	Membership *etcd.Membership
+	Membership *state.Membership
 	Node       *state.Node
 	// Roster is nil if no member answers, and Silence then says why.
 	Roster  Roster
@@ -24,9 +23,9 @@ type Departure struct {
 func ObserveDeparture(ctx context.Context, m *machine.Machine) (d Departure) {
 	// A reset also works on a node whose records are damaged.
 	d.Node, _ = state.ReadIfAny(m)
-	if d.Membership, d.Silence = etcd.ReadMembership(m); d.Silence != nil {
-		d.Membership = &etcd.Membership{Stage: etcd.Voting}
-	} else if d.Membership != nil && d.Membership.Stage != etcd.Left {
+	if d.Membership, d.Silence = state.MemberFile.Read(m); d.Silence != nil {
+		d.Membership = &state.Membership{Stage: state.Voting}
+	} else if d.Membership != nil && d.Membership.Stage != state.Left {
 		d.Roster, d.Silence = Survey(ctx, m)
 	}
 	return d
@@ -49,7 +48,7 @@ func (d Departure) Plan(force bool) ([]machine.Action, error) {
 
 func (d Departure) plan() ([]machine.Action, error) {
 	stored := d.Membership
-	if stored == nil || stored.Stage == etcd.Left || stored.Stage == etcd.Joining && stored.ID == 0 {
+	if stored == nil || stored.Stage == state.Left || stored.Stage == state.Joining && stored.ID == 0 {
 		return nil, nil
 	}
 	if d.Silence != nil {
@@ -80,7 +79,7 @@ func (d Departure) plan() ([]machine.Action, error) {
 
 // Survives reports whether the cluster's data lives on in other members.
 func (d Departure) Survives() bool {
-	return d.Membership != nil && (d.Membership.Stage == etcd.Left ||
+	return d.Membership != nil && (d.Membership.Stage == state.Left ||
 		d.Roster != nil && len(d.Roster.Voters().without(d.Membership.ID)) > 0 && d.Roster.Quorum() == nil)
 }
 
@@ -106,7 +105,7 @@ func (recordLeft) String() string { return "record that this node has left etcd"
 
 func (recordLeft) Do(_ context.Context, m *machine.Machine) error {
 	// A full disk may be the very reason for the reset.
-	if err := etcd.UpdateMembership(m, func(s *etcd.Membership) { s.Stage = etcd.Left }); err != nil {
+	if err := state.UpdateMembership(m, func(s *state.Membership) { s.Stage = state.Left }); err != nil {
 		m.Notef("warning: %v; if this reset is cut short, run it again with --force", err)
 	}
 	return nil

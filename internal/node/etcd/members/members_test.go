@@ -13,8 +13,8 @@ import (
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/join"
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
 )
@@ -41,7 +41,7 @@ func newCluster(t *testing.T, size int, down ...uint64) cluster {
 	for _, object := range builtin.SettingsObjects(n.Plan.Cluster) {
 		n.Cluster.Put(object.Path, object.Body)
 	}
-	n.Must(etcd.Membership{Stage: etcd.Voting, ID: 1}.Write(n.Machine))
+	n.Must(state.Membership{Stage: state.Voting, ID: 1}.Write(n.Machine))
 	Remember(t.Context(), n.Machine)
 	c.raft.Down = down
 	return c
@@ -211,7 +211,7 @@ func TestEnrolling(t *testing.T) {
 				c.raft.Members = append(c.raft.Members, each.listed)
 			}
 			before, start := c.names(), c.Clock.Now()
-			c.Must(etcd.Membership{Stage: etcd.Joining, ID: each.id}.Write(c.Machine))
+			c.Must(state.Membership{Stage: state.Joining, ID: each.id}.Write(c.Machine))
 			if each.id != 0 {
 				c.Write("/data/member/stale", "")
 			}
@@ -227,7 +227,7 @@ func TestEnrolling(t *testing.T) {
 				return
 			}
 			c.Must(enrol.Do(t.Context(), c.Machine))
-			stored, _ := etcd.ReadMembership(c.Machine)
+			stored, _ := state.MemberFile.Read(c.Machine)
 			if c.names() != "node1 node2 node3 192.0.2.14" || stored.ID != 4 || !c.raft.Members[3].Learner ||
 				strings.Count(stored.InitialCluster, "=") != 4 || c.Exists("/data/member") {
 				t.Errorf("the members are %s, and the record is %+v", c.names(), stored)
@@ -239,12 +239,12 @@ func TestEnrolling(t *testing.T) {
 func TestPromoting(t *testing.T) {
 	c := newCluster(t, 3, 1)
 	c.raft.Members[0].Learner = true
-	c.Must(etcd.UpdateMembership(c.Machine, func(s *etcd.Membership) { s.Stage = etcd.Joining }))
+	c.Must(state.UpdateMembership(c.Machine, func(s *state.Membership) { s.Stage = state.Joining }))
 	promote := Promote{Node: c.Record, Limit: time.Minute}
 	wantError(t, promote.Do(t.Context(), c.Machine), "must be open")
 	c.raft.Down = nil
 	c.Must(promote.Do(t.Context(), c.Machine))
-	if stored, _ := etcd.ReadMembership(c.Machine); c.raft.Members[0].Learner || stored.Stage != etcd.Voting {
+	if stored, _ := state.MemberFile.Read(c.Machine); c.raft.Members[0].Learner || stored.Stage != state.Voting {
 		t.Errorf("%+v, and the record is %+v", c.raft.Members[0], stored)
 	}
 }
@@ -260,8 +260,8 @@ func TestAMemberTellsItsNewAddress(t *testing.T) {
 
 func TestARecordThatCannotBeWrittenDoesNotStopAReset(t *testing.T) {
 	c := newCluster(t, 3)
-	c.Delete(etcd.MembershipFile)
-	c.Write(etcd.MembershipFile+"/in the way", "")
+	c.Delete(state.MemberFile.Path)
+	c.Write(state.MemberFile.Path+"/in the way", "")
 	if c.Must(recordLeft{}.Do(t.Context(), c.Machine)); !strings.Contains(c.Said(), "--force") {
 		t.Errorf("it said %q", c.Said())
 	}

@@ -15,6 +15,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // answerLimit is how long a member gets to answer. Three such waits fit into one try of a Poll.
@@ -47,7 +48,7 @@ type Roster []Member
 // Survey asks every member how it stands. The list is that of this node's member or, where that has
 // no leader, of one that has.
 func Survey(ctx context.Context, m *machine.Machine) (Roster, error) {
-	stored, err := etcd.ReadMembership(m)
+	stored, err := state.MemberFile.Read(m)
 	if err != nil {
 		return nil, err
 	}
@@ -188,8 +189,8 @@ func (r Roster) through(m *machine.Machine, but uint64) (machine.Etcd, error) {
 
 // Remember notes the other members, for a time when this one is down. It gives way to other commands.
 func Remember(ctx context.Context, m *machine.Machine) {
-	stored, _ := etcd.ReadMembership(m)
-	if stored == nil || stored.Stage != etcd.Voting || stored.ID == 0 {
+	stored, _ := state.MemberFile.Read(m)
+	if stored == nil || stored.Stage != state.Voting || stored.ID == 0 {
 		return
 	}
 	listed, led, _ := list(ctx, m, component.EtcdClientURL)
@@ -203,7 +204,7 @@ func Remember(ctx context.Context, m *machine.Machine) {
 	}
 	if held, err := m.TryLock(machine.NodeLock); err == nil {
 		defer held.Close()
-		if err := etcd.UpdateMembership(m, func(s *etcd.Membership) { s.Peers = peers }); err != nil {
+		if err := state.UpdateMembership(m, func(s *state.Membership) { s.Peers = peers }); err != nil {
 			m.Notef("warning: %v", err)
 		}
 	}

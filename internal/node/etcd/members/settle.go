@@ -9,6 +9,7 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
@@ -27,7 +28,7 @@ func (Settle) String() string { return "" }
 
 // Do implements machine.Action.
 func (a Settle) Do(ctx context.Context, m *machine.Machine) error {
-	stored, err := etcd.ReadMembership(m)
+	stored, err := state.MemberFile.Read(m)
 	if err != nil || stored == nil {
 		return err
 	}
@@ -81,12 +82,12 @@ func (a Settle) try(ctx context.Context, m *machine.Machine) error {
 			return fmt.Errorf("moving this member to %s: %w", a.PeerURL, err)
 		}
 	}
-	return etcd.UpdateMembership(m, func(s *etcd.Membership) { s.ID, s.Peers = status.ID, roster.ClientURLs(status.ID) })
+	return state.UpdateMembership(m, func(s *state.Membership) { s.ID, s.Peers = status.ID, roster.ClientURLs(status.ID) })
 }
 
 // restartBackedOff spares the static pods that gave up while there was no quorum the kubelet's pause of minutes.
 func (a Settle) restartBackedOff(ctx context.Context, m *machine.Machine) error {
-	runtime := a.Node.Runtime().On(m)
+	runtime := cri.Of(a.Node).On(m)
 	for _, current := range health.Look(ctx, m, a.Node) {
 		if current.Form != health.StaticPod || !current.Exited || !current.Looping() {
 			continue

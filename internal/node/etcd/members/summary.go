@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // Summary is how the cluster's etcd stands, for a report.
@@ -28,7 +28,7 @@ type Row struct {
 
 // Summarise returns nil on a node whose etcd is not open to others.
 func Summarise(ctx context.Context, m *machine.Machine) *Summary {
-	stored, err := etcd.ReadMembership(m)
+	stored, err := state.MemberFile.Read(m)
 	if err == nil && stored == nil {
 		return nil
 	}

@@ -17,11 +17,10 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// BackupDir holds a member's backups. Unlike a snapshot they outlive a reset, which is on the way back to an older minor version.
-const BackupDir = machine.StateDir + "/before-upgrade"
-
 // BackupOf returns the backup from when the release with this tag was left.
-func BackupOf(tag string) string { return BackupDir + "/" + url.PathEscape(tag) + ".backup" }
+func BackupOf(tag string) string {
+	return state.BeforeUpgradeDir + "/" + url.PathEscape(tag) + ".backup"
+}
 
 func backupNeeds(m *machine.Machine, node *state.Node) ([]etcd.Need, error) {
 	info, err := os.Stat(m.Path(etcd.Database(node.EtcdDataDir)))
@@ -32,8 +31,8 @@ func backupNeeds(m *machine.Machine, node *state.Node) ([]etcd.Need, error) {
 	}
 	// This is what backup.Write asks for.
 	const spare = 64 << 20
-	space, err := m.Space(BackupDir)
-	return []etcd.Need{{For: "a backup", Dir: BackupDir, Bytes: 2*info.Size() + spare, Space: space}}, err
+	space, err := m.Space(state.BeforeUpgradeDir)
+	return []etcd.Need{{For: "a backup", Dir: state.BeforeUpgradeDir, Bytes: 2*info.Size() + spare, Space: space}}, err
 }
 
 // Backup backs the cluster up from the database of a member that is stopped. So it also works at boot, and on a
@@ -60,7 +59,7 @@ func (a Backup) Do(ctx context.Context, m *machine.Machine) error {
 	stopped := stoppedMember{database: database, others: otherMembers(ctx, m, node)}
 	offline := *m
 	offline.Etcd = func(machine.EtcdAccess) machine.Etcd { return stopped }
-	if err = os.MkdirAll(m.Path(BackupDir), 0o700); err == nil {
+	if err = os.MkdirAll(m.Path(state.BeforeUpgradeDir), 0o700); err == nil {
 		_, err = backup.Write(ctx, &offline, file)
 	}
 	if err != nil {
@@ -68,7 +67,7 @@ func (a Backup) Do(ctx context.Context, m *machine.Machine) error {
 	}
 	node.Snapshotted = true
 	err = node.Write(m)
-	for _, older := range m.Glob(BackupDir + "/*.backup") {
+	for _, older := range m.Glob(state.BeforeUpgradeDir + "/*.backup") {
 		// If the next release is an older one, its own backup is about to be wanted.
 		if older != file && older != BackupOf(a.To) {
 			err = errors.Join(err, m.Remove(older))
@@ -79,7 +78,7 @@ func (a Backup) Do(ctx context.Context, m *machine.Machine) error {
 
 // otherMembers asks the others who they are. If none answers, it knows only their addresses.
 func otherMembers(ctx context.Context, m *machine.Machine, node *state.Node) (others []machine.EtcdMember) {
-	stored, _ := etcd.ReadMembership(m)
+	stored, _ := state.MemberFile.Read(m)
 	if stored == nil {
 		return nil
 	}

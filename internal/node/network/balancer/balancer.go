@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // Pace is how quick a balancer is to notice.
@@ -115,7 +116,7 @@ func (b *Balancer) learn(ctx context.Context) {
 		}
 		if !reflect.DeepEqual(saved, b.known) {
 			// With a full disk it goes on from memory.
-			if err = b.machine.WriteRecord(File, b.known); err == nil {
+			if err = state.BalancerFile.Write(b.machine, state.KnownServers(b.known)); err == nil {
 				saved = b.known
 			}
 		}

@@ -26,6 +26,7 @@ import (
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/formattest"
 )
@@ -173,7 +174,7 @@ func (w *worker) awaitUsing(s *server) (ended chan struct{}) {
 func (w *worker) awaitSaved(count int) {
 	w.t.Helper()
 	until(w.t, "the list is saved", func() bool {
-		known, _ := machine.ReadRecord[Known](w.Machine, File)
+		known, _ := state.BalancerFile.Read(w.Machine)
 		return len(known.Listed) == count
 	})
 }
@@ -235,7 +236,7 @@ func TestKubeEnvsAddressServesWhenTheListIsOfNoUse(t *testing.T) {
 	front, unnamed, stranger := c.start(), newCluster(t).start(), newCluster(t, "127.0.0.1").start()
 	c.announce(unnamed, stranger)
 	root := t.TempDir()
-	_, err := host.Machine(root, nil).WriteFile(File, []byte("{damaged"), 0o644)
+	_, err := host.Machine(root, nil).WriteFile(state.BalancerFile.Path, []byte("{damaged"), 0o644)
 	must(t, err)
 	w := c.worker(root, front.address)
 	w.awaitSaved(2)

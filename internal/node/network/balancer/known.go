@@ -7,34 +7,26 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 const (
-	// File holds what the balancer has learned.
-	File = machine.StateDir + "/balancer.json"
 	// ListPath is where each API server announces itself. kube-proxy may list it, but not get it.
 	ListPath = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices?fieldSelector=metadata.name%3Dkubernetes"
 	// Both are far above the size of any etcd cluster.
 	mostListed, mostFormer = 32, 8
 )
 
-// Known is the API servers that a worker knows of, each as host:port.
-type Known struct {
-	// Given is kube-env's address. What was learned under another is not used.
-	Given  string   `json:"given"`
-	Listed []string `json:"listed,omitempty"`
-	// Former were listed once, the latest first. A server that is only down is not listed, and may be all
-	// that is up when this node next starts.
-	Former []string `json:"former,omitempty"`
-}
+// Known is the API servers that a worker knows of.
+type Known state.KnownServers
 
 // recall returns what was saved under this address. Even with an error, that can be used.
 func recall(m *machine.Machine, given string) (Known, error) {
-	known, err := machine.ReadRecord[Known](m, File)
+	known, err := state.BalancerFile.Read(m)
 	if err != nil || known.Given != given {
 		return Known{Given: given}, err
 	}
-	return known, nil
+	return Known(known), nil
 }
 
 // with returns what is known once the cluster lists these servers.

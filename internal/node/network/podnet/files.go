@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // Files are the configurations in a runtime's CNI folder. The runtime takes the first by name,
@@ -51,7 +52,7 @@ func ReadFiles(m *machine.Machine, dir string) (Files, error) {
 
 // ReadNodeFiles reads the folder that set-up found the runtime to use.
 func ReadNodeFiles(m *machine.Machine) (Files, error) {
-	kept, err := machine.ReadRecord[placement](m, placementFile)
+	kept, err := state.CNIFile.Read(m)
 	if err != nil {
 		return Files{}, err
 	}

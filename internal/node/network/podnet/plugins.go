@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 // Plugins are the programs that the network needs.
@@ -20,21 +21,10 @@ var Plugins = []string{"bridge", "host-local", "loopback", "portmap"}
 // PluginDirs are where upstream, Debian and Fedora put them, and where the release has its own.
 var PluginDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni", component.CNIDir}
 
-const placementFile = machine.StateDir + "/podnet.json"
-
-// placement is what set-up did for a runtime whose folders are not the usual ones.
-type placement struct {
-	// ConfigDir is the runtime's CNI folder, or "" for the usual one.
-	ConfigDir string `json:"configDir,omitempty"`
-	// Copies holds the SHA-256 of each plugin that set-up copied, by the copy's path. A file there
-	// with other content is someone else's.
-	Copies map[string]string `json:"copies,omitempty"`
-}
-
 // Folders is how a runtime's CNI folders were found.
 type Folders struct {
 	configDir string
-	kept      placement
+	kept      state.CNIPlacement
 	// needed are the plugins that the runtime lacks, or has as our copies of an older file.
 	needed []copyPlugin
 }
@@ -47,7 +37,7 @@ func UsesOwnPlugins(m *machine.Machine) bool {
 	if files, _ := ReadNodeFiles(m); m.Exists(cri.BundledUnitFile) && files.HasBridge() {
 		return path.Dir(find(m, PluginDirs, Plugins[0])) == component.CNIDir
 	}
-	kept, _ := machine.ReadRecord[placement](m, placementFile)
+	kept, _ := state.CNIFile.Read(m)
 	return slices.ContainsFunc(slices.Collect(maps.Keys(kept.Copies)), func(file string) bool {
 		return strings.HasPrefix(m.Text(file), launcher)
 	})
@@ -80,7 +70,7 @@ func find(m *machine.Machine, dirs []string, plugin string) string {
 
 // ReadFolders looks at the folders that a runtime names. It may name none.
 func ReadFolders(m *machine.Machine, configDir string, binDirs []string) (f Folders, err error) {
-	if f.kept, err = machine.ReadRecord[placement](m, placementFile); err != nil {
+	if f.kept, err = state.CNIFile.Read(m); err != nil {
 		return f, err
 	}
 	if f.configDir = f.kept.ConfigDir; configDir != "" {
@@ -128,15 +118,13 @@ func (f Folders) Plan(bridged bool) (actions []machine.Action) {
 	return actions
 }
 
-func changePlacement(m *machine.Machine, change func(*placement)) error {
-	stored, err := machine.ReadRecord[placement](m, placementFile)
-	if err != nil {
-		return err
-	}
-	next := placement{stored.ConfigDir, map[string]string{}}
-	maps.Copy(next.Copies, stored.Copies)
-	change(&next)
-	return m.WriteRecord(placementFile, next)
+func changePlacement(m *machine.Machine, change func(*state.CNIPlacement)) error {
+	return state.CNIFile.Upsert(m, func(stored state.CNIPlacement) state.CNIPlacement {
+		next := state.CNIPlacement{ConfigDir: stored.ConfigDir, Copies: map[string]string{}}
+		maps.Copy(next.Copies, stored.Copies)
+		change(&next)
+		return next
+	})
 }
 
 type noteConfigDir string
@@ -144,7 +132,7 @@ type noteConfigDir string
 func (noteConfigDir) String() string { return "record the runtime's CNI folder" }
 
 func (a noteConfigDir) Do(_ context.Context, m *machine.Machine) error {
-	return changePlacement(m, func(p *placement) { p.ConfigDir = string(a) })
+	return changePlacement(m, func(p *state.CNIPlacement) { p.ConfigDir = string(a) })
 }
 
 type copyPlugin struct{ from, to string }
@@ -158,7 +146,7 @@ func (a copyPlugin) Do(_ context.Context, m *machine.Machine) error {
 	}
 	// An older copy must not outlive its entry in the record.
 	if err = m.Remove(a.to); err == nil {
-		err = changePlacement(m, func(p *placement) { p.Copies[a.to] = fmt.Sprintf("%x", sha256.Sum256(data)) })
+		err = changePlacement(m, func(p *state.CNIPlacement) { p.Copies[a.to] = fmt.Sprintf("%x", sha256.Sum256(data)) })
 	}
 	if err == nil {
 		_, err = m.WriteFile(a.to, data, 0o755)

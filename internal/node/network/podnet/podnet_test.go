@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/formattest"
 )
@@ -114,7 +115,7 @@ func TestPluginsAreCopiedKeptCurrentAndTakenBack(t *testing.T) {
 	n.Write("/sys/class/net/cni0/mtu", "")
 	n.Write(LeaseDir+"/10.244.0.2", "")
 	apply(n, Teardown(t.Context(), n.Machine))
-	left := slices.Concat(n.Glob("/opt/cni/bin/*"), n.Glob("/srv/net.d/*"), n.Glob(LeaseDir), n.Glob(placementFile), n.Changes)
+	left := slices.Concat(n.Glob("/opt/cni/bin/*"), n.Glob("/srv/net.d/*"), n.Glob(LeaseDir), n.Glob(state.CNIFile.Path), n.Changes)
 	if want := []string{"/opt/cni/bin/loopback", "/opt/cni/bin/portmap", "delete the device cni0"}; !slices.Equal(left, want) {
 		t.Errorf("after a reset: %q", left)
 	}
@@ -164,7 +165,7 @@ func TestFormat1IsReadWhole(t *testing.T) {
 	n := fakenode.New(t)
 	n.Write("/var/lib/hyperkube/podnet.json", string(format1))
 	formattest.ReadWhole(t, format1, struct {
-		Format int       `json:"format"`
-		Data   placement `json:"data"`
-	}{1, must(machine.ReadRecord[placement](n.Machine, placementFile))})
+		Format int                `json:"format"`
+		Data   state.CNIPlacement `json:"data"`
+	}{1, must(state.CNIFile.Read(n.Machine))})
 }

@@ -7,12 +7,13 @@ import (
 	"slices"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // Teardown returns what takes the bridge's network off the machine. The pods must be gone by then.
 func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action) {
 	// A damaged record lists nothing, and goes like a sound one.
-	kept, _ := machine.ReadRecord[placement](m, placementFile)
+	kept, _ := state.CNIFile.Read(m)
 	files, _ := ReadFiles(m, kept.ConfigDir)
 	if len(files.ours) > 0 && m.Exists("/sys/class/net/"+Device) {
 		actions = append(actions, deleteDevice{})
@@ -29,8 +30,8 @@ func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action
 	}
 	// The files go last, as they are what shows that the rest is ours.
 	actions = append(actions, files.Withdraw()...)
-	if m.Exists(placementFile) {
-		actions = append(actions, machine.RemoveFile{Path: placementFile})
+	if state.CNIFile.Exists(m) {
+		actions = append(actions, machine.RemoveFile{Path: state.CNIFile.Path})
 	}
 	return actions
 }

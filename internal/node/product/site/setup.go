@@ -14,6 +14,7 @@ import (
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/site/edits"
+	"hyperpack/internal/node/state"
 )
 
 // This file is what set-up needs. It cannot leave the site's files to the monitor, which may not have run yet.
@@ -84,32 +85,32 @@ const (
 )
 
 // Observe changes nothing. Where the cluster does not answer, the node's own files are taken to be due.
-func Observe(ctx context.Context, m *machine.Machine, node string) (state State) {
+func Observe(ctx context.Context, m *machine.Machine, node string) (stands State) {
 	if len(versions(m, AddonDir)) > 0 {
-		state = Due
+		stands = Due
 	}
 	_ = withCluster(m, node, func(c cluster) error {
 		var site []layer
 		err := machine.Briefly(ctx, func(ctx context.Context) error {
 			unreported, err := c.unreported(ctx)
 			if len(unreported) > 0 {
-				state = Due
+				stands = Due
 			} else if err == nil {
 				if site, err = c.layers(ctx); err == nil {
-					state = None
+					stands = None
 				}
 			}
 			return err
 		})
 		for i := range site {
-			if state = Applied; machine.Briefly(ctx, func(ctx context.Context) error { return c.applyLayer(ctx, "diff", site, i) }) != nil {
-				state = Due
+			if stands = Applied; machine.Briefly(ctx, func(ctx context.Context) error { return c.applyLayer(ctx, "diff", site, i) }) != nil {
+				stands = Due
 				break
 			}
 		}
 		return err
 	})
-	return state
+	return stands
 }
 
 // ApplyAll stores this node's edits in the cluster, and applies every file that is in force, wherever it was saved.
@@ -139,6 +140,6 @@ func ApplyAll(ctx context.Context, m *machine.Machine, node string) (problems []
 	if err != nil {
 		return nil, err
 	}
-	_, err = m.WriteFile(retryFile, []byte(m.Clock.Now().Format(time.RFC3339Nano)), 0o644)
+	_, err = m.WriteFile(state.SiteRetryFile, []byte(m.Clock.Now().Format(time.RFC3339Nano)), 0o644)
 	return problems, err
 }

@@ -18,6 +18,7 @@ import (
 	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/site/edits"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/images"
 	"hyperpack/internal/node/state"
 )
@@ -25,15 +26,10 @@ import (
 // The operator's folders.
 const (
 	AddonDir = component.ConfigDir + "/addons.d"
-	ImageDir = machine.StateDir + "/images"
 )
 
 const (
-	// stateFile is gone after a boot, so each file is then taken up again.
-	stateFile = "/run/hyperkube/site.json"
-	// retryFile changes when set-up has applied the add-ons, which a file that failed may have been waiting for.
-	retryFile = "/run/hyperkube/site.retry"
-	interval  = 2 * time.Second
+	interval = 2 * time.Second
 	// A failure is tried again after a pause that doubles: a kind may yet be defined, or a server start.
 	firstPause, longestPause = 5 * time.Second, 10 * time.Minute
 	applyLimit               = 5 * time.Minute
@@ -44,22 +40,10 @@ const (
 )
 
 // File is how one of the operator's files stands.
-type File struct {
-	Path string `json:"path"`
-	// Problem is "" for a file that was taken up, and for one that is yet to be.
-	Problem string `json:"problem,omitempty"`
-	Done    bool   `json:"done,omitempty"`
-	// Note says why a file with no problem is not in force.
-	Note string `json:"note,omitempty"`
-
-	// Version tells one content from another, and is "" for a manifest that was removed. Next is when to try it, after a Pause.
-	Version string        `json:"version"`
-	Next    time.Time     `json:"next"`
-	Pause   time.Duration `json:"pause"`
-}
+type File = state.SiteFile
 
 // Read returns the files as they last stood, sorted.
-func Read(m *machine.Machine) ([]File, error) { return machine.ReadRecord[[]File](m, stateFile) }
+func Read(m *machine.Machine) ([]File, error) { return state.SiteFiles.Read(m) }
 
 // watched is a file, with what only this process knows of it.
 type watched struct {
@@ -148,7 +132,7 @@ func (w *Watcher) Sync(ctx context.Context) error {
 	}) {
 		return nil
 	}
-	return w.m.WriteRecord(stateFile, files)
+	return state.SiteFiles.Write(w.m, files)
 }
 
 // look notes the files that have appeared, changed or gone since the last call, and returns their paths.
@@ -160,14 +144,14 @@ func (w *Watcher) look(stored []File) (changed map[string]bool) {
 		// A restart of the monitor loads no archive again.
 		w.files = map[string]*watched{}
 		for _, file := range stored {
-			if path.Dir(file.Path) == ImageDir {
+			if path.Dir(file.Path) == state.ImageDir {
 				w.files[file.Path] = &watched{File: file}
 			}
 		}
 	}
-	found, retry := versions(w.m, AddonDir, ImageDir), w.m.Text(retryFile)
+	found, retry := versions(w.m, AddonDir, state.ImageDir), w.m.Text(state.SiteRetryFile)
 	for name, file := range w.files {
-		if _, there := found[name]; !there && path.Dir(name) == ImageDir {
+		if _, there := found[name]; !there && path.Dir(name) == state.ImageDir {
 			delete(w.files, name)
 		} else if !there {
 			found[name] = ""
@@ -219,7 +203,7 @@ func (w *Watcher) review(ctx context.Context, node *state.Node) {
 
 func (f *watched) try(ctx context.Context, m *machine.Machine, node *state.Node) {
 	var err error
-	if f.Problem, f.Note = "", ""; path.Dir(f.Path) == ImageDir {
+	if f.Problem, f.Note = "", ""; path.Dir(f.Path) == state.ImageDir {
 		err = load(ctx, m, node, f.Path)
 	} else {
 		err = f.apply(ctx, m, node)
@@ -283,7 +267,7 @@ func load(ctx context.Context, m *machine.Machine, node *state.Node, file string
 	if err != nil {
 		return err
 	}
-	loader, err := images.NewLoader(m, node.Runtime())
+	loader, err := images.NewLoader(m, cri.Of(node))
 	if err != nil {
 		return err
 	}

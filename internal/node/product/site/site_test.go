@@ -15,6 +15,7 @@ import (
 
 	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/runningnode"
 )
 
@@ -93,7 +94,7 @@ func (p *plane) wantApplied(names ...string) {
 }
 
 func (p *plane) reboot() {
-	p.Delete(stateFile)
+	p.Delete(state.SiteFiles.Path)
 	p.watcher = NewWatcher(p.Machine)
 }
 
@@ -107,8 +108,8 @@ func TestABadFileIsNamedAndStopsNothingElse(t *testing.T) {
 	p.Write(AddonDir+"/b.YML", namespace("b"))
 	p.Write(AddonDir+"/b.YML~", "an editor's")
 	p.Write(AddonDir+"/c.helm", "")
-	p.Write(ImageDir+"/a.tar", "no archive")
-	p.Write(ImageDir+"/b.tar", archive(t, "example.test/app:1"))
+	p.Write(state.ImageDir+"/a.tar", "no archive")
+	p.Write(state.ImageDir+"/b.tar", archive(t, "example.test/app:1"))
 	p.want("a.yaml false", "b.YML false", "c.helm false", "a.tar false", "b.tar false")
 	all := []string{"a.yaml false no matches for kind", "b.YML true", "c.helm false it is not a .yaml", "a.tar false /", "b.tar true"}
 	p.want(all...)
@@ -123,7 +124,7 @@ func TestABadFileIsNamedAndStopsNothingElse(t *testing.T) {
 
 	p.Write(AddonDir+"/a.yaml", namespace("a"))
 	p.Delete(AddonDir + "/c.helm")
-	p.Delete(ImageDir)
+	p.Delete(state.ImageDir)
 	p.want("a.yaml false", "b.YML true")
 	p.want("a.yaml true", "b.YML true")
 }
@@ -143,7 +144,7 @@ func TestAFileIsReadOnceItsWriterHasClosedIt(t *testing.T) {
 	p := newPlane(t)
 	var writers []*os.File
 	// Each is whole and valid as it stands.
-	for name, text := range map[string]string{AddonDir + "/a.yaml": namespace("a"), ImageDir + "/a.tar": archive(t, "example.test/app:1")} {
+	for name, text := range map[string]string{AddonDir + "/a.yaml": namespace("a"), state.ImageDir + "/a.tar": archive(t, "example.test/app:1")} {
 		p.Write(name, text)
 		writer, err := os.OpenFile(p.Path(name), os.O_WRONLY|os.O_APPEND, 0)
 		p.Must(err)

@@ -18,6 +18,7 @@ import (
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fetch"
 	"hyperpack/internal/node/release/trust"
+	"hyperpack/internal/node/state"
 )
 
 const maxSumsSize = 4 << 20
@@ -149,7 +150,7 @@ func (s Source) signedDigest(ctx context.Context) (*Signed, string, error) {
 	switch {
 	case err != nil && s.Remembered:
 		return nil, "", fmt.Errorf("no signature: this node takes only releases signed by %s, which needs %s: %w; "+
-			"to take unsigned releases, remove %s", s.Keys, beside, err, trust.File)
+			"to take unsigned releases, remove %s", s.Keys, beside, err, state.TrustFile.Path)
 	case err != nil:
 		return nil, "", fmt.Errorf("--key needs %s: %w", beside, err)
 	case !slices.ContainsFunc(s.Keys, func(key *ecdsa.PublicKey) bool { return checksums.Verify(key, text, signature) == nil }):

@@ -14,25 +14,18 @@ import (
 	"strings"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
-
-// File holds the keys. Without it, a node takes any release.
-const File = machine.StateDir + "/trust.json"
 
 // Keys are public keys, of which any one may sign a release.
 type Keys []*ecdsa.PublicKey
-
-type stored struct {
-	// Keys are in PKIX form, so each reads as the body of its PEM file.
-	Keys [][]byte `json:"keys"`
-}
 
 // Read returns the keys that a machine remembers. A file that cannot be read is an error, and never "no keys".
 func Read(m *machine.Machine) (keys Keys, err error) {
 	if exists, err := confined(m); err != nil || !exists {
 		return nil, err
 	}
-	record, err := machine.ReadRecord[stored](m, File)
+	record, err := state.TrustFile.Read(m)
 	if err != nil {
 		return nil, fmt.Errorf("reading the keys that this node trusts: %w; --key replaces them", err)
 	}
@@ -43,7 +36,7 @@ func Read(m *machine.Machine) (keys Keys, err error) {
 		}
 	}
 	if len(keys) == 0 {
-		return nil, fmt.Errorf("%s holds no key that this program can use; name the release's key with --key", File)
+		return nil, fmt.Errorf("%s holds no key that this program can use; name the release's key with --key", state.TrustFile.Path)
 	}
 	return keys, nil
 }
@@ -51,7 +44,7 @@ func Read(m *machine.Machine) (keys Keys, err error) {
 // confined reports whether File exists, and refuses a link that leads out of a mounted image.
 func confined(m *machine.Machine) (exists bool, err error) {
 	stat := os.Stat
-	name := File
+	name := state.TrustFile.Path
 	if m.Root != "/" {
 		root, err := os.OpenRoot(m.Root)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -60,19 +53,19 @@ func confined(m *machine.Machine) (exists bool, err error) {
 			return false, err
 		}
 		defer root.Close()
-		stat, name = root.Stat, strings.TrimPrefix(File, "/")
+		stat, name = root.Stat, strings.TrimPrefix(state.TrustFile.Path, "/")
 	}
 	if _, err = stat(name); errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
-		return false, fmt.Errorf("the keys in %s: %w", path.Dir(m.Path(File)), err)
+		return false, fmt.Errorf("the keys in %s: %w", path.Dir(m.Path(state.TrustFile.Path)), err)
 	}
 	return true, nil
 }
 
 // Write stores the keys in a file of the machine, in the form of File.
 func (k Keys) Write(m *machine.Machine, file string) error {
-	var record stored
+	var record state.TrustedKeys
 	for _, key := range k {
 		der, err := x509.MarshalPKIXPublicKey(key)
 		if err != nil {
@@ -80,7 +73,7 @@ func (k Keys) Write(m *machine.Machine, file string) error {
 		}
 		record.Keys = append(record.Keys, der)
 	}
-	return m.WriteRecord(file, record)
+	return state.Record[state.TrustedKeys]{Path: file, Format: state.TrustFile.Format}.Write(m, record)
 }
 
 // Remember makes these the only keys that a machine trusts, and says so if that is news.
@@ -92,7 +85,7 @@ func (k Keys) Remember(m *machine.Machine) error {
 	if slices.EqualFunc(former, k, func(a, b *ecdsa.PublicKey) bool { return a.Equal(b) }) {
 		return nil
 	}
-	if err := k.Write(m, File); err != nil {
+	if err := k.Write(m, state.TrustFile.Path); err != nil {
 		return fmt.Errorf("the key is not remembered: %w; run this again", err)
 	}
 	if len(former) > 0 {

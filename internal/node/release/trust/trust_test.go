@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/node/release/trust"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 )
 
@@ -25,7 +26,7 @@ func frozen(t *testing.T) (*fakenode.Node, trust.Keys) {
 
 func TestFormat1IsReadWhole(t *testing.T) {
 	n, keys := frozen(t)
-	if err := keys.Write(n.Machine, "/again"); err != nil || n.Text("/again") != n.Text(trust.File) {
+	if err := keys.Write(n.Machine, "/again"); err != nil || n.Text("/again") != n.Text(state.TrustFile.Path) {
 		t.Errorf("%v: written again, it is %s", err, n.Text("/again"))
 	}
 	// These are from openssl and sha256sum.
@@ -37,7 +38,7 @@ func TestFormat1IsReadWhole(t *testing.T) {
 func TestADamagedFileNeverMeansAnyRelease(t *testing.T) {
 	n, keys := frozen(t)
 	for _, text := range []string{"", "{", `{"format":1}`, `{"format":2}`, `{"format":1,"data":{"keys":["AAAA"]}}`} {
-		n.Write(trust.File, text)
+		n.Write(state.TrustFile.Path, text)
 		if _, err := trust.Read(n.Machine); err == nil {
 			t.Errorf("%q was read", text)
 		}

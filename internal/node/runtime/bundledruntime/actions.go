@@ -15,6 +15,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/runtimeconfig"
+	"hyperpack/internal/node/state"
 )
 
 const asideSuffix = ".new"
@@ -42,7 +43,7 @@ func (a unpack) Do(ctx context.Context, m *machine.Machine) error {
 		return err
 	}
 	if err := bundled.Unpack(ctx, archive, a.runtime, m.Path(aside)); err != nil {
-		return fmt.Errorf("unpacking the runtime into %s: %w", cri.BundledDir, err)
+		return fmt.Errorf("unpacking the runtime into %s: %w", state.RuntimeDir, err)
 	}
 	// systemd starts no service from a file with the label that /var/lib hands down.
 	if m.Exists("/sys/fs/selinux/enforce") {

@@ -16,6 +16,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 )
 
@@ -105,8 +106,8 @@ func TestOnlyWhatTheDaemonReadsAtItsStartRestartsIt(t *testing.T) {
 			t.Errorf("%s: %q", step.what, n.Changes)
 		}
 	}
-	if got := n.Text(binDir + "/" + bundled.Runc); got != "v2.3.7" || len(n.Glob(cri.BundledDir+"/programs-*")) != 1 || !InPlace(n.Machine, n.spec.Runtime) {
-		t.Errorf("runc is %q, among %q", got, n.Glob(cri.BundledDir+"/*"))
+	if got := n.Text(binDir + "/" + bundled.Runc); got != "v2.3.7" || len(n.Glob(state.RuntimeDir+"/programs-*")) != 1 || !InPlace(n.Machine, n.spec.Runtime) {
+		t.Errorf("runc is %q, among %q", got, n.Glob(state.RuntimeDir+"/*"))
 	}
 	for name, file := range n.Files() {
 		if strings.Contains(file, "secret") && !strings.HasPrefix(file, "-rw-------") {
@@ -184,8 +185,8 @@ func TestAFaultLeavesTheDaemonRunning(t *testing.T) {
 		n.Changes = nil
 		fault(n)
 		wantError(t, n.try(), want)
-		if strings.Contains(strings.Join(n.Changes, " "), "restart") || len(n.Glob(cri.BundledDir+"/*"+asideSuffix)) > 0 {
-			t.Errorf("%s: %q, %q", want, n.Changes, n.Glob(cri.BundledDir+"/*"))
+		if strings.Contains(strings.Join(n.Changes, " "), "restart") || len(n.Glob(state.RuntimeDir+"/*"+asideSuffix)) > 0 {
+			t.Errorf("%s: %q, %q", want, n.Changes, n.Glob(state.RuntimeDir+"/*"))
 		}
 	}
 	n := newNode(t)
@@ -216,7 +217,7 @@ func TestTeardownLeavesNothingThoughAnyCallFailsOnce(t *testing.T) {
 		before := n.Files()
 		n.spec.Proxy = []string{"HTTP_PROXY=http://proxy.test"}
 		n.settle()
-		n.Write(cri.BundledStore+"/meta.db", "")
+		n.Write(state.RuntimeStore+"/meta.db", "")
 		n.Write(task+"/init.pid", "7")
 		n.Write("/proc/self/mountinfo", n.Text("/proc/self/mountinfo")+"30 22 0:40 / "+task+"/rootfs rw - overlay overlay rw\n")
 		n.Changes, n.FailAt = nil, failAt
@@ -307,6 +308,6 @@ func TestTheOperatorsRegistriesComeBeforeTheMirrorForAll(t *testing.T) {
 	n.settle()
 	if !strings.Contains(n.Text(FixedFile), mirrorsDir+":/srv/certs.d:"+anyMirrorDir) ||
 		len(n.Glob(mirrorsDir+"/*")) > 0 || !n.Exists(anyMirrorDir+"/_default/hosts.toml") {
-		t.Errorf("%q, by\n%s", n.Glob(cri.BundledDir+"/*certs.d/*"), n.Text(FixedFile))
+		t.Errorf("%q, by\n%s", n.Glob(state.RuntimeDir+"/*certs.d/*"), n.Text(FixedFile))
 	}
 }

@@ -9,25 +9,26 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 const (
 	// DropIns are the operator's settings.
 	DropIns = "/etc/containerd/conf.d/*.toml"
 	// ConfigFile holds the settings that DropIns may change.
-	ConfigFile = cri.BundledDir + "/config.toml"
+	ConfigFile = state.RuntimeDir + "/config.toml"
 	// FixedFile holds those that they may not.
-	FixedFile = cri.BundledDir + "/fixed.toml"
+	FixedFile = state.RuntimeDir + "/fixed.toml"
 	// mirrorsDir and anyMirrorDir are apart from the operator's folders, which a containerd of the host's reads too.
 	// The first comes before those. The second has the mirror for every registry, and so comes after them.
-	mirrorsDir   = cri.BundledDir + "/certs.d"
-	anyMirrorDir = cri.BundledDir + "/default-certs.d"
+	mirrorsDir   = state.RuntimeDir + "/certs.d"
+	anyMirrorDir = state.RuntimeDir + "/default-certs.d"
 	// startedFile holds a digest of all that the daemon was last started from.
-	startedFile = cri.BundledDir + "/started"
+	startedFile = state.RuntimeDir + "/started"
 
 	binDir = cri.BundledPrograms + "/" + bundled.BinDir
 	// legacyDir holds, on a kernel with no nftables, iptables commands that come before those of toolsDir.
-	legacyDir = cri.BundledDir + "/legacy"
+	legacyDir = state.RuntimeDir + "/legacy"
 	toolsDir  = cri.BundledPrograms + "/" + bundled.ToolsDir
 
 	hostPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -45,7 +46,7 @@ const unitText = header + `[Unit]
 Description=containerd, as the installed hyperkube release carries it
 After=network.target dbus.service
 Before=kubelet.service hyperkube-load-images.service
-RequiresMountsFor=` + cri.BundledDir + ` ` + cri.BundledStore + `
+RequiresMountsFor=` + state.RuntimeDir + ` ` + state.RuntimeStore + `
 StartLimitIntervalSec=0
 
 [Service]
@@ -88,7 +89,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 
 const fixedText = header + `# Read last, so that a file meant for the host's containerd cannot lead this one into its folders.
 version = 4
-root = "` + cri.BundledStore + `"
+root = "` + state.RuntimeStore + `"
 state = "` + cri.BundledState + `"
 
 [plugins."io.containerd.server.v1.grpc"]

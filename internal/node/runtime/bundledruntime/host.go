@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 const (
@@ -95,10 +95,10 @@ func ObserveHost(ctx context.Context, m *machine.Machine) (h Host) {
 		lacks(&h.KernelLacks, "the overlay file system", err == nil || ctx.Err() != nil)
 	}
 
-	h.NoExec = slices.Contains(strings.Split(m.MountOf(cri.BundledDir).Options, ","), "noexec")
-	h.OnOverlay = m.MountOf(cri.BundledStore).FSType == "overlay"
-	h.Space, _ = m.Space(cri.BundledDir) // One that tells no size is taken to have room.
-	h.Unpacked = m.Glob(cri.BundledDir + "/" + folderPrefix + "*")
+	h.NoExec = slices.Contains(strings.Split(m.MountOf(state.RuntimeDir).Options, ","), "noexec")
+	h.OnOverlay = m.MountOf(state.RuntimeStore).FSType == "overlay"
+	h.Space, _ = m.Space(state.RuntimeDir) // One that tells no size is taken to have room.
+	h.Unpacked = m.Glob(state.RuntimeDir + "/" + folderPrefix + "*")
 	return h
 }
 
@@ -129,12 +129,12 @@ func (h Host) Judge(runtime *releaseinfo.Runtime) *Shortfall {
 		return short("boot a kernel that has that, with its modules", "the kernel lacks %s", strings.Join(h.KernelLacks, " and "))
 	case h.NoExec:
 		return short("mount a file system there that allows programs, "+useTheHosts,
-			"%s is on a file system that is mounted noexec", cri.BundledDir)
+			"%s is on a file system that is mounted noexec", state.RuntimeDir)
 	case h.OnOverlay && !h.OwnSnapshotter:
-		return short("mount a disk there", "%s is on an overlay, which cannot hold containers' own", cri.BundledStore)
+		return short("mount a disk there", "%s is on an overlay, which cannot hold containers' own", state.RuntimeStore)
 	case h.Space.Size > 0 && h.Space.Free < runtime.Size && !slices.Contains(h.Unpacked, folderOf(runtime)):
 		return short("make room on that disk", "%s has %d MiB free, and the release's runtime needs %d MiB",
-			cri.BundledDir, h.Space.Free/mib, (runtime.Size+mib-1)/mib)
+			state.RuntimeDir, h.Space.Free/mib, (runtime.Size+mib-1)/mib)
 	}
 	return nil
 }

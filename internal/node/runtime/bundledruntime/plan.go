@@ -19,6 +19,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/runtimeconfig"
+	"hyperpack/internal/node/state"
 )
 
 // Spec is the runtime that a node should run.
@@ -56,7 +57,7 @@ type Seen struct {
 const folderPrefix = "programs-"
 
 func folderOf(runtime *releaseinfo.Runtime) string {
-	return fmt.Sprintf("%s/%s%.16s", cri.BundledDir, folderPrefix, runtime.SHA256)
+	return fmt.Sprintf("%s/%s%.16s", state.RuntimeDir, folderPrefix, runtime.SHA256)
 }
 
 func isWhole(m *machine.Machine, folder string) bool {
@@ -67,7 +68,7 @@ func isWhole(m *machine.Machine, folder string) bool {
 
 func current(m *machine.Machine) string {
 	target, _ := os.Readlink(m.Path(cri.BundledPrograms)) // With no link, no folder is in use.
-	return path.Join(cri.BundledDir, target)
+	return path.Join(state.RuntimeDir, target)
 }
 
 // InPlace reports whether set-up has put this runtime's programs in use.
@@ -78,7 +79,7 @@ func InPlace(m *machine.Machine, runtime *releaseinfo.Runtime) bool {
 // Observe changes nothing. It fails on a file of the operator's that containerd could not read.
 func Observe(ctx context.Context, m *machine.Machine) (seen Seen, err error) {
 	seen = Seen{
-		current: current(m), folders: m.Glob(cri.BundledDir + "/" + folderPrefix + "*"),
+		current: current(m), folders: m.Glob(state.RuntimeDir + "/" + folderPrefix + "*"),
 		texts:    map[string]string{startedFile: m.Text(startedFile)},
 		cgroupV2: m.Exists("/sys/fs/cgroup/cgroup.controllers"), trustChanged: runtimeconfig.TrustChanged(m, cri.Bundled()),
 		configPath: mirrorsDir + ":" + runtimeconfig.ImportedConfigPath(m, DropIns) + ":" + anyMirrorDir,

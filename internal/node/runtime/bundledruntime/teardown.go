@@ -8,6 +8,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/runtimeconfig"
+	"hyperpack/internal/node/state"
 )
 
 // Teardown returns what takes the runtime off the machine, with its images. Its pods must be gone by then,
@@ -18,9 +19,9 @@ func Teardown(m *machine.Machine) (actions []machine.Action) {
 		actions = append(actions, endContainers{},
 			machine.Systemctl{Verb: "disable", Flags: []string{"--now"}, Units: []string{cri.BundledUnit}})
 	}
-	for _, folder := range []string{cri.BundledState, cri.BundledStore, cri.BundledDir} {
+	for _, folder := range []string{cri.BundledState, state.RuntimeStore, state.RuntimeDir} {
 		// The store may be the operator's disk, so it is ours to empty only while the unit shows that we filled it.
-		if m.Exists(folder) && (hasUnit || folder == cri.BundledDir) {
+		if m.Exists(folder) && (hasUnit || folder == state.RuntimeDir) {
 			actions = append(actions, removeFolder(folder))
 		}
 	}

@@ -5,19 +5,15 @@ import (
 	"strings"
 
 	"hyperpack/internal/model/bundled"
-	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // Where the runtime that a release carries lives. It shares none of this with a containerd of the host's.
 const (
 	BundledUnit     = "hyperkube-containerd.service"
 	BundledUnitFile = "/etc/systemd/system/" + BundledUnit
-	// BundledDir holds its settings and its programs, and BundledPrograms is the link to those in use.
-	BundledDir      = machine.StateDir + "/runtime"
-	BundledPrograms = BundledDir + "/current"
-	// BundledStore holds its images and containers, and BundledState what lasts until the next boot.
-	BundledStore = machine.StateDir + "/containerd"
-	BundledState = "/run/hyperkube/containerd"
+	BundledPrograms = state.RuntimeDir + "/current"
+	BundledState    = "/run/hyperkube/containerd"
 
 	BundledEndpoint = "unix://" + BundledState + "/containerd.sock"
 )
@@ -42,7 +38,7 @@ func (r Runtime) Ctr() string {
 // Store returns the folder in which the runtime keeps images, unless it is told of another.
 func (r Runtime) Store() string {
 	if r.IsBundled() {
-		return BundledStore
+		return state.RuntimeStore
 	}
 	return map[string]string{Containerd: "/var/lib/containerd", CRIO: "/var/lib/containers", Docker: "/var/lib/docker"}[r.Name]
 }

@@ -7,9 +7,8 @@ import (
 
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/runtimeconfig"
+	"hyperpack/internal/node/state"
 )
-
-const crioPinsRecord = machine.StateDir + "/crio-pins.json"
 
 // crioStore is the store that CRI-O shares with podman. Its pins are a list in CRI-O's settings.
 type crioStore struct{ engine }
@@ -23,7 +22,7 @@ func (c crioStore) pin(ctx context.Context, archive Archive) error {
 }
 
 func (c crioStore) pins(context.Context) (pins, error) {
-	return machine.ReadRecord[pins](c.m, crioPinsRecord)
+	return state.CRIOPinsFile.Read(c.m)
 }
 
 func (c crioStore) unpin(ctx context.Context, names []string) error {
@@ -35,14 +34,14 @@ func (c crioStore) unpin(ctx context.Context, names []string) error {
 }
 
 func changeCRIOPins(ctx context.Context, m *machine.Machine, change func(pins)) error {
-	stored, err := machine.ReadRecord[pins](m, crioPinsRecord)
+	stored, err := state.CRIOPinsFile.Read(m)
 	if err != nil {
 		return err
 	}
 	pins := pins{}
 	maps.Copy(pins, stored)
 	change(pins)
-	if err := m.WriteRecord(crioPinsRecord, pins); err != nil {
+	if err := state.CRIOPinsFile.Write(m, pins); err != nil {
 		return err
 	}
 	return m.Apply(ctx, runtimeconfig.CRIOPins(slices.Sorted(maps.Keys(pins))))

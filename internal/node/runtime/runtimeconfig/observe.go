@@ -11,6 +11,7 @@ import (
 
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 // Settings are those of a runtime that matter to a node. One that it does not tell is empty.
@@ -45,7 +46,7 @@ type Seen struct {
 	mirrorProxy mirrorProxySeen
 	// trustChanged says that the daemon has not read the host's CAs as they are now.
 	trustChanged bool
-	last         daemonState
+	last         state.RuntimeChange
 }
 
 // Observe looks at a runtime, which need not be running. It changes nothing.
@@ -56,7 +57,7 @@ func Observe(ctx context.Context, m *machine.Machine, runtime cri.Runtime) (seen
 			return seen, err
 		}
 	}
-	if seen.last, err = machine.ReadRecord[daemonState](m, stateFile); err != nil {
+	if seen.last, err = state.RuntimeChangeFile.Read(m); err != nil {
 		return seen, err
 	}
 	for _, file := range proxyFiles(runtime.Unit()) {

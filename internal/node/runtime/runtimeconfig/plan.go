@@ -9,6 +9,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 // Spec is what a node asks of its runtime.
@@ -93,7 +94,7 @@ func planRuntime(s Seen, spec Spec) (actions []machine.Action, err error) {
 		return append(actions, machine.Warning(fmt.Sprintf(
 			"%s is not run by %s, so it does not get kube-env's proxy", s.Runtime.Name, s.Unit.Name))), nil
 	case s.last.Rejected == change.digest():
-		return nil, fmt.Errorf("%s; remove %s to have it tried again", s.last.Why, stateFile)
+		return nil, fmt.Errorf("%s; remove %s to have it tried again", s.last.Why, state.RuntimeChangeFile.Path)
 	}
 	return append(actions, change), nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
@@ -49,7 +50,7 @@ func planProxy(s Seen, environment []string) (actions []machine.Action) {
 
 // Teardown returns what takes kube-env's proxy and mirrors from the runtime again. The edits to its own files stay.
 func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action) {
-	if runtime, err := state.Runtime(m); err == nil {
+	if runtime, err := cri.Chosen(m); err == nil {
 		// With none wanted there is no refusal, and a runtime that cannot be read shows no file.
 		seen, _ := Observe(ctx, m, runtime)
 		actions, _ = planMirrors(seen.containerd.hosts, nil)
@@ -59,8 +60,8 @@ func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action
 	for _, file := range m.Glob(dropInDir + "*.service.d/hyperkube-proxy.conf") {
 		actions = append(actions, forgetProxy{strings.TrimSuffix(path.Base(path.Dir(file)), ".d")})
 	}
-	if m.Exists(stateFile) {
-		actions = append(actions, machine.RemoveFile{Path: stateFile})
+	if state.RuntimeChangeFile.Exists(m) {
+		actions = append(actions, machine.RemoveFile{Path: state.RuntimeChangeFile.Path})
 	}
 	return actions
 }

@@ -10,25 +10,13 @@ import (
 
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 const (
-	// stateFile lasts until the next boot, which restarts the runtime anyway.
-	stateFile = "/run/hyperkube/runtime.json"
-	// originalsDir keeps files as they were, where a copy beside them might be imported too.
-	originalsDir = machine.StateDir + "/before-hyperkube"
 	// StartLimit is how long a restarted runtime may be silent and idle.
 	StartLimit = 30 * time.Second
 )
-
-// daemonState is what one run leaves for the next.
-type daemonState struct {
-	// RestartOwed is set from before the files change until the runtime has been restarted.
-	RestartOwed bool `json:"restartOwed,omitempty"`
-	// Rejected is the digest of a change that was taken back, and Why the reason.
-	Rejected string `json:"rejected,omitempty"`
-	Why      string `json:"why,omitempty"`
-}
 
 // reconfigure changes a runtime's files, restarts it once, and confirms the result.
 type reconfigure struct {
@@ -68,7 +56,7 @@ func (r reconfigure) Do(ctx context.Context, m *machine.Machine) error {
 		return err
 	}
 	defer held.Close()
-	if err := m.WriteRecord(stateFile, daemonState{RestartOwed: true}); err != nil {
+	if err := state.RuntimeChangeFile.Write(m, state.RuntimeChange{RestartOwed: true}); err != nil {
 		return err
 	}
 	if err := r.write(m); err != nil {
@@ -89,7 +77,7 @@ func (r reconfigure) Do(ctx context.Context, m *machine.Machine) error {
 	if err := Restart(ctx, m, r.runtime); err != nil {
 		return err
 	}
-	if err := m.Remove(stateFile); err != nil {
+	if err := m.Remove(state.RuntimeChangeFile.Path); err != nil {
 		return err
 	}
 	return r.confirm(ctx, m)
@@ -97,7 +85,7 @@ func (r reconfigure) Do(ctx context.Context, m *machine.Machine) error {
 
 func (r reconfigure) write(m *machine.Machine) error {
 	for _, each := range r.edits {
-		original := originalsDir + each.Target
+		original := state.OriginalsDir + each.Target
 		if each.Target == defaultConfig {
 			original = defaultConfig + ".before-hyperkube"
 		}
@@ -168,5 +156,5 @@ func (r reconfigure) takeBack(ctx context.Context, m *machine.Machine, cause err
 	}
 	why := fmt.Errorf("containerd did not take the edit to %s, which is undone; make the change yourself: %w",
 		strings.Join(names, " and "), cause)
-	return errors.Join(why, m.WriteRecord(stateFile, daemonState{Rejected: r.digest(), Why: why.Error()}))
+	return errors.Join(why, state.RuntimeChangeFile.Write(m, state.RuntimeChange{Rejected: r.digest(), Why: why.Error()}))
 }

@@ -1,35 +1,16 @@
-// Package state is what `node configure` last applied, and how it ended. The other commands go by it,
-// so an edit to kube-env has no effect until it is applied.
 package state
 
 import (
 	"errors"
-	"fmt"
-	"path"
 	"slices"
-	"strings"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/runtime/cri"
 )
 
-const (
-	// NodeFile holds the Node.
-	NodeFile = machine.StateDir + "/node.json"
-	// OwnedFile stands apart, since an earlier release drops the keys of NodeFile that it does not know.
-	OwnedFile = machine.StateDir + "/owned.json"
-	// ClusterFile holds the Cluster.
-	ClusterFile = machine.StateDir + "/cluster.json"
-	outcomeFile = "/run/hyperkube/setup.json"
-	// InterruptedMark is there while an install has the node's servers stopped.
-	InterruptedMark = machine.StateDir + "/switching"
-)
-
-// MotdFile replaces the payload's message of the day.
-var MotdFile = "/run/motd.d/" + path.Base(installtree.Motd)
+// NodeFile is what set-up last applied. Other commands go by it, so an edit of kube-env has no effect until it is applied.
+var NodeFile = Record[*Node]{Path: Dir + "/node.json", Format: 1}
 
 // Node is a node as it was configured.
 type Node struct {
@@ -80,14 +61,19 @@ func Read(m *machine.Machine) (*Node, error) {
 
 // ReadIfAny returns the record, or nil for a node that is not set up.
 func ReadIfAny(m *machine.Machine) (*Node, error) {
-	return machine.ReadRecord[*Node](m, NodeFile)
+	return NodeFile.Read(m)
 }
 
 // Write stores the record.
-func (n *Node) Write(m *machine.Machine) error { return m.WriteRecord(NodeFile, n) }
+func (n *Node) Write(m *machine.Machine) error { return NodeFile.Write(m, n) }
 
-// Runtime returns the node's container runtime.
-func (n *Node) Runtime() cri.Runtime { return cri.At(n.RuntimeEndpoint) }
+// UpdateNode changes the record, if there is one, under its lock.
+func UpdateNode(m *machine.Machine, change func(*Node)) error {
+	return NodeFile.Update(m, func(node *Node) *Node {
+		change(node)
+		return node
+	})
+}
 
 // Server returns the named component, if the node runs it.
 func (n *Node) Server(name string) (Server, bool) {
@@ -105,49 +91,10 @@ func (n *Node) PodsOf(pods []machine.Pod, name string) []machine.Pod {
 	})
 }
 
-// Phase is how far set-up has come since the machine booted.
-type Phase string
-
-// The phases. Before set-up starts there is none.
-const (
-	Running  Phase = "running"
-	Finished Phase = "finished"
-	Failed   Phase = "failed"
-)
-
-// Outcome is how the latest `node configure` stands.
-type Outcome struct {
-	Phase   Phase  `json:"phase"`
-	Message string `json:"message,omitempty"`
-}
-
-// ReadOutcome returns the zero Outcome if set-up has not run since the machine booted.
-func ReadOutcome(m *machine.Machine) (Outcome, error) {
-	return machine.ReadRecord[Outcome](m, outcomeFile)
-}
-
-// Publish stores the outcome, and makes it the message of the day.
-func (o Outcome) Publish(m *machine.Machine, version string) error {
-	if err := m.WriteRecord(outcomeFile, o); err != nil {
-		return err
-	}
-	_, err := m.WriteFile(MotdFile, []byte(o.motd(version)), 0o644)
-	return err
-}
-
-func (o Outcome) motd(version string) string {
-	text := fmt.Sprintf("Kubernetes %s: set-up %s", version,
-		map[Phase]string{Running: "is under way", Finished: "finished", Failed: "FAILED"}[o.Phase])
-	if first, _, _ := strings.Cut(o.Message, "\n"); first != "" {
-		text += ": " + first
-	}
-	return text + "\nIts log: journalctl -u hyperkube-configure    Now: hyperkube node status\n"
-}
-
 // Forget removes all that set-up has recorded.
 func Forget(m *machine.Machine) error {
 	var failures []error
-	for _, file := range []string{ClusterFile, SettingsFile, NodeFile, OwnedFile, outcomeFile, MotdFile} {
+	for _, file := range []string{ClusterFile.Path, SettingsFile.Path, NodeFile.Path, OwnedFile.Path, outcomeFile.Path, MotdFile} {
 		failures = append(failures, m.Remove(file))
 	}
 	return errors.Join(failures...)
