@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"hyperpack/internal/model/builtin"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/condition/preflight"
+	"hyperpack/internal/node/runtime/health"
 )
 
 // builtins also says what the release offers and the cluster does not use, since an upgrade turns nothing on.

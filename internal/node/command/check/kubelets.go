@@ -8,9 +8,9 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/serving"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/condition/preflight"
 	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/runtime/health"
 )
 
 // kubelets judges this kubelet's serving certificate and, on a control plane, whether the API server verifies them all.

@@ -15,8 +15,8 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/pki"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/condition/preflight"
+	"hyperpack/internal/node/runtime/health"
 )
 
 func (s subject) manifests(context.Context) finding {

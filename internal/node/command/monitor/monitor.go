@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/health"
 )
 
 // Policy is how patient the monitor is.

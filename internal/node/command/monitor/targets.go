@@ -10,11 +10,11 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/auth/pki"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 

@@ -13,10 +13,10 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/site"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/runtime/health"
 )
 
 const (

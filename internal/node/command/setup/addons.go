@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/site"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 

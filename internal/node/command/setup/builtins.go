@@ -13,10 +13,10 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/pki"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 

@@ -10,10 +10,10 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/pki"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 

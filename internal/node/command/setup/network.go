@@ -13,12 +13,12 @@ import (
 	"time"
 
 	"hyperpack/internal/model/builtin"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/netroute"
 	"hyperpack/internal/node/network/podnet"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 

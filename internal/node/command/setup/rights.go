@@ -15,9 +15,9 @@ import (
 	"hyperpack/internal/node/auth/approver"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/serving"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 

@@ -8,11 +8,11 @@ import (
 
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/auth/kubeadm"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 

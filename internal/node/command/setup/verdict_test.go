@@ -10,9 +10,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
 )

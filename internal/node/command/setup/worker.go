@@ -8,9 +8,9 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/auth/join"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/balancer"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 

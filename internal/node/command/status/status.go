@@ -12,13 +12,13 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/balancer"
 	"hyperpack/internal/node/product/site"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 

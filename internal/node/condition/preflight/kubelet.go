@@ -12,7 +12,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
-	"hyperpack/internal/node/condition/health"
+	"hyperpack/internal/node/runtime/health"
 )
 
 // operatorFiles may hold flags that come after those of the plan.

@@ -15,10 +15,10 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/manifest"
-	"hyperpack/internal/node/condition/health"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/site/edits"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/runtime/images"
 	"hyperpack/internal/node/state"
 )
