@@ -49,12 +49,12 @@ func IsExecutable(name string) bool {
 }
 
 // Mode returns the permissions of a regular file of the release's tree. Only root may read a release.json
-// that holds add-ons, since those may hold Secrets.
+// that holds add-ons, files or defaults for kube-env, since those may hold secrets.
 func Mode(release *releaseinfo.Release, name string) fs.FileMode {
 	switch {
 	case IsExecutable(name):
 		return 0o755
-	case name == path.Join(DataDir, releaseinfo.FileName) && len(release.Addons) > 0:
+	case name == path.Join(DataDir, releaseinfo.FileName) && len(release.Addons)+len(release.NodeFiles)+len(release.KubeEnv) > 0:
 		return 0o600
 	}
 	return 0o644

@@ -51,11 +51,19 @@ type Release struct {
 	// Table holds their rows. The first releases have none, so read it through Rows.
 	Table []component.Component `json:"table,omitempty"`
 	// Args and LogFiles are the spec's, by component name.
-	Args      map[string][]string `json:"args,omitempty"`
-	LogFiles  map[string]string   `json:"logFiles,omitempty"`
-	Addons    []Addon             `json:"addons,omitempty"`
-	Platforms []Platform          `json:"platforms"`
-	Files     []File              `json:"files"`
+	Args     map[string][]string `json:"args,omitempty"`
+	LogFiles map[string]string   `json:"logFiles,omitempty"`
+	Addons   []Addon             `json:"addons,omitempty"`
+	// Product is nil unless the spec names one.
+	Product *Product `json:"product,omitempty"`
+	// NodeFiles are the spec's files, sorted by path.
+	NodeFiles []NodeFile `json:"nodeFiles,omitempty"`
+	// KubeEnv holds defaults for each node's kube-env, as that file would give them.
+	KubeEnv map[string]string `json:"kubeEnv,omitempty"`
+	// Trust holds the public keys, in PEM form, whose releases a node takes after this one.
+	Trust     []string   `json:"trust,omitempty"`
+	Platforms []Platform `json:"platforms"`
+	Files     []File     `json:"files"`
 	// Provenance is the digest of the statement in provenance.intoto.json; empty if there is none.
 	Provenance string `json:"provenance,omitempty"`
 }
@@ -162,6 +170,9 @@ func Decode(r io.Reader) (*Release, error) {
 		return nil, errors.New("not a release index: it has no format number or no tag")
 	}
 	if err := release.checkTable(); err != nil {
+		return nil, err
+	}
+	if err := release.checkProduct(); err != nil {
 		return nil, err
 	}
 	for _, file := range release.Files {
