@@ -34,6 +34,7 @@ const (
 	CNILoopback   = "loopback"
 	CNIHostLocal  = "host-local"
 	CNIPortMap    = "portmap"
+	Helm          = "helm"
 )
 
 // Component is one row of the table. Its JSON is stored in release.json.
@@ -79,7 +80,7 @@ func (c Component) Unit() string { return c.Name + ".service" }
 // Find returns the built-in component with this name or short name, in any letter case.
 func Find(name string) (Component, error) {
 	var known []string
-	for _, c := range All() {
+	for _, c := range Known() {
 		for _, candidate := range c.Names() {
 			if strings.EqualFold(name, candidate) {
 				return c, nil

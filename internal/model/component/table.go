@@ -1,6 +1,11 @@
 package component
 
-// All returns the built-in rows, in the order in which they are shown.
+// Known returns the default rows, and then those that a release has only if its spec needs or lists them.
+func Known() []Component {
+	return append(All(), Component{Name: Helm, Bundled: true, Summary: "Installs and upgrades charts"})
+}
+
+// All returns the rows of a default release, in the order in which they are shown.
 func All() []Component {
 	server, node, client := []string{"server"}, []string{"server", "node"}, []string{"server", "node", "client"}
 	return []Component{

@@ -54,6 +54,10 @@ var upstreams = map[string]upstream{
 		module: "sigs.k8s.io/metrics-server", version: fixed("v0.8.1"),
 		source: metricsServerMain, stamp: "main.version",
 	},
+	component.Helm: {
+		module: helmModule, dir: "cmd/helm", stamp: helmModule + "/internal/version.version",
+		version: byMinor(map[string]string{"v1.35": "v4.2.4", "v1.36": "v4.2.4", "v1.37": "v4.3.2"}),
+	},
 	component.LocalPath:    {module: "github.com/rancher/local-path-provisioner", version: fixed("v0.0.37"), stamp: "main.VERSION"},
 	component.CNIBridge:    cniPlugin("plugins/main/bridge"),
 	component.CNILoopback:  cniPlugin("plugins/main/loopback"),
@@ -64,7 +68,10 @@ var upstreams = map[string]upstream{
 //go:embed metricsserver.go.txt
 var metricsServerMain []byte
 
-const coreDNSModule = "github.com/coredns/coredns"
+const (
+	coreDNSModule = "github.com/coredns/coredns"
+	helmModule    = "helm.sh/helm/v4"
+)
 
 // coreDNSPlugins are those that a cluster's Corefile commonly uses. Upstream's main also links the
 // clients of several clouds, which would add tens of megabytes.

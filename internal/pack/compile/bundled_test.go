@@ -8,7 +8,7 @@ import (
 )
 
 func TestEachBundledRowHasAnUpstream(t *testing.T) {
-	for _, c := range component.All() {
+	for _, c := range component.Known() {
 		if _, known := upstreams[c.Name]; known != c.Bundled {
 			t.Errorf("%s: bundled is %t, and having an upstream %t", c.Name, c.Bundled, known)
 		}

@@ -89,7 +89,7 @@ func (l *Lock) Etcd() string {
 // Resolve downloads a Kubernetes version with the modules that it links, tries the changes on it,
 // and pins them all. The lock serves every choice among the core components.
 func (c *Compiler) Resolve(ctx context.Context, version string, changes Changes) (*Lock, error) {
-	components := slices.DeleteFunc(component.All(), func(c component.Component) bool {
+	components := slices.DeleteFunc(component.Known(), func(c component.Component) bool {
 		return c.Bundled && !slices.Contains(changes.Bundled, c.Name)
 	})
 	return c.resolve(ctx, version, Request{Components: components, Changes: changes})
