@@ -75,6 +75,7 @@ func Parse(data []byte, dir string) (*Spec, error) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			s.addHelm()
 			return s, cmp.Or(s.noteBundled(), s.check())
 		} else if err != nil {
 			return nil, syntaxError(data, err)
@@ -123,6 +124,11 @@ func (s *Spec) reader() reader {
 		"images":      keyed(s.imageEntry),
 		"extraImages": list(s.readExtraImage),
 		"addons":      keyed(s.addonEntry),
+		"charts":      list(s.readChart),
+		"product":     s.readProduct,
+		"trust":       s.readTrust,
+		"files":       keyed(s.fileEntry),
+		"kubeEnv":     keyed(s.kubeEnvEntry),
 		"compression": scalar(s.setCompression),
 		"args":        keyed(s.argsEntry),
 	}))
@@ -221,12 +227,17 @@ func choices(chosen *[]string, what string, parse func(string) (string, error), 
 
 func (s *Spec) readComponents(node *yaml.Node) error {
 	names := s.ComponentNames()
+	known := s.KnownComponents()
+	var all []string
+	for _, c := range known {
+		all = append(all, c.Name)
+	}
 	s.ListsComponents = node.ShortTag() != "!!null"
 	err := choices(&names, "component", func(text string) (string, error) {
 		c, err := s.find(text)
 		return c.Name, err
-	}, names)(node)
-	s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool {
+	}, all)(node)
+	s.Components = slices.DeleteFunc(known, func(c component.Component) bool {
 		return !c.Program && !slices.Contains(names, c.Name)
 	})
 	return err
@@ -325,7 +336,7 @@ func (s *Spec) check() error {
 	if len(s.Tag()) > maxTag {
 		return fmt.Errorf("the suffix makes the image tag %d characters long, and a tag may have %d", len(s.Tag()), maxTag)
 	}
-	for _, c := range component.All() {
+	for _, c := range component.Known() {
 		_, hasBase := s.Bases[c.Name]
 		if !s.Has(c.Name) && (hasBase || s.LogFiles[c.Name] != "" || s.Args[c.Name] != nil) {
 			return fmt.Errorf("args or images has settings for %s, which components leaves out; add it there, or remove them", c.Name)

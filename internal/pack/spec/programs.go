@@ -40,7 +40,6 @@ func (s *Spec) readProgram(node *yaml.Node) error {
 		dir   string
 		image bool
 	)
-	text := func(value *string) reader { return scalar(func(text string) error { *value = text; return nil }) }
 	err := fields(map[string]reader{
 		"name": text(&p.Name), "package": text(&p.Package), "version": text(&p.Version), "dir": text(&dir),
 		"image": boolean(&image), "separate": boolean(&p.Separate),
@@ -86,7 +85,7 @@ func (s *Spec) programRow(p compile.Program, image bool) (component.Component, e
 		return row, errors.New("another program has that name; rename one")
 	case slices.Contains(reservedNames, p.Name) || strings.HasPrefix(p.Name, compile.Hyperkube+"-"):
 		return row, errors.New("hyperkube itself uses that name; choose another")
-	case notBuiltIn != nil:
+	case notBuiltIn != nil || p.Name == component.Helm:
 		row = component.Component{Name: p.Name, Tarballs: []string{"server"}}
 	case row.Name != p.Name:
 		return row, fmt.Errorf("that is a name of %s; write %[1]s to replace it, or choose another name", row.Name)
@@ -142,7 +141,7 @@ func (s *Spec) find(name string) (component.Component, error) {
 
 // KnownComponents returns the built-in rows, with the spec's programs in their places or after them.
 func (s *Spec) KnownComponents() []component.Component {
-	rows := component.All()
+	rows := component.Known()
 	for _, row := range s.Components {
 		if i := slices.IndexFunc(rows, func(c component.Component) bool { return c.Name == row.Name }); i >= 0 {
 			rows[i] = row
@@ -174,8 +173,11 @@ func (s *Spec) noteBundled() error {
 
 // Adopt narrows a spec that lists no components to those of programs that were compiled earlier.
 func (s *Spec) Adopt(components []string) error {
+	if len(s.Charts) > 0 && !slices.Contains(components, component.Helm) {
+		return errors.New("the spec has charts, and the prebuilt programs have no Helm; build once without --prebuilt")
+	}
 	if !s.ListsComponents {
-		s.Components = slices.DeleteFunc(s.Components, func(c component.Component) bool {
+		s.Components = slices.DeleteFunc(s.KnownComponents(), func(c component.Component) bool {
 			return !c.Program && !slices.Contains(components, c.Name)
 		})
 	}

@@ -50,7 +50,16 @@ type Spec struct {
 	LogFiles map[string]string
 	Args     map[string][]string
 	Addons   []releaseinfo.Addon
-	Zstd     bool
+	// Charts is in the order in which they are installed.
+	Charts []Chart
+	// Product is nil unless the spec names one.
+	Product *releaseinfo.Product
+	// Trust holds the files of public keys, and Files the file for each path on a node. Both are resolved against Dir.
+	Trust []string
+	Files map[string]string
+	// KubeEnv holds defaults for each node's kube-env.
+	KubeEnv map[string]string
+	Zstd    bool
 }
 
 // Base is the spec's part about debian-iptables.

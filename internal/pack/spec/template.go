@@ -50,6 +50,18 @@ kubernetes: ` + DefaultKubernetes + `
 # Manifests that a node's KUBE_ADDONS can turn on, such as {logging: fluentd.yaml}.
 #addons: {}
 
+# Helm charts to install, in order, such as [{name: shop, chart: charts/shop}]. See docs/charts.md.
+#charts: []
+
+# What a site sees of the release. It names the one file.
+#product: {name: acme-shop, version: 2.1.0}
+# Public keys whose files a node takes next, such as [release.pub]. The default is the key that signs this one.
+#trust: []
+# Files for every node, such as {/etc/kubernetes/audit.yaml: audit.yaml}.
+#files: {}
+# Defaults for each node's kube-env, such as {KUBE_BUILTINS: all}.
+#kubeEnv: {}
+
 # gzip, or zstd for the OCI layout and registries.
 #compression: gzip
 

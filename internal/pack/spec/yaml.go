@@ -69,6 +69,10 @@ func scalar(read func(string) error) reader {
 		func(node *yaml.Node) error { return read(node.Value) })
 }
 
+func text(value *string) reader {
+	return scalar(func(text string) error { *value = text; return nil })
+}
+
 func boolean(value *bool) reader {
 	return shaped(yaml.ScalarNode, "true or false", func(node *yaml.Node) error {
 		if node.Decode(value) != nil {
