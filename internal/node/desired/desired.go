@@ -31,11 +31,20 @@ import (
 
 // Plan renders this machine's node. Its runtime need not be running.
 func Plan(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *kubeenv.Env) (*render.Plan, error) {
+	return plan(ctx, m, slot, env, Upgrading(m, slot))
+}
+
+// PlanApplied is Plan for a node that is to stay as it is. Like an upgrade, it turns nothing on.
+func PlanApplied(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *kubeenv.Env) (*render.Plan, error) {
+	return plan(ctx, m, slot, env, state.NodeFile.Exists(m))
+}
+
+func plan(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *kubeenv.Env, upgrading bool) (*render.Plan, error) {
 	facts, err := Facts(ctx, m, slot, env)
 	if err != nil {
 		return nil, err
 	}
-	facts.HasSecretsKey, facts.Upgrading = encryption.HasKey(m), Upgrading(m, slot)
+	facts.HasSecretsKey, facts.Upgrading = encryption.HasKey(m), upgrading
 	return Render(slot, env, facts)
 }
 
