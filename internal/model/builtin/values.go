@@ -1,0 +1,4 @@
+package builtin
+
+// Values holds cluster-wide keys by name, each in its normal spelling.
+type Values map[string]string
