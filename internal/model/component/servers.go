@@ -176,6 +176,8 @@ func etcd() *Server {
 			flaglist.New("advertise-client-urls", EtcdClientURL),
 			flaglist.New("cert-file", pki+"/server.crt"),
 			flaglist.New("client-cert-auth", "true"),
+			// A member whose data differs from the others' then does not start, and so serves none of it.
+			flaglist.New(flaglist.FeatureGates, "InitialCorruptCheck=true"),
 			flaglist.New("initial-advertise-peer-urls", etcdPeerURL),
 			flaglist.New("key-file", pki+"/server.key"),
 			flaglist.New("listen-client-urls", EtcdClientURL),

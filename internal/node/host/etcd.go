@@ -61,7 +61,8 @@ func (e etcd) Status(ctx context.Context) (found machine.EtcdStatus, err error) 
 		s, err := pb.NewMaintenanceClient(connection).Status(ctx, &pb.StatusRequest{})
 		found = machine.EtcdStatus{
 			ID: s.GetHeader().GetMemberId(), ClusterID: s.GetHeader().GetClusterId(), Leader: s.GetLeader(),
-			Version: s.GetVersion(), Revision: s.GetHeader().GetRevision(), Size: s.GetDbSize(),
+			Version: s.GetVersion(), Revision: s.GetHeader().GetRevision(),
+			Size: s.GetDbSize(), InUse: s.GetDbSizeInUse(), Quota: s.GetDbSizeQuota(),
 			Learner: s.GetIsLearner(), Errors: s.GetErrors(),
 		}
 		return err
@@ -118,6 +119,48 @@ func (e etcd) SetPeerURL(ctx context.Context, id uint64, peerURL string) error {
 func (e etcd) MoveLeader(ctx context.Context, to uint64) error {
 	return e.call(func(connection *grpc.ClientConn) error {
 		_, err := pb.NewMaintenanceClient(connection).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: to})
+		return err
+	})
+}
+
+func (e etcd) TryWrite(ctx context.Context) error {
+	return e.call(func(connection *grpc.ClientConn) error {
+		kv, key := pb.NewKVClient(connection), []byte("hyperkube_write_check")
+		_, err := kv.Put(ctx, &pb.PutRequest{Key: key})
+		if err == nil {
+			_, err = kv.DeleteRange(ctx, &pb.DeleteRangeRequest{Key: key})
+		}
+		return err
+	})
+}
+
+func (e etcd) Compact(ctx context.Context, revision int64) error {
+	return e.call(func(connection *grpc.ClientConn) error {
+		_, err := pb.NewKVClient(connection).Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true})
+		if errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
+			return nil
+		}
+		return err
+	})
+}
+
+func (e etcd) Defragment(ctx context.Context) error {
+	return e.call(func(connection *grpc.ClientConn) error {
+		_, err := pb.NewMaintenanceClient(connection).Defragment(ctx, &pb.DefragmentRequest{})
+		return err
+	})
+}
+
+func (e etcd) DisarmNoSpace(ctx context.Context) error {
+	return e.call(func(connection *grpc.ClientConn) error {
+		client := pb.NewMaintenanceClient(connection)
+		raised, err := client.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET, Alarm: pb.AlarmType_NOSPACE})
+		for _, alarm := range raised.GetAlarms() {
+			request := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, Alarm: pb.AlarmType_NOSPACE, MemberID: alarm.GetMemberID()}
+			if _, err := client.Alarm(ctx, request); err != nil {
+				return err
+			}
+		}
 		return err
 	})
 }

@@ -3,6 +3,8 @@ package machine
 import (
 	"context"
 	"io"
+	"slices"
+	"strings"
 )
 
 // EtcdAccess is the URL of one member of etcd, and a client's credentials in PEM.
@@ -29,6 +31,14 @@ type Etcd interface {
 	MoveLeader(ctx context.Context, to uint64) error
 	// Snapshot writes the database and its SHA-256, as `etcdctl snapshot save` does.
 	Snapshot(context.Context, io.Writer) error
+	// TryWrite stores a key that Kubernetes does not use, and deletes it.
+	TryWrite(context.Context) error
+	// Compact drops every member's history before a revision, if it is not dropped already.
+	Compact(ctx context.Context, revision int64) error
+	// Defragment shrinks this member's database file to what is in use. The member serves nothing meanwhile.
+	Defragment(context.Context) error
+	// DisarmNoSpace clears every member's NOSPACE alarm.
+	DisarmNoSpace(context.Context) error
 }
 
 // EtcdMember is an entry in etcd's list. Name and ClientURL are empty until it has started.
@@ -43,8 +53,15 @@ type EtcdStatus struct {
 	// Leader is 0 while the member knows of none.
 	ID, ClusterID, Leader uint64
 	Version               string
-	Revision, Size        int64
-	Learner               bool
+	Revision              int64
+	// Size is the database file's, of which InUse holds data. At Quota, if that is positive, etcd refuses writes.
+	Size, InUse, Quota int64
+	Learner            bool
 	// Errors holds its alarms, such as a full database.
 	Errors []string
+}
+
+// HasAlarm reports whether any member has raised this alarm, NOSPACE or CORRUPT.
+func (s EtcdStatus) HasAlarm(name string) bool {
+	return slices.ContainsFunc(s.Errors, func(text string) bool { return strings.Contains(text, name) })
 }

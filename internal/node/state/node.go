@@ -15,6 +15,8 @@ var NodeFile = Record[*Node]{Path: Dir + "/node.json", Format: 1}
 // Node is a node as it was configured.
 type Node struct {
 	Tag string `json:"tag"`
+	// Binary is the SHA-256 of the hyperkube that set the node up. Earlier releases drop it.
+	Binary string `json:"binary,omitempty"`
 	// Kubernetes and Etcd are the versions whose data the node holds.
 	Kubernetes   string       `json:"kubernetes"`
 	Etcd         string       `json:"etcd,omitempty"`
@@ -94,7 +96,8 @@ func (n *Node) PodsOf(pods []machine.Pod, name string) []machine.Pod {
 // Forget removes all that set-up has recorded.
 func Forget(m *machine.Machine) error {
 	var failures []error
-	for _, file := range []string{ClusterFile.Path, SettingsFile.Path, NodeFile.Path, OwnedFile.Path, outcomeFile.Path, MotdFile} {
+	for _, file := range []string{ClusterFile.Path, SettingsFile.Path, NodeFile.Path, OwnedFile.Path, AppliedFile.Path,
+		outcomeFile.Path, MonitorFile.Path, ReconcilerFile.Path, SiteFiles.Path, MotdFile} {
 		failures = append(failures, m.Remove(file))
 	}
 	return errors.Join(failures...)

@@ -24,6 +24,8 @@ type Raft struct {
 	Data string
 	// Alarms are in every member's status.
 	Alarms []string
+	// Space is how full the members are, if Quota is set.
+	Space EtcdSpace
 
 	// hosts has the node of each member that one runs. The others answer unless they are Down.
 	hosts  map[uint64]*Node
@@ -137,6 +139,7 @@ func (c etcdClient) Status(context.Context) (status machine.EtcdStatus, err erro
 			ID: m.ID, ClusterID: 1, Leader: r.leader(), Learner: m.Learner,
 			Version: "3.7.0", Revision: 1, Size: int64(len(r.Data)), Errors: r.Alarms,
 		}
+		r.Space.report(&status)
 		return nil
 	})
 	return status, err

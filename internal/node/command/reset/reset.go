@@ -120,7 +120,7 @@ func (s seen) units() []string {
 			servers = append(servers, file.Component+".service")
 		}
 	}
-	helpers := []string{installtree.MonitorUnit, installtree.NetworkUnit, installtree.ImagesUnit, installtree.BackupTimer}
+	helpers := []string{installtree.MonitorUnit, installtree.ReconcileUnit, installtree.NetworkUnit, installtree.ImagesUnit, installtree.BackupTimer}
 	servers = slices.DeleteFunc(state.Union(servers), func(name string) bool {
 		return slices.Contains(helpers, name) || name == installtree.StartUnit
 	})

@@ -206,9 +206,9 @@ func TestAFileThatOnlyItsFolderHidStaysHidden(t *testing.T) {
 
 func TestABackupTellsOfTheAlarmThatItHolds(t *testing.T) {
 	n := controlPlane(t, "")
-	n.Cluster.Etcd.Alarms = []string{"memberID:1 alarm:NOSPACE"}
+	n.Cluster.Etcd.Alarms = []string{"memberID:1 alarm:CORRUPT"}
 	_, err := Write(t.Context(), n.Machine, "")
-	if n.Must(err); !strings.Contains(n.Said(), "NOSPACE") {
+	if n.Must(err); !strings.Contains(n.Said(), "may be damaged") {
 		t.Errorf("it said %q", n.Said())
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"hyperpack/internal/model/kubeenv"
@@ -234,10 +233,8 @@ func (b *Manifest) askEtcd(ctx context.Context, m *machine.Machine, member machi
 	if status.Leader == 0 {
 		m.Notef("warning: this member of etcd has no leader, so the backup lacks what the others have stored without it")
 	}
-	for _, problem := range status.Errors {
-		if strings.Contains(problem, "alarm") {
-			m.Notef("warning: etcd reports %s, and so will a cluster from this backup; see `hyperkube etcdctl alarm --help`", problem)
-		}
+	if status.HasAlarm("CORRUPT") {
+		m.Notef("warning: etcd has found its members' data to differ, so this backup may be damaged; see `hyperkube node check`")
 	}
 	for _, each := range members {
 		if each.ID == status.ID {
