@@ -10,21 +10,21 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
 
 var (
-	// If we are killed while the mark is there, the monitor has the node started again. Set-up removes it.
+	// If the install is killed while this mark exists, the monitor runs set-up, which removes it.
 	mark   = machine.WriteFile{Path: state.InterruptedMark, Mode: 0o644}
 	reload = machine.Systemctl{Verb: "daemon-reload"}
 )
 
-// A release whose dry run prints the line HeadStartOffer takes HeadStartFlag, and then starts its servers first.
-const (
-	HeadStartFlag  = "head-start"
-	HeadStartOffer = "offer --" + HeadStartFlag
-)
+// HeadStartFlag and HeadStartOffer are feature's, for set-up.
+const HeadStartFlag = feature.HeadStart
+
+var HeadStartOffer = feature.Offer(feature.HeadStart)
 
 // configure runs the installed release's own set-up, since only that knows its flags and files.
 type configure struct {
@@ -38,7 +38,7 @@ func (configure) String() string { return "set the node up" }
 func (a configure) Do(ctx context.Context, m *machine.Machine) error {
 	args := []string{m.Path(installtree.Binary), "node", "configure", "--lock-held", "--timeout=" + a.timeout.String()}
 	if a.headStart {
-		args = append(args, "--"+HeadStartFlag)
+		args = append(args, "--"+feature.HeadStart)
 	}
 	if _, err := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: a.log}); err != nil {
 		// Set-up has said why.
@@ -70,7 +70,7 @@ func (a putBack) String() string { return "switch back to " + a.to }
 
 func (a putBack) Do(context.Context, *machine.Machine) error { return a.store.Revert() }
 
-// keep ends the trial of a release that has failed, but from which there is no way back.
+// keep commits a release that has failed, but that cannot be undone.
 type keep struct{ store *installed.Store }
 
 func (keep) String() string { return "keep the new release" }
@@ -97,28 +97,19 @@ func (a restoreFor) Do(ctx context.Context, m *machine.Machine) error {
 }
 
 // rewind records that the node's data is for this release, and that no server is known to run on it.
-type rewind struct {
-	node    *state.Node
-	release *releaseinfo.Release
-}
+type rewind struct{ release *releaseinfo.Release }
 
 func (a rewind) String() string { return "record the data as that of " + a.release.Tag }
 
 func (a rewind) Do(_ context.Context, m *machine.Machine) error {
-	// Set-up may have written a newer record, which lists what runs now.
-	node, err := state.Read(m)
-	if err != nil {
-		node = a.node
-	}
-	rewound := *node
-	rewound.Kubernetes, rewound.Etcd, rewound.Servers = a.release.Kubernetes, a.release.Etcd, nil
-	// Set-up takes the release before it for one that a package has replaced, and would copy the data again.
-	rewound.Snapshotted = true
-	for _, server := range node.Servers {
-		server.Inputs = ""
-		rewound.Servers = append(rewound.Servers, server)
-	}
-	return rewound.Write(m)
+	return state.UpdateNode(m, func(node *state.Node) {
+		node.Kubernetes, node.Etcd = a.release.Kubernetes, a.release.Etcd
+		// Otherwise set-up would take this for a package's upgrade, and copy the data again.
+		node.Snapshotted = true
+		for i := range node.Servers {
+			node.Servers[i].Inputs = ""
+		}
+	})
 }
 
 // syncDisks makes what other programs wrote for us survive a power cut: the links that enable units,
@@ -138,7 +129,7 @@ func (syncDisks) Do(_ context.Context, m *machine.Machine) error {
 	return nil
 }
 
-// retryOnce tries an action again, for there is nothing better to go back to.
+// retryOnce repeats an action that fails. It is for going back, where there is no fallback.
 type retryOnce struct{ machine.Action }
 
 func (a retryOnce) Do(ctx context.Context, m *machine.Machine) error {
@@ -164,7 +155,7 @@ func (a optional) Do(ctx context.Context, m *machine.Machine) error {
 	return nil
 }
 
-func insisting(actions ...machine.Action) (wrapped []machine.Action) {
+func retried(actions ...machine.Action) (wrapped []machine.Action) {
 	for _, action := range actions {
 		wrapped = append(wrapped, retryOnce{action})
 	}

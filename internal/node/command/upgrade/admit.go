@@ -8,8 +8,8 @@ import (
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
@@ -17,8 +17,8 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// standing is what decides whether a machine may move to a release.
-type standing struct {
+// machineState decides whether a machine may move to a release.
+type machineState struct {
 	// Packaged says that a package manager owns the release's files.
 	Packaged bool
 	// Node is nil on a machine that is not set up.
@@ -33,7 +33,7 @@ type standing struct {
 	OwnPlugins bool
 }
 
-func (u *Upgrader) observeStanding(ctx context.Context) (seen standing, err error) {
+func (u *Upgrader) observe(ctx context.Context) (seen machineState, err error) {
 	m := u.Machine
 	seen.Packaged, seen.OwnPlugins, seen.Shared = packaged(ctx, m), podnet.UsesOwnPlugins(m), etcd.HasPeers(m)
 	if settings, err := state.ReadSettings(m); err != nil {
@@ -74,8 +74,8 @@ func packaged(ctx context.Context, m *machine.Machine) bool {
 var errPackaged = errors.New("hyperkube was installed here as a package; " +
 	"change its version with the package manager, or remove the package first")
 
-// admits refuses a move to the release. Only record.ErrDataTooNew can be overcome.
-func (s standing) admits(release *releaseinfo.Release) error {
+// admits refuses a move to the release. Only state.ErrDataTooNew can be overridden.
+func (s machineState) admits(release *releaseinfo.Release) error {
 	if s.Packaged {
 		return errPackaged
 	}
@@ -95,7 +95,7 @@ func (s standing) admits(release *releaseinfo.Release) error {
 	return s.Node.Admits(release)
 }
 
-func (s standing) admitsInstall(release *releaseinfo.Release, force bool) error {
+func (s machineState) admitsInstall(release *releaseinfo.Release, force bool) error {
 	err := s.admits(release)
 	switch {
 	case !errors.Is(err, state.ErrDataTooNew):
@@ -103,13 +103,13 @@ func (s standing) admitsInstall(release *releaseinfo.Release, force bool) error 
 	case force:
 		return nil
 	case s.Shared:
-		return fmt.Errorf("%w; %w", err, errNotAlone)
+		return fmt.Errorf("%w; %w", err, errHasPeers)
 	}
 	return fmt.Errorf("%w; if it was this node's previous release, use `hyperkube node rollback`", err)
 }
 
 // admitsRollback returns the snapshot to restore, if one is to be. found is the release's, or "".
-func (s standing) admitsRollback(release *releaseinfo.Release, found string, restore, force bool) (string, error) {
+func (s machineState) admitsRollback(release *releaseinfo.Release, found string, restore, force bool) (string, error) {
 	err := s.admits(release)
 	if err != nil && !errors.Is(err, state.ErrDataTooNew) {
 		return "", err
@@ -123,7 +123,7 @@ func (s standing) admitsRollback(release *releaseinfo.Release, found string, res
 	case err == nil || force:
 		return "", nil
 	case s.Shared:
-		return "", fmt.Errorf("%w; %w", err, errNotAlone)
+		return "", fmt.Errorf("%w; %w", err, errHasPeers)
 	case restorable:
 		return "", fmt.Errorf("%w; --restore-snapshot also puts back the data from before the upgrade, "+
 			"and drops every change since", err)
@@ -135,5 +135,5 @@ func (s standing) admitsRollback(release *releaseinfo.Release, found string, res
 // than the control plane that kubeadm runs here.
 func leftToKubeadm(node *state.Node, release *releaseinfo.Release) bool {
 	steps, _ := state.MinorSteps(node.Kubernetes, release.Kubernetes)
-	return node.Mode == kubeenv.Kubeadm && node.ControlPlane && steps > 0
+	return desired.ProfileOf(node).ByKubeadm && node.ControlPlane && steps > 0
 }

@@ -15,13 +15,14 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
 
 // InstallCommand returns `hyperkube node install`.
 func InstallCommand(fillImage FillImage) *cobra.Command {
-	var vouched cmdutil.SourceFlags
+	var sourceFlags cmdutil.SourceFlags
 	var upgrader Upgrader
 	var root, envFile string
 	cmd := &cobra.Command{
@@ -46,7 +47,7 @@ func InstallCommand(fillImage FillImage) *cobra.Command {
 			if upgrader.Force && cmd.Flags().Changed("root") {
 				return cliutil.WrongUsage(errors.New("--force is for a running machine, and does not go with --root"))
 			}
-			// Wrong usage is told before a root that is missing.
+			// Wrong usage is reported before a missing root.
 			resolved, rootErr := cmdutil.RealDir(root)
 			root = cmp.Or(resolved, root)
 			if root == "/" {
@@ -54,7 +55,7 @@ func InstallCommand(fillImage FillImage) *cobra.Command {
 					return err
 				}
 			}
-			sources, err := vouched.Sources(cmd, cmdutil.MachineAt(cmd, root), arguments...)
+			sources, err := sourceFlags.Sources(cmd, cmdutil.MachineAt(cmd, root), arguments...)
 			if err := cmp.Or(err, rootErr); err != nil {
 				return err
 			}
@@ -80,7 +81,7 @@ func InstallCommand(fillImage FillImage) *cobra.Command {
 			return configureInstalled(cmd, root, envFile, upgrader.Timeout, fillImage)
 		},
 	}
-	vouched.Add(cmd)
+	sourceFlags.Add(cmd)
 	cmd.Flags().StringVar(&envFile, "env", "", "then configure the node with the kube-env in `FILE`")
 	cmd.Flags().StringVar(&root, "root", "/", "install into the mounted image at `DIR`, and run nothing")
 	switchFlags(cmd, &upgrader)
@@ -193,13 +194,13 @@ func SnapshotCommand() *cobra.Command {
 // ListFeaturesCommand is how an installer learns whether it may go to this release.
 func ListFeaturesCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     FeaturesCommand,
+		Use:     feature.Verb,
 		Short:   "List the features of this program that earlier releases lack",
-		Example: "  hyperkube node " + FeaturesCommand,
+		Example: "  hyperkube node " + feature.Verb,
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintln(cmd.OutOrStdout(), strings.Join(Features(), "\n"))
+			fmt.Fprintln(cmd.OutOrStdout(), strings.Join(feature.All, "\n"))
 		},
 	}
 }

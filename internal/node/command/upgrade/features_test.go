@@ -5,17 +5,18 @@ import (
 
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
 )
 
 func TestAReleaseThatLacksAFeatureInUseIsRefused(t *testing.T) {
-	all := features
-	t.Cleanup(func() { features = all })
+	all := dependencies
+	t.Cleanup(func() { dependencies = all })
 	carries := true
-	features = []feature{{
-		name: "sample", what: "the sample", remedy: "remove /etc/sample",
-		inUse:   func(m *machine.Machine) bool { return m.Exists("/etc/sample") },
-		carried: func(*installed.Slot) bool { return carries },
+	dependencies = []dependency{{
+		name: feature.Members, what: "the sample", remedy: "remove /etc/sample",
+		inUse:    func(m *machine.Machine) bool { return m.Exists("/etc/sample") },
+		hasFiles: func(*installed.Slot) bool { return carries },
 	}}
 	w := newWorld(t, kubeenv.Units, true, base)
 	w.plain = base

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"runtime"
-	"strings"
 	"time"
 
 	"hyperpack/internal/model/component"
@@ -17,6 +16,7 @@ import (
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/images"
@@ -43,7 +43,7 @@ type Upgrader struct {
 
 func (u *Upgrader) live() bool { return !u.Image && u.Machine.HasSystemd() }
 
-// Install puts the bundle's release in use, and returns a line that says how the machine stands.
+// Install puts the bundle's release in use, and returns a line that describes the result.
 func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error) {
 	if arch := b.Platform().Arch; !u.Image && arch != runtime.GOARCH {
 		return "", fmt.Errorf("the bundle is for %s and this machine is %s; use hyperkube-linux-%[2]s.tar.zst", arch, runtime.GOARCH)
@@ -58,7 +58,7 @@ func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error
 		}
 		return u.activate(ctx, b.Release)
 	}
-	seen, err := u.observeStanding(ctx)
+	seen, err := u.observe(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -100,14 +100,14 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 	if err := u.Store.Settle(); err != nil {
 		return "", err
 	}
-	seen, err := u.observeStanding(ctx)
+	seen, err := u.observe(ctx)
 	if err != nil {
 		return "", err
 	}
 	previous, err := u.Store.Previous()
 	switch none := errors.Is(err, installed.ErrEmpty); {
 	case restore && seen.Shared:
-		return "", errNotAlone
+		return "", errHasPeers
 	case restore && (none || seen.Packaged || u.KeepRelease):
 		return u.restoreInPlace(ctx, seen.Node)
 	case seen.Packaged:
@@ -168,7 +168,7 @@ func (u *Upgrader) dryRun(ctx context.Context, next *installed.Slot, node *state
 	if _, err := u.loadImages(ctx, next); err != nil {
 		return false, err
 	}
-	return strings.HasSuffix(changes, HeadStartOffer+"\n"), u.Machine.Apply(ctx, syncDisks{})
+	return feature.Parse(changes)[feature.HeadStart], u.Machine.Apply(ctx, syncDisks{})
 }
 
 // loadImages returns no loader on a machine whose runtime is yet to be installed or started.
@@ -190,7 +190,7 @@ func archivesOf(slot *installed.Slot) []images.Archive {
 	return images.OfRelease(slot.Platform(), slot.Dir, slot.Binary)
 }
 
-// activate brings a machine into line with the release that is installed on it.
+// activate runs the set-up of the installed release, or arranges for it to run.
 func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (string, error) {
 	m, result := u.Machine, release.Tag+" is installed"
 	if !u.live() {

@@ -14,8 +14,8 @@ import (
 
 // checkHostEarly refuses, before anything is installed, a machine that would run on the release's runtime and cannot.
 // envFile is the kube-env that is to follow, or "".
-func checkHostEarly(ctx context.Context, m *machine.Machine, carried *releaseinfo.Runtime, envFile string) error {
-	if carried == nil || !m.HasSystemd() {
+func checkHostEarly(ctx context.Context, m *machine.Machine, bundled *releaseinfo.Runtime, envFile string) error {
+	if bundled == nil || !m.HasSystemd() {
 		return nil
 	}
 	runtime, err := cri.ChosenWith(m, true)
@@ -38,8 +38,8 @@ func checkHostEarly(ctx context.Context, m *machine.Machine, carried *releaseinf
 	if !runtime.IsBundled() {
 		return nil
 	}
-	if short := bundledruntime.ObserveHost(ctx, m).Judge(carried); short != nil {
-		return fmt.Errorf("nothing was installed: %w", short)
+	if missing := bundledruntime.ObserveHost(ctx, m).Judge(bundled); missing != nil {
+		return fmt.Errorf("nothing was installed: %w", missing)
 	}
 	return nil
 }

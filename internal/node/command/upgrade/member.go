@@ -14,11 +14,11 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// errNotAlone is why there is no way back through a snapshot: the member would forget what it has acknowledged.
-var errNotAlone = errors.New("this node's etcd is one member of several, and must not go back to a snapshot alone; " +
+// errHasPeers is why there is no way back through a snapshot: the member would forget what it has acknowledged.
+var errHasPeers = errors.New("this node's etcd is one member of several, and must not go back to a snapshot alone; " +
 	"`hyperkube node restore FILE` takes the whole cluster back to a backup")
 
-// peers is how a member and the others stand.
+// peers is the health of all members.
 type peers struct {
 	members.Roster
 	// Own is the ID of this node's member, or 0 if that does not answer.
@@ -38,7 +38,7 @@ func observePeers(ctx context.Context, m *machine.Machine) (seen peers) {
 	return seen
 }
 
-// checkQuorum refuses to stop the member that a quorum hangs on. With one or two voters nothing else is possible.
+// checkQuorum refuses to stop a member that the quorum needs. With one or two voters nothing else is possible.
 func (p peers) checkQuorum() error {
 	if own, votes := p.Voters().WithID(p.Own); votes && own.Problem == "" && len(p.Voters()) > 2 && p.MayFail() == 0 {
 		return fmt.Errorf("etcd would lose its quorum while this node restarts: %s; "+
@@ -59,7 +59,7 @@ func (v *move) raisesCluster() bool {
 	})
 }
 
-// warnOfOldEtcd follows etcd's guide to 3.7, which vouches for a mixed cluster only from this version on.
+// warnOfOldEtcd follows etcd's guide to 3.7, which supports a mixed cluster only from this version on.
 func (v *move) warnOfOldEtcd() []machine.Action {
 	const least = "3.6.11"
 	steps, _ := state.MinorSteps(v.Node.Etcd, v.Next.Release.Etcd)
@@ -70,22 +70,22 @@ func (v *move) warnOfOldEtcd() []machine.Action {
 		"etcd supports a rolling upgrade only from " + least + " on, and this node runs " + v.Node.Etcd + "; keep a backup")}
 }
 
-// handOver makes another member the leader if this one is, so that the cluster is spared an election.
-type handOver struct{}
+// moveLeader makes another member the leader if this one is, which avoids an election.
+type moveLeader struct{}
 
-func (handOver) String() string { return "hand etcd's leadership to another member" }
+func (moveLeader) String() string { return "hand etcd's leadership to another member" }
 
-func (handOver) Do(ctx context.Context, m *machine.Machine) error {
+func (moveLeader) Do(ctx context.Context, m *machine.Machine) error {
 	seen := observePeers(ctx, m)
 	own, _ := seen.WithID(seen.Own)
-	heir, found := seen.Voters().Find(func(other members.Member) bool { return other.ID != own.ID && other.Problem == "" })
+	successor, found := seen.Voters().Find(func(other members.Member) bool { return other.ID != own.ID && other.Problem == "" })
 	if !own.Leader || !found {
 		return nil
 	}
-	m.Notef("handing etcd's leadership to %s", heir.Label())
+	m.Notef("handing etcd's leadership to %s", successor.Label())
 	local, err := etcd.Local(m)
 	if err != nil {
 		return err
 	}
-	return machine.Briefly(ctx, func(ctx context.Context) error { return local.MoveLeader(ctx, heir.ID) })
+	return machine.Briefly(ctx, func(ctx context.Context) error { return local.MoveLeader(ctx, successor.ID) })
 }

@@ -103,7 +103,7 @@ func TestTheLastMemberOnAMinorVersionOfEtcdCannotGoBack(t *testing.T) {
 			t.Errorf("beside %q it does %q", other, v.back(trying))
 		}
 		if stays {
-			wantError(t, standsOn(v.Next, v, nil, nil), "the node stays on "+base)
+			wantError(t, describeOutcome(v.Next, v, nil, nil), "the node stays on "+base)
 		}
 	}
 }

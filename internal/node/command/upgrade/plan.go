@@ -9,8 +9,8 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/command/cmdutil"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
@@ -31,7 +31,7 @@ type move struct {
 	Units map[string]machine.Unit
 	// Needs is the room for a snapshot and its restore, or for a member's backup. It is empty if there is no data.
 	Needs []etcd.Need
-	// Shared says that the node's etcd is one of several, and Peers how they stand.
+	// Shared says that the node's etcd is one of several, and Peers has their health.
 	Shared bool
 	Peers  peers
 	// Newer is where the data that Next has had is kept, if going back takes the snapshot.
@@ -63,7 +63,7 @@ func (v *move) backsUp() bool { return len(v.Needs) > 0 && v.Shared }
 // unitNames lists the units that set-up turns on.
 func (v *move) unitNames() []string {
 	names := append(state.Owned{}.WithServers(v.Node.Servers).Units, installtree.ImagesUnit, installtree.MonitorUnit)
-	if v.Node.Mode == kubeenv.Kubeadm {
+	if desired.ProfileOf(v.Node).ByKubeadm {
 		names = append(names, installtree.NetworkUnit)
 	}
 	return names
@@ -100,7 +100,7 @@ func (v *move) forward() (stages [trying + 1][]machine.Action) {
 			installtree.MonitorUnit+" is masked; if this command is killed, run `hyperkube node configure`"))
 	}
 	if v.Shared {
-		stages[stopping] = append(stages[stopping], optional{[]machine.Action{handOver{}}, "writes may pause for an election"})
+		stages[stopping] = append(stages[stopping], optional{[]machine.Action{moveLeader{}}, "writes may pause for an election"})
 		stages[stopping] = append(stages[stopping], v.warnOfOldEtcd()...)
 	}
 	// A member is stopped too, so that its API server ends its requests while etcd still answers.
@@ -118,7 +118,7 @@ func (v *move) forward() (stages [trying + 1][]machine.Action) {
 		data = []machine.Action{v.restore(v.Restore, v.Next, "")}
 	}
 	if v.Restore != "" || v.Force {
-		data = append(data, rewind{v.Node, v.Next.Release})
+		data = append(data, rewind{v.Next.Release})
 	}
 	if v.Old != v.Next {
 		files = []machine.Action{putInUse{v.store, v.Old.Release.Tag, v.Next.Release.Tag}, reload}
@@ -156,15 +156,15 @@ func (v *move) back(failed stage) []machine.Action {
 	if failed == trying && v.raisesCluster() {
 		return []machine.Action{keep{v.store}}
 	}
-	actions := []machine.Action{optional{insisting(mark), "if this command is killed, run `hyperkube node configure`"}}
-	rewound := retryOnce{rewind{v.Node, v.Old.Release}}
+	actions := []machine.Action{optional{retried(mark), "if this command is killed, run `hyperkube node configure`"}}
+	rewound := retryOnce{rewind{v.Old.Release}}
 	var restore []machine.Action
 	// What was written meanwhile stays, unless the old release cannot read it, or it was written on other data.
 	switch {
 	case v.saves() && failed == trying && (v.Restore != "" || !v.oldReads()):
-		restore = insisting(append(v.stop(), v.restore(v.saved(), v.Old, v.Newer))...)
+		restore = retried(append(v.stop(), v.restore(v.saved(), v.Old, v.Newer))...)
 	case v.saves() && v.Restore != "":
-		restore = insisting(append(v.stop(), v.restore(v.saved(), v.Old, ""))...)
+		restore = retried(append(v.stop(), v.restore(v.saved(), v.Old, ""))...)
 	}
 	if !v.oldReads() {
 		return slices.Concat(actions, restore, []machine.Action{rewound, revert})
@@ -183,10 +183,10 @@ func (v *move) restore(snapshot string, reader *installed.Slot, keep string) mac
 // resume returns the actions that run the servers on whichever release is in use, and those for when
 // its set-up fails: it may do so before it has started them.
 func (v *move) resume() (first, second []machine.Action) {
-	// A limit chosen for the new release is no reason to give up on the old one.
-	patient := configure{timeout: max(v.Timeout, cmdutil.DefaultTimeout), log: v.log}
+	// A short --timeout was meant for the new release, not for the old one.
+	setUp := configure{timeout: max(v.Timeout, cmdutil.DefaultTimeout), log: v.log}
 	units, _ := v.servers()
 	restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: units}
-	return []machine.Action{retryOnce{reload}, patient, syncDisks{}},
-		[]machine.Action{optional{insisting(restart), "the servers may be stopped"}, patient, syncDisks{}}
+	return []machine.Action{retryOnce{reload}, setUp, syncDisks{}},
+		[]machine.Action{optional{retried(restart), "the servers may be stopped"}, setUp, syncDisks{}}
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
@@ -35,8 +35,8 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, v *move) (string, erro
 			"run `hyperkube node configure`", next.Tag, old.Tag, err)
 	}
 	// Set-up itself brings another revision of one version to kubeadm's servers.
-	if v.Node.Mode == kubeenv.Kubeadm && v.Node.ControlPlane && next.Version != old.Version {
-		u.Machine.Notef("the control plane is kubeadm's to change: run `kubeadm upgrade apply %s`", next.Version)
+	if desired.ProfileOf(v.Node).ByKubeadm && v.Node.ControlPlane && next.Version != old.Version {
+		u.Machine.Notef("kubeadm manages the control plane: run `kubeadm upgrade apply %s`", next.Version)
 	}
 	tidy := optional{[]machine.Action{etcd.Prune{Keep: v.saved()}}, "remove them from " + state.SnapshotDir + " for the room"}
 	result := fmt.Sprintf("%s is installed and running; `hyperkube node rollback` returns to %s", next.Tag, old.Tag)
@@ -111,7 +111,7 @@ func (u *Upgrader) goForward(ctx context.Context, v *move) (stage, error) {
 	return trying, nil
 }
 
-// goBack leaves the servers running, on the old release if it can. Its error says how the node stands.
+// goBack leaves the servers running, on the old release if it can. Its error describes the result.
 func (u *Upgrader) goBack(ctx context.Context, v *move, failed stage) error {
 	m, old := u.Machine, v.Old.Release.Tag
 	if failed != trying || !v.raisesCluster() {
@@ -130,7 +130,7 @@ func (u *Upgrader) goBack(ctx context.Context, v *move, failed stage) error {
 	if err != nil {
 		return errors.Join(backErr, runErr, err)
 	}
-	return fmt.Errorf("%w%s", standsOn(inUse, v, backErr, runErr), u.dataNote(v, failed, inUse.ID == v.Old.ID, runErr == nil))
+	return fmt.Errorf("%w%s", describeOutcome(inUse, v, backErr, runErr), u.dataNote(v, failed, inUse.ID == v.Old.ID, runErr == nil))
 }
 
 // dataNote says what a failed move has done to the cluster's data, and where its other copy is.
@@ -152,7 +152,7 @@ func (u *Upgrader) dataNote(v *move, failed stage, back, healthy bool) string {
 	return ""
 }
 
-func standsOn(inUse *installed.Slot, v *move, backErr, runErr error) error {
+func describeOutcome(inUse *installed.Slot, v *move, backErr, runErr error) error {
 	old := v.Old.Release.Tag
 	switch {
 	case inUse.ID != v.Old.ID && v.raisesCluster():

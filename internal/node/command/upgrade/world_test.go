@@ -15,6 +15,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
@@ -108,19 +109,19 @@ func (w *world) Run(ctx context.Context, command machine.Command) (string, error
 	}
 	version := strings.Fields(w.Text(strings.TrimPrefix(command.Args[0], w.Root)))[2]
 	switch command.Args[min(3, len(command.Args)-1)] {
-	case FeaturesCommand:
+	case feature.Verb:
 		switch version {
 		case w.mute:
 			return "", errors.New("unknown command")
 		case w.plain:
 			return "", nil
 		}
-		return strings.Join(Features(), "\n"), nil
+		return strings.Join(feature.All, "\n"), nil
 	case "--dry-run":
 		if version == w.unfit {
 			return "", errors.New("unknown flag")
 		}
-		return "", w.Change("rehearse")
+		return "", w.Change("dry run")
 	}
 	return "", w.setUp(ctx, version)
 }
