@@ -35,6 +35,16 @@ const (
 	trialMark = "on-trial"
 )
 
+// These are for a rollout's scripts, which run on a node of any release.
+const (
+	CurrentDir  = "/" + current
+	PreviousDir = "/" + previous
+	// OlderDir exists from before a rollout changes a node until it has ended. It keeps what PreviousDir held.
+	OlderDir = "/" + installtree.DataDir + ".older"
+	// TrialFile exists from a switch until its commit.
+	TrialFile = CurrentDir + "/" + trialMark
+)
+
 // Store is the releases in a root file system. No link is followed out of it.
 type Store struct {
 	root *os.Root

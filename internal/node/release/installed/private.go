@@ -1,23 +1,20 @@
 package installed
 
-import (
-	"path"
-
-	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/releaseinfo"
-)
+import "hyperpack/internal/model/installtree"
 
 // Exposed lists the slots' files that only root should read, and that an earlier installer left open to all.
 func (s *Store) Exposed() (names []string) {
-	index := path.Join(installtree.DataDir, releaseinfo.FileName)
 	for _, dir := range []string{current, previous, spare} {
-		name := inSlot(dir, index)
-		info, err := s.root.Stat(name)
-		if err != nil || info.Mode().Perm()&0o077 == 0 {
+		slot, err := s.read(dir)
+		if err != nil {
 			continue
 		}
-		if slot, err := s.read(dir); err == nil && installtree.Mode(slot.Release, index)&0o077 == 0 {
-			names = append(names, name)
+		for _, file := range slot.Files {
+			if name := inSlot(dir, file.Path); installtree.Mode(slot.Release, file.Path)&0o077 == 0 {
+				if info, err := s.root.Stat(name); err == nil && info.Mode().Perm()&0o077 != 0 {
+					names = append(names, name)
+				}
+			}
 		}
 	}
 	return names

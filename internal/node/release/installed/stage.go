@@ -26,9 +26,39 @@ func (s *Store) Stage(ctx context.Context, b *bundle.Bundle) error {
 	}
 	return s.stage(&b.Description, func() error {
 		return b.Extract(ctx, func(name string, content io.Reader) error {
-			return s.create(inSlot(spare, name), installtree.Mode(b.Release, name), content)
+			mode := installtree.Mode(b.Release, name)
+			same := s.findSame(b.Files, name, mode)
+			if same == "" {
+				return s.create(inSlot(spare, name), mode, content)
+			}
+			if _, err := io.Copy(io.Discard, content); err != nil {
+				return err
+			}
+			return s.hardLink(same, inSlot(spare, name))
 		})
 	})
+}
+
+// findSame returns an undamaged large file of the current slot that equals a new one, or "". Sharing it saves room and
+// writes, and the servers that go on running do not hold a deleted binary open.
+func (s *Store) findSame(files []releaseinfo.File, name string, mode fs.FileMode) string {
+	const large = 1 << 20
+	i := slices.IndexFunc(files, func(file releaseinfo.File) bool { return file.Path == name })
+	if i < 0 || files[i].Size < large {
+		return ""
+	}
+	slot, err := s.Current()
+	if err != nil {
+		return ""
+	}
+	for _, file := range slot.Files {
+		if have := inSlot(current, file.Path); file.SHA256 == files[i].SHA256 {
+			if info, err := s.root.Lstat(have); err == nil && info.Mode() == mode && s.checkDigest(have, file.SHA256) == nil {
+				return have
+			}
+		}
+	}
+	return ""
 }
 
 // StagePrevious stages the previous release again, in hard links that take no room.

@@ -28,6 +28,9 @@ func (s *Store) Switch() error {
 
 // Commit ends a trial: the release that was replaced becomes the previous one.
 func (s *Store) Commit() error {
+	if err := s.removeAll(path.Join(current, revertMark)); err != nil {
+		return err
+	}
 	if s.exists(spare) {
 		if err := s.removeAll(previous); err != nil {
 			return err
