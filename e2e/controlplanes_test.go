@@ -17,7 +17,7 @@ type trio struct {
 
 // newTrio brings one up as docs/control-planes.md says. Every control plane's kube-env also gets these
 // lines, such as KUBE_MODE. The cluster has no built-ins unless they name some.
-func newTrio(t *testing.T, dist string, lines ...string) *trio {
+func newTrio(t testing.TB, dist string, lines ...string) *trio {
 	t.Helper()
 	c := &trio{planes: []*testnode.Node{nodeWithBundle(t, dist), nodeWithBundle(t, dist), nodeWithBundle(t, dist)}}
 	testnode.Link(c.planes[0], c.planes[1:]...)
@@ -35,7 +35,7 @@ func newTrio(t *testing.T, dist string, lines ...string) *trio {
 }
 
 // addWorker joins a worker through the first control plane, with these further lines of kube-env.
-func (c *trio) addWorker(t *testing.T, dist string, lines ...string) *testnode.Node {
+func (c *trio) addWorker(t testing.TB, dist string, lines ...string) *testnode.Node {
 	t.Helper()
 	first := c.planes[0].For(t)
 	c.worker = nodeWithBundle(t, dist)

@@ -17,7 +17,7 @@ import (
 )
 
 // awaitBalancer waits until what a worker's balancer says of each control plane, by address, is as wanted.
-func awaitBalancer(t *testing.T, worker *testnode.Node, what string, holds func(map[string]balancer.Server) bool) {
+func awaitBalancer(t testing.TB, worker *testnode.Node, what string, holds func(map[string]balancer.Server) bool) {
 	t.Helper()
 	testnode.Until(t, what, func() error {
 		text, err := worker.Try("curl", "--silent", "--show-error", "--max-time", "10", "http://"+component.BalancerHealth+"/servers")
@@ -37,7 +37,7 @@ func awaitBalancer(t *testing.T, worker *testnode.Node, what string, holds func(
 }
 
 // awaitAllReady returns the control plane that the worker uses.
-func (c *trio) awaitAllReady(t *testing.T) (inUse *testnode.Node) {
+func (c *trio) awaitAllReady(t testing.TB) (inUse *testnode.Node) {
 	t.Helper()
 	awaitBalancer(t, c.worker, "the balancer to find all three ready", func(servers map[string]balancer.Server) bool {
 		inUse = nil
@@ -90,7 +90,7 @@ func TestAWorkerFailsOver(t *testing.T) {
 }
 
 // putAllOn makes a control plane the worst one to lose: etcd's leader, and the server that the worker uses.
-func (c *trio) putAllOn(t *testing.T, n *testnode.Node) {
+func (c *trio) putAllOn(t testing.TB, n *testnode.Node) {
 	t.Helper()
 	n.Await("", "sh", "-ec", `hyperkube etcdctl member list | tr -d ' ' >/run/members
 		cd /etc/kubernetes/pki/etcd
@@ -112,6 +112,28 @@ func (c *trio) putAllOn(t *testing.T, n *testnode.Node) {
 		})
 		return errors.New("it has only just moved")
 	})
+}
+
+// BenchmarkFailOver cuts the power of the worst control plane to lose. It gives the pause in a worker's writes
+// beside the 15 s that it should stay under.
+func BenchmarkFailOver(b *testing.B) {
+	const budget = 15 * time.Second
+	c := newTrio(b, dist(b))
+	writes := startWriter(b, c.planes[0], c.addWorker(b, dist(b)))
+	var longest time.Duration
+	for _, n := range c.planes {
+		c.putAllOn(b, n)
+		writes.pause(b)
+		n.PowerCut()
+		longest = max(longest, writes.pause(b))
+		n.Boot()
+		c.awaitAllReady(b)
+	}
+	writes.wantNoneLost(b, c.planes[0])
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(longest.Seconds(), "s/pause")
+	b.ReportMetric(budget.Seconds(), "s/budget")
+	b.ReportMetric(longest.Seconds()/budget.Seconds(), "ratio")
 }
 
 // partition cuts a control plane off from the other two, and leaves it the worker: its server accepts, and cannot serve.

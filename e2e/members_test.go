@@ -138,18 +138,23 @@ func checkKeysAreGuarded(t *testing.T, n *testnode.Node, token string) {
 	n.Await("", "sh", "-ec", `all=$(kubectl get secrets,roles,rolebindings -n kube-system -o name); ! echo "$all" | grep "token-$0"`, brief[:6])
 }
 
-func checkWorkerIsRemoved(t *testing.T, master, worker *testnode.Node) {
-	join := func(flags string) {
-		configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Shell("hyperkube node token "+flags))
-		master.AwaitReady(worker)
-	}
-	join("")
+// wantRemoved removes a worker that runs, and requires that it cannot come back.
+func wantRemoved(t *testing.T, master, worker *testnode.Node) {
 	master.Run("hyperkube", "node", "remove", worker.Name)
 	master.Await("", "sh", "-ec", `echo '{"apiVersion":"v1","kind":"Node","metadata":{"name":"'$0'"}}' |
 		kubectl create -f- --dry-run=server --as=system:node:$0 --as-group=system:nodes 2>&1 | grep 'this node was removed'`, worker.Name)
 	worker.Run("systemctl", "restart", "kubelet")
 	worker.Await("this node was removed", "journalctl", "--unit=kubelet", "--lines=200")
 	wantRefusal(t, master, "not found", "kubectl", "get", "node", worker.Name)
+}
+
+func checkWorkerIsRemoved(t *testing.T, master, worker *testnode.Node) {
+	join := func(flags string) {
+		configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Shell("hyperkube node token "+flags))
+		master.AwaitReady(worker)
+	}
+	join("")
+	wantRemoved(t, master, worker)
 	worker.Run("hyperkube", "node", "reset", "--yes")
 	join("--allow " + worker.Name)
 }

@@ -109,4 +109,5 @@ func TestAClusterReturnsFromABackupOnANewMachine(t *testing.T) {
 		t.Error("the worker's kubelet was restarted")
 	}
 	master.Run("systemctl", "is-active", "hyperkube-backup.timer")
+	wantRemoved(t, master, worker)
 }

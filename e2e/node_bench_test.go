@@ -56,3 +56,32 @@ func BenchmarkIdleCluster(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(kibibytes/1024, "MiB")
 }
+
+// BenchmarkIdleProcessor runs an idle control plane of this release beside one of the released commit, both on the bundled
+// runtime. It takes the processor time of each whole machine over the same ten minutes, which holds every slow timer.
+func BenchmarkIdleProcessor(b *testing.B) {
+	const settle, span = 2 * time.Minute, 10 * time.Minute
+	var nodes []*testnode.Node
+	for _, release := range []string{runtimeDist(b), releasedRuntimeDist(b)} {
+		n := testnode.New(b, testnode.Bare)
+		n.FitBundledRuntime()
+		n.Boot()
+		copyInstaller(n, release, "bundle.tar.zst")
+		n.Run("/root/hyperkube", "node", "install", "/root/bundle.tar.zst")
+		configureNode(n, wholeCluster)
+		n.Await(n.Name, "kubectl", "top", "node")
+		nodes = append(nodes, n)
+	}
+	time.Sleep(settle)
+	ours, theirs := nodes[0].ProcessorTime(), nodes[1].ProcessorTime()
+	time.Sleep(span)
+	ours, theirs = nodes[0].ProcessorTime()-ours, nodes[1].ProcessorTime()-theirs
+	for _, n := range nodes {
+		b.Log(n.Shell("ps -eo cputimes,args --sort=-cputimes | cut -c-70 | head -n 16 | paste -sd'|'"))
+		n.Run("hyperkube", "node", "status")
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(100*ours.Seconds()/span.Seconds(), "%core")
+	b.ReportMetric(100*theirs.Seconds()/span.Seconds(), "%core/released")
+	b.ReportMetric(ours.Seconds()/theirs.Seconds(), "ratio")
+}
