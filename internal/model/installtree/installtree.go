@@ -5,6 +5,7 @@ package installtree
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"strings"
 
@@ -56,6 +57,8 @@ func Mode(release *releaseinfo.Release, name string) fs.FileMode {
 		return 0o755
 	case name == path.Join(DataDir, releaseinfo.FileName) && len(release.Addons)+len(release.NodeFiles)+len(release.KubeEnv) > 0:
 		return 0o600
+	case path.Dir(name) == DataDir && releaseinfo.IsChartFile(path.Base(name)):
+		return 0o600
 	}
 	return 0o644
 }
@@ -80,6 +83,8 @@ type Inputs struct {
 	ExtraImages []fstree.Content
 	// Programs holds the separate programs, by name.
 	Programs map[string]fstree.Content
+	// Charts holds the charts' archives and values, by their names in DataDir.
+	Charts map[string]fstree.Content
 }
 
 // Tree returns the files. All are under usr/, and StartUnit is enabled.
@@ -122,6 +127,7 @@ func Tree(in Inputs) (*fstree.Tree, error) {
 		releaseinfo.FileName: fstree.Bytes(encoded), FlagsName: in.Flags, LicensesName: in.Licenses,
 		ImagesHeadName: in.ImagesHead, ImagesTailName: in.ImagesTail, bundled.ArchiveName: in.Runtime,
 	}
+	maps.Copy(data, in.Charts)
 	for i, archive := range in.ExtraImages {
 		data[ExtraImageName(i)] = archive
 	}

@@ -54,6 +54,8 @@ type Release struct {
 	Args     map[string][]string `json:"args,omitempty"`
 	LogFiles map[string]string   `json:"logFiles,omitempty"`
 	Addons   []Addon             `json:"addons,omitempty"`
+	// Charts is in the order in which they are installed.
+	Charts []Chart `json:"charts,omitempty"`
 	// Product is nil unless the spec names one.
 	Product *Product `json:"product,omitempty"`
 	// NodeFiles are the spec's files, sorted by path.
@@ -172,7 +174,7 @@ func Decode(r io.Reader) (*Release, error) {
 	if err := release.checkTable(); err != nil {
 		return nil, err
 	}
-	if err := release.checkProduct(); err != nil {
+	if err := errors.Join(release.checkProduct(), checkCharts(release.Charts)); err != nil {
 		return nil, err
 	}
 	for _, file := range release.Files {
