@@ -80,7 +80,7 @@ Restart=on-failure
 RestartSec=10s
 `},
 	{MonitorUnit, `[Unit]
-Description=Restart the runtime, the kubelet or kube-proxy when it hangs
+Description=Keep this Kubernetes node working
 ConditionPathExists=` + component.KubeEnvFile + `
 After=kubelet.service
 StartLimitIntervalSec=0
@@ -101,6 +101,7 @@ ProtectHome=yes
 [Install]
 WantedBy=multi-user.target
 `},
+	{ReconcileUnit, reconcileUnit},
 	{NetworkUnit, `[Unit]
 Description=Give pods a bridge network once kubeadm has registered this node
 ConditionPathExists=` + component.KubeEnvFile + `
