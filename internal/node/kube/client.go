@@ -1,4 +1,5 @@
-// Package kube makes the few API requests that a node needs, and the kubeconfigs for them.
+// Package kube is the node's one way to the API server: client-go's typed clients, and the kubeconfigs for them.
+// Errors are apimachinery's, so test them with apierrors.
 package kube
 
 import (
@@ -10,27 +11,46 @@ import (
 	"io"
 	"net/http"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"hyperpack/internal/node/machine"
 )
 
-// maxResponse is above etcd's limit on an object. A joining node reads from a server it does not yet trust.
+// maxResponse limits the answer of a server whose certificate is not verified. It is above etcd's limit on an object.
 const maxResponse = 4 << 20
 
 // Client talks to one API server as one user.
 type Client struct {
 	server string
+	config *rest.Config
 	http   *http.Client
 }
 
 // New returns a client for a configuration.
 func New(m *machine.Machine, config *rest.Config) (*Client, error) {
 	client, err := m.Connect(config)
-	return &Client{server: config.Host, http: client}, err
+	if err != nil {
+		return nil, err
+	}
+	if config.Insecure {
+		client.Transport = sizeLimit{client.Transport}
+	}
+	return ForHTTPClient(config.Host, client)
+}
+
+// ForHTTPClient returns a client that sends its requests through one that already has the credentials.
+func ForHTTPClient(server string, client *http.Client) (*Client, error) {
+	// The callers pace themselves, and print their own messages.
+	config := &rest.Config{Host: server, QPS: -1, WarningHandler: rest.NoWarnings{}}
+	if _, _, err := rest.DefaultServerUrlFor(config); err != nil {
+		return nil, err
+	}
+	return &Client{server, config, client}, nil
 }
 
 // FromFile returns the client that a kubeconfig describes.
@@ -46,77 +66,6 @@ func FromFile(m *machine.Machine, path string) (*Client, error) {
 	return New(m, config)
 }
 
-// Close drops the client's connections.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
-
-// StatusError is an answer other than success.
-type StatusError struct {
-	Code    int
-	Message string
-}
-
-func (r *StatusError) Error() string { return fmt.Sprintf("%s (HTTP %d)", r.Message, r.Code) }
-
-// Refused reports whether err is an answer with this status.
-func Refused(err error, code int) bool {
-	var refusal *StatusError
-	return errors.As(err, &refusal) && refusal.Code == code
-}
-
-// Get decodes the object at an API path.
-func (c *Client) Get(ctx context.Context, path string, into any) error {
-	return c.do(ctx, http.MethodGet, path, "", nil, into)
-}
-
-// Apply creates the object at an API path, or sets the fields that it has.
-func (c *Client) Apply(ctx context.Context, path string, object any) error {
-	body, err := json.Marshal(object)
-	if err != nil {
-		return err
-	}
-	return c.do(ctx, http.MethodPatch, path+"?fieldManager=hyperkube&force=true", "application/apply-patch+yaml", body, &struct{}{})
-}
-
-// Replace writes an object over the one at an API path.
-func (c *Client) Replace(ctx context.Context, path string, object any) error {
-	body, err := json.Marshal(object)
-	if err != nil {
-		return err
-	}
-	return c.do(ctx, http.MethodPut, path, "application/json", body, &struct{}{})
-}
-
-// Delete removes the object at an API path, if there is one.
-func (c *Client) Delete(ctx context.Context, path string) error {
-	if err := c.do(ctx, http.MethodDelete, path, "", nil, &struct{}{}); !Refused(err, http.StatusNotFound) {
-		return err
-	}
-	return nil
-}
-
-// Node returns a Node.
-func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
-	var node corev1.Node
-	return &node, c.Get(ctx, "/api/v1/nodes/"+name, &node)
-}
-
-// LabelNode gives a Node a label.
-func (c *Client) LabelNode(ctx context.Context, name, label, value string) error {
-	return c.Merge(ctx, "/api/v1/nodes/"+name, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, label, value))
-}
-
-// Merge changes a built-in object by a strategic merge patch.
-func (c *Client) Merge(ctx context.Context, path, patch string) error {
-	return c.do(ctx, http.MethodPatch, path, "application/strategic-merge-patch+json", []byte(patch), &struct{}{})
-}
-
-// Version returns the API server's.
-func (c *Client) Version(ctx context.Context) (string, error) {
-	var server struct{ GitVersion string }
-	err := c.Get(ctx, "/version", &server)
-	return server.GitVersion, err
-}
-
 // As calls do with the client of a kubeconfig.
 func As(m *machine.Machine, kubeconfig string, do func(*Client) error) error {
 	client, err := FromFile(m, kubeconfig)
@@ -127,38 +76,79 @@ func As(m *machine.Machine, kubeconfig string, do func(*Client) error) error {
 	return do(client)
 }
 
-// NotReady returns why a Node is not Ready, or nil if it is.
-func NotReady(node *corev1.Node) error {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			if condition.Status == corev1.ConditionTrue {
-				return nil
-			}
-			return errors.New("not Ready: " + condition.Message)
-		}
+// Close drops the client's idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// REST returns the client of one API group, for subresources such as a pod's log.
+func (c *Client) REST(group schema.GroupVersion) rest.Interface {
+	config := *c.config
+	config.GroupVersion, config.APIPath, config.NegotiatedSerializer = &group, "/apis", codecs()
+	if group.Group == "" {
+		config.APIPath = "/api"
 	}
-	return errors.New("not Ready: it has not reported yet")
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	return must(rest.RESTClientForConfigAndClient(&config, c.http))
 }
 
-func (c *Client) do(ctx context.Context, method, path, contentType string, body []byte, into any) error {
-	request, err := http.NewRequestWithContext(ctx, method, c.server+path, bytes.NewReader(body))
+// must is for client-go's constructors. Only a bad server URL makes them fail, and ForHTTPClient has checked it.
+func must[T any](client T, err error) T {
 	if err != nil {
-		return err
+		panic(err)
 	}
-	request.Header.Set("Accept", "application/json")
-	if contentType != "" {
-		request.Header.Set("Content-Type", contentType)
+	return client
+}
+
+// Raw returns the answer at a path that is not an object's, such as /readyz or a kubelet's through the proxy.
+func (c *Client) Raw(ctx context.Context, path string) ([]byte, error) {
+	result := c.REST(schema.GroupVersion{}).Get().RequestURI(path).SetHeader("Accept", "application/json, */*").MaxRetries(0).Do(ctx)
+	body, _ := result.Raw()
+	return body, result.Error()
+}
+
+// Version returns the API server's version.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	var server version.Info
+	body, err := c.Raw(ctx, "/version")
+	if err == nil {
+		err = json.Unmarshal(body, &server)
 	}
-	response, err := c.http.Do(request)
+	return server.GitVersion, err
+}
+
+// StatusCode returns the HTTP status with which the server refused a request, or 0 if err is not its answer.
+func StatusCode(err error) int {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		return int(status.Status().Code)
+	}
+	return 0
+}
+
+// IgnoreNotFound returns err, unless it says that the object does not exist.
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// sizeLimit keeps an unverified server from filling the node's memory, since client-go reads a whole answer.
+type sizeLimit struct{ next http.RoundTripper }
+
+func (l sizeLimit) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := l.next.RoundTrip(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
-	decoder := json.NewDecoder(io.LimitReader(response.Body, maxResponse))
-	if response.StatusCode/100 == 2 {
-		return decoder.Decode(into)
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxResponse+1))
+	if err != nil {
+		return nil, err
 	}
-	status := metav1.Status{Message: http.StatusText(response.StatusCode)}
-	_ = decoder.Decode(&status) // A proxy's answer is not a Status, and the code says enough.
-	return &StatusError{response.StatusCode, status.Message}
+	if len(body) > maxResponse {
+		return nil, fmt.Errorf("the answer is larger than %d MiB; check that this address is the API server's", maxResponse>>20)
+	}
+	limited := *response
+	limited.Body = io.NopCloser(bytes.NewReader(body))
+	return &limited, nil
 }

@@ -72,6 +72,7 @@ func (n *Node) connect(config *rest.Config) (*http.Client, error) {
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	defer t.enter()()
 	response, up := httptest.NewRecorder(), t.Cluster.up()
+	response.Header().Set("Content-Type", "application/json")
 	if path := request.URL.Path; strings.HasSuffix(path, "z") && strings.Count(path, "/") == 1 {
 		for _, c := range component.Servers() {
 			if strconv.Itoa(c.Server.Health.Port) == request.URL.Port() && c.Name != component.APIServer {
