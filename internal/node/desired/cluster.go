@@ -11,7 +11,6 @@ import (
 	"hyperpack/internal/lib/unitfile"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
@@ -29,7 +28,7 @@ func Made(m *machine.Machine) (*state.Cluster, error) {
 	}
 	owned, err := state.ReadOwned(m)
 	neverRan := node.RunsEtcd() && !m.Exists(path.Join(node.EtcdDataDir, "member"))
-	if err != nil || neverRan || !owned.Unlisted && node.Mode != kubeenv.Kubeadm {
+	if err != nil || neverRan || !owned.Unlisted && !ProfileOf(node).ByKubeadm {
 		return nil, err
 	}
 	running := clusterOf(m, m.Text(component.KubeletConfigFile), func(c component.Component) flaglist.List { return Applied(m, c) })

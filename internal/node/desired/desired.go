@@ -84,7 +84,7 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 		TrustStore: trustStore(m), NoModules: !m.Exists(component.ModulesDir),
 	}
 	facts.ResolvConf, facts.NoResolvConf = resolverForPods(m)
-	facts.Resolvers, facts.Balanced = resolversForPods(m, env), balancer.Wanted(ctx, m, env)
+	facts.Resolvers, facts.Balanced = resolversForPods(m, env), wantsBalancer(ctx, m, env)
 	facts.InUse, facts.InotifyInstances, facts.TakesRA = networksInUse(m, facts.Resolvers), inotifyInstances(m), takesRA(m)
 	for _, each := range m.Kernel.Addresses() {
 		facts.Subnets = append(facts.Subnets, each.Subnet)
@@ -106,7 +106,7 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 		return facts, err
 	}
 	// kubeadm may have made one before set-up first runs.
-	facts.NewCluster = before == nil && facts.Member == nil && (env.Mode != kubeenv.Kubeadm || !m.Exists(component.KubeletKubeconfig))
+	facts.NewCluster = before == nil && facts.Member == nil && (!ProfileFor(env).ByKubeadm || !m.Exists(component.KubeletKubeconfig))
 	made, err := Made(m)
 	if err != nil {
 		return facts, err
@@ -118,6 +118,11 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 		return err
 	})
 	return facts, nil
+}
+
+func wantsBalancer(ctx context.Context, m *machine.Machine, env *kubeenv.Env) bool {
+	p := ProfileFor(env)
+	return p.Worker && !p.ByKubeadm && balancer.Wanted(ctx, m, env)
 }
 
 // trustStore looks where Go does, on Debian, Red Hat, SUSE and Alpine.

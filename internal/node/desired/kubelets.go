@@ -68,9 +68,9 @@ func kubelets(ctx context.Context, m *machine.Machine, env *kubeenv.Env, cluster
 		_ = yaml.Unmarshal([]byte(m.Text(dropIn)), &config)
 	}
 	return render.Kubelets{
-		NoCAKey:        env.Mode == kubeenv.Kubeadm && m.Exists(component.CAFile) && !m.Exists(component.PKIDir+"/ca.key"),
+		NoCAKey:        ProfileFor(env).ByKubeadm && m.Exists(component.CAFile) && !m.Exists(component.PKIDir+"/ca.key"),
 		OwnCertificate: config.TLSCertFile != "",
-		SkipVerify:     env.ControlPlane && env.Mode != kubeenv.Kubeadm && !KubeletVerification(ctx, m, cluster).Wanted,
+		SkipVerify:     ProfileFor(env).OwnsPKI && !KubeletVerification(ctx, m, cluster).Wanted,
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // its kube-env asks for. It is nil for any other node, and for one whose token has been overtaken by a
 // restore, which leaves data and no record.
 func Membership(m *machine.Machine, env *kubeenv.Env) (*state.Membership, error) {
-	if !env.ControlPlane || env.Mode == kubeenv.Kubeadm {
+	if !ProfileFor(env).OwnsPKI {
 		return nil, nil
 	}
 	if stored, err := state.MemberFile.Read(m); err != nil || stored != nil {

@@ -32,7 +32,7 @@ func Outdated(ctx context.Context, m *machine.Machine) error {
 		return errors.New("the kubelet has renewed its certificate, and kube-proxy is yet to")
 	}
 	// An edit of kube-env waits for the operator.
-	if env.Balancer == nil && m.Exists(component.ProxyKubeconfig) && !balancer.InUse(m) && balancer.Wanted(ctx, m, env) {
+	if env.Balancer == nil && m.Exists(component.ProxyKubeconfig) && !balancer.InUse(m) && wantsBalancer(ctx, m, env) {
 		return errors.New("the cluster has several API servers now, and this worker knows of one")
 	}
 	if stored != nil && stored.Cluster.Has(builtin.DNS) &&

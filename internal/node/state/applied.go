@@ -22,7 +22,7 @@ func ReadApplied(m *machine.Machine) (*Applied, error) {
 		return nil, err
 	}
 	applied, err := AppliedFile.Read(m)
-	if err != nil || applied == nil {
+	if err != nil || applied == nil || applied.Binary != node.Binary {
 		return nil, err
 	}
 	return applied, nil

@@ -70,7 +70,7 @@ func observeHistory(_ context.Context, m *machine.Machine, w *want) (seen histor
 
 func planAdmission(w *want, seen history) (actions []machine.Action, err error) {
 	settings, release := &w.Plan.Settings, w.Slot.Release
-	if !release.Has(component.Kubeadm) && (settings.ControlPlane || settings.Mode == kubeenv.Kubeadm) {
+	if !release.Has(component.Kubeadm) && (settings.ControlPlane || w.Profile.ByKubeadm) {
 		return nil, fmt.Errorf("this node needs kubeadm, which release %s lacks; add it to the spec's components", release.Tag)
 	}
 	if seen.disks.absent != nil {
@@ -85,14 +85,14 @@ func planAdmission(w *want, seen history) (actions []machine.Action, err error) 
 	if err := errors.Join(checkCluster(w, seen), checkData(w, seen)); err != nil {
 		return nil, err
 	}
-	// The installer sets the record back only after it has rehearsed a step back.
+	// The installer sets the record back only after its dry run of a rollback.
 	if !w.Staged {
 		if err := w.Before.Admits(release); err != nil {
 			return nil, fmt.Errorf("the installed release does not fit: %w", err)
 		}
 	}
-	// Both are read from files that this run may replace. The list comes last, since its absence is the sign.
-	if seen.made != nil && !seen.recorded && !w.isKubeadms() {
+	// Both are read from files that this run may replace. Write owned.json last: a node without it is not yet migrated.
+	if seen.made != nil && !seen.recorded && !w.Profile.ByKubeadm {
 		actions = append(actions, recordCluster(*seen.made))
 	}
 	if len(seen.unlisted) > 0 {
@@ -102,12 +102,13 @@ func planAdmission(w *want, seen history) (actions []machine.Action, err error) 
 }
 
 func checkIdentity(before *state.Node, settings *kubeenv.Env, named bool) error {
+	was, now := desired.ProfileOf(before), desired.ProfileFor(settings)
 	switch {
 	case before.ControlPlane != settings.ControlPlane:
 		return fmt.Errorf("this node was set up with KUBERNETES_MASTER: %t, and kube-env now says %t; undo that, or %s",
 			before.ControlPlane, settings.ControlPlane, afresh)
-	case (before.Mode == kubeenv.Kubeadm) != (settings.Mode == kubeenv.Kubeadm):
-		return fmt.Errorf("KUBE_MODE cannot change from %s to %s; undo that, or %s", before.Mode, settings.Mode, afresh)
+	case was.ByKubeadm != now.ByKubeadm:
+		return fmt.Errorf("KUBE_MODE cannot change from %s to %s; undo that, or %s", was.ModeName, now.ModeName, afresh)
 	case named && before.Name != settings.NodeName:
 		return fmt.Errorf("this node is %s to its cluster, and as %s it would leave its pods and volumes behind; "+
 			"set HOSTNAME_OVERRIDE to %[1]s, or %[3]s", before.Name, settings.NodeName, afresh)
@@ -135,7 +136,7 @@ func checkCluster(w *want, seen history) error {
 		refuse("the domain", "DNS_DOMAIN or --cluster-domain", made.Domain, asked.Domain)
 	}
 	// There the datastore is in kubeadm's manifests, which set-up does not write.
-	if w.isKubeadms() {
+	if w.Profile.ByKubeadm {
 		return errors.Join(refusals...)
 	}
 	// Members come and go, so one in common makes it the same etcd.

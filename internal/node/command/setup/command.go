@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,8 +18,9 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/command/cmdutil"
-	"hyperpack/internal/node/command/upgrade"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/values"
+	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
@@ -29,6 +32,9 @@ type configureOptions struct {
 	// These are how one release's installer calls another release.
 	releaseDir          string
 	lockHeld, headStart bool
+	// valuesFlags are the arguments of --values, and values their files.
+	valuesFlags []string
+	values      values.Set
 }
 
 // Command returns `hyperkube node configure`.
@@ -48,6 +54,9 @@ func Command() *cobra.Command {
 			if o.root, err = cmdutil.RealDir(o.root); err != nil {
 				return err
 			}
+			if o.values, err = values.ReadFlags(o.valuesFlags); err != nil {
+				return err
+			}
 			switch {
 			case o.root != "/":
 				return o.fillImage(cmd, cmdutil.MachineAt(cmd, o.root))
@@ -59,13 +68,14 @@ func Command() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.envFile, "env", "", "read the kube-env in `FILE`, and make it the node's (default "+component.KubeEnvFile+")")
+	flags.StringArrayVar(&o.valuesFlags, "values", nil, values.FlagUsage)
 	flags.StringVar(&o.root, "root", "/", "only write the files into the image at `DIR`; a kube-env with a secret stays out")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "check the kube-env, and list what a run would change")
 	flags.DurationVar(&o.timeout, "timeout", cmdutil.DefaultTimeout, "how long a wait may go without progress")
 	flags.StringVar(&o.releaseDir, "release-dir", "", "with --dry-run, take the release from `DIR`")
 	flags.BoolVar(&o.lockHeld, "lock-held", false, "the caller holds the node's lock")
-	flags.BoolVar(&o.headStart, upgrade.HeadStartFlag, false, "start the servers first, as a dry run has offered")
-	for _, name := range []string{"release-dir", "lock-held", upgrade.HeadStartFlag} {
+	flags.BoolVar(&o.headStart, feature.HeadStart, false, "start the servers first, as a dry run has offered")
+	for _, name := range []string{"release-dir", "lock-held", feature.HeadStart} {
 		flags.Lookup(name).Hidden = true
 	}
 	return cmd
@@ -83,7 +93,7 @@ func ConfigureLocked(cmd *cobra.Command, m *machine.Machine) error {
 
 // request reads the kube-env once, since it may be a pipe.
 func (o configureOptions) request(m *machine.Machine, slot *installed.Slot) (request Request, err error) {
-	request = Request{Slot: slot, EnvName: o.envFile, Timeout: o.timeout, Staged: o.releaseDir != ""}
+	request = Request{Slot: slot, EnvName: o.envFile, Timeout: o.timeout, Staged: o.releaseDir != "", Values: o.values, Installer: o.lockHeld}
 	if o.envFile == "" {
 		request.EnvName = m.Path(component.KubeEnvFile)
 	}
@@ -115,7 +125,7 @@ func (o configureOptions) fillImage(cmd *cobra.Command, image *machine.Machine) 
 	}
 	changes, err := ForImage(image, request)
 	if err == nil && !o.dryRun {
-		err = changes.Apply(image.Root)
+		err = errors.Join(changes.Apply(image.Root), o.values.Write(image))
 	}
 	if err != nil {
 		return err
@@ -148,7 +158,7 @@ func (o configureOptions) printDryRun(cmd *cobra.Command, m *machine.Machine) (e
 		fmt.Fprintln(cmd.OutOrStdout(), change)
 	}
 	if err == nil && s.CanHaveHeadStart(cmd.Context()) {
-		fmt.Fprintln(cmd.OutOrStdout(), upgrade.HeadStartOffer)
+		fmt.Fprintln(cmd.OutOrStdout(), feature.Offer(feature.HeadStart))
 	}
 	return err
 }
@@ -170,7 +180,7 @@ func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) erro
 		}
 		unlock = sync.OnceFunc(func() { held.Close() })
 		defer unlock()
-		if err := settle(m); err != nil {
+		if err := installed.Recover(m); err != nil {
 			return err
 		}
 	}
@@ -179,7 +189,10 @@ func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) erro
 		return err
 	}
 	if slot.ID != started.ID {
-		// This program would write the files of the release that it came with.
+		// This program would write the files of the release that it came with. A kube-env or values may have been a pipe.
+		if m.Root == "/" && !o.lockHeld && o.envFile == "" && len(o.values) == 0 {
+			return syscall.Exec("/"+installtree.Binary, os.Args, os.Environ())
+		}
 		return fmt.Errorf("%s was installed meanwhile; run this again", slot.Release.Tag)
 	}
 	s, err := o.prepare(ctx, m, slot)
@@ -189,7 +202,7 @@ func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) erro
 	if err == nil {
 		err = s.Check(ctx)
 	}
-	if err != nil && o.envFile != "" && o.envFile != component.KubeEnvFile {
+	if err != nil && (len(o.values) > 0 || o.envFile != "" && o.envFile != component.KubeEnvFile) {
 		// The node itself is as it was.
 		return err
 	}
@@ -209,48 +222,4 @@ func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) erro
 		fmt.Fprintln(cmd.OutOrStdout(), outcome.Message)
 	}
 	return errors.Join(err, outcome.Publish(m, slot.Release.Version))
-}
-
-// settle finishes an install that was killed.
-func settle(m *machine.Machine) error {
-	store, err := installed.Open(m.Root)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	return store.Settle()
-}
-
-// NetworkCommand is for installtree.NetworkUnit: in kubeadm mode, set-up ends before the node is registered.
-func NetworkCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "network",
-		Short:   "Wait for kubeadm to register the node, then set up its bridge and add-ons",
-		Example: "  systemctl restart " + installtree.NetworkUnit,
-		Hidden:  true,
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := afterKubeadm(cmd.Context(), cmdutil.Live(cmd)); !errors.Is(cmd.Context().Err(), context.Canceled) {
-				return err
-			}
-			return nil
-		},
-	}
-}
-
-func afterKubeadm(ctx context.Context, m *machine.Machine) error {
-	for !m.Exists(component.KubeletKubeconfig) {
-		if err := m.Clock.Sleep(ctx, time.Second); err != nil {
-			return err
-		}
-	}
-	slot, err := installed.InUse(m)
-	if err != nil {
-		return err
-	}
-	s, err := configureOptions{timeout: cmdutil.DefaultTimeout}.prepare(ctx, m, slot)
-	if err != nil {
-		return err
-	}
-	return s.AfterKubeadm(ctx)
 }

@@ -44,6 +44,11 @@ func (w *want) kubeadm() kubeadm.Config {
 	return kubeadm.Config{Release: w.Slot.Release, Plan: w.Plan, CgroupDriver: w.Plan.CgroupDriver}
 }
 
+// learnsFromCluster reports whether new credentials may give the node its cluster's settings, or its key for Secrets.
+func (w *want) learnsFromCluster() bool {
+	return !w.Plan.KnowsCluster || w.Env.ControlPlane && w.Env.JoinToken != ""
+}
+
 func (w *want) apiServerURL() string { return "https://" + w.Plan.APIServer() }
 
 func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (credentials, error) {
@@ -62,7 +67,7 @@ func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (crede
 	seen.kubeletPair = m.Text(pki.KubeletCertificate)
 	seen.stranger = seen.joined && w.Before != nil && w.Before.APIServer != w.Plan.APIServer() &&
 		balancer.HasDifferentCA(ctx, m, w.Plan.APIServer())
-	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.isKubeadms() {
+	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.Profile.ByKubeadm {
 		seen.offer, seen.offerErr = join.Fetch(ctx, m, w.apiServerURL(), token, w.Node.Name)
 	} else if w.Before != nil && w.Before.Kubernetes != w.Node.Kubernetes {
 		_ = kube.As(m, component.KubeletKubeconfig, func(client *kube.Client) (err error) {
@@ -82,7 +87,7 @@ func planCredentials(w *want, seen credentials) (actions []machine.Action, err e
 		token = &parsed
 	}
 	switch {
-	case w.isKubeadms():
+	case w.Profile.ByKubeadm:
 		actions, err = planKubeadmConfig(w, seen, token)
 	case !w.Node.ControlPlane:
 		actions, err = planJoin(w, seen, token)

@@ -21,7 +21,9 @@ import (
 )
 
 // downloadCertsPhase gets a joining control plane its cluster's CAs and keys.
-func downloadCertsPhase() phase { return newPhase("welcome", observeDownloadCerts, planDownloadCerts) }
+func downloadCertsPhase() phase {
+	return newPhase("download certificates", observeDownloadCerts, planDownloadCerts)
+}
 
 type downloadCertsSeen struct {
 	ca               string
@@ -62,7 +64,7 @@ func planDownloadCerts(w *want, seen downloadCertsSeen) ([]machine.Action, error
 	switch {
 	case w.Member != nil && w.Member.Stage == state.Left:
 		return nil, errors.New("this control plane has left its cluster; finish that with `hyperkube node reset`")
-	case token.Key != "" && w.isKubeadms():
+	case token.Key != "" && w.Profile.ByKubeadm:
 		return nil, errors.New("KUBE_JOIN_TOKEN is from `hyperkube node token --control-plane`, " +
 			"which is not for KUBE_MODE kubeadm; set it to pods or units")
 	case token.Key != "" && !w.Node.ControlPlane:

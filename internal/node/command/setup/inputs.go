@@ -9,6 +9,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
 )
@@ -16,10 +17,9 @@ import (
 // nodeRecord returns the record that this run leaves, less its servers' inputs.
 func nodeRecord(w *want, units map[string]machine.Unit) *state.Node {
 	settings, release := &w.Plan.Settings, w.Slot.Release
-	node := &state.Node{
-		Tag: release.Tag, Kubernetes: release.Kubernetes, Etcd: release.Etcd, Mode: settings.Mode, ControlPlane: settings.ControlPlane,
-		Name: settings.NodeName, APIServer: w.Plan.APIServer(), RuntimeEndpoint: settings.RuntimeEndpoint, NoBridge: settings.NoBridge,
-	}
+	node := desired.NewRecord(settings)
+	node.Tag, node.Binary, node.Kubernetes, node.Etcd = release.Tag, w.Slot.Platform().BinarySHA256, release.Kubernetes, release.Etcd
+	node.APIServer, node.NoBridge = w.Plan.APIServer(), settings.NoBridge
 	if settings.ControlPlane && len(settings.EtcdServers) == 0 {
 		node.EtcdDataDir = settings.EtcdDataDir
 	}
@@ -73,7 +73,7 @@ func inputs(m *machine.Machine, w *want, server render.Server) string {
 	for _, flag := range server.Flags {
 		switch {
 		case flag.Value == component.BootstrapKubeconfig:
-		case flag.Value == component.KubeletKubeconfig && w.isKubeadms():
+		case flag.Value == component.KubeletKubeconfig && w.Profile.ByKubeadm:
 			// kubeadm restarts the kubelet when it writes this file.
 		case flag.Value == component.KubeletKubeconfig && !w.Node.ControlPlane:
 			// A worker's kubelet writes this file itself.

@@ -7,9 +7,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/state"
 )
 
 // kubeadmState is what kubeadm has made of the node.
@@ -21,7 +19,7 @@ type kubeadmState struct {
 }
 
 func observeKubeadm(m *machine.Machine, w *want) (seen kubeadmState) {
-	if !w.isKubeadms() {
+	if !w.Profile.ByKubeadm {
 		return seen
 	}
 	seen.configuredKubelet = m.Exists(component.KubeletConfigFile)
@@ -38,9 +36,9 @@ func observeKubeadm(m *machine.Machine, w *want) (seen kubeadmState) {
 }
 
 // podsOf returns a server's static pod, or the pod of kubeadm's DaemonSet.
-func podsOf(node *state.Node, pods []machine.Pod, name string) []machine.Pod {
-	if node.Mode != kubeenv.Kubeadm || name != component.Proxy {
-		return node.PodsOf(pods, name)
+func podsOf(w *want, pods []machine.Pod, name string) []machine.Pod {
+	if !w.Profile.ByKubeadm || name != component.Proxy {
+		return w.Node.PodsOf(pods, name)
 	}
 	return slices.DeleteFunc(slices.Clone(pods), func(pod machine.Pod) bool {
 		return pod.Namespace != "kube-system" || pod.Labels["k8s-app"] != name

@@ -36,9 +36,6 @@ type kubeadmPodsSeen struct {
 func kubeadmPodsPhase() phase { return newPhase("kubeadm's pods", observeKubeadmPods, planKubeadmPods) }
 
 func observeKubeadmPods(ctx context.Context, m *machine.Machine, w *want) (seen kubeadmPodsSeen, err error) {
-	if !w.isKubeadms() || !w.Node.ControlPlane {
-		return seen, nil
-	}
 	// No set-up takes the flag out of these manifests again, and only with metrics does every release do with it.
 	seen.verify = w.Plan.Cluster.Has(builtin.Metrics) && desired.KubeletVerification(ctx, m, &w.Plan.Cluster).Wanted
 	seen.manifests, seen.onOurImages = map[string]string{}, observeKubeadm(m, w).onOurImages
@@ -49,19 +46,15 @@ func observeKubeadmPods(ctx context.Context, m *machine.Machine, w *want) (seen 
 		seen.pods, err = cri.Of(w.Node).On(m).Pods(ctx)
 		return err
 	})
-	look := func(ctx context.Context, admin *kube.Client) error {
+	err = w.readAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
 		var stored corev1.ConfigMap
 		if err := admin.Get(ctx, kubeadmConfigPath, &stored); err != nil && !kube.Refused(err, http.StatusNotFound) {
 			return err
 		}
 		seen.stored = stored.Data[kubeadmConfigKey]
 		return nil
-	}
-	if w.DryRun {
-		glanceAsAdmin(ctx, m, look)
-		return seen, nil
-	}
-	return seen, asAdmin(ctx, m, w.Node, w.Timeout, look)
+	})
+	return seen, err
 }
 
 func manifestOf(server string) string { return component.Component{Name: server}.ManifestFile() }
@@ -89,7 +82,7 @@ func planKubeadmPods(w *want, seen kubeadmPodsSeen) (actions []machine.Action, e
 		}
 		if text != seen.manifests[name] {
 			actions = append(actions, machine.WriteFile{Path: manifestOf(name), Data: text, Mode: 0o600})
-			restart.pods = append(restart.pods, podsOf(w.Node, seen.pods, name)...)
+			restart.pods = append(restart.pods, podsOf(w, seen.pods, name)...)
 		}
 	}
 	if len(restart.pods) > 0 {

@@ -31,9 +31,6 @@ func adminsPair(m *machine.Machine) (string, error) {
 }
 
 func planKubectl(w *want, seen kubectlState) (actions []machine.Action, err error) {
-	if !w.Node.ControlPlane {
-		return nil, nil
-	}
 	if !seen.pairIsCurrent {
 		actions = owningTheirFiles([]machine.Action{copyAdminPair{}})
 	}

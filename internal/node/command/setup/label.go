@@ -43,7 +43,7 @@ func planLabels(w *want, seen labels) (actions []machine.Action, err error) {
 		actions = append(actions, labelNode{component.KubeletKubeconfig, kube.ReleaseLabel, release, w.Node, w.Timeout})
 	}
 	// The kubelet has its own certificate by now. kubeadm removes the file that it wrote.
-	if seen.bootstrapping && !w.isKubeadms() {
+	if seen.bootstrapping && !w.Profile.ByKubeadm {
 		actions = append(actions, dropBootstrap{})
 	}
 	return actions, nil

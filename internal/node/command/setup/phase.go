@@ -9,7 +9,10 @@ import (
 
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
@@ -24,6 +27,7 @@ type want struct {
 	Plan *render.Plan
 	// Node is the record that this run leaves, and Before that of the last run, or nil.
 	Node, Before *state.Node
+	Profile      desired.Profile
 	Now          time.Time
 	// Member is nil but on a control plane that is, or is to be, one of several.
 	Member *state.Membership
@@ -31,15 +35,32 @@ type want struct {
 	Timeout time.Duration
 	// Staged says that the release is not in use yet: an installer asks whether it could be.
 	Staged bool
-	// DryRun says that no action is done. Unwritten then holds the files that earlier ones would have written.
+	// Values are the site's new values for charts. Installer says that an install or a rollback has started the run.
+	Values    values.Set
+	Installer bool
+	kind      runKind
+	// DryRun and unwritten are the driver's. Phases go by the methods below.
 	DryRun    bool
-	Unwritten []string
+	unwritten []string
 }
 
-func (w *want) willWrite(path string) bool { return slices.Contains(w.Unwritten, path) }
+// willWrite reports whether an earlier phase has planned to write a file, and has not yet done so.
+func (w *want) willWrite(path string) bool { return slices.Contains(w.unwritten, path) }
+
+// waited reports whether the waits that earlier phases planned have taken place.
+func (w *want) waited() bool { return !w.DryRun }
+
+// readAsAdmin asks the API server until it answers. While nothing has waited for it, one try is enough, and may fail.
+func (w *want) readAsAdmin(ctx context.Context, m *machine.Machine, read func(context.Context, *kube.Client) error) error {
+	if w.waited() {
+		return asAdmin(ctx, m, w.Node, w.Timeout, read)
+	}
+	glanceAsAdmin(ctx, m, read)
+	return nil
+}
 
 // isKubeadms reports whether kubeadm, and not set-up, makes this machine a node.
-func (w *want) isKubeadms() bool { return w.Node.Mode == kubeenv.Kubeadm }
+func (w *want) isKubeadms() bool { return w.Profile.ByKubeadm }
 
 // phase is one step of set-up.
 type phase struct {

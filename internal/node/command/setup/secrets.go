@@ -12,35 +12,6 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// keyPhase gives the API server the key for Secrets, and lets it write with it once every control plane can read that.
-func keyPhase() phase { return newPhase("key", observeKey, planKey) }
-
-func inspectSecrets(m *machine.Machine, w *want) (seen encryption.Found, err error) {
-	seen, err = encryption.Inspect(m)
-	seen.Alone = w.Node.RunsEtcd() && w.Member == nil
-	return seen, err
-}
-
-func observeKey(ctx context.Context, m *machine.Machine, w *want) (seen encryption.Found, err error) {
-	server, runs := w.Plan.Server(component.APIServer)
-	if !runs || w.Plan.Secrets == render.NoKey && server.Flags.Has(render.EncryptionFlag) {
-		return seen, nil
-	}
-	if seen, err = inspectSecrets(m, w); w.Before == nil {
-		// An earlier release's reset leaves it behind.
-		seen.Recorded = ""
-	}
-	if w.Plan.Secrets == render.Encrypt && !seen.Encrypts && !seen.Alone {
-		glanceAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error { return seen.Ask(ctx, admin, w.Node.Name) })
-	}
-	return seen, err
-}
-
-func planKey(w *want, seen encryption.Found) ([]machine.Action, error) {
-	actions, err := seen.PlanKey(w.Plan.Secrets, w.Slot.Release.FIPS != "")
-	return owningTheirFiles(actions), err
-}
-
 // secretsPhase rewrites the Secrets that were stored otherwise, and tells the other control planes how this one stands.
 func secretsPhase() phase { return newPhase("secrets", observeSecrets, planSecrets) }
 
@@ -51,16 +22,11 @@ func observeSecrets(ctx context.Context, m *machine.Machine, w *want) (seen encr
 	if seen, err = inspectSecrets(m, w); err != nil {
 		return seen, err
 	}
-	ask := func(ctx context.Context, admin *kube.Client) error { return seen.Ask(ctx, admin, w.Node.Name) }
-	if !w.DryRun {
-		err = asAdmin(ctx, m, w.Node, w.Timeout, ask)
-		return seen, err
-	}
-	glanceAsAdmin(ctx, m, ask)
+	err = w.readAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error { return seen.Ask(ctx, admin, w.Node.Name) })
 	if w.willWrite(component.EncryptionFile) {
 		seen.Encrypts = seen.WillEncrypt(w.Plan.Secrets)
 	}
-	return seen, nil
+	return seen, err
 }
 
 func planSecrets(w *want, seen encryption.Found) (actions []machine.Action, err error) {

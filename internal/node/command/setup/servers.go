@@ -89,7 +89,7 @@ func planServers(w *want, seen serversState) ([]machine.Action, error) {
 		}
 	}
 	wanted := state.Owned{Units: []string{installtree.ImagesUnit, installtree.MonitorUnit}}.WithServers(seen.node.Servers)
-	if w.isKubeadms() {
+	if w.Profile.ByKubeadm {
 		wanted.Units = append(wanted.Units, installtree.NetworkUnit)
 	}
 	old, restart := oldForms(seen, wanted), outdated(w, seen)
@@ -167,7 +167,7 @@ func outdated(w *want, seen serversState) []string {
 			restart = state.Union(restart, server.Name)
 		}
 	}
-	if seen.stored == nil || seen.stored.Tag != w.Node.Tag {
+	if seen.stored == nil || seen.stored.Tag != w.Node.Tag || seen.stored.Binary != w.Node.Binary {
 		restart = state.Union(restart, installtree.MonitorUnit)
 		if seen.stored != nil {
 			restart = state.Union(restart, seen.kubeadm.onOurImages...)
@@ -201,15 +201,15 @@ func start(w *want, seen serversState, wanted state.Owned, restart []string) (ac
 		}
 		if server.Unit != "" {
 			// Until kubeadm has written its configuration, the kubelet's unit does not start.
-			unit(server.Name, server.Unit, !w.isKubeadms() || seen.kubeadm.configuredKubelet)
+			unit(server.Name, server.Unit, !w.Profile.ByKubeadm || seen.kubeadm.configuredKubelet)
 		}
 	}
 	unit(installtree.MonitorUnit, installtree.MonitorUnit, true)
-	unit("", installtree.NetworkUnit, w.isKubeadms() && !seen.kubeadm.configuredKubelet)
+	unit("", installtree.NetworkUnit, w.Profile.ByKubeadm && !seen.kubeadm.configuredKubelet)
 	// The kubelet would miss a new kubeconfig or image, and the old pod would pass for the new one's health.
 	for _, name := range restart {
-		if slices.Contains(wanted.Pods, name) || w.isKubeadms() {
-			pods.pods = append(pods.pods, podsOf(w.Node, seen.pods, name)...)
+		if slices.Contains(wanted.Pods, name) || w.Profile.ByKubeadm {
+			pods.pods = append(pods.pods, podsOf(w, seen.pods, name)...)
 		}
 	}
 	reload := !seen.reloaded && slices.Contains(restart, installtree.MonitorUnit) && !seen.units[installtree.MonitorUnit].Masked

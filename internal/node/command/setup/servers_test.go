@@ -139,9 +139,7 @@ func TestANewRevisionReachesKubeadmsServersAndTheNodesLabel(t *testing.T) {
 		}
 	}
 	n.check(n.Units.Do(t.Context(), "start", "kubelet.service"))
-	s, err := n.prepare(env)
-	n.check(err)
-	n.check(s.AfterKubeadm(t.Context()))
+	n.check(finishAfterKubeadm(t.Context(), n.Machine))
 	n.configure(env)
 	n.wantRefusal(env+"DNS_DOMAIN: cluster.local", "corp.test", "cluster.local")
 

@@ -7,32 +7,13 @@ import (
 	"time"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/auth/kubeadm"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
-
-// hostPhases need the node's lock. Each of their refusals is found in a dry run, before any change.
-func hostPhases() []phase {
-	return []phase{
-		restorePhase(), admitPhase(), preflightPhase(), kubeEnvPhase(), privacyPhase(), bundledPhase(), snapshotPhase(), receivedPhase(),
-		runtimePhase(), downloadCertsPhase(),
-		credentialsPhase(), keyPhase(), rangesPhase(), settingsPhase(), backupsPhase(),
-		kernelPhase(), movePhase(), learnerPhase(), serversPhase(), retirePhase(),
-	}
-}
-
-// clusterPhases need a running cluster, and no lock, so that the monitor can help them along.
-func clusterPhases() []phase {
-	return []phase{
-		kubectlPhase(), quorumPhase(), apiPhase(), guardPhase(), amongPeers(builtinsPhase()), volumesPhase(), clusterPhase(), appliedPhase(),
-		nodePhase(), kubeadmPodsPhase(), rightsPhase(), proxyRightsPhase(), networkPhase(), labelNodePhase(), dnsPhase(), addonsPhase(),
-		secretsPhase(), verdictPhase(), servingPhase(), servicePhase(), labelPhase(),
-	}
-}
 
 // Setup is one run of `node configure`.
 type Setup struct {
@@ -41,6 +22,8 @@ type Setup struct {
 	// perform does an action of a real run.
 	perform func(context.Context, machine.Action) error
 	changed bool
+	// leaveShared says that this run leaves out the phases marked Shared.
+	leaveShared bool
 }
 
 // Request is what set-up is asked for.
@@ -53,11 +36,15 @@ type Request struct {
 	Timeout time.Duration
 	// Staged says that the release is not the one in use.
 	Staged bool
+	// Values are the site's new values for charts. Installer says that an install or a rollback has started the run.
+	Values    values.Set
+	Installer bool
+	kind      runKind
 }
 
 // New reads the request and the machine, and changes nothing.
 func New(ctx context.Context, m *machine.Machine, request Request) (*Setup, error) {
-	env, err := kubeenv.Parse(request.EnvName, request.EnvText)
+	env, err := desired.ParseEnv(request.Slot, request.EnvName, request.EnvText)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +52,8 @@ func New(ctx context.Context, m *machine.Machine, request Request) (*Setup, erro
 		machine: m, perform: func(ctx context.Context, action machine.Action) error { return action.Do(ctx, m) },
 		want: &want{
 			Slot: request.Slot, Env: env, EnvText: string(request.EnvText),
-			Now: m.Clock.Now(), Timeout: request.Timeout, Staged: request.Staged,
+			Now: m.Clock.Now(), Timeout: request.Timeout, Staged: request.Staged, kind: request.kind,
+			Values: request.Values, Installer: request.Installer,
 		},
 	}
 	if s.want.Before, err = state.ReadIfAny(m); err != nil {
@@ -74,15 +62,21 @@ func New(ctx context.Context, m *machine.Machine, request Request) (*Setup, erro
 	if err := s.render(ctx); err != nil {
 		return nil, err
 	}
-	for _, warning := range s.want.Plan.Warnings {
-		m.Notef("warning: %s", warning)
+	if request.kind != repair {
+		for _, warning := range s.want.Plan.Warnings {
+			m.Notef("warning: %s", warning)
+		}
 	}
 	return s, nil
 }
 
 func (s *Setup) render(ctx context.Context) (err error) {
 	w := s.want
-	if w.Plan, err = desired.Plan(ctx, s.machine, w.Slot, w.Env); err != nil {
+	plan := desired.Plan
+	if w.kind == repair {
+		plan = desired.PlanApplied
+	}
+	if w.Plan, err = plan(ctx, s.machine, w.Slot, w.Env); err != nil {
 		return err
 	}
 	if w.Member, err = desired.Membership(s.machine, w.Env); err != nil {
@@ -94,39 +88,48 @@ func (s *Setup) render(ctx context.Context) (err error) {
 	}
 	units, err := s.machine.ShowUnits(ctx, w.Plan.Units()...)
 	w.Node = nodeRecord(w, units)
+	w.Profile = desired.ProfileOf(w.Node)
 	return err
 }
 
 // DryRun returns the changes that a run would make now, in order. What only a running cluster can
 // tell is taken as still to do.
-func (s *Setup) DryRun(ctx context.Context) ([]string, error) {
-	phases := hostPhases()
+func (s *Setup) DryRun(ctx context.Context) (changes []string, err error) {
+	rows := hostPhases()
 	if !s.waitsForKubeadm() {
-		phases = append(phases, clusterPhases()...)
+		rows = append(rows, clusterPhases()...)
 	}
-	return s.dryRun(ctx, phases)
+	actions, err := s.dryRunRows(ctx, rows)
+	for _, action := range actions {
+		changes = append(changes, action.String())
+	}
+	return changes, err
 }
 
 // Check returns the refusal, if there is one, that a run would end in before it reached the cluster.
 func (s *Setup) Check(ctx context.Context) error {
-	_, err := s.dryRun(ctx, hostPhases())
+	_, err := s.dryRunRows(ctx, hostPhases())
 	return err
 }
 
-func (s *Setup) dryRun(ctx context.Context, phases []phase) (changes []string, err error) {
+// dryRunRows returns the actions that would change something.
+func (s *Setup) dryRunRows(ctx context.Context, rows []row) (changes []machine.Action, err error) {
 	w := *s.want
 	w.DryRun = true
-	for _, p := range phases {
-		actions, err := p.decide(ctx, s.machine, &w)
+	for _, r := range rows {
+		if !s.needs(r) {
+			continue
+		}
+		actions, err := r.decide(ctx, s.machine, &w)
 		if err != nil {
 			return nil, err
 		}
 		for _, action := range actions {
-			if change := action.String(); change != "" {
-				changes = append(changes, change)
+			if action.String() != "" {
+				changes = append(changes, action)
 			}
 			if writer, writes := action.(machine.Writer); writes {
-				w.Unwritten = slices.Concat(w.Unwritten, writer.Writes())
+				w.unwritten = slices.Concat(w.unwritten, writer.Writes())
 			}
 		}
 	}
@@ -134,23 +137,7 @@ func (s *Setup) dryRun(ctx context.Context, phases []phase) (changes []string, e
 }
 
 // Apply changes the machine and starts its servers. The caller has called Check, and holds the node's lock.
-func (s *Setup) Apply(ctx context.Context) error {
-	for _, p := range hostPhases() {
-		if err := s.run(ctx, p); err != nil {
-			return err
-		}
-		// Only now is the runtime sure to tell its cgroup driver, and a joining node's cluster its settings and its key.
-		joining := s.want.joinsEtcd() && (p.name == downloadCertsPhase().name || p.name == learnerPhase().name)
-		if joining || p.name == runtimePhase().name ||
-			p.name == credentialsPhase().name &&
-				(!s.want.Plan.KnowsCluster || s.want.Env.ControlPlane && s.want.Env.JoinToken != "") {
-			if err := s.render(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
+func (s *Setup) Apply(ctx context.Context) error { return s.runRows(ctx, hostPhases()...) }
 
 // Finish does what needs a running cluster, and judges the node. It returns a line that says how it stands.
 func (s *Setup) Finish(ctx context.Context) (string, error) {
@@ -161,25 +148,37 @@ func (s *Setup) Finish(ctx context.Context) (string, error) {
 		}
 		return "ready for `kubeadm " + verb + " --config " + kubeadm.ConfigFile + "`", s.sync()
 	}
-	if err := s.run(ctx, clusterPhases()...); err != nil {
+	if err := s.runRows(ctx, clusterPhases()...); err != nil {
 		return "", err
 	}
 	return s.want.verdictLine(s.machine), s.sync()
 }
 
-// AfterKubeadm does what set-up had to leave until kubeadm had registered the node.
-func (s *Setup) AfterKubeadm(ctx context.Context) error {
-	return s.run(ctx, nodePhase(), guardPhase(), kubectlPhase(), builtinsPhase(), volumesPhase(), networkPhase(), labelNodePhase(), addonsPhase(),
-		rightsPhase(), servingPhase(), labelPhase())
-}
-
 func (s *Setup) waitsForKubeadm() bool {
-	return s.want.isKubeadms() && !s.machine.Exists(component.KubeletKubeconfig)
+	return s.want.Profile.ByKubeadm && !s.machine.Exists(component.KubeletKubeconfig)
 }
 
-func (s *Setup) run(ctx context.Context, phases ...phase) error {
-	for _, p := range phases {
-		actions, err := p.decide(ctx, s.machine, s.want)
+// needs reports whether this run includes a phase.
+func (s *Setup) needs(r row) bool {
+	w := s.want
+	switch {
+	case r.Skip&w.kind != 0, r.RunIf != nil && !r.RunIf(w.Profile), r.Shared && s.leaveShared:
+		return false
+	case r.Migration:
+		// A control plane of an earlier release would make the old objects again.
+		return !w.Profile.OwnsEtcd || w.Member != nil || !w.hasPassed(s.machine, r.phase)
+	case r.AfterVerdict && w.kind == repair:
+		return w.hasPassed(s.machine, r.phase)
+	}
+	return true
+}
+
+func (s *Setup) runRows(ctx context.Context, rows ...row) error {
+	for _, r := range rows {
+		if !s.needs(r) {
+			continue
+		}
+		actions, err := r.decide(ctx, s.machine, s.want)
 		if err != nil {
 			return err
 		}
@@ -188,6 +187,15 @@ func (s *Setup) run(ctx context.Context, phases ...phase) error {
 			if err := s.perform(ctx, action); err != nil {
 				return err
 			}
+		}
+		if r.AfterVerdict || r.Migration && len(actions) == 0 {
+			err = s.want.recordPassed(s.machine, r.phase)
+		}
+		if err == nil && r.Rerender != nil && r.Rerender(s.want) {
+			err = s.render(ctx)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

@@ -253,3 +253,14 @@ func TestARunAfterAnyFailureEndsAsACleanOne(t *testing.T) {
 		})
 	}
 }
+
+// run does one phase, whatever its row says.
+func (s *Setup) run(ctx context.Context, p phase) error { return s.runRows(ctx, row{phase: p}) }
+
+func (s *Setup) dryRun(ctx context.Context, phases []phase) ([]machine.Action, error) {
+	var rows []row
+	for _, p := range phases {
+		rows = append(rows, row{phase: p})
+	}
+	return s.dryRunRows(ctx, rows)
+}

@@ -1,0 +1,40 @@
+package setup
+
+import (
+	"context"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/auth/encryption"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+)
+
+// secretsKeyPhase gives the API server the key for Secrets, and lets it write with it once every control plane can read that.
+func secretsKeyPhase() phase { return newPhase("secrets key", observeKey, planKey) }
+
+func inspectSecrets(m *machine.Machine, w *want) (seen encryption.Found, err error) {
+	seen, err = encryption.Inspect(m)
+	seen.Alone = w.Node.RunsEtcd() && w.Member == nil
+	return seen, err
+}
+
+func observeKey(ctx context.Context, m *machine.Machine, w *want) (seen encryption.Found, err error) {
+	server, runs := w.Plan.Server(component.APIServer)
+	if !runs || w.Plan.Secrets == render.NoKey && server.Flags.Has(render.EncryptionFlag) {
+		return seen, nil
+	}
+	if seen, err = inspectSecrets(m, w); w.Before == nil {
+		// An earlier release's reset leaves it behind.
+		seen.Recorded = ""
+	}
+	if w.Plan.Secrets == render.Encrypt && !seen.Encrypts && !seen.Alone {
+		glanceAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error { return seen.Ask(ctx, admin, w.Node.Name) })
+	}
+	return seen, err
+}
+
+func planKey(w *want, seen encryption.Found) ([]machine.Action, error) {
+	actions, err := seen.PlanKey(w.Plan.Secrets, w.Slot.Release.FIPS != "")
+	return owningTheirFiles(actions), err
+}
