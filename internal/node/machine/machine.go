@@ -48,8 +48,10 @@ const Self = "/proc/self/exe"
 // Command is a program to run. It dies with its context, and with this process.
 type Command struct {
 	// Path is the file to run, where that is not Args[0].
-	Path  string
-	Args  []string
+	Path string
+	Args []string
+	// Env holds NAME=VALUE for variables to set, beside those of this process.
+	Env   []string
 	Stdin io.Reader
 	// Stderr, if set, gets what would otherwise be the text of the error.
 	Stderr io.Writer
