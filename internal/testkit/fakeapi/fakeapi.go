@@ -1,4 +1,7 @@
-// Package fakeapi is an API server that only streams objects to informers, of the kinds that the network's agent reads.
+// Package fakeapi is the one API server for unit tests. It is as strict as a real one about resource versions,
+// conflicts, preconditions, names, selectors, paging, watches, patches and server-side apply, and it fails the
+// test on a request that it does not model. It has no controllers, defaults, admission or authorization:
+// a test supplies those it needs through Intercept and Mutate.
 package fakeapi
 
 import (
@@ -6,169 +9,234 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"path"
+	"reflect"
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"hyperpack/internal/node/kube"
 )
 
-// Object is one of those kinds.
-type Object interface {
-	metav1.Object
-	runtime.Object
+// Object is any API object.
+type Object = kube.Object
+
+// Reporter is the part of testing.TB that the server fails a test through.
+type Reporter interface {
+	Errorf(format string, args ...any)
 }
 
-var kinds = map[string]schema.GroupVersionKind{
-	"nodes":           corev1.SchemeGroupVersion.WithKind("Node"),
-	"pods":            corev1.SchemeGroupVersion.WithKind("Pod"),
-	"namespaces":      corev1.SchemeGroupVersion.WithKind("Namespace"),
-	"daemonsets":      appsv1.SchemeGroupVersion.WithKind("DaemonSet"),
-	"networkpolicies": networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"),
-}
-
-func resourceOf(object Object) string {
-	switch object.(type) {
-	case *corev1.Node:
-		return "nodes"
-	case *corev1.Pod:
-		return "pods"
-	case *corev1.Namespace:
-		return "namespaces"
-	case *appsv1.DaemonSet:
-		return "daemonsets"
-	default:
-		return "networkpolicies"
-	}
-}
-
-type event struct {
-	Type   watch.EventType `json:"type"`
-	Object runtime.Object  `json:"object"`
-}
-
-// Server is an http.Handler.
+// Server is an http.Handler and an http.RoundTripper. Set its fields while no request runs.
 type Server struct {
-	mutex   sync.Mutex
-	objects map[string]Object
-	// An event's resource version is its place in history, from 1.
-	history []event
-	changed chan struct{}
+	// Intercept runs before each request, and may use the server, for example to write first and cause a conflict.
+	// An error from apierrors is the server's answer. Any other error breaks the connection.
+	Intercept func(Request) error
+	// Mutate may change an object that a request is about to store, as a controller would a moment later.
+	// It must not use the server.
+	Mutate func(Request, Object)
+	// Version is what /version reports.
+	Version string
+	// PageSize, if not 0, makes pages shorter than a client asks for, which a real server may do.
+	PageSize int
+	// Now gives objects their timestamps.
+	Now func() time.Time
+
+	t        Reporter
+	mutex    sync.Mutex
+	kinds    []kind
+	handlers map[string]http.Handler
+	// objects are keyed by path. A stored object is never changed, only replaced.
+	objects map[string]*unstructured.Unstructured
+	// history[i] made resource version i+1. Versions before compacted can no longer be watched or paged from.
+	history   []change
+	compacted int
+	changed   chan struct{}
+	pages     []page
+	requests  []Request
 }
 
-// New returns a server with these objects.
-func New(objects ...Object) *Server {
-	s := &Server{objects: map[string]Object{}, changed: make(chan struct{})}
+// change has no old object for a creation, and no new one for a deletion.
+type change struct {
+	path     string
+	old, new *unstructured.Unstructured
+}
+
+// For returns a server with these objects. The namespaces that every cluster has need not be among them.
+func For(t Reporter, objects ...Object) *Server {
+	s := &Server{
+		t: t, Version: "v1.37.2", Now: func() time.Time { return time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC) },
+		kinds: slices.Clone(knownKinds()), handlers: map[string]http.Handler{},
+		objects: map[string]*unstructured.Unstructured{}, changed: make(chan struct{}),
+		// Version 0 means "any" to a client, so an empty server starts at 1.
+		history: []change{{}},
+	}
 	s.Put(objects...)
 	return s
 }
 
-// Put makes or replaces objects.
-func (s *Server) Put(objects ...Object) { s.record(watch.Modified, objects) }
+// New is For with no test to fail.
+func New(objects ...Object) *Server { return For(panics{}, objects...) }
 
-// Delete deletes objects.
-func (s *Server) Delete(objects ...Object) { s.record(watch.Deleted, objects) }
+type panics struct{}
 
-func (s *Server) record(what watch.EventType, objects []Object) {
+func (panics) Errorf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+
+// Put creates or replaces objects, status included, with no checks. It stands for the cluster's other actors.
+func (s *Server) Put(objects ...Object) {
+	for _, object := range objects {
+		s.PutAt(s.pathOf(object), object)
+	}
+}
+
+// PutAt is Put for anything that encodes as the object at an API path.
+func (s *Server) PutAt(path string, object any) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	for _, original := range objects {
-		object := original.DeepCopyObject().(Object)
-		object.GetObjectKind().SetGroupVersionKind(kinds[resourceOf(object)])
-		object.SetResourceVersion(strconv.Itoa(len(s.history) + 1))
-		s.history = append(s.history, event{what, object})
-		key := path.Join(resourceOf(object), object.GetNamespace(), object.GetName())
-		if s.objects[key] = object; what == watch.Deleted {
-			delete(s.objects, key)
+	at, ok := s.locate(path)
+	stored := &unstructured.Unstructured{}
+	if !ok || at.name == "" || convert(object, &stored.Object) != nil {
+		s.t.Errorf("fakeapi: cannot store a %T at %s", object, path)
+		return
+	}
+	stored.SetGroupVersionKind(at.GroupVersionKind)
+	stored.SetNamespace(at.namespace)
+	stored.SetName(at.name)
+	if old := s.objects[path]; old != nil && stored.GetManagedFields() == nil {
+		stored.SetManagedFields(old.GetManagedFields())
+	}
+	s.store(path, stored)
+}
+
+// Get fills in the object that has this kind, namespace and name, and reports whether it exists.
+func (s *Server) Get(object Object) bool { return s.GetAt(s.pathOf(object), object) }
+
+// GetAt decodes the object at an API path, and reports whether it exists. into may be nil.
+func (s *Server) GetAt(path string, into any) bool {
+	s.mutex.Lock()
+	stored := s.objects[path]
+	s.mutex.Unlock()
+	if stored != nil && into != nil {
+		reflect.ValueOf(into).Elem().SetZero()
+		if err := convert(stored.Object, into); err != nil {
+			s.t.Errorf("fakeapi: %s is not a %T: %v", path, into, err)
 		}
 	}
+	return stored != nil
+}
+
+// Delete removes objects at once, whatever their finalizers.
+func (s *Server) Delete(objects ...Object) {
+	for _, object := range objects {
+		s.DeleteAt(s.pathOf(object))
+	}
+}
+
+// DeleteAt is Delete for the object at an API path.
+func (s *Server) DeleteAt(path string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.remove(path)
+}
+
+// Paths returns the sorted API paths of all objects.
+func (s *Server) Paths() []string {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return slices.Sorted(maps.Keys(s.objects))
+}
+
+// All returns the objects of a type, sorted by namespace and name.
+func All[T any, P kube.Pointer[T]](s *Server) (all []T) {
+	kind := kube.KindOf(P(new(T)))
+	for _, path := range s.Paths() {
+		s.mutex.Lock()
+		at, _ := s.locate(path)
+		s.mutex.Unlock()
+		var one T
+		if at.GroupVersionKind == kind && s.GetAt(path, &one) {
+			all = append(all, one)
+		}
+	}
+	return all
+}
+
+// Requests returns the requests so far, oldest first.
+func (s *Server) Requests() []Request {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return slices.Clone(s.requests)
+}
+
+// Compact forgets the history, as etcd does: a watch or a page from an earlier version is told that it has expired.
+func (s *Server) Compact() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.compacted = len(s.history)
+}
+
+// store gives an object the metadata that the server owns. A write that changes nothing makes no new version.
+func (s *Server) store(path string, object *unstructured.Unstructured) *unstructured.Unstructured {
+	old, version := s.objects[path], strconv.Itoa(len(s.history)+1)
+	uid, created := types.UID("uid-"+version), metav1.NewTime(s.Now())
+	if old != nil {
+		uid, created = old.GetUID(), old.GetCreationTimestamp()
+	}
+	if object.GetUID() == "" {
+		object.SetUID(uid)
+	}
+	if object.GetCreationTimestamp().Time.IsZero() {
+		object.SetCreationTimestamp(created)
+	}
+	if old != nil {
+		if object.SetResourceVersion(old.GetResourceVersion()); reflect.DeepEqual(old.Object, object.Object) {
+			return old
+		}
+	}
+	object.SetResourceVersion(version)
+	s.objects[path] = object
+	s.record(change{path, old, object})
+	return object
+}
+
+func (s *Server) remove(path string) {
+	if old := s.objects[path]; old != nil {
+		delete(s.objects, path)
+		s.record(change{path: path, old: old})
+	}
+}
+
+func (s *Server) record(c change) {
+	s.history = append(s.history, c)
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
 
-func (s *Server) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	kind, query := kinds[path.Base(request.URL.Path)], request.URL.Query()
-	if kind.Empty() || query.Get("watch") != "true" {
-		http.Error(w, fmt.Sprintf("%s is not served", request.URL), http.StatusNotFound)
-		return
+// event returns what a watcher sees of a change. An object that stops matching its selectors is deleted, for it.
+func (c change) event(matches func(*unstructured.Unstructured) bool, version int) (watch.EventType, *unstructured.Unstructured) {
+	before, after := c.old != nil && matches(c.old), c.new != nil && matches(c.new)
+	switch {
+	case before && after:
+		return watch.Modified, c.new
+	case after:
+		return watch.Added, c.new
+	case before:
+		last := c.old.DeepCopy()
+		last.SetResourceVersion(strconv.Itoa(version))
+		return watch.Deleted, last
 	}
-	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
-	var events []event
-	sent, _ := strconv.Atoi(query.Get("resourceVersion"))
-	if query.Get("sendInitialEvents") == "true" {
-		events, sent = s.initialEvents(kind)
-	}
-	for encoder := json.NewEncoder(w); ; events = nil {
-		s.mutex.Lock()
-		events, sent = append(events, s.history[sent:]...), len(s.history)
-		changed := s.changed
-		s.mutex.Unlock()
-		for _, one := range events {
-			if one.Object.GetObjectKind().GroupVersionKind() == kind && encoder.Encode(one) != nil {
-				return
-			}
-		}
-		w.(http.Flusher).Flush()
-		select {
-		case <-changed:
-		case <-request.Context().Done():
-			return
-		}
-	}
+	return "", nil
 }
 
-func (s *Server) initialEvents(kind schema.GroupVersionKind) (events []event, version int) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	for _, key := range slices.Sorted(maps.Keys(s.objects)) {
-		events = append(events, event{watch.Added, s.objects[key]})
+func convert(from, into any) error {
+	data, err := json.Marshal(from)
+	if err != nil {
+		return err
 	}
-	end := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-		ResourceVersion: strconv.Itoa(len(s.history)), Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"},
-	}}
-	end.SetGroupVersionKind(kind)
-	return append(events, event{watch.Bookmark, end}), len(s.history)
-}
-
-// Node returns a Node with these addresses and pod ranges.
-func Node(name string, addresses []string, podRanges ...string) *corev1.Node {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.NodeSpec{PodCIDRs: podRanges}}
-	node.Labels = map[string]string{"hyperkube/network": "true"}
-	for _, address := range addresses {
-		node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address})
-	}
-	return node
-}
-
-// Pod returns a running pod with these addresses.
-func Pod(namespace, name, node string, addresses ...string) *corev1.Pod {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"name": name}}}
-	pod.Spec.Containers = []corev1.Container{{Name: "main", Image: "example.test/none"}}
-	pod.Spec.NodeName, pod.Status.Phase = node, corev1.PodRunning
-	for _, address := range addresses {
-		pod.Status.PodIPs = append(pod.Status.PodIPs, corev1.PodIP{IP: address})
-	}
-	return pod
-}
-
-// AllowOnly returns a policy that lets the Pod of this name take connections only from the Pods of those names.
-func AllowOnly(namespace, name string, from ...string) *networkingv1.NetworkPolicy {
-	named := func(name string) metav1.LabelSelector {
-		return metav1.LabelSelector{MatchLabels: map[string]string{"name": name}}
-	}
-	policy := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
-	policy.Spec.PodSelector, policy.Spec.PolicyTypes = named(name), []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}
-	for _, peer := range from {
-		policy.Spec.Ingress = append(policy.Spec.Ingress, networkingv1.NetworkPolicyIngressRule{
-			From: []networkingv1.NetworkPolicyPeer{{PodSelector: new(named(peer))}},
-		})
-	}
-	return policy
+	return utiljson.Unmarshal(data, into)
 }

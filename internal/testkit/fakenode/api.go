@@ -3,7 +3,6 @@ package fakenode
 import (
 	"encoding/json"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -11,27 +10,41 @@ import (
 	"strconv"
 	"strings"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	appsv1 "k8s.io/api/apps/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	"k8s.io/client-go/rest"
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/testkit/fakeapi"
 )
 
-// Cluster is an API server's objects. It answers while the node that last ran its server still does.
+// Cluster is an API server and its etcd. It answers while the node that last ran its server still does.
 type Cluster struct {
+	// API holds the objects. The cluster sets its Mutate. Its Intercept runs with the calling node's mutex held.
+	API *fakeapi.Server
 	// Version is the API server's.
 	Version string
 	// Refusals holds a status for each path that is not served.
 	Refusals map[string]int
 	Etcd     Raft
 
+	// objects holds, as JSON, what is read from elsewhere than the API.
 	objects map[string][]byte
 	host    *Node
 }
 
-func newCluster() *Cluster {
-	return &Cluster{Version: Version, Refusals: map[string]int{}, objects: map[string][]byte{}}
+func newCluster(t fakeapi.Reporter) *Cluster {
+	c := &Cluster{API: fakeapi.For(t), Version: Version, Refusals: map[string]int{}, objects: map[string][]byte{}}
+	c.API.Mutate = func(_ fakeapi.Request, object fakeapi.Object) {
+		switch object := object.(type) {
+		case *appsv1.Deployment:
+			object.Status.ReadyReplicas = 1
+		case *certificatesv1.CertificateSigningRequest:
+			c.sign(object)
+		}
+	}
+	return c
 }
 
 func (c *Cluster) up() bool {
@@ -42,19 +55,35 @@ func (c *Cluster) up() bool {
 	return c.host.runs(component.APIServer) && !crashes
 }
 
-// Get decodes the object at an API path, and reports whether there is one.
+// Get decodes what Put has stored, and reports whether there is any. into may be nil.
 func (c *Cluster) Get(path string, into any) bool {
-	return json.Unmarshal(c.objects[path], into) == nil
+	if data := c.objects[path]; data != nil {
+		return into == nil || json.Unmarshal(data, into) == nil
+	}
+	return c.API.GetAt(path, into)
 }
 
-// Put stores an object at an API path.
-func (c *Cluster) Put(path string, object any) { c.objects[path], _ = json.Marshal(object) }
+// Put stores an object at an API path. Under any other name it stores the text of a file that kubectl has applied,
+// or an answer of the balancer.
+func (c *Cluster) Put(path string, object any) {
+	if strings.HasPrefix(path, "/api") {
+		c.API.PutAt(path, object)
+	}
+	if !strings.HasPrefix(path, "/api") || path == SystemNamespace {
+		c.objects[path], _ = json.Marshal(object)
+	}
+}
 
-// Delete removes the object at an API path.
-func (c *Cluster) Delete(path string) { delete(c.objects, path) }
+// Delete removes what Put has stored.
+func (c *Cluster) Delete(path string) {
+	delete(c.objects, path)
+	c.API.DeleteAt(path)
+}
 
-// Paths lists the objects.
-func (c *Cluster) Paths() []string { return slices.Sorted(maps.Keys(c.objects)) }
+// Paths lists what Put has stored.
+func (c *Cluster) Paths() []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(c.API.Paths(), maps.Keys(c.objects)))))
+}
 
 func (c *Cluster) count(prefix string) int {
 	return len(slices.DeleteFunc(c.Paths(), func(path string) bool { return !strings.HasPrefix(path, prefix) }))
@@ -71,8 +100,7 @@ func (n *Node) connect(config *rest.Config) (*http.Client, error) {
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	defer t.enter()()
-	response, up := httptest.NewRecorder(), t.Cluster.up()
-	response.Header().Set("Content-Type", "application/json")
+	up := t.Cluster.up()
 	if path := request.URL.Path; strings.HasSuffix(path, "z") && strings.Count(path, "/") == 1 {
 		for _, c := range component.Servers() {
 			if strconv.Itoa(c.Server.Health.Port) == request.URL.Port() && c.Name != component.APIServer {
@@ -83,76 +111,45 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		up = false
 	} else if request.URL.Host == builtin.AgentAddress {
 		up = t.works(builtin.AgentName)
-	} else if up {
-		if err := t.serve(response, request); err != nil {
-			return nil, err
-		}
+	} else if up && request.URL.Host != component.BalancerHealth {
+		t.Cluster.API.Version = t.Cluster.Version
+		return t.Cluster.API.Through(t.admit).RoundTrip(request)
 	}
 	if !up {
 		return nil, errors.New("connection refused")
 	}
+	response := httptest.NewRecorder()
+	response.Header().Set("Content-Type", "application/json")
+	response.Body.Write(t.Cluster.objects[request.URL.Path])
 	return response.Result(), nil
 }
 
-func (t transport) serve(w http.ResponseWriter, request *http.Request) error {
-	c, path := t.Cluster, request.URL.Path
+// admit authenticates a request, and counts a write among the node's Changes.
+func (t transport) admit(r fakeapi.Request) error {
+	c := t.Cluster
 	id, _, isBootstrap := strings.Cut(t.config.BearerToken, ".")
 	switch {
-	case c.Refusals[path] != 0:
-		w.WriteHeader(c.Refusals[path])
-	case isBootstrap && c.objects["/api/v1/namespaces/kube-system/secrets/bootstrap-token-"+id] == nil:
-		w.WriteHeader(http.StatusUnauthorized)
-	case path == "/version":
-		return json.NewEncoder(w).Encode(struct{ GitVersion string }{c.Version})
-	case request.Method == http.MethodPost && path == requestsPath:
-		return c.sign(w, request)
-	case request.Method == http.MethodPost && listed[path] != nil:
-		if err := t.Change("create in", path); err != nil {
-			return err
-		}
-		return c.create(w, request)
-	case request.Method == http.MethodPatch && c.objects[path] == nil && strings.HasPrefix(path, "/api/v1/persistentvolumes/"):
-		w.WriteHeader(http.StatusNotFound)
-	case request.Method == http.MethodPatch:
-		if err := t.Change("patch", path); err != nil {
-			return err
-		}
-		return c.patch(w, request)
-	case request.Method == http.MethodGet && listed[path] != nil && c.objects[path] == nil:
-		return c.list(w, request)
-	case c.objects[path] == nil:
-		w.WriteHeader(http.StatusNotFound)
-	case request.Method == http.MethodDelete:
-		if err := t.Change("delete", path); err != nil {
-			return err
-		}
-		c.Delete(path)
-		return json.NewEncoder(w).Encode(struct{}{})
-	default:
-		_, err := w.Write(c.objects[path])
-		return err
+	case c.Refusals[r.Path] != 0:
+		return fakeapi.Refusal(c.Refusals[r.Path])
+	case isBootstrap && !c.Get(SystemNamespace+"/secrets/bootstrap-token-"+id, nil):
+		return fakeapi.Refusal(http.StatusUnauthorized)
+	case !r.Writes(), r.Query.Has("dryRun"), r.Resource == "certificatesigningrequests", r.Verb == "delete" && !c.Get(r.Path, nil):
+		return nil
+	case r.Verb == "create":
+		return t.Change("create in", r.Path)
 	}
-	return nil
+	return t.Change(r.Verb, r.Path)
 }
 
-// patch takes an apply for a merge, which is the same for an object that has one manager.
-func (c *Cluster) patch(w io.Writer, request *http.Request) error {
-	path := request.URL.Path
-	patch, err := io.ReadAll(request.Body)
-	if err != nil {
-		return err
+// VersionSecrets runs before ahead of each write of a Secret, so that a test can have another node write first.
+func (n *Node) VersionSecrets(before func(name string)) {
+	connect := n.Connect
+	n.Connect = func(config *rest.Config) (*http.Client, error) {
+		client, err := connect(config)
+		return &http.Client{Transport: n.Cluster.API.Before(client.Transport, func(r fakeapi.Request) {
+			if r.Resource == "secrets" && (r.Verb == "create" || r.Verb == "update") {
+				before(r.Name)
+			}
+		})}, err
 	}
-	object := c.objects[path]
-	if object == nil {
-		object = []byte(`{"metadata":{"creationTimestamp":"2000-01-01T00:00:00Z"}}`)
-	}
-	if object, err = jsonpatch.MergePatch(object, patch); err != nil {
-		return err
-	}
-	if strings.Contains(string(patch), `"kind":"Deployment"`) {
-		object, err = jsonpatch.MergePatch(object, []byte(`{"status":{"readyReplicas":1}}`))
-	}
-	c.objects[path] = object
-	_, writeErr := w.Write(object)
-	return errors.Join(err, writeErr)
 }

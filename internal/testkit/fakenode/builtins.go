@@ -21,7 +21,7 @@ const Approver = "approver"
 func (n *Node) works(name string) bool {
 	_, crashes := n.Crashes[name]
 	const apps = "/apis/apps/v1/namespaces/kube-system/"
-	return !crashes && (n.Cluster.objects[apps+"daemonsets/"+name] != nil || n.Cluster.objects[apps+"deployments/"+name] != nil)
+	return !crashes && (n.Cluster.Get(apps+"daemonsets/"+name, nil) || n.Cluster.Get(apps+"deployments/"+name, nil))
 }
 
 func (n *Node) resolve(_ context.Context, server netip.Addr, name string) ([]netip.Addr, error) {
@@ -44,7 +44,9 @@ func (n *Node) settleBuiltins(node string) {
 		cert, key := n.Cluster.host.issue(component.PKIDir+"/ca", "system:node:"+node, []string{address})
 		n.Write(servingCertificate, address+"\n"+cert+key)
 	}
-	if n.Cluster.Delete(builtin.MetricsAPI + "/nodes/" + node); n.works(builtin.MetricsName) {
-		n.Cluster.Put(builtin.MetricsAPI+"/nodes/"+node, struct{}{})
+	if path := builtin.MetricsAPI + "/nodes/" + node; n.works(builtin.MetricsName) {
+		n.Cluster.Put(path, struct{}{})
+	} else {
+		n.Cluster.Delete(path)
 	}
 }

@@ -67,7 +67,7 @@ type Program func(machine.Command) (string, error)
 func New(t testing.TB) *Node {
 	t.Helper()
 	n := &Node{
-		T: t, now: time.Now().Truncate(time.Second), units: map[string]*unit{}, Cluster: newCluster(),
+		T: t, now: time.Now().Truncate(time.Second), units: map[string]*unit{}, Cluster: newCluster(t),
 		Free: map[string]int64{}, Images: map[string]string{}, Crashes: map[string]string{}, KubeletVersion: Version,
 	}
 	n.Machine = &machine.Machine{

@@ -4,23 +4,16 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"encoding/pem"
-	"io"
-	"net/http"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 
 	"hyperpack/internal/model/component"
 )
 
-const requestsPath = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
-
-// sign answers a request for a certificate at once, and keeps nothing of it.
-func (c *Cluster) sign(w io.Writer, request *http.Request) error {
+// sign answers a request for a certificate at once.
+func (c *Cluster) sign(asked *certificatesv1.CertificateSigningRequest) {
 	n := c.host
-	var asked certificatesv1.CertificateSigningRequest
-	n.must(json.NewDecoder(request.Body).Decode(&asked))
 	block, _ := pem.Decode(asked.Spec.Request)
 	parsed, err := x509.ParseCertificateRequest(block.Bytes)
 	n.must(err)
@@ -29,6 +22,5 @@ func (c *Cluster) sign(w io.Writer, request *http.Request) error {
 	template := &x509.Certificate{Subject: parsed.Subject, NotBefore: n.now, NotAfter: n.now.Add(year)}
 	der, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, parsed.PublicKey, signer.PrivateKey)
 	n.must(err)
-	asked.Name, asked.Status.Certificate = asked.GenerateName+"1", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-	return json.NewEncoder(w).Encode(asked)
+	asked.Status.Certificate = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
