@@ -106,7 +106,7 @@ func TestInstallHoldsANodeToOneMinorVersionAtATime(t *testing.T) {
 	wantRun(t, 1, "skips a minor version", "install", bundleOf(t, "v1.37.2"), "--root", root)
 	wantRun(t, 0, "v1.36.3 is installed", "install", bundleOf(t, "v1.36.3"), "--root", root)
 	setUpWith("v1.36.3")
-	wantRun(t, 1, "v1.35.4 cannot read what that has stored", "install", bundleOf(t, "v1.35.4"), "--root", root)
+	wantRun(t, 1, "to v1.35.4: the stored data is newer", "install", bundleOf(t, "v1.35.4"), "--root", root)
 	if binary, _ := os.ReadFile(filepath.Join(root, "usr/bin/hyperkube")); string(binary) != treetest.Binary("v1.36.3") {
 		t.Error("a refused install changed the binary")
 	}

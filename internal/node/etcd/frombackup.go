@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// Staged is data that waits beside etcd's own, which may meanwhile run on.
+// Staged is restored data that is prepared beside the data of an etcd that may still be running.
 type Staged struct{ DataDir string }
 
 func (s Staged) dir() string { return Member(s.DataDir) + asideSuffix }
@@ -63,8 +63,8 @@ type Swap struct {
 
 func (a Swap) String() string { return "put the restored data in " + Member(a.DataDir) }
 
-// Do implements machine.Action. At no moment is there no data, on which etcd would start empty at a boot,
-// and at none is the old data where Discard would take it.
+// Do implements machine.Action. After a power cut at any step, etcd still has data to start on,
+// and Discard cannot delete the old data.
 func (a Swap) Do(_ context.Context, m *machine.Machine) error {
 	if err := os.Rename(m.Path(Member(a.dir()+"/output")), m.Path(a.Aside)); err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 )
 
 // Due reports whether the node's release was replaced by the one with this tag, by a package or the
-// like, and its data is yet to be saved. An installer that has left its mark saves the data itself,
+// like, and its data is yet to be saved. An installer that has written InterruptedMark saves the data itself,
 // and one member of several could not go back to it.
 func Due(m *machine.Machine, node *state.Node, tag string) bool {
 	return node != nil && node.RunsEtcd() && node.Tag != tag && !node.Snapshotted &&
@@ -29,6 +29,6 @@ func SaveIfDue(ctx context.Context, m *machine.Machine, tag string) error {
 	if err := state.UpdateNode(m, func(node *state.Node) { node.Snapshotted = true }); err != nil {
 		return err
 	}
-	// If this release is an older one, its own snapshot is about to be wanted.
+	// If this release is an older one, its snapshot may be needed for the rollback.
 	return prune(m, tagPrefix+"*", snapshot, SnapshotOfTag(tag))
 }

@@ -12,7 +12,7 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// newLog is what etcd sets aside for a log that it starts.
+// newLog is what etcd preallocates for a new write-ahead log.
 const newLog = 128 << 20
 
 // Need is room that is wanted in a folder.
@@ -42,7 +42,7 @@ func Needs(m *machine.Machine, dataDir, other string) ([]Need, error) {
 	}, errors.Join(err, ownErr)
 }
 
-// sizeOf passes over files that a running etcd removes meanwhile.
+// sizeOf ignores files that a running etcd removes meanwhile.
 func sizeOf(m *machine.Machine, folder string) (size int64) {
 	_ = filepath.Walk(m.Path(folder), func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {
@@ -54,7 +54,7 @@ func sizeOf(m *machine.Machine, folder string) (size int64) {
 	return size
 }
 
-// CheckRoom refuses needs that do not fit. Those on one file system add up.
+// CheckRoom fails if a disk is too small. Needs that share a disk are summed.
 func CheckRoom(needs []Need) error {
 	total, uses := map[uint64]int64{}, map[uint64]string{}
 	for _, need := range needs {

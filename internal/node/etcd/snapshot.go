@@ -165,13 +165,13 @@ func withAside(m *machine.Machine, folder string, work func(aside string) error)
 }
 
 func copyFolder(ctx context.Context, m *machine.Machine, from, to string) error {
-	// etcd's logs are mostly room that it has set aside.
+	// etcd's write-ahead logs are mostly preallocated space.
 	_, err := m.Run(ctx, "cp", "--archive", "--sparse=always", "--", m.Path(from), m.Path(to))
 	return err
 }
 
-// putInPlace gives a folder another's name in one step, which a power cut neither undoes nor halves.
-// What had that name gets the folder's.
+// putInPlace renames a folder atomically and durably.
+// If the new name exists, the two are exchanged.
 func putInPlace(folder, name string) error {
 	err := filepath.WalkDir(folder, func(file string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Type()&fs.ModeSymlink != 0 {

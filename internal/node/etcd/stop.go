@@ -63,7 +63,7 @@ func (a removePods) String() string { return "stop the pods " + strings.Join(a.n
 
 func (a removePods) Do(ctx context.Context, m *machine.Machine) error {
 	runtime := cri.Of(a.node).On(m)
-	// At boot the runtime may be yet to answer.
+	// At boot the runtime may not answer yet.
 	const answerLimit = time.Minute
 	var all, ours []machine.Pod
 	if err := m.Poll(ctx, answerLimit, func(ctx context.Context) (err error) {

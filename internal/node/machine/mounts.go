@@ -13,8 +13,8 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
-// mounts lists the machine's, in the order in which they were made.
-func (m *Machine) mounts() ([]*mountinfo.Info, error) {
+// Mounts lists the machine's mounts, in the order in which they were made.
+func (m *Machine) Mounts() ([]*mountinfo.Info, error) {
 	table, err := m.ReadFile("/proc/self/mountinfo")
 	if err != nil {
 		return nil, err
@@ -27,7 +27,7 @@ func (m *Machine) MountOf(path string) (found mountinfo.Info) {
 	if target, err := filepath.EvalSymlinks(m.Path(path)); err == nil {
 		path = filepath.Join("/", strings.TrimPrefix(target, m.Root))
 	}
-	mounts, _ := m.mounts()
+	mounts, _ := m.Mounts()
 	for _, mount := range mounts {
 		if strings.HasPrefix(path+"/", strings.TrimSuffix(mount.Mountpoint, "/")+"/") && len(mount.Mountpoint) >= len(found.Mountpoint) {
 			found = *mount
@@ -73,7 +73,7 @@ func (m *Machine) RemoveTree(folder string) error {
 
 // mountPoints lists the host's paths of the machine's mounts.
 func (m *Machine) mountPoints() (points []string, err error) {
-	mounts, err := m.mounts()
+	mounts, err := m.Mounts()
 	for _, mount := range mounts {
 		points = append(points, m.Path(mount.Mountpoint))
 	}

@@ -18,7 +18,7 @@ import (
 // mounted lists the mount points, but for the root, and for folders that are bound onto themselves.
 // The kubelet and Docker do that to theirs, and only once they run.
 func mounted(m *machine.Machine) (points []string) {
-	all, _ := mountinfo.GetMountsFromReader(strings.NewReader(m.Text("/proc/self/mountinfo")), nil)
+	all, _ := m.Mounts()
 	byID := map[int]*mountinfo.Info{}
 	for _, mount := range all {
 		byID[mount.ID] = mount

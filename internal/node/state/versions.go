@@ -10,8 +10,8 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 )
 
-// ErrDataTooNew marks a step back that the cluster's stored data cannot follow.
-var ErrDataTooNew = errors.New("cannot read what that has stored")
+// ErrDataTooNew marks a downgrade to a release that cannot read the cluster's data.
+var ErrDataTooNew = errors.New("the stored data is newer")
 
 // MinorSteps returns how many minor versions lie from one version to another, negative if backwards.
 func MinorSteps(from, to string) (int, error) {
@@ -58,12 +58,12 @@ func (n *Node) Admits(release *releaseinfo.Release) error {
 		return fmt.Errorf("this node runs %s, and %s skips a minor version; install each minor version in turn, "+
 			"or start afresh with `hyperkube node reset`", n.Kubernetes, release.Kubernetes)
 	case steps < 0 && n.ControlPlane:
-		return fmt.Errorf("this node has run %s, and %s %w", n.Kubernetes, release.Kubernetes, ErrDataTooNew)
+		return fmt.Errorf("cannot downgrade from %s to %s: %w", n.Kubernetes, release.Kubernetes, ErrDataTooNew)
 	case !n.RunsEtcd() || release.Etcd == "":
 		return nil
 	}
 	if steps, err = MinorSteps(n.Etcd, release.Etcd); err == nil && steps < 0 {
-		return fmt.Errorf("this node has run etcd %s, and etcd %s %w", n.Etcd, release.Etcd, ErrDataTooNew)
+		return fmt.Errorf("cannot downgrade etcd from %s to %s: %w", n.Etcd, release.Etcd, ErrDataTooNew)
 	}
 	return err
 }

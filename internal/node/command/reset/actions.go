@@ -54,7 +54,7 @@ func (a removeFolder) Do(_ context.Context, m *machine.Machine) error {
 	if err := os.RemoveAll(m.Path(string(a))); err != nil {
 		return err
 	}
-	// The record that makes it ours goes next.
+	// Sync first, since the record that lists the folder is removed next.
 	return m.SyncDisk(path.Dir(string(a)))
 }
 

@@ -20,7 +20,7 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// seen is all that a reset goes by.
+// seen is all that is observed for a reset.
 type seen struct {
 	Release *releaseinfo.Release
 	// Node is the record, or as much of one as the kube-env gives.
@@ -52,7 +52,7 @@ func observe(ctx context.Context, m *machine.Machine, release *releaseinfo.Relea
 	s.Node = *node
 	owned, ownedErr := state.ReadOwned(m)
 	s.Owned = owned
-	// The first release wrote its record last, so a set-up of its that failed has left only files.
+	// A release that writes no owned.json writes node.json last, so its failed set-up has left only files.
 	s.Owned.Unlisted = owned.Unlisted || ownedErr != nil || len(owned.Units) == 0 && len(owned.Files) == 0 && len(s.Generated) > 0
 	s.Credentials = pki.Unlisted(m, node.ControlPlane, node.EtcdDataDir != "")
 	s.Stored = []string{state.SnapshotDir}

@@ -41,7 +41,7 @@ func Force(ctx context.Context, m *machine.Machine, release *releaseinfo.Release
 }
 
 func run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release, force bool) error {
-	// The keys would go and the data stay, for the next cluster to meet. A damaged record stops no reset.
+	// Otherwise the keys would be removed, and the next cluster would find the old data. A damaged record is ignored.
 	if folders, err := state.MountsFile.Read(m); err == nil && !force {
 		if err := mounts.Check(m, state.MountsFile, folders...); err != nil {
 			return fmt.Errorf("nothing was removed: %w, or add --force", err)
@@ -165,7 +165,7 @@ func (s seen) files(ranKubelet bool) []string {
 	return files
 }
 
-// unlisted returns what the first release, or kubeadm, would have made on such a node.
+// unlisted returns the files of a node that has no owned.json, or that kubeadm set up.
 func (s seen) unlisted() []string {
 	ofEtcd := s.Node.EtcdDataDir != ""
 	files := append(slices.Clone(s.Credentials), component.BootstrapKubeconfig, kubeadm.ConfigFile)

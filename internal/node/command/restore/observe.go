@@ -27,7 +27,7 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// seen is all that a restore goes by.
+// seen is all that is observed for a restore.
 type seen struct {
 	request Request
 	backup  *backup.Manifest
@@ -69,7 +69,7 @@ func (r Request) read(ctx context.Context, m *machine.Machine, snapshot io.Write
 	return b, nil
 }
 
-// observe ends in every refusal, and changes nothing.
+// observe finds every reason to refuse, and changes nothing.
 func observe(ctx context.Context, m *machine.Machine, request Request, b *backup.Manifest) (s seen, err error) {
 	s = seen{request: request, backup: b, files: map[string]string{}}
 	if s.slot, err = installed.InUse(m); err != nil {
@@ -121,7 +121,7 @@ func observe(ctx context.Context, m *machine.Machine, request Request, b *backup
 
 // checkMounts keeps the restored data from going below a mount that is missing, which would later hide it.
 func (s *seen) checkMounts(m *machine.Machine) error {
-	folders := mounts.Of(m, s.plan)
+	folders := desired.Folders(m, s.plan)
 	if err := mounts.Check(m, state.MountsFile, folders...); err != nil || s.present != nil {
 		return err
 	}
@@ -166,7 +166,7 @@ func differ(a, b string) bool {
 	return err == nil && otherErr == nil && !slices.Equal(first[0].RawSubjectPublicKeyInfo, second[0].RawSubjectPublicKeyInfo)
 }
 
-// render settles the kube-env: the one given, else that of a machine which is set up, else the backup's.
+// render chooses the kube-env: the one given, else that of a machine which is set up, else the backup's.
 func (s *seen) render(ctx context.Context, m *machine.Machine) error {
 	node := cmp.Or(s.present, &s.backup.Node)
 	name, text := s.request.EnvName, s.request.EnvText
@@ -197,16 +197,16 @@ func (s *seen) render(ctx context.Context, m *machine.Machine) error {
 	if err != nil {
 		return err
 	}
-	// Only the machine is as it will be. Its cluster will be the backup's, with one member.
+	// Take only the machine's own facts. Its cluster will be the backup's, with one member.
 	host := render.Host{Name: facts.Name, IP: facts.IP, RuntimeEndpoint: facts.RuntimeEndpoint, Made: s.backup.Cluster.Env()}
 	if s.backup.Settings != nil {
 		host.Cluster = &s.backup.Settings.Cluster
 	}
 	if s.plan, err = desired.Render(s.slot, env, host); err != nil {
-		return fmt.Errorf("release %s cannot run the cluster by %s: %w", s.slot.Release.Tag, name, err)
+		return fmt.Errorf("release %s cannot run the cluster with %s: %w", s.slot.Release.Tag, name, err)
 	}
 	if server, runs := s.plan.Server(component.Etcd); !runs {
-		return fmt.Errorf("%s is not that of a control plane with its own etcd; pass such a one with --env", name)
+		return fmt.Errorf("%s is not that of a control plane with its own etcd; pass one that is, with --env", name)
 	} else if server.Flags.Has("wal-dir") {
 		return fmt.Errorf("%s gives etcd a --wal-dir, but a restore puts the log beside the data; pass one without it with --env", name)
 	}

@@ -72,7 +72,7 @@ func Run(ctx context.Context, m *machine.Machine, request Request) ([]string, er
 	return slices.Concat([]string{"the cluster is back as it was at " + s.taken()}, s.advice(), volumes.AfterRestore(ctx, m)), nil
 }
 
-// stage does all that can fail for the file's sake or the disk's, while the servers still run.
+// stage does all that a bad file or a full disk can fail, while the servers still run.
 func (s *seen) stage(ctx context.Context, m *machine.Machine) error {
 	err := s.staged.Make(ctx, m, s.member(), func(snapshot io.Writer) error {
 		again, err := s.request.read(ctx, m, snapshot)

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,9 +14,7 @@ import (
 	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/pki"
-	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
 
@@ -34,7 +31,7 @@ func (b *Manifest) checkKeys(m *machine.Machine) error {
 		needed = append(needed, path.Join(component.PKIDir, name))
 	}
 	server, _ := component.Find(component.APIServer)
-	if name, _ := desired.Applied(m, server).Lookup(render.EncryptionFlag); name == component.EncryptionFile {
+	if name, _ := state.ServerFlags(m, server).Lookup(render.EncryptionFlag); name == component.EncryptionFile {
 		needed = append(needed, name)
 	}
 	for _, name := range needed {
@@ -45,8 +42,8 @@ func (b *Manifest) checkKeys(m *machine.Machine) error {
 	return nil
 }
 
-// collect reads the cluster's keys and the operator's files. What set-up makes from those, it makes again.
-func collect(m *machine.Machine, plan *render.Plan, backupDir string) (files []File, err error) {
+// collect reads the cluster's keys and the operator's files. It skips the files that set-up can generate from those.
+func collect(m *machine.Machine, env *kubeenv.Env, backupDir string) (files []File, err error) {
 	owned, err := state.ReadOwned(m)
 	if err != nil {
 		return nil, err
@@ -54,7 +51,7 @@ func collect(m *machine.Machine, plan *render.Plan, backupDir string) (files []F
 	if owned.Unlisted {
 		owned.Files = pki.Unlisted(m, true, true)
 	}
-	for _, name := range state.Union(below(m, component.ConfigDir, backupDir, 0), namedByServers(m, plan)...) {
+	for _, name := range state.Union(below(m, component.ConfigDir, backupDir, 0), namedByServers(m, env)...) {
 		ours := slices.Contains(owned.Files, name)
 		// A kubeconfig that set-up looks after holds the node's name and address, whoever first wrote it.
 		remade := ours || path.Dir(name) == component.ConfigDir && slices.Contains(pki.Files(true), name)
@@ -92,7 +89,7 @@ func reach(m *machine.Machine, name string) fs.FileMode {
 	return fs.ModePerm
 }
 
-// below lists the files in a folder, but for hidden ones and backups. It follows links, as the servers do.
+// below lists the files in a folder, except hidden files and backups. It follows links, as the servers do.
 func below(m *machine.Machine, dir, backupDir string, depth int) (files []string) {
 	const deepest = 8
 	entries, _ := os.ReadDir(m.Path(dir))
@@ -109,29 +106,12 @@ func below(m *machine.Machine, dir, backupDir string, depth int) (files []string
 	return files
 }
 
-// planOf renders the node from its kube-env.
-func planOf(ctx context.Context, m *machine.Machine) (*render.Plan, error) {
-	slot, err := installed.InUse(m)
-	if err != nil {
-		return nil, err
-	}
-	env, err := kubeenv.Read(m.Path(component.KubeEnvFile))
-	if err != nil {
-		return nil, err
-	}
-	return desired.Plan(ctx, m, slot, env)
-}
-
-// namedByServers lists the files that the units read, and those that flags name: in the plan, if there is one,
-// and as the servers were last set up.
-func namedByServers(m *machine.Machine, plan *render.Plan) (files []string) {
+// namedByServers lists the files that the units read, and those that flags name: as the servers were last set up,
+// and in a kube-env that may not be applied yet.
+func namedByServers(m *machine.Machine, env *kubeenv.Env) (files []string) {
 	for _, c := range component.Servers() {
 		environment, _ := render.UnitEnvironment(c)
-		files = slices.Concat(files, environment, manifest.NamedFiles(desired.Applied(m, c)))
-		if plan != nil {
-			server, _ := plan.Server(c.Name)
-			files = append(files, manifest.NamedFiles(server.Flags)...)
-		}
+		files = slices.Concat(files, environment, manifest.NamedFiles(state.ServerFlags(m, c)), manifest.NamedFiles(env.Args[c.Name]))
 	}
 	return files
 }

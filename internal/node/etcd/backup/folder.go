@@ -21,7 +21,7 @@ func (s Settings) CheckMount(m *machine.Machine) error {
 		return err
 	}
 	if s.Dir == state.BackupDir {
-		// It is as the node's state is.
+		// The node's own mounts cover the default folder.
 		return nil
 	}
 	return mounts.CheckPlanned(m, folder)

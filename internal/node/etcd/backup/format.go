@@ -1,4 +1,4 @@
-// Package backup writes and reads the one file from which a cluster returns, and keeps the scheduled ones.
+// Package backup writes and reads the file from which a cluster is restored, and prunes the scheduled backups.
 //
 // The file is a tar archive in zstd: the Manifest, then each of its Files below files/, then etcd's snapshot.
 package backup
@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// format rises only for a change that an earlier reader would misread. It passes over keys that it does not know.
+	// format rises only for a change that an earlier reader would misread. A reader ignores keys that it does not know.
 	format = 1
 
 	manifestName = "backup.json"
@@ -38,7 +38,7 @@ const (
 	maxWindow   = 128 << 20
 )
 
-// Manifest says what a backup holds, and of what.
+// Manifest says what a backup holds, and which node and cluster it is of.
 type Manifest struct {
 	Format int       `json:"format"`
 	Time   time.Time `json:"time"`
@@ -51,7 +51,7 @@ type Manifest struct {
 	Peers     []string     `json:"peers,omitempty"`
 	// Scheduled says that the node took backups by itself.
 	Scheduled bool `json:"scheduled"`
-	// Never says that it was told to take none. One that merely had no schedule gets one after a restore.
+	// Never says that its schedule was `never`. A node that merely had no schedule gets one after a restore.
 	Never    bool    `json:"never,omitempty"`
 	Files    []File  `json:"files"`
 	Snapshot Content `json:"snapshot"`
@@ -92,7 +92,7 @@ func (b *Manifest) encode(to io.Writer, snapshot io.Reader) error {
 	if err != nil {
 		return err
 	}
-	// One thread leaves the servers the others.
+	// Use one thread, and leave the other processors to the servers.
 	compressed, err := zstd.NewWriter(to, zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return err

@@ -38,7 +38,7 @@ func (b *Manifest) identify(ctx context.Context, m *machine.Machine, member mach
 	if len(value) == 0 {
 		return errors.New("etcd holds no cluster, so there is no backup; see `hyperkube node check`")
 	}
-	// The operator's own provider may encrypt namespaces. The record, which set-up has checked, must then do.
+	// The operator's own provider may encrypt namespaces. Then use the UID in the record, which set-up has checked.
 	uid := cmp.Or(namespaceUID(value), b.Cluster.UID)
 	if b.Cluster.UID != "" && uid != b.Cluster.UID {
 		m.Notef("warning: etcd holds the cluster %s, not this node's %s, whose backups are all kept; see `hyperkube node check`",

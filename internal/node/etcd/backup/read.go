@@ -120,10 +120,10 @@ func readManifest(archive *tar.Reader) (*Manifest, error) {
 	return &b, nil
 }
 
-// requiredKeys make the cluster what it is to its nodes and its tokens. The format asks for no others.
+// requiredKeys are the keys that nodes and tokens depend on. A backup without them is refused.
 var requiredKeys = []string{"ca.crt", "front-proxy-ca.crt", "etcd/ca.crt", "sa.key", "sa.pub"}
 
-// check holds a manifest to the limits, on its way out as on its way in.
+// check enforces the limits, both when a backup is written and when it is read.
 func (b *Manifest) check() error {
 	switch {
 	case b.Format != format:

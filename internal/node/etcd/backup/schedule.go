@@ -46,7 +46,7 @@ func InUse(m *machine.Machine) bool {
 	return s.Scheduled()
 }
 
-// With returns the settings that follow from a kube-env. Only a node that was told never takes no backups.
+// With returns the settings that follow from a kube-env. Backups are on unless the schedule is `never`.
 func (s Settings) With(asked kubeenv.Backup) Settings {
 	if s.Schedule != kubeenv.Never {
 		s.Schedule = installtree.BackupCalendar

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
@@ -41,7 +42,7 @@ func Supported(node *state.Node) error {
 }
 
 // Write takes a backup while the cluster runs, and returns its path. The target is a file or a folder.
-// With "" it is the node's own folder, where older backups then make way.
+// With "" it is the node's own folder, where older backups are then pruned.
 func Write(ctx context.Context, m *machine.Machine, target string) (file string, err error) {
 	held, err := m.WaitForLock(ctx, Lock)
 	if err != nil {
@@ -147,7 +148,7 @@ func checkTarget(m *machine.Machine, target string) error {
 	return fmt.Errorf("%s is there and is not a backup, so it is not overwritten; name another file", target)
 }
 
-// peek reads the start of a file's archive. It gives the zero value for a file that is none.
+// peek reads the start of a file's archive. It gives the zero value for a file that is not an archive.
 func peek[T any](m *machine.Machine, name string, read func(*tar.Reader) T) (zero T) {
 	file, err := os.Open(m.Path(name))
 	if err != nil {
@@ -194,13 +195,17 @@ func (b *Manifest) fill(ctx context.Context, m *machine.Machine, settings Settin
 	if b.Snapshot, err = checkSnapshot(snapshot); err != nil {
 		return err
 	}
-	plan, err := planOf(ctx, m)
+	env, err := kubeenv.Read(m.Path(component.KubeEnvFile))
 	if err != nil {
+		env = &kubeenv.Env{}
 		m.Notef("warning: %v; a restore on a new machine will need --env", err)
-	} else {
-		b.Addresses = append(b.Addresses, plan.Settings.NodeIP)
 	}
-	if b.Files, err = collect(m, plan, settings.Dir); err != nil {
+	server, _ := component.Find(component.APIServer)
+	advertised, _ := state.ServerFlags(m, server).Lookup("advertise-address")
+	if ip, err := netip.ParseAddr(advertised); err == nil {
+		b.Addresses = append(b.Addresses, ip)
+	}
+	if b.Files, err = collect(m, env, settings.Dir); err != nil {
 		return err
 	}
 	if b.Cluster, err = state.ReadCluster(m); err != nil {

@@ -50,7 +50,7 @@ func (c Candidate) next(roster Roster, impatient bool) (step, error) {
 		return step{}, fmt.Errorf("%w: %s", errOneAtATime, learner.Label())
 	}
 	if down := roster.Down(); len(down) > 0 {
-		return step{}, fmt.Errorf("etcd takes a new member only while all others work, and %s; "+
+		return step{}, fmt.Errorf("etcd accepts a new member only while all others work, and %s; "+
 			"start it, or run `hyperkube node remove %s` on a control plane", down.Problems(), down[0].Label())
 	}
 	return step{}, nil
@@ -99,7 +99,7 @@ func (a Enrol) Do(ctx context.Context, m *machine.Machine) error {
 	return nil
 }
 
-var errEvicted = errors.New("a learner was in the way")
+var errEvicted = errors.New("another learner had to be removed first")
 
 func (a Enrol) try(ctx context.Context, m *machine.Machine, roster Roster, impatient bool) error {
 	stored, err := state.MemberFile.Read(m)
@@ -140,7 +140,7 @@ func (a Enrol) try(ctx context.Context, m *machine.Machine, roster Roster, impat
 
 func (a Enrol) add(ctx context.Context, m *machine.Machine, roster Roster, again bool) (*Member, error) {
 	if again {
-		// What an earlier try copied belongs to a member that is no more.
+		// What an earlier try copied belongs to a member that has been removed.
 		if err := m.Apply(ctx, a.Stop...); err != nil {
 			return nil, err
 		}

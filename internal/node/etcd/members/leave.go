@@ -56,7 +56,7 @@ func (d Departure) plan() ([]machine.Action, error) {
 	}
 	own, listed := d.Roster.WithID(stored.ID)
 	if len(d.Roster.Voters().without(own.ID)) == 0 || stored.ID == 0 && len(d.Roster) == 1 {
-		// The cluster ends with its last voter.
+		// Resetting the last voter ends the cluster.
 		return nil, nil
 	}
 	if !listed {
@@ -67,8 +67,8 @@ func (d Departure) plan() ([]machine.Action, error) {
 	}
 	var actions []machine.Action
 	if d.Node != nil && !own.Learner {
-		heir := d.Roster.Voters().without(own.ID).up()[0]
-		actions = append(actions, withdraw{readdress{own, heir.Host()}, d.Node.Name})
+		successor := d.Roster.Voters().without(own.ID).up()[0]
+		actions = append(actions, withdraw{moveEndpoint{own, successor.Host()}, d.Node.Name})
 		// An API server whose etcd is gone takes minutes to end.
 		if server, _ := d.Node.Server(component.APIServer); server.Unit != "" {
 			actions = append(actions, machine.Systemctl{Verb: "stop", Units: []string{server.Unit}})
@@ -85,14 +85,14 @@ func (d Departure) Survives() bool {
 
 // withdraw needs this node's API server, whose failure may be the very reason for the reset.
 type withdraw struct {
-	readdress readdress
-	name      string
+	moveEndpoint moveEndpoint
+	name         string
 }
 
 func (a withdraw) String() string { return deleteNode(a.name).String() }
 
 func (a withdraw) Do(ctx context.Context, m *machine.Machine) error {
-	if err := m.Apply(ctx, a.readdress, deleteNode(a.name)); err != nil {
+	if err := m.Apply(ctx, a.moveEndpoint, deleteNode(a.name)); err != nil {
 		m.Notef("warning: the Node stays: %v; run `hyperkube node remove %s` on another control plane", err, a.name)
 	}
 	return context.Cause(ctx)

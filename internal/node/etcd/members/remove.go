@@ -32,8 +32,8 @@ type Removal struct {
 	// Node is nil if there is none of that name. Known then lists those that there are.
 	Node  *corev1.Node
 	Known []string
-	// Barred says that an earlier removal has begun.
-	Barred bool
+	// Denied says that an earlier removal has begun.
+	Denied bool
 }
 
 func asAdmin(ctx context.Context, m *machine.Machine, do func(context.Context, *kube.Client) error) error {
@@ -73,7 +73,7 @@ func (r *Removal) lookUp(ctx context.Context, admin *kube.Client) error {
 		r.Node = node
 		return err
 	}
-	r.Barred = admin.Get(ctx, join.BarPath(r.Name), &struct{}{}) == nil
+	r.Denied = admin.Get(ctx, join.BarPath(r.Name), &struct{}{}) == nil
 	// They only make the message better.
 	nodes, _, _ := kube.List[corev1.Node](ctx, admin, "/api/v1/nodes?")
 	for _, node := range nodes {
@@ -101,20 +101,20 @@ func (r Removal) Plan() (actions []machine.Action, err error) {
 	switch {
 	case r.Name == r.Own.Name:
 		return nil, fmt.Errorf("%s is this node; `hyperkube node reset` takes it out of the cluster", r.Name)
-	case !isMember && r.Node == nil && !r.Barred:
+	case !isMember && r.Node == nil && !r.Denied:
 		known := r.Known
 		for _, member := range r.Roster {
 			known = state.Union(known, member.Label())
 		}
 		return nil, fmt.Errorf("the cluster has no node or member %s; %s", r.Name, suggest.Hint(r.Name, known))
 	case !isMember && r.IsControlPlane() && (!r.Own.RunsEtcd() || r.Own.Mode == kubeenv.Kubeadm):
-		actions = append(actions, machine.Warning("its etcd, if it has one, is not hyperkube's; "+
-			"take that out with `etcdctl member remove`"))
+		actions = append(actions, machine.Warning("hyperkube does not manage that node's etcd; "+
+			"if it has a member, remove it with `etcdctl member remove`"))
 	case isMember:
 		if err := r.Roster.MayLose(member); err != nil {
 			return nil, err
 		}
-		actions = append(actions, readdress{member, r.Own.APIServer}, Evict{member})
+		actions = append(actions, moveEndpoint{member, r.Own.APIServer}, Evict{member})
 		if member.Learner {
 			actions = append(actions, machine.Warning("if that machine runs, it will ask to join again; run `hyperkube node reset` on it"))
 		}
@@ -122,14 +122,14 @@ func (r Removal) Plan() (actions []machine.Action, err error) {
 			return actions, nil
 		}
 	}
-	return append(actions, barNode(r.Name), deleteNode(r.Name)), nil
+	return append(actions, denyNode(r.Name), deleteNode(r.Name)), nil
 }
 
-type barNode string
+type denyNode string
 
-func (a barNode) String() string { return "keep " + string(a) + " from registering again" }
+func (a denyNode) String() string { return "keep " + string(a) + " from registering again" }
 
-func (a barNode) Do(ctx context.Context, m *machine.Machine) error {
+func (a denyNode) Do(ctx context.Context, m *machine.Machine) error {
 	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error { return join.DenyNode(ctx, admin, string(a)) })
 }
 
@@ -147,19 +147,19 @@ func (a deleteNode) Do(ctx context.Context, m *machine.Machine) error {
 	})
 }
 
-// readdress gives the cluster another address, if it has that of a member that is about to go. The
+// moveEndpoint changes the cluster's API endpoint, if it is the address of a member that is about to be removed. The
 // control planes' monitors carry that into cluster-info.
-type readdress struct {
+type moveEndpoint struct {
 	from Member
 	// to is a host:port, or a host that keeps the port.
 	to string
 }
 
-func (a readdress) String() string {
-	return "see that the cluster's address is not that of " + a.from.Label()
+func (a moveEndpoint) String() string {
+	return "move the cluster's API endpoint away from " + a.from.Label()
 }
 
-func (a readdress) Do(ctx context.Context, m *machine.Machine) error {
+func (a moveEndpoint) Do(ctx context.Context, m *machine.Machine) error {
 	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
 		settings, err := join.SettingsIfAny(ctx, admin)
 		if err != nil || settings == nil {

@@ -187,7 +187,7 @@ func (r Roster) through(m *machine.Machine, but uint64) (machine.Etcd, error) {
 	return etcd.At(m, others[0].ClientURL)
 }
 
-// Remember notes the other members, for a time when this one is down. It gives way to other commands.
+// Remember notes the other members, for a time when this one is down. It does nothing while another command holds the node's lock.
 func Remember(ctx context.Context, m *machine.Machine) {
 	stored, _ := state.MemberFile.Read(m)
 	if stored == nil || stored.Stage != state.Voting || stored.ID == 0 {

@@ -85,7 +85,7 @@ func (a Settle) try(ctx context.Context, m *machine.Machine) error {
 	return state.UpdateMembership(m, func(s *state.Membership) { s.ID, s.Peers = status.ID, roster.ClientURLs(status.ID) })
 }
 
-// restartBackedOff spares the static pods that gave up while there was no quorum the kubelet's pause of minutes.
+// restartBackedOff restarts the static pods that exited while there was no quorum. The kubelet would wait for minutes.
 func (a Settle) restartBackedOff(ctx context.Context, m *machine.Machine) error {
 	runtime := cri.Of(a.Node).On(m)
 	for _, current := range health.Look(ctx, m, a.Node) {

@@ -17,7 +17,7 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// BackupOf returns the backup from when the release with this tag was left.
+// BackupOf returns the backup that was taken before the release with this tag was replaced.
 func BackupOf(tag string) string {
 	return state.BeforeUpgradeDir + "/" + url.PathEscape(tag) + ".backup"
 }
@@ -65,10 +65,9 @@ func (a Backup) Do(ctx context.Context, m *machine.Machine) error {
 	if err != nil {
 		return fmt.Errorf("backing the cluster up: %w", err)
 	}
-	node.Snapshotted = true
-	err = node.Write(m)
+	err = state.UpdateNode(m, func(node *state.Node) { node.Snapshotted = true })
 	for _, older := range m.Glob(state.BeforeUpgradeDir + "/*.backup") {
-		// If the next release is an older one, its own backup is about to be wanted.
+		// If the next release is an older one, its backup may be needed for the rollback.
 		if older != file && older != BackupOf(a.To) {
 			err = errors.Join(err, m.Remove(older))
 		}

@@ -1,6 +1,6 @@
 // Package preupgrade keeps a copy of the cluster's data from before a release is replaced.
 //
-// An etcd that is the node's alone gets a snapshot, which a rollback puts back. One member of several must not go
+// A single-member etcd gets a snapshot, which a rollback puts back. One member of several must not go
 // back alone, so it gets a backup, which `hyperkube node restore` takes.
 package preupgrade
 

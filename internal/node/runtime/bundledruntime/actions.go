@@ -20,7 +20,7 @@ import (
 
 const asideSuffix = ".new"
 
-// unpack makes a runtime's folder, whole and tried on this host, or not at all.
+// unpack extracts a runtime's folder atomically, after checking that its programs run on this host.
 type unpack struct {
 	archive string
 	runtime *releaseinfo.Runtime
@@ -65,7 +65,7 @@ func (a unpack) Do(ctx context.Context, m *machine.Machine) error {
 	return os.Rename(m.Path(aside), m.Path(folder))
 }
 
-// putInUse turns the link. The note that follows it in the same folder makes that last.
+// putInUse points the link at a folder. Writing the next file in the same folder syncs it to disk.
 type putInUse string
 
 func (a putInUse) String() string {
@@ -109,7 +109,7 @@ func (chooseBackEnd) Do(ctx context.Context, m *machine.Machine) error {
 	return nil
 }
 
-// restart leaves a daemon that answers, and has read the files as they are.
+// restart restarts the daemon on its current files, and waits until it answers.
 type restart struct{ running bool }
 
 func (a restart) String() string {
@@ -122,7 +122,7 @@ func (a restart) String() string {
 func (a restart) Do(ctx context.Context, m *machine.Machine) error {
 	if a.running {
 		if _, err := m.Run(ctx, m.Path(binDir+"/"+bundled.Containerd), "--config="+ConfigFile, "config", "dump"); err != nil {
-			return fmt.Errorf("containerd does not take its settings, so it runs on as it was: %w; fix %s", err, DropIns)
+			return fmt.Errorf("containerd rejects its new settings, so it was not restarted: %w; fix %s", err, DropIns)
 		}
 		m.Notef("restarting the runtime")
 	}
@@ -137,7 +137,7 @@ func (a restart) Do(ctx context.Context, m *machine.Machine) error {
 		return err
 	}
 	if err := runtime.Await(ctx, m, runtimeconfig.StartLimit, runtime.Ping(m)); err != nil {
-		return fmt.Errorf("%s does not serve the kubelet: %w\nIts settings from you are in %s", cri.BundledUnit, err, DropIns)
+		return fmt.Errorf("%s does not serve the kubelet: %w\nYour own settings for it are in %s", cri.BundledUnit, err, DropIns)
 	}
 	return nil
 }

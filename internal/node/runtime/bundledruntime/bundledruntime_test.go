@@ -174,7 +174,7 @@ func TestAFaultLeavesTheDaemonRunning(t *testing.T) {
 		dropIn + " sets bin_dir":              func(n *node) { n.Write(dropIn, "[plugins.'io.containerd.grpc.v1.cri'.cni]\nbin_dir = '/x'\n") },
 		dropIn + " sets bin_dir, ":            func(n *node) { n.Write(dropIn, "plugins.'io.containerd.cri.v1.runtime'.cni = {bin_dir = '/x'}\n") },
 		"does not run on this host: its own":  func(n *node) { n.Installed["runc"] = fails },
-		"runs on as it was: its own words":    func(n *node) { n.Installed["containerd"] = fails },
+		"was not restarted: its own words":    func(n *node) { n.Installed["containerd"] = fails },
 		bundled.ArchiveName + " is damaged":   func(n *node) { n.Write(strings.TrimPrefix(n.spec.Archive, n.Root), "junk") },
 		"install the release again":           func(n *node) { n.Delete(strings.TrimPrefix(n.spec.Archive, n.Root)) },
 		"systemctl unmask " + cri.BundledUnit: func(n *node) { n.Mask(cri.BundledUnit, true) },
@@ -265,7 +265,7 @@ func TestAHostThatFallsShortIsToldWhy(t *testing.T) {
 		{"mounted noexec", mount("30 22 0:40 / /var rw,noexec - ext4 /dev/vdb rw")},
 		{"", mount("30 22 0:40 / /var/lib/hyper rw,noexec - ext4 /dev/vdb rw")},
 		{"is on an overlay", mount("30 22 0:40 / /var/lib rw - overlay overlay rw")},
-		{"has 99 MiB free, and the release's runtime needs 100", func(n *node) { n.Free["/"] = 99 << 20 }},
+		{"has 99 MiB free, and the bundled runtime needs 100", func(n *node) { n.Free["/"] = 99 << 20 }},
 		{"", func(n *node) { n.settle(); n.Free["/"] = 99 << 20 }},
 	} {
 		n := newNode(t)

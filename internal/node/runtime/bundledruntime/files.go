@@ -139,7 +139,7 @@ func serverFiles() []machine.WriteFile {
 	}
 }
 
-// HostHas reports whether the host has a program of its own, which stays when the carried ones go.
+// HostHas reports whether the host has a program of its own, which stays when the bundled ones are removed.
 func HostHas(m *machine.Machine, program string) bool {
 	return slices.ContainsFunc(strings.Split(hostPath, ":"), func(dir string) bool { return m.Exists(dir + "/" + program) })
 }

@@ -114,35 +114,35 @@ func (h Host) Judge(runtime *releaseinfo.Runtime) *Shortfall {
 	switch {
 	case needs != nil && has == nil:
 		return short("use a system that has it, "+useTheHosts,
-			"the release's runtime needs glibc %s, and this host has no glibc", runtime.Glibc)
+			"the bundled runtime needs glibc %s, and this host has no glibc", runtime.Glibc)
 	case needs != nil && has.LessThan(needs):
 		return short("upgrade the system, "+useTheHosts,
-			"the release's runtime needs glibc %s, and this host has %s", runtime.Glibc, h.Glibc)
+			"the bundled runtime needs glibc %s, and this host has %s", runtime.Glibc, h.Glibc)
 	case needs != nil && !h.HasSeccomp:
-		return short("install that", "the release's runtime needs %s, which this host lacks", seccompLibrary)
+		return short("install that", "the bundled runtime needs %s, which this host lacks", seccompLibrary)
 	case h.Systemd > 0 && h.Systemd < oldestSystemd:
 		return short("upgrade the system, "+useTheHosts,
-			"the release's runtime needs systemd %d, and this host has %d", oldestSystemd, h.Systemd)
+			"the bundled runtime needs systemd %d, and this host has %d", oldestSystemd, h.Systemd)
 	case len(h.Lacks) > 0:
-		return short("install that", "the release's runtime needs %s, which this host lacks", strings.Join(h.Lacks, " and "))
+		return short("install that", "the bundled runtime needs %s, which this host lacks", strings.Join(h.Lacks, " and "))
 	case len(h.KernelLacks) > 0:
 		return short("boot a kernel that has that, with its modules", "the kernel lacks %s", strings.Join(h.KernelLacks, " and "))
 	case h.NoExec:
 		return short("mount a file system there that allows programs, "+useTheHosts,
 			"%s is on a file system that is mounted noexec", state.RuntimeDir)
 	case h.OnOverlay && !h.OwnSnapshotter:
-		return short("mount a disk there", "%s is on an overlay, which cannot hold containers' own", state.RuntimeStore)
+		return short("mount a disk there", "%s is on an overlay, which cannot hold the containers' overlays", state.RuntimeStore)
 	case h.Space.Size > 0 && h.Space.Free < runtime.Size && !slices.Contains(h.Unpacked, folderOf(runtime)):
-		return short("make room on that disk", "%s has %d MiB free, and the release's runtime needs %d MiB",
+		return short("make room on that disk", "%s has %d MiB free, and the bundled runtime needs %d MiB",
 			state.RuntimeDir, h.Space.Free/mib, (runtime.Size+mib-1)/mib)
 	}
 	return nil
 }
 
-// Missing is the shortfall of a release that carries no runtime, on a node that is to run on the carried one.
+// Missing is the shortfall of a release with no bundled runtime, on a node that is set to use one.
 func Missing(tag string) *Shortfall {
 	return &Shortfall{
-		"release " + tag + " carries no runtime, and this node is to run on the carried one",
+		"release " + tag + " carries no runtime, and this node is set to use the bundled one",
 		"use a release that was built with `runtime: true`, " + useTheHosts + " and run `hyperkube node configure`",
 	}
 }

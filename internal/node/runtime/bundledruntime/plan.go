@@ -1,4 +1,4 @@
-// Package bundledruntime runs the container runtime that a release carries, beside any that the host has.
+// Package bundledruntime runs the container runtime that is bundled in a release, beside any that the host has.
 //
 // Each runtime is unpacked into a folder named for its digest, and one link names the folder in use. The daemon
 // and its shims know only paths through that link, so the folder can be replaced under running pods.
@@ -114,7 +114,7 @@ func (s Seen) writes(files []machine.WriteFile) (actions []machine.Action) {
 	return actions
 }
 
-// Plan returns what leaves the wished runtime running, with at most one restart, which no pod notices.
+// Plan returns the actions that start the specified runtime, with at most one restart, which no pod notices.
 func Plan(s Seen, spec Spec) (actions []machine.Action, err error) {
 	if s.unit.Masked {
 		return nil, fmt.Errorf("%s is masked, and the node cannot work without it; run `systemctl unmask %[1]s`", cri.BundledUnit)
@@ -144,7 +144,7 @@ func Plan(s Seen, spec Spec) (actions []machine.Action, err error) {
 	enable := machine.Systemctl{Verb: "enable", Flags: []string{"--no-reload"}, Units: []string{cri.BundledUnit}}
 	switch {
 	case len(changes) > 0 || s.texts[startedFile] != started.Data || s.trustChanged && s.unit.Running():
-		// Until the note is written again, any later run owes the restart.
+		// Until this file is written again, any later run restarts the daemon.
 		actions = slices.Concat(actions, []machine.Action{note{Path: startedFile, Mode: 0o600}}, changes, []machine.Action{
 			chooseBackEnd{}, enable, machine.Systemctl{Verb: "daemon-reload"}, restart{s.unit.Running()}, started,
 		})

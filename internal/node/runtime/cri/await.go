@@ -34,7 +34,7 @@ func (r Runtime) Busy(m *machine.Machine) bool {
 	return false
 }
 
-// Ping returns a try that passes once the runtime says that it is ready.
+// Ping returns a check that passes once the runtime says that it is ready.
 func (r Runtime) Ping(m *machine.Machine) func(context.Context) error {
 	return func(ctx context.Context) error {
 		_, err := r.On(m).Status(ctx)
@@ -43,7 +43,7 @@ func (r Runtime) Ping(m *machine.Machine) func(context.Context) error {
 }
 
 // Await waits for ping to pass, for as long as the runtime is busy and for limit after that.
-// A runtime that exits whenever it is started fails the wait early and for good.
+// A runtime that exits whenever it is started ends the wait at once, with a permanent error.
 func (r Runtime) Await(ctx context.Context, m *machine.Machine, limit time.Duration, ping func(context.Context) error) error {
 	const crashesInALoop, logLines = 2, 3
 	restarts := -1

@@ -8,7 +8,7 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// Where the runtime that a release carries lives. It shares none of this with a containerd of the host's.
+// The bundled runtime's paths. It shares none of this with a containerd of the host's.
 const (
 	BundledUnit     = "hyperkube-containerd.service"
 	BundledUnitFile = "/etc/systemd/system/" + BundledUnit
@@ -18,7 +18,7 @@ const (
 	BundledEndpoint = "unix://" + BundledState + "/containerd.sock"
 )
 
-// Bundled returns the runtime that a release carries.
+// Bundled returns the runtime that comes with a release.
 func Bundled() Runtime { return Runtime{Containerd, BundledEndpoint} }
 
 // IsBundled reports whether the runtime is the release's, and not the host's.
@@ -44,4 +44,4 @@ func (r Runtime) Store() string {
 }
 
 // ErrNotStarted says that the bundled runtime has not been unpacked yet.
-var ErrNotStarted = errors.New("the release's runtime starts when the node is set up; run `hyperkube node configure` first")
+var ErrNotStarted = errors.New("the bundled runtime starts when the node is set up; run `hyperkube node configure` first")

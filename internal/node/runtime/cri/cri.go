@@ -162,5 +162,5 @@ func removePod(ctx context.Context, client api.RuntimeServiceClient, id string) 
 	return nil
 }
 
-// failed passes over what the kubelet removed first.
+// failed ignores the error for what the kubelet removed first.
 func failed(err error) bool { return err != nil && status.Code(err) != codes.NotFound }

@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// RemoveEveryPod leaves the runtime with none. Its kubelet must be stopped.
+// RemoveEveryPod removes all of the runtime's pods. The kubelet must be stopped.
 func (r Runtime) RemoveEveryPod(ctx context.Context, m *machine.Machine) error {
 	// On a slow machine one round may not get through them all, so only a round that removes none fails.
 	const roundLimit = 2 * time.Minute

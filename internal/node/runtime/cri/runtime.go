@@ -30,7 +30,7 @@ func (r Runtime) Unit() string {
 	return r.Name + ".service"
 }
 
-// On returns the way to ask the runtime on a machine.
+// On returns a client for the runtime on a machine.
 func (r Runtime) On(m *machine.Machine) machine.Runtime { return m.Runtime(string(r.Endpoint)) }
 
 // Socket returns the endpoint's path.

@@ -10,7 +10,7 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// Access is how a containerd whose settings are set-up's own reaches registries: its proxy and its mirrors.
+// Access is how the bundled containerd reaches registries: its proxy and its mirrors.
 type Access struct{ seen Seen }
 
 // ObserveAccess reads the unit's files for a proxy, and the registries' files in the folders of configPath.

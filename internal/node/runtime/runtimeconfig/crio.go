@@ -39,7 +39,7 @@ func crioSettings(ctx context.Context, m *machine.Machine) (Settings, error) {
 	return Settings{Sandbox: file.CRIO.Image.PauseImage, CNIBinDirs: network.PluginDirs, CNIConfDir: network.Dir}, err
 }
 
-// CRIOPins returns the action that makes these the names that we pin in CRI-O.
+// CRIOPins returns the action that makes these the images that are pinned in CRI-O.
 func CRIOPins(names []string) machine.Action {
 	return crioDropIn{crioPinsFile, crioImage{PinnedImages: names}}
 }

@@ -38,7 +38,7 @@ ExecStart=/` + installtree.Binary + ` node mirror-proxy
 DynamicUser=yes
 `
 
-// mirrorProxyFiles has the socket's file last, since that shows that the others were written.
+// mirrorProxyFiles lists the socket's file last: once it exists, the others have been written.
 func mirrorProxyFiles(environment []string) []machine.WriteFile {
 	return []machine.WriteFile{
 		{Path: mirrorEnvFile, Data: hostsHeader + environmentText(environment), Mode: 0o600},

@@ -130,7 +130,7 @@ func (r registryFolders) planFile(file string, mirrors []namedHost) (actions []m
 	}
 	settings, err := r.operatorsSettings(registry)
 	if err != nil {
-		// containerd passes over such a file too.
+		// containerd ignores such a file too.
 		actions = append(actions, machine.Warning(err.Error()))
 	}
 	settings.hosts = slices.Concat(mirrors, settings.hosts)

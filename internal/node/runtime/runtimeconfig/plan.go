@@ -22,7 +22,7 @@ type Spec struct {
 	// Proxy holds KEY=value for the daemon's environment.
 	Proxy   []string
 	Mirrors []kubeenv.Mirror
-	// FirstSetUp says that nothing has yet shown the runtime to be as its files say.
+	// FirstSetUp says that no earlier run has confirmed that the runtime uses its files.
 	FirstSetUp bool
 }
 
@@ -30,7 +30,7 @@ func (w Spec) takes(sandbox string) bool {
 	return w.Sandbox == "" || sandbox == w.Sandbox || w.Sandboxes != nil && w.Sandboxes(sandbox)
 }
 
-// unmet says how settings fall short of the wish, or is "".
+// unmet says how settings differ from the spec, or is "".
 func (w Spec) unmet(s Settings) string {
 	switch {
 	case !w.takes(s.Sandbox):
@@ -41,7 +41,7 @@ func (w Spec) unmet(s Settings) string {
 	return ""
 }
 
-// Plan returns what makes a running runtime fit the wish, with at most one restart, or refuses.
+// Plan returns what makes a running runtime match the spec, with at most one restart, or refuses.
 func Plan(s Seen, spec Spec) ([]machine.Action, error) {
 	actions, err := planRuntime(s, spec)
 	if err != nil {

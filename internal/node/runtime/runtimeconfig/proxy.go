@@ -51,7 +51,7 @@ func planProxy(s Seen, environment []string) (actions []machine.Action) {
 // Teardown returns what takes kube-env's proxy and mirrors from the runtime again. The edits to its own files stay.
 func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action) {
 	if runtime, err := cri.Chosen(m); err == nil {
-		// With none wanted there is no refusal, and a runtime that cannot be read shows no file.
+		// Planning no mirrors cannot fail, and an unreadable runtime has no files to remove.
 		seen, _ := Observe(ctx, m, runtime)
 		actions, _ = planMirrors(seen.containerd.hosts, nil)
 	}

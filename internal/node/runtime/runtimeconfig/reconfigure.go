@@ -65,7 +65,7 @@ func (r reconfigure) Do(ctx context.Context, m *machine.Machine) error {
 	if len(r.edits) > 0 {
 		settings, _, err := r.invocation.dump(ctx, m)
 		if unmet := r.spec.unmet(settings); err == nil && unmet != "" {
-			err = errors.New("by its own account it still " + unmet)
+			err = errors.New("it reports that it still " + unmet)
 		}
 		if err != nil {
 			return r.takeBack(ctx, m, err)
@@ -101,7 +101,7 @@ func (r reconfigure) write(m *machine.Machine) error {
 	return nil
 }
 
-// Restart returns once the old daemon is gone. systemctl's own wait would end at a fixed time.
+// Restart returns once the old daemon has exited. systemctl's own wait would end at a fixed time.
 func Restart(ctx context.Context, m *machine.Machine, runtime cri.Runtime) error {
 	old, err := m.Units.Show(ctx, runtime.Unit())
 	if err != nil {
