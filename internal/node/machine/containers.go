@@ -11,6 +11,8 @@ type Containers interface {
 	SystemContainers(context.Context) ([]Container, error)
 	// TrySandbox starts a pod with no container and removes it, with any that an earlier call left.
 	TrySandbox(context.Context, Sandbox) error
+	// Exec runs a program in a running container, and returns what it printed to stdout and its exit status.
+	Exec(ctx context.Context, container string, args ...string) (stdout string, status int, err error)
 }
 
 // Container is one run of one of a pod's programs.
