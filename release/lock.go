@@ -19,8 +19,10 @@ import (
 
 	"hyperpack"
 	"hyperpack/internal/lib/progress"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/baseimage"
 	"hyperpack/internal/pack/cache"
+	"hyperpack/internal/pack/charts"
 	"hyperpack/internal/pack/compile"
 	"hyperpack/internal/pack/debian"
 	"hyperpack/internal/pack/imagesource"
@@ -39,6 +41,10 @@ type project struct {
 	compiler *compile.Compiler
 	// repin accepts a patch or folder that was edited since the lock pinned it.
 	repin bool
+	// charts is filled in when the lock is settled.
+	charts []*charts.Packed
+	// prebuiltTags are those of the prebuilt programs, for which the lock may have no Go.
+	prebuiltTags releaseinfo.KubeadmTags
 }
 
 func openProject(ctx context.Context, inputs Inputs) (*project, error) {
@@ -128,6 +134,9 @@ func (p *project) settleLock(ctx context.Context, update, withGo bool) (err erro
 			return err
 		}
 	}
+	if err := p.packCharts(ctx, &next, update); err != nil {
+		return err
+	}
 	if err := p.resolveDebian(ctx, &next, update); err != nil {
 		return err
 	}
@@ -146,6 +155,9 @@ func (p *project) settleLock(ctx context.Context, update, withGo bool) (err erro
 		if err := next.Go.Keep(p.lock.Go); err != nil {
 			return err
 		}
+	}
+	if err := p.carryChartImages(ctx, &next, update); err != nil {
+		return err
 	}
 	if next.Date.IsZero() {
 		next.Date = p.Now.UTC().Truncate(time.Second)

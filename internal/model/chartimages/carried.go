@@ -6,15 +6,20 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 )
 
-// Missing returns the required uses whose image the platform does not carry, unless the chart's spec skips it.
-func Missing(uses []Use, chart releaseinfo.Chart, platform *releaseinfo.Platform) []Use {
-	known := slices.Clone(chart.SkippedImages)
+// Lookup returns the platform's image that a runtime finds under a Use's Name.
+func Lookup(platform *releaseinfo.Platform, name string) (releaseinfo.Image, bool) {
 	for _, img := range slices.Concat(platform.Images, platform.ExtraImages) {
-		for _, name := range slices.Concat(img.Tags, img.ByDigest) {
-			known = append(known, normalize(name))
+		if name != "" && slices.ContainsFunc(slices.Concat(img.Tags, img.ByDigest), func(own string) bool { return Normalize(own) == name }) {
+			return img, true
 		}
 	}
+	return releaseinfo.Image{}, false
+}
+
+// Missing returns the required uses whose image the platform does not carry, unless the chart's spec skips it.
+func Missing(uses []Use, chart releaseinfo.Chart, platform *releaseinfo.Platform) []Use {
 	return slices.DeleteFunc(slices.Clone(uses), func(use Use) bool {
-		return !use.Required || use.Name != "" && slices.Contains(known, use.Name)
+		_, carried := Lookup(platform, use.Name)
+		return carried || !use.Required || slices.Contains(chart.SkippedImages, use.Name)
 	})
 }

@@ -173,7 +173,7 @@ func (f *finder) takeImage(value any, imageKey, policyKey string) any {
 	if written == "" {
 		return value
 	}
-	name := normalize(written)
+	name := Normalize(written)
 	f.add(Use{Written: written, Name: name, Required: true, AlwaysPulled: alwaysPulled(written, at[string](value, policyKey))})
 	delete(at[map[string]any](value), imageKey)
 	return value

@@ -28,8 +28,8 @@ var (
 
 func namesImage(key string) bool { return imageKey.MatchString(key) && !notImageKey.MatchString(key) }
 
-// normalize returns the name that a runtime looks up, or "" for an invalid one.
-func normalize(written string) string {
+// Normalize returns the name that a runtime looks up, or "" for an invalid one.
+func Normalize(written string) string {
 	named, err := reference.ParseDockerRef(written)
 	if err != nil {
 		return ""
@@ -114,6 +114,6 @@ func (f *finder) guess(written string, calledImage bool, policy string) bool {
 	default:
 		return false
 	}
-	f.add(Use{Written: written, Name: normalize(written), AlwaysPulled: alwaysPulled(written, policy)})
+	f.add(Use{Written: written, Name: Normalize(written), AlwaysPulled: alwaysPulled(written, policy)})
 	return true
 }

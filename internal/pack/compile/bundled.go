@@ -56,7 +56,7 @@ var upstreams = map[string]upstream{
 	},
 	component.Helm: {
 		module: helmModule, dir: "cmd/helm", stamp: helmModule + "/internal/version.version",
-		version: byMinor(map[string]string{"v1.35": "v4.2.4", "v1.36": "v4.2.4", "v1.37": "v4.3.2"}),
+		version: byMinor(map[string]string{"v1.35": "v4.1.4", "v1.36": "v4.2.4", "v1.37": "v4.3.2"}),
 	},
 	component.LocalPath:    {module: "github.com/rancher/local-path-provisioner", version: fixed("v0.0.37"), stamp: "main.VERSION"},
 	component.CNIBridge:    cniPlugin("plugins/main/bridge"),

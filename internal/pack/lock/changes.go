@@ -8,7 +8,7 @@ import (
 
 // Change is one pin that differs between two locks. Old or New is empty if it was added or removed.
 type Change struct {
-	// Kind is debian, image, kubernetes, toolchain, module, patch, program or runtime.
+	// Kind is debian, chart, image, kubernetes, toolchain, module, patch, program or runtime.
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	Old  string `json:"old,omitempty"`
@@ -41,6 +41,9 @@ func (l *Lock) pins() map[string]string {
 	}
 	for _, pin := range l.Images {
 		pins["image "+string(pin.Source)+" (linux/"+pin.Arch+")"] = pin.Digest.String()
+	}
+	for _, pin := range l.Charts {
+		pins["chart "+pin.String()] = pin.Version + " " + pin.Digest.String()
 	}
 	if l.Runtime != nil {
 		l.Runtime.addPins(pins)

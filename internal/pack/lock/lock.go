@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"hyperpack/internal/pack/charts"
 	"hyperpack/internal/pack/compile"
 	"hyperpack/internal/pack/debian"
 	"hyperpack/internal/pack/imagesource"
@@ -40,6 +41,10 @@ type Lock struct {
 	Images  []imagesource.Pin `json:"images,omitempty"`
 	Go      *compile.Lock     `json:"go,omitempty"`
 	Runtime *Runtime          `json:"runtime,omitempty"`
+	// Charts holds the archives of charts and of their dependencies. Their images are in Images.
+	Charts []charts.Pin `json:"charts,omitempty"`
+	// NotCarried holds the strings in charts that look like images and could not be fetched.
+	NotCarried []string `json:"notCarried,omitempty"`
 }
 
 // Read reads a lock. With no such file it returns an empty one.
@@ -86,6 +91,11 @@ func (l *Lock) validate() error {
 	for _, pin := range l.Images {
 		if err := errors.Join(pin.Digest.Validate(), pin.ID.Validate()); err != nil {
 			return fmt.Errorf("image %s: %w", pin.Source, err)
+		}
+	}
+	for _, pin := range l.Charts {
+		if err := pin.Validate(); err != nil {
+			return err
 		}
 	}
 	if l.Go != nil {

@@ -31,6 +31,15 @@ func dependencies(release *releaseinfo.Release, pins *lock.Lock) []Resource {
 	for _, addon := range release.Addons {
 		all = append(all, withSHA256("add-on "+addon.Name, "", fmt.Sprintf("%x", sha256.Sum256([]byte(addon.Manifest)))))
 	}
+	for _, c := range release.Charts {
+		all = append(all, withSHA256("chart "+c.Name, c.Source, c.SHA256), withSHA256("values of chart "+c.Name, "", c.ValuesSHA256))
+	}
+	for _, pin := range pins.Charts {
+		// Any other source is a path on the builder's machine.
+		if strings.Contains(pin.Source, "://") {
+			all = append(all, withSHA256("download of version "+pin.Version, pin.Source, pin.Digest.String()))
+		}
+	}
 	for _, on := range release.Platforms {
 		for _, deb := range slices.Concat(on.Packages, runtimeOf(on).Packages) {
 			uri := sbom.PackageURL("deb", "debian/"+deb.Name, deb.Version, url.Values{"arch": {deb.Arch}})
@@ -39,6 +48,9 @@ func dependencies(release *releaseinfo.Release, pins *lock.Lock) []Resource {
 		for _, pin := range pins.Images {
 			// A pin's source may be a path on the builder's machine.
 			if pin.Arch == on.Arch && len(on.Images) > 0 {
+				if pin.Name == "" && pin.Source.Reference() != nil {
+					pin.Name = string(pin.Source)
+				}
 				name := fmt.Sprintf("image %s for linux/%s", cmp.Or(pin.Name, "without a name"), pin.Arch)
 				all = append(all, withSHA256(name, "", pin.Digest.String()))
 			}

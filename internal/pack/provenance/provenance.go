@@ -58,10 +58,12 @@ type Parameters struct {
 	Components []string  `json:"components"`
 	releaseinfo.Changes
 	// Runtime is the version of the bundled containerd.
-	Runtime  string              `json:"runtime,omitempty"`
-	Args     map[string][]string `json:"args,omitempty"`
-	LogFiles map[string]string   `json:"logFiles,omitempty"`
-	Targets  []string            `json:"targets"`
+	Runtime  string               `json:"runtime,omitempty"`
+	Args     map[string][]string  `json:"args,omitempty"`
+	LogFiles map[string]string    `json:"logFiles,omitempty"`
+	Product  *releaseinfo.Product `json:"product,omitempty"`
+	Charts   []releaseinfo.Chart  `json:"charts,omitempty"`
+	Targets  []string             `json:"targets"`
 }
 
 // Resource is a file, image, module or package.
@@ -83,7 +85,7 @@ func New(release *releaseinfo.Release, pins *lock.Lock) *Statement {
 	parameters := Parameters{
 		Kubernetes: release.Kubernetes, Version: release.Version, Revision: release.Revision, Registry: release.Registry,
 		Timestamp: release.Created, Components: release.Components, Changes: release.Changes,
-		Args: release.Args, LogFiles: release.LogFiles,
+		Args: release.Args, LogFiles: release.LogFiles, Product: release.Product, Charts: release.Charts,
 	}
 	for _, on := range release.Platforms {
 		parameters.Runtime = runtimeOf(on).Containerd

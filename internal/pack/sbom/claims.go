@@ -14,7 +14,10 @@ type Claims struct {
 	Image, ImageID string
 	// RuntimeSHA256 is empty but for Runtime.
 	RuntimeSHA256 string
-	Programs      []Program
+	// ChartSHA256 is empty but for a chart, and ChartImages holds the name and digest of each of its images.
+	ChartSHA256 string
+	ChartImages []string
+	Programs    []Program
 	// Debian holds each package's version, by name.
 	Debian map[string]string
 	// Changes holds, by program, the name and version of each patch or other change in it.
@@ -50,6 +53,10 @@ func Read(data []byte) (*Claims, error) {
 			claims.Programs = append(claims.Programs, Program{Name: e.Name, SHA256: e.Checksums[0].Value, Modules: modules[e.ID]})
 		case kind == "Runtime" && len(e.Checksums) == 1:
 			claims.RuntimeSHA256 = e.Checksums[0].Value
+		case kind == "Chart" && len(e.Checksums) == 1:
+			claims.ChartSHA256 = e.Checksums[0].Value
+		case kind == "ChartImage":
+			claims.ChartImages = append(claims.ChartImages, e.Name+" "+e.Version)
 		case kind == "Deb":
 			claims.Debian[e.Name] = e.Version
 		}

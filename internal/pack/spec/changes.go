@@ -73,7 +73,7 @@ func (s *Spec) parseOverride(path, text string) (compile.Override, error) {
 		return compile.Override{}, fmt.Errorf("the go.mod in %s is of the module %q; "+
 			"name the right folder, or correct its module line", dir, declared)
 	}
-	if holds(dir, s.Dir) {
+	if Holds(dir, s.Dir) {
 		return compile.Override{}, fmt.Errorf("the folder %s holds the spec, so the lock would be part of what it pins; "+
 			"move the spec out", dir)
 	}
@@ -81,8 +81,8 @@ func (s *Spec) parseOverride(path, text string) (compile.Override, error) {
 	return compile.Override{Dir: dir, Hash: hash}, err
 }
 
-// holds reports whether inner is the folder outer, or inside it.
-func holds(outer, inner string) bool {
+// Holds reports whether inner is the folder outer, or inside it.
+func Holds(outer, inner string) bool {
 	outer, err1 := filepath.Abs(outer)
 	inner, err2 := filepath.Abs(inner)
 	relative, err3 := filepath.Rel(outer, inner)

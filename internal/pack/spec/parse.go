@@ -53,9 +53,20 @@ func Read(file string) (*Spec, error) {
 	return s, nil
 }
 
-func readFile(name string) ([]byte, error) { return readUpTo(name, maxFileSize) }
+func readFile(name string) ([]byte, error) { return ReadUpTo(name, maxFileSize) }
 
-func readUpTo(name string, limit int) ([]byte, error) {
+// ReadText reads a file as UTF-8 with LF line ends, whichever way an editor saved it.
+func ReadText(name string, limit int) (string, error) {
+	data, err := ReadUpTo(name, limit)
+	if err != nil {
+		return "", err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	return strings.ReplaceAll(string(text), "\r\n", "\n"), err
+}
+
+// ReadUpTo reads a file, and refuses one that is larger than limit.
+func ReadUpTo(name string, limit int) ([]byte, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
@@ -298,12 +309,8 @@ func (s *Spec) addonEntry(name string) (string, reader, error) {
 		return "", nil, fmt.Errorf("add-on name %q is invalid: use lower-case letters, digits and hyphens", name)
 	}
 	return name, scalar(func(file string) error {
-		data, err := readUpTo(s.Path(file), manifest.MaxAddonSize)
-		if err != nil {
-			return err
-		}
-		text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-		s.Addons = append(s.Addons, releaseinfo.Addon{Name: name, Manifest: strings.ReplaceAll(string(text), "\r\n", "\n")})
+		text, err := ReadText(s.Path(file), manifest.MaxAddonSize)
+		s.Addons = append(s.Addons, releaseinfo.Addon{Name: name, Manifest: text})
 		slices.SortFunc(s.Addons, func(a, b releaseinfo.Addon) int { return strings.Compare(a.Name, b.Name) })
 		return err
 	}), nil

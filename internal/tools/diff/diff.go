@@ -23,6 +23,8 @@ type Report struct {
 	Programs     []Change `json:"programs"`
 	// Runtime holds the parts of the bundled runtime: its archive, Debian packages and Go modules.
 	Runtime []Change `json:"runtime"`
+	// Charts holds each chart, and its namespace, values, dependencies and images.
+	Charts []Change `json:"charts"`
 	// Images are compared by ID.
 	Images   []Change `json:"images"`
 	Packages []Change `json:"packages"`
@@ -54,7 +56,7 @@ type SizeChange struct {
 
 // Same reports whether nothing that was compared differs.
 func (r *Report) Same() bool {
-	changes := slices.Concat(r.Versions, r.Patches, r.MovedModules, r.Programs, r.Runtime,
+	changes := slices.Concat(r.Versions, r.Patches, r.MovedModules, r.Programs, r.Runtime, r.Charts,
 		r.Images, r.Packages, r.Modules, r.Flags, r.Gates)
 	return len(changes)+len(r.Files)+len(r.Sizes) == 0
 }
@@ -82,6 +84,7 @@ func Compare(oldDir, newDir string) (*Report, error) {
 	}
 	r.Versions = merge(r.Versions, "", versions(before), versions(after))
 	r.compareChanges(before.Changes, after.Changes)
+	r.compareCharts(before, after)
 	for _, was := range before.Platforms {
 		if is, err := after.Platform(was.Arch); err == nil {
 			r.comparePlatforms(before, after, &was, is)
@@ -166,6 +169,9 @@ func versions(s side) map[string]string {
 		"kubernetes": s.Kubernetes, "version": s.Version, "revision": strconv.Itoa(s.Revision), "tag": s.Tag, "registry": s.Registry,
 		"etcd": s.Etcd, "kubeadm's etcd": s.Kubeadm.Etcd, "kubeadm's pause": s.Kubeadm.Pause, "kubeadm's CoreDNS": s.Kubeadm.CoreDNS,
 		"FIPS module": s.FIPS,
+	}
+	if s.Product != nil {
+		result["product"] = s.Product.String()
 	}
 	for _, name := range s.Components {
 		result["component "+name] = "included"

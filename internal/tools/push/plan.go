@@ -47,6 +47,8 @@ type item struct {
 	tag name.Tag
 	// own is the name of one of the release's own images; empty for an extra one.
 	own string
+	// chart holds a chart's config and then its archive; nil for an image.
+	chart []image.Blob
 	ocilayout.Named
 }
 
@@ -91,7 +93,7 @@ func plan(options Options) ([]item, error) {
 	if len(items) == 0 {
 		return nil, damaged(options.Dir, fmt.Errorf("%s describes none of its images", releaseinfo.FileName))
 	}
-	return items, nil
+	return addCharts(options, items)
 }
 
 func damaged(dir string, err error) error {
@@ -135,7 +137,7 @@ func add(items []item, reference string, next item) (_ []item, err error) {
 			continue
 		} else if other.Top.Digest != next.Top.Digest {
 			return nil, fmt.Errorf("%s and %s would both be pushed as %s; "+
-				"give one of them another name in the spec's extraImages", other.Name, next.Name, reference)
+				"give one of them another name in the spec's extraImages, or another version in its Chart.yaml", other.Name, next.Name, reference)
 		}
 		return items, nil
 	}
@@ -165,6 +167,7 @@ func (all *sharedBlobs) add(repo name.Repository, blobs ...image.Blob) {
 
 func blobsOf(items []item) (blobs sharedBlobs) {
 	for _, item := range items {
+		blobs.add(item.tag.Context(), item.chart...)
 		for _, img := range item.Images {
 			blobs.add(item.tag.Context(), img.Layers...)
 			blobs.add(item.tag.Context(), img.Config)

@@ -1,4 +1,4 @@
-// Package push copies a release's images to a registry, with their SBOMs and provenance.
+// Package push copies a release's images and charts to a registry, with their SBOMs and provenance.
 package push
 
 import (
@@ -139,7 +139,7 @@ func (p *pusher) surveyTags(ctx context.Context, items []item) ([]Tag, error) {
 	}
 	if taken.Len() > 0 && !p.Force {
 		return nil, fmt.Errorf("no tag was set, because these name other images already:\n"+
-			"%sGive the release a new revision or suffix in its spec, or move the tags with --force", &taken)
+			"%sGive the release a new revision or suffix in its spec, or a chart a new version, or move the tags with --force", &taken)
 	}
 	return tags, nil
 }

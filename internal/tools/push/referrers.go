@@ -68,6 +68,13 @@ func planAttachments(options Options, items []item) ([]attachment, error) {
 	var done []name.Repository
 	for _, item := range items {
 		repo := item.tag.Context()
+		if item.chart != nil {
+			more, err := chartAttachments(options, item, statement)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, more...)
+		}
 		if item.own == "" || slices.Contains(done, repo) {
 			continue
 		}

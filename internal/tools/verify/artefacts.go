@@ -44,6 +44,8 @@ func (v *verifier) wholeJobs(target string) []job {
 				p.in(artefact.TarballRoot).checkConfig()
 			}),
 		}
+	case "charts":
+		return []job{{"charts", top.checkCharts}}
 	case "salt":
 		return []job{{artefact.SaltPillar, top.checkPillar}}
 	case "sysv":

@@ -39,6 +39,7 @@ func (p place) checkPayload(on platform, more ...string) {
 		data.sameAs(installtree.FlagsName, on.inBin(compile.FlagsFile))
 	}
 	data.checkRuntime(on)
+	data.checkPayloadCharts(on)
 	p.checkPayloadImages(on)
 	for i, img := range on.wanted(on.ExtraImages, true) {
 		data.checkImageArchive(installtree.ExtraImageName(i), on, []wanted{img})

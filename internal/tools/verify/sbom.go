@@ -11,6 +11,7 @@ import (
 func (p place) checkSBOMs(on platform) {
 	p.checkSBOM(on, releaseinfo.Image{Name: sbom.Programs, Tags: []string{""}})
 	p.checkRuntimeSBOM(on)
+	p.checkChartSBOMs(on)
 	for _, img := range on.Images {
 		p.checkSBOM(on, img)
 	}
