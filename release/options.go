@@ -4,6 +4,7 @@ package release
 
 import (
 	"io/fs"
+	"net/http"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -36,8 +37,10 @@ type Inputs struct {
 	// Environ is the environment for the go command.
 	Environ []string
 	// Remote sets how registries are reached.
-	Remote   []remote.Option
-	Progress Reporter
+	Remote []remote.Option
+	// Repositories reaches chart repositories. If nil, they are reached with no credentials.
+	Repositories http.RoundTripper
+	Progress     Reporter
 }
 
 // Options says what Build makes.

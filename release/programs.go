@@ -38,7 +38,7 @@ func (b *build) gatherBases(images imageSet, withGo bool) error {
 	if err := b.settleLock(b.ctx, false, withGo); err != nil {
 		return err
 	}
-	b.header.Created = b.timestamp(b.lock.Date)
+	b.header.Created, b.header.Charts = b.timestamp(b.lock.Date), b.describeCharts()
 	for _, p := range b.platforms {
 		if err := p.checkBases(images); err != nil {
 			return err
@@ -80,6 +80,7 @@ func (b *build) adoptPrebuilt() error {
 				continue
 			}
 			if info, err := compile.ReadInfo(file); err == nil && len(info.Components) > 0 {
+				b.prebuiltTags = info.Kubeadm
 				return b.spec.Adopt(info.Components)
 			}
 		}

@@ -40,6 +40,7 @@ func (p *platform) assemblePayload() (*fstree.Tree, error) {
 		inputs.Runtime.Compressed = true
 	}
 	inputs.Flags, _ = p.flagRecord()
+	inputs.Charts = p.chartFiles()
 	if inputs.ImagesHead, err = p.imagesAroundBinary(false); err != nil {
 		return nil, err
 	}

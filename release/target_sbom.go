@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -46,7 +47,7 @@ func (p *platform) writeSBOMs(out sink) error {
 	if err := out.add(entries...); err != nil {
 		return err
 	}
-	return p.writeRuntimeSBOM(out)
+	return cmp.Or(p.writeRuntimeSBOM(out), p.writeChartSBOMs(out))
 }
 
 func (p *platform) describeProgram(name string) (sbom.Program, error) {

@@ -67,6 +67,7 @@ func allTargets(components []component.Component) []target {
 		target{name: "tarball/server", group: "tarballs", images: allImages, perPlatform: (*platform).writeServerTarball},
 		target{name: "tarball/node", group: "tarballs", needs: []string{component.Kubelet}, perPlatform: (*platform).writeNodeTarball},
 		target{name: "tarball/client", group: "tarballs", needs: []string{component.Kubectl}, perPlatform: (*platform).writeClientTarball},
+		target{name: chartsTarget, onRequest: true, whole: (*build).writeCharts},
 		target{name: "config", whole: (*build).writeConfig},
 		target{name: "bundle", needs: []string{component.Kubelet}, images: allImages, perPlatform: (*platform).writeBundle},
 		target{
@@ -117,7 +118,7 @@ func (b *build) selectTargets() ([]target, error) {
 	var targets []target
 	for _, t := range allTargets(b.spec.KnownComponents()) {
 		named := slices.Contains(asked, t.name)
-		byDefault := !t.onRequest || t.name == installerTarget && b.spec.Runtime.Bundled
+		byDefault := !t.onRequest || t.name == installerTarget && b.spec.Runtime.Bundled || t.name == chartsTarget && len(b.spec.Charts) > 0
 		if !named && !slices.Contains(asked, t.group) && (!standard || !byDefault) {
 			continue
 		}

@@ -19,7 +19,7 @@ func newDiffCommand() *cobra.Command {
 		Use:   "diff OLD NEW",
 		Short: "Show what changed between two releases",
 		Long: `Show what changed between two release folders: versions, patches, programs,
-images, Debian packages, Go modules, the components' flags and feature gates,
+charts, images, Debian packages, Go modules, the components' flags and feature gates,
 units, manifests, add-ons and sizes. The values of Secrets are hidden.`,
 		Example: "  hyperpack diff dist-v1.36.3 dist\n  hyperpack diff old new --json | jq .packages",
 	}
@@ -47,6 +47,7 @@ func printDiff(w io.Writer, report *diff.Report) error {
 	printSection(table, "Modules off Kubernetes' pins", report.MovedModules)
 	printSection(table, "Programs", report.Programs)
 	printSection(table, "Bundled runtime", report.Runtime)
+	printSection(table, "Charts", report.Charts)
 	printSection(table, "Images", report.Images)
 	printSection(table, "Debian packages", report.Packages)
 	printSection(table, "Go modules", report.Modules)

@@ -31,7 +31,7 @@ func inputFlags(cmd *cobra.Command, inputs *release.Inputs) {
 		if err != nil {
 			return err
 		}
-		inputs.Remote = client.PullOptions()
+		inputs.Remote, inputs.Repositories = client.PullOptions(), client.RepositoryTransport()
 		return nil
 	}
 }

@@ -21,10 +21,11 @@ func newPushCommand() *cobra.Command {
 	var options push.Options
 	cmd := &cobra.Command{
 		Use:   "push DIST",
-		Short: "Push a release's images to a registry",
+		Short: "Push a release's images and charts to a registry",
 		Long: `Push the images in a release's oci/ folder to a registry, each as one index of
 its platforms, and print their digests. The SBOMs and the provenance are attached
 to them as OCI referrers. What the registry has is not sent again.
+Each chart goes to charts/NAME:VERSION, as with "helm push".
 Credentials are those of "docker login" or "podman login".`,
 		Example: `  hyperpack push dist --registry registry.example.com/k8s
   hyperpack push dist --registry localhost:5000 --kubeadm-names`,
