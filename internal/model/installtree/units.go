@@ -52,7 +52,7 @@ const runtimes = "containerd.service crio.service docker.service cri-docker.serv
 var nodeUnits = []struct{ name, text string }{
 	{StartUnit, `[Unit]
 Description=Wait for a kube-env
-Wants=` + CredentialUnit + ` ` + MountsUnit + ` ` + RuntimeMountsUnit + `
+Wants=` + CredentialUnit + ` ` + MountsUnit + ` ` + RuntimeMountsUnit + ` ` + ResumeUnit + `
 
 [Path]
 PathExists=` + component.KubeEnvFile + `
@@ -102,6 +102,7 @@ ProtectHome=yes
 WantedBy=multi-user.target
 `},
 	{ReconcileUnit, reconcileUnit},
+	{ResumeUnit, resumeUnit},
 	{NetworkUnit, `[Unit]
 Description=Give pods a bridge network once kubeadm has registered this node
 ConditionPathExists=` + component.KubeEnvFile + `
