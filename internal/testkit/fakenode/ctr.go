@@ -3,6 +3,7 @@ package fakenode
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -26,7 +27,7 @@ func (n *Node) ctr(command machine.Command) (string, error) {
 	args := command.Args[slices.Index(command.Args, "images")+1:]
 	if args[0] == "list" || args[0] == "check" {
 		names := slices.Sorted(maps.Keys(n.Images))
-		return strings.Join(slices.DeleteFunc(names, func(name string) bool { return args[0] == "list" && !n.labelled(name, args[2]) }), "\n"), nil
+		return strings.Join(slices.DeleteFunc(names, func(name string) bool { return args[0] == "list" && len(args) > 2 && !n.labelled(name, args[2]) }), "\n"), nil
 	}
 	if err := n.Change(append([]string{"ctr"}, args...)...); err != nil {
 		return "", err
@@ -36,6 +37,11 @@ func (n *Node) ctr(command machine.Command) (string, error) {
 		return "", n.importImages(command.Stdin)
 	case "tag":
 		n.Images[args[3]] = n.Images[fullName(args[2])]
+	case "remove":
+		for _, name := range args[2:] {
+			delete(n.Images, name)
+			maps.DeleteFunc(n.Containerd.labels, func(key, _ string) bool { return strings.HasPrefix(key, name+" ") })
+		}
 	case "label":
 		if n.Images[args[1]] == "" {
 			return "", fmt.Errorf("image %q: not found", args[1])
@@ -54,6 +60,24 @@ func (n *Node) labelled(name, filter string) bool {
 		key, value, _ := strings.Cut(strings.TrimPrefix(term, `labels."`), `"==`)
 		return n.Containerd.labels[name+" "+key] != value
 	})
+}
+
+// inUseLabel is how the fake remembers that a container has an image.
+const inUseLabel = "fake.in-use"
+
+// UseImage gives the image of this name a container, or takes that away.
+func (n *Node) UseImage(name string, used bool) {
+	n.Containerd.labels[fullName(name)+" "+inUseLabel] = fmt.Sprint(used)
+}
+
+func (r runtime) ImagesInUse(context.Context) (names []string, err error) {
+	defer r.enter()()
+	for name, id := range r.Images {
+		if r.Containerd.labels[name+" "+inUseLabel] == "true" {
+			names = append(names, name, id)
+		}
+	}
+	return names, r.answers()
 }
 
 // Pinned lists the image names that the kubelet may not collect.
