@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
 )
 
 const (
@@ -60,8 +61,8 @@ type Release struct {
 	Product *Product `json:"product,omitempty"`
 	// NodeFiles are the spec's files, sorted by path.
 	NodeFiles []NodeFile `json:"nodeFiles,omitempty"`
-	// KubeEnv holds defaults for each node's kube-env, as that file would give them.
-	KubeEnv map[string]string `json:"kubeEnv,omitempty"`
+	// KubeEnv holds defaults for each node's kube-env. Parse a kube-env through it.
+	KubeEnv kubeenv.Defaults `json:"kubeEnv,omitempty"`
 	// Trust holds the public keys, in PEM form, whose releases a node takes after this one.
 	Trust     []string   `json:"trust,omitempty"`
 	Platforms []Platform `json:"platforms"`
