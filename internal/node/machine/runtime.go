@@ -8,6 +8,8 @@ type Runtime interface {
 	Status(context.Context) (RuntimeConfig, error)
 	// ImageIDs returns the ID of the image that the runtime has under each name, where it has one.
 	ImageIDs(ctx context.Context, names []string) (map[string]string, error)
+	// ImagesInUse returns the names and IDs of the containers' images.
+	ImagesInUse(context.Context) ([]string, error)
 	// Pods lists the sandboxes, stopped ones too.
 	Pods(context.Context) ([]Pod, error)
 	// RemovePods stops the pods side by side, and returns when they are gone.

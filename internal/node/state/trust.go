@@ -7,4 +7,6 @@ var TrustFile = Record[TrustedKeys]{Path: Dir + "/trust.json", Format: 1}
 type TrustedKeys struct {
 	// Keys are in PKIX form, so each reads as the body of its PEM file.
 	Keys [][]byte `json:"keys"`
+	// Files are those of the release that named the keys. They may be installed again, though none of the keys signed them.
+	Files []string `json:"files,omitempty"`
 }
