@@ -133,6 +133,8 @@ type Settings struct {
 	APIServer string `json:"apiServer"`
 	// SignsKubelets says that the control planes approve kubelets' serving certificates, whichever built-ins are on.
 	SignsKubelets bool `json:"signsKubelets,omitempty"`
+	// Values holds the cluster-wide keys that are not at their defaults. Read one with Key.In.
+	Values Values `json:"keys,omitempty"`
 }
 
 // Has reports whether a built-in is on.
