@@ -8,7 +8,6 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/etcdguard"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
@@ -28,7 +27,7 @@ func observeDisks(m *machine.Machine, w *want) (seen disks, err error) {
 	if seen.stored, err = state.MountsFile.Read(m); err != nil {
 		return seen, err
 	}
-	seen.now = mounts.Locate(m, mounts.Of(m, w.Plan)...)
+	seen.now = mounts.Locate(m, desired.Folders(m, w.Plan)...)
 	seen.absent = seen.findAbsent(m, w)
 	return seen, nil
 }
@@ -56,7 +55,7 @@ func (seen disks) findAbsent(m *machine.Machine, w *want) error {
 
 // checkKeys keeps set-up from making new keys for a cluster that exists.
 func checkKeys(m *machine.Machine, w *want) error {
-	if !w.Before.ControlPlane || w.Before.Mode == kubeenv.Kubeadm {
+	if !desired.ProfileOf(w.Before).OwnsPKI {
 		return nil
 	}
 	for _, name := range []string{component.CAFile, path.Join(component.PKIDir, "sa.key")} {
