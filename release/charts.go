@@ -14,7 +14,7 @@ import (
 // packCharts fetches, pins and renders the spec's charts.
 func (p *project) packCharts(ctx context.Context, next *lock.Lock, update bool) error {
 	packer := &charts.Packer{
-		Spec: p.spec, Cache: p.cache, Remote: p.outside.Remote,
+		Spec: p.spec, Cache: p.cache, Remote: p.outside.Remote, Transport: p.Repositories,
 		Offline: p.Offline, Progress: p.Progress, Repin: p.repin,
 	}
 	if !update {
