@@ -78,7 +78,7 @@ func rollOutUnderWrites(t *testing.T, old, next, mode string) {
 			return nil
 		})
 		c.planes[0].Run("systemctl", "kill", "--signal=KILL", "hyperkube-rollout")
-		c.planes[0].Await("did not reach its end", "cat", "/root/said")
+		c.planes[0].Await("the rollout failed", "cat", "/root/said")
 		// The node that is being upgraded would first wait for its install.
 		other := c.planes[1]
 		if busy == 1 {
@@ -88,7 +88,7 @@ func rollOutUnderWrites(t *testing.T, old, next, mode string) {
 	})
 	if newMinor {
 		step(t, "it resumes, and stops at a disruption budget", func(t *testing.T) {
-			stopped(t, command+" --drain-timeout=30s", "an earlier rollout was cut short", "disruption budget", "with 3 of 4 nodes")
+			stopped(t, command+" --drain-timeout=30s", "an earlier rollout was interrupted", "disruption budget", "with 3 of 4 nodes")
 			wantAllOn(t, next, old)
 			if pod := webPod(first.For(t)); pod != podBefore {
 				t.Errorf("%s gave way to %s, against its budget", podBefore, pod)
@@ -100,7 +100,7 @@ func rollOutUnderWrites(t *testing.T, old, next, mode string) {
 		n := first.For(t)
 		said := atLength(t, n, command, "already runs", "the backup from before this rollout is", "every node runs")
 		if !newMinor {
-			wantText(t, "what it said", said, "an earlier rollout was cut short")
+			wantText(t, "what it said", said, "an earlier rollout was interrupted")
 		}
 		wantText(t, "the pods that are ready as it ends", n.Kubectl("get", "deployment", "web-"+worker.Name), " 1/1 ")
 		wantAllOn(t, next, next)

@@ -22,7 +22,7 @@ const (
 )
 
 func (r *run) mark(ctx context.Context, name string, cordon bool) error {
-	return r.ask(ctx, func(ctx context.Context, admin *kube.Client) error {
+	return r.asAdmin(ctx, func(ctx context.Context, admin *kube.Client) error {
 		node, err := admin.Node(ctx, name)
 		if err != nil || node.Annotations[markKey] == markCordoned {
 			return err
@@ -31,12 +31,12 @@ func (r *run) mark(ctx context.Context, name string, cordon bool) error {
 		if cordon && !node.Spec.Unschedulable {
 			mark, spec = markCordoned, `"unschedulable":true`
 		}
-		return admin.Merge(ctx, "/api/v1/nodes/"+name, fmt.Sprintf(markPatch, strconv.Quote(mark), spec))
+		return admin.Nodes().Merge(ctx, name, fmt.Sprintf(markPatch, strconv.Quote(mark), spec))
 	})
 }
 
 func (r *run) unmark(ctx context.Context, name string) error {
-	return r.ask(ctx, func(ctx context.Context, admin *kube.Client) error {
+	return r.asAdmin(ctx, func(ctx context.Context, admin *kube.Client) error {
 		node, err := admin.Node(ctx, name)
 		if err != nil || node.Annotations[markKey] == "" {
 			return err
@@ -45,7 +45,7 @@ func (r *run) unmark(ctx context.Context, name string) error {
 		if node.Annotations[markKey] == markCordoned {
 			spec = `"unschedulable":null`
 		}
-		return admin.Merge(ctx, "/api/v1/nodes/"+name, fmt.Sprintf(markPatch, "null", spec))
+		return admin.Nodes().Merge(ctx, name, fmt.Sprintf(markPatch, "null", spec))
 	})
 }
 

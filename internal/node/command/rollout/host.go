@@ -34,7 +34,7 @@ func (l local) run(ctx context.Context, stdin io.Reader, s script, args ...strin
 
 func (local) leave(context.Context) {}
 
-// runQuoting fails with the program's own words, and not with its command line.
+// runQuoting fails with the program's stderr, and not with its command line.
 func runQuoting(ctx context.Context, m *machine.Machine, command machine.Command) (string, error) {
 	var said strings.Builder
 	command.Stderr = &said
@@ -50,8 +50,8 @@ func runQuoting(ctx context.Context, m *machine.Machine, command machine.Command
 	return "", err
 }
 
-// retryOnce repeats a short script while a node's kubelet or the API server restarts.
-func retryOnce(
+// retry repeats a short script while a node's kubelet or the API server restarts.
+func retry(
 	ctx context.Context, m *machine.Machine, limit time.Duration, try func(context.Context) (string, error),
 ) (output string, err error) {
 	// A busy node may take longer to start a process in a pod than Poll allows a try.

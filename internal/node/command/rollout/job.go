@@ -53,7 +53,7 @@ esac`}
 func (j job) log() string { return "/run/hyperkube/" + j.unit + ".log" }
 
 func (j job) run(ctx context.Context, s script, args ...string) (string, error) {
-	return retryOnce(ctx, j.m, j.silence, func(ctx context.Context) (string, error) {
+	return retry(ctx, j.m, j.silence, func(ctx context.Context) (string, error) {
 		return j.host.run(ctx, nil, s, append([]string{j.unit + ".service", j.log()}, args...)...)
 	})
 }
@@ -74,7 +74,7 @@ func (j job) look(ctx context.Context, offset int) (jobState, string, error) {
 }
 
 // errUnseen says that a job may still be running.
-var errUnseen = errors.New("its end was not seen")
+var errUnseen = errors.New("its result is unknown")
 
 // follow passes on each line that the job prints, and returns how it ended. It then clears the unit away.
 func (j job) follow(ctx context.Context, say func(string)) (jobState, error) {
@@ -113,8 +113,8 @@ func (j job) await(ctx context.Context, say func(string)) error {
 	return nil
 }
 
-// settle sees an install to its end that an earlier rollout has left running, and clears away one that has ended.
-func (j job) settle(ctx context.Context, say func(string)) error {
+// resume waits for an install that an earlier rollout has left running, and clears one that has ended.
+func (j job) resume(ctx context.Context, say func(string)) error {
 	now, _, err := j.look(ctx, 0)
 	switch {
 	case err != nil || now == absent:

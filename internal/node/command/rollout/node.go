@@ -20,7 +20,7 @@ const installUnit = "hyperkube-install"
 var inspect = script{"inspect", `sha256sum <"$1" | cut -c-64; stat --file-system --format='%a %S' "$2"
 if [ -e "$3" ]; then sha256sum <"$3" | cut -c-64; else echo ` + none + `; fi`}
 
-// inspected is how a node stands.
+// inspected is what a node reports.
 type inspected struct {
 	// id is that of the installed payload, and keys the SHA-256 of state.TrustFile.Path, or none.
 	id, keys string
@@ -41,8 +41,8 @@ func (r *run) installOn(h host) job {
 	return job{m: r.m, host: h, unit: installUnit, interval: 2 * time.Second, silence: patience}
 }
 
-// settleMarked finishes what a rollout that was cut short has left on the nodes.
-func (r *run) settleMarked(ctx context.Context) error {
+// resumeMarked finishes what a rollout that was cut short has left on the nodes.
+func (r *run) resumeMarked(ctx context.Context) error {
 	seen, err := r.observe(ctx)
 	if err != nil {
 		return err
@@ -51,9 +51,9 @@ func (r *run) settleMarked(ctx context.Context) error {
 		if node.Annotations[markKey] == "" || r.skips(node) {
 			continue
 		}
-		r.m.Notef("an earlier rollout was cut short at %s", node.Name)
-		settle := func(h host) error { return r.patient(r.installOn(h)).settle(ctx, r.say(node.Name)) }
-		if err := r.on(ctx, node.Name, settle); err != nil {
+		r.m.Notef("an earlier rollout was interrupted at %s", node.Name)
+		resume := func(h host) error { return r.patient(r.installOn(h)).resume(ctx, r.say(node.Name)) }
+		if err := r.on(ctx, node.Name, resume); err != nil {
 			return fmt.Errorf("stopped at %s: %w", node.Name, err)
 		}
 	}
@@ -77,7 +77,7 @@ func (r *run) on(ctx context.Context, node string, work func(host) error) error 
 	}
 	if _, isRemote := h.(*remote); isRemote {
 		// Its kubelet may have just restarted.
-		if _, err := retryOnce(ctx, r.m, patience, func(ctx context.Context) (string, error) {
+		if _, err := retry(ctx, r.m, patience, func(ctx context.Context) (string, error) {
 			return h.run(ctx, nil, discard, bundle.ReceivedDir)
 		}); err != nil {
 			r.m.Notef("warning: %s may keep a bundle in %s until its next install or reset: %v", node, bundle.ReceivedDir, err)
@@ -115,7 +115,7 @@ func (r *run) upgrade(ctx context.Context, node corev1.Node) error {
 				return fmt.Errorf("sending the bundle: %w", err)
 			}
 		}
-		if err := r.vacate(ctx, node); err != nil {
+		if err := r.prepareRestart(ctx, node); err != nil {
 			return err
 		}
 		return r.install(ctx, r.installOn(h), b, say)
@@ -123,7 +123,7 @@ func (r *run) upgrade(ctx context.Context, node corev1.Node) error {
 }
 
 func (r *run) inspect(ctx context.Context, h host) (seen inspected, err error) {
-	output, err := retryOnce(ctx, r.m, patience, func(ctx context.Context) (string, error) {
+	output, err := retry(ctx, r.m, patience, func(ctx context.Context) (string, error) {
 		return h.run(ctx, nil, inspect, "/"+installtree.DataDir+"/"+installtree.ContentsName, state.Dir, state.TrustFile.Path)
 	})
 	if err != nil {
@@ -137,8 +137,8 @@ func (r *run) inspect(ctx context.Context, h host) (seen inspected, err error) {
 	return seen, nil
 }
 
-// vacate makes a node ready to restart. Sending and draining take time, so the cluster is looked at after each.
-func (r *run) vacate(ctx context.Context, node corev1.Node) error {
+// prepareRestart makes a node ready to restart. Sending and draining take time, so the cluster is looked at after each.
+func (r *run) prepareRestart(ctx context.Context, node corev1.Node) error {
 	seen, err := r.awaitHealth(ctx)
 	if err != nil {
 		return err
@@ -176,13 +176,13 @@ func (r *run) prepareDrain(ctx context.Context, name string) error {
 	if i < 0 {
 		return errors.New("its Node has been deleted")
 	}
-	return r.noteWorkloads(ctx, seen.nodes[i])
+	return r.recordWorkloads(ctx, seen.nodes[i])
 }
 
 // install runs the installer that the node has. An older release's, which a rollout may bring back, would not
 // know what the node has come to depend on.
 func (r *run) install(ctx context.Context, j job, b Bundle, say func(string)) error {
-	if err := j.settle(ctx, say); err != nil {
+	if err := j.resume(ctx, say); err != nil {
 		return err
 	}
 	installer, file := "/"+installtree.Binary, bundle.ReceivedDir+"/"+b.Name
@@ -206,7 +206,7 @@ func (r *run) backUp(ctx context.Context) error {
 	file := prefix + r.Tag + ".backup"
 	switch {
 	case !r.own.RunsEtcd():
-		r.m.Notef("warning: the cluster's etcd is not hyperkube's, so no backup is taken")
+		r.m.Notef("warning: the cluster uses an outside etcd, so no backup is taken")
 		return nil
 	case r.begun && r.m.Exists(file):
 		r.m.Notef("the backup from before this rollout is %s", file)

@@ -1,12 +1,12 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"path"
 	"slices"
 	"strings"
@@ -23,8 +23,7 @@ import (
 )
 
 const (
-	pods = "/api/v1/namespaces/kube-system/pods"
-	// podLabel keeps the drain from evicting the way to the node.
+	// podLabel keeps the drain from evicting this pod.
 	podLabel = "hyperkube/rollout"
 	// podSeconds ends the pod of a rollout that was killed. One that lasts longer makes another.
 	podSeconds = "3600"
@@ -58,7 +57,7 @@ func (r *remote) run(ctx context.Context, stdin io.Reader, s script, args ...str
 
 func (r *remote) leave(ctx context.Context) {
 	if err := r.m.Poll(ctx, patience, func(ctx context.Context) error {
-		return kube.As(r.m, pki.AdminKubeconfig(r.m), func(admin *kube.Client) error { return admin.Delete(ctx, pods+"/"+r.pod()) })
+		return kube.As(r.m, pki.AdminKubeconfig(r.m), func(admin *kube.Client) error { return admin.Pods(metav1.NamespaceSystem).Remove(ctx, r.pod()) })
 	}); err != nil {
 		r.m.Notef("warning: the pod kube-system/%s stays, and ends within an hour: %v", r.pod(), err)
 	}
@@ -70,31 +69,30 @@ func kubectl(m *machine.Machine, args ...string) machine.Command {
 	return machine.Command{Path: machine.Self, Args: append(own, args...)}
 }
 
-var errStarting = errors.New("it is yet to start")
+var errStarting = errors.New("it has not started yet")
 
 // ensurePod succeeds if the pod runs, and otherwise takes one step towards that.
 func (r *remote) ensurePod(ctx context.Context, admin *kube.Client) error {
-	var pod corev1.Pod
-	err := admin.Get(ctx, pods+"/"+r.pod(), &pod)
+	pod, err := admin.Pods(metav1.NamespaceSystem).Find(ctx, r.pod())
 	switch {
-	case kube.Refused(err, http.StatusNotFound):
-		return r.createPod(ctx, admin)
 	case err != nil:
 		return err
+	case pod == nil:
+		return r.createPod(ctx, admin)
 	case pod.DeletionTimestamp != nil:
-		return errors.New("an earlier one is yet to stop")
+		return errors.New("an earlier one is still stopping")
 	case pod.Status.Phase == corev1.PodRunning:
 		return nil
 	case pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
-		r.ended = "; the last one ended with: " + podsWords(pod)
-		err = admin.Delete(ctx, pods+"/"+r.pod())
-	case podsWords(pod) != "":
-		return errors.New(podsWords(pod))
+		r.ended = "; the last one ended with: " + statusText(pod)
+		err = admin.Pods(metav1.NamespaceSystem).Remove(ctx, r.pod())
+	case statusText(pod) != "":
+		return errors.New(statusText(pod))
 	}
 	return errors.Join(errStarting, err)
 }
 
-func podsWords(pod corev1.Pod) string {
+func statusText(pod *corev1.Pod) string {
 	words := []string{pod.Status.Reason, pod.Status.Message}
 	for _, container := range pod.Status.ContainerStatuses {
 		if s := container.State.Waiting; s != nil {
@@ -120,10 +118,8 @@ func (r *remote) createPod(ctx context.Context, admin *kube.Client) error {
 	if image == "" {
 		return fmt.Errorf("the node lists no hyperkube image; run `hyperkube node install` there, and add --skip %s", r.node)
 	}
-	if err := admin.Create(ctx, pods, hostPod(r.pod(), r.node, image)); err != nil {
-		return err
-	}
-	return errStarting
+	_, err = admin.Pods(metav1.NamespaceSystem).Create(ctx, hostPod(r.pod(), r.node, image), metav1.CreateOptions{})
+	return cmp.Or(err, errStarting)
 }
 
 // imageOn returns a hyperkube image that the node has, or "". That of its own release is best, since it is pinned.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/etcd/members"
@@ -71,7 +72,7 @@ type run struct {
 	begun, backedUp bool
 }
 
-// Work carries out the request that Start has left, and returns a line that says how the cluster stands.
+// Work carries out the request that Start has left, and returns a line that describes the result.
 func Work(ctx context.Context, m *machine.Machine) (string, error) {
 	r := &run{m: m}
 	var err error
@@ -84,7 +85,7 @@ func Work(ctx context.Context, m *machine.Machine) (string, error) {
 		return "", err
 	}
 	// Until an earlier rollout's install has ended here, the API server may be down.
-	if err := r.installOn(local{m}).settle(ctx, r.say(r.own.Name)); err != nil {
+	if err := r.installOn(local{m}).resume(ctx, r.say(r.own.Name)); err != nil {
 		return "", fmt.Errorf("%s: %w", r.own.Name, err)
 	}
 	defer tidy(m)
@@ -96,7 +97,7 @@ func Work(ctx context.Context, m *machine.Machine) (string, error) {
 }
 
 func (r *run) upgradeAll(ctx context.Context) (string, error) {
-	if err := r.settleMarked(ctx); err != nil {
+	if err := r.resumeMarked(ctx); err != nil {
 		return "", err
 	}
 	seen, err := r.observe(ctx)
@@ -123,7 +124,7 @@ func (r *run) upgradeAll(ctx context.Context) (string, error) {
 	return "every node runs " + r.Tag, nil
 }
 
-// cluster is what a rollout goes by.
+// cluster is what a rollout has observed.
 type cluster struct {
 	// own is the name of the node that rolls out.
 	own   string
@@ -134,8 +135,8 @@ type cluster struct {
 
 func (r *run) observe(ctx context.Context) (seen cluster, err error) {
 	seen.own = r.own.Name
-	err = r.ask(ctx, func(ctx context.Context, admin *kube.Client) (err error) {
-		if seen.nodes, _, err = kube.List[corev1.Node](ctx, admin, "/api/v1/nodes?"); err == nil && r.own.RunsEtcd() {
+	err = r.asAdmin(ctx, func(ctx context.Context, admin *kube.Client) (err error) {
+		if seen.nodes, err = admin.Nodes().All(ctx, metav1.ListOptions{}); err == nil && r.own.RunsEtcd() {
 			seen.members, err = members.Survey(ctx, r.m)
 		}
 		return err
@@ -143,8 +144,8 @@ func (r *run) observe(ctx context.Context) (seen cluster, err error) {
 	return seen, err
 }
 
-// ask tries a request as the cluster's administrator until it succeeds, since servers restart meanwhile.
-func (r *run) ask(ctx context.Context, request func(context.Context, *kube.Client) error) error {
+// asAdmin tries a request as the cluster's administrator until it succeeds, since servers restart meanwhile.
+func (r *run) asAdmin(ctx context.Context, request func(context.Context, *kube.Client) error) error {
 	return r.m.Poll(ctx, patience, func(ctx context.Context) error {
 		return kube.As(r.m, pki.AdminKubeconfig(r.m), func(admin *kube.Client) error { return request(ctx, admin) })
 	})

@@ -99,7 +99,7 @@ func TestWhatCouldNotEndWellIsRefusedAtTheStart(t *testing.T) {
 		"cp3 is still joining":             func(w *world) { w.Cluster.Etcd.Members[2].Learner = true },
 		"free some space":                  func(w *world) { w.Free[state.Dir] = 1 << 20 },
 		"this node is a worker":            becomes(state.Node{}),
-		"kubeadm's to upgrade":             becomes(state.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}),
+		"kubeadm manages this cluster":     becomes(state.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}),
 	} {
 		w := newWorld(t, base, "cp1", "cp2", "cp3", "a")
 		spoil(w)
@@ -131,7 +131,8 @@ func TestABundleDoesNotFillANodesDisk(t *testing.T) {
 
 func TestOnlyOneRunsAtATime(t *testing.T) {
 	w := newWorld(t, base, "cp1", "cp2")
-	w.put(leases+"/"+leaseName, coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("cp2")}})
+	w.api.PutAt("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/"+leaseName,
+		coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("cp2")}})
 	for range 2 {
 		wantError(t, w.rollOut(t.Context()), "a rollout from cp2 is under way")
 	}
@@ -144,7 +145,7 @@ func TestOnlyOneRunsAtATime(t *testing.T) {
 
 func TestTheCommandFollowsItsUnit(t *testing.T) {
 	w := newWorld(t, base, "cp1")
-	for end, want := range map[jobState]string{"running": "goes on without this terminal", failed: "did not reach its end", succeeded: ""} {
+	for end, want := range map[jobState]string{"running": "goes on without this terminal", failed: "the rollout failed", succeeded: ""} {
 		ctx, cancel := context.WithCancel(t.Context())
 		unit := &fakeJob{state: "running", log: "progress\n"}
 		w.hosts["cp1"].jobs[rolloutUnit+".service"], w.Notes = unit, nil
@@ -207,15 +208,9 @@ func TestWhereverItIsCutShortRunningItAgainEndsTheSame(t *testing.T) {
 
 func TestAPodThatCannotRunIsExplained(t *testing.T) {
 	w := newWorld(t, base, "cp1", "a")
-	path := pods + "/" + (&remote{node: "a"}).pod()
-	w.before = func() error {
-		if w.objects[path] != nil {
-			w.put(path, corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed, ContainerStatuses: []corev1.ContainerStatus{{
-				State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: "no chroot in $PATH"}},
-			}}}})
-		}
-		return nil
-	}
+	w.podStatus = corev1.PodStatus{Phase: corev1.PodFailed, ContainerStatuses: []corev1.ContainerStatus{{
+		State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: "no chroot in $PATH"}},
+	}}}
 	wantError(t, w.rollOut(t.Context()), "no chroot in $PATH")
 	w.wantTidy()
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"hyperpack/internal/lib/checksums"
-	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/trust"
@@ -55,8 +55,8 @@ func controlPlane(m *machine.Machine) (*state.Node, error) {
 		return nil, err
 	case !node.ControlPlane:
 		return nil, errors.New("this node is a worker; run this on a control-plane node")
-	case node.Mode == kubeenv.Kubeadm:
-		return nil, errors.New("this cluster is kubeadm's to upgrade; run `hyperkube node install` and `kubeadm upgrade` on each node")
+	case desired.ProfileOf(node).ByKubeadm:
+		return nil, errors.New("kubeadm manages this cluster; run `hyperkube node install` and `kubeadm upgrade` on each node")
 	}
 	return node, nil
 }
@@ -165,7 +165,7 @@ func Follow(ctx context.Context, m *machine.Machine) error {
 	case err != nil:
 		return err
 	case end != succeeded:
-		return errors.New("the rollout did not reach its end; its log is " + j.log())
+		return errors.New("the rollout failed; its log is " + j.log())
 	}
 	return nil
 }

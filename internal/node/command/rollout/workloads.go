@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"hyperpack/internal/node/kube"
 )
@@ -32,13 +31,6 @@ type workload struct {
 	Name       string `json:"name"`
 	// Ready is how many ready pods it had in the cluster. One that was broken before holds no rollout up.
 	Ready int `json:"ready"`
-}
-
-// scalable has the paths of the kinds whose spec.replicas says how many pods they should have.
-var scalable = map[string]string{
-	"apps/v1 ReplicaSet":       "/apis/apps/v1/namespaces/%s/replicasets/%s",
-	"apps/v1 StatefulSet":      "/apis/apps/v1/namespaces/%s/statefulsets/%s",
-	"v1 ReplicationController": "/api/v1/namespaces/%s/replicationcontrollers/%s",
 }
 
 func (w workload) owns(pod corev1.Pod) bool {
@@ -74,19 +66,15 @@ func awaitedOn(node *corev1.Node) (awaited []workload) {
 	return awaited
 }
 
-// listPods gives each page its own deadline, since a cluster may have many.
-func (r *run) listPods(ctx context.Context, path string) (all []corev1.Pod, err error) {
-	for next := ""; ; {
-		var page corev1.PodList
-		if err := r.ask(ctx, func(ctx context.Context, admin *kube.Client) error {
-			return admin.Get(ctx, path+"&limit=50&continue="+url.QueryEscape(next), &page)
-		}); err != nil {
-			return nil, err
-		}
-		if all, next = append(all, page.Items...), page.Continue; next == "" {
-			return all, nil
-		}
-	}
+func (r *run) listPods(ctx context.Context, namespace, selector string) (pods []corev1.Pod, err error) {
+	err = r.asAdmin(ctx, func(_ context.Context, admin *kube.Client) error {
+		// A large cluster's pods take longer than one try's deadline.
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		pods, err = admin.Pods(namespace).All(ctx, metav1.ListOptions{FieldSelector: selector})
+		return err
+	})
+	return pods, err
 }
 
 // podsOf returns the pods in the workloads' namespaces.
@@ -97,16 +85,16 @@ func (r *run) podsOf(ctx context.Context, workloads []workload) (map[string][]co
 			continue
 		}
 		var err error
-		if pods[w.Namespace], err = r.listPods(ctx, "/api/v1/namespaces/"+w.Namespace+"/pods?"); err != nil {
+		if pods[w.Namespace], err = r.listPods(ctx, w.Namespace, ""); err != nil {
 			return nil, err
 		}
 	}
 	return pods, nil
 }
 
-// noteWorkloads records on a Node what its drain is about to take away, beside what an earlier drain took.
-func (r *run) noteWorkloads(ctx context.Context, node corev1.Node) error {
-	here, err := r.listPods(ctx, "/api/v1/pods?fieldSelector="+url.QueryEscape("spec.nodeName="+node.Name))
+// recordWorkloads records on a Node what its drain is about to take away, beside what an earlier drain took.
+func (r *run) recordWorkloads(ctx context.Context, node corev1.Node) error {
+	here, err := r.listPods(ctx, "", "spec.nodeName="+node.Name)
 	if err != nil {
 		return err
 	}
@@ -134,8 +122,8 @@ func (r *run) noteWorkloads(ctx context.Context, node corev1.Node) error {
 }
 
 func (r *run) setAwaited(ctx context.Context, node, value string) error {
-	return r.ask(ctx, func(ctx context.Context, admin *kube.Client) error {
-		return admin.Merge(ctx, "/api/v1/nodes/"+node, fmt.Sprintf(awaitedPatch, value))
+	return r.asAdmin(ctx, func(ctx context.Context, admin *kube.Client) error {
+		return admin.Nodes().Merge(ctx, node, fmt.Sprintf(awaitedPatch, value))
 	})
 }
 
@@ -190,8 +178,8 @@ func (r *run) shortOfPods(ctx context.Context, workloads []workload) (short []st
 		ready, starting := w.count(pods[w.Namespace])
 		// Another kind, such as a Job that has ended, wants as many as it has made.
 		wanted := ready + starting
-		if path, known := scalable[w.APIVersion+" "+w.Kind]; known && ready < w.Ready {
-			if wanted, err = r.replicas(ctx, fmt.Sprintf(path, w.Namespace, w.Name)); err != nil {
+		if ready < w.Ready {
+			if wanted, err = r.replicas(ctx, w, wanted); err != nil {
 				return nil, err
 			}
 		}
@@ -202,14 +190,22 @@ func (r *run) shortOfPods(ctx context.Context, workloads []workload) (short []st
 	return short, nil
 }
 
-// replicas returns 0 for a controller that is gone.
-func (r *run) replicas(ctx context.Context, path string) (int, error) {
+// replicas returns how many pods a controller wants: 0 if it is gone, and fallback for a kind that does not say.
+func (r *run) replicas(ctx context.Context, w workload, fallback int) (wanted int, err error) {
+	resource, scalable := map[string]string{
+		"apps/v1 ReplicaSet": "replicasets", "apps/v1 StatefulSet": "statefulsets", "v1 ReplicationController": "replicationcontrollers",
+	}[w.APIVersion+" "+w.Kind]
+	if !scalable {
+		return fallback, nil
+	}
 	var controller struct{ Spec struct{ Replicas int } }
-	err := r.ask(ctx, func(ctx context.Context, admin *kube.Client) error {
-		if err := admin.Get(ctx, path, &controller); !kube.Refused(err, http.StatusNotFound) {
-			return err
+	err = r.asAdmin(ctx, func(ctx context.Context, admin *kube.Client) error {
+		group := schema.FromAPIVersionAndKind(w.APIVersion, w.Kind).GroupVersion()
+		data, err := admin.REST(group).Get().Namespace(w.Namespace).Resource(resource).Name(w.Name).DoRaw(ctx)
+		if err != nil {
+			return kube.IgnoreNotFound(err)
 		}
-		return nil
+		return json.Unmarshal(data, &controller)
 	})
 	return controller.Spec.Replicas, err
 }

@@ -5,14 +5,17 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hyperpack/internal/testkit/fakeapi"
 )
 
 const databaseSet = "/apis/apps/v1/namespaces/shop/statefulsets/db"
 
-func podOf(kind, name, node string, ready bool) (pod corev1.Pod) {
-	pod.Namespace, pod.Spec.NodeName = "shop", node
+func podOf(kind, name, node string, ready bool) *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name + "-" + node}, Spec: corev1.PodSpec{NodeName: node}}
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: name, Controller: new(true)}}
 	if ready {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
@@ -20,19 +23,20 @@ func podOf(kind, name, node string, ready bool) (pod corev1.Pod) {
 	return pod
 }
 
-func (w *world) scale(replicas int) {
-	w.put(databaseSet, struct{ Spec struct{ Replicas int } }{struct{ Replicas int }{replicas}})
+func (w *world) scale(replicas int32) {
+	w.api.PutAt(databaseSet, appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{Replicas: &replicas}})
 }
 
-// withDatabase has a pod of one StatefulSet on each worker. Once a is drained, its pod is what replace says.
-func withDatabase(t *testing.T, replace func(w *world) []corev1.Pod) *world {
+// withDatabase has a pod of one StatefulSet on each worker. Once a is drained, its pods go, and drained is called before each call.
+func withDatabase(t *testing.T, drained func(*world)) *world {
 	w := newWorld(t, older, "cp1", "a", "b")
 	w.scale(2)
-	stays := []corev1.Pod{podOf("StatefulSet", "db", "b", true), podOf("ReplicaSet", "never-worked", "a", false)}
-	w.pods = append(slices.Clone(stays), podOf("StatefulSet", "db", "a", true), podOf("Job", "ends", "a", true))
+	leaving := []fakeapi.Object{podOf("StatefulSet", "db", "a", true), podOf("Job", "ends", "a", true)}
+	w.api.Put(append(leaving, podOf("StatefulSet", "db", "b", true), podOf("ReplicaSet", "never-worked", "a", false))...)
 	w.before = func() error {
 		if slices.Contains(w.events, "drain a") {
-			w.pods = append(slices.Clone(stays), replace(w)...)
+			w.api.Delete(leaving...)
+			drained(w)
 		}
 		return nil
 	}
@@ -41,31 +45,30 @@ func withDatabase(t *testing.T, replace func(w *world) []corev1.Pod) *world {
 
 func TestTheNextNodeIsNotDrainedUntilTheLastOnesPodsAreBack(t *testing.T) {
 	var waited int
-	w := withDatabase(t, func(w *world) []corev1.Pod {
+	w := withDatabase(t, func(w *world) {
 		if strings.Contains(w.Said(), "a: waiting for its pods to be back: StatefulSet shop/db has 1 of 2 ready") {
 			waited++
 		}
 		if waited == 10 {
 			w.events = append(w.events, "back")
 		}
-		return []corev1.Pod{podOf("StatefulSet", "db", "a", waited >= 10)}
+		w.api.Put(podOf("StatefulSet", "db", "a", waited >= 10))
 	})
 	must(t, w.rollOut(t.Context()))
 	w.wantEvents("backup, drain cp1, install cp1, drain a, install a, back, drain b, install b")
-	delete(w.objects, databaseSet)
 	w.wantTidy()
 }
 
 func TestPodsThatDoNotReturnStopItEachTimeItIsRun(t *testing.T) {
 	for name, goOn := range map[string]func(*world){
-		"they are back": func(w *world) { w.pods = append(w.pods, podOf("StatefulSet", "db", "a", true)) },
+		"they are back": func(w *world) { w.api.Put(podOf("StatefulSet", "db", "a", true)) },
 		"scaled down":   func(w *world) { w.scale(1) },
-		"deleted":       func(w *world) { delete(w.objects, databaseSet) },
+		"deleted":       func(w *world) { w.api.DeleteAt(databaseSet) },
 		"given up":      func(w *world) { w.edit("a", func(node *corev1.Node) { delete(node.Annotations, awaitedKey) }) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			// The pod cannot even be made, as when a quota refuses it.
-			w := withDatabase(t, func(*world) []corev1.Pod { return nil })
+			w := withDatabase(t, func(*world) {})
 			for _, events := range []string{"backup, drain cp1, install cp1, drain a, install a", ""} {
 				wantError(t, w.rollOut(t.Context()), "the pods that left a are not back: StatefulSet shop/db has 1 of 2 ready.")
 				w.wantEvents(events)
@@ -73,7 +76,6 @@ func TestPodsThatDoNotReturnStopItEachTimeItIsRun(t *testing.T) {
 			goOn(w)
 			must(t, w.rollOut(t.Context()))
 			w.wantEvents("drain b, install b")
-			delete(w.objects, databaseSet)
 			w.wantTidy()
 		})
 	}
@@ -81,9 +83,8 @@ func TestPodsThatDoNotReturnStopItEachTimeItIsRun(t *testing.T) {
 
 func TestItEndsOnlyWhenTheLastNodesPodsAreBack(t *testing.T) {
 	w := newWorld(t, older, "cp1", "a")
-	w.pods = []corev1.Pod{podOf("DaemonSet", "logs", "a", true)}
 	w.before = func() error {
-		w.pods[0] = podOf("DaemonSet", "logs", "a", !slices.Contains(w.events, "install a"))
+		w.api.Put(podOf("DaemonSet", "logs", "a", !slices.Contains(w.events, "install a")))
 		return nil
 	}
 	wantError(t, w.rollOut(t.Context()), "2 nodes run "+patch+", but the pods that left a are not back: DaemonSet shop/logs has 0 of 1")

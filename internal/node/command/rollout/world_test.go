@@ -4,13 +4,10 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"slices"
 	"strconv"
@@ -19,9 +16,7 @@ import (
 	"testing"
 	"time"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/model/component"
@@ -30,6 +25,7 @@ import (
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/trust"
 	"hyperpack/internal/node/state"
+	"hyperpack/internal/testkit/fakeapi"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -57,11 +53,11 @@ type world struct {
 	t       *testing.T
 	request Request
 	// keys, if set, have signed the release.
-	keys trust.Keys
-	// pods are the workloads'.
-	pods    []corev1.Pod
-	objects map[string][]byte
-	hosts   map[string]*fakeHost
+	keys  trust.Keys
+	api   *fakeapi.Server
+	hosts map[string]*fakeHost
+	// podStatus is that of each new pod of the rollout.
+	podStatus corev1.PodStatus
 	// events lists the backups, drains and installs, and calls counts all that was asked.
 	events []string
 	calls  int
@@ -86,10 +82,17 @@ type fakeJob struct {
 }
 
 func newWorld(t *testing.T, from string, names ...string) *world {
-	w := &world{Node: fakenode.New(t), t: t, objects: map[string][]byte{}, hosts: map[string]*fakeHost{}}
+	w := &world{Node: fakenode.New(t), t: t, api: fakeapi.For(t), hosts: map[string]*fakeHost{}}
 	w.before = func() error { return nil }
 	w.Unpack(treetest.Release(from))
-	w.Programs, w.Connect = w, func(*rest.Config) (*http.Client, error) { return &http.Client{Transport: w}, nil }
+	w.Programs, w.Connect = w, w.api.Connect
+	w.api.Intercept = func(fakeapi.Request) error { return w.call(context.Background()) }
+	w.api.Mutate = func(_ fakeapi.Request, object fakeapi.Object) {
+		if pod, isPod := object.(*corev1.Pod); isPod {
+			pod.Status = w.podStatus
+		}
+	}
+	w.podStatus.Phase = corev1.PodRunning
 	w.Write(component.AdminKubeconfig, "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\n"+
 		"clusters: [{name: c, cluster: {server: 'https://192.0.2.1'}}]\n")
 	for _, name := range []string{"ca.crt", "healthcheck-client.crt", "healthcheck-client.key"} {
@@ -104,7 +107,7 @@ func newWorld(t *testing.T, from string, names ...string) *world {
 		if strings.HasPrefix(name, "cp") {
 			w.Cluster.Etcd.Add(name, name)
 		}
-		w.put("/api/v1/nodes/"+name, node)
+		w.api.Put(&node)
 		w.hosts[name] = &fakeHost{name: name, id: "old", free: 1 << 30, jobs: map[string]*fakeJob{}, received: map[string]string{}}
 	}
 	w.request = Request{Program: "/root/hyperkube", Timeout: time.Minute, DrainTimeout: time.Minute}
@@ -124,17 +127,17 @@ func readyNode(name, version string) (node corev1.Node) {
 	return node
 }
 
-func (w *world) put(path string, object any) { w.objects[path], _ = json.Marshal(object) }
-
 func (w *world) node(name string) (node corev1.Node) {
-	must(w.t, json.Unmarshal(w.objects["/api/v1/nodes/"+name], &node))
+	if !w.api.GetAt("/api/v1/nodes/"+name, &node) {
+		w.t.Fatalf("there is no Node %s", name)
+	}
 	return node
 }
 
 func (w *world) edit(name string, change func(*corev1.Node)) {
 	node := w.node(name)
 	change(&node)
-	w.put("/api/v1/nodes/"+name, node)
+	w.api.Put(&node)
 }
 
 var bundles sync.Map
@@ -181,51 +184,15 @@ func (w *world) wantTidy() {
 			w.t.Errorf("%s is left as %+v, %+v, %+v", name, node.Annotations, node.Spec, h)
 		}
 	}
-	if left := w.Glob(outgoing); len(w.objects) != len(w.hosts) || len(left) > 0 {
-		w.t.Errorf("there remain %q and %q", slices.Collect(maps.Keys(w.objects)), left)
+	left := slices.DeleteFunc(w.api.Paths(), func(path string) bool { return !strings.Contains(path, "/kube-system/") })
+	if left = append(left, w.Glob(outgoing)...); len(left) > 0 {
+		w.t.Errorf("there remain %q", left)
 	}
 }
 
 func (w *world) call(ctx context.Context) error {
 	w.calls++
 	return errors.Join(w.before(), ctx.Err())
-}
-
-func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := w.call(request.Context()); err != nil {
-		return nil, err
-	}
-	response, at := httptest.NewRecorder(), request.URL.Path
-	body, err := io.ReadAll(request.Body)
-	switch {
-	case request.Method == http.MethodPost:
-		var object corev1.Pod
-		must(w.t, json.Unmarshal(body, &object))
-		w.objects[at+"/"+object.Name], err = jsonpatch.MergePatch(body, []byte(`{"status":{"phase":"Running"}}`))
-		response.Body.WriteString("{}")
-	case at == "/api/v1/nodes":
-		var list corev1.NodeList
-		for name := range w.hosts {
-			list.Items = append(list.Items, w.node(name))
-		}
-		err = json.NewEncoder(response).Encode(list)
-	case strings.HasSuffix(at, "/pods"):
-		node, ofNode := strings.CutPrefix(request.URL.Query().Get("fieldSelector"), "spec.nodeName=")
-		err = json.NewEncoder(response).Encode(corev1.PodList{Items: slices.DeleteFunc(slices.Clone(w.pods), func(pod corev1.Pod) bool {
-			return ofNode && pod.Spec.NodeName != node
-		})})
-	case w.objects[at] == nil:
-		response.WriteHeader(http.StatusNotFound)
-	default:
-		response.Body.Write(w.objects[at])
-		switch request.Method {
-		case http.MethodPatch:
-			w.objects[at], err = jsonpatch.MergePatch(w.objects[at], body)
-		case http.MethodDelete:
-			delete(w.objects, at)
-		}
-	}
-	return response.Result(), err
 }
 
 func (*world) Has(string) bool { return true }
@@ -251,7 +218,7 @@ func (w *world) Run(ctx context.Context, command machine.Command) (string, error
 		return "", nil
 	case args[3] == "exec":
 		var pod corev1.Pod
-		must(w.t, json.Unmarshal(w.objects[pods+"/"+args[slices.Index(args, "--")-1]], &pod))
+		w.api.GetAt("/api/v1/namespaces/kube-system/pods/"+args[slices.Index(args, "--")-1], &pod)
 		h = w.hosts[pod.Spec.NodeName]
 	}
 	args = args[slices.Index(args, "-ec")+2:]
