@@ -89,8 +89,12 @@ func (s *Spec) checkChart(c *Chart) error {
 	case c.Repository != "":
 		return CheckRepository(c.Repository)
 	case !c.IsLocal():
-		if _, err := reference.ParseNormalizedNamed(strings.ReplaceAll(strings.TrimPrefix(c.Chart, OCIScheme), "+", "_")); err != nil {
+		written := strings.ReplaceAll(strings.TrimPrefix(c.Chart, OCIScheme), "+", "_")
+		named, err := reference.ParseNormalizedNamed(written)
+		if err != nil || !strings.Contains(written, "/") {
 			return errors.New("chart is not a reference such as oci://registry.example.com/charts/shop")
+		} else if c.Version != "" && !reference.IsNameOnly(named) {
+			return errors.New("its version is given twice, in chart and in version; remove one")
 		}
 	case strings.Contains(c.Chart, "://"):
 		return errors.New("chart is a folder, a .tgz or an oci:// reference; for a chart repository, write {chart: NAME, repository: URL}")
