@@ -113,6 +113,10 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		up = t.works(builtin.AgentName)
 	} else if up && request.URL.Host != component.BalancerHealth {
 		t.Cluster.API.Version = t.Cluster.Version
+		if strings.HasSuffix(path, "/proxy/healthz") {
+			// Every kubelet answers, unless its path is among the Refusals.
+			t.Cluster.API.Serve(path, func(http.ResponseWriter, *http.Request) {})
+		}
 		return t.Cluster.API.Through(t.admit).RoundTrip(request)
 	}
 	if !up {
@@ -134,6 +138,9 @@ func (t transport) admit(r fakeapi.Request) error {
 	case isBootstrap && !c.Get(SystemNamespace+"/secrets/bootstrap-token-"+id, nil):
 		return fakeapi.Refusal(http.StatusUnauthorized)
 	case !r.Writes(), r.Query.Has("dryRun"), r.Resource == "certificatesigningrequests", r.Verb == "delete" && !c.Get(r.Path, nil):
+		return nil
+	case r.Resource == "leases" && strings.HasPrefix(r.Name, "hyperkube-trial"):
+		// A probe removes it again.
 		return nil
 	case r.Verb == "create":
 		return t.Change("create in", r.Path)
