@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -42,4 +43,29 @@ func (n *node) addKernelSettings(plan *Plan) error {
 	plan.add(File{Path: SysctlFile, Mode: 0o644, Data: lines(sysctls), Kind: Sysctl},
 		"To change a value, set it in a file of this folder that sorts later.")
 	return nil
+}
+
+// Sysctls yields the name and value of each sysctl that the plan sets, in the order in which to set them.
+func (p *Plan) Sysctls() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for _, file := range p.Files {
+			if file.Kind != Sysctl {
+				continue
+			}
+			for line := range strings.Lines(string(file.Data)) {
+				name, value, _ := strings.Cut(strings.TrimSpace(line), " = ")
+				if !strings.HasPrefix(name, "#") && !yield(name, value) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// SysctlPath returns the file below /proc/sys that holds a sysctl.
+func SysctlPath(name string) string {
+	if !strings.Contains(name, "/") {
+		name = strings.ReplaceAll(name, ".", "/")
+	}
+	return "/proc/sys/" + name
 }

@@ -60,9 +60,9 @@ func AppliedText(m *machine.Machine) ([]byte, error) {
 	return kubeenv.ReadFile(m.Path(component.KubeEnvFile))
 }
 
-// ParseEnv reads a kube-env for a release.
-func ParseEnv(_ *installed.Slot, name string, text []byte) (*kubeenv.Env, error) {
-	return kubeenv.Parse(name, text)
+// ParseEnv reads a kube-env over a release's defaults.
+func ParseEnv(slot *installed.Slot, name string, text []byte) (*kubeenv.Env, error) {
+	return slot.Release.KubeEnv.Parse(name, text)
 }
 
 // HasUnappliedEdit reports whether the kube-env file differs from what set-up last applied.

@@ -11,7 +11,15 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-const hostResolver = "/etc/resolv.conf"
+const (
+	hostResolver    = "/etc/resolv.conf"
+	systemdResolver = "/run/systemd/resolve/resolv.conf"
+)
+
+// ResolverFiles returns the host's resolver file, and then those that list what a resolver on loopback asks in turn.
+func ResolverFiles() []string {
+	return []string{hostResolver, systemdResolver, "/run/NetworkManager/no-stub-resolv.conf", "/run/dnsmasq/resolv.conf"}
+}
 
 // resolverForPods passes over a resolver on loopback, which no pod can reach, for the file that lists
 // what that one asks in turn. It returns "" for /etc/resolv.conf, and reports if there is none.
@@ -19,15 +27,14 @@ func resolverForPods(m *machine.Machine) (file string, none bool) {
 	if m.Exists(hostResolver) && !slices.ContainsFunc(nameservers(m, hostResolver), netip.Addr.IsLoopback) {
 		return "", false
 	}
-	const ofSystemd = "/run/systemd/resolve/resolv.conf"
-	for _, upstream := range []string{ofSystemd, "/run/NetworkManager/no-stub-resolv.conf", "/run/dnsmasq/resolv.conf"} {
+	for _, upstream := range ResolverFiles()[1:] {
 		if servers := nameservers(m, upstream); len(servers) > 0 && !slices.ContainsFunc(servers, netip.Addr.IsLoopback) {
 			return upstream, false
 		}
 	}
 	// It may be empty only until the network is up, and the kubelet reads it anew for each pod.
-	if m.Exists(ofSystemd) && strings.Contains(m.Text(hostResolver), "127.0.0.53") {
-		return ofSystemd, false
+	if m.Exists(systemdResolver) && strings.Contains(m.Text(hostResolver), "127.0.0.53") {
+		return systemdResolver, false
 	}
 	return "", !m.Exists(hostResolver)
 }

@@ -1,15 +1,11 @@
 package monitor
 
 import (
-	"context"
 	"errors"
-	"sync"
 
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/node/auth/approver"
-	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/product/site"
 	"hyperpack/internal/node/state"
@@ -20,7 +16,7 @@ func Command() *cobra.Command {
 	policy := DefaultPolicy
 	cmd := &cobra.Command{
 		Use:   "monitor",
-		Short: "Restart the runtime, the kubelet or kube-proxy when it hangs",
+		Short: "Restart what hangs, and put back what set-up made",
 		Long: "It also applies the manifests in " + site.AddonDir + ", and loads the archives in " + state.ImageDir + ".\n" +
 			"Runs as hyperkube-monitor.service. To give that flags, set DAEMON_ARGS in /etc/default/hyperkube-monitor.",
 		Example: "  hyperkube node monitor --interval 30s --failures 5",
@@ -32,16 +28,7 @@ func Command() *cobra.Command {
 			if err := cmdutil.NeedRunningMachine(cmd); err != nil {
 				return err
 			}
-			ctx, stop := context.WithCancel(cmd.Context())
-			var watching sync.WaitGroup
-			defer watching.Wait()
-			defer stop()
-			// Apart, since a large archive must not hold up the probes.
-			m := cmdutil.Live(cmd)
-			watching.Go(func() { site.Watch(ctx, m) })
-			watching.Go(func() { approver.Keep(ctx, m) })
-			watching.Go(func() { join.KeepProxiers(ctx, m) })
-			return New(m, policy).Run(ctx)
+			return supervise(cmd.Context(), cmdutil.Live(cmd), loops(policy))
 		},
 	}
 	flags := cmd.Flags()

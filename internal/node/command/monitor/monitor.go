@@ -1,157 +1,108 @@
-// Package monitor restarts what has hung. systemd and the kubelet already restart what has exited.
+// Package monitor is hyperkube-monitor.service: the loops that keep a node working after set-up.
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync"
 	"time"
 
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/runtime/health"
+	"hyperpack/internal/node/state"
 )
 
-// Policy is how patient the monitor is.
-type Policy struct {
-	// Interval lies between rounds, and Timeout bounds one probe.
-	Interval, Timeout time.Duration
-	// Grace is how long something that has just started is left alone. It doubles, up to MaxBackoff,
-	// with each restart that does not help.
-	Grace, MaxBackoff time.Duration
-	// Failures is how many probes in a row must fail.
-	Failures int
+const (
+	// tick is how often the monitor looks at the node's record and files.
+	tick = 10 * time.Second
+	// A loop that fails is started again after a pause that doubles from tick up to longestPause.
+	longestPause = 5 * time.Minute
+	// recovered is how long a loop must run for its last failure to be forgotten.
+	recovered = time.Minute
+)
+
+// supervised is a loop and how it stands.
+type supervised struct {
+	loop
+	state state.Loop
+	// stop and ended are nil while the loop does not run.
+	stop  context.CancelFunc
+	ended chan error
+	pause time.Duration
 }
 
-// DefaultPolicy restarts a hung server within a minute.
-var DefaultPolicy = Policy{
-	Interval: 10 * time.Second, Timeout: 5 * time.Second, Grace: time.Minute, MaxBackoff: 15 * time.Minute, Failures: 3,
-}
-
-// target is something to watch.
-type target struct {
-	name string
-	// needs names the target whose failure would explain this one's.
-	needs    string
-	instance func(context.Context) (instance, error)
-	probe    func(context.Context) error
-	restart  func(context.Context) error
-}
-
-// instance is one run of a target. It has no id if the target was stopped or masked on purpose.
-type instance struct {
-	id   string
-	pids []int
-}
-
-// history is what the monitor remembers of a target.
-type history struct {
-	instance string
-	failures int
-	// backoff is 0 for a target that needed no restart lately.
-	backoff time.Duration
-	// spared is the time before which failures do not count.
-	spared, lastFailure time.Time
-	// starting is when this instance was first seen, and is zero once it has answered.
-	starting time.Time
-	effort   health.Effort
-}
-
-// Monitor watches this node.
-type Monitor struct {
-	Policy
-	machine   *machine.Machine
-	targets   func() ([]target, error)
-	histories map[string]*history
-}
-
-// New returns the monitor of a machine.
-func New(m *machine.Machine, policy Policy) *Monitor {
-	return &Monitor{
-		Policy: policy, machine: m, histories: map[string]*history{},
-		targets: func() ([]target, error) { return nodeTargets(m) },
+// supervise runs the loops that the node needs, until the context ends. Set-up may change which those are.
+func supervise(ctx context.Context, m *machine.Machine, loops []loop) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stopAll := context.WithCancel(ctx)
+	defer stopAll()
+	all := make([]supervised, len(loops))
+	for i, l := range loops {
+		all[i] = supervised{loop: l, state: state.Loop{Name: l.Name}}
 	}
-}
-
-// Run watches until the context ends.
-func (m *Monitor) Run(ctx context.Context) error {
+	var published []state.Loop
 	for {
-		if err := m.round(ctx); err != nil {
+		node, err := state.Read(m)
+		if err != nil {
 			return err
 		}
-		if m.machine.Clock.Sleep(ctx, m.Interval) != nil {
+		var states []state.Loop
+		for i := range all {
+			if s := &all[i]; s.RunIf == nil || s.RunIf(desired.ProfileOf(node)) {
+				s.keepRunning(ctx, m, &running)
+				states = append(states, s.state)
+			} else if s.stop != nil {
+				s.stop()
+				*s = supervised{loop: s.loop, state: state.Loop{Name: s.Name}}
+			}
+		}
+		if !slices.Equal(states, published) || !state.MonitorFile.Exists(m) {
+			// A full /run is no reason to stop the loops.
+			if published = states; state.MonitorFile.Write(m, states) != nil {
+				published = nil
+			}
+		}
+		if m.Clock.Sleep(ctx, tick) != nil {
 			return nil //nolint:nilerr // Being told to stop is how a monitor ends well.
 		}
 	}
 }
 
-func (m *Monitor) round(ctx context.Context) error {
-	targets, err := m.targets()
-	failing := map[string]bool{}
-	for _, t := range targets {
-		if m.histories[t.name] == nil {
-			m.histories[t.name] = &history{}
-		}
-		if h := m.histories[t.name]; failing[t.needs] {
-			h.failures, failing[t.name] = 0, true
-		} else {
-			failing[t.name] = !m.watch(ctx, t, h)
-		}
+func (s *supervised) keepRunning(ctx context.Context, m *machine.Machine, running *sync.WaitGroup) {
+	now := m.Clock.Now()
+	select {
+	case err := <-s.ended:
+		s.stop()
+		s.stop, s.ended, s.pause = nil, nil, min(max(2*s.pause, tick), longestPause)
+		s.state.Since, s.state.Problem = now, cmp.Or(err, errors.New("it ended by itself")).Error()
+		s.state.Restarts++
+		m.Notef("%s: %s; starting it again in %s", s.Name, s.state.Problem, s.pause)
+	default:
 	}
-	return err
+	switch since := now.Sub(s.state.Since); {
+	case s.stop == nil && since >= s.pause:
+		ended := make(chan error, 1)
+		ctx, s.stop = context.WithCancel(ctx)
+		s.ended, s.state.Since = ended, now
+		run := s.Run
+		running.Go(func() { ended <- surviving(m, func() error { return run(ctx, m) }) })
+	case s.stop != nil && since >= recovered:
+		s.pause, s.state.Problem = 0, ""
+	}
 }
 
-// watch probes a target, restarts it if the time has come, and reports whether it works.
-func (m *Monitor) watch(ctx context.Context, t target, h *history) bool {
-	probing, cancel := context.WithTimeout(ctx, m.Timeout)
-	defer cancel()
-	run, err := t.instance(probing)
-	if err != nil || run.id == "" {
-		// It is not ours to restart, but something else may be running it.
-		h.failures = 0
-		return t.probe(probing) == nil
-	}
-	now := m.machine.Clock.Now()
-	if run.id != h.instance {
-		h.instance, h.failures, h.starting = run.id, 0, now
-		if started := now.Add(m.Grace); started.After(h.spared) {
-			h.spared = started
+// surviving keeps one loop's panic from ending the others.
+func surviving(m *machine.Machine, run func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			m.Notef("%v\n%s", cause, debug.Stack())
+			err = fmt.Errorf("it crashed: %v", cause)
 		}
-	}
-	if err = t.probe(probing); err == nil {
-		if h.failures, h.starting = 0, (time.Time{}); now.Sub(h.lastFailure) > m.MaxBackoff {
-			h.backoff = 0
-		}
-		return true
-	}
-	before := h.effort
-	h.effort = health.Measure(m.machine, run.pids...)
-	busy := h.effort.BusySince(before)
-	if h.lastFailure = now; now.Before(h.spared) || ctx.Err() != nil {
-		return false
-	}
-	if busy && now.Sub(h.starting) < m.MaxBackoff {
-		// On a slow machine, a restart would only begin the same long start again.
-		h.failures = 0
-		return false
-	}
-	held, lockErr := m.machine.TryLock(machine.NodeLock)
-	if errors.Is(lockErr, machine.ErrLocked) {
-		// An install or a set-up stops servers on purpose.
-		h.failures = 0
-		return false
-	} else if lockErr == nil {
-		defer held.Close()
-	}
-	if h.failures++; h.failures < m.Failures {
-		m.machine.Notef("%s: %v (%d of %d)", t.name, err, h.failures, m.Failures)
-		return false
-	}
-	h.backoff = min(max(2*h.backoff, m.Grace), m.MaxBackoff)
-	h.failures, h.spared = 0, now.Add(h.backoff)
-	m.machine.Notef("restarting %s, and not again within %s: %v", t.name, h.backoff, err)
-	restarting, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	if err := t.restart(restarting); err != nil {
-		m.machine.Notef("%s: %v", t.name, err)
-	}
-	return false
+	}()
+	return run()
 }

@@ -3,171 +3,115 @@ package monitor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
 )
 
-// ward is a node whose monitor runs a round each second, and whose targets the test can hang.
-type ward struct {
-	*runningnode.Node
-	monitor *Monitor
-	hung    map[string]bool
-	second  int
-	// restarts holds each as NAME@SECOND, and each is called before every round.
-	restarts []string
-	each     func()
-}
+// bubbleClock is the time of package synctest, which several goroutines can sleep on.
+type bubbleClock struct{}
 
-// stillClock leaves the time to the test, so that a restart takes none.
-type stillClock struct{ machine.Clock }
+func (bubbleClock) Now() time.Time { return time.Now() }
 
-func (stillClock) Sleep(ctx context.Context, _ time.Duration) error { return ctx.Err() }
-
-func newWard(t *testing.T, kubeEnv string) *ward {
-	w := &ward{Node: runningnode.New(t, kubeEnv), hung: map[string]bool{}, each: func() {}}
-	w.Clock = stillClock{w.Clock}
-	w.monitor = New(w.Machine, Policy{Timeout: time.Minute, Grace: 10 * time.Second, MaxBackoff: 40 * time.Second, Failures: 3})
-	w.monitor.targets = func() ([]target, error) {
-		targets, err := nodeTargets(w.Machine)
-		for i, each := range targets {
-			if w.hung[each.name] {
-				targets[i].probe = func(context.Context) error { return errors.New("no answer") }
-			}
-		}
-		return targets, err
+func (bubbleClock) Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
 	}
-	return w
+	return ctx.Err()
 }
 
-func (w *ward) until(second int) {
-	for ; w.second < second; w.second++ {
-		w.each()
-		w.Changes = nil
-		w.Must(w.monitor.round(w.T.Context()))
-		for _, change := range w.Changes {
-			name := strings.TrimSuffix(change[strings.LastIndex(change, " ")+1:], ".service")
-			w.restarts = append(w.restarts, fmt.Sprintf("%s@%d", name, w.second))
+func TestALoopThatFailsIsShownAndRestartedWithBackOff(t *testing.T) {
+	n := runningnode.New(t, "")
+	synctest.Test(t, func(t *testing.T) {
+		n.Clock = bubbleClock{}
+		begin, starts := time.Now(), make(chan int, 10)
+		forever := func(ctx context.Context, _ *machine.Machine) error {
+			<-ctx.Done()
+			return nil
 		}
-		w.Pass(time.Second)
-	}
-}
-
-func (w *ward) want(restarts string) {
-	w.T.Helper()
-	if !slices.Equal(w.restarts, strings.Fields(restarts)) {
-		w.T.Errorf("restarted %v, want %s", w.restarts, restarts)
-	}
-	w.restarts = nil
-}
-
-const units = "KUBE_MODE: units"
-
-func TestRestartsWaitForGraceAndFailuresThenBackOff(t *testing.T) {
-	w := newWard(t, units)
-	w.hung[component.Kubelet] = true
-	w.until(140)
-	// Each wait, of 10, 10, 20, 40 and 40 s, is followed by three failures.
-	w.want("kubelet@12 kubelet@25 kubelet@47 kubelet@89 kubelet@131")
-	clear(w.hung)
-	w.until(200)
-	w.hung[component.Kubelet] = true
-	w.until(220)
-	w.want("kubelet@202 kubelet@215")
-}
-
-func TestFailuresMustBeInARow(t *testing.T) {
-	w := newWard(t, units)
-	w.each = func() { w.hung[component.Kubelet] = w.second%3 != 0 }
-	w.until(40)
-	w.want("")
-}
-
-func TestOnlyTheCauseIsRestarted(t *testing.T) {
-	w := newWard(t, "")
-	w.hung = map[string]bool{"containerd": true, component.Kubelet: true, component.Proxy: true}
-	w.until(20)
-	w.want("containerd@12")
-	w.hung = map[string]bool{component.Proxy: true}
-	w.until(35)
-	w.want("kube-proxy-node1@32")
-}
-
-func TestOfDockersTwoDaemonsTheOneThatHangsIsRestarted(t *testing.T) {
-	for hung, want := range map[string]string{"docker": "docker@12", "": "cri-docker@12"} {
-		w := newWard(t, units)
-		w.Record.RuntimeEndpoint = "unix:///run/cri-dockerd.sock"
-		w.Must(w.Record.Write(w.Machine))
-		w.Installed["docker"] = fakenode.Prints("")
-		for _, unit := range []string{"docker.service", "cri-docker.service"} {
-			w.Write(component.UnitDir+"/"+unit, "")
-			w.Systemctl("start", unit)
+		ctx, stop := context.WithCancel(t.Context())
+		ended := make(chan error)
+		go func() {
+			ended <- supervise(ctx, n.Machine, []loop{
+				{Name: "flaky", Run: func(ctx context.Context, m *machine.Machine) error {
+					starts <- int(time.Since(begin).Seconds())
+					if time.Sleep(time.Second); len(starts) == 1 {
+						panic("boom")
+					} else if len(starts) < 4 {
+						return errors.New("no answer")
+					}
+					return forever(ctx, m)
+				}},
+				{Name: "workers'", RunIf: func(p desired.Profile) bool { return p.Worker }, Run: forever},
+			})
+		}()
+		after := func(d time.Duration) []state.Loop {
+			time.Sleep(d)
+			loops, err := state.MonitorFile.Read(n.Machine)
+			n.Must(err)
+			return loops
 		}
-		w.hung = map[string]bool{hung: true, "cri-dockerd": true, component.Kubelet: true}
-		w.until(20)
-		w.want(want)
-	}
-}
-
-func TestWhatWasStoppedMaskedOrLockedIsLeftAlone(t *testing.T) {
-	w := newWard(t, units)
-	w.hung[component.Proxy] = true
-	w.Systemctl("stop", component.Proxy)
-	w.until(20)
-	w.Systemctl("start", component.Proxy)
-	w.Mask(component.Proxy, true)
-	w.until(40)
-	w.Mask(component.Proxy, false)
-	held, err := w.TryLock(machine.NodeLock)
-	w.Must(err)
-	w.until(60)
-	held.Close()
-	w.until(65)
-	w.want("kube-proxy@62")
-}
-
-func TestASlowStartIsSparedButNotForEver(t *testing.T) {
-	for answered, want := range map[bool]string{false: "kubelet@42", true: "kubelet@12"} {
-		w := newWard(t, units)
-		kubelet, err := w.Units.Show(t.Context(), component.Kubelet)
-		w.Must(err)
-		w.each = func() {
-			w.hung[component.Kubelet] = !answered || w.second > 0
-			w.Write(fmt.Sprintf("/proc/%d/stat", kubelet.MainPID), fmt.Sprintf("1 (kubelet) R 0 0 0 0 0 0 0 0 0 0 %d 0", 50*w.second))
+		if loops := after(15 * time.Second); len(loops) != 1 || loops[0].Problem != "it crashed: boom" {
+			t.Errorf("%+v", loops)
 		}
-		for len(w.restarts) == 0 && w.second < 60 {
-			w.until(w.second + 1)
+		n.Must(state.UpdateNode(n.Machine, func(node *state.Node) { node.ControlPlane = false }))
+		if loops := after(5 * time.Minute); len(loops) != 2 || loops[0].Problem != "" || loops[0].Restarts != 3 {
+			t.Errorf("%+v", loops)
 		}
-		w.want(want)
-	}
-}
-
-func TestAnInterruptedInstallIsFinishedUnlessSetUpIsMasked(t *testing.T) {
-	w := newWard(t, "KUBE_MODE: kubeadm")
-	w.Write(state.InterruptedMark, "")
-	w.Mask(installtree.ConfigureUnit, true)
-	w.until(20)
-	w.Mask(installtree.ConfigureUnit, false)
-	w.until(35)
-	w.want("hyperkube-configure@32")
-}
-
-func TestRunEndsWellWhenToldToStop(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if err := New(runningnode.New(t, "").Machine, DefaultPolicy).Run(ctx); err != nil {
+		if stop(); <-ended != nil {
+			t.Error("being told to stop is no failure")
+		}
+		if got := []int{<-starts, <-starts, <-starts, <-starts}; !slices.Equal(got, []int{0, 20, 50, 100}) {
+			t.Errorf("started at %v s", got)
+		}
+	})
+	if err := supervise(t.Context(), fakenode.New(t).Machine, nil); !errors.Is(err, state.ErrNotConfigured) {
 		t.Error(err)
 	}
-	if err := New(fakenode.New(t).Machine, DefaultPolicy).Run(ctx); !errors.Is(err, state.ErrNotConfigured) {
-		t.Error(err)
+}
+
+func TestAPassIsDueOnAChangeAndOnTheSlowTimerOnly(t *testing.T) {
+	n := runningnode.New(t, "")
+	n.Write("/etc/ours", "a")
+	n.Write("/proc/sys/net/ipv4/ip_forward", "1")
+	result := state.Reconciler{Inventory: state.Inventory{Files: []string{"/etc/ours"}, Sysctls: map[string]string{"net.ipv4.ip_forward": "1"}}}
+	n.Must(state.ReconcilerFile.Write(n.Machine, result))
+	r := &reconciler{m: n.Machine}
+	passes := func(ticks int) int {
+		n.Changes = nil
+		for range ticks {
+			n.Must(r.passIfDue(t.Context()))
+			n.Pass(tick)
+		}
+		return len(n.Changes)
+	}
+	passes(2)
+	for name, event := range map[string]func(){
+		"a file":     func() { n.Delete("/etc/ours") },
+		"a sysctl":   func() { n.Write("/proc/sys/net/ipv4/ip_forward", "0") },
+		"an address": func() { n.SetIdentity("node1", "192.0.2.77") },
+		"an object":  func() { r.events.set("daemonsets", "gone") },
+		"an install": func() { n.Write(state.InterruptedMark, "") },
+	} {
+		if event(); passes(1) != 1 || passes(5) != 0 {
+			t.Errorf("%s does not lead to exactly one pass", name)
+		}
+	}
+	if got := passes(int(time.Hour / tick)); got != 6 {
+		t.Errorf("%d passes in an idle hour", got)
+	}
+	n.Mask(installtree.ReconcileUnit, true)
+	got := passes(int(time.Hour / tick))
+	if result, _ = state.ReconcilerFile.Read(n.Machine); got != 0 || result.Resting == "" {
+		t.Errorf("%d passes of a masked unit: %+v", got, result)
 	}
 }

@@ -2,16 +2,9 @@ package monitor
 
 import (
 	"context"
-	"errors"
-	"hash/crc32"
-	"time"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/desired"
-	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/health"
@@ -39,14 +32,14 @@ func nodeTargets(m *machine.Machine) ([]target, error) {
 		targets = append(targets, unitTarget(m, proxy.Name, proxy.Unit, "", probeURL(m, proxy.Live)))
 	case runs:
 		targets = append(targets, proxyPodTarget(m, runtime, serving, proxy.Live))
-	case node.Mode == kubeenv.Kubeadm:
+	case desired.ProfileOf(node).ByKubeadm:
 		c, err := component.Find(component.Proxy)
 		if err != nil {
 			return nil, err
 		}
 		targets = append(targets, proxyPodTarget(m, runtime, serving, c.Server.Health.URL(c.Server.Health.Live)))
 	}
-	return append(targets, setupTarget(m, node)), nil
+	return targets, nil
 }
 
 // runtimeTargets ends with the one that serves the kubelet. Docker does so through a second daemon,
@@ -109,41 +102,4 @@ func proxyPodTarget(m *machine.Machine, runtime cri.Runtime, needs, url string) 
 		},
 		restart: func(ctx context.Context) error { return runtime.On(m).RemovePods(ctx, []machine.Pod{found}) },
 	}
-}
-
-// setupTarget runs set-up again on a node that would otherwise have to be rebooted for it.
-func setupTarget(m *machine.Machine, node *state.Node) target {
-	return target{
-		name: "set-up",
-		instance: func(ctx context.Context) (instance, error) {
-			shown, err := m.Units.Show(ctx, installtree.ConfigureUnit)
-			// While it is activating it is at work, however slowly.
-			if err != nil || shown.Masked || shown.State == "activating" {
-				return instance{}, err
-			}
-			return instance{id: "the only one"}, nil
-		},
-		probe: func(ctx context.Context) error {
-			if m.Exists(state.InterruptedMark) {
-				return errors.New("an install was interrupted")
-			}
-			members.Remember(ctx, m)
-			if err := desired.Outdated(ctx, m); err != nil {
-				return err
-			}
-			if !node.ControlPlane || node.Mode == kubeenv.Kubeadm {
-				return nil
-			}
-			return pki.Expiring(m, renewalMargin(node.Name), false, node.RunsEtcd())
-		},
-		restart: func(ctx context.Context) error {
-			return m.Units.Do(ctx, "restart", "--no-block", installtree.ConfigureUnit)
-		},
-	}
-}
-
-// renewalMargin differs from node to node, so that members which joined together do not restart etcd together.
-func renewalMargin(node string) time.Duration {
-	const minutesOfAWeek = 7 * 24 * 60
-	return pki.RenewBefore/2 - time.Duration(crc32.ChecksumIEEE([]byte(node))%minutesOfAWeek)*time.Minute
 }

@@ -72,10 +72,13 @@ func planBackups(w *want, seen backupState) (actions []machine.Action, err error
 	case !settings.Scheduled() && seen.timer.On():
 		actions = append(actions, systemctl("disable", timer, "--now")...)
 	case !settings.Scheduled():
-	case !seen.timer.Enabled || !seen.timer.Running():
+	case w.kind == repair && !seen.timer.Enabled:
+		// It may have been stopped on purpose.
+		actions = append(actions, systemctl("enable", timer)...)
+	case w.kind != repair && (!seen.timer.Enabled || !seen.timer.Running()):
 		// This also has systemd read its files again.
 		actions = append(actions, systemctl("enable", timer, "--now")...)
-	case text != seen.timerText || seen.timer.Outdated:
+	case text != seen.timerText || seen.timer.Outdated && w.kind != repair:
 		actions = append(actions, machine.Systemctl{Verb: "daemon-reload"})
 	}
 	return actions, nil

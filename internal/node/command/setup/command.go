@@ -32,6 +32,7 @@ type configureOptions struct {
 	// These are how one release's installer calls another release.
 	releaseDir          string
 	lockHeld, headStart bool
+	kind                runKind
 	// valuesFlags are the arguments of --values, and values their files.
 	valuesFlags []string
 	values      values.Set
@@ -102,6 +103,9 @@ func (o configureOptions) request(m *machine.Machine, slot *installed.Slot) (req
 }
 
 func (o configureOptions) prepare(ctx context.Context, m *machine.Machine, slot *installed.Slot) (*Setup, error) {
+	if o.kind == resume {
+		return fromApplied(ctx, m, slot, resume)
+	}
 	request, err := o.request(m, slot)
 	if err != nil {
 		return nil, err
@@ -205,6 +209,11 @@ func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) erro
 	if err != nil && (len(o.values) > 0 || o.envFile != "" && o.envFile != component.KubeEnvFile) {
 		// The node itself is as it was.
 		return err
+	}
+	if err == nil {
+		var release func()
+		release, err = takeOver(ctx, m, o.kind)
+		defer release()
 	}
 	if err == nil {
 		err = state.Outcome{Phase: state.Running}.Publish(m, slot.Release.Version)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"hyperpack/internal/model/component"
@@ -48,10 +49,10 @@ func nodeRecord(w *want, units map[string]machine.Unit) *state.Node {
 
 func isNeeded(c component.Component) bool { return c.Name == component.Etcd || c.Server.Essential }
 
-// inputs digests what a server reads when it starts: its program, its generated files, and the
-// operator's files and credentials under /etc that its unit or flags name.
-func inputs(m *machine.Machine, w *want, server render.Server) string {
-	hash := sha256.New()
+// inputs digests what a server reads when it starts. The first digest is of what set-up makes: its program, its
+// generated files and its credentials. The second is of the operator's files under /etc that its unit or flags name.
+func inputs(m *machine.Machine, w *want, server render.Server, owned []string) string {
+	hash, operators := sha256.New(), sha256.New()
 	fmt.Fprintln(hash, w.Slot.Platform().BinarySHA256)
 	for _, file := range w.Plan.Files {
 		readsProxyFile := file.Path == render.ProxyFile && server.Image != "" && server.Name != component.Etcd
@@ -91,8 +92,18 @@ func inputs(m *machine.Machine, w *want, server render.Server) string {
 		if w.willWrite(path) {
 			fmt.Fprintln(hash, path, "is about to change")
 		} else if info, err := os.Stat(m.Path(path)); err == nil && info.Mode().IsRegular() {
-			fmt.Fprintf(hash, "%s %q\n", path, m.Text(path))
+			into := operators
+			if slices.Contains(owned, path) {
+				into = hash
+			}
+			fmt.Fprintf(into, "%s %q\n", path, m.Text(path))
 		}
 	}
-	return fmt.Sprintf("%x", hash.Sum(nil))
+	return fmt.Sprintf("%x+%x", hash.Sum(nil), operators.Sum(nil))
+}
+
+// sameOwnInputs reports whether two results of inputs differ at most in the operator's files.
+func sameOwnInputs(a, b string) bool {
+	a, _, _ = strings.Cut(a, "+")
+	return strings.HasPrefix(b, a+"+")
 }

@@ -37,23 +37,18 @@ func observeKernel(_ context.Context, m *machine.Machine, w *want) (seen kernelS
 	}
 	for _, file := range w.Plan.Files {
 		for line := range strings.Lines(string(file.Data)) {
-			switch name, value, _ := strings.Cut(strings.TrimSpace(line), " = "); {
-			case strings.HasPrefix(name, "#"):
-			case file.Kind == render.Modules && !builtIn[name] && !m.Exists("/sys/module/"+name):
+			name := strings.TrimSpace(line)
+			if file.Kind == render.Modules && !strings.HasPrefix(name, "#") && !builtIn[name] && !m.Exists("/sys/module/"+name) {
 				seen.unloaded = append(seen.unloaded, name)
-			case file.Kind == render.Sysctl && strings.TrimSpace(m.Text(sysctlPath(name))) != value:
-				seen.unset = append(seen.unset, name)
 			}
 		}
 	}
-	return seen, nil
-}
-
-func sysctlPath(name string) string {
-	if !strings.Contains(name, "/") {
-		name = strings.ReplaceAll(name, ".", "/")
+	for name, value := range w.Plan.Sysctls() {
+		if strings.TrimSpace(m.Text(render.SysctlPath(name))) != value {
+			seen.unset = append(seen.unset, name)
+		}
 	}
-	return "/proc/sys/" + name
+	return seen, nil
 }
 
 func planKernel(_ *want, seen kernelState) ([]machine.Action, error) {
@@ -77,6 +72,8 @@ type tuneKernel struct {
 	what    string
 	command []string
 }
+
+func (tuneKernel) optional() {}
 
 func (a tuneKernel) String() string { return a.what }
 

@@ -58,6 +58,8 @@ func (copyAdminPair) Do(_ context.Context, m *machine.Machine) error {
 
 type writeRootsKubeconfig struct{ port int }
 
+func (writeRootsKubeconfig) optional() {}
+
 func (writeRootsKubeconfig) String() string { return "write " + rootsKubeconfig }
 
 func (a writeRootsKubeconfig) Do(_ context.Context, m *machine.Machine) error {

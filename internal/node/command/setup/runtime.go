@@ -88,6 +88,10 @@ func planRuntime(w *want, seen runtimeSeen) (actions []machine.Action, err error
 	if err != nil {
 		return nil, err
 	}
+	// The host's runtime and its settings are the operator's, so only the operator's set-up restarts it.
+	if w.kind == repair && runtimeconfig.Restarts(configure) {
+		configure = nil
+	}
 	cni := seen.CNI
 	if runtimeconfig.Restarts(configure) {
 		cni = seen.RestartedCNI

@@ -54,7 +54,13 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 	for i, server := range node.Servers {
 		planned, _ := w.Plan.Server(server.Name)
 		planned.Name = server.Name
-		node.Servers[i].Inputs = inputs(m, w, planned)
+		node.Servers[i].Inputs = inputs(m, w, planned, seen.owned.Files)
+		// An edit of /etc/default, like one of kube-env, waits for the operator to apply it.
+		if w.kind == repair && seen.stored != nil {
+			if running, _ := seen.stored.Server(server.Name); sameOwnInputs(node.Servers[i].Inputs, running.Inputs) {
+				node.Servers[i].Inputs = running.Inputs
+			}
+		}
 		if row, _ := w.Slot.Release.Row(server.Name); server.Unit == "" && !m.Exists(row.ManifestFile()) {
 			seen.unstarted = append(seen.unstarted, server.Name)
 		}
@@ -71,7 +77,7 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 		seen.pods, err = cri.Of(&node).On(m).Pods(ctx)
 		return err
 	})
-	if seen.stored != nil {
+	if seen.stored != nil && w.kind != repair {
 		for _, current := range health.Look(ctx, m, seen.stored) {
 			if current.Form == health.StaticPod && current.Exited && current.Looping() {
 				seen.backedOff = append(seen.backedOff, current.Name)
@@ -189,6 +195,8 @@ func start(w *want, seen serversState, wanted state.Owned, restart []string) (ac
 			settled = without(settled, []string{key})
 			actions = append(actions, machine.Warning(name+" is masked, so it runs on as it was; unmask it, and run this again"))
 		case u.Masked:
+		case w.kind == repair && u.State == "inactive" && slices.Contains(seen.owned.Units, name):
+			// It was stopped on purpose.
 		case stale:
 			stop, begin = append(stop, name), append(begin, name)
 		case runs && !u.Running():
@@ -219,7 +227,7 @@ func start(w *want, seen serversState, wanted state.Owned, restart []string) (ac
 		if !u.Enabled && !u.Masked && name != installtree.NetworkUnit {
 			enable = append(enable, name)
 		}
-		reload = reload || u.Outdated
+		reload = reload || u.Outdated && w.kind != repair
 	}
 	if actions = append(actions, systemctl("enable", enable)...); reload && len(enable) == 0 {
 		actions = append(actions, machine.Systemctl{Verb: "daemon-reload"})

@@ -14,7 +14,6 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/auth/pki"
-	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/network/balancer"
 )
@@ -57,17 +56,18 @@ func TestANewWorkerHasABalancerAndAnOldOneGetsItWithASecondServer(t *testing.T) 
 	if restarted := n.restartedSince(before); !slices.Equal(restarted, []string{"kube-proxy", "kubelet"}) {
 		t.Errorf("restarted %q", restarted)
 	}
-	if n.configure(env); n.Exists(builtin.APIEndpointFile) || desired.Outdated(t.Context(), n.Machine) != nil {
+	if n.configure(env); n.Exists(builtin.APIEndpointFile) || n.pending() != "" {
 		t.Error("a worker with no balancer and one server is not left so")
 	}
 	n.wantAPIEndpoint("https://192.0.2.11:6443")
 
-	n.Cluster.Put(slicesPath, discoveryv1.EndpointSliceList{Items: []discoveryv1.EndpointSlice{{
-		Ports:     []discoveryv1.EndpointPort{{Port: new(int32(6443))}},
-		Endpoints: []discoveryv1.Endpoint{{Addresses: []string{"192.0.2.11"}}, {Addresses: []string{"192.0.2.13"}}},
-	}}})
-	if err := desired.Outdated(t.Context(), n.Machine); err == nil {
-		t.Error("the monitor would not notice the second server")
+	n.Cluster.Put(slicesPath+"/kubernetes", discoveryv1.EndpointSlice{
+		AddressType: discoveryv1.AddressTypeIPv4,
+		Ports:       []discoveryv1.EndpointPort{{Port: new(int32(6443))}},
+		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{"192.0.2.11"}}, {Addresses: []string{"192.0.2.13"}}},
+	})
+	if n.pending() == "" {
+		t.Error("the reconciler would not notice the second server")
 	}
 	n.configure(env)
 	n.wantAPIEndpoint(balancer.URL)
@@ -91,15 +91,15 @@ func TestAWorkersProxyHasItsOwnCredentialWhichFollowsTheKubelets(t *testing.T) {
 	control.MakePair("/system:node:node2", component.PKIDir+"/ca")
 	renewed := control.Text("/system:node:node2.crt")
 	n.Write(pki.KubeletCertificate, renewed+control.Text("/system:node:node2.key"))
-	if err := desired.Outdated(t.Context(), n.Machine); !strings.Contains(fmt.Sprint(err), "renewed") {
-		t.Errorf("the monitor sees %v", err)
+	if pending := n.pending(); !strings.Contains(pending, "write "+component.ProxyKubeconfig) {
+		t.Errorf("the reconciler sees %q", pending)
 	}
 	before := n.instances()
 	n.configure(env)
 	if string(n.kubeconfig(component.ProxyKubeconfig).Cert) != renewed || !slices.Contains(n.restartedSince(before), "kube-proxy") {
 		t.Errorf("kube-proxy does not run on the new certificate, after %q", n.did)
 	}
-	n.check(desired.Outdated(t.Context(), n.Machine))
+	n.wantNothingPending()
 
 	n.Cluster.Refusals[slicesPath] = http.StatusForbidden
 	if _, err := n.try(env); !strings.Contains(fmt.Sprint(err), "refuses kube-proxy") {

@@ -1,0 +1,57 @@
+package monitor
+
+import (
+	"context"
+	"time"
+
+	"hyperpack/internal/node/auth/approver"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/etcd/members"
+	"hyperpack/internal/node/etcd/upkeep"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/charts"
+	"hyperpack/internal/node/product/site"
+)
+
+// loop is one of the monitor's jobs. `node status` shows it by its name.
+type loop struct {
+	Name string
+	// RunIf selects the nodes that need the loop. Nil selects all.
+	RunIf func(desired.Profile) bool
+	// Run works until the context ends. If it returns before, it is started again.
+	Run func(context.Context, *machine.Machine) error
+}
+
+func loops(policy Policy) []loop {
+	return []loop{
+		{Name: "watchdog", Run: func(ctx context.Context, m *machine.Machine) error { return newWatchdog(m, policy).run(ctx) }},
+		{Name: "reconciler", Run: reconcile},
+		{Name: "site's files", Run: neverFails(site.Watch)},
+		{Name: "product", Run: neverFails(charts.Watch)},
+		{Name: "approver", RunIf: func(p desired.Profile) bool { return p.ControlPlane }, Run: neverFails(approver.Keep)},
+		{Name: "kube-proxy's rights", RunIf: func(p desired.Profile) bool { return p.OwnsClusterObjects }, Run: neverFails(join.KeepProxiers)},
+		{Name: "etcd members", RunIf: ownsEtcd, Run: rememberMembers},
+		{Name: "etcd upkeep", RunIf: ownsEtcd, Run: upkeep.Run},
+	}
+}
+
+func ownsEtcd(p desired.Profile) bool { return p.OwnsEtcd }
+
+// neverFails adapts a loop that deals with its own errors.
+func neverFails(run func(context.Context, *machine.Machine)) func(context.Context, *machine.Machine) error {
+	return func(ctx context.Context, m *machine.Machine) error {
+		run(ctx, m)
+		return nil
+	}
+}
+
+func rememberMembers(ctx context.Context, m *machine.Machine) error {
+	for m.Clock.Sleep(ctx, 15*time.Second) == nil {
+		_ = machine.Briefly(ctx, func(ctx context.Context) error {
+			members.Remember(ctx, m)
+			return nil
+		})
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+package monitor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/network/podnet"
+	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
+)
+
+const (
+	// slowTimer is the longest time between passes. It finds what has no event, such as a certificate's age.
+	slowTimer = 10 * time.Minute
+	// askInterval is how often a worker reads its cluster's settings, which it has no right to watch.
+	askInterval = 30 * time.Second
+)
+
+// reconciler decides when a pass is due. The pass itself is `node reconcile`, in a unit of its own.
+type reconciler struct {
+	m *machine.Machine
+	// last is the latest pass's result, and seen the fingerprint of the node from just before it.
+	last state.Reconciler
+	seen string
+	due  time.Time
+	// events holds what the watches have seen.
+	events events
+}
+
+func reconcile(ctx context.Context, m *machine.Machine) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	r := &reconciler{m: m}
+	watching.Go(func() { r.followCluster(ctx) })
+	var watched []state.ObjectName
+	var stopWatches func()
+	for {
+		if err := r.passIfDue(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+		if objects := r.last.Inventory.Objects; stopWatches == nil || !slices.Equal(objects, watched) {
+			if stopWatches != nil {
+				stopWatches()
+			}
+			watched, stopWatches = objects, r.watchObjects(ctx, &watching, objects)
+		}
+		if m.Clock.Sleep(ctx, tick) != nil {
+			return nil //nolint:nilerr // It was told to stop.
+		}
+	}
+}
+
+func (r *reconciler) passIfDue(ctx context.Context) error {
+	m, current := r.m, r.fingerprint()
+	if current == r.seen && m.Clock.Now().Before(r.due) {
+		return nil
+	}
+	r.seen, r.due = current, m.Clock.Now().Add(time.Minute)
+	unit, err := m.Units.Show(ctx, installtree.ReconcileUnit)
+	switch {
+	case err != nil:
+		return err
+	case unit.Masked:
+		return state.ReconcilerFile.Write(m, state.Reconciler{Checked: m.Clock.Now(), Resting: unit.Name + " is masked"})
+	case !unit.Exists && (m.Exists(state.InterruptedMark) || installed.Interrupted(m)):
+		// The install has switched to an earlier release.
+		if held, err := m.TryLock(machine.NodeLock); err == nil {
+			held.Close()
+			return m.Units.Do(ctx, "restart", "--no-block", installtree.ConfigureUnit)
+		}
+		return nil
+	}
+	// This waits for the pass. One that set-up stops is not a failure.
+	if err := m.Units.Do(ctx, "start", installtree.ReconcileUnit); err != nil && !desired.IsBusy(m) {
+		return fmt.Errorf("%w; see `journalctl -u %s`", err, installtree.ReconcileUnit)
+	}
+	if r.last, err = state.ReconcilerFile.Read(m); err != nil {
+		return err
+	}
+	// The record's times are the wall clock's, which may be set.
+	wait := slowTimer
+	if !r.last.Again.IsZero() {
+		wait = min(wait, r.last.Again.Sub(m.Clock.Now()))
+	}
+	r.due = m.Clock.Now().Add(wait)
+	return nil
+}
+
+// fingerprint changes when something that set-up made or reads does. It reads no file's content, and starts no program.
+func (r *reconciler) fingerprint() string {
+	var text strings.Builder
+	inventory := r.last.Inventory
+	marks := []string{state.InterruptedMark, installed.TrialFile, state.AppliedFile.Path}
+	for _, path := range slices.Concat(marks, inventory.Files, inventory.Keys, inventory.Inputs) {
+		if info, err := os.Stat(r.m.Path(path)); err == nil {
+			fmt.Fprintln(&text, path, info.Size(), info.Sys().(*syscall.Stat_t).Ctim)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(inventory.Sysctls)) {
+		text.WriteString(r.m.Text(render.SysctlPath(name)))
+	}
+	for _, own := range r.m.Kernel.Addresses() {
+		if podnet.LeadsOut(own.Device) {
+			fmt.Fprintln(&text, own)
+		}
+	}
+	return text.String() + r.events.String()
+}
+
+// followCluster notes what a worker must ask its cluster for.
+func (r *reconciler) followCluster(ctx context.Context) {
+	for r.m.Clock.Sleep(ctx, askInterval) == nil {
+		if news := desired.ClusterNews(ctx, r.m); news != "" {
+			r.events.set("cluster", news)
+		}
+	}
+}
+
+// events holds the latest state that each watch has seen.
+type events struct {
+	mutex  sync.Mutex
+	states map[string]string
+}
+
+func (e *events) set(source, state string) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	if e.states == nil {
+		e.states = map[string]string{}
+	}
+	e.states[source] = state
+}
+
+func (e *events) String() string {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	return fmt.Sprint(e.states)
+}
