@@ -48,8 +48,8 @@ func hasWriter(file *os.File) bool {
 
 func versionOf(info os.FileInfo) string { return fmt.Sprint(info.Size(), info.ModTime().UnixNano()) }
 
-// readClosed returns a file as its writer left it.
-func readClosed(m *machine.Machine, name string) (*edits.Copy, error) {
+// ReadClosed returns a file as its writer left it.
+func ReadClosed(m *machine.Machine, name string) (*edits.Copy, error) {
 	file, err := openClosed(m, name)
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func readClosed(m *machine.Machine, name string) (*edits.Copy, error) {
 
 // ReadManifest returns the text of a file of manifests, unless it is too large or still being written.
 func ReadManifest(m *machine.Machine, name string) ([]byte, error) {
-	c, err := readClosed(m, name)
+	c, err := ReadClosed(m, name)
 	if err != nil {
 		return nil, err
 	}

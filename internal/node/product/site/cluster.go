@@ -44,7 +44,8 @@ type layer struct {
 	objects []manifest.Object
 }
 
-func storedName(file string) string { return strings.TrimPrefix(file, component.ConfigDir+"/") }
+// StoredName returns the name by which the cluster knows a file.
+func StoredName(file string) string { return strings.TrimPrefix(file, component.ConfigDir+"/") }
 
 // manager returns the file's field manager. The API server takes up to 128 printable bytes.
 func (l layer) manager() string {
@@ -62,7 +63,7 @@ func (c cluster) layers(ctx context.Context) (layers []layer, err error) {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(index.Files)) {
-		if path.Dir(name) != storedName(AddonDir) {
+		if path.Dir(name) != StoredName(AddonDir) {
 			continue
 		}
 		// A text that is lost is its own file's problem, and must not hold up the others.
@@ -85,8 +86,8 @@ func sameObject(a, b manifest.Object) bool {
 		(a.Namespace == b.Namespace || a.Namespace == "" || b.Namespace == "")
 }
 
-// among returns those of the objects that a layer also names.
-func among(objects []manifest.Object, layers ...layer) []manifest.Object {
+// sharedWith returns the objects that a layer also names.
+func sharedWith(objects []manifest.Object, layers ...layer) []manifest.Object {
 	return slices.DeleteFunc(slices.Clone(objects), func(o manifest.Object) bool {
 		return !slices.ContainsFunc(layers, func(l layer) bool {
 			return slices.ContainsFunc(l.objects, func(other manifest.Object) bool { return sameObject(o, other) })
@@ -134,8 +135,8 @@ func (c cluster) kubectl(ctx context.Context, objects []object, args ...string) 
 
 var printOwners = []string{"--output=json", "--show-managed-fields"}
 
-// bare returns just enough of each object to name it.
-func bare(objects ...manifest.Object) (named []object) {
+// namesOnly returns just enough of each object to name it.
+func namesOnly(objects ...manifest.Object) (named []object) {
 	for _, o := range objects {
 		meta := object{"name": o.Name}
 		if o.Namespace != "" {
@@ -146,11 +147,11 @@ func bare(objects ...manifest.Object) (named []object) {
 	return named
 }
 
-// under returns the objects with the values that the layers above them set.
-func (c cluster) under(ctx context.Context, objects []manifest.Object, above []layer) (result []object, err error) {
+// withOverrides returns the objects with the values that the layers above them set.
+func (c cluster) withOverrides(ctx context.Context, objects []manifest.Object, above []layer) (result []object, err error) {
 	var live []owners
-	if shared := among(objects, above...); len(shared) > 0 {
-		live, err = c.kubectl(ctx, bare(shared...), append([]string{"get", "--ignore-not-found"}, printOwners...)...)
+	if shared := sharedWith(objects, above...); len(shared) > 0 {
+		live, err = c.kubectl(ctx, namesOnly(shared...), append([]string{"get", "--ignore-not-found"}, printOwners...)...)
 		// A kind that these very objects define has no objects yet. kubectl prints the others all the same.
 		if err != nil && !strings.Contains(err.Error(), "no matches for kind") {
 			return nil, err
@@ -193,7 +194,7 @@ func (live owners) overlay(base object, above []layer) error {
 
 // applyAddon applies or diffs objects of an add-on's.
 func (c cluster) applyAddon(ctx context.Context, verb string, objects []manifest.Object, site []layer) error {
-	merged, err := c.under(ctx, objects, site)
+	merged, err := c.withOverrides(ctx, objects, site)
 	if err == nil && len(merged) > 0 {
 		_, err = c.kubectl(ctx, merged, kube.ServerSide(verb, kube.FieldManager)...)
 	}
@@ -207,7 +208,7 @@ func (c cluster) applyAddon(ctx context.Context, verb string, objects []manifest
 func (c cluster) applyLayer(ctx context.Context, verb string, site []layer, at int) (err error) {
 	l := site[at]
 	defer func() { err = withoutSecrets(err, l.objects) }()
-	merged, err := c.under(ctx, l.objects, site[at+1:])
+	merged, err := c.withOverrides(ctx, l.objects, site[at+1:])
 	if err != nil {
 		return err
 	}
@@ -225,7 +226,7 @@ func (c cluster) applyLayer(ctx context.Context, verb string, site []layer, at i
 		}
 	}
 	if len(inherited) > 0 {
-		_, releaseErr := c.kubectl(ctx, bare(inherited...), kube.ServerSide("apply", kube.FieldManager)...)
+		_, releaseErr := c.kubectl(ctx, namesOnly(inherited...), kube.ServerSide("apply", kube.FieldManager)...)
 		return errors.Join(err, releaseErr)
 	}
 	return err

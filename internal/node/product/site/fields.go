@@ -59,7 +59,7 @@ func (owned fieldSet) overlay(base, winner any) any {
 	winnerItems, _ := winner.([]any)
 	for key, below := range owned {
 		if name, isField := strings.CutPrefix(key, "f:"); isField {
-			if _, both := baseFields[name]; both && saysSomething(name, winnerFields[name]) {
+			if _, both := baseFields[name]; both && isSet(name, winnerFields[name]) {
 				baseFields[name] = below.overlay(baseFields[name], winnerFields[name])
 			}
 		} else if keys, isItem := strings.CutPrefix(key, "k:"); isItem {
@@ -71,8 +71,8 @@ func (owned fieldSet) overlay(base, winner any) any {
 	return base
 }
 
-// saysSomething is false for the likes of `resources: {}`. An empty selector, though, selects everything.
-func saysSomething(name string, value any) bool {
+// isSet is false for the likes of `resources: {}`. An empty selector, though, selects everything.
+func isSet(name string, value any) bool {
 	fields, isMap := value.(object)
 	return value != nil && (!isMap || len(fields) > 0 || strings.HasSuffix(strings.ToLower(name), "selector"))
 }

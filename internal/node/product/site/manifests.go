@@ -3,11 +3,9 @@ package site
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/manifest"
@@ -22,7 +20,7 @@ func readObjects(m *machine.Machine, file string) (*edits.Copy, []manifest.Objec
 	if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file))) {
 		return nil, nil, errors.New("it is not a .yaml, .yml or .json file; rename it, or move it out")
 	}
-	own, err := readClosed(m, file)
+	own, err := ReadClosed(m, file)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -30,11 +28,11 @@ func readObjects(m *machine.Machine, file string) (*edits.Copy, []manifest.Objec
 	return own, objects, err
 }
 
-// takeUp tells the cluster of this node's copy of a file, or with nil that it is gone, and applies what is then in force.
-// replaced is the text whose fields are yet to be handed back; it outlasts a failure.
-func (c cluster) takeUp(ctx context.Context, file string, own *edits.Copy, replaced *[]manifest.Object) (edits.Record, error) {
+// reportAndApply stores this node's copy of a file, or with nil that it is gone, and applies the text that is then in force.
+// replaced holds the objects of the old text until their fields are released, also across a failure.
+func (c cluster) reportAndApply(ctx context.Context, file string, own *edits.Copy, replaced *[]manifest.Object) (edits.Record, error) {
 	for {
-		result, err := c.store.Report(ctx, storedName(file), own)
+		result, err := c.store.Report(ctx, StoredName(file), own)
 		if err != nil {
 			return edits.Record{}, err
 		}
@@ -44,13 +42,13 @@ func (c cluster) takeUp(ctx context.Context, file string, own *edits.Copy, repla
 		if _, err := c.store.Text(ctx, result.Record); err != nil {
 			return result.Record, err
 		}
-		if err := c.applyEdit(ctx, layer{storedName(file), *replaced}); err != nil {
+		if err := c.applyEdit(ctx, layer{StoredName(file), *replaced}); err != nil {
 			return result.Record, err
 		}
 		*replaced = nil
 		// Another node may have stored and applied a later text meanwhile, which we have just undone.
 		index, err := c.store.Index(ctx)
-		if err != nil || index.Files[storedName(file)].Digest == result.Digest {
+		if err != nil || index.Files[StoredName(file)].Digest == result.Digest {
 			return result.Record, err
 		}
 		if own != nil {
@@ -65,7 +63,7 @@ func (c cluster) applyEdit(ctx context.Context, old layer) error {
 	if err != nil {
 		return err
 	}
-	addons, err := c.addonsAmong(old)
+	addons, err := c.sharedAddons(old)
 	if err != nil {
 		return err
 	}
@@ -73,7 +71,7 @@ func (c cluster) applyEdit(ctx context.Context, old layer) error {
 	applyBelow := func(site []layer) error {
 		errs := []error{c.applyAddon(ctx, "apply", addons, site)}
 		for i := range site[:at] {
-			if len(among(site[i].objects, old)) > 0 {
+			if len(sharedWith(site[i].objects, old)) > 0 {
 				// Its failure is shown on its own line.
 				_ = c.applyLayer(ctx, "apply", site, i)
 			}
@@ -93,8 +91,8 @@ func (c cluster) applyEdit(ctx context.Context, old layer) error {
 	return applyBelow(site)
 }
 
-// addonsAmong returns the objects of this node's add-ons that a layer names.
-func (c cluster) addonsAmong(l layer) (found []manifest.Object, err error) {
+// sharedAddons returns the objects of this node's add-ons that a layer names.
+func (c cluster) sharedAddons(l layer) (found []manifest.Object, err error) {
 	if len(l.objects) == 0 {
 		return nil, nil
 	}
@@ -106,20 +104,7 @@ func (c cluster) addonsAmong(l layer) (found []manifest.Object, err error) {
 		if err != nil {
 			return nil, err
 		}
-		found = append(found, among(objects, l)...)
+		found = append(found, sharedWith(objects, l)...)
 	}
 	return found, nil
-}
-
-// overruled says why a node's copy is not the one in force, or returns "" if it is.
-func overruled(r edits.Record, node string) string {
-	if r.Copies[node] == r.Digest || r.Copies[node] == "" {
-		return ""
-	}
-	what := "edited"
-	if r.Digest == "" {
-		what = "removed"
-	}
-	return fmt.Sprintf("not in force, since it was %s on %s at %s; to make this copy win, save it again",
-		what, r.Node, r.Time.Format(time.RFC3339))
 }

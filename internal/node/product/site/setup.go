@@ -17,8 +17,6 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// This file is what set-up needs. It cannot leave the site's files to the monitor, which may not have run yet.
-
 // setupLimit keeps a file that hangs, as on a webhook that is down, from holding up the node.
 const setupLimit = time.Minute
 
@@ -34,7 +32,7 @@ func Addon(ctx context.Context, m *machine.Machine, node, verb, file string) err
 		if err != nil {
 			return err
 		}
-		if len(among(objects, site...)) > 0 {
+		if len(sharedWith(objects, site...)) > 0 {
 			return c.applyAddon(ctx, verb, objects, site)
 		}
 		return withoutSecrets(kube.Kubectl(ctx, m, pki.AdminKubeconfig(m), verb, file), objects)
@@ -48,20 +46,20 @@ func (c cluster) unreported(ctx context.Context) (map[string]*edits.Copy, error)
 		return nil, err
 	}
 	copies := map[string]*edits.Copy{}
-	for file := range versions(c.m, AddonDir) {
+	for file := range Versions(c.m, AddonDir) {
 		// The monitor says what is wrong with a file.
-		if own, _, err := readObjects(c.m, file); err == nil && index.Files[storedName(file)].Copies[c.store.Node] != edits.Digest(own.Text) {
+		if own, _, err := readObjects(c.m, file); err == nil && index.Files[StoredName(file)].Copies[c.store.Node] != edits.Digest(own.Text) {
 			copies[file] = own
 		}
 	}
-	for _, file := range c.gone(index) {
+	for _, file := range c.removedFiles(index) {
 		copies[file] = nil
 	}
 	return copies, nil
 }
 
-// gone lists the files that the cluster takes this node to have, and that it has not.
-func (c cluster) gone(index *edits.Index) (files []string) {
+// removedFiles lists the files that the cluster takes this node to have, and that it has not.
+func (c cluster) removedFiles(index *edits.Index) (files []string) {
 	// A folder that is missing may be on a disk that is not mounted.
 	if !c.m.Exists(AddonDir) {
 		return nil
@@ -74,7 +72,7 @@ func (c cluster) gone(index *edits.Index) (files []string) {
 	return files
 }
 
-// State is how the site's manifests stand in the cluster.
+// State says whether the site's manifests need applying.
 type State int
 
 // The states.
@@ -86,7 +84,7 @@ const (
 
 // Observe changes nothing. Where the cluster does not answer, the node's own files are taken to be due.
 func Observe(ctx context.Context, m *machine.Machine, node string) (stands State) {
-	if len(versions(m, AddonDir)) > 0 {
+	if len(Versions(m, AddonDir)) > 0 {
 		stands = Due
 	}
 	_ = withCluster(m, node, func(c cluster) error {
@@ -122,7 +120,7 @@ func ApplyAll(ctx context.Context, m *machine.Machine, node string) (problems []
 		defer cancel()
 		unreported, err := c.unreported(limited)
 		for _, file := range slices.Sorted(maps.Keys(unreported)) {
-			_, reportErr := c.store.Report(limited, storedName(file), unreported[file])
+			_, reportErr := c.store.Report(limited, StoredName(file), unreported[file])
 			err = errors.Join(err, reportErr)
 		}
 		if err == nil {

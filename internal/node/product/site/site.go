@@ -1,4 +1,4 @@
-// Package site takes up what an operator puts in the node's folders: manifests to apply, and images to load.
+// Package site applies the manifests and loads the image archives that an operator puts in the node's folders.
 package site
 
 import (
@@ -23,10 +23,8 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// The operator's folders.
-const (
-	AddonDir = component.ConfigDir + "/addons.d"
-)
+// AddonDir is where the operator puts manifests.
+const AddonDir = component.ConfigDir + "/addons.d"
 
 const (
 	interval = 2 * time.Second
@@ -39,15 +37,12 @@ const (
 	justNow = 30 * time.Second
 )
 
-// File is how one of the operator's files stands.
-type File = state.SiteFile
-
 // Read returns the files as they last stood, sorted.
-func Read(m *machine.Machine) ([]File, error) { return state.SiteFiles.Read(m) }
+func Read(m *machine.Machine) ([]state.SiteFile, error) { return state.SiteFiles.Read(m) }
 
 // watched is a file, with what only this process knows of it.
 type watched struct {
-	File
+	state.SiteFile
 	// saved is when it was seen to change. It is zero for a file that was there at the start.
 	saved time.Time
 	// inForce is the digest of the text that was last applied, and replaced holds the objects of the one before.
@@ -68,7 +63,7 @@ type Watcher struct {
 // NewWatcher returns a watcher that has seen nothing yet.
 func NewWatcher(m *machine.Machine) *Watcher { return &Watcher{m: m} }
 
-// Watch takes up each file that appears or changes, until the context ends.
+// Watch applies each file that appears or changes, until the context ends.
 func Watch(ctx context.Context, m *machine.Machine) {
 	for w, told := NewWatcher(m), ""; ; {
 		if err := w.Sync(ctx); err != nil && err.Error() != told && ctx.Err() == nil {
@@ -81,15 +76,15 @@ func Watch(ctx context.Context, m *machine.Machine) {
 	}
 }
 
-// versions returns the size and time of each file, but for those that editors and copying leave beside it.
-func versions(m *machine.Machine, dirs ...string) map[string]string {
+// Versions returns the size and time of each file in the folders. It ignores backups, notes and temporary files.
+func Versions(m *machine.Machine, dirs ...string) map[string]string {
 	found := map[string]string{}
 	for _, dir := range dirs {
 		for _, file := range m.Glob(dir + "/*") {
 			name := strings.ToLower(path.Base(file))
-			litter := strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~") ||
+			ignored := strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~") ||
 				slices.Contains([]string{".bak", ".old", ".orig", ".part", ".tmp", ".swp", ".md", ".txt", ".sha256"}, path.Ext(name))
-			if info, err := os.Stat(m.Path(file)); err == nil && !litter {
+			if info, err := os.Stat(m.Path(file)); err == nil && !ignored {
 				found[file] = versionOf(info)
 			}
 		}
@@ -97,7 +92,7 @@ func versions(m *machine.Machine, dirs ...string) map[string]string {
 	return found
 }
 
-// Sync takes up what is due. A file is due once it has stayed the same from one call to the next,
+// Sync applies the files that are due. A file is due once it has stayed the same from one call to the next,
 // and its writer has closed it.
 func (w *Watcher) Sync(ctx context.Context) error {
 	node, err := state.Read(w.m)
@@ -112,20 +107,20 @@ func (w *Watcher) Sync(ctx context.Context) error {
 	if node.ControlPlane {
 		w.review(ctx, node)
 	}
-	var files []File
+	var files []state.SiteFile
 	for _, name := range slices.Sorted(maps.Keys(w.files)) {
 		file := w.files[name]
 		if !changed[name] && !file.Done && !w.m.Clock.Now().Before(file.Next) {
 			file.try(ctx, w.m, node)
 		}
 		if file.Version != "" || file.Problem != "" {
-			files = append(files, file.File)
+			files = append(files, file.SiteFile)
 		} else if file.Done {
 			delete(w.files, name)
 		}
 	}
 	// Next is compared as it is stored, which is without the monotonic clock.
-	if slices.EqualFunc(files, before, func(a, b File) bool {
+	if slices.EqualFunc(files, before, func(a, b state.SiteFile) bool {
 		same := a.Next.Equal(b.Next)
 		a.Next = b.Next
 		return same && a == b
@@ -136,7 +131,7 @@ func (w *Watcher) Sync(ctx context.Context) error {
 }
 
 // look notes the files that have appeared, changed or gone since the last call, and returns their paths.
-func (w *Watcher) look(stored []File) (changed map[string]bool) {
+func (w *Watcher) look(stored []state.SiteFile) (changed map[string]bool) {
 	var now time.Time
 	if w.files != nil {
 		now = w.m.Clock.Now()
@@ -145,11 +140,11 @@ func (w *Watcher) look(stored []File) (changed map[string]bool) {
 		w.files = map[string]*watched{}
 		for _, file := range stored {
 			if path.Dir(file.Path) == state.ImageDir {
-				w.files[file.Path] = &watched{File: file}
+				w.files[file.Path] = &watched{SiteFile: file}
 			}
 		}
 	}
-	found, retry := versions(w.m, AddonDir, state.ImageDir), w.m.Text(state.SiteRetryFile)
+	found, retry := Versions(w.m, AddonDir, state.ImageDir), w.m.Text(state.SiteRetryFile)
 	for name, file := range w.files {
 		if _, there := found[name]; !there && path.Dir(name) == state.ImageDir {
 			delete(w.files, name)
@@ -163,7 +158,7 @@ func (w *Watcher) look(stored []File) (changed map[string]bool) {
 	changed, w.retry = map[string]bool{}, retry
 	for name, version := range found {
 		if file := w.files[name]; file == nil || file.Version != version {
-			w.files[name], changed[name] = &watched{File: File{Path: name, Version: version, Pause: firstPause}, saved: now}, true
+			w.files[name], changed[name] = &watched{SiteFile: state.SiteFile{Path: name, Version: version, Pause: firstPause}, saved: now}, true
 			if file != nil {
 				w.files[name].replaced = file.replaced
 			}
@@ -174,7 +169,7 @@ func (w *Watcher) look(stored []File) (changed map[string]bool) {
 
 // review makes due the manifests that were edited on another node, or removed while the monitor did not run.
 func (w *Watcher) review(ctx context.Context, node *state.Node) {
-	if w.m.Clock.Now().Before(w.nextReview) || w.reviewed && len(versions(w.m, AddonDir)) == 0 {
+	if w.m.Clock.Now().Before(w.nextReview) || w.reviewed && len(Versions(w.m, AddonDir)) == 0 {
 		return
 	}
 	w.nextReview = w.m.Clock.Now().Add(reviewInterval)
@@ -186,13 +181,13 @@ func (w *Watcher) review(ctx context.Context, node *state.Node) {
 				return err
 			}
 			for name, file := range w.files {
-				if path.Dir(name) == AddonDir && file.Done && index.Files[storedName(name)].Digest != file.inForce {
+				if path.Dir(name) == AddonDir && file.Done && index.Files[StoredName(name)].Digest != file.inForce {
 					file.Done, file.saved = false, time.Time{}
 				}
 			}
-			for _, name := range c.gone(index) {
+			for _, name := range c.removedFiles(index) {
 				if w.files[name] == nil {
-					w.files[name] = &watched{File: File{Path: name, Pause: firstPause}}
+					w.files[name] = &watched{SiteFile: state.SiteFile{Path: name, Pause: firstPause}}
 				}
 			}
 			w.reviewed = true
@@ -214,7 +209,7 @@ func (f *watched) try(ctx context.Context, m *machine.Machine, node *state.Node)
 	case f.Done && f.Note != "":
 		m.Notef("%s: %s", f.Path, f.Note)
 	case f.Done:
-		m.Notef("took up %s", f.Path)
+		m.Notef("applied %s", f.Path)
 	case errors.Is(err, errBeingWritten):
 		f.Note = "waiting for its writer to close it"
 		if !f.saved.IsZero() {
@@ -244,12 +239,14 @@ func (f *watched) apply(ctx context.Context, m *machine.Machine, node *state.Nod
 	ctx, cancel := context.WithTimeout(ctx, applyLimit)
 	defer cancel()
 	return withCluster(m, node.Name, func(c cluster) error {
-		stored, err := c.takeUp(ctx, f.Path, own, &f.replaced)
+		stored, err := c.reportAndApply(ctx, f.Path, own, &f.replaced)
 		if own != nil && stored.Digest == edits.Digest(own.Text) {
 			// From now on this edit has its place in the order, and a retry must not put it last again.
 			f.saved = time.Time{}
 		}
-		f.inForce, f.Note = stored.Digest, overruled(stored, node.Name)
+		if f.inForce = stored.Digest; stored.Copies[node.Name] != "" && stored.Copies[node.Name] != stored.Digest {
+			f.Note = stored.Overruled()
+		}
 		if err != nil && f.Note != "" {
 			return fmt.Errorf("the text that was saved later, on %s: %w", stored.Node, err)
 		}

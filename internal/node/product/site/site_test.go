@@ -74,7 +74,7 @@ func (p *plane) want(wanted ...string) {
 	p.T.Helper()
 	p.Must(p.watcher.Sync(p.T.Context()))
 	files, _ := Read(p.Machine)
-	if !slices.EqualFunc(files, wanted, func(f File, part string) bool {
+	if !slices.EqualFunc(files, wanted, func(f state.SiteFile, part string) bool {
 		return strings.Contains(fmt.Sprint(f.Path, " ", f.Done, " ", f.Problem, f.Note), part)
 	}) {
 		p.T.Fatalf("want %q, got %+v", wanted, files)

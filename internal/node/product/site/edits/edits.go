@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Record is how one file stands in the cluster.
+// Record is the state of one file in the cluster.
 type Record struct {
 	// Digest identifies the text that is in force. It is empty once that file has been removed.
 	Digest string `json:"digest,omitempty"`
@@ -61,8 +61,8 @@ func (r Record) isLaterEdit(node string, c Copy) bool {
 	return c.Modified.After(r.Time)
 }
 
-// with returns the record once a node has this copy, or with nil none. A new text is yet to be given its Parts.
-func (r Record) with(node string, c *Copy, now time.Time) Record {
+// With returns the record after a node reports this copy, or with nil that it has none. A new text has no Parts yet.
+func (r Record) With(node string, c *Copy, now time.Time) Record {
 	next := r
 	next.Copies = map[string]string{}
 	maps.Copy(next.Copies, r.Copies)
@@ -83,6 +83,15 @@ func (r Record) with(node string, c *Copy, now time.Time) Record {
 		next.replace(next.Copies[node], node, edited)
 	}
 	return next
+}
+
+// Overruled says why the copy on a node that has the file is not in force.
+func (r Record) Overruled() string {
+	what := "edited"
+	if r.Digest == "" {
+		what = "removed"
+	}
+	return fmt.Sprintf("not in force, since it was %s on %s at %s; to make this copy win, save it again", what, r.Node, r.Time.Format(time.RFC3339))
 }
 
 func (r *Record) replace(digest, node string, edited time.Time) {

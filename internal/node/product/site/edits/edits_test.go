@@ -43,11 +43,11 @@ func TestWhichCopyWins(t *testing.T) {
 		if test.want == nil {
 			want = ""
 		}
-		if got := record.with(test.node, test.copy, after); got.Digest != want || got.Time.Before(noon) {
+		if got := record.With(test.node, test.copy, after); got.Digest != want || got.Time.Before(noon) {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
-	if moved := record.with("new", &Copy{Text: current}, after).with("editor", nil, after); moved.Digest != record.Digest {
+	if moved := record.With("new", &Copy{Text: current}, after).With("editor", nil, after); moved.Digest != record.Digest {
 		t.Errorf("a file that was moved to another node: %+v", moved)
 	}
 }
@@ -79,7 +79,7 @@ func TestALargeTextOutlivesAConflictAndTheLossOfAPart(t *testing.T) {
 	if parts := strings.Count(strings.Join(n.Cluster.Paths(), " "), indexName+"-"); len(index.Files) != 2 || parts != 3+1 {
 		t.Errorf("%d parts for %+v", parts, index.Files)
 	}
-	n.Cluster.Delete(secrets + "/" + result.Parts[1])
+	n.Must(store.secrets().Remove(t.Context(), result.Parts[1]))
 	if _, err := store.Text(t.Context(), result.Record); !errors.Is(err, ErrLost) {
 		t.Errorf("with a part missing: %v", err)
 	}

@@ -2,6 +2,7 @@ package edits
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/rand"
@@ -10,12 +11,12 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/node/kube"
@@ -23,7 +24,6 @@ import (
 
 // The files are kept in Secrets, since they may hold Secrets: one for the index, and others for the texts.
 const (
-	secrets   = "/api/v1/namespaces/kube-system/secrets"
 	indexName = "hyperkube-site"
 	indexKey  = "index.json"
 	partKey   = "text.gz"
@@ -52,16 +52,18 @@ type Store struct {
 	Now    func() time.Time
 }
 
+func (s Store) secrets() kube.Resource[corev1.Secret, *corev1.Secret] {
+	return s.Client.Secrets(metav1.NamespaceSystem)
+}
+
 // Index reads the records.
 func (s Store) Index(ctx context.Context) (*Index, error) {
-	var secret corev1.Secret
-	if err := s.Client.Get(ctx, secrets+"/"+indexName, &secret); kube.Refused(err, http.StatusNotFound) {
-		return &Index{Format: format, Files: map[string]Record{}}, nil
-	} else if err != nil {
-		return nil, err
+	secret, err := s.secrets().Find(ctx, indexName)
+	if secret == nil {
+		return &Index{Format: format, Files: map[string]Record{}}, err
 	}
 	index := &Index{version: secret.ResourceVersion}
-	err := json.Unmarshal(secret.Data[indexKey], index)
+	err = json.Unmarshal(secret.Data[indexKey], index)
 	if index.Format > format {
 		return nil, fmt.Errorf("the Secret kube-system/%s has format %d and this program reads format %d; "+
 			"use the release that wrote it", indexName, index.Format, format)
@@ -81,11 +83,9 @@ func (s Store) Text(ctx context.Context, r Record) ([]byte, error) {
 	}
 	var packed bytes.Buffer
 	for _, name := range r.Parts {
-		var part corev1.Secret
-		if err := s.Client.Get(ctx, secrets+"/"+name, &part); kube.Refused(err, http.StatusNotFound) {
-			return nil, ErrLost
-		} else if err != nil {
-			return nil, err
+		part, err := s.secrets().Find(ctx, name)
+		if part == nil {
+			return nil, cmp.Or(err, ErrLost)
 		}
 		packed.Write(part.Data[partKey])
 	}
@@ -110,7 +110,7 @@ type Result struct {
 // Report tells the cluster which copy of a file this node has, or with nil that it has none.
 func (s Store) Report(ctx context.Context, name string, c *Copy) (result Result, err error) {
 	for range tries {
-		if result, err = s.report(ctx, name, c); !kube.Refused(err, http.StatusConflict) {
+		if result, err = s.report(ctx, name, c); !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 			break
 		}
 	}
@@ -128,13 +128,13 @@ func (s Store) report(ctx context.Context, name string, c *Copy) (result Result,
 	if err != nil && !lost {
 		return result, err
 	}
-	result.Record = old.with(s.Node, c, s.Now())
+	result.Record = old.With(s.Node, c, s.Now())
 	store := c != nil && result.Digest == Digest(c.Text) && (result.Digest != old.Digest || lost)
 	if !store && result.Digest == old.Digest && maps.Equal(result.Copies, old.Copies) {
 		return result, nil
 	}
 	if store {
-		// The text goes first, so that the index never names one that is not there.
+		// Write the text first, so that the index never names a missing part.
 		if result.Parts, err = s.writeParts(ctx, c.Text); err != nil {
 			return result, err
 		}
@@ -143,8 +143,8 @@ func (s Store) report(ctx context.Context, name string, c *Copy) (result Result,
 		delete(index.Files, name)
 	}
 	err = s.writeIndex(ctx, index)
-	// After any failure but a refusal, the index may have been written all the same.
-	if refusal := (*kube.StatusError)(nil); store && errors.As(err, &refusal) && refusal.Code < http.StatusInternalServerError {
+	// Only a 4xx status proves that the index was not written.
+	if store && kube.StatusCode(err)/100 == 4 {
 		s.removeParts(ctx, result.Parts)
 	} else if err == nil && !slices.Equal(result.Parts, old.Parts) {
 		s.removeParts(ctx, old.Parts)
@@ -155,7 +155,6 @@ func (s Store) report(ctx context.Context, name string, c *Copy) (result Result,
 
 func newSecret(name, key string, data []byte) *corev1.Secret {
 	return &corev1.Secret{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem},
 		Type:       "hyperkube/site", Data: map[string][]byte{key: data},
 	}
@@ -169,9 +168,11 @@ func (s Store) writeIndex(ctx context.Context, index *Index) error {
 	}
 	secret := newSecret(indexName, indexKey, data)
 	if secret.ResourceVersion = index.version; index.version == "" {
-		return s.Client.Create(ctx, secrets, secret)
+		_, err = s.secrets().Create(ctx, secret, metav1.CreateOptions{})
+	} else {
+		_, err = s.secrets().Update(ctx, secret, metav1.UpdateOptions{})
 	}
-	return s.Client.Replace(ctx, secrets+"/"+indexName, secret)
+	return err
 }
 
 func (s Store) writeParts(ctx context.Context, text []byte) (names []string, err error) {
@@ -184,7 +185,7 @@ func (s Store) writeParts(ctx context.Context, text []byte) (names []string, err
 	for part := range slices.Chunk(packed.Bytes(), partSize) {
 		// No name is used twice, so no node can remove a part that another has just written.
 		name := indexName + "-" + strings.ToLower(rand.Text()[:12])
-		if err := s.Client.Create(ctx, secrets, newSecret(name, partKey, part)); err != nil {
+		if _, err := s.secrets().Create(ctx, newSecret(name, partKey, part), metav1.CreateOptions{}); err != nil {
 			s.removeParts(ctx, names)
 			return nil, err
 		}
@@ -195,6 +196,6 @@ func (s Store) writeParts(ctx context.Context, text []byte) (names []string, err
 
 func (s Store) removeParts(ctx context.Context, names []string) {
 	for _, name := range names {
-		_ = s.Client.Delete(ctx, secrets+"/"+name) // One that stays is never read again.
+		_ = s.secrets().Remove(ctx, name) // A leftover part is never read.
 	}
 }
