@@ -147,13 +147,21 @@ func namesOnly(objects ...manifest.Object) (named []object) {
 	return named
 }
 
+// live returns those of the objects that the cluster has.
+func (c cluster) live(ctx context.Context, objects []manifest.Object) ([]owners, error) {
+	live, err := c.kubectl(ctx, namesOnly(objects...), append([]string{"get", "--ignore-not-found"}, printOwners...)...)
+	// A kind that these very objects define has no objects yet. kubectl prints the others all the same.
+	if err != nil && !strings.Contains(err.Error(), "no matches for kind") {
+		return nil, err
+	}
+	return live, nil
+}
+
 // withOverrides returns the objects with the values that the layers above them set.
 func (c cluster) withOverrides(ctx context.Context, objects []manifest.Object, above []layer) (result []object, err error) {
 	var live []owners
 	if shared := sharedWith(objects, above...); len(shared) > 0 {
-		live, err = c.kubectl(ctx, namesOnly(shared...), append([]string{"get", "--ignore-not-found"}, printOwners...)...)
-		// A kind that these very objects define has no objects yet. kubectl prints the others all the same.
-		if err != nil && !strings.Contains(err.Error(), "no matches for kind") {
+		if live, err = c.live(ctx, shared); err != nil {
 			return nil, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
@@ -59,17 +60,44 @@ func (c cluster) unreported(ctx context.Context) (map[string]*edits.Copy, error)
 }
 
 // removedFiles lists the files that the cluster takes this node to have, and that it has not.
-func (c cluster) removedFiles(index *edits.Index) (files []string) {
+func (c cluster) removedFiles(index *edits.Index) []string {
 	// A folder that is missing may be on a disk that is not mounted.
 	if !c.m.Exists(AddonDir) {
 		return nil
 	}
+	return c.missingFiles(index)
+}
+
+func (c cluster) missingFiles(index *edits.Index) (files []string) {
 	for name, record := range index.Files {
 		if file := path.Join(component.ConfigDir, name); path.Dir(file) == AddonDir && record.Copies[c.store.Node] != "" && !c.m.Exists(file) {
 			files = append(files, file)
 		}
 	}
 	return files
+}
+
+// MissingFolders lists the operator's folders that set-up is to make.
+func MissingFolders(ctx context.Context, m *machine.Machine, node *state.Node) (dirs []string) {
+	if !m.Exists(state.ImageDir) {
+		dirs = append(dirs, state.ImageDir)
+	}
+	if !node.ControlPlane || m.Exists(AddonDir) {
+		return dirs
+	}
+	// If the cluster has files of this node's, an empty folder would say that the operator has removed them all.
+	hadFiles := false
+	_ = withCluster(m, node.Name, func(c cluster) error {
+		return machine.Briefly(ctx, func(ctx context.Context) error {
+			index, err := c.store.Index(ctx)
+			hadFiles = err != nil || len(c.missingFiles(index)) > 0
+			return err
+		})
+	})
+	if hadFiles {
+		return dirs
+	}
+	return append(dirs, AddonDir)
 }
 
 // State says whether the site's manifests need applying.
@@ -140,4 +168,43 @@ func ApplyAll(ctx context.Context, m *machine.Machine, node string) (problems []
 	}
 	_, err = m.WriteFile(state.SiteRetryFile, []byte(m.Clock.Now().Format(time.RFC3339Nano)), 0o644)
 	return problems, err
+}
+
+// MissingAddonObjects returns the objects in the add-ons' files that the cluster does not have.
+// It leaves out Jobs, which the cluster may clear away once they have run.
+func MissingAddonObjects(ctx context.Context, m *machine.Machine, files []string) (objects []manifest.Object, err error) {
+	for _, file := range files {
+		found, err := addonObjects(m, file)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, slices.DeleteFunc(found, func(o manifest.Object) bool { return o.Kind == "Job" })...)
+	}
+	if len(objects) == 0 {
+		return nil, nil
+	}
+	live, err := cluster{m: m}.live(ctx, objects)
+	return slices.DeleteFunc(objects, func(o manifest.Object) bool {
+		return err != nil || slices.ContainsFunc(live, func(l owners) bool { return isLive(o, l.Object) })
+	}), err
+}
+
+// RestoreAddonObjects makes objects of the add-ons again, with the site's changes to them. It touches no other object.
+func RestoreAddonObjects(ctx context.Context, m *machine.Machine, node string, objects []manifest.Object) error {
+	return withCluster(m, node, func(c cluster) error {
+		site, err := c.layers(ctx)
+		if err != nil {
+			return err
+		}
+		err = c.applyAddon(ctx, "apply", objects, site)
+		for i := range site {
+			site[i].objects = sharedWith(site[i].objects, layer{objects: objects})
+		}
+		for i := range site {
+			if len(site[i].objects) > 0 {
+				err = errors.Join(err, c.applyLayer(ctx, "apply", site, i))
+			}
+		}
+		return err
+	})
 }

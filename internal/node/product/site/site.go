@@ -15,6 +15,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/manifest"
+	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/site/edits"
 	"hyperpack/internal/node/runtime/cri"
@@ -27,7 +28,6 @@ import (
 const AddonDir = component.ConfigDir + "/addons.d"
 
 const (
-	interval = 2 * time.Second
 	// A failure is tried again after a pause that doubles: a kind may yet be defined, or a server start.
 	firstPause, longestPause = 5 * time.Second, 10 * time.Minute
 	applyLimit               = 5 * time.Minute
@@ -65,12 +65,23 @@ func NewWatcher(m *machine.Machine) *Watcher { return &Watcher{m: m} }
 
 // Watch applies each file that appears or changes, until the context ends.
 func Watch(ctx context.Context, m *machine.Machine) {
+	folders := WatchFolders(m, AddonDir, state.ImageDir)
+	defer folders.Close()
 	for w, told := NewWatcher(m), ""; ; {
-		if err := w.Sync(ctx); err != nil && err.Error() != told && ctx.Err() == nil {
+		err, pause := w.Sync(ctx), reviewInterval
+		if err != nil && err.Error() != told && ctx.Err() == nil {
 			told = err.Error()
 			m.Notef("%v", err)
 		}
-		if m.Clock.Sleep(ctx, interval) != nil {
+		for _, file := range w.files {
+			if !file.Done {
+				pause = SettleTime
+			}
+		}
+		if err != nil {
+			pause = SettleTime
+		}
+		if folders.Wait(ctx, pause) != nil {
 			return
 		}
 	}
@@ -196,6 +207,9 @@ func (w *Watcher) review(ctx context.Context, node *state.Node) {
 	})
 }
 
+// errNoAPI is no fault of a file's. After a boot, the monitor starts before the API server.
+var errNoAPI = errors.New("the API server is not ready")
+
 func (f *watched) try(ctx context.Context, m *machine.Machine, node *state.Node) {
 	var err error
 	if f.Problem, f.Note = "", ""; path.Dir(f.Path) == state.ImageDir {
@@ -210,6 +224,8 @@ func (f *watched) try(ctx context.Context, m *machine.Machine, node *state.Node)
 		m.Notef("%s: %s", f.Path, f.Note)
 	case f.Done:
 		m.Notef("applied %s", f.Path)
+	case errors.Is(err, errNoAPI):
+		f.Note, f.Next = "waiting for the API server", m.Clock.Now().Add(firstPause)
 	case errors.Is(err, errBeingWritten):
 		f.Note = "waiting for its writer to close it"
 		if !f.saved.IsZero() {
@@ -236,9 +252,15 @@ func (f *watched) apply(ctx context.Context, m *machine.Machine, node *state.Nod
 	} else if !node.ControlPlane {
 		return nil
 	}
+	if !m.Exists(pki.AdminKubeconfig(m)) {
+		return errNoAPI
+	}
 	ctx, cancel := context.WithTimeout(ctx, applyLimit)
 	defer cancel()
 	return withCluster(m, node.Name, func(c cluster) error {
+		if machine.Briefly(ctx, func(ctx context.Context) error { _, err := c.store.Client.Raw(ctx, "/readyz"); return err }) != nil {
+			return errNoAPI
+		}
 		stored, err := c.reportAndApply(ctx, f.Path, own, &f.replaced)
 		if own != nil && stored.Digest == edits.Digest(own.Text) {
 			// From now on this edit has its place in the order, and a retry must not put it last again.
