@@ -18,6 +18,7 @@ func (programs) Run(ctx context.Context, c machine.Command) (string, error) {
 	var stdout, stderr strings.Builder
 	command := exec.CommandContext(ctx, cmp.Or(c.Path, c.Args[0]))
 	command.Args, command.Stdin, command.Stdout, command.Stderr = c.Args, c.Stdin, &stdout, &stderr
+	command.Env = append(command.Environ(), c.Env...)
 	if c.Stderr != nil {
 		command.Stderr = c.Stderr
 	}

@@ -1,0 +1,144 @@
+package values
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	yamlnode "go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+
+	"hyperpack/internal/node/product/site/edits"
+)
+
+const (
+	// MaxSize is the most that a file may hold. Helm keeps the values with the chart in one Secret of 1 MiB, gzipped.
+	MaxSize = 512 << 10
+	// maxDepth is how deep maps and lists may nest.
+	maxDepth = 64
+)
+
+// Values is a site's values for one chart. The zero value stands for none.
+type Values struct {
+	// Text is YAML in UTF-8.
+	Text []byte
+	// Digest is the same for texts that differ only in comments and layout, and is empty for one with no values.
+	Digest string
+	// scalars holds the key of each string and number, by its text.
+	scalars map[string]string
+}
+
+// Parse reads a values file as Helm will, and refuses what Helm would silently misread. Its errors quote no value.
+func Parse(saved []byte) (Values, error) {
+	if len(saved) > MaxSize {
+		return Values{}, fmt.Errorf("it is larger than %d KiB; put large data in a ConfigMap or a volume", MaxSize>>10)
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
+	if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		return Values{}, errors.New("it is not UTF-8 text; save it as UTF-8")
+	}
+	// Helm splits documents at line feeds only.
+	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
+	v := Values{Text: text, scalars: map[string]string{}}
+	for decoder := yamlnode.NewDecoder(bytes.NewReader(text)); ; {
+		var document yamlnode.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return Values{}, syntaxError(err)
+		}
+		top := document.Content[0]
+		if top.Kind != yamlnode.MappingNode && top.Tag != "!!null" {
+			return Values{}, fmt.Errorf(`line %d: this is not a map of values; write lines of "key: value", with a space after the colon`, top.Line)
+		}
+		if err := v.walk(top, "", 0); err != nil {
+			return Values{}, err
+		}
+	}
+	if v.Digest, err = digestOf(text); err != nil {
+		return Values{}, syntaxError(err)
+	}
+	return v, nil
+}
+
+var errorLine = regexp.MustCompile(`^yaml: (line \d+: )`)
+
+// syntaxError keeps only the line's number, since the parser may quote the text.
+func syntaxError(err error) error {
+	var where string
+	if match := errorLine.FindStringSubmatch(err.Error()); match != nil {
+		where = match[1]
+	}
+	return errors.New(where + "it is not valid YAML; indent with spaces, and put quotes around a value with characters such as : # * & !")
+}
+
+// walk checks a node and those below it, and notes their scalars.
+func (v Values) walk(node *yamlnode.Node, key string, depth int) error {
+	switch {
+	case depth > maxDepth:
+		return fmt.Errorf("line %d: the values are nested more than %d levels deep", node.Line, maxDepth)
+	case node.Kind != yamlnode.AliasNode && !strings.HasPrefix(node.Tag, "!!"), node.Anchor != "" && node.Tag == "!!null":
+		return fmt.Errorf("line %d: a value starts with ! or &, which YAML would drop; put quotes around it", node.Line)
+	case node.Kind == yamlnode.ScalarNode && node.Tag != "!!null" && node.Tag != "!!bool":
+		v.scalars[node.Value] = key
+	case node.Kind == yamlnode.MappingNode:
+		return v.walkMap(node, key, depth)
+	}
+	for _, item := range node.Content {
+		if err := v.walk(item, key, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v Values) walkMap(node *yamlnode.Node, parent string, depth int) error {
+	lines := map[string]int{}
+	for i := 0; i+1 < len(node.Content); i += 2 {
+		key := node.Content[i]
+		if first, twice := lines[key.Value]; twice && key.Tag != "!!merge" {
+			return fmt.Errorf("line %d: this key is on line %d too; keep one of them", key.Line, first)
+		}
+		if strings.ContainsAny(key.Value, "\u00a0\u200b\ufeff") {
+			return fmt.Errorf("line %d: it has a no-break space or an invisible character, as text from a web page may; type the line again", key.Line)
+		}
+		lines[key.Value] = key.Line
+		if err := v.walk(node.Content[i+1], strings.TrimPrefix(parent+"."+key.Value, "."), depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// digestOf hashes the documents as JSON, converted by the library that Helm uses.
+func digestOf(text []byte) (string, error) {
+	var all []byte
+	reader := utilyaml.NewYAMLReader(bufio.NewReader(io.MultiReader(bytes.NewReader(text), strings.NewReader("\n"))))
+	for {
+		document, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err == nil {
+			document, err = yaml.YAMLToJSON(document)
+		}
+		if err != nil {
+			return "", err
+		}
+		if string(document) != "null" && string(document) != "{}" {
+			all = append(all, document...)
+		}
+	}
+	if all == nil {
+		return "", nil
+	}
+	return edits.Digest(all), nil
+}
