@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"hyperpack/internal/lib/suggest"
@@ -67,18 +67,13 @@ func ObserveRemoval(ctx context.Context, m *machine.Machine, name string) (r Rem
 	return r, asAdmin(ctx, m, r.lookUp)
 }
 
-func (r *Removal) lookUp(ctx context.Context, admin *kube.Client) error {
-	node, err := admin.Node(ctx, r.Name)
-	if !kube.Refused(err, http.StatusNotFound) {
-		r.Node = node
+func (r *Removal) lookUp(ctx context.Context, admin *kube.Client) (err error) {
+	if r.Node, err = admin.Nodes().Find(ctx, r.Name); err != nil || r.Node != nil {
 		return err
 	}
 	r.Denied = admin.Get(ctx, join.BarPath(r.Name), &struct{}{}) == nil
-	// They only make the message better.
-	nodes, _, _ := kube.List[corev1.Node](ctx, admin, "/api/v1/nodes?")
-	for _, node := range nodes {
-		r.Known = append(r.Known, node.Name)
-	}
+	// The names only improve the error message.
+	r.Known, _, _ = admin.Nodes().Names(ctx, metav1.ListOptions{})
 	return nil
 }
 
@@ -140,7 +135,7 @@ func (a deleteNode) String() string { return "delete the Node " + string(a) }
 
 func (a deleteNode) Do(ctx context.Context, m *machine.Machine) error {
 	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
-		if err := admin.Delete(ctx, "/api/v1/nodes/"+string(a)); err != nil {
+		if err := admin.Nodes().Remove(ctx, string(a)); err != nil {
 			return err
 		}
 		return join.SyncProxiers(ctx, admin)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,10 +17,8 @@ import (
 // A volume's source cannot be edited, so its object is deleted and made again. Meanwhile a ConfigMap holds it, in
 // Kubernetes' own format, and any control plane finishes from that.
 const (
-	journalsPath = "/api/v1/namespaces/" + builtin.StorageName + "/configmaps"
 	journalLabel = "hyperkube/volume-migration"
 	journalKey   = "volume.json"
-	classesPath  = "/apis/storage.k8s.io/v1/storageclasses"
 )
 
 // startsEmpty reports whether the kubelet would give this volume a new folder in place of a missing one.
@@ -46,7 +43,7 @@ func (g Migration) IsDone() bool { return len(g.Classes)+len(g.Volumes) == 0 }
 
 // PlanMigration changes nothing.
 func PlanMigration(ctx context.Context, admin *kube.Client) (g Migration, err error) {
-	classes, _, err := kube.List[storagev1.StorageClass](ctx, admin, classesPath+"?")
+	classes, err := kube.Of[storagev1.StorageClass](admin, "").All(ctx, metav1.ListOptions{})
 	if err != nil {
 		return g, err
 	}
@@ -55,14 +52,14 @@ func PlanMigration(ctx context.Context, admin *kube.Client) (g Migration, err er
 			g.Classes = append(g.Classes, class.Name)
 		}
 	}
-	if g.Volumes, _, err = kube.List[corev1.PersistentVolume](ctx, admin, volumesPath+"?"); err != nil {
+	if g.Volumes, err = kube.Of[corev1.PersistentVolume](admin, "").All(ctx, metav1.ListOptions{}); err != nil {
 		return g, err
 	}
 	g.Volumes = slices.DeleteFunc(g.Volumes, func(pv corev1.PersistentVolume) bool {
 		leaving := pv.Status.Phase == corev1.VolumeReleased && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
 		return !startsEmpty(&pv) || pv.DeletionTimestamp != nil || leaving
 	})
-	journals, _, err := kube.List[corev1.ConfigMap](ctx, admin, journalsPath+"?labelSelector="+journalLabel)
+	journals, err := admin.ConfigMaps(builtin.StorageName).All(ctx, metav1.ListOptions{LabelSelector: journalLabel})
 	for _, journal := range journals {
 		var pv corev1.PersistentVolume
 		if err := json.Unmarshal([]byte(journal.Data[journalKey]), &pv); err != nil || !startsEmpty(&pv) {
@@ -83,7 +80,7 @@ func Migrate(ctx context.Context, admin *kube.Client) error {
 	}
 	for _, class := range g.Classes {
 		patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, builtin.VolumeTypeAnnotation, builtin.LocalVolumes)
-		if err := admin.Merge(ctx, classesPath+"/"+class, patch); err != nil {
+		if err := kube.Of[storagev1.StorageClass](admin, "").Merge(ctx, class, patch); err != nil {
 			return fmt.Errorf("the StorageClass %s: %w", class, err)
 		}
 	}
@@ -101,34 +98,31 @@ func migrate(ctx context.Context, admin *kube.Client, old corev1.PersistentVolum
 	if err != nil {
 		return err
 	}
-	journal := corev1.ConfigMap{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: metav1.ObjectMeta{Name: old.Name, Labels: map[string]string{journalLabel: "true"}},
+	journal := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: builtin.StorageName, Name: old.Name, Labels: map[string]string{journalLabel: "true"}},
 		Data:       map[string]string{journalKey: string(text)},
 	}
-	if err := admin.Apply(ctx, journalsPath+"/"+old.Name, journal); err != nil {
+	if err := admin.ApplyObject(ctx, journal); err != nil {
 		return err
 	}
 	if err := replace(ctx, admin, old); err != nil {
 		return err
 	}
-	return admin.Delete(ctx, journalsPath+"/"+old.Name)
+	return admin.RemoveObject(ctx, journal)
 }
 
 // replace never lets the volume be Released, on which the provisioner would delete its folder.
 func replace(ctx context.Context, admin *kube.Client, old corev1.PersistentVolume) error {
-	path := volumesPath + "/" + old.Name
-	var now metav1.PartialObjectMetadata
-	switch err := admin.Get(ctx, path, &now); {
-	case kube.Refused(err, http.StatusNotFound):
-	case err != nil || now.UID != old.UID:
+	volumes := kube.Of[corev1.PersistentVolume](admin, "")
+	switch now, err := volumes.Find(ctx, old.Name); {
+	case err != nil || now != nil && now.UID != old.UID:
 		return err
-	default:
-		if err := admin.DeleteIfSame(ctx, path, old.UID); err != nil {
+	case now != nil:
+		if err := admin.RemoveObject(ctx, now); err != nil {
 			return err
 		}
-		err := admin.Merge(ctx, path, fmt.Sprintf(`{"metadata":{"uid":%q,"finalizers":null}}`, old.UID))
-		if err != nil && !kube.Refused(err, http.StatusNotFound) {
+		err := volumes.Merge(ctx, old.Name, fmt.Sprintf(`{"metadata":{"uid":%q,"finalizers":null}}`, old.UID))
+		if kube.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -136,5 +130,6 @@ func replace(ctx context.Context, admin *kube.Client, old corev1.PersistentVolum
 		Name: old.Name, Labels: old.Labels, Annotations: old.Annotations, Finalizers: old.Finalizers, OwnerReferences: old.OwnerReferences,
 	}}
 	makeLocal(&pv)
-	return admin.Create(ctx, volumesPath, pv)
+	_, err := volumes.Create(ctx, &pv, metav1.CreateOptions{})
+	return err
 }

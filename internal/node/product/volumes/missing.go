@@ -3,6 +3,7 @@ package volumes
 import (
 	"context"
 	"fmt"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// What to do about each kind of volume that no pod can have.
+// The remedies for volumes that no pod can mount.
 const (
 	MissingRemedy = "mount its disk, or copy the folder back with its owners and modes; " +
 		"to start empty instead, run `mkdir -p -m 0777 FOLDER`"
@@ -33,7 +34,7 @@ func Look(ctx context.Context, m *machine.Machine, node *state.Node) (s Survey, 
 	if node.ControlPlane {
 		err = kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) (err error) {
 			if all, err = List(ctx, admin); err == nil && len(all) > 0 {
-				nodes, _, err = admin.Names(ctx, "/api/v1/nodes?")
+				nodes, _, err = admin.Nodes().Names(ctx, metav1.ListOptions{})
 			}
 			return err
 		})

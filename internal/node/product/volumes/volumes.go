@@ -4,20 +4,18 @@ package volumes
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/node/kube"
 )
 
-const (
-	volumesPath = "/api/v1/persistentvolumes"
-	// nodeAnnotation is where the provisioner notes a volume's node.
-	nodeAnnotation = "local.path.provisioner/selected-node"
-)
+// nodeAnnotation is where the provisioner notes a volume's node.
+const nodeAnnotation = "local.path.provisioner/selected-node"
 
 // Volume is a folder on one node that a claim is bound to.
 type Volume struct{ Claim, Node, Path string }
@@ -49,13 +47,13 @@ func bound(all []corev1.PersistentVolume) (volumes []Volume) {
 
 // List returns the cluster's volumes.
 func List(ctx context.Context, admin *kube.Client) ([]Volume, error) {
-	all, _, err := kube.List[corev1.PersistentVolume](ctx, admin, volumesPath+"?")
+	all, err := kube.Of[corev1.PersistentVolume](admin, "").All(ctx, metav1.ListOptions{})
 	return bound(all), err
 }
 
 // OfPods returns the volumes that a node's pods use, which are all that its kubelet may read.
 func OfPods(ctx context.Context, kubelet *kube.Client, node string) ([]Volume, error) {
-	pods, _, err := kube.List[corev1.Pod](ctx, kubelet, "/api/v1/pods?fieldSelector=spec.nodeName%3D"+node)
+	pods, err := kubelet.Pods("").All(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
 	if err != nil {
 		return nil, err
 	}
@@ -68,17 +66,17 @@ func OfPods(ctx context.Context, kubelet *kube.Client, node string) ([]Volume, e
 			} else if volume.Ephemeral == nil {
 				continue
 			}
-			var claim corev1.PersistentVolumeClaim
-			var pv corev1.PersistentVolume
-			err := kubelet.Get(ctx, "/api/v1/namespaces/"+pod.Namespace+"/persistentvolumeclaims/"+name, &claim)
-			if err == nil && claim.Spec.VolumeName != "" {
-				err = kubelet.Get(ctx, volumesPath+"/"+claim.Spec.VolumeName, &pv)
+			var pv *corev1.PersistentVolume
+			claim, err := kube.Of[corev1.PersistentVolumeClaim](kubelet, pod.Namespace).Find(ctx, name)
+			if claim != nil && claim.Spec.VolumeName != "" {
+				pv, err = kube.Of[corev1.PersistentVolume](kubelet, "").Find(ctx, claim.Spec.VolumeName)
 			}
 			// A pod can outlast its claim, and the kubelet's right to it.
-			if err != nil && !kube.Refused(err, http.StatusNotFound) && !kube.Refused(err, http.StatusForbidden) {
+			if pv != nil {
+				all = append(all, *pv)
+			} else if err != nil && !apierrors.IsForbidden(err) {
 				return nil, err
 			}
-			all = append(all, pv)
 		}
 	}
 	return bound(all), nil

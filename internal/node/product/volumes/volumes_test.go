@@ -26,6 +26,8 @@ import (
 	"hyperpack/internal/testkit/runningnode"
 )
 
+const volumesPath, classesPath = "/api/v1/persistentvolumes", "/apis/storage.k8s.io/v1/storageclasses"
+
 // hostPathVolume is as the provisioner makes one by default.
 func hostPathVolume(name, node string) *corev1.PersistentVolume {
 	return &corev1.PersistentVolume{
@@ -66,6 +68,7 @@ func TestAMigrationThatFailsAnywhereLosesNoVolume(t *testing.T) {
 	byHand.Annotations, leaving.Status.Phase = nil, corev1.VolumeReleased
 	for failAt := 1; ; failAt++ {
 		n := runningnode.New(t, "")
+		n.Cluster.Put("/api/v1/namespaces/"+builtin.StorageName, corev1.Namespace{})
 		put(n, hostPathVolume("db", "node1"), byHand, leaving)
 		n.Cluster.Put(classesPath+"/ours", storagev1.StorageClass{Provisioner: builtin.Provisioner})
 		n.Cluster.Put(classesPath+"/other", storagev1.StorageClass{Provisioner: "example.com/other"})
