@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/site"
@@ -21,8 +20,6 @@ import (
 func addonsPhase() phase { return newPhase("add-ons", observeAddons, planAddons) }
 
 type addonsState struct {
-	// missing holds the add-ons' objects that a repair is to make again.
-	missing []manifest.Object
 	// due holds the add-ons' files that are not known to be applied.
 	due  []string
 	site site.State
@@ -32,20 +29,6 @@ type addonsState struct {
 
 func observeAddons(ctx context.Context, m *machine.Machine, w *want) (seen addonsState, err error) {
 	seen.folders = site.MissingFolders(ctx, m, w.Node)
-	if w.kind == repair {
-		// A repair leaves an operator's edit of an object alone, and the site's files to the monitor.
-		var files []string
-		for _, file := range w.Plan.Files {
-			if file.Kind == render.Objects && m.Exists(file.Path) {
-				files = append(files, file.Path)
-			}
-		}
-		_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-			seen.missing, err = site.MissingAddonObjects(ctx, m, files)
-			return err
-		})
-		return seen, nil
-	}
 	if w.Node.ControlPlane {
 		seen.site = site.Observe(ctx, m, w.Node.Name)
 	}
@@ -65,9 +48,6 @@ func observeAddons(ctx context.Context, m *machine.Machine, w *want) (seen addon
 func planAddons(w *want, seen addonsState) (actions []machine.Action, err error) {
 	for _, dir := range seen.folders {
 		actions = append(actions, machine.MakeDir{Path: dir})
-	}
-	if len(seen.missing) > 0 {
-		actions = append(actions, restoreAddonObjects{seen.missing, w.Node.Name, w.Timeout})
 	}
 	var all strings.Builder
 	for _, file := range w.Plan.Files {
@@ -92,26 +72,6 @@ func planAddons(w *want, seen addonsState) (actions []machine.Action, err error)
 		actions = append(actions, applySite{node: w.Node, limit: w.Timeout})
 	}
 	return actions, nil
-}
-
-type restoreAddonObjects struct {
-	objects []manifest.Object
-	node    string
-	limit   time.Duration
-}
-
-func (a restoreAddonObjects) String() string {
-	var names []string
-	for _, o := range a.objects {
-		names = append(names, o.Kind+" "+path.Join(o.Namespace, o.Name))
-	}
-	return "create the add-ons' " + strings.Join(names, ", ")
-}
-
-func (a restoreAddonObjects) Do(ctx context.Context, m *machine.Machine) error {
-	ctx, cancel := context.WithTimeout(ctx, a.limit)
-	defer cancel()
-	return site.RestoreAddonObjects(ctx, m, a.node, a.objects)
 }
 
 type applySite struct {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
@@ -168,43 +167,4 @@ func ApplyAll(ctx context.Context, m *machine.Machine, node string) (problems []
 	}
 	_, err = m.WriteFile(state.SiteRetryFile, []byte(m.Clock.Now().Format(time.RFC3339Nano)), 0o644)
 	return problems, err
-}
-
-// MissingAddonObjects returns the objects in the add-ons' files that the cluster does not have.
-// It leaves out Jobs, which the cluster may clear away once they have run.
-func MissingAddonObjects(ctx context.Context, m *machine.Machine, files []string) (objects []manifest.Object, err error) {
-	for _, file := range files {
-		found, err := addonObjects(m, file)
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, slices.DeleteFunc(found, func(o manifest.Object) bool { return o.Kind == "Job" })...)
-	}
-	if len(objects) == 0 {
-		return nil, nil
-	}
-	live, err := cluster{m: m}.live(ctx, objects)
-	return slices.DeleteFunc(objects, func(o manifest.Object) bool {
-		return err != nil || slices.ContainsFunc(live, func(l owners) bool { return isLive(o, l.Object) })
-	}), err
-}
-
-// RestoreAddonObjects makes objects of the add-ons again, with the site's changes to them. It touches no other object.
-func RestoreAddonObjects(ctx context.Context, m *machine.Machine, node string, objects []manifest.Object) error {
-	return withCluster(m, node, func(c cluster) error {
-		site, err := c.layers(ctx)
-		if err != nil {
-			return err
-		}
-		err = c.applyAddon(ctx, "apply", objects, site)
-		for i := range site {
-			site[i].objects = sharedWith(site[i].objects, layer{objects: objects})
-		}
-		for i := range site {
-			if len(site[i].objects) > 0 {
-				err = errors.Join(err, c.applyLayer(ctx, "apply", site, i))
-			}
-		}
-		return err
-	})
 }
