@@ -41,7 +41,7 @@ func (p *project) carryChartImages(ctx context.Context, next *lock.Lock, update 
 					"If pods need it, list it under the chart's images; if not, under skipImages", c.Name, use.Object, use.Written, err)
 			}
 		}
-		p.noteImages(c)
+		p.noteImages(c, uses)
 	}
 	next.NotCarried = slices.Compact(slices.Sorted(slices.Values(next.NotCarried)))
 	return errors.Join(problems...)
@@ -76,13 +76,23 @@ func (p *project) adviceFor(name string) string {
 }
 
 // noteImages lists what a chart's pods will find on a node, and names those that would pull all the same.
-func (p *project) noteImages(c *charts.Packed) {
-	p.Progress.Notef("Chart %s (%s %s) has these images: %s", c.Name, c.Chart.Chart, c.Version, cmp.Or(strings.Join(c.Images, ", "), "none"))
-	for _, use := range c.Uses {
-		// A node changes the policy of the containers that it applies, and cannot that of pods which a program makes.
-		if use.AlwaysPulled && !use.Required && slices.Contains(c.Images, use.Name) {
+func (p *project) noteImages(c *charts.Packed, uses map[string]chartimages.Use) {
+	var lines strings.Builder
+	for _, name := range c.Images {
+		if lines.WriteString("\n  " + name); !uses[name].Required {
+			fmt.Fprintf(&lines, " (only named, in %s)", uses[name].Object)
+		}
+	}
+	p.Progress.Notef("Chart %s (%s %s) has these images:%s", c.Name, c.Chart.Chart, c.Version, cmp.Or(lines.String(), " none"))
+	for _, name := range c.Images {
+		// A node changes the pull policy of the containers that it applies, and cannot change that of pods which a program makes.
+		named := slices.DeleteFunc(slices.Clone(c.Uses), func(use chartimages.Use) bool {
+			return use.Name != name || use.Required || use.InTest
+		})
+		// An argument has no policy, and a pod template beside it may give one.
+		if len(named) > 0 && !slices.ContainsFunc(named, func(use chartimages.Use) bool { return !use.AlwaysPulled }) {
 			p.Progress.Notef("warning: chart %s: %s names %s with the tag latest or the pull policy Always. A pod that a program makes "+
-				"from that fails with no network; give it a fixed tag and the policy IfNotPresent", c.Name, use.Object, use.Written)
+				"from that fails with no network; give it a fixed tag and the policy IfNotPresent", c.Name, named[0].Object, named[0].Written)
 		}
 	}
 }

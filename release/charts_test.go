@@ -72,6 +72,7 @@ func TestChartsTravelWithTheirImages(t *testing.T) {
 		"registry.k8s.io/hyperkube:v1.37.2", "registry.k8s.io/pause:3.10.2", "auto")
 	shop.Files["templates/settings.yaml"] = "kind: ConfigMap\nmetadata: {name: settings}\ndata:\n" +
 		"  helperImage: " + host + "/helper:latest\n  other: " + host + "/absent:v1.0\n  key: {{ randAlphaNum 20 }}\n"
+	shop.Files["templates/test.yaml"] = strings.Replace(charttest.Pod("test", host+"/helper"), "}", ", annotations: {helm.sh/hook: test}}", 1)
 	p := releasetest.New(t, `
 extraImages: [{from: "`+host+`/db:1", name: "example.test/supplied:1"}]
 charts:
@@ -98,6 +99,7 @@ charts:
 	}
 	wantParts(t, notes.text, "ConfigMap settings names "+host+"/absent:v1.0, which looks like an image and is not carried",
 		"ConfigMap settings names "+host+"/helper:latest with the tag latest")
+	wantEqual(t, "warnings", strings.Count(notes.text, "warning: chart"), 2)
 
 	t.Run("only the node's private file has the values", func(t *testing.T) {
 		plain, err := zstd.NewReader(bytes.NewReader(readFile(t, dist, artefact.Bundle(arch))))

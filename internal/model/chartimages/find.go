@@ -33,6 +33,8 @@ type Use struct {
 	// Required says that a container or an image volume uses it. Any other use is a guess, or is in a
 	// hook that only `helm test` runs.
 	Required bool
+	// InTest says that it is in such a hook.
+	InTest bool
 	// AlwaysPulled says that the kubelet asks the registry even if the node has the image.
 	AlwaysPulled bool
 	// Object is the kind and the name: Deployment shop.
@@ -71,13 +73,13 @@ type finder struct {
 	uses []Use
 	seen map[Use]bool
 	err  error
-	// object names the object that is being searched, and optional says that an install does not create it.
-	object   string
-	optional bool
+	// object names the object that is being searched. inTest says that it is a test, and inText that it is only text in another.
+	object         string
+	inTest, inText bool
 }
 
 func (f *finder) add(use Use) {
-	use.Object, use.Required = f.object, use.Required && !f.optional
+	use.Object, use.InTest, use.Required = f.object, f.inTest, use.Required && !f.inTest && !f.inText
 	if !f.seen[use] {
 		f.seen[use], f.uses = true, append(f.uses, use)
 	}
@@ -97,7 +99,7 @@ func (f *finder) searchObject(object any, depth int) {
 	kind := at[string](object, "kind")
 	f.object = strings.TrimSpace(kind + " " + at[string](object, "metadata", "name"))
 	hooks := strings.FieldsFunc(at[string](object, "metadata", "annotations", "helm.sh/hook"), func(r rune) bool { return r == ',' || r == ' ' })
-	f.optional = len(hooks) > 0 && !slices.ContainsFunc(hooks, func(hook string) bool { return !strings.HasPrefix(hook, "test") })
+	f.inTest = len(hooks) > 0 && !slices.ContainsFunc(hooks, func(hook string) bool { return !strings.HasPrefix(hook, "test") })
 	switch items := at[[]any](object, "items"); {
 	case kind == "Secret":
 	case kind == "CustomResourceDefinition":

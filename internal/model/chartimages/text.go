@@ -77,7 +77,7 @@ func (f *finder) searchEmbedded(key, text string, depth int) bool {
 		return false
 	}
 	inner := *f
-	inner.optional = true
+	inner.inText = true
 	inner.search(key, object, depth+1)
 	f.uses = inner.uses
 	// A script can pass for YAML, and so can what is nested too deeply to search.

@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
@@ -163,9 +164,12 @@ func (p *Packer) readValues(files ...string) (map[string]any, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("cannot read its values: %w", err)
 		}
+		if strings.ContainsRune(text, utf8.RuneError) {
+			return nil, fmt.Errorf("%s has bytes that are not UTF-8, so a value would change; save it as UTF-8", file)
+		}
 		values, err := loader.LoadValues(strings.NewReader(text))
 		if err != nil {
-			return nil, fmt.Errorf("%s is not YAML with keys and values: %w", file, err)
+			return nil, fmt.Errorf("%s should hold keys with values: %w", file, spec.SyntaxError([]byte(text), err))
 		}
 		merged = loader.MergeMaps(merged, values)
 	}

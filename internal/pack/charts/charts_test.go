@@ -231,10 +231,13 @@ func TestChartsThatCannotBePacked(t *testing.T) {
 	}
 	charttest.Running("shop", "1.0.0").Write(t, p.path("shop"))
 	p.write("list.yaml", "- a")
+	p.write("latin1.yaml", "password: caf\xe9")
+	p.write("tab.yaml", "a:\n\tb: c")
 	p.write("shop.tgz", string(charttest.Chart{Name: "shop", Version: "1.0.0", More: depends("file://" + p.path("shop"))}.Archive()))
 	for keys, want := range map[string]string{
 		"chart: traefik": "needs `repository: URL`", "chart: .": "holds the spec", "chart: list.yaml": "not a chart's archive",
-		"chart: shop, values: [no.yaml]": "relative to the spec", "chart: shop, values: [list.yaml]": "list.yaml is not YAML with keys",
+		"chart: shop, values: [no.yaml]": "relative to the spec", "chart: shop, values: [list.yaml]": "list.yaml should hold keys",
+		"chart: shop, values: [latin1.yaml]": "save it as UTF-8", "chart: shop, values: [tab.yaml]": "line 2 is indented with a tab",
 		"chart: shop.tgz": "not in the chart's charts/",
 	} {
 		p.wantRefusal(keys, want)

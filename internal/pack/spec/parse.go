@@ -89,7 +89,7 @@ func Parse(data []byte, dir string) (*Spec, error) {
 			s.addHelm()
 			return s, cmp.Or(s.noteBundled(), s.check())
 		} else if err != nil {
-			return nil, syntaxError(data, err)
+			return nil, SyntaxError(data, err)
 		}
 		root := document.Content[0]
 		if root.ShortTag() == "!!null" {

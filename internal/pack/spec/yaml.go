@@ -31,8 +31,8 @@ func at(node *yaml.Node, err error) error {
 	return lineError{node.Line, err}
 }
 
-// syntaxError adds what the parser's message leaves out: characters that pass for a space, or for nothing.
-func syntaxError(data []byte, err error) error {
+// SyntaxError adds what the parser's message leaves out: characters that pass for a space, or for nothing.
+func SyntaxError(data []byte, err error) error {
 	message := "not valid YAML: " + strings.TrimPrefix(err.Error(), "yaml: ")
 	for i, line := range strings.Split(string(data), "\n") {
 		switch {
