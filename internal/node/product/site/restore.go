@@ -16,7 +16,7 @@ func Restore(ctx context.Context, m *machine.Machine, node string, objects []man
 			err = c.applyAddon(ctx, "apply", objects, site)
 		}
 		for i, l := range site {
-			if len(among(objects, l)) > 0 {
+			if len(sharedWith(objects, l)) > 0 {
 				err = errors.Join(err, c.applyLayer(ctx, "apply", site, i))
 			}
 		}
