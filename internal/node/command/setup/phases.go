@@ -41,6 +41,7 @@ func hostPhases() []row {
 		{phase: restorePhase()},
 		{phase: admitPhase(), HeadStart: runsFirst},
 		{phase: preflightPhase(), Skip: repair, HeadStart: canWait},
+		{phase: valuesPhase(), Skip: repair | resume, HeadStart: canWait},
 		{phase: kubeEnvPhase(), Skip: repair | resume},
 		{phase: appliedPhase(), Skip: repair, HeadStart: runsFirst},
 		{phase: privacyPhase(), Skip: repair},
@@ -92,6 +93,9 @@ func clusterPhases() []row {
 		{phase: servingPhase(), AfterVerdict: true},
 		{phase: servicePhase(), Skip: repair | afterKubeadm},
 		{phase: labelPhase(), AfterVerdict: true},
+		{phase: chartsAnnotationPhase(), AfterVerdict: true},
+		// The monitor's own loop keeps the product, and finishes what a resumed install leaves.
+		{phase: productPhase(), RunIf: onControlPlane, Skip: repair | resume},
 	}
 }
 
