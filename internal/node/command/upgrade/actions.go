@@ -10,7 +10,6 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
@@ -21,26 +20,18 @@ var (
 	reload = machine.Systemctl{Verb: "daemon-reload"}
 )
 
-// HeadStartFlag and HeadStartOffer are feature's, for set-up.
-const HeadStartFlag = feature.HeadStart
-
-var HeadStartOffer = feature.Offer(feature.HeadStart)
-
 // configure runs the installed release's own set-up, since only that knows its flags and files.
 type configure struct {
-	timeout   time.Duration
-	log       io.Writer
-	headStart bool
+	timeout time.Duration
+	log     io.Writer
+	flags   []string
 }
 
 func (configure) String() string { return "set the node up" }
 
 func (a configure) Do(ctx context.Context, m *machine.Machine) error {
 	args := []string{m.Path(installtree.Binary), "node", "configure", "--lock-held", "--timeout=" + a.timeout.String()}
-	if a.headStart {
-		args = append(args, "--"+feature.HeadStart)
-	}
-	if _, err := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: a.log}); err != nil {
+	if _, err := m.Programs.Run(ctx, machine.Command{Args: append(args, a.flags...), Stderr: a.log}); err != nil {
 		// Set-up has said why.
 		return errors.Join(ctx.Err(), errors.New("it did not become healthy"))
 	}
@@ -69,6 +60,15 @@ func (a putInUse) Do(_ context.Context, m *machine.Machine) error {
 func (a putBack) String() string { return "switch back to " + a.to }
 
 func (a putBack) Do(context.Context, *machine.Machine) error { return a.store.Revert() }
+
+// revertIfInterrupted has the next set-up undo the switch, if the install dies before it has judged the new release.
+type revertIfInterrupted struct{ store *installed.Store }
+
+func (revertIfInterrupted) String() string { return "" }
+
+func (a revertIfInterrupted) Do(context.Context, *machine.Machine) error {
+	return a.store.RevertIfInterrupted()
+}
 
 // keep commits a release that has failed, but that cannot be undone.
 type keep struct{ store *installed.Store }

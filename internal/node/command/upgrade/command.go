@@ -9,11 +9,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/mounts"
+	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
@@ -25,6 +27,8 @@ func InstallCommand(fillImage FillImage) *cobra.Command {
 	var sourceFlags cmdutil.SourceFlags
 	var upgrader Upgrader
 	var root, envFile string
+	var valueFiles []string
+	var prepare bool
 	cmd := &cobra.Command{
 		Use:   "install BUNDLE|URL",
 		Short: "Install a release's bundle, or upgrade to it",
@@ -34,6 +38,7 @@ func InstallCommand(fillImage FillImage) *cobra.Command {
 			"After one install with --key, the node takes only releases signed by that key, until --key names another.",
 		Example: "  hyperkube node install hyperkube-linux-amd64.tar.zst\n" +
 			"  ./hyperkube-linux-amd64.run --env kube-env\n" +
+			"  ./acme-shop-2.1.0-linux-amd64.run --env kube-env --values shop=site.yaml\n" +
 			"  hyperkube node install https://example.com/v1.37.2/hyperkube-linux-amd64.tar.zst --key release.pub\n" +
 			"  hyperkube node install hyperkube-linux-arm64.tar.zst --root /mnt/image",
 		Args: cobra.ExactArgs(1),
@@ -64,35 +69,54 @@ func InstallCommand(fillImage FillImage) *cobra.Command {
 					return err
 				}
 			}
+			given, err := values.ReadFlags(valueFiles)
+			if err != nil {
+				return err
+			}
 			verified, err := cmdutil.OpenBundle(cmd, sources[0])
 			if err != nil {
 				return err
 			}
 			defer verified.File.Close()
+			if err := cmdutil.CheckValuesFor(verified.Release, given); err != nil {
+				return err
+			}
+			if upgrader.ValuesFlags, err = valuesFlags(given); err != nil {
+				return err
+			}
+			if prepare {
+				return withUpgrader(cmd, root, &upgrader, func() (string, error) { return upgrader.Prepare(cmd.Context(), verified.Bundle) })
+			}
 			if root == "/" {
 				if err := checkHostEarly(cmd.Context(), cmdutil.Live(cmd), verified.Platform().Runtime, envFile); err != nil {
 					return err
 				}
 			}
-			err = withUpgrader(cmd, root, &upgrader, func() (string, error) { return install(cmd, &upgrader, verified.Bundle, sources[0]) })
+			err = withUpgrader(cmd, root, &upgrader, func() (string, error) { return install(cmd, &upgrader, verified.Bundle, sources[0], given) })
 			if err != nil || envFile == "" {
 				return err
 			}
-			return configureInstalled(cmd, root, envFile, upgrader.Timeout, fillImage)
+			return configureInstalled(cmd, root, envFile, &upgrader, fillImage)
 		},
 	}
 	sourceFlags.Add(cmd)
 	cmd.Flags().StringVar(&envFile, "env", "", "then configure the node with the kube-env in `FILE`")
 	cmd.Flags().StringVar(&root, "root", "/", "install into the mounted image at `DIR`, and run nothing")
+	cmd.Flags().StringArrayVar(&valueFiles, "values", nil, values.FlagUsage)
+	cmd.Flags().BoolVar(&prepare, feature.Prepare, false, "for a rollout: only check the release, and load its images")
+	cmd.Flags().Lookup(feature.Prepare).Hidden = true
 	switchFlags(cmd, &upgrader)
 	return cmd
 }
 
 // install remembers the keys from --key once their release is in use, even if its set-up then fails.
-func install(cmd *cobra.Command, upgrader *Upgrader, b *bundle.Bundle, source bundle.Source) (string, error) {
+func install(cmd *cobra.Command, upgrader *Upgrader, b *bundle.Bundle, source bundle.Source, given values.Set) (string, error) {
 	result, err := upgrader.Install(cmd.Context(), b)
 	if current, _ := upgrader.Store.Current(); !source.Remembered && current != nil && current.ID == b.ID {
 		err = errors.Join(err, source.Keys.Remember(upgrader.Machine))
+	}
+	if setUpRuns := upgrader.live() && (upgrader.NewKubeEnv || upgrader.Machine.Exists(component.KubeEnvFile)); err == nil && !setUpRuns {
+		err = given.Write(upgrader.Machine)
 	}
 	return result, err
 }

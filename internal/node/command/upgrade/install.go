@@ -11,7 +11,6 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
 	"hyperpack/internal/node/machine"
@@ -37,6 +36,8 @@ type Upgrader struct {
 	KeepRelease bool
 	// NewKubeEnv says that the caller will configure the node, so a kube-env that failed is not tried first.
 	NewKubeEnv bool
+	// ValuesFlags hand the site's values to the new release's set-up.
+	ValuesFlags []string
 	// Log gets the progress of each release's own `node configure`.
 	Log io.Writer
 }
@@ -48,34 +49,57 @@ func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error
 	if arch := b.Platform().Arch; !u.Image && arch != runtime.GOARCH {
 		return "", fmt.Errorf("the bundle is for %s and this machine is %s; use hyperkube-linux-%[2]s.tar.zst", arch, runtime.GOARCH)
 	}
-	if err := u.Store.Settle(); err != nil {
+	if _, err := u.recover(ctx); err != nil {
 		return "", err
 	}
 	if u.Store.Holds(&b.Description) {
-		u.Machine.Notef("%s is already installed", b.Release.Tag)
+		u.Machine.Notef("%s is already installed", b.Release.Name())
 		if err := u.Store.Align(); err != nil {
 			return "", err
 		}
-		return u.activate(ctx, b.Release)
+		return u.activate(ctx)
 	}
 	seen, err := u.observe(ctx)
+	if err == nil {
+		err = u.stage(ctx, seen, b)
+	}
 	if err != nil {
 		return "", err
 	}
+	return u.switchToStaged(ctx, &move{Node: seen.Node, Installs: true})
+}
+
+// recover ends an install that was interrupted, and reports whether that has put the earlier release back.
+func (u *Upgrader) recover(ctx context.Context) (reverted bool, err error) {
+	if reverted, err = u.Store.Recover(u.Machine); err == nil && reverted && u.live() {
+		err = u.Machine.Apply(ctx, reload, optional{[]machine.Action{configure{timeout: u.Timeout, log: u.Log}}, "see `hyperkube node status`"})
+	}
+	return reverted, err
+}
+
+// stage unpacks a bundle, unless the machine may not move to it.
+func (u *Upgrader) stage(ctx context.Context, seen machineState, b *bundle.Bundle) error {
 	if err := seen.admitsInstall(b.Release, u.Force); err != nil {
-		return "", err
+		return err
 	}
-	if err := u.checkRoom(seen.Node, b.Size); err != nil {
-		return "", err
+	current, _ := u.Store.Current()
+	previous, _ := u.Store.Previous()
+	for _, slot := range []*installed.Slot{current, previous} {
+		if slot == nil {
+			continue
+		}
+		if err := slot.CheckVersion(b.Release, b.ID); err != nil {
+			return err
+		}
 	}
-	if err := u.Store.Stage(ctx, b); err != nil {
-		return "", err
+	if err := u.checkRoom(seen.Node, b.Size, current == nil || !installed.OnlyProductDiffers(current.Release, b.Release)); err != nil {
+		return err
 	}
-	return u.switchToStaged(ctx, seen.Node, "")
+	return u.Store.Stage(ctx, b)
 }
 
 // checkRoom comes before the release is unpacked, which must not fill the disk under a running etcd.
-func (u *Upgrader) checkRoom(node *state.Node, size int64) error {
+func (u *Upgrader) checkRoom(node *state.Node, size int64, savesData bool) error {
 	if !u.live() || node == nil || !node.RunsEtcd() {
 		return nil
 	}
@@ -85,7 +109,7 @@ func (u *Upgrader) checkRoom(node *state.Node, size int64) error {
 	const dir = "/" + installtree.DataDir
 	space, err := u.Machine.Space(dir)
 	var needs []etcd.Need
-	if err == nil {
+	if err == nil && savesData {
 		needs, err = preupgrade.Needs(u.Machine, node)
 	}
 	if err != nil {
@@ -97,8 +121,8 @@ func (u *Upgrader) checkRoom(node *state.Node, size int64) error {
 // Rollback puts the previous release back in use. With restore, the cluster's data goes back too, to
 // what it was when that release was left.
 func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
-	if err := u.Store.Settle(); err != nil {
-		return "", err
+	if reverted, err := u.recover(ctx); err != nil || reverted {
+		return "the interrupted install is undone", err
 	}
 	seen, err := u.observe(ctx)
 	if err != nil {
@@ -127,23 +151,26 @@ func (u *Upgrader) Rollback(ctx context.Context, restore bool) (string, error) {
 	if err := u.Store.StagePrevious(); err != nil {
 		return "", err
 	}
-	return u.switchToStaged(ctx, seen.Node, snapshot)
+	return u.switchToStaged(ctx, &move{Node: seen.Node, Restore: snapshot})
 }
 
-// switchToStaged takes the machine to the staged release, with the data in restore if that is not "".
-func (u *Upgrader) switchToStaged(ctx context.Context, node *state.Node, restore string) (string, error) {
-	next, err := u.Store.Staged()
-	if err == nil && u.live() && node != nil {
-		err = checkFeatures(ctx, u.Machine, next)
+// switchToStaged takes the machine to the staged release. It fills in the move's slots.
+func (u *Upgrader) switchToStaged(ctx context.Context, v *move) (_ string, err error) {
+	isNode := u.live() && v.Node != nil
+	if v.Next, err = u.Store.Staged(); err == nil && isNode {
+		err = checkFeatures(ctx, u.Machine, v.Next)
 	}
 	if err != nil {
 		return "", errors.Join(err, u.Store.Revert())
 	}
-	if old, _ := u.Store.Current(); u.live() && node != nil && old != nil && !leftToKubeadm(node, next.Release) {
-		return u.switchRunningNode(ctx, &move{Node: node, Old: old, Next: next, Restore: restore})
+	if v.Old, _ = u.Store.Current(); isNode && v.Old != nil && !leftToKubeadm(v.Node, v.Next.Release) {
+		return u.switchRunningNode(ctx, v)
 	}
-	if u.live() {
-		_, err = u.dryRun(ctx, next, node)
+	if isNode {
+		_, err = u.dryRun(ctx, v.Next)
+	}
+	if err == nil && u.live() {
+		_, err = u.loadImages(ctx, v.Next)
 	}
 	if err == nil {
 		err = u.Store.Switch()
@@ -154,21 +181,17 @@ func (u *Upgrader) switchToStaged(ctx context.Context, node *state.Node, restore
 	if err := u.Store.Commit(); err != nil {
 		return "", err
 	}
-	return u.activate(ctx, next.Release)
+	return u.activate(ctx)
 }
 
-// dryRun does all that can fail while the old release still runs.
-func (u *Upgrader) dryRun(ctx context.Context, next *installed.Slot, node *state.Node) (headStart bool, err error) {
-	var changes string
-	if node != nil {
-		if changes, err = u.Machine.Run(ctx, next.Binary, "node", "configure", "--dry-run", "--release-dir="+next.Dir); err != nil {
-			return false, fmt.Errorf("%s cannot run this node, so nothing was changed: %w", next.Release.Tag, err)
-		}
+// dryRun has the staged release check the kube-env and the site's values, and returns what it offers.
+func (u *Upgrader) dryRun(ctx context.Context, next *installed.Slot) (feature.Set, error) {
+	args := append([]string{next.Binary, "node", "configure", "--dry-run", "--release-dir=" + next.Dir}, u.ValuesFlags...)
+	output, err := u.Machine.Run(ctx, args...)
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot run this node, so nothing was changed: %w", next.Release.Name(), err)
 	}
-	if _, err := u.loadImages(ctx, next); err != nil {
-		return false, err
-	}
-	return feature.Parse(changes)[feature.HeadStart], u.Machine.Apply(ctx, syncDisks{})
+	return feature.Parse(output), nil
 }
 
 // loadImages returns no loader on a machine whose runtime is yet to be installed or started.
@@ -183,6 +206,9 @@ func (u *Upgrader) loadImages(ctx context.Context, slot *installed.Slot) (*image
 	if err == nil {
 		_, err = loader.Load(ctx, archivesOf(slot))
 	}
+	if err == nil {
+		err = u.Machine.Apply(ctx, syncDisks{})
+	}
 	return loader, err
 }
 
@@ -191,8 +217,12 @@ func archivesOf(slot *installed.Slot) []images.Archive {
 }
 
 // activate runs the set-up of the installed release, or arranges for it to run.
-func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (string, error) {
-	m, result := u.Machine, release.Tag+" is installed"
+func (u *Upgrader) activate(ctx context.Context) (string, error) {
+	slot, err := u.Store.Current()
+	if err != nil {
+		return "", err
+	}
+	m, release, result := u.Machine, slot.Release, slot.Release.Name()+" is installed"
 	if !u.live() {
 		return result + "; the machine sets itself up when it boots with a " + component.KubeEnvFile, nil
 	}
@@ -208,12 +238,14 @@ func (u *Upgrader) activate(ctx context.Context, release *releaseinfo.Release) (
 			"then `hyperkube node configure`", result, release.Version), nil
 	case u.NewKubeEnv && m.Exists(component.KubeEnvFile):
 	case m.Exists(component.KubeEnvFile):
-		if err = m.Apply(ctx, configure{timeout: u.Timeout, log: u.Log}); err != nil {
+		if err = m.Apply(ctx, configure{u.Timeout, u.Log, u.ValuesFlags}); err != nil {
 			err = fmt.Errorf("%s, but set-up failed; it is tried again every 10 s", result)
+		} else if judgesProduct(ctx, m, slot) {
+			err = awaitProduct(ctx, m, u.Timeout)
 		}
 		result += " and running"
 	default:
-		err = u.keepOnlyCurrentImages(ctx)
+		err = u.keepOnlyImagesOf(ctx, slot)
 		if !u.NewKubeEnv {
 			result += "; the node sets itself up when " + component.KubeEnvFile + " appears"
 		}
@@ -231,11 +263,7 @@ func awaitKubeEnv(units map[string]machine.Unit) machine.Action {
 	return machine.Systemctl{Verb: "start", Units: []string{installtree.StartUnit}}
 }
 
-func (u *Upgrader) keepOnlyCurrentImages(ctx context.Context) error {
-	current, err := u.Store.Current()
-	if err != nil {
-		return err
-	}
+func (u *Upgrader) keepOnlyImagesOf(ctx context.Context, current *installed.Slot) error {
 	loader, err := u.loadImages(ctx, current)
 	if err != nil || loader == nil {
 		return err

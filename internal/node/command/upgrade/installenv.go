@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,11 +25,12 @@ func checkEnvEarly(file string) error {
 type FillImage func(cmd *cobra.Command, root, envFile string) error
 
 // configureInstalled is `node configure --env` by the release that is now installed, which may not be this program's.
-func configureInstalled(cmd *cobra.Command, root, envFile string, timeout time.Duration, fillImage FillImage) error {
+func configureInstalled(cmd *cobra.Command, root, envFile string, u *Upgrader, fillImage FillImage) error {
 	if root != "/" {
 		return fillImage(cmd, root, envFile)
 	}
 	const program = "/" + installtree.Binary
-	err := syscall.Exec(program, []string{program, "node", "configure", "--env=" + envFile, "--timeout=" + timeout.String()}, os.Environ())
+	args := append([]string{program, "node", "configure", "--env=" + envFile, "--timeout=" + u.Timeout.String()}, u.ValuesFlags...)
+	err := syscall.Exec(program, args, os.Environ())
 	return fmt.Errorf("the release is installed, but cannot be run to configure the node: %s: %w", program, err)
 }

@@ -23,6 +23,8 @@ type move struct {
 	Node *state.Node
 	// Old and Next are the same for a restore in place.
 	Old, Next *installed.Slot
+	// Installs is false for a rollback.
+	Installs bool
 	// Restore is the snapshot that Next is to run on, or "".
 	Restore string
 	Force   bool
@@ -36,8 +38,9 @@ type move struct {
 	Peers  peers
 	// Newer is where the data that Next has had is kept, if going back takes the snapshot.
 	Newer string
-	// HeadStart says that Next has offered one.
-	HeadStart bool
+	// Flags are for the set-up of Next, and Gate judges the node after it.
+	Flags []string
+	Gate  gate
 
 	// These are only handed on to the actions.
 	store *installed.Store
@@ -59,6 +62,14 @@ const (
 // saves reports whether the move takes a snapshot, and backsUp whether it takes a backup instead.
 func (v *move) saves() bool   { return len(v.Needs) > 0 && !v.Shared }
 func (v *move) backsUp() bool { return len(v.Needs) > 0 && v.Shared }
+
+// productOnly reports whether the servers go on running, so that the cluster's data needs no copy.
+func (v *move) productOnly() bool {
+	return v.Old != v.Next && v.Restore == "" && !v.Force && installed.OnlyProductDiffers(v.Old.Release, v.Next.Release)
+}
+
+// names returns what messages call the old release and the next.
+func (v *move) names() (old, next string) { return installed.Names(v.Old, v.Next) }
 
 // unitNames lists the units that set-up turns on.
 func (v *move) unitNames() []string {
@@ -94,7 +105,12 @@ func (v *move) stop() []machine.Action {
 
 // forward returns the actions of each stage.
 func (v *move) forward() (stages [trying + 1][]machine.Action) {
-	stages[stopping] = []machine.Action{mark}
+	if v.Installs && !v.Force && v.oldReads() && len(v.Old.Release.Charts) > 0 {
+		stages[stopping] = append(stages[stopping], revertIfInterrupted{v.store})
+	}
+	if !v.productOnly() {
+		stages[stopping] = append(stages[stopping], mark)
+	}
 	if v.Units[installtree.MonitorUnit].Masked {
 		stages[stopping] = append(stages[stopping], machine.Warning(
 			installtree.MonitorUnit+" is masked; if this command is killed, run `hyperkube node configure`"))
@@ -121,13 +137,14 @@ func (v *move) forward() (stages [trying + 1][]machine.Action) {
 		data = append(data, rewind{v.Next.Release})
 	}
 	if v.Old != v.Next {
-		files = []machine.Action{putInUse{v.store, v.Old.Release.Tag, v.Next.Release.Tag}, reload}
+		old, next := v.names()
+		files = []machine.Action{putInUse{v.store, old, next}, reload}
 	}
 	// Between the two the newer release is in use, since it reads either's data.
 	if stages[switching] = slices.Concat(data, files); !v.oldReads() {
 		stages[switching] = slices.Concat(files, data)
 	}
-	stages[trying] = []machine.Action{configure{v.Timeout, v.log, v.HeadStart}, syncDisks{}}
+	stages[trying] = []machine.Action{configure{v.Timeout, v.log, v.Flags}, syncDisks{}, v.Gate}
 	return stages
 }
 
@@ -149,8 +166,8 @@ func (v *move) oldReads() bool {
 // back returns the actions that undo a move which failed in this stage. Whichever of them fails or is
 // cut short, the release then in use can read the data. None of them starts the servers.
 func (v *move) back(failed stage) []machine.Action {
-	revert := retryOnce{putBack{v.store, v.Old.Release.Tag}}
-	if failed == stopping || failed == switching && v.Restore == "" && !v.Force {
+	revert := retryOnce{putBack{v.store, v.Old.Release.Name()}}
+	if v.productOnly() || failed == stopping || failed == switching && v.Restore == "" && !v.Force {
 		return []machine.Action{revert}
 	}
 	if failed == trying && v.raisesCluster() {
@@ -185,8 +202,11 @@ func (v *move) restore(snapshot string, reader *installed.Slot, keep string) mac
 func (v *move) resume() (first, second []machine.Action) {
 	// A short --timeout was meant for the new release, not for the old one.
 	setUp := configure{timeout: max(v.Timeout, cmdutil.DefaultTimeout), log: v.log}
+	first = []machine.Action{retryOnce{reload}, setUp, syncDisks{}}
+	if v.productOnly() {
+		return first, first
+	}
 	units, _ := v.servers()
 	restart := machine.Systemctl{Verb: "restart", Flags: []string{"--no-block"}, Units: units}
-	return []machine.Action{retryOnce{reload}, setUp, syncDisks{}},
-		[]machine.Action{optional{retried(restart), "the servers may be stopped"}, setUp, syncDisks{}}
+	return first, []machine.Action{optional{retried(restart), "the servers may be stopped"}, setUp, syncDisks{}}
 }

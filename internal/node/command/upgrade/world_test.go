@@ -3,6 +3,7 @@ package upgrade
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"path"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/condition"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/feature"
@@ -53,6 +55,14 @@ type world struct {
 	// Each names a version. broken never becomes healthy, unfit fails its dry run, and the set-up of refuses changes
 	// nothing. plain has no feature, and mute cannot list them.
 	broken, unfit, refuses, plain, mute string
+	// Under failsCheck a condition fails, and under stopsProduct the product is not ready.
+	failsCheck   []string
+	stopsProduct string
+	// product, if set, is the version of the product in the next release, and flags are those that set-up was given.
+	product string
+	flags   []string
+	// duringSetUp, if set, is called by set-up, which fails if it does.
+	duringSetUp func(*installed.Slot) error
 }
 
 func newWorld(t *testing.T, mode kubeenv.Mode, controlPlane bool, version string) *world {
@@ -83,8 +93,11 @@ func newWorld(t *testing.T, mode kubeenv.Mode, controlPlane bool, version string
 var bundles sync.Map
 
 func (w *world) install(version string) error {
-	verify, _ := bundles.LoadOrStore(version, sync.OnceValues(func() (*bundle.Bundle, error) {
+	verify, _ := bundles.LoadOrStore(version+" "+w.product, sync.OnceValues(func() (*bundle.Bundle, error) {
 		release := treetest.Release(version, component.Kubelet, component.Etcd, component.APIServer, component.Scheduler)
+		if w.product != "" {
+			treetest.AddProduct(release, w.product)
+		}
 		return bundle.Verify(context.Background(), bytes.NewReader(treetest.Bundle(w.t, release)))
 	}))
 	b, err := verify.(func() (*bundle.Bundle, error))()
@@ -117,13 +130,30 @@ func (w *world) Run(ctx context.Context, command machine.Command) (string, error
 			return "", nil
 		}
 		return strings.Join(feature.All, "\n"), nil
+	case "--json":
+		return w.check(version)
+	case "check":
+		if version == w.stopsProduct {
+			return "", errors.New("shop is not ready")
+		}
+		return "", nil
 	case "--dry-run":
 		if version == w.unfit {
 			return "", errors.New("unknown flag")
 		}
 		return "", w.Change("dry run")
 	}
+	w.flags = append(w.flags, command.Args[5:]...)
 	return "", w.setUp(ctx, version)
+}
+
+func (w *world) check(version string) (string, error) {
+	finding := condition.Finding{Check: "etcd", Level: condition.OK}
+	if slices.Contains(w.failsCheck, version) {
+		finding.Level, finding.Detail = condition.Fail, "it takes no write"
+	}
+	output, err := json.Marshal(condition.Findings{finding})
+	return string(output), err
 }
 
 func (w *world) setUp(ctx context.Context, version string) error {
@@ -133,6 +163,11 @@ func (w *world) setUp(ctx context.Context, version string) error {
 	m := w.Node.Machine
 	slot, err := installed.InUse(m)
 	must(w.t, err)
+	if w.duringSetUp != nil {
+		if err := w.duringSetUp(slot); err != nil {
+			return err
+		}
+	}
 	before, err := state.ReadIfAny(m)
 	if err == nil && before != nil {
 		err = before.Admits(slot.Release)

@@ -18,12 +18,16 @@ const (
 	ScheduledBackups = "scheduled-backups"
 	EncryptedSecrets = "encrypted-secrets"
 	BundledRuntime   = "carried-runtime"
+	// Gate says that `install` compares the node's conditions before and after, and goes back if one has begun to fail.
+	Gate = "gate"
+	// Prepare is a flag of `install`, which then only loads the images.
+	Prepare = "prepare"
 	// HeadStart is a flag of `configure`. It depends on the node, so a dry run prints its Offer.
 	HeadStart = "head-start"
 )
 
 // All lists what this program can do on any node.
-var All = []string{Members, ScheduledBackups, EncryptedSecrets, BundledRuntime}
+var All = []string{Members, ScheduledBackups, EncryptedSecrets, BundledRuntime, Gate, Prepare}
 
 // Offer returns the line by which a dry run says that it can use a feature on this node.
 func Offer(name string) string { return "offer --" + name }

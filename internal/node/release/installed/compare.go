@@ -19,6 +19,12 @@ func SameKubernetes(a, b *releaseinfo.Release) bool {
 	return reflect.DeepEqual(inputs(a), inputs(b))
 }
 
+// OnlyProductDiffers reports whether a node can go from one release to the other while its servers run on.
+// Two builds with no product are upgraded in full, with a snapshot to go back to.
+func OnlyProductDiffers(a, b *releaseinfo.Release) bool {
+	return (b.Product != nil || len(b.Charts) > 0) && SameKubernetes(a, b)
+}
+
 // Names returns what messages call two releases. Two builds with one name get their IDs too.
 func Names(a, b *Slot) (string, string) {
 	if a.Release.Name() != b.Release.Name() || a.ID == b.ID {
