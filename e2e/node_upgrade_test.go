@@ -138,11 +138,14 @@ func TestUpgradeAndRollback(t *testing.T) {
 			t.Errorf("before:\n%s\nafter:\n%s", before, after)
 		}
 	})
-	step(t, "an upgrade keeps the cluster, and a mask", func(t *testing.T) {
+	step(t, "a rollout keeps the cluster, and a mask", func(t *testing.T) {
 		n := n.For(t)
 		n.Run("systemctl", "mask", "--now", "hyperkube-monitor")
-		n.Run("hyperkube", "node", "install", "/root/next.tar.zst")
+		atLength(t, n, "hyperkube node rollout /root/next.tar.zst", "every node runs "+readRelease(t, next).Tag)
 		wantRelease(t, n, next)
+		wantRunning(t, worker.For(t), next, "kubelet", "kube-proxy")
+		wantPinned(t, worker.For(t), readRelease(t, next))
+		wantNoTrace(t, n, n, worker)
 		wantConfigMaps(t, n, "before")
 		awaitWeb(n, url)
 		addConfigMap(n, "between")

@@ -23,14 +23,14 @@ func atLength(t *testing.T, n *testnode.Node, script string, parts ...string) st
 	return string(said)
 }
 
-// wantNoTrace requires that a rollout has left no pod, lock, cordon, mark, unit or bundle.
+// wantNoTrace requires that a rollout has left no pod, lock, cordon, mark, unit, bundle or third release.
 func wantNoTrace(t *testing.T, asked *testnode.Node, nodes ...*testnode.Node) {
 	t.Helper()
 	asked.For(t).Await("", "sh", "-ec", `all=$(kubectl get pods,leases --namespace=kube-system --output=name &&
 		kubectl get nodes --output=yaml); ! echo "$all" | grep -E 'hyperkube[-/]rollout|unschedulable'`)
 	for _, n := range nodes {
 		if left := n.For(t).Shell(`systemctl list-units --all --no-legend hyperkube-install.service
-			find /var/lib/hyperkube -path '*/rollout/*' ! -name '*.backup'`); left != "" {
+			find /var/lib/hyperkube -path '*/rollout/*' ! -name '*.backup'; find /usr/lib -maxdepth 1 -name 'hyperkube.older*'`); left != "" {
 			t.Errorf("on %s there remains:\n%s", n.Name, left)
 		}
 	}

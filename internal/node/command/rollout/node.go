@@ -5,40 +5,36 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
 
 const installUnit = "hyperkube-install"
 
-// inspect prints the fields of inspected.
-var inspect = script{"inspect", `sha256sum <"$1" | cut -c-64; stat --file-system --format='%a %S' "$2"
-if [ -e "$3" ]; then sha256sum <"$3" | cut -c-64; else echo ` + none + `; fi`}
-
-// inspected is what a node reports.
-type inspected struct {
-	// id is that of the installed payload, and keys the SHA-256 of state.TrustFile.Path, or none.
-	id, keys string
-	free     int64
+func (r *run) reach(node string) host {
+	if r.hosts[node] == nil {
+		if r.hosts[node] = (&remote{m: r.m, node: node}); node == r.own.Name {
+			r.hosts[node] = local{r.m}
+		}
+	}
+	return r.hosts[node]
 }
 
-const none = "none"
-
-func (r *run) reach(node string) host {
-	if node == r.own.Name {
-		return local{r.m}
-	}
-	return &remote{m: r.m, node: node}
+// script runs a short script on a node, whose kubelet may have just restarted.
+func (r *run) script(ctx context.Context, h host, s script, args ...string) (string, error) {
+	return retry(ctx, r.m, patience, func(ctx context.Context) (string, error) { return h.run(ctx, nil, s, args...) })
 }
 
 // installOn returns the job of a host's install.
 func (r *run) installOn(h host) job {
-	return job{m: r.m, host: h, unit: installUnit, interval: 2 * time.Second, silence: patience}
+	return job{m: r.m, host: h, unit: installUnit, interval: time.Second, silence: patience}
 }
 
 // resumeMarked finishes what a rollout that was cut short has left on the nodes.
@@ -66,75 +62,92 @@ func (r *run) patient(j job) job {
 	return j
 }
 
-// on does work on a node, and leaves nothing behind unless an install may still be running there.
+// on does work on a node, and then removes its mark, unless an install may still be running there.
 func (r *run) on(ctx context.Context, node string, work func(host) error) error {
-	h := r.reach(node)
-	err := work(h)
+	err := work(r.reach(node))
 	ctx = context.WithoutCancel(ctx)
-	defer h.leave(ctx)
-	if errors.Is(err, errUnseen) {
-		return err
+	if r.unseen[node] = errors.Is(err, errUnseen); !r.unseen[node] {
+		err = errors.Join(err, r.unmark(ctx, node))
 	}
-	if _, isRemote := h.(*remote); isRemote {
-		// Its kubelet may have just restarted.
-		if _, err := retry(ctx, r.m, patience, func(ctx context.Context) (string, error) {
-			return h.run(ctx, nil, discard, bundle.ReceivedDir)
-		}); err != nil {
-			r.m.Notef("warning: %s may keep a bundle in %s until its next install or reset: %v", node, bundle.ReceivedDir, err)
+	// A product's rollout may have to come back.
+	if !r.Charts {
+		r.release(ctx, node, true)
+	}
+	return err
+}
+
+// release removes the bundle from a node, with ended the copy of its previous release, and then the pod.
+func (r *run) release(ctx context.Context, node string, ended bool) {
+	h, paths := r.reach(node), []string{bundle.ReceivedDir}
+	if ended {
+		paths = append(paths, installed.OlderDir)
+	}
+	if !r.unseen[node] {
+		if _, err := r.script(ctx, h, discard, paths...); err != nil {
+			r.m.Notef("warning: %s may keep %s, which you can remove: %v", node, strings.Join(paths, " and "), err)
 		}
 	}
-	return errors.Join(err, r.unmark(ctx, node))
+	h.leave(ctx)
+	delete(r.hosts, node)
 }
 
 // upgrade takes one node to the release, if it does not run it yet.
 func (r *run) upgrade(ctx context.Context, node corev1.Node) error {
-	b, say := r.Bundles[node.Status.NodeInfo.Architecture], r.say(node.Name)
 	// A node that is down is better named as such than waited for.
 	if _, err := r.awaitHealth(ctx); err != nil {
 		return err
 	}
 	return r.on(ctx, node.Name, func(h host) error {
 		seen, err := r.inspect(ctx, h)
-		if err == nil {
+		if err == nil && seen.onTrial && r.Resumed {
+			seen, err = r.awaitInstall(ctx, node.Name)
+		}
+		if err == nil && !r.Back {
 			err = r.sendKeys(ctx, h, seen)
 		}
 		if err != nil {
 			return err
 		}
-		if seen.id == b.ID && r.shownOn(node) {
+		if r.isTarget(seen.current) && (r.Back || r.shownOn(node) && !seen.onTrial) {
 			r.begun = true
-			say("already runs " + r.Tag)
+			r.say(node.Name)("already runs " + r.Name)
 			return nil
 		}
-		if err := r.backUp(ctx); err != nil {
-			return err
-		}
-		if node.Name != r.own.Name {
-			say(fmt.Sprintf("sending the bundle, %d MiB", b.Size>>20))
-			if err := r.send(ctx, h, b, seen.free); err != nil {
-				return fmt.Errorf("sending the bundle: %w", err)
-			}
-		}
-		if err := r.prepareRestart(ctx, node); err != nil {
-			return err
-		}
-		return r.install(ctx, r.installOn(h), b, say)
+		return r.change(ctx, node, seen)
 	})
 }
 
-func (r *run) inspect(ctx context.Context, h host) (seen inspected, err error) {
-	output, err := retry(ctx, r.m, patience, func(ctx context.Context) (string, error) {
-		return h.run(ctx, nil, inspect, "/"+installtree.DataDir+"/"+installtree.ContentsName, state.Dir, state.TrustFile.Path)
-	})
-	if err != nil {
-		return seen, err
+func (r *run) change(ctx context.Context, node corev1.Node, seen inspected) error {
+	if err := r.beforeFirstChange(ctx); err != nil {
+		return err
 	}
-	var blocks, size int64
-	if _, err := fmt.Sscan(output, &seen.id, &blocks, &size, &seen.keys); err != nil {
-		return seen, fmt.Errorf("hyperkube is not installed there; it answered %.200q", output)
+	command := r.rollbackCommand(node.Name)
+	if !r.Back {
+		command = r.installCommand(node.Name, r.Bundles[node.Status.NodeInfo.Architecture])
+		if err := r.sendBundle(ctx, node.Name, seen); err != nil {
+			return err
+		}
 	}
-	seen.free = blocks * size
-	return seen, nil
+	var gates []gate
+	if !r.keepsServers(seen) {
+		gates = r.openGates(ctx, node.Name, seen)
+	}
+	if err := r.prepareRestart(ctx, node); err != nil {
+		return err
+	}
+	// On a node that has switched already, the previous release is no longer the one to keep.
+	if r.Charts && (!r.isTarget(seen.current) || seen.onTrial) {
+		if _, err := r.script(ctx, r.reach(node.Name), keepPrevious, installed.PreviousDir, installed.OlderDir); err != nil {
+			return err
+		}
+	}
+	if err := r.runJob(ctx, node.Name, command); err != nil {
+		return err
+	}
+	if err := r.unmark(ctx, node.Name); err != nil {
+		return err
+	}
+	return r.passGates(ctx, gates)
 }
 
 // prepareRestart makes a node ready to restart. Sending and draining take time, so the cluster is looked at after each.
@@ -179,31 +192,64 @@ func (r *run) prepareDrain(ctx context.Context, name string) error {
 	return r.recordWorkloads(ctx, seen.nodes[i])
 }
 
-// install runs the installer that the node has. An older release's, which a rollout may bring back, would not
+// installer returns the one that a node has. An older release's, which a rollout may bring back, would not
 // know what the node has come to depend on.
-func (r *run) install(ctx context.Context, j job, b Bundle, say func(string)) error {
+func (r *run) installer(node string) string {
+	if node == r.own.Name {
+		return r.Program
+	}
+	return "/" + installtree.Binary
+}
+
+func (r *run) installCommand(node string, b state.RolloutBundle) []string {
+	file := bundle.ReceivedDir + "/" + b.Name
+	if node == r.own.Name {
+		file = b.Path()
+	}
+	return []string{r.installer(node), "node", "install", file, "--sha256=" + b.SHA256, "--timeout=" + r.Timeout.String()}
+}
+
+func (r *run) rollbackCommand(node string) []string {
+	return []string{r.installer(node), "node", "rollback", "--timeout=" + r.Timeout.String()}
+}
+
+// runJob runs an install or a rollback on a node, and shows what it prints.
+func (r *run) runJob(ctx context.Context, node string, command []string) error {
+	j, say := r.installOn(r.reach(node)), r.say(node)
 	if err := j.resume(ctx, say); err != nil {
 		return err
 	}
-	installer, file := "/"+installtree.Binary, bundle.ReceivedDir+"/"+b.Name
-	if _, isLocal := j.host.(local); isLocal {
-		installer, file = r.Program, b.path()
-	}
-	err := j.start(ctx, installer, "node", "install", file, "--sha256="+b.SHA256, "--timeout="+r.Timeout.String())
-	if err != nil {
+	if err := j.start(ctx, command...); err != nil {
 		return fmt.Errorf("the install may have started, but %w: %w", errUnseen, err)
 	}
 	return r.patient(j).await(ctx, say)
 }
 
-// backUp comes before the first change. A rollout that resumes keeps the backup from before its first run.
-func (r *run) backUp(ctx context.Context) error {
-	if r.backedUp {
+// beforeFirstChange checks the product's values and takes the backup, once. It gives up the Lease meanwhile:
+// a cluster that was restored with it would never apply its charts.
+func (r *run) beforeFirstChange(ctx context.Context) error {
+	if r.Stage != "" {
 		return nil
 	}
-	r.backedUp = true
-	const prefix = Dir + "/before-"
-	file := prefix + r.Tag + ".backup"
+	r.unlock(ctx)
+	if r.Charts {
+		if err := r.checkProduct(ctx); err != nil {
+			return fmt.Errorf("no node was changed: %w", err)
+		}
+	}
+	if err := r.backUp(ctx); err != nil {
+		return err
+	}
+	if err := r.lock(ctx); err != nil {
+		return err
+	}
+	return r.enter(state.RolloutNodes)
+}
+
+// backUp keeps the backup from before a rollout's first run, if this is a later one.
+func (r *run) backUp(ctx context.Context) error {
+	const prefix = state.RolloutDir + "/before-"
+	file := prefix + strings.NewReplacer(" (", "-", " ", "-", ")", "").Replace(r.Name) + ".backup"
 	switch {
 	case !r.own.RunsEtcd():
 		r.m.Notef("warning: the cluster uses an outside etcd, so no backup is taken")

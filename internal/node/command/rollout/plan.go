@@ -46,11 +46,16 @@ func (q Request) order(c cluster) ([]corev1.Node, error) {
 			return nil, fmt.Errorf("--skip names %q, which is not in `kubectl get nodes`", name)
 		}
 	}
+	if q.Charts && slices.Contains(q.Skip, c.own) {
+		return nil, fmt.Errorf("%s applies the charts, so it cannot be skipped; run this on another control plane", c.own)
+	}
+	if q.Back {
+		return q.backOrder(c), q.checkVersions(c)
+	}
 	nodes := slices.DeleteFunc(slices.Clone(c.nodes), q.skips)
 	for _, node := range nodes {
 		if arch := node.Status.NodeInfo.Architecture; q.Bundles[arch].ID == "" {
-			return nil, fmt.Errorf("%s is an %s machine; also name hyperkube-linux-%[2]s%s, or add --skip %[1]s",
-				node.Name, arch, bundleSuffix)
+			return nil, fmt.Errorf("%s is an %s machine; also name hyperkube-linux-%[2]s.tar.zst, or add --skip %[1]s", node.Name, arch)
 		}
 	}
 	rank := func(node corev1.Node) int {
@@ -67,6 +72,18 @@ func (q Request) order(c cluster) ([]corev1.Node, error) {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), strings.Compare(a.Name, b.Name))
 	})
 	return nodes, q.checkVersions(c)
+}
+
+// backOrder has the workers first and this node last, so that its previous release stays the one to go to.
+func (q Request) backOrder(c cluster) []corev1.Node {
+	rank := func(node corev1.Node) int {
+		return slices.Index([]bool{!c.isControlPlane(node), node.Name != c.own, true}, true)
+	}
+	nodes := slices.DeleteFunc(slices.Clone(c.nodes), q.skips)
+	slices.SortFunc(nodes, func(a, b corev1.Node) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), strings.Compare(a.Name, b.Name))
+	})
+	return nodes
 }
 
 // checkVersions holds every node to the skew that Kubernetes allows.

@@ -44,9 +44,13 @@ func (r *remote) pod() string {
 	return fmt.Sprintf("hyperkube-rollout-%.5x", sha256.Sum256([]byte(r.node)))
 }
 
+// start succeeds if the pod runs, and otherwise takes one step towards that.
+func (r *remote) start(ctx context.Context) error {
+	return kube.As(r.m, pki.AdminKubeconfig(r.m), func(admin *kube.Client) error { return r.ensurePod(ctx, admin) })
+}
+
 func (r *remote) run(ctx context.Context, stdin io.Reader, s script, args ...string) (string, error) {
-	err := kube.As(r.m, pki.AdminKubeconfig(r.m), func(admin *kube.Client) error { return r.ensurePod(ctx, admin) })
-	if err != nil {
+	if err := r.start(ctx); err != nil {
 		return "", fmt.Errorf("the pod kube-system/%s does not run: %w%s", r.pod(), err, r.ended)
 	}
 	exec := []string{"exec", "--namespace=kube-system", fmt.Sprint("--stdin=", stdin != nil), "--container=host", r.pod(), "--"}
@@ -71,7 +75,6 @@ func kubectl(m *machine.Machine, args ...string) machine.Command {
 
 var errStarting = errors.New("it has not started yet")
 
-// ensurePod succeeds if the pod runs, and otherwise takes one step towards that.
 func (r *remote) ensurePod(ctx context.Context, admin *kube.Client) error {
 	pod, err := admin.Pods(metav1.NamespaceSystem).Find(ctx, r.pod())
 	switch {

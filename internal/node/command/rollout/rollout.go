@@ -2,7 +2,8 @@
 //
 // The work is a transient unit of that node. It reaches each other node through a pod, as any administrator
 // of the cluster can, and has the node's own `hyperkube node install` run there as another transient unit.
-// What has been done is read from the nodes, so a rollout that was cut short needs only to be run again.
+// What has been done is read from the nodes, so a rollout that was interrupted can go on, or back, from any point.
+// A product's charts come last, and no node applies them while the rollout's Lease exists.
 package rollout
 
 import (
@@ -13,115 +14,138 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
 
 const (
-	// Dir holds the bundle on each node while it is needed, and the backup on the node that rolls out.
-	Dir = state.RolloutDir
-	// outgoing has a folder for each bundle, and keysFile. It is apart from what this node may receive meanwhile.
-	outgoing = Dir + "/outgoing"
-	keysFile = outgoing + "/trust.json"
+	keysFile = state.OutgoingDir + "/trust.json"
 	// patience is how long the cluster gets to answer, or to become healthy between two nodes.
 	patience = 2 * time.Minute
 )
 
-// requestFile is how the command hands its Request to its unit.
-var requestFile = state.Record[Request]{Path: state.RunDir + "/rollout.json", Format: 1}
-
 // Request is what the command hands to its unit.
-type Request struct {
-	// Tag and Kubernetes are the release's.
-	Tag, Kubernetes string
-	// Bundles has one for each architecture.
-	Bundles map[string]Bundle
-	// Signed says that each bundle has its signature beside it, and that every node is to trust the keys in keysFile.
-	Signed bool
-	// Program is the file of the hyperkube that was asked to roll out.
-	Program string
-	// Skip names the nodes to leave as they are.
-	Skip []string
-	// Timeout is handed to each node's install.
-	Timeout, DrainTimeout time.Duration
-}
-
-// Bundle is a verified bundle in Dir.
-type Bundle struct {
-	// ID is the payload's, which tells apart two builds with one tag.
-	ID, SHA256 string
-	Size       int64
-	// Name is the file's, as a signed list has it.
-	Name string
-}
-
-const bundleSuffix = ".tar.zst"
-
-func (b Bundle) dir() string  { return outgoing + "/" + b.SHA256 }
-func (b Bundle) path() string { return b.dir() + "/" + b.Name }
+type Request state.Rollout
 
 // run is one rollout.
 type run struct {
 	Request
 	m   *machine.Machine
 	own *state.Node
-	// begun says that a node was found to run the release, and backedUp that there is a backup from before.
-	begun, backedUp bool
+	// releases describes the bundles, by architecture.
+	releases map[string]*releaseinfo.Release
+	// hosts holds the nodes that have been reached and not yet released. sent says which have the bundle,
+	// and unseen where an install may still be running.
+	hosts        map[string]host
+	sent, unseen map[string]bool
+	// begun says that a node was found to run the release.
+	begun bool
 }
 
 // Work carries out the request that Start has left, and returns a line that describes the result.
 func Work(ctx context.Context, m *machine.Machine) (string, error) {
-	r := &run{m: m}
-	var err error
-	if r.Request, err = requestFile.Read(m); err != nil {
+	request, err := state.RolloutFile.Read(m)
+	if err != nil {
 		return "", err
-	} else if r.Tag == "" {
-		return "", fmt.Errorf("%s holds no request; run `hyperkube node rollout BUNDLE`", requestFile.Path)
+	} else if request == nil {
+		return "", fmt.Errorf("%s holds no request; run `hyperkube node rollout BUNDLE`", state.RolloutFile.Path)
+	}
+	r := &run{
+		Request: Request(*request), m: m, releases: keptReleases(m, request.Bundles),
+		hosts: map[string]host{}, sent: map[string]bool{}, unseen: map[string]bool{},
 	}
 	if r.own, err = controlPlane(m); err != nil {
 		return "", err
 	}
+	defer r.finish(ctx)
+	if r.Resumed {
+		if err := r.awaitBoot(ctx); err != nil {
+			return "", err
+		}
+	}
 	// Until an earlier rollout's install has ended here, the API server may be down.
-	if err := r.installOn(local{m}).resume(ctx, r.say(r.own.Name)); err != nil {
+	if err := r.installOn(local{m}).resume(ctx, r.say(r.own.Name)); err != nil && !mustEnd(r.Stage) {
 		return "", fmt.Errorf("%s: %w", r.own.Name, err)
 	}
-	defer tidy(m)
 	if err := r.lock(ctx); err != nil {
 		return "", err
 	}
-	defer r.unlock(context.WithoutCancel(ctx))
-	return r.upgradeAll(ctx)
+	switch r.Stage {
+	case state.RolloutCharts:
+		return "", r.resumeCharts(ctx)
+	case state.RolloutUndo:
+		return "", r.undo(ctx, fmt.Errorf("the rollout of %s failed, and was interrupted while it went back", r.Name))
+	case state.RolloutEnded:
+		seen, err := r.observe(ctx)
+		for _, node := range r.backOrder(seen) {
+			r.reach(node.Name)
+		}
+		return "the rollout of " + r.Name + " had already ended", err
+	}
+	return r.forward(ctx)
 }
 
-func (r *run) upgradeAll(ctx context.Context) (string, error) {
-	if err := r.resumeMarked(ctx); err != nil {
+func (r *run) forward(ctx context.Context) (string, error) {
+	if err := r.resumeMarked(ctx); err != nil && !r.Resumed {
 		return "", err
 	}
 	seen, err := r.observe(ctx)
 	if err != nil {
 		return "", err
 	}
+	if steps, _ := state.MinorSteps(r.own.Kubernetes, r.Kubernetes); r.Back && r.Charts && steps < 0 {
+		return "the charts are back at those of " + r.Name + "; the nodes stay, since they do not go back a minor version",
+			r.applyCharts(ctx, "--release-dir="+installed.PreviousDir)
+	}
 	nodes, err := r.order(seen)
 	if err != nil {
 		return "", fmt.Errorf("no node was changed: %w", err)
 	}
+	if err = r.upgradeAll(ctx, nodes); err == nil && r.Charts {
+		err = r.applyCharts(ctx)
+	}
+	switch {
+	case err != nil && r.Charts && r.Stage != "":
+		return "", r.undo(ctx, err)
+	case err != nil && r.Stage != "":
+		return "", fmt.Errorf("%w\nRun the same command again to go on", err)
+	case err != nil:
+		return "", err
+	case len(nodes) < len(seen.nodes):
+		return "every node that was not skipped runs " + r.Name, nil
+	}
+	return "every node runs " + r.Name, nil
+}
+
+func (r *run) upgradeAll(ctx context.Context, nodes []corev1.Node) error {
+	if r.Charts || r.Back {
+		// A node that is down is better named as such than waited for.
+		if _, err := r.awaitHealth(ctx); err != nil {
+			return err
+		}
+		all, err := r.survey(ctx, nodes)
+		if err == nil {
+			err = r.bringImages(ctx, nodes, all)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	for i, node := range nodes {
-		r.m.Notef("[%d/%d] %s", i+1, len(nodes), node.Name)
+		r.m.Notef("[%d/%d] %s: %s", i+1, len(nodes), node.Name, r.Name)
 		if err := r.upgrade(ctx, node); err != nil {
-			return "", fmt.Errorf("stopped at %s, with %d of %d nodes on %s: %w\nRun the same command again to go on",
-				node.Name, i, len(nodes), r.Tag, err)
+			return fmt.Errorf("stopped at %s, with %d of %d nodes on %s: %w", node.Name, i, len(nodes), r.Name, err)
 		}
 	}
 	if err := r.awaitWorkloads(ctx, ""); err != nil {
-		return "", fmt.Errorf("%d nodes run %s, but %w", len(nodes), r.Tag, err)
+		return fmt.Errorf("%d nodes run %s, but %w", len(nodes), r.Name, err)
 	}
-	if len(nodes) < len(seen.nodes) {
-		return fmt.Sprintf("every node that was not skipped runs %s", r.Tag), nil
-	}
-	return "every node runs " + r.Tag, nil
+	return nil
 }
 
 // cluster is what a rollout has observed.

@@ -34,11 +34,11 @@ func TestControlPlanesGoFirstAndTheirLeaderLast(t *testing.T) {
 
 func TestAnotherBuildWithTheSameTagIsInstalled(t *testing.T) {
 	w := newWorld(t, patch, "cp1", "a")
-	w.Write(Dir+"/before-"+patch+".backup", "")
-	w.Write(Dir+"/before-"+base+".backup", "")
+	w.Write(state.RolloutDir+"/before-"+patch+".backup", "")
+	w.Write(state.RolloutDir+"/before-"+base+".backup", "")
 	must(t, w.rollOut(t.Context()))
 	w.wantEvents("backup, install cp1, install a")
-	if backups := w.Glob(Dir + "/*"); len(backups) != 1 {
+	if backups := w.Glob(state.RolloutDir + "/*"); len(backups) != 1 {
 		t.Errorf("the backups are %q", backups)
 	}
 }
@@ -131,15 +131,14 @@ func TestABundleDoesNotFillANodesDisk(t *testing.T) {
 
 func TestOnlyOneRunsAtATime(t *testing.T) {
 	w := newWorld(t, base, "cp1", "cp2")
-	w.api.PutAt("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/"+leaseName,
-		coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("cp2")}})
+	w.api.PutAt(leasePath, coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("cp2")}})
 	for range 2 {
 		wantError(t, w.rollOut(t.Context()), "a rollout from cp2 is under way")
 	}
 	one := []bundle.Opened{w.verified(patch)}
-	wantError(t, Start(t.Context(), w.Machine, w.request, append(one, one...), nil), "one for each architecture")
-	must(t, Start(t.Context(), w.Machine, w.request, one, nil))
-	wantError(t, Start(t.Context(), w.Machine, w.request, one, nil), "a rollout is under way")
+	wantError(t, Start(t.Context(), w.Machine, w.request, Source{Bundles: append(one, one...)}), "one for each architecture")
+	must(t, Start(t.Context(), w.Machine, w.request, Source{Bundles: one}))
+	wantError(t, Start(t.Context(), w.Machine, w.request, Source{Bundles: one}), "a rollout is under way")
 	w.wantEvents("")
 }
 

@@ -24,7 +24,7 @@ func TestNodesGetASelfInstallingFileAsItWasSigned(t *testing.T) {
 	must(t, err)
 	kept, err := keep(t.Context(), w.Machine, bundle.Opened{Bundle: b, File: file})
 	must(t, err)
-	if whole := w.Text("/root/hyperkube.run"); w.Text(kept.path()) != whole || kept.SHA256 != fmt.Sprintf("%x", sha256.Sum256([]byte(whole))) {
+	if whole := w.Text("/root/hyperkube.run"); w.Text(kept.Path()) != whole || kept.SHA256 != fmt.Sprintf("%x", sha256.Sum256([]byte(whole))) {
 		t.Errorf("%+v is not the file of %d bytes", kept, len(whole))
 	}
 }

@@ -24,12 +24,17 @@ umask 022; mkdir -p -m 0700 "${file%/*}"; rm -f "$file.part"
 head -c "$size" >"$file.part" && [ "$(sha256sum <"$file.part" | cut -c-64)" = "$digest" ] ||
 	{ rm -f "$file.part"; echo "it did not arrive whole" >&2; exit 1; }
 sync "$file.part"; mv -f "$file.part" "$file"`}
-	discard = script{"discard", `rm -rf "$1"`}
+	discard = script{"discard", `rm -rf "$@"`}
 )
 
-// send gives a node the bundle, with what it takes to check the signature there.
-func (r *run) send(ctx context.Context, h host, b Bundle, free int64) error {
-	if err := checkRoom(free, b.Size); err != nil {
+// sendBundle gives another node the bundle, once, with what it takes to check the signature there.
+func (r *run) sendBundle(ctx context.Context, node string, seen inspected) error {
+	if node == r.own.Name || r.sent[node] {
+		return nil
+	}
+	b := r.Bundles[seen.current.Platform().Arch]
+	r.say(node)(fmt.Sprintf("sending %s, %d MiB", r.Name, b.Size>>20))
+	if err := checkRoom(seen.free, b.Size); err != nil {
 		return err
 	}
 	names := []string{b.Name}
@@ -37,10 +42,11 @@ func (r *run) send(ctx context.Context, h host, b Bundle, free int64) error {
 		names = append(names, checksums.FileName, checksums.SignatureName)
 	}
 	for _, name := range names {
-		if err := r.copy(ctx, h, path.Join(b.dir(), name), path.Join(bundle.ReceivedDir, name)); err != nil {
-			return err
+		if err := r.copy(ctx, r.reach(node), path.Join(b.Dir(), name), path.Join(bundle.ReceivedDir, name)); err != nil {
+			return fmt.Errorf("sending the bundle: %w", err)
 		}
 	}
+	r.sent[node] = true
 	return nil
 }
 

@@ -2,19 +2,21 @@ package rollout
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"os"
+	"reflect"
+	"slices"
 	"time"
 
-	"github.com/google/renameio/v2"
-
-	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/release/trust"
 	"hyperpack/internal/node/state"
 )
@@ -61,9 +63,16 @@ func controlPlane(m *machine.Machine) (*state.Node, error) {
 	return node, nil
 }
 
-// Start keeps the bundles where the rollout finds them, fills them into the request, and starts its unit.
-// The keys, if there are any, are those that the bundles were checked with.
-func Start(ctx context.Context, m *machine.Machine, request Request, bundles []bundle.Opened, keys trust.Keys) (err error) {
+// Source is what a rollout installs. With no bundles, it goes back to this node's previous release.
+type Source struct {
+	Bundles []bundle.Opened
+	// Keys, if there are any, are those that the bundles were checked with.
+	Keys   trust.Keys
+	Values values.Set
+}
+
+// Start keeps the source where the rollout finds it, fills it into the request, and starts the rollout's unit.
+func Start(ctx context.Context, m *machine.Machine, request Request, source Source) error {
 	held, err := m.TryLock(startLock)
 	if errors.Is(err, machine.ErrLocked) {
 		return errors.New("another rollout is starting")
@@ -74,86 +83,82 @@ func Start(ctx context.Context, m *machine.Machine, request Request, bundles []b
 	if err := Check(ctx, m); err != nil {
 		return err
 	}
-	request.Tag, request.Kubernetes, request.Bundles = bundles[0].Release.Tag, bundles[0].Release.Kubernetes, map[string]Bundle{}
-	// A rollout that was killed has left its bundles.
-	if err := errors.Join(os.RemoveAll(m.Path(outgoing)), os.MkdirAll(m.Path(outgoing), 0o700)); err != nil {
+	if err := request.aim(m, source); err != nil {
 		return err
 	}
-	var starting bool
-	defer func() {
-		if err != nil && !starting {
-			tidy(m)
+	if err := request.keepAll(ctx, m, source); err != nil {
+		tidy(m)
+		return err
+	}
+	return startUnit(ctx, m, (*state.Rollout)(&request))
+}
+
+// aim fills in the release to go to.
+func (q *Request) aim(m *machine.Machine, source Source) error {
+	store, err := installed.Open(m.Root)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	current, err := store.Current()
+	if err != nil {
+		return err
+	}
+	var release *releaseinfo.Release
+	if q.Bundles, q.Back = (map[string]state.RolloutBundle{}), len(source.Bundles) == 0; q.Back {
+		previous, err := store.Previous()
+		if errors.Is(err, installed.ErrEmpty) {
+			return errors.New("this node has no previous release; roll out the file of the release that you want")
+		} else if err != nil {
+			return err
 		}
-	}()
-	if request.Signed = len(keys) > 0; request.Signed {
-		if err := keys.Write(m, keysFile); err != nil {
+		release, q.Bundles[previous.Platform().Arch] = previous.Release, state.RolloutBundle{ID: previous.ID}
+	} else {
+		release = source.Bundles[0].Release
+	}
+	q.Name, q.Tag, q.Kubernetes, q.Charts = release.Name(), release.Tag, release.Kubernetes, len(release.Charts) > 0
+	q.SameCharts = q.Charts && reflect.DeepEqual(release.Charts, current.Release.Charts)
+	return cmdutil.CheckValuesFor(release, source.Values)
+}
+
+func (q *Request) keepAll(ctx context.Context, m *machine.Machine, source Source) (err error) {
+	// A rollout that was killed has left its files.
+	if err := errors.Join(os.RemoveAll(m.Path(state.OutgoingDir)), os.MkdirAll(m.Path(state.OutgoingDir), 0o700)); err != nil {
+		return err
+	}
+	if q.Signed = len(source.Keys) > 0; q.Signed {
+		if err := source.Keys.Write(m, keysFile); err != nil {
 			return err
 		}
 	}
-	for _, b := range bundles {
+	q.Values = slices.Sorted(maps.Keys(source.Values))
+	for chart, text := range source.Values {
+		if _, err := m.WriteFile(valuesFile(chart), text, 0o600); err != nil {
+			return err
+		}
+	}
+	for _, b := range source.Bundles {
 		arch := b.Platform().Arch
-		if _, twice := request.Bundles[arch]; twice || b.Release.Tag != request.Tag {
-			return fmt.Errorf("name one release's bundles, one for each architecture; %s for %s does not fit", b.Release.Tag, arch)
+		if _, twice := q.Bundles[arch]; twice || b.Release.Name() != q.Name {
+			return fmt.Errorf("name one release's bundles, one for each architecture; %s for %s does not fit", b.Release.Name(), arch)
 		}
-		if request.Bundles[arch], err = keep(ctx, m, b); err != nil {
-			return fmt.Errorf("copying the bundle to %s: %w", Dir, err)
+		if q.Bundles[arch], err = keep(ctx, m, b); err != nil {
+			return fmt.Errorf("copying the bundle to %s: %w", state.OutgoingDir, err)
 		}
+	}
+	// The request must not outlast a power cut that its files do not.
+	return m.SyncDisk(state.OutgoingDir)
+}
+
+func startUnit(ctx context.Context, m *machine.Machine, request *state.Rollout) error {
+	if err := state.RolloutFile.Write(m, request); err != nil {
+		return err
 	}
 	j := rolloutJob(m)
 	if _, err := j.run(ctx, clearJob); err != nil {
 		return err
 	}
-	if err := requestFile.Write(m, request); err != nil {
-		return err
-	}
-	starting = true
 	return j.start(ctx, request.Program, "node", "rollout", "--"+WorkFlag)
-}
-
-// keep copies a bundle, since its own file may be a download, or be gone before the last node's turn.
-func keep(ctx context.Context, m *machine.Machine, b bundle.Opened) (kept Bundle, err error) {
-	info, err := b.File.Stat()
-	if err != nil {
-		return kept, err
-	}
-	space, spaceErr := m.Space(Dir)
-	if err := errors.Join(spaceErr, checkRoom(space.Free, info.Size()), os.MkdirAll(m.Path(outgoing), 0o700)); err != nil {
-		return kept, err
-	}
-	pending, err := renameio.NewPendingFile(m.Path(outgoing+"/bundle"), renameio.WithTempDir(m.Path(outgoing)))
-	if err != nil {
-		return kept, err
-	}
-	defer pending.Cleanup() //nolint:errcheck // The copy's own error is the one to report.
-	hash := sha256.New()
-	if kept.Size, err = io.Copy(io.MultiWriter(pending, hash), io.NewSectionReader(b.File, 0, info.Size())); err != nil {
-		return kept, err
-	}
-	if copied, err := bundle.Verify(ctx, pending); err != nil || copied.ID != b.ID {
-		return kept, errors.Join(errors.New("it changed meanwhile; try again"), ctx.Err())
-	}
-	kept.ID, kept.SHA256, kept.Name = b.ID, fmt.Sprintf("%x", hash.Sum(nil)), "bundle"
-	if err := errors.Join(pending.CloseAtomicallyReplace(), os.MkdirAll(m.Path(kept.dir()), 0o700)); err != nil {
-		return kept, err
-	}
-	if b.Signed != nil {
-		kept.Name = b.Signed.Name
-		for name, data := range map[string][]byte{checksums.FileName: b.Signed.List, checksums.SignatureName: b.Signed.Signature} {
-			if _, err := m.WriteFile(kept.dir()+"/"+name, data, 0o600); err != nil {
-				return kept, err
-			}
-		}
-	}
-	return kept, os.Rename(m.Path(outgoing+"/bundle"), m.Path(kept.path()))
-}
-
-// tidy removes the bundles, and any that an earlier release's rollout has left. An install that still runs has its own open.
-func tidy(m *machine.Machine) {
-	for _, name := range append(m.Glob(Dir+"/*"+bundleSuffix), outgoing) {
-		if err := os.RemoveAll(m.Path(name)); err != nil {
-			m.Notef("warning: %v", err)
-		}
-	}
 }
 
 // Follow shows the progress of the rollout that Start began, and fails if that does.
