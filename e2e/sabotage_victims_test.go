@@ -66,6 +66,9 @@ func plannedVictims(t *testing.T, master, n *testnode.Node, random *rand.Rand) (
 	return victims
 }
 
+// ownedTable can be changed only by the agent: the kernel refuses every other process.
+const ownedTable = "hyperkube-guard"
+
 // firewallVictims takes them from the kernel: each of the node's own nftables tables, sets and rules, and each iptables rule.
 func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 	type named struct{ Family, Table, Chain, Name string }
@@ -84,6 +87,7 @@ func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 	places := map[named]int{}
 	for _, each := range listed.Nftables {
 		switch table, set, rule := each.Table, each.Set, each.Rule; {
+		case table != nil && table.Name == ownedTable, set != nil && set.Table == ownedTable, rule != nil && rule.Table == ownedTable:
 		case table != nil && strings.HasPrefix(table.Name, "hyperkube"):
 			victims = append(victims, victim{"nft table " + table.Family + " " + table.Name, n, []string{table.Family, table.Name},
 				rules + `; nft delete table "$0" "$1"`, `test "$(` + rules + `)" = "$BEFORE"`})
@@ -110,7 +114,7 @@ func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 			// A rule for a pod is gone once an earlier victim has had that pod replaced.
 			v := victim{name: "iptables " + table + " " + rule, on: n, args: []string{table, rule},
 				harm: `! iptables-save --table="$0" | grep -Fxq -- "-A $1" || printf '*%s\n-D %s\nCOMMIT\n' "$0" "$1" | iptables-restore --noflush`}
-			if strings.Contains(rule, "hyperkube") {
+			if strings.Contains(rule, "HYPERKUBE") {
 				v.isBack = `iptables-save --table="$0" | grep -Fx -- "-A $1"`
 			}
 			victims = append(victims, v)
@@ -126,6 +130,7 @@ func linkVictims(n *testnode.Node) (victims []victim) {
 		victims = append(victims,
 			victim{"link " + device, n, []string{device}, `ip link delete "$0"`, `ip link show dev "$0" up | grep .`},
 			victim{"link down " + device, n, []string{device}, `ip link set "$0" down`, `ip link show dev "$0" up | grep .`},
+			victim{"link MTU " + device, n, []string{device}, `cat /sys/class/net/$0/mtu; ip link set "$0" mtu 1300`, `grep -x "$BEFORE" /sys/class/net/$0/mtu`},
 			victim{"link address " + device, n, []string{device}, addresses + `; ip -4 address flush dev "$0"`, `test "$(` + addresses + `)" = "$BEFORE"`},
 		)
 		for route := range strings.Lines(n.Run("ip", "-4", "route", "show", "dev", device)) {
@@ -133,5 +138,12 @@ func linkVictims(n *testnode.Node) (victims []victim) {
 			victims = append(victims, victim{"route " + to, n, []string{to, device}, `ip route delete "$0" dev "$1"`, `ip route show "$0" dev "$1" | grep .`})
 		}
 	}
-	return victims
+	const tunnel, veth = "hyperkube-vx", `"$(ls /sys/class/net/cni0/brif | head -n 1)"`
+	return append(victims,
+		victim{"neighbours", n, []string{tunnel}, `ip neighbour flush dev "$0" nud permanent`, `ip neighbour show dev "$0" nud permanent | grep .`},
+		victim{"forwarding database", n, []string{tunnel}, `bridge fdb flush dev "$0" self permanent`, `bridge fdb show dev "$0" | grep dst`},
+		// Its pod may get a new one, so only the traffic tells.
+		victim{name: "veth", on: n, harm: "ip link delete " + veth},
+		victim{name: "veth off the bridge", on: n, harm: "ip link set " + veth + " nomaster"},
+	)
 }
