@@ -5,10 +5,8 @@ import (
 	"path"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"hyperpack/internal/lib/unitfile"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
 	"hyperpack/internal/model/render"
@@ -31,7 +29,7 @@ func Made(m *machine.Machine) (*state.Cluster, error) {
 	if err != nil || neverRan || !owned.Unlisted && !ProfileOf(node).ByKubeadm {
 		return nil, err
 	}
-	running := clusterOf(m, m.Text(component.KubeletConfigFile), func(c component.Component) flaglist.List { return Applied(m, c) })
+	running := clusterOf(m, m.Text(component.KubeletConfigFile), func(c component.Component) flaglist.List { return state.ServerFlags(m, c) })
 	if running.ServiceRanges == "" {
 		return nil, nil
 	}
@@ -42,13 +40,7 @@ func Made(m *machine.Machine) (*state.Cluster, error) {
 }
 
 // Applied returns the flags that a server starts with now, as a static pod or as a unit.
-func Applied(m *machine.Machine, c component.Component) flaglist.List {
-	var pod corev1.Pod
-	if yaml.Unmarshal([]byte(m.Text(c.ManifestFile())), &pod) != nil || len(pod.Spec.Containers) == 0 {
-		return unitFlags(m, c, true)
-	}
-	return flagsIn(append(pod.Spec.Containers[0].Command, pod.Spec.Containers[0].Args...))
-}
+func Applied(m *machine.Machine, c component.Component) flaglist.List { return state.ServerFlags(m, c) }
 
 // Cluster returns what a plan would make a cluster with, and where its own etcd would keep the data.
 // The operator's files count too, since a unit reads them after ours.
@@ -62,7 +54,7 @@ func Cluster(m *machine.Machine, plan *render.Plan) (cluster state.Cluster, etcd
 		case server.Unit == "":
 			return server.Flags
 		}
-		return flaglist.Layer(server.Flags, unitFlags(m, c, false))
+		return flaglist.Layer(server.Flags, state.UnitFlags(m, c, false))
 	}
 	cluster = clusterOf(m, "clusterDomain: "+s.DNSDomain, flags)
 	cluster.ServiceRanges = cmp.Or(cluster.ServiceRanges, render.Join(s.ServiceRanges))
@@ -98,35 +90,4 @@ func clusterOf(m *machine.Machine, kubeletConfig string, flags func(component.Co
 		EtcdServers:   value(component.APIServer, "etcd-servers"),
 		EtcdPrefix:    path.Join("/", cmp.Or(value(component.APIServer, "etcd-prefix"), "registry")),
 	}
-}
-
-// unitFlags returns the flags that a server's unit gets from the operator's files, or with ours from all.
-func unitFlags(m *machine.Machine, c component.Component, ours bool) flaglist.List {
-	files, variables := render.UnitEnvironment(c)
-	values := map[string]string{}
-	for _, file := range files {
-		if ours || file != c.ArgsFile() {
-			settings, _ := unitfile.ParseEnvironment(m.Text(file))
-			for _, setting := range settings {
-				values[setting.Key] = setting.Value
-			}
-		}
-	}
-	var words []string
-	for _, name := range variables {
-		words = append(words, unitfile.VariableWords(values[name])...)
-	}
-	return flagsIn(words)
-}
-
-// flagsIn passes over the program's name, and go-runner's.
-func flagsIn(words []string) flaglist.List {
-	start := 0
-	for i, word := range words {
-		if !flaglist.IsFlag(word) && (i == 0 || strings.Contains(words[i-1], "=")) {
-			start = i + 1
-		}
-	}
-	flags, _ := flaglist.Parse(words[start:])
-	return flags
 }

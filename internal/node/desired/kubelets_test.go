@@ -2,16 +2,13 @@ package desired
 
 import (
 	"crypto/tls"
-	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"io"
 	"log"
 	"net"
-	"net/http"
 	"net/http/httptest"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/cert"
@@ -22,6 +19,7 @@ import (
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/state"
+	"hyperpack/internal/testkit/fakeapi"
 )
 
 func TestKubeletsAreVerifiedUnlessThatWouldCutOneOff(t *testing.T) {
@@ -61,9 +59,7 @@ func TestKubeletsAreVerifiedUnlessThatWouldCutOneOff(t *testing.T) {
 		node.Name, node.Labels = "worker", each.labels
 		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}}
 		node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(each.kubelet.Listener.Addr().(*net.TCPAddr).Port)
-		api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			_ = json.NewEncoder(w).Encode(corev1.NodeList{Items: []corev1.Node{node}})
-		}))
+		api := httptest.NewServer(fakeapi.For(t, &node))
 		m, cluster, flags := host.Machine(t.TempDir(), t.Logf), &builtin.Settings{}, "--v=1"
 		if each.metrics {
 			cluster.Builtins = []builtin.Name{builtin.Metrics}
@@ -89,20 +85,6 @@ func TestKubeletsAreVerifiedUnlessThatWouldCutOneOff(t *testing.T) {
 		api.Close()
 		if got := KubeletVerification(t.Context(), m, cluster); got.Wanted != each.on {
 			t.Errorf("%s, with no API: %+v", name, got)
-		}
-	}
-}
-
-func TestControlPlanesTakeTurns(t *testing.T) {
-	all, had := []string{"a", "b", "c"}, map[string]int{}
-	for minute := range int64(3) {
-		for _, name := range all {
-			if hasTurn(name, all, time.Unix(minute*60, 0)) {
-				had[name]++
-			}
-		}
-		if len(had) != int(minute)+1 {
-			t.Errorf("after minute %d: %v", minute, had)
 		}
 	}
 }

@@ -39,8 +39,5 @@ func Outdated(ctx context.Context, m *machine.Machine) error {
 		!strings.HasSuffix(m.Text(builtin.UpstreamFile), stored.Cluster.Upstream(resolversForPods(m, env))) {
 		return errors.New("the host's resolvers have changed")
 	}
-	if stored == nil {
-		return nil
-	}
-	return verificationOutdated(ctx, m, env, &stored.Cluster)
+	return nil
 }

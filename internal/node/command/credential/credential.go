@@ -10,6 +10,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 )
 
@@ -86,8 +87,9 @@ func plan(offered, taken, current file) (actions []machine.Action, err error) {
 
 // judge refuses what could only break a node: bad syntax, and a text with no role, such as an empty or encoded one.
 func judge(text string) error {
+	// With a token, the release may have a default for the name.
 	env, err := kubeenv.Parse(name, []byte(text))
-	if err == nil && !env.ControlPlane && env.APIServerHost == "" && env.Mode != kubeenv.Kubeadm {
+	if err == nil && !env.ControlPlane && env.APIServerHost == "" && env.JoinToken == "" && !desired.ProfileFor(env).ByKubeadm {
 		return fmt.Errorf("%s has neither KUBERNETES_MASTER: true nor a KUBERNETES_MASTER_NAME", name)
 	}
 	return err

@@ -11,8 +11,6 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-const systemNamespace = "/api/v1/namespaces/kube-system"
-
 // ownsCluster reports whether set-up, and not kubeadm or another node, makes the cluster's objects.
 func (w *want) ownsCluster() bool { return w.Profile.OwnsClusterObjects }
 
@@ -31,7 +29,7 @@ func asAdmin(
 	})
 }
 
-// glanceAsAdmin makes requests that an API server which is yet to start leaves unanswered.
+// glanceAsAdmin makes requests once, and ignores a failure, since the API server may not have started.
 func glanceAsAdmin(ctx context.Context, m *machine.Machine, do func(context.Context, *kube.Client) error) {
 	_ = kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
 		return machine.Briefly(ctx, func(ctx context.Context) error { return do(ctx, admin) })

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/kube"
@@ -38,16 +38,26 @@ func (awaitAPI) String() string { return "" }
 
 func (a awaitAPI) Do(ctx context.Context, m *machine.Machine) error {
 	server, _ := a.node.Server(component.APIServer)
-	var namespace corev1.Namespace
-	err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error {
+	var uid string
+	err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) (err error) {
 		if err := health.Probe(ctx, m, server.Ready); err != nil {
 			return err
 		}
-		return admin.Get(ctx, systemNamespace, &namespace)
+		uid, err = clusterUID(ctx, admin)
+		return err
 	})
-	if err != nil || a.uid == "" || a.uid == string(namespace.UID) {
+	if err != nil || a.uid == "" || a.uid == uid {
 		return err
 	}
 	return fmt.Errorf("etcd holds other data than this cluster's: its namespace kube-system has the UID %s, not %s; "+
-		"if a disk is not mounted, mount it and reboot; to go on with this data, remove %s", namespace.UID, a.uid, state.ClusterFile.Path)
+		"if a disk is not mounted, mount it and reboot; to go on with this data, remove %s", uid, a.uid, state.ClusterFile.Path)
+}
+
+// clusterUID returns the UID of the namespace kube-system, which is made with the cluster.
+func clusterUID(ctx context.Context, admin *kube.Client) (string, error) {
+	namespace, err := admin.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	return string(namespace.UID), nil
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/desired"
@@ -18,6 +16,7 @@ type clusterState struct {
 	// recorded is what the cluster was made with, or nil, and running what it runs with now.
 	recorded  *state.Cluster
 	running   state.Cluster
+	ca        []byte
 	published bool
 }
 
@@ -26,8 +25,9 @@ func clusterPhase() phase { return newPhase("cluster", observeCluster, planClust
 
 func observeCluster(ctx context.Context, m *machine.Machine, w *want) (seen clusterState, err error) {
 	seen.running, _ = desired.Cluster(m, w.Plan)
+	seen.ca = []byte(m.Text(component.CAFile))
 	glanceAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
-		seen.published = join.IsPublished(ctx, admin, "https://"+w.Plan.Cluster.APIServer, []byte(m.Text(component.CAFile)))
+		seen.published = join.IsPublished(ctx, admin, "https://"+w.Plan.Cluster.APIServer, seen.ca)
 		return nil
 	})
 	seen.recorded, err = state.ReadCluster(m)
@@ -42,7 +42,10 @@ func planCluster(w *want, seen clusterState) (actions []machine.Action, err erro
 		actions = append(actions, recordRunningCluster{seen.running, w.Node, w.Timeout})
 	}
 	if !seen.published {
-		actions = append(actions, publish{"https://" + w.Plan.Cluster.APIServer, w.Node, w.Timeout})
+		actions = append(actions, adminAction{"apply the roles and the cluster-info that nodes join by", w.Node, w.Timeout,
+			func(ctx context.Context, admin *kube.Client) error {
+				return join.Publish(ctx, admin, "https://"+w.Plan.Cluster.APIServer, seen.ca)
+			}})
 	}
 	return actions, nil
 }
@@ -57,31 +60,11 @@ type recordRunningCluster struct {
 func (recordRunningCluster) String() string { return "record the cluster" }
 
 func (a recordRunningCluster) Do(ctx context.Context, m *machine.Machine) error {
-	var namespace corev1.Namespace
-	err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error {
-		return admin.Get(ctx, systemNamespace, &namespace)
-	})
-	if err != nil {
+	if err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) (err error) {
+		a.cluster.UID, err = clusterUID(ctx, admin)
+		return err
+	}); err != nil {
 		return err
 	}
-	a.cluster.UID = string(namespace.UID)
 	return a.cluster.Write(m)
-}
-
-type publish struct {
-	server string
-	node   *state.Node
-	limit  time.Duration
-}
-
-func (publish) String() string { return "apply the roles and the cluster-info that nodes join by" }
-
-func (a publish) Do(ctx context.Context, m *machine.Machine) error {
-	ca, err := m.ReadFile(component.CAFile)
-	if err != nil {
-		return err
-	}
-	return asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error {
-		return join.Publish(ctx, admin, a.server, ca)
-	})
 }

@@ -27,14 +27,14 @@ type credentials struct {
 	texts     map[string]string
 	joined    bool
 	machineID string
-	// offer or offerErr is the answer to a worker that is yet to join.
+	// offer or offerErr is the answer to a worker that has not joined yet.
 	offer    *join.Offer
 	offerErr error
 	// apiVersion is what a joined worker's API server runs, or "".
 	apiVersion string
-	// kubeletPair is the kubelet's certificate and key. stranger says that kube-env has been given another cluster's address.
-	kubeletPair string
-	stranger    bool
+	// kubeletPair is the kubelet's certificate and key. otherCluster says that kube-env has another cluster's address.
+	kubeletPair  string
+	otherCluster bool
 }
 
 // credentialsPhase makes or renews a control plane's credentials, joins a worker, or prepares for kubeadm.
@@ -65,7 +65,7 @@ func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (crede
 	ctx, cancel := context.WithTimeout(ctx, join.Glance)
 	defer cancel()
 	seen.kubeletPair = m.Text(pki.KubeletCertificate)
-	seen.stranger = seen.joined && w.Before != nil && w.Before.APIServer != w.Plan.APIServer() &&
+	seen.otherCluster = seen.joined && w.Before != nil && w.Before.APIServer != w.Plan.APIServer() &&
 		balancer.HasDifferentCA(ctx, m, w.Plan.APIServer())
 	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.Profile.ByKubeadm {
 		seen.offer, seen.offerErr = join.Fetch(ctx, m, w.apiServerURL(), token, w.Node.Name)

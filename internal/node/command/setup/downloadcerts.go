@@ -28,7 +28,7 @@ func downloadCertsPhase() phase {
 type downloadCertsSeen struct {
 	ca               string
 	hasKeys, hasData bool
-	applicant        applicant
+	joiner           joiner
 	// err is what the cluster says, if it refuses or is out of reach.
 	err error
 }
@@ -43,7 +43,7 @@ func observeDownloadCerts(ctx context.Context, m *machine.Machine, w *want) (see
 	}
 	seen.hasKeys = etcd.HasPeers(m) && m.Exists(component.PKIDir+"/ca.key")
 	token, _ := join.Parse(w.Env.JoinToken)
-	seen.applicant = applicant{
+	seen.joiner = joiner{
 		Worker: join.Worker{
 			Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP,
 			MachineID: strings.TrimSpace(m.Text("/etc/machine-id")),
@@ -54,7 +54,7 @@ func observeDownloadCerts(ctx context.Context, m *machine.Machine, w *want) (see
 	if !seen.hasKeys && token.Key != "" && w.Env.APIServerHost != "" {
 		ctx, cancel := context.WithTimeout(ctx, join.Glance)
 		defer cancel()
-		_, seen.err = seen.applicant.apply(ctx, m)
+		_, seen.err = seen.joiner.fetch(ctx, m)
 	}
 	return seen, nil
 }
@@ -84,16 +84,16 @@ func planDownloadCerts(w *want, seen downloadCertsSeen) ([]machine.Action, error
 	case w.Env.APIServerHost == "":
 		return nil, errors.New("KUBE_JOIN_TOKEN needs KUBERNETES_MASTER_NAME, the host or host:port of a control plane that runs")
 	case machine.IsPermanent(seen.err):
-		return nil, fmt.Errorf("joining %s: %w", seen.applicant.server, seen.err)
+		return nil, fmt.Errorf("joining %s: %w", seen.joiner.server, seen.err)
 	}
-	return owningTheirFiles([]machine.Action{fetchKeys{seen.applicant, *w.Member, w.Timeout}}), nil
+	return owningTheirFiles([]machine.Action{fetchKeys{seen.joiner, *w.Member, w.Timeout}}), nil
 }
 
 var errOtherCluster = errors.New("KUBE_JOIN_TOKEN is from another cluster than the one whose keys this machine holds; " +
 	"to move it there, run `hyperkube node reset` first, which deletes its data")
 
-// applicant is a machine that asks to be a control plane.
-type applicant struct {
+// joiner is a machine that joins as a control plane.
+type joiner struct {
 	join.Worker
 	// server is the URL of KUBERNETES_MASTER_NAME, and host its host.
 	server, host string
@@ -102,16 +102,16 @@ type applicant struct {
 	flags        flaglist.List
 }
 
-func (a applicant) apply(ctx context.Context, m *machine.Machine) (*join.Welcome, error) {
+func (a joiner) fetch(ctx context.Context, m *machine.Machine) (*join.Welcome, error) {
 	welcome, err := join.FetchKeys(ctx, m, a.server, a.token, a.Name)
 	if err != nil {
 		return nil, err
 	}
-	return welcome, a.judge(welcome)
+	return welcome, a.check(welcome)
 }
 
-// judge refuses a cluster whose data this node's API server would read otherwise than the others do.
-func (a applicant) judge(welcome *join.Welcome) error {
+// check refuses a cluster whose data this node's API server would read otherwise than the others do.
+func (a joiner) check(welcome *join.Welcome) error {
 	var refusal error
 	steps, _ := state.MinorSteps(welcome.Version, a.Version)
 	switch {
@@ -130,7 +130,7 @@ func (a applicant) judge(welcome *join.Welcome) error {
 }
 
 type fetchKeys struct {
-	applicant
+	joiner
 	membership state.Membership
 	limit      time.Duration
 }
@@ -145,7 +145,7 @@ func (a fetchKeys) Do(ctx context.Context, m *machine.Machine) error {
 	m.Notef("joining %s as a control plane, with token %s", a.server, a.token.ID)
 	var welcome *join.Welcome
 	err := m.Poll(ctx, a.limit, func(ctx context.Context) (err error) {
-		if welcome, err = a.apply(ctx, m); err != nil {
+		if welcome, err = a.fetch(ctx, m); err != nil {
 			return err
 		}
 		return join.AllowNode(ctx, m, a.server, a.token, a.Name)

@@ -4,10 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	kubeadmConfigPath = systemNamespace + "/configmaps/kubeadm-config"
+	kubeadmConfigName = "kubeadm-config"
 	kubeadmConfigKey  = "ClusterConfiguration"
 )
 
@@ -47,12 +47,11 @@ func observeKubeadmPods(ctx context.Context, m *machine.Machine, w *want) (seen 
 		return err
 	})
 	err = w.readAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
-		var stored corev1.ConfigMap
-		if err := admin.Get(ctx, kubeadmConfigPath, &stored); err != nil && !kube.Refused(err, http.StatusNotFound) {
-			return err
+		stored, err := admin.ConfigMaps(metav1.NamespaceSystem).Find(ctx, kubeadmConfigName)
+		if stored != nil {
+			seen.stored = stored.Data[kubeadmConfigKey]
 		}
-		seen.stored = stored.Data[kubeadmConfigKey]
-		return nil
+		return err
 	})
 	return seen, err
 }
@@ -69,7 +68,7 @@ func planKubeadmPods(w *want, seen kubeadmPodsSeen) (actions []machine.Action, e
 		patch, _ := json.Marshal(corev1.ConfigMap{Data: map[string]string{kubeadmConfigKey: stored}}) // JSON can hold any ConfigMap.
 		actions = append(actions, adminAction{"update the ConfigMap kube-system/kubeadm-config", w.Node, w.Timeout,
 			func(ctx context.Context, admin *kube.Client) error {
-				return admin.Merge(ctx, kubeadmConfigPath, string(patch))
+				return admin.ConfigMaps(metav1.NamespaceSystem).Merge(ctx, kubeadmConfigName, string(patch))
 			}})
 	}
 	restart := removePods{runtime: cri.Of(w.Node)}

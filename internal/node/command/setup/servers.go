@@ -25,7 +25,7 @@ type serversState struct {
 	units        map[string]machine.Unit
 	// pods are listed before any manifest is written, so they are those of the old ones.
 	pods []machine.Pod
-	// unstarted holds the servers that have no file to run from yet.
+	// unstarted holds the servers that have no manifest yet.
 	unstarted []string
 	// backedOff holds the static pods that the kubelet would not start again for minutes, even if fixed.
 	backedOff   []string
@@ -182,17 +182,17 @@ func outdated(w *want, seen serversState) []string {
 	return restart
 }
 
-// start restarts what is outdated and starts what is stopped. It also returns the restarts that this settles.
-func start(w *want, seen serversState, wanted state.Owned, restart []string) (actions []machine.Action, settled []string) {
+// start restarts what is outdated and starts what is stopped. It also returns the restarts that it has dealt with.
+func start(w *want, seen serversState, wanted state.Owned, restart []string) (actions []machine.Action, done []string) {
 	var stop, enable, begin []string
 	pods := removePods{runtime: cri.Of(w.Node)}
-	settled = restart
+	done = restart
 	unit := func(key, name string, runs bool) {
 		u := seen.units[name]
 		stale := slices.Contains(restart, key) && u.Running()
 		switch {
 		case u.Masked && stale:
-			settled = without(settled, []string{key})
+			done = without(done, []string{key})
 			actions = append(actions, machine.Warning(name+" is masked, so it runs on as it was; unmask it, and run this again"))
 		case u.Masked:
 		case w.kind == repair && u.State == "inactive" && slices.Contains(seen.owned.Units, name):
@@ -237,7 +237,7 @@ func start(w *want, seen serversState, wanted state.Owned, restart []string) (ac
 		actions = append(actions, pods)
 	}
 	// systemd would wait for a server that keeps failing, and could not say why it does.
-	return append(actions, systemctl("start", begin, "--no-block")...), settled
+	return append(actions, systemctl("start", begin, "--no-block")...), done
 }
 
 // stages holds back each new static pod until what it needs answers. Started at once, they would give

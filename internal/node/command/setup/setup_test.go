@@ -264,3 +264,5 @@ func (s *Setup) dryRun(ctx context.Context, phases []phase) ([]machine.Action, e
 	}
 	return s.dryRunRows(ctx, rows)
 }
+
+const systemNamespace = "/api/v1/namespaces/kube-system"

@@ -27,9 +27,9 @@ func balancerServer() state.Server {
 	}
 }
 
-// planJoined points a worker's kubeconfigs at its way in, and renews kube-proxy's.
+// planJoined points a worker's kubeconfigs at its API endpoint, and renews kube-proxy's.
 func planJoined(w *want, seen credentials) (actions []machine.Action, err error) {
-	if seen.stranger {
+	if seen.otherCluster {
 		return nil, fmt.Errorf("the server at %s has another CA than the cluster that this node has joined; "+
 			"correct KUBERNETES_MASTER_NAME, or to move the node there, run `hyperkube node reset` first", w.Plan.APIServer())
 	}
