@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"hyperpack/e2e/testnode"
+	"hyperpack/internal/model/installtree"
 )
 
 const eagerMonitor = "DAEMON_ARGS=--interval=1s --timeout=3s --grace=8s --max-backoff=10m --failures=3\n"
@@ -48,6 +49,14 @@ func TestNodeInPodsMode(t *testing.T) {
 	t.Run("is closed to strangers", func(t *testing.T) { checkClosed(t, n.For(t)) })
 	t.Run("check names a fault and its remedy", func(t *testing.T) { checkCheck(t, n.For(t)) })
 	step(t, "configure restarts only what changed", func(t *testing.T) { checkReconfigure(t, n.For(t)) })
+
+	step(t, "the reconciler puts back an object and a file, and applies no edit", func(t *testing.T) {
+		n := n.For(t)
+		const settings, manifest = "--namespace=kube-system configmap/hyperkube", "/etc/kubernetes/manifests/kube-proxy.yaml"
+		n.Shell("cp /etc/kubernetes/kube-env /root/applied; cp " + manifest + " /root/manifest; echo 'KUBE_PROXY_ARGS: --v=3' >>/etc/kubernetes/kube-env")
+		wantBack(t, "each", n, "kubectl delete "+settings+"; rm "+manifest, "kubectl get "+settings+" && cmp /root/manifest "+manifest)
+		n.Run("cp", "/root/applied", "/etc/kubernetes/kube-env")
+	})
 
 	n.Kubectl("create", "configmap", "kept", "--from-literal=key=value")
 	n.PowerCut()
@@ -141,6 +150,9 @@ func checkReconfigure(t *testing.T, n *testnode.Node) {
 		t.Errorf("on a node that is set up, a run would:\n%s", planned)
 	}
 	wantRestarts(t, n, func() { n.Run("hyperkube", "node", "configure") })
+	// The reconciler would repair what follows before `configure` could.
+	n.Run("systemctl", "mask", "--now", installtree.ReconcileUnit)
+	defer n.Run("systemctl", "unmask", installtree.ReconcileUnit)
 	// As on a node of the first release, the values are read from what runs.
 	n.Shell("mkdir /root/records; cd /var/lib/hyperkube; mv cluster.json owned.json /root/records")
 	for range 2 {
