@@ -1,0 +1,4 @@
+# The site must give greeting.
+storageClass: ""
+jobImage: ""
+exporter: {enabled: false}
