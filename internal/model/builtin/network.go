@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"hyperpack/internal/model/envvalue"
 )
 
 const (
@@ -17,8 +19,23 @@ const (
 	AgentName = "hyperkube-network"
 	// AgentAddress is where each node's agent says how it is.
 	AgentAddress = agentHost + ":10244"
+	// AgentPort is that port. At the node's address in its pod range, it answers other nodes' traffic probes.
+	AgentPort = 10244
+	// StandardTunnelPort is VXLAN's own. Every agent accepts it, whatever KUBE_TUNNEL_PORT says.
+	StandardTunnelPort = 4789
+	// TunnelLabel holds the release of a Node whose agent follows KUBE_TUNNEL_PORT and answers probes.
+	// After a rollback to a release that does neither, it differs from the Node's release label.
+	TunnelLabel = "hyperkube/tunnel"
 
-	agentHost, agentPort = "127.0.0.1", 10244
+	agentHost = "127.0.0.1"
+)
+
+// The pod network's cluster-wide keys.
+var (
+	PodNetworkKey = NewKey("KUBE_POD_NETWORK", VXLAN, func(text string) (PodNetwork, error) { return envvalue.OneOf(text, VXLAN, Routes) })
+	TunnelPort    = NewKey("KUBE_TUNNEL_PORT", StandardTunnelPort, envvalue.Port)
+	// TunnelOffload is off by default: with it, some network cards pass ping through the tunnel and lose TCP.
+	TunnelOffload = NewKey("KUBE_TUNNEL_OFFLOAD", false, envvalue.Bool)
 )
 
 // AgentReady returns the URL that answers 200 once this node's agent has programmed Network, or Policy. Any other
@@ -44,6 +61,12 @@ func network(s Settings) []Object {
 	w := newWorkload(Network, system, AgentName, "24Mi", "node", "agent", "--node=$(NODE)", "--daemonset="+AgentName,
 		"--pod-ranges="+joinRanges(s.PodRanges), "--service-ranges="+joinRanges(s.ServiceRanges),
 		"--network="+string(mode), fmt.Sprint("--policy=", s.Has(Policy)))
+	if port := TunnelPort.In(s); port != StandardTunnelPort {
+		w.container().Command = append(w.container().Command, fmt.Sprint("--tunnel-port=", port))
+	}
+	if TunnelOffload.In(s) {
+		w.container().Command = append(w.container().Command, "--tunnel-offload=true")
+	}
 	w.onHost(s)
 	w.container().Env = append(w.container().Env, corev1.EnvVar{
 		Name: "NODE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}},
@@ -59,7 +82,7 @@ func network(s Settings) []Object {
 		source := &corev1.HostPathVolumeSource{Path: folder[1], Type: new(corev1.HostPathDirectoryOrCreate)}
 		w.mount(folder[0], folder[1], corev1.VolumeSource{HostPath: source})
 	}
-	w.probe(corev1.URISchemeHTTP, agentPort, "/live", agentPort, "/ready")
+	w.probe(corev1.URISchemeHTTP, AgentPort, "/live", AgentPort, "/ready")
 	w.container().LivenessProbe.HTTPGet.Host, w.container().ReadinessProbe.HTTPGet.Host = agentHost, agentHost
 
 	// All are replaced at once: nodes of different modes do not reach each other, and a restart stops no traffic.

@@ -73,8 +73,9 @@ type Env struct {
 	Addons       []string
 	// NoBridge leaves the pods' network to a CNI that is yet to be installed.
 	NoBridge bool
-	// Builtins and PodNetwork are the cluster's.
+	// Builtins and Cluster are the cluster's.
 	Builtins        builtin.Choice
+	Cluster         builtin.Values
 	PodNetwork      builtin.PodNetwork
 	RegistryMirrors []Mirror
 	// HTTPProxy and HTTPSProxy are URLs, which may hold a password.

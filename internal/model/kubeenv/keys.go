@@ -12,47 +12,47 @@ import (
 	"hyperpack/internal/lib/suggest"
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/envvalue"
 	"hyperpack/internal/model/flaglist"
 )
 
-// setters holds every key but the components' flags, which the component table names.
+// setters holds every key but the components' flags and the cluster-wide keys, which have tables of their own.
 var setters = map[string]func(e *Env, value string) error{
-	"KUBERNETES_MASTER":          func(e *Env, v string) (err error) { e.ControlPlane, err = boolean(v); return },
-	"KUBERNETES_MASTER_NAME":     func(e *Env, v string) (err error) { e.APIServerHost, e.APIServerPort, err = hostPort(v); return },
-	"KUBE_APISERVER_PORT":        func(e *Env, v string) (err error) { e.ListenPort, err = portNumber(v); return },
-	"KUBE_BALANCER":              func(e *Env, v string) error { on, err := boolean(v); e.Balancer = &on; return err },
-	"KUBE_MODE":                  func(e *Env, v string) (err error) { e.Mode, err = oneOf(v, Pods, Units, Kubeadm); return },
-	"HOSTNAME_OVERRIDE":          func(e *Env, v string) (err error) { e.NodeName, err = dnsName(v); return },
-	"NODE_IP":                    func(e *Env, v string) (err error) { e.NodeIP, err = nodeAddress(v); return },
-	"SERVICE_CLUSTER_IP_RANGE":   func(e *Env, v string) (err error) { e.ServiceRanges, err = ranges(v); return },
-	"CLUSTER_IP_RANGE":           func(e *Env, v string) (err error) { e.PodRanges, err = ranges(v); return },
-	"DNS_SERVER_IP":              func(e *Env, v string) (err error) { e.DNSServers, err = list(v, address); return },
-	"DNS_DOMAIN":                 func(e *Env, v string) (err error) { e.DNSDomain, err = dnsName(v); return },
-	"EXTRA_SANS":                 func(e *Env, v string) (err error) { e.ExtraSANs, err = list(v, altName); return },
-	"KUBE_PROXY_MODE":            func(e *Env, v string) (err error) { e.ProxyMode, err = oneOf(v, "iptables", "nftables"); return },
+	"KUBERNETES_MASTER":        func(e *Env, v string) (err error) { e.ControlPlane, err = envvalue.Bool(v); return },
+	"KUBERNETES_MASTER_NAME":   func(e *Env, v string) (err error) { e.APIServerHost, e.APIServerPort, err = hostPort(v); return },
+	"KUBE_APISERVER_PORT":      func(e *Env, v string) (err error) { e.ListenPort, err = envvalue.Port(v); return },
+	"KUBE_BALANCER":            func(e *Env, v string) error { on, err := envvalue.Bool(v); e.Balancer = &on; return err },
+	"KUBE_MODE":                func(e *Env, v string) (err error) { e.Mode, err = envvalue.OneOf(v, Pods, Units, Kubeadm); return },
+	"HOSTNAME_OVERRIDE":        func(e *Env, v string) (err error) { e.NodeName, err = dnsName(v); return },
+	"NODE_IP":                  func(e *Env, v string) (err error) { e.NodeIP, err = nodeAddress(v); return },
+	"SERVICE_CLUSTER_IP_RANGE": func(e *Env, v string) (err error) { e.ServiceRanges, err = ranges(v); return },
+	"CLUSTER_IP_RANGE":         func(e *Env, v string) (err error) { e.PodRanges, err = ranges(v); return },
+	"DNS_SERVER_IP":            func(e *Env, v string) (err error) { e.DNSServers, err = envvalue.List(v, address); return },
+	"DNS_DOMAIN":               func(e *Env, v string) (err error) { e.DNSDomain, err = dnsName(v); return },
+	"EXTRA_SANS":               func(e *Env, v string) (err error) { e.ExtraSANs, err = envvalue.List(v, altName); return },
+	"KUBE_PROXY_MODE": func(e *Env, v string) (err error) {
+		e.ProxyMode, err = envvalue.OneOf(v, "iptables", "nftables")
+		return
+	},
 	"KUBE_DOCKER_REGISTRY":       func(e *Env, v string) (err error) { e.Registry, err = registry(v); return },
 	"CONTAINER_RUNTIME_ENDPOINT": func(e *Env, v string) (err error) { e.RuntimeEndpoint, err = socket(v); return },
-	"ETCD_SERVERS":               func(e *Env, v string) (err error) { e.EtcdServers, err = list(v, serverURL); return },
+	"ETCD_SERVERS":               func(e *Env, v string) (err error) { e.EtcdServers, err = envvalue.List(v, serverURL); return },
 	"ETCD_CA_FILE":               func(e *Env, v string) (err error) { e.EtcdCAFile, err = absolutePath(v); return },
 	"ETCD_CERT_FILE":             func(e *Env, v string) (err error) { e.EtcdCertFile, err = absolutePath(v); return },
 	"ETCD_KEY_FILE":              func(e *Env, v string) (err error) { e.EtcdKeyFile, err = absolutePath(v); return },
 	"ETCD_DATA_DIR":              func(e *Env, v string) (err error) { e.EtcdDataDir, err = absolutePath(v); return },
 	"KUBE_JOIN_TOKEN":            func(e *Env, v string) (err error) { e.JoinToken, err = token(v); return },
-	"KUBE_BRIDGE":                func(e *Env, v string) error { on, err := boolean(v); e.NoBridge = !on; return err },
-	"KUBE_BUILTINS":              func(e *Env, v string) (err error) { e.Builtins, err = builtin.ParseChoice(fields(v)); return },
-	"KUBE_POD_NETWORK": func(e *Env, v string) (err error) {
-		e.PodNetwork, err = oneOf(v, builtin.VXLAN, builtin.Routes)
-		return
-	},
-	"KUBE_REGISTRY_MIRRORS": func(e *Env, v string) (err error) { e.RegistryMirrors, err = list(v, mirror); return },
-	"HTTP_PROXY":            func(e *Env, v string) (err error) { e.HTTPProxy, err = proxyURL(v); return },
-	"HTTPS_PROXY":           func(e *Env, v string) (err error) { e.HTTPSProxy, err = proxyURL(v); return },
-	"NO_PROXY":              func(e *Env, v string) (err error) { e.NoProxy, err = list(v, proxyExemption); return },
-	"KUBE_ENCRYPT_SECRETS":  func(e *Env, v string) (err error) { e.EncryptSecrets, err = optionalBoolean(v); return },
-	"KUBE_BACKUP_SCHEDULE":  func(e *Env, v string) (err error) { e.Backup.Schedule, err = schedule(v); return },
-	"KUBE_BACKUP_DIR":       func(e *Env, v string) (err error) { e.Backup.Dir, err = absolutePath(v); return },
-	"KUBE_BACKUP_KEEP":      func(e *Env, v string) (err error) { e.Backup.Keep, err = keepCount(v); return },
-	"KUBE_ADDONS":           func(e *Env, v string) (err error) { e.Addons, err = list(v, addonName); return },
+	"KUBE_BRIDGE":                func(e *Env, v string) error { on, err := envvalue.Bool(v); e.NoBridge = !on; return err },
+	"KUBE_BUILTINS":              func(e *Env, v string) (err error) { e.Builtins, err = builtin.ParseChoice(envvalue.Fields(v)); return },
+	"KUBE_REGISTRY_MIRRORS":      func(e *Env, v string) (err error) { e.RegistryMirrors, err = envvalue.List(v, mirror); return },
+	"HTTP_PROXY":                 func(e *Env, v string) (err error) { e.HTTPProxy, err = proxyURL(v); return },
+	"HTTPS_PROXY":                func(e *Env, v string) (err error) { e.HTTPSProxy, err = proxyURL(v); return },
+	"NO_PROXY":                   func(e *Env, v string) (err error) { e.NoProxy, err = envvalue.List(v, proxyExemption); return },
+	"KUBE_ENCRYPT_SECRETS":       func(e *Env, v string) (err error) { e.EncryptSecrets, err = optionalBoolean(v); return },
+	"KUBE_BACKUP_SCHEDULE":       func(e *Env, v string) (err error) { e.Backup.Schedule, err = schedule(v); return },
+	"KUBE_BACKUP_DIR":            func(e *Env, v string) (err error) { e.Backup.Dir, err = absolutePath(v); return },
+	"KUBE_BACKUP_KEEP":           func(e *Env, v string) (err error) { e.Backup.Keep, err = keepCount(v); return },
+	"KUBE_ADDONS":                func(e *Env, v string) (err error) { e.Addons, err = envvalue.List(v, addonName); return },
 }
 
 // oldKeys maps the spellings of old cluster scripts to today's.
@@ -75,22 +75,25 @@ var argsKeys = func() map[string]string {
 // Keys returns today's spelling of every key, sorted.
 func Keys() []string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(setters)), maps.Keys(argsKeys))
+	keys = append(keys, builtin.KeyNames()...)
 	slices.Sort(keys)
 	return keys
 }
 
 func isKnown(key string) bool {
 	key = strings.ToUpper(key)
-	return setters[key] != nil || argsKeys[key] != "" || oldKeys[key] != ""
+	return setters[key] != nil || argsKeys[key] != "" || oldKeys[key] != "" || slices.Contains(builtin.KeyNames(), key)
 }
 
 // Set gives one of the keys that do not hold flags a value, checked as in a file.
 func (e *Env) Set(key, value string) error {
-	set, ok := setters[key]
-	if !ok {
-		return fmt.Errorf("%s is not a setting", key)
+	value = strings.TrimSpace(value)
+	if set, ok := setters[key]; ok {
+		return set(e, value)
 	}
-	return set(e, strings.TrimSpace(value))
+	err := e.Cluster.Set(key, value)
+	e.PodNetwork = builtin.PodNetwork(e.Cluster[builtin.PodNetworkKey.Name])
+	return err
 }
 
 func fromAssignments(assignments []assignment) (*Env, error) {

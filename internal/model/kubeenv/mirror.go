@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"path"
 	"strings"
+
+	"hyperpack/internal/model/envvalue"
 )
 
 // AnyRegistry stands for every registry that has no mirror of its own.
@@ -24,7 +26,7 @@ func mirror(pair string) (Mirror, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" || u.RawQuery+u.Fragment != "" ||
 		name != AnyRegistry && (!registryPattern.MatchString(name) || strings.Contains(name, "/")) {
-		return Mirror{}, invalid(pair, "a registry's host and its mirror, such as docker.io=https://mirror.example.com")
+		return Mirror{}, envvalue.Invalid(pair, "a registry's host and its mirror, such as docker.io=https://mirror.example.com")
 	}
 	return Mirror{name, strings.TrimSuffix(u.String(), "/")}, nil
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"hyperpack/internal/model/envvalue"
 )
 
 // proxyKeys are often given twice, in upper and in lower case, since programs differ in which they read.
@@ -40,7 +42,7 @@ func proxyURL(value string) (Secret, error) {
 
 func proxyExemption(value string) (string, error) {
 	if strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("$`'\"\\", r) }) {
-		return "", invalid(value, "a host, a domain, an address or a range")
+		return "", envvalue.Invalid(value, "a host, a domain, an address or a range")
 	}
 	return value, nil
 }

@@ -8,72 +8,18 @@ import (
 	"net/url"
 	"path"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"hyperpack/internal/lib/suggest"
+	"hyperpack/internal/model/envvalue"
 )
-
-func boolean(value string) (bool, error) {
-	switch strings.ToLower(value) {
-	case "true", "yes", "y", "on", "1":
-		return true, nil
-	case "false", "no", "n", "off", "0":
-		return false, nil
-	}
-	return false, fmt.Errorf("%q is not true or false", value)
-}
-
-func oneOf[T ~string](value string, choices ...T) (T, error) {
-	var known []string
-	for _, choice := range choices {
-		if strings.EqualFold(value, string(choice)) {
-			return choice, nil
-		}
-		known = append(known, string(choice))
-	}
-	return "", fmt.Errorf("unknown value %q; %s", value, suggest.Hint(value, known))
-}
-
-// fields splits a list at commas and white space, and drops repeats.
-func fields(value string) []string {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }),
-		func(item string) bool {
-			repeat := seen[item]
-			seen[item] = true
-			return repeat
-		})
-}
-
-func list[T any](value string, parse func(string) (T, error)) ([]T, error) {
-	var items []T
-	for _, field := range fields(value) {
-		item, err := parse(field)
-		if err != nil {
-			return nil, err
-		}
-		items = append(items, item)
-	}
-	return items, nil
-}
-
-// invalid says what a value should have been, and why a shell expression did not become one.
-func invalid(value, want string) error {
-	if strings.ContainsAny(value, "$`") {
-		return fmt.Errorf("%q is not %s; nothing in a kube-env is expanded, so write the value itself", value, want)
-	}
-	return fmt.Errorf("%q is not %s", value, want)
-}
 
 func dnsName(value string) (string, error) {
 	name := strings.TrimSuffix(strings.ToLower(value), ".")
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return "", invalid(value, `a DNS name of up to 253 letters, digits, "-" and "."`)
+		return "", envvalue.Invalid(value, `a DNS name of up to 253 letters, digits, "-" and "."`)
 	}
 	return name, nil
 }
@@ -81,7 +27,7 @@ func dnsName(value string) (string, error) {
 func address(value string) (netip.Addr, error) {
 	ip, err := netip.ParseAddr(value)
 	if err != nil || ip.Zone() != "" {
-		return netip.Addr{}, invalid(value, "an IP address such as 192.0.2.7")
+		return netip.Addr{}, envvalue.Invalid(value, "an IP address such as 192.0.2.7")
 	}
 	return ip.Unmap(), nil
 }
@@ -100,7 +46,7 @@ func host(value string) (string, error) {
 	}
 	// Digits and dots alone are a mistyped address, although they make a well-formed name.
 	if strings.Trim(value, "0123456789.") == "" {
-		return "", invalid(value, "a host name or an IP address")
+		return "", envvalue.Invalid(value, "a host name or an IP address")
 	}
 	return dnsName(value)
 }
@@ -113,21 +59,13 @@ func altName(value string) (string, error) {
 	return host(value)
 }
 
-func portNumber(value string) (int, error) {
-	port, err := strconv.ParseUint(value, 10, 16)
-	if err != nil || port == 0 {
-		return 0, invalid(value, "a port from 1 to 65535")
-	}
-	return int(port), nil
-}
-
 func hostPort(value string) (string, int, error) {
 	name, port := strings.TrimSuffix(strings.TrimPrefix(value, "https://"), "/"), 0
 	if strings.Contains(name, "/") {
-		return "", 0, invalid(value, "host or host:port (the API server speaks only HTTPS)")
+		return "", 0, envvalue.Invalid(value, "host or host:port (the API server speaks only HTTPS)")
 	}
 	if before, after, err := net.SplitHostPort(name); err == nil {
-		if port, err = portNumber(after); err != nil {
+		if port, err = envvalue.Port(after); err != nil {
 			return "", 0, err
 		}
 		name = before
@@ -137,10 +75,10 @@ func hostPort(value string) (string, int, error) {
 }
 
 func ranges(value string) ([]netip.Prefix, error) {
-	prefixes, err := list(value, func(field string) (netip.Prefix, error) {
+	prefixes, err := envvalue.List(value, func(field string) (netip.Prefix, error) {
 		prefix, err := netip.ParsePrefix(field)
 		if err != nil || prefix.Addr().Is4In6() {
-			return prefix, invalid(field, "a range such as 10.96.0.0/12")
+			return prefix, envvalue.Invalid(field, "a range such as 10.96.0.0/12")
 		}
 		return prefix.Masked(), nil
 	})
@@ -155,21 +93,21 @@ var registryPattern = regexp.MustCompile(`^([a-z0-9]([a-z0-9.-]*[a-z0-9])?|\[[0-
 func registry(value string) (string, error) {
 	name := strings.ToLower(strings.TrimSuffix(value, "/"))
 	if !registryPattern.MatchString(name) {
-		return "", invalid(value, "a registry such as registry.example.com:5000/kubernetes, without a scheme or tag")
+		return "", envvalue.Invalid(value, "a registry such as registry.example.com:5000/kubernetes, without a scheme or tag")
 	}
 	return name, nil
 }
 
 func serverURL(value string) (string, error) {
 	if u, err := url.Parse(value); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
-		return "", invalid(value, "a URL such as https://etcd.example.com:2379")
+		return "", envvalue.Invalid(value, "a URL such as https://etcd.example.com:2379")
 	}
 	return value, nil
 }
 
 func absolutePath(value string) (string, error) {
 	if !path.IsAbs(value) || path.Clean(value) == "/" || strings.ContainsFunc(value, unicode.IsControl) {
-		return "", invalid(value, "an absolute path below /")
+		return "", envvalue.Invalid(value, "an absolute path below /")
 	}
 	return path.Clean(value), nil
 }
@@ -177,7 +115,7 @@ func absolutePath(value string) (string, error) {
 func socket(value string) (string, error) {
 	file, err := absolutePath(strings.TrimPrefix(value, "unix://"))
 	if err != nil {
-		return "", invalid(value, "a socket such as unix:///run/containerd/containerd.sock")
+		return "", envvalue.Invalid(value, "a socket such as unix:///run/containerd/containerd.sock")
 	}
 	return "unix://" + file, nil
 }
@@ -191,7 +129,7 @@ func token(value string) (Secret, error) {
 
 func addonName(value string) (string, error) {
 	if strings.ContainsAny(value, "/.") {
-		return "", invalid(value, "an add-on's name; give its key under the spec's addons, not its file")
+		return "", envvalue.Invalid(value, "an add-on's name; give its key under the spec's addons, not its file")
 	}
 	return value, nil
 }
