@@ -63,16 +63,16 @@ func (p *place) sink() func(client *place) float64 {
 // processor, so all that the pods' path costs shows.
 func BenchmarkThroughput(b *testing.B) {
 	for _, mode := range []struct {
-		name string
-		mtu  int
-	}{{"routes", 1500}, {"vxlan", 1450}} {
+		name, flags string
+		mtu         int
+	}{{"routes", "--network=routes", 1500}, {"vxlan", "--network=vxlan", 1450}, {"offload", "--network=vxlan --tunnel-offload", 1450}} {
 		b.Run(mode.name, func(b *testing.B) {
 			l := newLab(b)
 			one, two := l.hosts[0], l.hosts[1]
 			client, server := one.podWithMTU("client", mode.mtu), two.podWithMTU("server", mode.mtu).serve()
 			l.api.Put(append(hundredPolicies(),
 				fakeapi.Pod("x", "client", one.name, client.texts()...), fakeapi.Pod("x", "server", two.name, server.texts()...))...)
-			l.start("--policy --network="+mode.name, one, two)
+			l.start("--policy "+mode.flags, one, two)
 			client.reaches(server, client.addresses)
 			toNode, toPod := two.sink(), server.sink()
 			ratio := func() float64 {
@@ -84,6 +84,7 @@ func BenchmarkThroughput(b *testing.B) {
 			}
 			b.ReportMetric(ratio(), "of-node-to-node")
 			b.ReportMetric(toNode(&one.place)*8/1e9, "node-Gbit/s")
+			b.ReportMetric(toPod(client)*8/1e9, "pod-Gbit/s")
 			// Where the rest goes: the same with none of our rules, and then with a bridge that skips netfilter.
 			for _, h := range l.hosts {
 				h.stop()

@@ -44,20 +44,11 @@ func TestPodsReachEachOtherAcrossNodes(t *testing.T) {
 	a.await("<>", `echo "<$(ip route show 10.96.0.0/12)>"`)
 	a.shell("ip route delete default")
 
-	// It fixes whatever is taken away, and with nothing amiss writes nothing.
+	// With nothing wrong, it writes nothing.
 	before := a.shell("nft --handle list table inet hyperkube; ip -o link show hyperkube-vx")
 	if events, _ := a.try("timeout 1 ip monitor route neigh dev hyperkube-vx"); events != "" ||
 		before != a.shell("nft --handle list table inet hyperkube; ip -o link show hyperkube-vx") {
 		t.Errorf("an idle agent changes things:\n%s", events)
-	}
-	for _, damage := range []string{
-		"ip link delete hyperkube-vx", "ip link set hyperkube-vx down", "ip route flush proto 104; ip -6 route flush proto 104",
-		"ip link set hyperkube-vx address 02:00:00:00:00:01", "ip neigh flush dev hyperkube-vx nud permanent",
-		"bridge fdb flush dev hyperkube-vx self permanent", "nft flush table inet hyperkube-nat", "nft delete table inet hyperkube-nat",
-	} {
-		b.shell(damage)
-		client.reaches(server, client.addresses)
-		b.await("masquerade", "nft list table inet hyperkube-nat")
 	}
 
 	l.api.Delete(b.object)

@@ -4,7 +4,9 @@ package fakenetlink
 
 import (
 	"fmt"
+	"maps"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +23,9 @@ type Kernel struct {
 	addresses  []netlink.Addr
 	neighbours []netlink.Neigh
 	routes     []netlink.Route
+	// remotes and noOffload are those of the one tunnel.
+	remotes   map[[6]byte]netip.AddrPort
+	noOffload bool
 }
 
 // New returns a machine whose eth0 has an MTU of 1500 and these addresses, each with its subnet's length.
@@ -72,7 +77,10 @@ func (k *Kernel) String() string {
 		}
 	}
 	for _, one := range k.neighbours {
-		lines = append(lines, fmt.Sprint(map[bool]string{true: "remote ", false: "neighbour "}[isRemote(one)], one.IP, " ", one.HardwareAddr))
+		lines = append(lines, fmt.Sprint("neighbour ", one.IP, " ", one.HardwareAddr))
+	}
+	for mac, to := range k.remotes {
+		lines = append(lines, fmt.Sprint("remote ", strings.TrimSuffix(to.String(), ":0"), " ", net.HardwareAddr(mac[:])))
 	}
 	for _, route := range k.routes {
 		lines = append(lines, fmt.Sprint("route ", route.Dst, " via ", route.Gw, " on ", names[route.LinkIndex]))
@@ -80,8 +88,6 @@ func (k *Kernel) String() string {
 	slices.Sort(lines)
 	return strings.Join(lines, "\n")
 }
-
-func isRemote(one netlink.Neigh) bool { return one.Family == unix.AF_BRIDGE }
 
 func (k *Kernel) link(is func(*netlink.LinkAttrs) bool) (netlink.Link, error) {
 	if found := matching(k, &k.links, func(link netlink.Link) bool { return is(link.Attrs()) }); len(found) > 0 {
@@ -109,6 +115,7 @@ func (k *Kernel) LinkAdd(link netlink.Link) error {
 func (k *Kernel) LinkDel(link netlink.Link) error {
 	return k.change(func() {
 		index := link.Attrs().Index
+		k.remotes, k.noOffload = nil, false
 		k.links = slices.DeleteFunc(k.links, func(one netlink.Link) bool { return one.Attrs().Index == index })
 		k.addresses = slices.DeleteFunc(k.addresses, func(one netlink.Addr) bool { return one.LinkIndex == index })
 		k.neighbours = slices.DeleteFunc(k.neighbours, func(one netlink.Neigh) bool { return one.LinkIndex == index })
@@ -148,9 +155,9 @@ func (k *Kernel) AddrDel(_ netlink.Link, address *netlink.Addr) error {
 	return k.change(func() { k.addresses = slices.DeleteFunc(k.addresses, address.Equal) })
 }
 
-// NeighList lists the forwarding database for AF_BRIDGE, and otherwise the neighbours.
-func (k *Kernel) NeighList(index, family int) ([]netlink.Neigh, error) {
-	return matching(k, &k.neighbours, func(one netlink.Neigh) bool { return one.LinkIndex == index && one.Family == family }), nil
+// NeighList lists those of a link.
+func (k *Kernel) NeighList(index, _ int) ([]netlink.Neigh, error) {
+	return matching(k, &k.neighbours, func(one netlink.Neigh) bool { return one.LinkIndex == index }), nil
 }
 
 // NeighSet adds one.
@@ -186,3 +193,35 @@ func (k *Kernel) RouteDel(route *netlink.Route) error {
 		k.routes = slices.DeleteFunc(k.routes, func(one netlink.Route) bool { return one.Dst.String() == route.Dst.String() })
 	})
 }
+
+// Remotes lists the forwarding database.
+func (k *Kernel) Remotes(int) (map[[6]byte]netip.AddrPort, error) {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	return maps.Clone(k.remotes), nil
+}
+
+// SetRemote adds or replaces an entry.
+func (k *Kernel) SetRemote(_ int, mac [6]byte, to netip.AddrPort) error {
+	return k.change(func() {
+		if k.remotes == nil {
+			k.remotes = map[[6]byte]netip.AddrPort{}
+		}
+		k.remotes[mac] = to
+	})
+}
+
+// DeleteRemote deletes one.
+func (k *Kernel) DeleteRemote(_ int, mac [6]byte) error {
+	return k.change(func() { delete(k.remotes, mac) })
+}
+
+// Offload is on for a new device.
+func (k *Kernel) Offload(string) (bool, error) {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	return !k.noOffload, nil
+}
+
+// SetOffload sets it.
+func (k *Kernel) SetOffload(_ string, on bool) error { return k.change(func() { k.noOffload = !on }) }

@@ -54,9 +54,11 @@ func Command() *cobra.Command {
 	flags.StringSliceVar(&f.podRanges, "pod-ranges", nil, "the whole cluster's pod ranges")
 	flags.StringSliceVar(&f.serviceRanges, "service-ranges", nil, "the Service ranges, for a host with no default route")
 	flags.StringVar((*string)(&f.Mode), "network", string(netroute.None), "the way to other nodes' pods: vxlan, routes or none")
+	flags.Uint16Var(&f.Port, "tunnel-port", builtin.StandardTunnelPort, "the tunnel's UDP port")
+	flags.BoolVar(&f.Offload, "tunnel-offload", false, "leave the checksums of what goes through the tunnel to the network card")
 	flags.BoolVar(&f.Policy, "policy", false, "enforce NetworkPolicy")
 	flags.StringVar(&f.DaemonSet, "daemonset", "", "withdraw once this DaemonSet of kube-system is gone")
-	flags.DurationVar(&f.Period, "period", 10*time.Second, "the time between looks at what the kernel has")
+	flags.DurationVar(&f.Period, "period", 30*time.Second, "the time between checks for changes that have no event")
 	flags.StringVar(&f.health, "health", builtin.AgentAddress, "where to answer /ready, on loopback")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the way to the API server, outside a pod")
 	return cmd
@@ -84,6 +86,8 @@ func (f *agentFlags) parse() (err error) {
 		return errors.New("--node and --pod-ranges are needed")
 	case !slices.Contains([]netroute.Mode{netroute.VXLAN, netroute.Routes, netroute.None}, f.Mode):
 		return fmt.Errorf("--network must be vxlan, routes or none, not %q", f.Mode)
+	case f.Port == 0:
+		return errors.New("--tunnel-port must be from 1 to 65535")
 	case f.Period <= 0:
 		return errors.New("--period must be above zero")
 	case !health.Addr().IsLoopback():

@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -22,7 +24,7 @@ type Options struct {
 	Policy bool
 	// DaemonSet, if given, is the name of the agent's own in kube-system. When that goes, the agent withdraws.
 	DaemonSet string
-	// Period is the time between looks at whether the kernel still has what it was given.
+	// Period is the time between checks for what the kernel sends no event about, such as sysctls.
 	Period time.Duration
 }
 
@@ -33,11 +35,15 @@ type Agent struct {
 	cluster *cluster
 	// The two run apart, so that pods which come and go cost no look at a thousand routes.
 	routes, rules *loop
+	responder     responder
+	// probing limits how many probes run at once, since any user of the node can ask for one.
+	probing chan struct{}
 }
 
 // New returns an agent that has not yet looked at anything.
 func New(options Options, system System, api *rest.Config) (*Agent, error) {
 	a := &Agent{options: options, system: system, routes: newLoop("routes", system.Notef), rules: newLoop("rules", system.Notef)}
+	a.responder.listeners, a.probing = map[netip.Addr]net.Listener{}, make(chan struct{}, 4)
 	var err error
 	a.cluster, err = newCluster(api, options, a.routes.wake, a.rules.wake)
 	return a, err
@@ -54,8 +60,8 @@ func (a *Agent) Run(ctx context.Context) {
 	rules := &ruleKeeper{Agent: a, tables: newTables(a.system), sandboxes: watchSandboxes(a.system, a.rules.wake)}
 	defer rules.sandboxes.close()
 	running.Go(func() {
-		if err := a.system.WatchTables(ctx, func() { rules.tables.suspect.Store(true); a.rules.wake() }); err != nil {
-			a.system.Notef("a flush of nftables may go unnoticed for %s: %v", a.options.Period, err)
+		if err := a.system.Watch(ctx, a.routes.wakeSoon, a.rules.wakeSoon); err != nil {
+			a.system.Notef("damage to rules or routes may go unnoticed for %s: %v", a.options.Period, err)
 		}
 	})
 	// Rules come first: after a reboot, no other node's pod gets here before the policies do.
@@ -64,6 +70,7 @@ func (a *Agent) Run(ctx context.Context) {
 	a.routes.run(ctx, a.options.Period, a.reconcileRoutes)
 	running.Wait()
 	rules.tables.unguard()
+	_ = a.listenAt(ctx, nil) // Closing does not fail.
 	// The pod's end may have cut the withdrawal short.
 	if a.cluster.dismissed() {
 		if err := a.system.Withdraw(); err != nil {
@@ -94,7 +101,7 @@ func (a *Agent) self() (*netroute.Node, error) {
 	}
 }
 
-func (a *Agent) reconcileRoutes(context.Context, bool) (string, error) {
+func (a *Agent) reconcileRoutes(ctx context.Context, _ bool) (string, error) {
 	if err := a.unwanted(); err != nil {
 		return "", errors.Join(err, netroute.Apply(a.system.Kernel, netroute.Wanted{}))
 	}
@@ -107,5 +114,6 @@ func (a *Agent) reconcileRoutes(context.Context, bool) (string, error) {
 	if a.options.Mode == netroute.None {
 		return "none are this agent's to make", err
 	}
+	err = errors.Join(err, a.listenAt(ctx, self.PodRanges))
 	return fmt.Sprintf("%d to other nodes' pods, by %s", len(wanted.Routes), a.options.Mode), err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -25,6 +26,7 @@ import (
 	"hyperpack/internal/node/network/netfilter"
 	"hyperpack/internal/node/network/netroute"
 	"hyperpack/internal/node/network/podnet"
+	"hyperpack/internal/node/network/traffic"
 	"hyperpack/internal/testkit/fakeapi"
 	"hyperpack/internal/testkit/fakenetlink"
 )
@@ -39,9 +41,10 @@ type world struct {
 	tables map[string]*knftables.Fake
 	ended  sync.Map
 	// sweeps counts the times that stray connections were ended. damaged passes on how the kernel tells of a flush.
-	sweeps  atomic.Int32
-	guarded atomic.Bool
-	damaged chan func()
+	sweeps    atomic.Int32
+	guarded   atomic.Bool
+	listening atomic.Value
+	damaged   chan func()
 }
 
 var (
@@ -60,7 +63,7 @@ func start(t *testing.T, edit func(*Options, *System, *rest.Config)) *world {
 	}
 	w.write("/proc/sys/net/ipv4/ip_forward", "1\n")
 	w.write(bridgeSysctl, "1\n")
-	w.write(resultsDir+"/.keep", "")
+	w.write(podnet.ResultDirs[0]+"/.keep", "")
 	server := httptest.NewServer(w.api)
 	options := Options{Node: "a", Policy: true, DaemonSet: "agent", Period: time.Hour, Cluster: netroute.Cluster{
 		Mode: netroute.Routes, PodRanges: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")},
@@ -72,7 +75,22 @@ func start(t *testing.T, edit func(*Options, *System, *rest.Config)) *world {
 			w.guarded.Store(true)
 			return func() { w.guarded.Store(false) }, nil
 		},
-		WatchTables: func(_ context.Context, damaged func()) error { w.damaged <- damaged; return nil },
+		Watch: func(_ context.Context, routes, rules func()) error {
+			w.damaged <- func() { routes(); rules() }
+			return nil
+		},
+		Inspect: func(name string) netfilter.Inspector {
+			return func(last netfilter.Snapshot) (netfilter.Snapshot, error) {
+				if sum := uint64(crc32.ChecksumIEEE([]byte(w.tables[name].Dump()))); sum != last.Sum {
+					return netfilter.Snapshot{Generation: last.Generation + 1, Sum: sum}, nil
+				}
+				return last, nil
+			}
+		},
+		Listen: func(ctx context.Context, address netip.AddrPort) (net.Listener, error) {
+			w.listening.Store(address.String())
+			return traffic.Listen(ctx, netip.MustParseAddrPort("127.0.0.1:0"))
+		},
 		EndFlows: func(_ []netip.Prefix, which netlink.CustomConntrackFilter) error {
 			if addresses, ok := which.(flowsOf); ok {
 				w.ended.Store(addresses[0].String(), true)
@@ -117,12 +135,13 @@ func (w *world) removeTable(name string) error {
 // state is all that can be seen of the agent from outside.
 func (w *world) state() string {
 	text := w.kernel.String() + "\n" + w.tables[netfilter.Filter].Dump() + w.tables[netfilter.NAT].Dump() +
-		w.tables[netfilter.Ports].Dump() + fmt.Sprintln("guarded", w.guarded.Load(), "sweeps", w.sweeps.Load())
+		w.tables[netfilter.Ports].Dump() + fmt.Sprintln("guarded", w.guarded.Load(), "sweeps", w.sweeps.Load(), "listening", w.listening.Load())
 	for _, path := range []string{"/live", "/ready", "/ready/network", "/ready/policy"} {
 		answer := httptest.NewRecorder()
 		w.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
 		text += fmt.Sprintln(path, answer.Code, answer.Body)
 	}
+	text += fmt.Sprintln("offers", w.openPods(netip.MustParsePrefix("10.244.0.0/24")))
 	w.ended.Range(func(address, _ any) bool { text += fmt.Sprintln("ended", address); return true })
 	return text
 }
@@ -156,7 +175,7 @@ func TestItFollowsTheClusterWithNoPeriodicLook(t *testing.T) {
 	w.await("ingress drop")
 	// The runtime's files tell of the address that the API does not have yet.
 	w.write(podnet.LeaseDir+"/10.244.0.2", "abc123\r\neth0")
-	w.write(resultsDir+"/hyperkube-abc123-eth0", `{"cniArgs": [["K8S_POD_NAMESPACE", "x"], ["K8S_POD_NAME", "server"]]}`)
+	w.write(podnet.ResultDirs[0]+"/hyperkube-abc123-eth0", `{"cniArgs": [["K8S_POD_NAMESPACE", "x"], ["K8S_POD_NAME", "server"]]}`)
 	w.await("10.244.0.2 : goto", "{ 10.244.1.2 }", "!ended")
 	client.Labels = nil
 	w.api.Put(client)
@@ -224,12 +243,13 @@ func TestAFlushIsFixedWithNoPeriodicLook(t *testing.T) {
 	for _, name := range netfilter.Tables {
 		w.must(w.removeTable(name))
 	}
+	w.must(netroute.Apply(w.kernel, netroute.Wanted{}))
 	(<-w.damaged)()
-	w.await("masquerade", "pass-guard", "hyperkube-ports", "guarded true sweeps 2")
+	w.await("route 10.244.1.0/24", "masquerade", "pass-guard", "hyperkube-ports", "guarded true sweeps 2")
 }
 
 func TestAddressesAreTiedWhereEitherRuntimeNotesThem(t *testing.T) {
-	for _, dir := range []string{resultsDir, dockerResultsDir} {
+	for _, dir := range podnet.ResultDirs {
 		w := start(t, func(o *Options, _ *System, _ *rest.Config) { o.Policy = false })
 		w.await("/ready 200")
 		w.write(podnet.LeaseDir+"/10.244.0.2", "abc123\r\neth0")
@@ -251,19 +271,39 @@ func TestAKernelWithoutTheBridgeFamilyStillCarriesPods(t *testing.T) {
 		}
 	})
 	w.write(podnet.LeaseDir+"/10.244.0.2", "abc123\r\neth0")
-	w.write(resultsDir+"/hyperkube-abc123-eth0", cachedResult)
+	w.write(podnet.ResultDirs[0]+"/hyperkube-abc123-eth0", cachedResult)
 	w.api.Put(fakeapi.Pod("x", "server", "a", "10.244.0.2"), fakeapi.AllowOnly("x", "server", "client"))
 	w.await("/ready 200", "addresses are not tied", "10.244.0.2 : goto", "!taken-4 { 10.244.0.2 }")
 }
 
-func FuzzReadResult(f *testing.F) {
-	f.Add([]byte(cachedResult))
-	f.Add([]byte(strings.Replace(cachedResult, "veth0a1b", `veth0\"; flush ruleset`, 1)))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, port := readResult(data); port.Name != "" && (strings.ContainsAny(port.Name, "\"; \n") || len(port.MAC) != 6) {
-			t.Errorf("%+v", port)
-		}
-	})
+func TestTheResponderFollowsTheRangeAndOffersOnlyOpenPods(t *testing.T) {
+	w := start(t, nil)
+	w.must(w.kernel.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "veth0a1b"}}))
+	w.write(podnet.LeaseDir+"/10.244.0.2", "abc123\r\neth0")
+	w.write(podnet.ResultDirs[0]+"/hyperkube-abc123-eth0", cachedResult)
+	w.api.Put(fakeapi.Pod("x", "server", "a", "10.244.0.2"))
+	w.await("listening 10.244.0.1:10244", "offers [10.244.0.2]")
+	w.api.Put(fakeapi.AllowOnly("x", "server", "client"))
+	w.await("offers []")
+	if !w.isGateway(netip.MustParseAddr("10.244.1.1")) || w.isGateway(netip.MustParseAddr("10.244.1.2")) {
+		t.Error("it must answer nodes, and no pod")
+	}
+	w.api.Put(fakeapi.Node("a", []string{"192.0.2.1"}, "10.244.7.0/24"))
+	w.await("listening 10.244.7.1:10244")
+}
+
+func TestWhichNodesAreProbed(t *testing.T) {
+	var nodes []*netroute.Node
+	for _, name := range "lkjihgfedcba" {
+		nodes = append(nodes, &netroute.Node{Name: string(name), AnswersProbes: name != 'k'})
+	}
+	var names string
+	for _, node := range probed(&netroute.Node{Name: "h"}, nodes) {
+		names += node.Name
+	}
+	if names != "ijlabcde" {
+		t.Error(names)
+	}
 }
 
 func TestWhichConnectionsAreStray(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,6 +18,8 @@ type loop struct {
 	name  string
 	notef func(string, ...any)
 	woken chan struct{}
+	// pending says that wakeSoon has set a timer.
+	pending atomic.Bool
 
 	mutex   sync.Mutex
 	summary string
@@ -24,7 +27,7 @@ type loop struct {
 }
 
 const (
-	firstRetry = 100 * time.Millisecond
+	firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
 	// passLimit ends an nft that hangs.
 	passLimit = time.Minute
 	// linesShown keeps a fault that concerns every node from filling the log.
@@ -43,6 +46,17 @@ func (l *loop) wake() {
 	}
 }
 
+// wakeSoon is wake for the kernel's events. The delay joins a burst into one pass, and bounds the cost of a fight with
+// a program that keeps undoing our work.
+func (l *loop) wakeSoon() {
+	if !l.pending.Swap(true) {
+		time.AfterFunc(firstRetry, func() {
+			l.pending.Store(false)
+			l.wake()
+		})
+	}
+}
+
 func (l *loop) run(ctx context.Context, period time.Duration, pass reconcile) {
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
@@ -50,8 +64,8 @@ func (l *loop) run(ctx context.Context, period time.Duration, pass reconcile) {
 		var retry <-chan time.Time
 		if l.once(ctx, pass, periodic) {
 			pause = firstRetry
-		} else if pause < period {
-			retry, pause = time.After(pause), 2*pause
+		} else {
+			retry, pause = time.After(pause), min(2*pause, lastRetry)
 		}
 		periodic = false
 		select {

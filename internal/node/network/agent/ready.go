@@ -8,16 +8,19 @@ import (
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/node/network/netroute"
+	"hyperpack/internal/node/network/traffic"
 )
 
 // ServeHTTP answers 200 with what is programmed, or 503 with only what is wrong. At /ready that is about
-// everything, and at /ready/network and /ready/policy about one built-in.
+// everything, and at /ready/network and /ready/policy about one built-in. It also runs traffic probes.
 func (a *Agent) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	about, ok := map[string]builtin.Name{
 		"/ready": "", "/ready/network": builtin.Network, "/ready/policy": builtin.Policy,
 	}[request.URL.Path]
 	switch {
 	case request.URL.Path == "/live":
+	case request.URL.Path == traffic.Path && request.Method == http.MethodPost:
+		a.serveProbe(w, request)
 	case !ok:
 		http.NotFound(w, request)
 	default:

@@ -35,10 +35,11 @@ func (r *ruleKeeper) reconcile(ctx context.Context, periodic bool) (string, erro
 	}
 	r.sandboxes.refresh(periodic)
 	network := netfilter.Network{
-		Bridge: podnet.Device, ClusterRanges: r.options.PodRanges, NodeRanges: self.PodRanges,
-		Tunnel: r.options.Mode == netroute.VXLAN, Ports: r.sandboxes.ports,
+		Bridge: podnet.Device, ClusterRanges: r.options.PodRanges, NodeRanges: self.PodRanges, Ports: r.sandboxes.ports,
 	}
-	if network.Tunnel {
+	defer func() { r.responder.offer(network) }()
+	if r.options.Mode == netroute.VXLAN {
+		network.TunnelPort = r.options.Port
 		for _, node := range r.cluster.nodes.list() {
 			network.TunnelPeers = append(network.TunnelPeers, node.Addresses...)
 			if node.Name != self.Name {

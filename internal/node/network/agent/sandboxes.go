@@ -1,14 +1,8 @@
 package agent
 
 import (
-	"encoding/json"
-	"net"
 	"net/netip"
-	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/fsnotify/fsnotify"
@@ -16,12 +10,6 @@ import (
 
 	"hyperpack/internal/node/network/netfilter"
 	"hyperpack/internal/node/network/podnet"
-)
-
-// Where the CNI library, within the runtime, notes what it has set up for whom. The second is cri-dockerd's.
-const (
-	resultsDir       = "/var/lib/cni/results"
-	dockerResultsDir = "/var/lib/cni/cache/results"
 )
 
 // sandboxes learns a new pod's address and veth from the runtime's files, before the pod's first container starts. The
@@ -70,72 +58,20 @@ func (s *sandboxes) refresh(periodic bool) {
 			return
 		}
 		// The node's first pod makes the folders.
-		for _, dir := range []string{filepath.Dir(resultsDir), resultsDir, filepath.Dir(dockerResultsDir), dockerResultsDir} {
+		for _, dir := range podnet.ResultDirs {
+			_ = s.watcher.Add(filepath.Join(s.root, filepath.Dir(dir)))
 			_ = s.watcher.Add(filepath.Join(s.root, dir))
 		}
 	}
 	s.pods, s.ports = map[netip.Addr]types.NamespacedName{}, nil
-	leases, _ := os.ReadDir(filepath.Join(s.root, podnet.LeaseDir))
-	for _, lease := range leases {
-		address, err := netip.ParseAddr(lease.Name())
-		if err != nil {
-			continue
+	for _, a := range podnet.ReadAttachments(s.root) {
+		for _, address := range a.Addresses {
+			if a.Pod.Name != "" {
+				s.pods[address] = a.Pod
+			}
 		}
-		pod, port := readResult(s.resultOf(lease.Name()))
-		if pod.Name != "" {
-			s.pods[address] = pod
-		}
-		if i := slices.IndexFunc(s.ports, func(other netfilter.Port) bool { return other.Name == port.Name }); i >= 0 {
-			s.ports[i].Addresses = append(s.ports[i].Addresses, address)
-		} else if port.Name != "" {
-			port.Addresses = []netip.Addr{address}
-			s.ports = append(s.ports, port)
+		if a.Veth != "" {
+			s.ports = append(s.ports, netfilter.Port{Name: a.Veth, MAC: a.MAC, Addresses: a.Addresses})
 		}
 	}
-}
-
-func (s *sandboxes) resultOf(lease string) []byte {
-	// A lease holds the sandbox's ID and its interface. With the network's name, they name the result.
-	holder, _ := os.ReadFile(filepath.Join(s.root, podnet.LeaseDir, lease))
-	name := strings.Join(append([]string{filepath.Base(podnet.LeaseDir)}, strings.Fields(string(holder))...), "-")
-	data, err := os.ReadFile(filepath.Join(s.root, resultsDir, name))
-	if err != nil {
-		data, _ = os.ReadFile(filepath.Join(s.root, dockerResultsDir, name))
-	}
-	return data
-}
-
-// vethName is how the bridge plugin names its end.
-var vethName = regexp.MustCompile(`^veth[0-9a-f]{1,11}$`)
-
-// readResult leaves without a name what the file does not tell in full.
-func readResult(data []byte) (pod types.NamespacedName, port netfilter.Port) {
-	var cached struct {
-		Arguments [][2]string `json:"cniArgs"`
-		Result    struct {
-			Interfaces []struct{ Name, MAC, Sandbox string }
-		}
-	}
-	if json.Unmarshal(data, &cached) != nil {
-		return pod, port
-	}
-	for _, argument := range cached.Arguments {
-		switch argument[0] {
-		case "K8S_POD_NAMESPACE":
-			pod.Namespace = argument[1]
-		case "K8S_POD_NAME":
-			pod.Name = argument[1]
-		}
-	}
-	for _, each := range cached.Result.Interfaces {
-		if each.Sandbox != "" {
-			port.MAC, _ = net.ParseMAC(each.MAC)
-		} else if vethName.MatchString(each.Name) {
-			port.Name = each.Name
-		}
-	}
-	if len(port.MAC) != 6 {
-		return pod, netfilter.Port{}
-	}
-	return pod, port
 }

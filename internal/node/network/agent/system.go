@@ -4,16 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/knftables"
 
 	"hyperpack/internal/node/network/netfilter"
 	"hyperpack/internal/node/network/netroute"
+	"hyperpack/internal/node/network/netwatch"
+	"hyperpack/internal/node/network/traffic"
 )
 
 // System is all that the agent touches on its node.
@@ -27,9 +32,12 @@ type System struct {
 	Kernel      netroute.Kernel
 	OpenTable   func(name string) (knftables.Interface, error)
 	RemoveTable func(name string) error
-	// Guard and WatchTables are netfilter's Guard and Watch.
-	Guard       func(bridge string) (release func(), err error)
-	WatchTables func(ctx context.Context, damaged func()) error
+	// Inspect and Guard are netfilter's, and Listen is traffic's.
+	Inspect func(table string) netfilter.Inspector
+	Listen  func(context.Context, netip.AddrPort) (net.Listener, error)
+	Guard   func(bridge string) (release func(), err error)
+	// Watch tells of changes to the routes and to the rules, until the context ends.
+	Watch func(ctx context.Context, routes, rules func()) error
 	// EndFlows forgets the connections that match, in the IP families of the ranges.
 	EndFlows func([]netip.Prefix, netlink.CustomConntrackFilter) error
 }
@@ -38,10 +46,23 @@ type System struct {
 func Live(notef func(string, ...any), displaced func() error) System {
 	return System{
 		Root: "/", Notef: notef, Displaced: displaced,
-		Kernel:      &netlink.Handle{},
+		Kernel:      netroute.Live(),
 		OpenTable:   func(name string) (knftables.Interface, error) { return knftables.New(netfilter.FamilyOf(name), name) },
-		RemoveTable: netfilter.Remove, Guard: netfilter.Guard, WatchTables: netfilter.Watch, EndFlows: endFlows,
+		RemoveTable: netfilter.Remove, Guard: netfilter.Guard, Inspect: netfilter.Inspect,
+		Listen: traffic.Listen, Watch: watchKernel, EndFlows: endFlows,
 	}
+}
+
+func watchKernel(ctx context.Context, routes, rules func()) error {
+	var watches errgroup.Group
+	watches.Go(func() error {
+		return netwatch.Nftables(ctx, func(table, _ string) bool { return slices.Contains(netfilter.Tables, table) }, rules)
+	})
+	watches.Go(func() error {
+		return netwatch.Links(ctx, func(device string) bool { return !strings.HasPrefix(device, "veth") }, routes)
+	})
+	watches.Go(func() error { return netwatch.Neighbours(ctx, netroute.Device, routes) })
+	return watches.Wait()
 }
 
 // Withdraw removes the routes, the tunnel and the policies. Masquerading stays, for the pods that still run.

@@ -4,24 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/vishvananda/netlink"
 
 	"hyperpack/internal/node/network/netfilter"
 )
 
-// periodsPerRewrite is how often a table is written whole, though nothing seems amiss.
-const periodsPerRewrite = 30
-
 // tables keeps the kernel's nftables tables, from pass to pass of the rules' loop.
 type tables struct {
 	system System
 	// keepers has one by name for each table that could be opened.
 	keepers map[string]*netfilter.Keeper
-	periods int
-	// suspect says that the kernel has told of damage since the last pass.
-	suspect atomic.Bool
 	// missed says that there may be connections that the rules have not seen, and unfiltered that nothing blocked them.
 	missed, unfiltered bool
 	// release is nil until the guard has been tried, and guarded says whether that worked.
@@ -37,31 +30,20 @@ func newTables(system System) *tables {
 
 // write makes the tables what the network needs. Filter comes last, since it opens the network.
 func (t *tables) write(ctx context.Context, network netfilter.Network, periodic bool) error {
-	if periodic {
-		t.periods++
-	}
-	for name, keeper := range t.toVerify(periodic) {
-		if !keeper.Verify(ctx) && ctx.Err() == nil {
-			t.system.Notef("something changed the nftables table %s; writing it anew", name)
-			t.missed, t.unfiltered = true, t.unfiltered || name == netfilter.Filter && !t.guarded
-		} else if periodic && t.periods%periodsPerRewrite == 0 {
-			keeper.Forget()
-		}
-	}
 	wanted := netfilter.Plan(network)
-	if err := t.apply(ctx, netfilter.NAT, wanted); err != nil {
+	if err := t.apply(ctx, netfilter.NAT, wanted, periodic); err != nil {
 		return err
 	}
 	// Some small kernels lack the bridge's family. The rest still works there.
 	before := t.untied
-	if t.untied = t.apply(ctx, netfilter.Ports, wanted); t.untied != nil {
+	if t.untied = t.apply(ctx, netfilter.Ports, wanted, periodic); t.untied != nil {
 		if before == nil && ctx.Err() == nil {
 			t.system.Notef("a pod with NET_RAW can send from another's address: %v", t.untied)
 		}
 		network.Ports = nil
 		wanted = netfilter.Plan(network)
 	}
-	if err := t.apply(ctx, netfilter.Filter, wanted); err != nil {
+	if err := t.apply(ctx, netfilter.Filter, wanted, periodic); err != nil {
 		return err
 	}
 	t.guard(network.Bridge)
@@ -69,14 +51,7 @@ func (t *tables) write(ctx context.Context, network netfilter.Network, periodic 
 	return nil
 }
 
-func (t *tables) toVerify(periodic bool) map[string]*netfilter.Keeper {
-	if t.suspect.Swap(false) || periodic {
-		return t.keepers
-	}
-	return nil
-}
-
-func (t *tables) apply(ctx context.Context, name string, wanted map[string]*netfilter.Table) error {
+func (t *tables) apply(ctx context.Context, name string, wanted map[string]*netfilter.Table, periodic bool) error {
 	if t.keepers[name] == nil {
 		nft, err := t.system.OpenTable(name)
 		if err != nil && name == netfilter.Ports {
@@ -84,11 +59,15 @@ func (t *tables) apply(ctx context.Context, name string, wanted map[string]*netf
 		} else if err != nil {
 			return fmt.Errorf("nothing is masqueraded and no policy is enforced, since nftables cannot be used: %w", err)
 		}
-		t.keepers[name] = netfilter.NewKeeper(nft)
+		t.keepers[name] = netfilter.NewKeeper(nft, t.system.Inspect(name))
 		if name == netfilter.Filter {
 			rules, _ := nft.ListRules(ctx, "")
 			t.missed, t.unfiltered = true, len(rules) == 0
 		}
+	}
+	if !t.keepers[name].Verify(periodic) {
+		t.system.Notef("something changed the nftables table %s; writing it again", name)
+		t.missed, t.unfiltered = true, t.unfiltered || name == netfilter.Filter && !t.guarded
 	}
 	if err := t.keepers[name].Apply(ctx, wanted[name]); err != nil {
 		return fmt.Errorf("nftables refused the table %s: %w", name, err)

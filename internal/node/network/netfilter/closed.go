@@ -20,7 +20,6 @@ import (
 
 const (
 	guardTable = "hyperkube-guard"
-	passChain  = "pass-guard"
 	// guardPriority is after the policies, and between the two chains of addPass.
 	guardPriority = 101
 	// Ports gives a packet fromOwnPort, and Filter gives it filtered. Each is cleared again once it has been read.
@@ -66,7 +65,7 @@ func (t *Table) addPass(network Network) {
 	at := func(priority int) *hook {
 		return &hook{knftables.FilterType, knftables.ForwardHook, knftables.BaseChainPriority(strconv.Itoa(priority))}
 	}
-	before, after := t.addChain(passChain, "", at(guardPriority-1)), t.addChain("past-guard", "", at(guardPriority+1))
+	before, after := t.addChain("pass-guard", "", at(guardPriority-1)), t.addChain("past-guard", "", at(guardPriority+1))
 	for _, pods := range []string{"iifname " + strconv.Quote(network.Bridge), "oifname " + podDevices(network)} {
 		before.add(pods, filtered.set(), "accept")
 		after.add(pods, filtered.clear(), "accept")

@@ -10,58 +10,63 @@ import (
 
 // Keeper writes one table to the kernel. Each write is one transaction, so no packet meets half of it.
 type Keeper struct {
-	nft knftables.Interface
-	// written is nil when what the kernel has is unknown.
+	nft     knftables.Interface
+	inspect Inspector
+	// written is nil when what the kernel has is unknown. Otherwise seen is what the kernel made of it.
 	written *Table
+	seen    Snapshot
+	// unsure says that seen may include someone else's change.
+	unsure bool
 }
 
-// NewKeeper takes an interface to the table.
-func NewKeeper(nft knftables.Interface) *Keeper { return &Keeper{nft: nft} }
+// NewKeeper takes the means to write the table, and to read it.
+func NewKeeper(nft knftables.Interface, inspect Inspector) *Keeper {
+	return &Keeper{nft: nft, inspect: inspect}
+}
 
-// Apply writes what differs from the last time, or all of it if that does not work.
+// Verify reports whether the kernel still has all that was written, and nothing else. If not, the next Apply writes
+// the whole table. With thorough, Apply does so too if another program changed nftables during an earlier write.
+func (k *Keeper) Verify(thorough bool) bool {
+	now, err := k.inspect(k.seen)
+	intact := k.written == nil || err != nil || now.Sum == k.seen.Sum
+	if !intact || thorough && (k.unsure || err != nil) {
+		k.written = nil
+	}
+	if err == nil {
+		k.seen = now
+	}
+	return intact
+}
+
+// Apply writes what differs from the last time, or all of it if that does not work. Call Verify just before.
 func (k *Keeper) Apply(ctx context.Context, wanted *Table) error {
 	if k.written != nil {
 		tx := k.nft.NewTransaction()
-		change(tx, k.written, wanted)
-		if tx.NumOperations() == 0 || k.nft.Run(ctx, tx) == nil {
+		if change(tx, k.written, wanted); tx.NumOperations() == 0 || k.run(ctx, tx) == nil {
 			k.written = wanted
 			return nil
 		}
 	}
-	k.written = nil
+	k.written, k.unsure = nil, false
 	tx := k.nft.NewTransaction()
 	tx.Add(&knftables.Table{})
 	tx.Delete(&knftables.Table{})
 	tx.Add(&knftables.Table{})
 	change(tx, newTable(), wanted)
-	if err := k.nft.Run(ctx, tx); err != nil {
+	if err := k.run(ctx, tx); err != nil {
 		return err
 	}
 	k.written = wanted
 	return nil
 }
 
-// Forget makes the next Apply write everything. That fixes what Verify cannot see, such as a set's elements.
-func (k *Keeper) Forget() { k.written = nil }
-
-// Verify reports whether each chain still has as many rules as it was given. If not, it forgets.
-func (k *Keeper) Verify(ctx context.Context) bool {
-	if k.written == nil {
-		return true
+func (k *Keeper) run(ctx context.Context, tx *knftables.Transaction) error {
+	if err := k.nft.Run(ctx, tx); err != nil {
+		return err
 	}
-	rules, err := k.nft.ListRules(ctx, "")
-	surplus := map[string]int{}
-	for _, rule := range rules {
-		surplus[rule.Chain]++
-	}
-	for name, c := range k.written.chains {
-		surplus[name] -= len(c.rules)
-	}
-	maps.DeleteFunc(surplus, func(_ string, count int) bool { return count == 0 })
-	if err != nil || len(surplus) > 0 {
-		k.Forget()
-	}
-	return k.written != nil
+	now, err := k.inspect(k.seen)
+	k.seen, k.unsure = now, k.unsure || err != nil || now.Generation != k.seen.Generation+1
+	return nil
 }
 
 // change turns one table into another. A thing is made before anything refers to it, and deleted after nothing does.

@@ -1,6 +1,7 @@
 package netfilter
 
 import (
+	"hash/maphash"
 	"net/netip"
 	"strings"
 	"testing"
@@ -38,6 +39,16 @@ func randomNetwork(seed uint64) Network {
 	}
 }
 
+// newKeeper sees a new generation in each change of the table.
+func newKeeper(nft *knftables.Fake) *Keeper {
+	return NewKeeper(nft, func(last Snapshot) (Snapshot, error) {
+		if sum := maphash.String(seed, nft.Dump()); sum != last.Sum {
+			return Snapshot{last.Generation + 1, sum}, nil
+		}
+		return last, nil
+	})
+}
+
 func write(t *testing.T, keeper *Keeper, table *Table) {
 	t.Helper()
 	if err := keeper.Apply(t.Context(), table); err != nil {
@@ -55,10 +66,10 @@ func contents(nft *knftables.Fake) map[string]bool {
 
 func TestChangesEndAsAWholeWriteDoes(t *testing.T) {
 	nft := knftables.NewFake(knftables.InetFamily, Filter)
-	keeper := NewKeeper(nft)
+	keeper := newKeeper(nft)
 	for seed := range uint64(100) {
 		fresh := knftables.NewFake(knftables.InetFamily, Filter)
-		write(t, NewKeeper(fresh), Plan(randomNetwork(seed))[Filter])
+		write(t, newKeeper(fresh), Plan(randomNetwork(seed))[Filter])
 		write(t, keeper, Plan(randomNetwork(seed))[Filter])
 		last := nft.LastTransaction
 		if strings.Contains(nft.Dump(), "{ type ip") {
@@ -67,7 +78,7 @@ func TestChangesEndAsAWholeWriteDoes(t *testing.T) {
 		if diff := cmp.Diff(contents(fresh), contents(nft)); diff != "" || seed > 0 && strings.Contains(last.String(), "delete table") {
 			t.Fatalf("seed %d: %s\n%s", seed, diff, last)
 		}
-		if write(t, keeper, Plan(randomNetwork(seed))[Filter]); nft.LastTransaction != last || !keeper.Verify(t.Context()) {
+		if write(t, keeper, Plan(randomNetwork(seed))[Filter]); nft.LastTransaction != last || !keeper.Verify(true) {
 			t.Fatalf("seed %d: the same cluster is written again:\n%s", seed, nft.LastTransaction)
 		}
 	}
@@ -75,7 +86,7 @@ func TestChangesEndAsAWholeWriteDoes(t *testing.T) {
 
 func TestDamageIsFixed(t *testing.T) {
 	table, nft := Plan(randomNetwork(0))[NAT], knftables.NewFake(knftables.InetFamily, NAT)
-	keeper := NewKeeper(nft)
+	keeper := newKeeper(nft)
 	write(t, keeper, table)
 	whole := nft.Dump()
 	for name, damage := range map[string]func(*knftables.Transaction){
@@ -88,9 +99,24 @@ func TestDamageIsFixed(t *testing.T) {
 		if err := nft.Run(t.Context(), tx); err != nil {
 			t.Fatal(err)
 		}
-		intact := keeper.Verify(t.Context())
+		intact := keeper.Verify(true)
 		if write(t, keeper, table); intact || nft.Dump() != whole {
 			t.Errorf("%s: seen as intact: %t\n%s", name, intact, nft.Dump())
+		}
+	}
+}
+
+func TestAWriteThatRacedIsRepeatedOnce(t *testing.T) {
+	table, nft := Plan(randomNetwork(0))[NAT], knftables.NewFake(knftables.InetFamily, NAT)
+	now := Snapshot{Generation: 2}
+	keeper := NewKeeper(nft, func(Snapshot) (Snapshot, error) { return now, nil })
+	write(t, keeper, table)
+	for i, c := range []struct{ thorough, rewrites bool }{{false, false}, {true, true}, {true, false}} {
+		last := nft.LastTransaction
+		keeper.Verify(c.thorough)
+		now.Generation++
+		if write(t, keeper, table); (nft.LastTransaction != last) != c.rewrites {
+			t.Errorf("step %d: want %+v", i, c)
 		}
 	}
 }
@@ -98,7 +124,7 @@ func TestDamageIsFixed(t *testing.T) {
 func TestTheNetworksOwnRules(t *testing.T) {
 	network := randomNetwork(0)
 	network.ClusterRanges, network.NodeRanges = network.ClusterRanges[:1], network.NodeRanges[:1]
-	network.Policy, network.Tunnel, network.TunnelPeers = nil, true, []netip.Addr{netip.MustParseAddr("192.0.2.2")}
+	network.Policy, network.TunnelPort, network.TunnelPeers = nil, 4789, []netip.Addr{netip.MustParseAddr("192.0.2.2")}
 	tables := Plan(network)
 	if diff := cmp.Diff([]string{
 		`oifname "cni0" return`, "meta mark & 0x6000 != 0 return",

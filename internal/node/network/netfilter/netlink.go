@@ -1,12 +1,9 @@
 package netfilter
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
-	"syscall"
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
@@ -32,50 +29,22 @@ func Remove(table string) error {
 	return nil
 }
 
-// Watch calls damaged whenever one of the tables may have been deleted or flushed, until the context ends.
-func Watch(ctx context.Context, damaged func()) error {
-	socket, err := nl.Subscribe(unix.NETLINK_NETFILTER, unix.NFNLGRP_NFTABLES)
-	if err != nil {
-		return err
-	}
-	defer socket.Close()
-	defer context.AfterFunc(ctx, socket.Close)()
-	for {
-		switch events, _, err := socket.Receive(); {
-		case ctx.Err() != nil:
-			return nil // The error is that of the socket, which was closed to end this.
-		case errors.Is(err, unix.ENOBUFS), slices.ContainsFunc(events, isDamage):
-			damaged()
-		case err != nil:
-			return err
-		}
-	}
-}
-
-// isDamage passes over the rules that a Keeper deletes in its daily work. It never touches those of these chains.
-func isDamage(event syscall.NetlinkMessage) bool {
-	verb := event.Header.Type & 0xff
-	if verb != unix.NFT_MSG_DELTABLE && verb != unix.NFT_MSG_DELRULE || len(event.Data) < nl.SizeofNfgenmsg {
-		return false
-	}
-	attributes, _ := nl.ParseRouteAttr(event.Data[nl.SizeofNfgenmsg:])
-	has := func(kind uint16, names ...string) bool {
-		return slices.ContainsFunc(attributes, func(a syscall.NetlinkRouteAttr) bool {
-			return a.Attr.Type == kind && slices.Contains(names, unix.ByteSliceToString(a.Value))
-		})
-	}
-	return has(unix.NFTA_TABLE_NAME, Tables...) &&
-		(verb == unix.NFT_MSG_DELTABLE || has(unix.NFTA_RULE_CHAIN, passChain, masqueradingChain, portsChain))
-}
-
-// about begins a request. Tables, chains and rules all name their table in the same attribute.
-func about(verb, flags int, table string, attributes ...*nl.RtAttr) *nl.NetlinkRequest {
-	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFTABLES<<8|verb, unix.NLM_F_ACK|flags)
-	header := &nl.Nfgenmsg{NfgenFamily: unix.NFPROTO_INET}
+func protocolOf(table string) uint8 {
 	if FamilyOf(table) == knftables.BridgeFamily {
-		header.NfgenFamily = unix.NFPROTO_BRIDGE
+		return unix.NFPROTO_BRIDGE
 	}
-	request.AddData(header)
+	return unix.NFPROTO_INET
+}
+
+// about begins a request about one of our tables.
+func about(verb, flags int, table string, attributes ...*nl.RtAttr) *nl.NetlinkRequest {
+	return aboutIn(protocolOf(table), verb, unix.NLM_F_ACK|flags, table, attributes...)
+}
+
+// aboutIn relies on tables, chains, rules and sets all naming their table in the same attribute.
+func aboutIn(family uint8, verb, flags int, table string, attributes ...*nl.RtAttr) *nl.NetlinkRequest {
+	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFTABLES<<8|verb, flags)
+	request.AddData(&nl.Nfgenmsg{NfgenFamily: family})
 	request.AddData(text(unix.NFTA_TABLE_NAME, table))
 	for _, attribute := range attributes {
 		request.AddData(attribute)

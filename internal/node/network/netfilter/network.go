@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/knftables"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/node/network/netroute"
 )
 
@@ -15,11 +16,9 @@ import (
 // kube-proxy clears its mark then, or the tunnel's outer packet would inherit it.
 const othersMarks = "0x6000"
 
-const masqueradingChain = "masquerading"
-
 func (t *Table) addMasquerade(network Network) {
 	// The first chain to translate a connection's source is the only one.
-	c := t.addChain(masqueradingChain, "", &hook{knftables.NATType, knftables.PostroutingHook, knftables.SNATPriority + "-10"})
+	c := t.addChain("masquerading", "", &hook{knftables.NATType, knftables.PostroutingHook, knftables.SNATPriority + "-10"})
 	c.add("oifname", strconv.Quote(network.Bridge), "return")
 	c.add("meta mark &", othersMarks, "!= 0 return")
 	for _, own := range network.NodeRanges {
@@ -37,7 +36,16 @@ func (t *Table) addMasquerade(network Network) {
 // addTunnelGuard lets only nodes send into the tunnel. Whoever else could would choose the source that policies see.
 func (t *Table) addTunnelGuard(network Network) {
 	// The ID leaves other users of the port alone.
-	ours := fmt.Sprintf("udp dport %d @th,96,24 %d", netroute.Port, netroute.ID)
+	at := func(ports ...uint16) string {
+		number := func(port uint16) string { return fmt.Sprint(port) }
+		return fmt.Sprintf("udp dport %s @th,96,24 %d", list(slices.Compact(ports), number), netroute.ID)
+	}
+	ours := at(network.TunnelPort, builtin.StandardTunnelPort)
+	if network.TunnelPort != builtin.StandardTunnelPort {
+		// A node of an earlier release sends there. This comes after the host's firewall, which so sees the port as it was sent.
+		c := t.addChain("tunnel-standard-port", "", &hook{knftables.FilterType, knftables.InputHook, knftables.FilterPriority + "+20"})
+		c.add(at(builtin.StandardTunnelPort), "udp dport set", fmt.Sprint(network.TunnelPort))
+	}
 	fromPod := "iifname " + strconv.Quote(network.Bridge)
 	in := t.addChain("tunnel-input", "", &hook{knftables.FilterType, knftables.InputHook, knftables.FilterPriority})
 	in.add(ours, fromPod, "drop")

@@ -37,8 +37,8 @@ type Network struct {
 	// Bridge is the device that the node's pods are on.
 	Bridge                    string
 	ClusterRanges, NodeRanges []netip.Prefix
-	// Tunnel is whether there is one, and TunnelPeers are who may send into it.
-	Tunnel      bool
+	// TunnelPort is 0 where there is no tunnel. TunnelPeers are who may send into it.
+	TunnelPort  uint16
 	TunnelPeers []netip.Addr
 	// Routed are the addresses and pod ranges of the nodes that have no end of the tunnel, and so come by the operator's routes.
 	Routed []netip.Prefix
@@ -82,7 +82,7 @@ func Plan(network Network) map[string]*Table {
 	ports.addPorts(network)
 	filter.addSources(network)
 	filter.addPass(network)
-	if network.Tunnel {
+	if network.TunnelPort != 0 {
 		filter.addTunnelGuard(network)
 		filter.addNeighbourGuard(network)
 	}

@@ -15,7 +15,7 @@ import (
 // protocol marks our routes, so that no other is ever deleted. `ip route show proto 104` lists them.
 const protocol = 104
 
-// Kernel is the part of a *netlink.Handle that Apply uses.
+// Kernel is what Apply uses. Most methods are those of a *netlink.Handle.
 type Kernel interface {
 	LinkByName(name string) (netlink.Link, error)
 	LinkByIndex(index int) (netlink.Link, error)
@@ -33,6 +33,13 @@ type Kernel interface {
 	RouteList(link netlink.Link, family int) ([]netlink.Route, error)
 	RouteReplace(*netlink.Route) error
 	RouteDel(*netlink.Route) error
+	// Remotes lists a tunnel's forwarding database. An entry that SetRemote cannot have made has no valid address.
+	Remotes(link int) (map[MAC]netip.AddrPort, error)
+	SetRemote(link int, mac MAC, to netip.AddrPort) error
+	DeleteRemote(link int, mac MAC) error
+	// Offload reports whether a device leaves the checksums of what it sends to the network card.
+	Offload(device string) (bool, error)
+	SetOffload(device string, on bool) error
 }
 
 // Apply reads what the kernel has, and changes only what differs. One node that fails does not stop the others.
@@ -66,6 +73,12 @@ type way struct {
 	link int
 }
 
+func (w way) matches(route netlink.Route) bool {
+	const ipv6Metric = 1024
+	return w.Via == addressOf(route.Gw) && (w.link == 0 || w.link == route.LinkIndex) && route.Type == unix.RTN_UNICAST &&
+		route.Src == nil && route.MTU == 0 && (route.Priority == 0 || route.Priority == ipv6Metric && route.Dst.IP.To4() == nil)
+}
+
 // applyRoutes leads pods' traffic through the tunnel with this index, or with 0 through none.
 func applyRoutes(kernel Kernel, wanted Wanted, tunnel int) error {
 	present, err := kernel.RouteList(nil, netlink.FAMILY_ALL)
@@ -82,9 +95,11 @@ func applyRoutes(kernel Kernel, wanted Wanted, tunnel int) error {
 			continue
 		}
 		to := prefixOf(route.Dst)
-		if w, ok := missing[to]; ok && w.Via == addressOf(route.Gw) && (w.link == 0 || w.link == route.LinkIndex) {
+		if w, ok := missing[to]; ok && w.matches(route) {
 			delete(missing, to)
-		} else if err := kernel.RouteDel(&netlink.Route{Dst: route.Dst, Protocol: protocol, Scope: route.Scope}); err != nil {
+			continue
+		}
+		if err := kernel.RouteDel(&netlink.Route{Dst: route.Dst, Protocol: protocol, Scope: route.Scope, Priority: route.Priority}); err != nil {
 			problems = append(problems, fmt.Errorf("deleting the route to %s: %w", to, err))
 		}
 	}
@@ -102,7 +117,7 @@ func serviceWays(kernel Kernel, wanted Wanted, present []netlink.Route) (map[net
 		}) {
 			continue
 		}
-		link, err := uplink(kernel, wanted.Local)
+		link, err := Uplink(kernel, wanted.Local)
 		if err != nil {
 			return ways, err
 		}
@@ -129,8 +144,8 @@ func addRoute(kernel Kernel, to netip.Prefix, w way) error {
 	}
 }
 
-// uplink returns the interface that has an address.
-func uplink(kernel Kernel, local netip.Addr) (*netlink.LinkAttrs, error) {
+// Uplink returns the interface that has an address.
+func Uplink(kernel Kernel, local netip.Addr) (*netlink.LinkAttrs, error) {
 	addresses, err := kernel.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
 		return nil, err

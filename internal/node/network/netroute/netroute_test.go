@@ -9,7 +9,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/vishvananda/netlink"
+	corev1 "k8s.io/api/core/v1"
 
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/node/kube"
 	"hyperpack/internal/testkit/fakeapi"
 	"hyperpack/internal/testkit/fakenetlink"
 )
@@ -27,7 +30,7 @@ func newKernel() *fakenetlink.Kernel { return fakenetlink.New("192.0.2.1/24", "2
 
 func plan(mode Mode, self *Node, others ...*Node) (Wanted, error) {
 	return Plan(Cluster{
-		Mode: mode, PodRanges: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd00::/48")},
+		Mode: mode, Port: 8472, PodRanges: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd00::/48")},
 		ServiceRanges: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")},
 	}, self, append(others, self))
 }
@@ -129,6 +132,26 @@ func TestTheTunnelLeavesOutANodeWithNoAgent(t *testing.T) {
 	for mode, want := range map[Mode]int{VXLAN: 0, Routes: 1} {
 		if wanted, err := plan(mode, self, NewNode(older)); err != nil || len(wanted.Routes) != want {
 			t.Errorf("%s: %v, %v", mode, wanted.Routes, err)
+		}
+	}
+}
+
+func TestANodeOfAnEarlierReleaseKeepsTheStandardPortAndIsNotProbed(t *testing.T) {
+	for name, c := range map[string]struct {
+		release, tunnel, remote string
+		probed                  bool
+	}{
+		"current":     {"r2", "r2", "remote 192.0.2.2 ", true},
+		"joining":     {"", "", "remote 192.0.2.2 ", false},
+		"earlier":     {"r1", "", "remote 192.0.2.2:4789 ", false},
+		"rolled back": {"r1", "r2", "remote 192.0.2.2:4789 ", false},
+	} {
+		object, kernel := fakeapi.Node("b", []string{"192.0.2.2"}, "10.244.1.0/24"), newKernel()
+		object.Labels[kube.ReleaseLabel], object.Labels[builtin.TunnelLabel] = c.release, c.tunnel
+		object.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+		apply(t, kernel, VXLAN, self, NewNode(object))
+		if on, _ := kernel.Offload(Device); on || !strings.Contains(kernel.String(), c.remote) || NewNode(object).AnswersProbes != c.probed {
+			t.Errorf("%s: offload %t, %+v\n%s", name, on, NewNode(object), kernel)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/node/kube"
 )
 
 // Mode is how pods' traffic travels between nodes.
@@ -25,10 +26,9 @@ const (
 	Routes Mode = "routes"
 )
 
-// The tunnel. Nodes of all releases must agree on its port and ID, and on what mac returns.
+// The tunnel. Nodes of all releases must agree on its ID, and on what mac returns.
 const (
 	Device = "hyperkube-vx"
-	Port   = 4789
 	ID     = 26731
 )
 
@@ -38,7 +38,12 @@ type Node struct {
 	// Addresses are its internal ones, and then its external ones.
 	Addresses []netip.Addr
 	PodRanges []netip.Prefix
-	created   int64
+	// AnswersProbes says that the node is up, and that its agent can answer a traffic probe.
+	AnswersProbes bool
+	KubeletPort   uint16
+	created       int64
+	// standardPort marks a node of a release whose tunnel always has the standard port.
+	standardPort bool
 	// agentless marks a node of a release, or with a network, that has no end of the tunnel.
 	agentless bool
 }
@@ -46,6 +51,14 @@ type Node struct {
 // NewNode reads a Node.
 func NewNode(from *corev1.Node) *Node {
 	node := &Node{Name: from.Name, created: from.CreationTimestamp.Unix(), agentless: from.Labels[builtin.Network.NodeLabel()] != "true"}
+	// A node that is still joining has no release label yet.
+	release := from.Labels[kube.ReleaseLabel]
+	node.standardPort = release != "" && from.Labels[builtin.TunnelLabel] != release
+	node.AnswersProbes = release != "" && !node.standardPort && !node.agentless &&
+		slices.ContainsFunc(from.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		})
+	node.KubeletPort = uint16(from.Status.DaemonEndpoints.KubeletEndpoint.Port)
 	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
 		for _, one := range from.Status.Addresses {
 			if address, err := netip.ParseAddr(one.Address); err == nil && one.Type == kind {
@@ -72,8 +85,8 @@ func (n *Node) Untunnelled() (sources []netip.Prefix) {
 	return append(sources, n.PodRanges...)
 }
 
-// addressLike returns the node's first address of the other's family.
-func (n *Node) addressLike(other netip.Addr) (netip.Addr, error) {
+// AddressLike returns the node's first address of the other's family.
+func (n *Node) AddressLike(other netip.Addr) (netip.Addr, error) {
 	for _, address := range n.Addresses {
 		if address.Is4() == other.Is4() {
 			return address, nil
@@ -86,6 +99,16 @@ func (n *Node) addressLike(other netip.Addr) (netip.Addr, error) {
 	return netip.Addr{}, fmt.Errorf("the Node %s has no %s address; give its kubelet one with --node-ip", n.Name, family)
 }
 
+// GatewayLike returns the node's Gateway of the other address's family, or the zero address.
+func (n *Node) GatewayLike(other netip.Addr) (none netip.Addr) {
+	for _, podRange := range n.PodRanges {
+		if podRange.Addr().Is4() == other.Is4() {
+			return Gateway(podRange)
+		}
+	}
+	return none
+}
+
 // Overhead is what the tunnel adds to a packet of a node whose first address is this.
 func Overhead(address netip.Addr) int {
 	if address.Is4() {
@@ -95,7 +118,7 @@ func Overhead(address netip.Addr) int {
 }
 
 // MAC is a hardware address.
-type MAC [6]byte
+type MAC = [6]byte
 
 // mac returns the address of a node's end of the tunnel. It follows from the name, so no node has to publish it.
 func mac(node string) MAC {
@@ -112,11 +135,14 @@ type Hop struct {
 
 // Tunnel is the VXLAN device, and what it needs to reach its peers without asking anyone.
 type Tunnel struct {
-	MAC MAC
+	MAC     MAC
+	Port    uint16
+	Offload bool
 	// Addresses are the source of what the node itself sends to other nodes' pods, so that answers take the tunnel.
 	Addresses  []netip.Addr
 	Neighbours map[netip.Addr]MAC
-	Remotes    map[MAC]netip.Addr
+	// Remotes are the other ends. Port 0 stands for Port.
+	Remotes map[MAC]netip.AddrPort
 }
 
 // Wanted is all that a node should have. The zero Wanted is nothing.
@@ -135,6 +161,9 @@ type Wanted struct {
 type Cluster struct {
 	Mode                     Mode
 	PodRanges, ServiceRanges []netip.Prefix
+	// Port and Offload are the tunnel's UDP port, and whether it leaves checksums to the network card.
+	Port    uint16
+	Offload bool
 }
 
 // Plan returns what self needs to reach the pods of the other nodes. The error names those that it leaves out.
@@ -145,9 +174,11 @@ func Plan(cluster Cluster, self *Node, nodes []*Node) (Wanted, error) {
 	}
 	wanted := Wanted{Routes: map[netip.Prefix]Hop{}, Local: self.Addresses[0], Services: cluster.ServiceRanges}
 	if cluster.Mode == VXLAN {
-		wanted.Tunnel = &Tunnel{MAC: mac(self.Name), Neighbours: map[netip.Addr]MAC{}, Remotes: map[MAC]netip.Addr{}}
+		wanted.Tunnel = &Tunnel{
+			MAC: mac(self.Name), Port: cluster.Port, Offload: cluster.Offload, Neighbours: map[netip.Addr]MAC{}, Remotes: map[MAC]netip.AddrPort{},
+		}
 		for _, podRange := range self.PodRanges {
-			wanted.Tunnel.Addresses = append(wanted.Tunnel.Addresses, gateway(podRange))
+			wanted.Tunnel.Addresses = append(wanted.Tunnel.Addresses, Gateway(podRange))
 		}
 	}
 	// Of two nodes that claim one range, the older keeps it.
@@ -192,7 +223,7 @@ func (w Wanted) add(self, node *Node, podRange netip.Prefix) error {
 	if w.Tunnel != nil {
 		family = w.Local
 	}
-	address, err := node.addressLike(family)
+	address, err := node.AddressLike(family)
 	// A Node with one of our addresses is this machine under an earlier name.
 	if err != nil || slices.Contains(self.Addresses, address) {
 		return err
@@ -201,14 +232,18 @@ func (w Wanted) add(self, node *Node, podRange netip.Prefix) error {
 		w.Routes[podRange] = Hop{node.Name, address}
 		return nil
 	}
-	end, via := mac(node.Name), gateway(podRange)
+	end, via := mac(node.Name), Gateway(podRange)
 	if via.Is6() {
 		// A link-local next hop is on the link whatever other routes there are.
 		linkLocal := [16]byte{0xfe, 0x80}
 		copy(linkLocal[10:], end[:])
 		via = netip.AddrFrom16(linkLocal)
 	}
-	w.Routes[podRange], w.Tunnel.Neighbours[via], w.Tunnel.Remotes[end] = Hop{node.Name, via}, end, address
+	var port uint16
+	if node.standardPort && w.Tunnel.Port != builtin.StandardTunnelPort {
+		port = builtin.StandardTunnelPort
+	}
+	w.Routes[podRange], w.Tunnel.Neighbours[via], w.Tunnel.Remotes[end] = Hop{node.Name, via}, end, netip.AddrPortFrom(address, port)
 	return nil
 }
 
@@ -216,5 +251,5 @@ func holds(outer, inner netip.Prefix) bool {
 	return outer.Bits() <= inner.Bits() && outer.Overlaps(inner)
 }
 
-// gateway is the node's own address in its pod range, which the bridge has too.
-func gateway(podRange netip.Prefix) netip.Addr { return podRange.Addr().Next() }
+// Gateway is the node's own address in its pod range, which the bridge has too.
+func Gateway(podRange netip.Prefix) netip.Addr { return podRange.Addr().Next() }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -19,7 +20,7 @@ func applyDevice(kernel Kernel, wanted Wanted) (netlink.Link, error) {
 	if err != nil && !errors.As(err, &netlink.LinkNotFoundError{}) {
 		return nil, err
 	}
-	if device != nil && (tunnel == nil || !fits(device, wanted.Local)) {
+	if device != nil && (tunnel == nil || !fits(device, wanted)) {
 		if err := kernel.LinkDel(device); err != nil {
 			return nil, err
 		}
@@ -28,7 +29,7 @@ func applyDevice(kernel Kernel, wanted Wanted) (netlink.Link, error) {
 	if tunnel == nil {
 		return nil, nil
 	}
-	link, err := uplink(kernel, wanted.Local)
+	link, err := Uplink(kernel, wanted.Local)
 	if err != nil {
 		return nil, err
 	}
@@ -45,16 +46,23 @@ func applyDevice(kernel Kernel, wanted Wanted) (netlink.Link, error) {
 	if !bytes.Equal(has.HardwareAddr, tunnel.MAC[:]) {
 		err = errors.Join(err, kernel.LinkSetHardwareAddr(device, tunnel.MAC[:]))
 	}
+	if on, unknown := kernel.Offload(Device); unknown != nil || on != tunnel.Offload {
+		err = errors.Join(err, kernel.SetOffload(Device, tunnel.Offload))
+	}
 	if has.Flags&net.FlagUp == 0 {
 		err = errors.Join(err, kernel.LinkSetUp(device))
+	}
+	if errors.Is(err, unix.EADDRINUSE) {
+		err = fmt.Errorf("something else uses UDP port %d; set KUBE_TUNNEL_PORT to a free one", tunnel.Port)
 	}
 	return device, err
 }
 
-// fits compares what cannot be changed on a device.
-func fits(device netlink.Link, local netip.Addr) bool {
+// fits compares what is fixed by making the device again.
+func fits(device netlink.Link, wanted Wanted) bool {
 	vxlan, ok := device.(*netlink.Vxlan)
-	return ok && vxlan.VxlanId == ID && vxlan.Port == Port && addressOf(vxlan.SrcAddr) == local
+	return ok && vxlan.VxlanId == ID && vxlan.Port == int(wanted.Tunnel.Port) && addressOf(vxlan.SrcAddr) == wanted.Local &&
+		!vxlan.Learning && vxlan.MasterIndex == 0
 }
 
 func addDevice(kernel Kernel, wanted Wanted, mtu int) (netlink.Link, error) {
@@ -63,7 +71,7 @@ func addDevice(kernel Kernel, wanted Wanted, mtu int) (netlink.Link, error) {
 	attributes.Name, attributes.MTU, attributes.HardwareAddr = Device, mtu, wanted.Tunnel.MAC[:]
 	// The outer checksum lets a network card merge what it receives.
 	err := kernel.LinkAdd(&netlink.Vxlan{
-		LinkAttrs: attributes, VxlanId: ID, Port: Port, SrcAddr: wanted.Local.AsSlice(), UDPCSum: true,
+		LinkAttrs: attributes, VxlanId: ID, Port: int(wanted.Tunnel.Port), SrcAddr: wanted.Local.AsSlice(), UDPCSum: true,
 	})
 	if errors.Is(err, unix.EOPNOTSUPP) {
 		return nil, errors.New("this kernel has no VXLAN; install its module vxlan, or set KUBE_POD_NETWORK to routes")
@@ -80,7 +88,7 @@ func applyAddresses(kernel Kernel, device netlink.Link, wanted []netip.Addr) err
 	}
 	var right []netip.Addr
 	for _, one := range present {
-		if address := addressOf(one.IP); slices.Contains(wanted, address) || address.IsLinkLocalUnicast() {
+		if address := addressOf(one.IP); slices.Contains(wanted, address) && prefixOf(one.IPNet).IsSingleIP() || address.IsLinkLocalUnicast() {
 			right = append(right, address)
 		} else {
 			err = errors.Join(err, failed(kernel.AddrDel(device, &one), "deleting the address", address))
@@ -98,54 +106,45 @@ func applyAddresses(kernel Kernel, device netlink.Link, wanted []netip.Addr) err
 	return err
 }
 
-// entry pairs a MAC with an address: a neighbour's own, or in the forwarding database that of its node.
-type entry struct {
-	address netip.Addr
-	mac     MAC
-}
-
-func applyNeighbours(kernel Kernel, device int, neighbours map[netip.Addr]MAC) error {
-	wanted := make(map[entry]bool, len(neighbours))
-	for address, mac := range neighbours {
-		wanted[entry{address, mac}] = true
-	}
-	return applyEntries(kernel, netlink.Neigh{LinkIndex: device}, wanted)
-}
-
-func applyRemotes(kernel Kernel, device int, remotes map[MAC]netip.Addr) error {
-	wanted := make(map[entry]bool, len(remotes))
-	for mac, address := range remotes {
-		wanted[entry{address, mac}] = true
-	}
-	return applyEntries(kernel, netlink.Neigh{LinkIndex: device, Family: unix.AF_BRIDGE, Flags: netlink.NTF_SELF}, wanted)
-}
-
-// applyEntries makes the permanent entries that are like the pattern exactly the missing ones.
-func applyEntries(kernel Kernel, pattern netlink.Neigh, missing map[entry]bool) error {
-	present, err := kernel.NeighList(pattern.LinkIndex, pattern.Family)
+func applyNeighbours(kernel Kernel, device int, wanted map[netip.Addr]MAC) error {
+	present, err := kernel.NeighList(device, netlink.FAMILY_ALL)
 	if err != nil {
 		return fmt.Errorf("listing neighbours: %w", err)
 	}
-	request := func(e entry) *netlink.Neigh {
-		one := pattern
-		one.IP, one.HardwareAddr, one.State = e.address.AsSlice(), e.mac[:], netlink.NUD_PERMANENT
-		return &one
-	}
-	var problems []error
+	missing := maps.Clone(wanted)
 	for _, one := range present {
-		if one.State&netlink.NUD_PERMANENT == 0 || len(one.HardwareAddr) != len(MAC{}) {
-			continue
-		}
-		if e := (entry{addressOf(one.IP), MAC(one.HardwareAddr)}); missing[e] {
-			delete(missing, e)
-		} else {
-			problems = append(problems, failed(kernel.NeighDel(request(e)), "deleting the neighbour", e.address))
+		address := addressOf(one.IP)
+		switch mac, isWanted := wanted[address]; {
+		case one.State&netlink.NUD_PERMANENT == 0:
+		case isWanted && bytes.Equal(one.HardwareAddr, mac[:]):
+			delete(missing, address)
+		default:
+			err = errors.Join(err, failed(kernel.NeighDel(&one), "deleting the neighbour", address))
 		}
 	}
-	for e := range missing {
-		problems = append(problems, failed(kernel.NeighSet(request(e)), "adding the neighbour", e.address))
+	for address, mac := range missing {
+		one := &netlink.Neigh{LinkIndex: device, IP: address.AsSlice(), HardwareAddr: mac[:], State: netlink.NUD_PERMANENT}
+		err = errors.Join(err, failed(kernel.NeighSet(one), "adding the neighbour", address))
 	}
-	return errors.Join(problems...)
+	return err
+}
+
+func applyRemotes(kernel Kernel, device int, wanted map[MAC]netip.AddrPort) error {
+	present, err := kernel.Remotes(device)
+	if err != nil {
+		return fmt.Errorf("listing the forwarding database: %w", err)
+	}
+	for mac, to := range present {
+		if right, isWanted := wanted[mac]; !isWanted || to != right {
+			err = errors.Join(err, failed(kernel.DeleteRemote(device, mac), "deleting the remote", to.Addr()))
+		}
+	}
+	for mac, to := range wanted {
+		if present[mac] != to {
+			err = errors.Join(err, failed(kernel.SetRemote(device, mac, to), "adding the remote", to.Addr()))
+		}
+	}
+	return err
 }
 
 func failed(err error, doing string, address netip.Addr) error {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/netroute"
 )
@@ -32,6 +33,10 @@ func (h hook) rules(ranges []netip.Prefix) (rules []string) {
 		// By interface, since a neighbour can claim a pod's address.
 		accept("-i " + Device)
 		accept("-i " + netroute.Device)
+		// With plain routes, other nodes' traffic probes come in by the uplink.
+		for _, each := range ranges {
+			accept(fmt.Sprintf("-s %[1]s -d %[1]s -p tcp -m tcp --dport %d", each.Masked(), builtin.AgentPort))
+		}
 		return rules
 	}
 	for _, each := range ranges {
@@ -44,7 +49,7 @@ func (h hook) rules(ranges []netip.Prefix) (rules []string) {
 // Firewall is the host's filter tables.
 type Firewall []table
 
-// table is the filter table of one IP family and back end.
+// table is a table of one IP family and back end.
 type table struct {
 	program string
 	ipv6    bool
@@ -54,7 +59,11 @@ type table struct {
 }
 
 // ReadFirewall lists the rules.
-func ReadFirewall(ctx context.Context, m *machine.Machine) (firewall Firewall) {
+func ReadFirewall(ctx context.Context, m *machine.Machine) Firewall {
+	return readTables(ctx, m, "filter")
+}
+
+func readTables(ctx context.Context, m *machine.Machine, name string) (firewall Firewall) {
 	for _, family := range []struct{ program, legacyTables string }{
 		{"iptables", "/proc/net/ip_tables_names"}, {"ip6tables", "/proc/net/ip6_tables_names"},
 	} {
@@ -63,13 +72,13 @@ func ReadFirewall(ctx context.Context, m *machine.Machine) (firewall Firewall) {
 		}
 		programs := []string{family.program}
 		// The kernel applies both back ends, where both are in use.
-		if legacy := family.program + "-legacy"; strings.Contains(m.Text(family.legacyTables), "filter") && m.Programs.Has(legacy) {
+		if legacy := family.program + "-legacy"; strings.Contains(m.Text(family.legacyTables), name) && m.Programs.Has(legacy) {
 			if version, _ := m.Run(ctx, family.program, "--version"); strings.Contains(version, "nf_tables") {
 				programs = append(programs, legacy)
 			}
 		}
 		for _, program := range programs {
-			output, err := m.Run(ctx, program, "-w", "-S")
+			output, err := m.Run(ctx, program, "-w", "-t", name, "-S")
 			firewall = append(firewall, table{program, family.program == "ip6tables", strings.Split(output, "\n"), err})
 		}
 	}
