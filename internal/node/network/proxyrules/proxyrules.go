@@ -1,0 +1,186 @@
+// Package proxyrules notices when another program changes kube-proxy's rules. kube-proxy itself writes all of them
+// only once an hour, and in a large cluster only when it starts.
+//
+// Only kube-proxy knows what the rules should be. So they count as damaged when they change and it has not synced.
+package proxyrules
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"k8s.io/client-go/rest"
+
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/network/netfilter"
+	"hyperpack/internal/node/network/netwatch"
+)
+
+const (
+	// period is for iptables' legacy back end, which has no events.
+	period = 30 * time.Second
+	// grace is how long kube-proxy may take to report a sync whose rules are in the kernel already.
+	grace = 5 * time.Second
+	// A pause after each look keeps reading a large rule set to a small share of a core.
+	pauseFactor, maxPause = 10, 30 * time.Second
+)
+
+// Run calls restart whenever the rules are damaged, until the context ends. healthURL is that of kube-proxy's /healthz.
+func Run(ctx context.Context, m *machine.Machine, healthURL string, restart func(context.Context) error) error {
+	events := make(chan struct{}, 1)
+	go func() {
+		// If there are no events, the period is enough.
+		_ = netwatch.Nftables(ctx, func(table, _ string) bool { return !strings.HasPrefix(table, "hyperkube") }, func() {
+			select {
+			case events <- struct{}{}:
+			default:
+			}
+		})
+	}()
+	rules := &reader{m: m, seed: maphash.MakeSeed(), generation: netfilter.Generation, inspect: netfilter.InspectIn}
+	d := detector{rules: rules.sum, synced: func(ctx context.Context) (string, error) { return lastSync(ctx, m, healthURL) }}
+	for {
+		start := time.Now()
+		if d.damaged(ctx) {
+			m.Notef("something changed kube-proxy's rules; restarting it, so that it writes them again")
+			if err := restart(ctx); err != nil {
+				return err
+			}
+		}
+		pause, timer := min(max(time.Second, pauseFactor*time.Since(start)), maxPause), period
+		if d.suspect {
+			pause, timer = grace, 0
+		}
+		if err := m.Clock.Sleep(ctx, pause); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-events:
+			// By then kube-proxy has finished a sync that writes several tables.
+			_ = m.Clock.Sleep(ctx, 200*time.Millisecond)
+		case <-time.After(timer):
+		}
+	}
+}
+
+// detector compares the rules with those that kube-proxy's last sync left.
+type detector struct {
+	rules  func(context.Context) (uint64, error)
+	synced func(context.Context) (string, error)
+
+	knownRules uint64
+	knownSync  string
+	// suspect says that the last look found a difference.
+	suspect bool
+}
+
+// damaged is true at the second look in a row that finds a difference, and then not until kube-proxy has synced again.
+func (d *detector) damaged(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, period)
+	defer cancel()
+	before, err := d.synced(ctx)
+	wasSuspect := d.suspect
+	if d.suspect = false; err != nil {
+		return false
+	}
+	rules, err := d.rules(ctx)
+	switch after, _ := d.synced(ctx); {
+	case err != nil || after != before:
+	case after != d.knownSync:
+		d.knownRules, d.knownSync = rules, after
+	case rules != d.knownRules && wasSuspect:
+		d.knownRules = rules
+		return true
+	default:
+		d.suspect = rules != d.knownRules
+	}
+	return false
+}
+
+// lastSync returns a text that changes with each sync of either IP family.
+func lastSync(ctx context.Context, m *machine.Machine, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	client, err := m.Connect(&rest.Config{})
+	if err != nil {
+		return "", err
+	}
+	request.Close = true
+	response, err := client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	// The answer's own lastUpdated is always the present time.
+	var health struct {
+		Status map[string]struct{ LastUpdated string }
+	}
+	if err := json.NewDecoder(response.Body).Decode(&health); err != nil || len(health.Status) == 0 {
+		return "", errors.Join(err, errors.New("kube-proxy has not synced yet"))
+	}
+	return fmt.Sprint(health.Status), nil
+}
+
+// ofKubeProxy matches its chains and the jumps to them. Other programs have chains that begin with KUBE- too.
+var ofKubeProxy = regexp.MustCompile(`^(:|-A |-A (INPUT|FORWARD|OUTPUT|PREROUTING|POSTROUTING) .*-j )` +
+	`KUBE-(SERVICES|EXTERNAL-SERVICES|NODEPORTS|POSTROUTING|MARK-MASQ|FORWARD|FIREWALL|PROXY-|SV[CL]-|FW-|EXT-|SEP-)`)
+
+// reader sums up kube-proxy's rules, in each of its modes and in both of iptables' back ends.
+type reader struct {
+	m          *machine.Machine
+	seed       maphash.Seed
+	generation func() (uint32, error)
+	inspect    func(family uint8, table string) netfilter.Inspector
+
+	// last spares an idle node from reading anything.
+	last netfilter.Snapshot
+}
+
+func (r *reader) sum(ctx context.Context) (sum uint64, err error) {
+	generation, noNftables := r.generation()
+	programs := []string{"iptables-save", "ip6tables-save"}
+	if strings.Contains(r.m.Text("/proc/net/ip_tables_names")+r.m.Text("/proc/net/ip6_tables_names"), "nat") {
+		programs = append(programs, "iptables-legacy-save", "ip6tables-legacy-save")
+	} else if noNftables == nil && generation == r.last.Generation {
+		return r.last.Sum, nil
+	}
+	var hash maphash.Hash
+	hash.SetSeed(r.seed)
+	for _, program := range programs {
+		if !r.m.Programs.Has(program) {
+			continue
+		}
+		// A program that always fails, as on a kernel without IPv6, always adds nothing.
+		text, _ := r.m.Run(ctx, program)
+		for line := range strings.Lines(text) {
+			if ofKubeProxy.MatchString(line) {
+				rule, _, _ := strings.Cut(line, " - [") // A chain's line ends in counters.
+				_, _ = hash.WriteString(rule)
+			}
+		}
+	}
+	sum = hash.Sum64()
+	for _, family := range []uint8{unix.NFPROTO_IPV4, unix.NFPROTO_IPV6} {
+		table, err := r.inspect(family, "kube-proxy")(netfilter.Snapshot{})
+		if err != nil && noNftables == nil {
+			return 0, err
+		}
+		sum += table.Sum
+	}
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	r.last = netfilter.Snapshot{Generation: generation, Sum: sum}
+	return sum, nil
+}

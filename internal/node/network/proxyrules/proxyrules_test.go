@@ -1,0 +1,77 @@
+package proxyrules
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"strings"
+	"testing"
+
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/network/netfilter"
+	"hyperpack/internal/testkit/fakenode"
+)
+
+func TestOnlyAChangeWithoutASyncIsDamage(t *testing.T) {
+	// Each look has the rules, the last sync or ? for no answer, and ! if it must report damage.
+	for name, looks := range map[string]string{
+		"idle":                          "a1 a1 a1",
+		"syncs":                         "a1 b2 c3 c3",
+		"a sync that is reported late":  "a1 b1 b2 b2",
+		"damage":                        "a1 b1 b1! a2 a2",
+		"a restart that does not help":  "a1 b1 b1! b1 b1 b2 b2",
+		"damage that someone puts back": "a1 b1 a1 b1",
+		"kube-proxy is down":            "a1 b? b? b? a2",
+	} {
+		var look string
+		d := detector{
+			rules: func(context.Context) (uint64, error) { return uint64(look[0]), nil },
+			synced: func(context.Context) (string, error) {
+				if look[1] == '?' {
+					return "", errors.New("refused")
+				}
+				return look[1:2], nil
+			},
+		}
+		for i, each := range strings.Fields(looks) {
+			if look = each; d.damaged(t.Context()) != strings.HasSuffix(look, "!") {
+				t.Errorf("%s: look %d is wrong", name, i)
+			}
+		}
+	}
+}
+
+func TestOnlyKubeProxysRulesCount(t *testing.T) {
+	const rules = ":KUBE-SERVICES - [0:0]\n-A OUTPUT -m comment --comment x -j KUBE-SERVICES\n-A KUBE-SVC-A -j KUBE-SEP-B\n"
+	n, saved, generation, runs := fakenode.New(t), "", uint32(0), 0
+	n.Installed["iptables-save"] = func(machine.Command) (string, error) { runs++; return saved, nil }
+	r := &reader{
+		m: n.Machine, seed: maphash.MakeSeed(), generation: func() (uint32, error) { return generation, nil },
+		inspect: func(uint8, string) netfilter.Inspector {
+			return func(last netfilter.Snapshot) (netfilter.Snapshot, error) { return last, nil }
+		},
+	}
+	sum := func(text string) uint64 {
+		if text != saved {
+			saved, generation = text, generation+1
+		}
+		sum, err := r.sum(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		return sum
+	}
+	whole := sum(rules)
+	if sum(rules) != whole || runs != 1 {
+		t.Errorf("an idle node ran iptables-save %d times", runs)
+	}
+	others := "# Generated now\n-A KUBE-ROUTER-INPUT -j DROP\n-A CNI-DN-1 -j KUBE-MARK-MASQ\n-A OUTPUT -j CNI-HOSTPORT-DNAT\n"
+	if sum(others+strings.Replace(rules, "[0:0]", "[5:500]", 1)) != whole {
+		t.Error("counters or other programs' rules count")
+	}
+	for line := range strings.Lines(rules) {
+		if sum(strings.Replace(rules, line, "", 1)) == whole {
+			t.Errorf("the loss of %q goes unnoticed", line)
+		}
+	}
+}
