@@ -18,7 +18,7 @@ func (kernel) HasNetwork(part machine.NetworkPart) bool {
 	if part == machine.Masquerading {
 		return netfilter.Exists(netfilter.NAT)
 	}
-	return netfilter.Exists(netfilter.Filter) || netfilter.Exists(netfilter.Ports) || netroute.Exists(&netlink.Handle{})
+	return netfilter.Exists(netfilter.Filter) || netfilter.Exists(netfilter.Ports) || netroute.Exists(netroute.Live())
 }
 
 func (kernel) RemoveNetwork(part machine.NetworkPart) error {
@@ -66,3 +66,7 @@ func (kernel) Dial(ctx context.Context, network, address string) (local, remote 
 	}
 	return addressOf(connection.LocalAddr()), addressOf(connection.RemoteAddr()), connection.Close()
 }
+
+func (kernel) Links() (map[string]machine.Link, error) { return netroute.Links() }
+
+func (kernel) SetLink(link machine.Link) error { return netroute.SetLink(link) }

@@ -1,7 +1,9 @@
 package fakenode
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"net"
 	"net/netip"
@@ -77,5 +79,35 @@ func (k kernel) DeleteDevice(name string) error {
 		return err
 	}
 	k.Delete("/sys/class/net/" + name)
+	return nil
+}
+
+const linksFile = "/run/hyperkube/kernel/links"
+
+// PutLink adds or replaces an interface, until the next boot.
+func (n *Node) PutLink(link machine.Link) {
+	links, _ := kernel{n}.Links()
+	links[link.Name] = link
+	data, _ := json.Marshal(links)
+	n.Write(linksFile, string(data))
+}
+
+func (k kernel) Links() (map[string]machine.Link, error) {
+	links := map[string]machine.Link{}
+	err := json.Unmarshal([]byte(cmp.Or(k.Text(linksFile), "{}")), &links)
+	return links, err
+}
+
+func (k kernel) SetLink(link machine.Link) error {
+	defer k.enter()()
+	links, err := k.Links()
+	if err := errors.Join(err, k.Change("set up the interface", link.Name)); err != nil {
+		return err
+	}
+	link.Up, link.Master, link.MTU = true, links[link.Name].Master, cmp.Or(link.MTU, links[link.Name].MTU)
+	for _, address := range link.Addresses {
+		link.Routes = append(link.Routes, address.Masked())
+	}
+	k.PutLink(link)
 	return nil
 }
