@@ -30,6 +30,7 @@ const (
 const (
 	Device = "hyperkube-vx"
 	ID     = 26731
+	Port   = builtin.StandardTunnelPort
 )
 
 // Node is the little of a Node that routing needs.
