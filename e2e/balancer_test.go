@@ -78,7 +78,7 @@ func TestLongProxyCredentialIsRenewed(t *testing.T) {
 	proxy := serverPID(t, worker, "kube-proxy")
 	worker.Shell("until ! cmp -s /etc/kubernetes/kube-proxy.conf /root/first.conf; do sleep 2; done")
 	worker.Await("", "test", "!", "-e", "/proc/"+proxy)
-	wantText(t, "the monitor's log", worker.Run("journalctl", "--unit=hyperkube-monitor"), "the kubelet has renewed its certificate")
+	wantText(t, "the reconciler's log", worker.Run("journalctl", "--unit=hyperkube-reconcile"), "write /etc/kubernetes/kube-proxy.conf")
 	worker.Await("", "sh", "-c", "kubectl --kubeconfig=/root/first.conf get services 2>&1 | grep -i -e unauthorized -e credentials")
 	awaitProxyMayRead(worker, "yes")
 	master.Kubectl("create", "service", "clusterip", "later", "--tcp=80")
