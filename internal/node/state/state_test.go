@@ -25,15 +25,15 @@ func TestAdmits(t *testing.T) {
 		{master, "v1.37.0-rc.1", "v3.7.0", ""},
 		{master, "v1.38.0", "v3.7.0", "skips a minor"},
 		{master, "v2.36.0", "v3.6.8", "skips a minor"},
-		{master, "v1.35.4", "v3.6.8", "v1.35.4 cannot read"},
-		{master, "v1.36.0", "v3.5.21", "etcd v3.5.21 cannot read"},
+		{master, "v1.35.4", "v3.6.8", "to v1.35.4: the stored data is newer"},
+		{master, "v1.36.0", "v3.5.21", "to v3.5.21: the stored data is newer"},
 		{outsideEtcd, "v1.36.0", "v3.5.21", ""},
-		{outsideEtcd, "v1.35.4", "", "v1.35.4 cannot read"},
+		{outsideEtcd, "v1.35.4", "", "to v1.35.4: the stored data is newer"},
 		{worker, "v1.35.4", "v3.5.21", ""},
 		{worker, "v1.34.0", "", "skips a minor"},
 	} {
 		err := each.node.Admits(&releaseinfo.Release{Kubernetes: each.kubernetes, Etcd: each.etcd})
-		if (err == nil) != (each.want == "") || !strings.Contains(fmt.Sprint(err), each.want) || errors.Is(err, ErrDataTooNew) != strings.Contains(each.want, "cannot read") {
+		if (err == nil) != (each.want == "") || !strings.Contains(fmt.Sprint(err), each.want) || errors.Is(err, ErrDataTooNew) != strings.Contains(each.want, "is newer") {
 			t.Errorf("%+v to %s, etcd %s: want %q, got %v", each.node, each.kubernetes, each.etcd, each.want, err)
 		}
 	}

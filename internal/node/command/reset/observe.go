@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
@@ -77,7 +78,7 @@ func fromKubeEnv(m *machine.Machine, release *releaseinfo.Release) *state.Node {
 	if err != nil {
 		return &state.Node{}
 	}
-	node := &state.Node{Mode: plan.Settings.Mode, ControlPlane: env.ControlPlane}
+	node := desired.NewRecord(&plan.Settings)
 	if env.ControlPlane && len(plan.Settings.EtcdServers) == 0 {
 		node.EtcdDataDir = plan.Settings.EtcdDataDir
 	}

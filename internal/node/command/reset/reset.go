@@ -10,10 +10,10 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/etcdguard"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/kubeadm"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
@@ -137,7 +137,7 @@ func (s seen) units() []string {
 
 // byKubeadm reports whether kubeadm has made the node's servers and credentials, from set-up's configuration.
 func (s seen) byKubeadm() bool {
-	return s.Node.Mode == kubeenv.Kubeadm && slices.Contains(s.units(), component.Kubelet+".service")
+	return desired.ProfileOf(&s.Node).ByKubeadm && slices.Contains(s.units(), component.Kubelet+".service")
 }
 
 // data leaves an etcd's folder alone unless set-up, or kubeadm after it, ran that etcd.

@@ -11,6 +11,7 @@ import (
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/state"
 )
 
@@ -48,6 +49,7 @@ func leftovers(m *machine.Machine, dataDir string) []leftover {
 		{m.Glob(state.BeforeRestorePrefix + "*"), "the files that a restore replaced, which may be the only copy; it may hold keys"},
 		{filled(builtin.VolumeDir), "the data of persistent volumes, which no backup holds"},
 		{[]string{component.PKIDir + "/ca.key"}, "the key of your own CA, which set-up did not make"},
+		{filled(values.Dir), "the site's values for the product's charts; they may hold passwords"},
 		{[]string{KeptKubeEnv}, "the kube-env, to set the node up again; it may hold a token or a password"},
 		{[]string{state.TrustFile.Path}, "the keys whose releases this machine takes, since the release stays too"},
 	}

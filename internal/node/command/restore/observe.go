@@ -146,7 +146,7 @@ func (s *seen) admit(presentCA string, releaseRestores bool) error {
 		return fmt.Errorf("the backup is of %s, and the installed %s cannot run on its data; "+
 			"install that release, or one of the next minor version",
 			from.Tag, release.Tag)
-	case s.present != nil && (!s.present.ControlPlane || s.present.Mode == kubeenv.Kubeadm):
+	case s.present != nil && !desired.ProfileOf(s.present).OwnsPKI:
 		return errors.New("this machine is a worker, or kubeadm's; " + resetFirst)
 	case differ(presentCA, string(s.backup.File(component.CAFile).Data)):
 		return errors.New("this machine is in another cluster than the backup's; " + resetFirst)

@@ -8,6 +8,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
@@ -97,7 +98,7 @@ func (s *seen) putFiles() (actions []machine.Action) {
 // release, and no server that is known to run on it.
 func (s *seen) node() state.Node {
 	release, settings := s.slot.Release, s.plan.Settings
-	node := state.Node{Mode: settings.Mode, ControlPlane: true, Name: settings.NodeName, RuntimeEndpoint: settings.RuntimeEndpoint}
+	node := *desired.NewRecord(&settings)
 	if s.present != nil {
 		node = *s.present
 		node.Servers = slices.Clone(node.Servers)

@@ -142,7 +142,7 @@ func TestABackupReplacesOnlyAnother(t *testing.T) {
 
 func TestOnlyANodeWithOurEtcdTakesOne(t *testing.T) {
 	wantError(t, Supported(&state.Node{}), "a worker")
-	wantError(t, Supported(&state.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}), "kubeadm")
+	wantError(t, Supported(&state.Node{ControlPlane: true, EtcdDataDir: "/var/lib/etcd"}), "kubeadm")
 	wantError(t, Supported(&state.Node{ControlPlane: true}), "outside etcd")
 }
 

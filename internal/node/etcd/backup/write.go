@@ -33,7 +33,7 @@ func Supported(node *state.Node) error {
 	switch {
 	case !node.ControlPlane:
 		return errors.New("a worker holds none of the cluster's data; run this on a control plane")
-	case node.Mode == kubeenv.Kubeadm:
+	case !node.RunsEtcd() && node.EtcdDataDir != "":
 		return errors.New("in `kubeadm` mode etcd is kubeadm's; use `hyperkube etcdctl snapshot save`, and copy /etc/kubernetes/pki")
 	case !node.RunsEtcd():
 		return errors.New("the cluster's data is in an outside etcd; back that up, and copy /etc/kubernetes/pki")
