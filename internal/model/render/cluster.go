@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"hyperpack/internal/model/builtin"
@@ -43,7 +44,8 @@ func (n *node) chooseBuiltins() error {
 	s, was := &n.settings, cmp.Or(n.host.Cluster, &builtin.Settings{})
 	n.cluster = builtin.Settings{
 		ServiceRanges: s.ServiceRanges, PodRanges: s.PodRanges, Domain: s.DNSDomain, DNSServers: s.DNSServers,
-		Builtins: was.Builtins, PodNetwork: cmp.Or(was.PodNetwork, builtin.VXLAN), APIServer: cmp.Or(n.sharedAPIServer, apiServer(s)),
+		Builtins: was.Builtins, PodNetwork: cmp.Or(was.PodNetwork, builtin.VXLAN), Values: was.Values,
+		APIServer: cmp.Or(n.sharedAPIServer, apiServer(s)),
 	}
 	// Each control plane of this release approves the kubelets' requests.
 	defer func() {
@@ -53,13 +55,11 @@ func (n *node) chooseBuiltins() error {
 		return n.followPeers()
 	}
 	if !MakesCluster(s) {
-		if s.Builtins.Given || s.PodNetwork != "" {
-			n.warnings = append(n.warnings, "KUBE_BUILTINS and KUBE_POD_NETWORK are the cluster's, and count only on the node that made it")
-		}
+		n.warnOfClusterKeys()
 		n.cluster = *cmp.Or(n.host.Cluster, &n.cluster)
 		return nil
 	}
-	n.cluster.PodNetwork = cmp.Or(s.PodNetwork, n.cluster.PodNetwork)
+	n.cluster = n.cluster.With(s.Cluster)
 	offered, needed := builtin.Offered(n.release.Components), was.Builtins
 	switch {
 	case s.Builtins.All || !s.Builtins.Given && n.host.NewCluster:
@@ -85,6 +85,16 @@ func (n *node) chooseBuiltins() error {
 		return reason != ""
 	})
 	return nil
+}
+
+func (n *node) warnOfClusterKeys() {
+	keys := slices.Sorted(maps.Keys(n.settings.Cluster))
+	if n.settings.Builtins.Given {
+		keys = append(keys, "KUBE_BUILTINS")
+	}
+	for _, key := range keys {
+		n.warnings = append(n.warnings, key+" is cluster-wide, and is ignored on this node; set it on a control plane")
+	}
 }
 
 func (n *node) addDNSUpstream(plan *Plan) error {

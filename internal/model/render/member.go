@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
@@ -35,8 +37,16 @@ func ClientURL(ip netip.Addr) string { return "https://" + netip.AddrPortFrom(ip
 
 // ClusterKeys returns, as one text, what a kube-env says of the cluster's settings.
 func ClusterKeys(env *kubeenv.Env) string {
-	return fmt.Sprintln(env.ServiceRanges, env.PodRanges, env.DNSDomain, env.DNSServers,
-		env.Builtins.Given, env.Builtins.All, env.Builtins.Names, env.PodNetwork, env.APIServerHost, env.APIServerPort)
+	// Members store this text, so a key that is not set must add nothing to it.
+	podNetwork := builtin.PodNetworkKey.Name
+	text := fmt.Sprintln(env.ServiceRanges, env.PodRanges, env.DNSDomain, env.DNSServers,
+		env.Builtins.Given, env.Builtins.All, env.Builtins.Names, env.Cluster[podNetwork], env.APIServerHost, env.APIServerPort)
+	for _, key := range slices.Sorted(maps.Keys(env.Cluster)) {
+		if key != podNetwork {
+			text += key + "=" + env.Cluster[key] + "\n"
+		}
+	}
+	return text
 }
 
 // follows reports whether the node takes the cluster's settings as they are.
@@ -87,12 +97,13 @@ func orElse[T any](own, theirs []T) []T {
 func (n *node) followPeers() error {
 	s := &n.settings
 	n.cluster = *cmp.Or(n.host.Cluster, &n.cluster)
-	differs := s.Builtins.Given && !s.Builtins.All && !slices.Equal(s.Builtins.Names, n.cluster.Builtins) ||
-		s.PodNetwork != "" && s.PodNetwork != n.cluster.PodNetwork
-	if differs && n.host.Cluster != nil {
-		n.warnings = append(n.warnings, fmt.Sprintf("the cluster has the built-ins %s and the network %s from another control plane; "+
-			"KUBE_BUILTINS and KUBE_POD_NETWORK count here when you next change them",
-			builtin.Join(n.cluster.Builtins), n.cluster.PodNetwork))
+	theirs := n.cluster.Differing(s.Cluster)
+	if s.Builtins.Given && !s.Builtins.All && !slices.Equal(s.Builtins.Names, n.cluster.Builtins) {
+		theirs = append(theirs, "KUBE_BUILTINS: "+builtin.Join(n.cluster.Builtins))
+	}
+	if len(theirs) > 0 && n.host.Cluster != nil {
+		n.warnings = append(n.warnings, fmt.Sprintf("the cluster has `%s` from another control plane; "+
+			"this node's values apply when you next change one of them", strings.Join(theirs, "` and `")))
 	}
 	return builtin.CheckOffered(n.release.Tag, n.release.Components, n.cluster.Builtins)
 }

@@ -33,7 +33,7 @@ func ports(plan *render.Plan) (needed []podnet.Port) {
 	}
 	tcp(component.Kubelet, "port", 10250, "the kubelet")
 	if plan.Cluster.Has(builtin.Network) && plan.Cluster.PodNetwork == builtin.VXLAN {
-		needed = append(needed, podnet.Port{Protocol: "udp", Number: netroute.Port, For: "the pod network"})
+		needed = append(needed, podnet.Port{Protocol: "udp", Number: builtin.TunnelPort.In(plan.Cluster), For: "the pod network"})
 	}
 	return needed
 }
