@@ -31,6 +31,7 @@ func loops(policy Policy) []loop {
 		{Name: "product", Run: neverFails(charts.Watch)},
 		{Name: "approver", RunIf: func(p desired.Profile) bool { return p.ControlPlane }, Run: neverFails(approver.Keep)},
 		{Name: "kube-proxy's rights", RunIf: func(p desired.Profile) bool { return p.OwnsClusterObjects }, Run: neverFails(join.KeepProxiers)},
+		{Name: "kube-proxy's rules", RunIf: func(p desired.Profile) bool { return !p.ByKubeadm }, Run: keepProxyRules},
 		{Name: "etcd members", RunIf: ownsEtcd, Run: rememberMembers},
 		{Name: "etcd upkeep", RunIf: ownsEtcd, Run: upkeep.Run},
 	}

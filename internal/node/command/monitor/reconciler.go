@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -45,6 +46,11 @@ func reconcile(ctx context.Context, m *machine.Machine) error {
 	defer stop()
 	r := &reconciler{m: m}
 	watching.Go(func() { r.followCluster(ctx) })
+	networkEnded := make(chan error, 1)
+	watching.Go(func() {
+		var changes atomic.Int64
+		networkEnded <- podnet.Watch(ctx, m, func() { r.events.set("network", fmt.Sprint(changes.Add(1))) })
+	})
 	var watched []state.ObjectName
 	var stopWatches func()
 	for {
@@ -59,6 +65,13 @@ func reconcile(ctx context.Context, m *machine.Machine) error {
 		}
 		if m.Clock.Sleep(ctx, tick) != nil {
 			return nil //nolint:nilerr // It was told to stop.
+		}
+		select {
+		case err := <-networkEnded:
+			if err != nil {
+				return fmt.Errorf("watching the pods' network: %w", err)
+			}
+		default:
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
@@ -39,8 +40,11 @@ func nodeLabels(ctx context.Context, m *machine.Machine, w *want) (found map[str
 }
 
 func planLabels(w *want, seen labels) (actions []machine.Action, err error) {
-	if release := kube.ReleaseLabelValue(w.Node.Tag); seen.ofNode[kube.ReleaseLabel] != release {
-		actions = append(actions, labelNode{component.KubeletKubeconfig, kube.ReleaseLabel, release, w.Node, w.Timeout})
+	// Earlier releases set only the second, so other nodes' agents know them by the difference.
+	for _, label := range []string{builtin.TunnelLabel, kube.ReleaseLabel} {
+		if release := kube.ReleaseLabelValue(w.Node.Tag); seen.ofNode[label] != release {
+			actions = append(actions, labelNode{component.KubeletKubeconfig, label, release, w.Node, w.Timeout})
+		}
 	}
 	// The kubelet has its own certificate by now. kubeadm removes the file that it wrote.
 	if seen.bootstrapping && !w.Profile.ByKubeadm {

@@ -84,6 +84,7 @@ func clusterPhases() []row {
 		{phase: rightsPhase(), RunIf: onControlPlane},
 		{phase: proxyRightsPhase(), Skip: repair},
 		{phase: networkPhase()},
+		{phase: podsPhase()},
 		{phase: labelNodePhase()},
 		{phase: dnsPhase()},
 		// It would undo an operator's edit of an add-on's object.
