@@ -9,10 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"hyperpack/internal/node/auth/pki"
-	"hyperpack/internal/node/kube"
+	"hyperpack/internal/testkit/fakeapi"
 	"hyperpack/internal/testkit/formattest"
-	"hyperpack/internal/testkit/runningnode"
 )
 
 func TestWhichCopyWins(t *testing.T) {
@@ -52,57 +50,58 @@ func TestWhichCopyWins(t *testing.T) {
 	}
 }
 
-func newStore(t *testing.T, n *runningnode.Node, node string) Store {
-	client, err := kube.FromFile(n.Machine, pki.AdminKubeconfig(n.Machine))
+func newStore(api *fakeapi.Server, node string) Store { return Store{api.Client(), node, time.Now} }
+
+func must(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Store{client, node, n.Clock.Now}
 }
 
 func TestALargeTextOutlivesAConflictAndTheLossOfAPart(t *testing.T) {
-	n := runningnode.New(t, "KUBE_MODE: units")
+	api := fakeapi.For(t)
 	raced := false
-	n.VersionSecrets(func(name string) {
-		if name == indexName && !raced {
+	api.Intercept = func(r fakeapi.Request) (err error) {
+		if r.Verb == "create" && !raced {
 			raced = true
-			_, err := newStore(t, n, "other").Report(t.Context(), "b", &Copy{Text: []byte("b")})
-			n.Must(err)
+			_, err = newStore(api, "other").Report(t.Context(), "b", &Copy{Text: []byte("b")})
 		}
-	})
-	store, large := newStore(t, n, "node"), make([]byte, 2<<20)
+		return err
+	}
+	store, large := newStore(api, "node"), make([]byte, 2<<20)
 	_, _ = rand.Read(large)
 	result, err := store.Report(t.Context(), "a", &Copy{Text: large})
-	n.Must(err)
+	must(t, err)
 	index, err := store.Index(t.Context())
-	n.Must(err)
-	if parts := strings.Count(strings.Join(n.Cluster.Paths(), " "), indexName+"-"); len(index.Files) != 2 || parts != 3+1 {
+	must(t, err)
+	if parts := strings.Count(strings.Join(api.Paths(), " "), indexName+"-"); len(index.Files) != 2 || parts != 3+1 {
 		t.Errorf("%d parts for %+v", parts, index.Files)
 	}
-	n.Must(store.secrets().Remove(t.Context(), result.Parts[1]))
+	must(t, store.secrets().Remove(t.Context(), result.Parts[1]))
 	if _, err := store.Text(t.Context(), result.Record); !errors.Is(err, ErrLost) {
 		t.Errorf("with a part missing: %v", err)
 	}
 	result, err = store.Report(t.Context(), "a", &Copy{Text: large})
-	n.Must(err)
+	must(t, err)
 	if text, err := store.Text(t.Context(), result.Record); err != nil || !bytes.Equal(text, large) {
 		t.Errorf("got %d bytes: %v", len(text), err)
 	}
 }
 
 func TestFormat1(t *testing.T) {
-	n := runningnode.New(t, "KUBE_MODE: units")
+	api := fakeapi.For(t)
 	put := func(name, key, file string) []byte {
 		data, err := os.ReadFile("testdata/" + file)
-		n.Must(err)
-		n.Cluster.Put("/api/v1/namespaces/kube-system/secrets/"+name, newSecret(name, key, data))
+		must(t, err)
+		api.Put(newSecret(name, key, data))
 		return data
 	}
 	stored := put("hyperkube-site", "index.json", "format1.json")
 	put("hyperkube-site-abcdefghijkl", "text.gz", "format1.text.gz")
-	store := newStore(t, n, "node")
+	store := newStore(api, "node")
 	index, err := store.Index(t.Context())
-	n.Must(err)
+	must(t, err)
 	formattest.ReadWhole(t, stored, index)
 	if text, err := store.Text(t.Context(), index.Files["addons.d/shop.yaml"]); err != nil || !strings.Contains(string(text), "name: shop") {
 		t.Errorf("got %q, %v", text, err)
