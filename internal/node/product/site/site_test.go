@@ -3,6 +3,7 @@ package site
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -45,7 +46,6 @@ type plane struct {
 func newPlane(t *testing.T) *plane {
 	p := &plane{Node: runningnode.New(t, "KUBE_MODE: units")}
 	p.watcher = NewWatcher(p.Machine)
-	p.VersionSecrets(func(string) {})
 	p.Installed["kubectl"] = func(command machine.Command) (string, error) {
 		text, _ := io.ReadAll(command.Stdin)
 		objects, err := manifest.Decode(text)
@@ -214,4 +214,49 @@ func TestAnErrorQuotesNoSecret(t *testing.T) {
 	p.Write(AddonDir+"/a.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {word: tangerine, pin: 4711}}")
 	p.wantApplied()
 	p.want("a webhook refuses [secret]; .stringData.pin: expected string, got another type")
+}
+
+func TestAFileWaitsForTheAPIServer(t *testing.T) {
+	p := newPlane(t)
+	p.Systemctl("stop", "kube-apiserver.service")
+	p.Write(AddonDir+"/a.yaml", namespace("a"))
+	for range 10 {
+		p.Pass(firstPause)
+		p.wantApplied()
+	}
+	if files, _ := Read(p.Machine); files[0].Problem != "" || files[0].Note != "waiting for the API server" {
+		t.Errorf("%+v", files)
+	}
+	p.Systemctl("start", "kube-apiserver.service")
+	p.Pass(firstPause)
+	p.wantApplied("a")
+}
+
+func TestNoEmptyFolderStandsInForOneThatHadFiles(t *testing.T) {
+	p := newPlane(t)
+	if dirs := MissingFolders(t.Context(), p.Machine, p.Record); !slices.Equal(dirs, []string{state.ImageDir, AddonDir}) {
+		t.Errorf("on a new node: %q", dirs)
+	}
+	p.Write(AddonDir+"/a.yaml", namespace("a"))
+	p.wantApplied("a")
+	p.Delete(AddonDir)
+	if dirs := MissingFolders(t.Context(), p.Machine, p.Record); slices.Contains(dirs, AddonDir) {
+		t.Errorf("without its disk: %q", dirs)
+	}
+}
+
+func TestAWaitEndsWhenAFolderOrAFileAppears(t *testing.T) {
+	p := newPlane(t)
+	folders := WatchFolders(p.Machine, AddonDir)
+	defer folders.Close()
+	start := p.Clock.Now()
+	for _, file := range []string{"/a.yaml", "/b.yaml"} {
+		p.Write(AddonDir+file, "")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		p.Must(folders.Wait(ctx, time.Hour))
+		cancel()
+	}
+	if !p.Clock.Now().Equal(start) {
+		t.Error("it polled")
+	}
 }
