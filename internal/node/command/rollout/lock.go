@@ -10,9 +10,10 @@ import (
 
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/charts"
 )
 
-const leaseName = "hyperkube-rollout"
+const leaseName = charts.RolloutLease
 
 // lock keeps out a rollout from another control plane. The Lease never expires, since a slow node's upgrade
 // may take any time. If this node holds it already, an earlier run has left it.

@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/condition"
-	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/charts"
 	"hyperpack/internal/node/release/installed"
 )
 
@@ -70,18 +69,7 @@ func (g gate) Do(ctx context.Context, m *machine.Machine) error {
 
 // judgesProduct is false during a rollout, which may have drained this node, and judges the product at its end.
 func judgesProduct(ctx context.Context, m *machine.Machine, slot *installed.Slot) bool {
-	if len(slot.Release.Charts) == 0 {
-		return false
-	}
-	var held bool
-	_ = kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
-		return machine.Briefly(ctx, func(ctx context.Context) error {
-			lease, err := admin.Leases("kube-system").Find(ctx, "hyperkube-rollout")
-			held = lease != nil
-			return err
-		})
-	})
-	return !held
+	return len(slot.Release.Charts) > 0 && !charts.Held(ctx, m)
 }
 
 func checkProduct(ctx context.Context, m *machine.Machine) error {
