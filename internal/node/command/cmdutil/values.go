@@ -2,7 +2,6 @@ package cmdutil
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"hyperpack/internal/model/releaseinfo"
@@ -15,7 +14,7 @@ func CheckValuesFor(release *releaseinfo.Release, given values.Set) error {
 	for _, chart := range release.Charts {
 		names = append(names, chart.Name)
 	}
-	for _, name := range slices.Sorted(maps.Keys(given)) {
+	for _, name := range given.Charts() {
 		if !slices.Contains(names, name) {
 			return fmt.Errorf("--values names the chart %s, and the charts of %s are %q", name, release.Name(), names)
 		}

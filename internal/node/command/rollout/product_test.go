@@ -57,7 +57,7 @@ func TestImagesComeFirstAndChartsLast(t *testing.T) {
 		base:  "prepare cp1, backup, prepare a, install cp1, install a, install b, charts 3 valid",
 	} {
 		w := newShop(t, from, "cp1", "a", "b")
-		w.hosts["b"].old, w.values = true, values.Set{"shop": []byte("valid")}
+		w.hosts["b"].old, w.values = true, values.Set{"shop": {Text: []byte("valid")}}
 		w.before = func() error {
 			if len(w.events) == 1 && w.hosts["cp1"].jobs[installUnit+".service"] == nil && w.api.GetAt(leasePath, nil) {
 				t.Error("the backup would hold the Lease")
@@ -75,10 +75,10 @@ func TestImagesComeFirstAndChartsLast(t *testing.T) {
 
 func TestWrongValuesAreRefusedBeforeAnyChange(t *testing.T) {
 	w := newShop(t, patch, "cp1", "a")
-	w.values = values.Set{"shop": []byte("invalid")}
+	w.values = values.Set{"shop": {Text: []byte("invalid")}}
 	wantError(t, w.rollOut(t.Context()), "no node was changed")
 	w.wantEvents("prepare cp1")
-	w.values = values.Set{"shpo": nil}
+	w.values = values.Set{"shpo": {}}
 	wantError(t, w.rollOut(t.Context()), `--values names the chart shpo, and the charts of shop 3 (`+patch+`) are ["shop"]`)
 	w.wantShop("2", "1")
 }

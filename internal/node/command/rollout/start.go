@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"reflect"
-	"slices"
 	"time"
 
 	"hyperpack/internal/model/releaseinfo"
@@ -131,9 +129,9 @@ func (q *Request) keepAll(ctx context.Context, m *machine.Machine, source Source
 			return err
 		}
 	}
-	q.Values = slices.Sorted(maps.Keys(source.Values))
-	for chart, text := range source.Values {
-		if _, err := m.WriteFile(valuesFile(chart), text, 0o600); err != nil {
+	q.Values = source.Values.Charts()
+	for chart, given := range source.Values {
+		if _, err := m.WriteFile(valuesFile(chart), given.Text, 0o600); err != nil {
 			return err
 		}
 	}

@@ -135,7 +135,7 @@ func TestOnlyARollbackThatWouldWorkIsOffered(t *testing.T) {
 func TestOnlyTheNewReleaseGetsTheValues(t *testing.T) {
 	w := newShop(t, kubeenv.Units)
 	var err error
-	w.ValuesFlags, err = valuesFlags(values.Set{"shop": []byte("greeting: hello\n")})
+	w.ValuesFlags, err = valuesFlags(values.Set{"shop": {Text: []byte("greeting: hello\n")}})
 	must(t, err)
 	w.duringSetUp = failsFor("3")
 	wantError(t, w.installShop(base, "3"), "the node is back")

@@ -2,9 +2,7 @@ package upgrade
 
 import (
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -14,10 +12,10 @@ import (
 // valuesFlags returns the flags that hand a site's values to set-up, which reads them more than once. They name files
 // in this process's memory, which outlast an exec and leave nothing behind after a kill.
 func valuesFlags(given values.Set) (flags []string, err error) {
-	for _, chart := range slices.Sorted(maps.Keys(given)) {
+	for _, chart := range given.Charts() {
 		fd, err := unix.MemfdCreate("values", 0)
 		if err == nil {
-			err = os.WriteFile(fmt.Sprint("/proc/self/fd/", fd), given[chart], 0o600)
+			err = os.WriteFile(fmt.Sprint("/proc/self/fd/", fd), given[chart].Text, 0o600)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("--values for %s: %w", chart, err)
