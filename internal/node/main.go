@@ -71,7 +71,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		monitor.Command(),
 		mounts.Command(),
 		remove.Command(),
-		report.Command(),
+		report.Command(status.Read),
 		reset.Command(),
 		restore.Command(),
 		rollout.Command(),

@@ -1,3 +1,4 @@
+// Package check is `hyperkube node check`: it prints the finding of every condition.
 package check
 
 import (
@@ -7,7 +8,7 @@ import (
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/command/cmdutil"
-	"hyperpack/internal/node/condition/preflight"
+	"hyperpack/internal/node/condition"
 )
 
 // Command returns `hyperkube node check`.
@@ -24,7 +25,7 @@ func Command() *cobra.Command {
 		if err := cmdutil.NeedRoot(cmd); err != nil {
 			return err
 		}
-		findings, err := All(cmd.Context(), cmdutil.Live(cmd))
+		findings, err := condition.Judge(cmd.Context(), cmdutil.Live(cmd), condition.Check)
 		if err != nil {
 			return err
 		}
@@ -33,27 +34,21 @@ func Command() *cobra.Command {
 	return cmd
 }
 
-func printFindings(cmd *cobra.Command, findings []preflight.Finding, asJSON bool) error {
+func printFindings(cmd *cobra.Command, findings condition.Findings, asJSON bool) error {
 	if asJSON {
 		if err := cliutil.PrintJSON(cmd, findings); err != nil {
 			return err
 		}
-	}
-	failures := 0
-	for _, finding := range findings {
-		if finding.Level == preflight.Fail {
-			failures++
-		}
-		if asJSON {
-			continue
-		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%-4s  %-14s  %s\n", finding.Level, finding.Check, finding.Detail)
-		if finding.Remedy != "" {
-			fmt.Fprintf(cmd.OutOrStdout(), "%22sRemedy: %s\n", "", finding.Remedy)
+	} else {
+		for _, finding := range findings {
+			fmt.Fprintf(cmd.OutOrStdout(), "%-4s  %-14s  %s\n", finding.Level, finding.Check, finding.Detail)
+			if finding.Remedy != "" {
+				fmt.Fprintf(cmd.OutOrStdout(), "%22sRemedy: %s\n", "", finding.Remedy)
+			}
 		}
 	}
-	if failures > 0 {
-		return fmt.Errorf("%d of %d checks failed", failures, len(findings))
+	if failures := findings.Failures(); len(failures) > 0 {
+		return fmt.Errorf("%d of %d checks failed", len(failures), len(findings))
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,13 +11,13 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"hyperpack/internal/node/command/check"
 	"hyperpack/internal/node/command/cmdutil"
-	"hyperpack/internal/node/command/status"
+	"hyperpack/internal/node/condition"
+	"hyperpack/internal/node/machine"
 )
 
-// Command returns `hyperkube node report`.
-func Command() *cobra.Command {
+// Command returns `hyperkube node report`. It is given the function behind `node status`.
+func Command[Status any](status func(context.Context, *machine.Machine) (Status, error)) *cobra.Command {
 	return &cobra.Command{
 		Use:   "report [FILE]",
 		Short: "Gather logs and findings for support, with no secret",
@@ -38,7 +39,9 @@ func Command() *cobra.Command {
 				return err
 			}
 			defer file.Cleanup() //nolint:errcheck // The write's own error is the one to report.
-			findings := map[string]string{"status.json": jsonOrError(status.Read(ctx, m)), "check.json": jsonOrError(check.All(ctx, m))}
+			findings := map[string]string{
+				"status.json": jsonOrError(status(ctx, m)), "check.json": jsonOrError(condition.Judge(ctx, m, condition.Check)),
+			}
 			if err := Write(ctx, m, findings, file); err != nil {
 				return err
 			}

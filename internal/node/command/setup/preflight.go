@@ -3,10 +3,10 @@ package setup
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/node/condition/preflight"
+	"hyperpack/internal/node/condition"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
@@ -15,36 +15,40 @@ import (
 // preflightPhase refuses a host on which set-up cannot succeed.
 func preflightPhase() phase { return newPhase("preflight", observePreflight, planPreflight) }
 
-type preflightSeen struct {
-	Findings []preflight.Finding
-	// Recovering says that the node is being brought back, at boot or amid an install. To stop there
-	// would protect nothing, and would leave undone what set-up can do.
-	Recovering bool
-}
-
-func observePreflight(ctx context.Context, m *machine.Machine, w *want) (seen preflightSeen, err error) {
-	host := preflight.Host{Machine: m, Plan: w.Plan, Runtime: cri.At(w.Plan.Settings.RuntimeEndpoint), SetUp: w.Before != nil}
-	host.Slot = w.Slot
-	seen.Findings = preflight.Run(ctx, host.Decisive()...)
-	if host.SetUp {
-		// A dry run may have no systemd to ask, and is then not its unit's.
+// subject returns the node that set-up is making, for the table of conditions.
+func (w *want) subject(ctx context.Context, m *machine.Machine) condition.Subject {
+	s := condition.Subject{
+		Machine: m, Profile: desired.ProfileOf(w.Node), Slot: w.Slot, Plan: w.Plan, Node: w.Node,
+		Runtime: cri.At(w.Plan.Settings.RuntimeEndpoint), SetUp: w.Before != nil,
+	}
+	if s.SetUp {
+		// A dry run may have no systemd to ask. It then does not run in that unit either.
 		unit, _ := m.Units.Show(ctx, installtree.ConfigureUnit)
-		seen.Recovering = unit.State == "activating" || m.Exists(state.InterruptedMark)
+		s.Recovering = unit.State == "activating" || m.Exists(state.InterruptedMark)
 	}
-	return seen, context.Cause(ctx)
+	return s
 }
 
-func planPreflight(_ *want, seen preflightSeen) (warnings []machine.Action, err error) {
-	var refusals []string
-	for _, f := range seen.Findings {
-		if f.Dooms && !seen.Recovering {
-			refusals = append(refusals, fmt.Sprintf("%s: %s\n  Remedy: %s", f.Check, f.Detail, f.Remedy))
-		} else if f.Level == preflight.Fail {
-			warnings = append(warnings, machine.Warning(fmt.Sprintf("%s: %s; %s", f.Check, f.Detail, f.Remedy)))
-		}
+func observePreflight(ctx context.Context, m *machine.Machine, w *want) (condition.Findings, error) {
+	s := w.subject(ctx, m)
+	failures := s.Judge(ctx, condition.Preflight).Failures()
+	for i := range failures {
+		// To stop a node that is being brought back would protect nothing, and would leave undone what set-up can do.
+		failures[i].Fatal = failures[i].Fatal && !s.Recovering
 	}
-	if len(refusals) > 0 {
-		return nil, fmt.Errorf("this machine cannot run the node: %s", strings.Join(refusals, "\n"))
+	return failures, context.Cause(ctx)
+}
+
+func planPreflight(_ *want, failures condition.Findings) (warnings []machine.Action, err error) {
+	var fatal condition.Findings
+	for _, f := range failures {
+		if f.Fatal {
+			fatal = append(fatal, f)
+		}
+		warnings = append(warnings, machine.Warning(fmt.Sprintf("%s: %s; %s", f.Check, f.Detail, f.Remedy)))
+	}
+	if err := fatal.Err(); err != nil {
+		return nil, fmt.Errorf("this machine cannot run the node: %w", err)
 	}
 	return warnings, nil
 }

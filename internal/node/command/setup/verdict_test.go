@@ -1,18 +1,14 @@
 package setup
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
-	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
 )
@@ -53,35 +49,4 @@ func TestTheVerdictIsReadyOnlyWhereAPodWouldWork(t *testing.T) {
 			t.Errorf("want %q and no change, got %q and %q", each.want, got, n.Changes)
 		}
 	}
-}
-
-// placedDNS makes the fake's pod of CoreDNS one that the cluster has placed.
-type placedDNS struct{ machine.Runtime }
-
-func (p placedDNS) SystemContainers(ctx context.Context) ([]machine.Container, error) {
-	containers, err := p.Runtime.SystemContainers(ctx)
-	for i, c := range containers {
-		containers[i].Pod.Static = c.Name != health.CoreDNS
-	}
-	return containers, err
-}
-
-func TestACrashLoopingCoreDNSIsNotGreen(t *testing.T) {
-	n := runningnode.New(t, "")
-	runtime := placedDNS{n.Runtime("")}
-	n.Runtime = func(string) machine.Runtime { return runtime }
-	wait := awaitSteady{Node: n.Record, WithDNS: true, ExpectDNS: true, Limit: time.Minute}
-
-	n.Cluster.Put("/apis/apps/v1/namespaces/kube-system/deployments/coredns", appsv1.Deployment{})
-	if err := wait.Do(t.Context(), n.Machine); err != nil || !strings.Contains(n.Said(), "no pod of CoreDNS is ready") {
-		t.Errorf("with no pod placed: %v, and %q", err, n.Said())
-	}
-	n.StaticPod(health.CoreDNS, "-conf")
-	n.Must(wait.Do(t.Context(), n.Machine))
-	n.Crashes[health.CoreDNS] = "plugin/forward: no nameservers found\n"
-	if err := wait.Do(t.Context(), n.Machine); err == nil || !strings.Contains(err.Error(), "coredns keeps exiting: plugin/forward: no nameservers") {
-		t.Error(err)
-	}
-	// One that is not ours is not set-up's to judge.
-	n.Must(awaitSteady{Node: n.Record, Limit: time.Minute}.Do(t.Context(), n.Machine))
 }

@@ -2,11 +2,13 @@ package status
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/command/cmdutil"
+	"hyperpack/internal/node/condition"
 )
 
 // Command returns `hyperkube node status`.
@@ -32,7 +34,9 @@ func Command() *cobra.Command {
 		} else {
 			err = s.Print(cmd.OutOrStdout())
 		}
-		if err == nil && !s.Healthy {
+		if err == nil && s.Cause != nil {
+			return fmt.Errorf("the node is not healthy: %w", condition.Findings{*s.Cause}.Err())
+		} else if err == nil && !s.Healthy {
 			return errors.New("the node is not healthy; see `hyperkube node check` and `journalctl -u hyperkube-configure`")
 		}
 		return err

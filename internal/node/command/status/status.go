@@ -6,19 +6,17 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/kubeenv"
+	"hyperpack/internal/node/condition"
 	"hyperpack/internal/node/etcd/members"
-	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/network/balancer"
-	"hyperpack/internal/node/product/site"
 	"hyperpack/internal/node/release/installed"
-	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 
@@ -28,16 +26,18 @@ type Status struct {
 	Previous string        `json:"previous,omitempty"`
 	Setup    state.Outcome `json:"setup"`
 	// Install is set while an install has the servers stopped.
-	Install Install      `json:"install,omitempty"`
-	Name    string       `json:"name,omitempty"`
-	Role    string       `json:"role,omitempty"`
-	Mode    kubeenv.Mode `json:"mode,omitempty"`
-	Parts   []Part       `json:"parts"`
+	Install Install          `json:"install,omitempty"`
+	Name    string           `json:"name,omitempty"`
+	Role    string           `json:"role,omitempty"`
+	Mode    string           `json:"mode,omitempty"`
+	Parts   []condition.Part `json:"parts"`
 	// Etcd is set on one of several control planes. Another's failure does not make this node unhealthy.
 	Etcd *members.Summary `json:"etcd,omitempty"`
 	// Masked lists the node's units that the operator has masked.
-	Masked  []string `json:"masked,omitempty"`
-	Healthy bool     `json:"healthy"`
+	Masked []string `json:"masked,omitempty"`
+	// Cause is the first failure, with its remedy.
+	Cause   *condition.Finding `json:"cause,omitempty"`
+	Healthy bool               `json:"healthy"`
 }
 
 // Install is how an unfinished install stands.
@@ -49,73 +49,70 @@ const (
 	Interrupted Install = "interrupted"
 )
 
-// Part is the runtime, a server, or the Node as the cluster sees it.
-type Part struct {
-	Name    string `json:"name"`
-	Form    string `json:"form"`
-	Problem string `json:"problem,omitempty"`
-	// Pending says what is yet to come of a part that has no problem.
-	Pending string `json:"pending,omitempty"`
-	// Log is a command that shows more of the problem.
-	Log      string `json:"log,omitempty"`
-	Restarts int    `json:"restarts,omitempty"`
-	// APIServers are those that a worker's balancer knows.
-	APIServers balancer.Servers `json:"apiServers,omitempty"`
-}
-
 // Read looks at the node once.
 func Read(ctx context.Context, m *machine.Machine) (*Status, error) {
 	current, err := installed.InUse(m)
 	if err != nil {
 		return nil, err
 	}
-	s := &Status{Release: current.Release.Tag, Previous: previous(m), Install: install(m), Parts: []Part{}}
+	s := &Status{Release: current.Release.Tag, Previous: previous(m), Install: install(m), Parts: []condition.Part{}}
 	if s.Setup, err = state.ReadOutcome(m); err != nil {
 		return nil, err
 	}
-	node, err := state.ReadIfAny(m)
-	if err != nil || node == nil {
+	subject, err := condition.Observe(ctx, m)
+	if err != nil || subject.Node == nil {
 		return s, err
 	}
-	s.Name, s.Mode, s.Role = node.Name, node.Mode, "worker"
-	if node.ControlPlane {
+	s.Name, s.Mode, s.Role = subject.Node.Name, subject.Profile.ModeName, "worker"
+	if subject.Profile.ControlPlane {
 		s.Role = "control plane"
 	}
-	s.addServers(ctx, m, node)
-	s.Parts = append(s.Parts, inCluster(ctx, m, node.Name))
-	builtins, err := health.Builtins(ctx, m, node)
-	if err != nil {
-		return nil, err
+	var units []string
+	for _, server := range subject.Node.Servers {
+		units = append(units, server.Unit)
 	}
-	for _, b := range builtins {
-		part := Part{Name: string(b.Name), Form: "built-in", Pending: b.Pending}
-		if b.Problem != nil {
-			part.Problem = b.Explain(ctx, m, node)
-		}
-		s.Parts = append(s.Parts, part)
-	}
-	files, err := site.Read(m)
-	if err != nil {
-		return nil, err
-	}
-	for _, file := range files {
-		part := Part{Name: file.Path, Form: "your file", Problem: file.Problem, Pending: file.Note}
-		if !file.Done && file.Problem == "" {
-			part.Pending = cmp.Or(file.Note, "about to be taken up")
-		}
-		s.Parts = append(s.Parts, part)
-	}
-	for _, name := range []string{installtree.ConfigureUnit, installtree.ImagesUnit, installtree.MonitorUnit, installtree.NetworkUnit} {
-		if unit, err := m.Units.Show(ctx, name); err == nil && unit.Masked {
-			s.Masked = append(s.Masked, name)
+	units = append(units, subject.Runtime.Unit(), installtree.ConfigureUnit, installtree.ImagesUnit, installtree.MonitorUnit, installtree.NetworkUnit)
+	units = slices.DeleteFunc(units, func(name string) bool { return name == "" })
+	// If systemd does not answer, the servers' lines say so.
+	shown, _ := m.ShowUnits(ctx, units...)
+	s.Masked = slices.DeleteFunc(units, func(name string) bool { return !shown[name].Masked })
+
+	findings := subject.Judge(ctx, condition.Status)
+	for _, f := range findings {
+		if s.Etcd = cmp.Or(s.Etcd, f.Members); f.Members == nil {
+			s.Parts = append(s.Parts, parts(f)...)
 		}
 	}
-	s.Etcd = members.Summarise(ctx, m)
-	s.Healthy = s.Setup.Phase != state.Failed && s.Install == "" && (s.Etcd == nil || s.Etcd.Problem == "")
-	for _, part := range s.Parts {
-		s.Healthy = s.Healthy && part.Problem == ""
+	if failures := findings.Failures(); len(failures) > 0 {
+		s.Cause = &failures[0]
 	}
+	s.Healthy = s.Setup.Phase != state.Failed && s.Install == "" && s.Cause == nil
 	return s, nil
+}
+
+// parts returns a finding's lines. Those of a symptom point to its cause, and give no remedy of their own.
+func parts(f condition.Finding) []condition.Part {
+	if f.Parts == nil {
+		part := condition.Part{Name: f.Check, Form: "condition", Remedy: f.Remedy}
+		switch f.Level {
+		case condition.OK:
+			part.Detail = f.Detail
+		case condition.Warn:
+			part.Warning = f.Detail
+		case condition.Fail:
+			part.Problem = f.Detail
+		}
+		f.Parts = []condition.Part{part}
+	}
+	for i, part := range f.Parts {
+		if f.Cause != "" && part.Problem != "" {
+			// A server's own log line is worth reading, whatever the cause.
+			if f.Parts[i].Remedy = ""; part.Log == "" {
+				f.Parts[i].Problem = "fails because of " + strconv.Quote(f.Cause)
+			}
+		}
+	}
+	return f.Parts
 }
 
 func previous(m *machine.Machine) string {
@@ -143,50 +140,6 @@ func install(m *machine.Machine) Install {
 	return Interrupted
 }
 
-func (s *Status) addServers(ctx context.Context, m *machine.Machine, node *state.Node) {
-	for _, current := range health.Look(ctx, m, node) {
-		if current.Masked {
-			s.Masked = append(s.Masked, current.Unit)
-		}
-		if current.LeftOff() {
-			continue
-		}
-		part := Part{Name: current.Name, Form: string(current.Form), Restarts: current.Restarts}
-		if current.Name == component.Balancer {
-			part.APIServers = apiServers(ctx, m)
-		}
-		if current.Problem != nil || current.Looping() {
-			fault := current.Fault(ctx, m, node)
-			part.Problem, part.Log = fault.Summary(), fault.Log
-		}
-		s.Parts = append(s.Parts, part)
-	}
-}
-
-func apiServers(ctx context.Context, m *machine.Machine) (servers balancer.Servers) {
-	// One that does not answer has a problem already.
-	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		servers, err = balancer.Ask(ctx, m)
-		return err
-	})
-	return servers
-}
-
-func inCluster(ctx context.Context, m *machine.Machine, name string) Part {
-	part := Part{Name: name, Form: "Node"}
-	err := machine.Briefly(ctx, func(ctx context.Context) error {
-		registered, err := health.Registered(ctx, m, name)
-		if err != nil {
-			return err
-		}
-		return cmp.Or(kube.NotReady(registered), health.Pressure(registered))
-	})
-	if err != nil {
-		part.Problem = err.Error()
-	}
-	return part
-}
-
 // Print writes the status as a table.
 func (s *Status) Print(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
@@ -211,8 +164,14 @@ func (s *Status) Print(w io.Writer) error {
 		if p.Log != "" {
 			p.Problem += "; see `" + p.Log + "`"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, p.Form,
-			cmp.Or(p.Problem, p.Pending, strings.TrimSuffix("healthy: "+p.APIServers.String(), ": ")))
+		if p.Warning != "" {
+			p.Warning = "warning: " + p.Warning
+		}
+		healthy := strings.TrimSuffix("healthy: "+cmp.Or(p.Detail, p.APIServers.String()), ": ")
+		fmt.Fprintf(table, "%s\t%s\t%s\n", p.Name, p.Form, cmp.Or(p.Problem, p.Warning, p.Pending, healthy))
+		if p.Remedy != "" {
+			fmt.Fprintf(table, "\t\tRemedy: %s\n", p.Remedy)
+		}
 	}
 	if s.Etcd != nil {
 		fmt.Fprintf(table, "\nmembers\t%s\n", s.Etcd.Line())

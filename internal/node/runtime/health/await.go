@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"regexp"
 	"slices"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/kube"
@@ -39,21 +40,18 @@ func Await(ctx context.Context, m *machine.Machine, node *state.Node, limit time
 
 // Watch follows a node's servers from look to look.
 type Watch struct {
-	// WithDNS counts a CoreDNS pod on this node among its servers.
-	WithDNS bool
-
-	m      *machine.Machine
-	node   *state.Node
-	looked time.Time
-	states []State
-	pasts  map[string]*past
+	m         *machine.Machine
+	node      *state.Node
+	looked    time.Time
+	states    []State
+	histories map[string]*history
 	// advanced and fault are what the looks have found.
 	advanced bool
 	fault    *Fault
 }
 
-// past is what a watch remembers of one server.
-type past struct {
+// history is what a watch remembers of one server.
+type history struct {
 	instance string
 	// since is when this instance was first seen, and down when it was first seen to have exited.
 	since, down time.Time
@@ -66,10 +64,10 @@ type past struct {
 
 // NewWatch returns a watch that has not looked yet.
 func NewWatch(m *machine.Machine, node *state.Node) *Watch {
-	return &Watch{m: m, node: node, pasts: map[string]*past{}}
+	return &Watch{m: m, node: node, histories: map[string]*history{}}
 }
 
-// Await is the function of that name, for a try that asks the watch itself.
+// Await is like the function Await, but keeps what the watch has seen for Steady and for later waits.
 func (w *Watch) Await(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
 	advancing := func(context.Context) bool {
 		advanced := w.advanced
@@ -104,7 +102,7 @@ func (w *Watch) Steady(ctx context.Context) error {
 		w.look(ctx)
 	}
 	for _, s := range w.states {
-		p, needed := w.pasts[s.Name], steadySpan
+		p, needed := w.histories[s.Name], steadySpan
 		if p.exits > 0 || s.Looping() {
 			needed = recoverySpan
 		}
@@ -119,13 +117,10 @@ func (w *Watch) Steady(ctx context.Context) error {
 	return nil
 }
 
-// States returns what the last look found.
-func (w *Watch) States() []State { return w.states }
-
 func (w *Watch) look(ctx context.Context) {
 	w.states = slices.DeleteFunc(Look(ctx, w.m, w.node), func(s State) bool {
-		// The cluster's DNS is a part of the node only for a caller that says so.
-		return s.Name == CoreDNS && s.Form == Pod && !w.WithDNS
+		// kubeadm's CoreDNS belongs to the cluster, so set-up does not wait for it.
+		return s.Name == CoreDNS && s.Form == Pod
 	})
 	w.looked, w.fault = w.m.Clock.Now(), nil
 	for _, s := range w.states {
@@ -141,20 +136,20 @@ func (w *Watch) look(ctx context.Context) {
 	}
 }
 
-// othersFault matches the last words of a server that gave up on another, as happens on a slow machine.
+// othersFault matches the last log line of a server that gave up on another, as happens on a slow machine.
 var othersFault = regexp.MustCompile(`(?i)connection refused|connection reset|no route to host|network is unreachable|` +
 	`timed out|i/o timeout|handshake timeout|Client\.Timeout|deadline exceeded|leader ?election lost|is forbidden|unable to handle the request`)
 
-// follow brings a server's past up to date.
-func (w *Watch) follow(ctx context.Context, s State) *past {
+// follow brings a server's history up to date.
+func (w *Watch) follow(ctx context.Context, s State) *history {
 	ended := s.Restarts
 	if s.Exited {
 		ended++
 	}
-	p := w.pasts[s.Name]
+	p := w.histories[s.Name]
 	if p == nil {
-		p = &past{ended: s.Restarts, since: w.looked}
-		w.pasts[s.Name] = p
+		p = &history{ended: s.Restarts, since: w.looked}
+		w.histories[s.Name] = p
 	}
 	if s.Instance != p.instance || !s.Up {
 		p.instance, p.since, p.effort = s.Instance, w.looked, Effort{}
@@ -180,7 +175,7 @@ func (w *Watch) follow(ctx context.Context, s State) *past {
 }
 
 // progresses reports whether a server has started or become ready for the first time, or is at work in between.
-func (w *Watch) progresses(s State, p *past) bool {
+func (w *Watch) progresses(s State, p *history) bool {
 	if s.Problem == nil {
 		first := !p.wasReady
 		p.wasReady = true
@@ -210,30 +205,28 @@ func Diagnose(ctx context.Context, m *machine.Machine, node *state.Node) *Fault 
 	states := slices.DeleteFunc(Look(ctx, m, node), func(s State) bool { return s.LeftOff() || s.Problem == nil && !s.Looping() })
 	// kube-proxy, and all that comes after it, waits for the Node.
 	if len(states) == 0 || states[0].Form != Runtime && rank(states[0].Name) > rank(component.Scheduler) && !states[0].Looping() {
-		if fault := unregistered(ctx, m, node); fault != nil || len(states) == 0 {
-			return fault
+		err := machine.Briefly(ctx, func(ctx context.Context) error {
+			_, err := Registered(ctx, m, node.Name)
+			return err
+		})
+		if err != nil {
+			return Unregistered(ctx, m, node, err)
+		} else if len(states) == 0 {
+			return nil
 		}
 	}
 	return states[0].Fault(ctx, m, node)
 }
 
-// unregistered explains why a kubelet that runs has no Node, or returns nil if it has one.
-func unregistered(ctx context.Context, m *machine.Machine, node *state.Node) *Fault {
-	err := machine.Briefly(ctx, func(ctx context.Context) error {
-		_, err := Registered(ctx, m, node.Name)
-		return err
-	})
-	if err == nil {
-		return nil
-	}
+// Unregistered explains why a kubelet has no Node, given the error of Registered.
+func Unregistered(ctx context.Context, m *machine.Machine, node *state.Node, err error) *Fault {
 	kubelet := State{Server: state.Server{Name: component.Kubelet, Unit: component.Kubelet + ".service"}, Form: Unit}
 	f := &Fault{What: "the kubelet has not registered the node"}
 	f.Cause, f.Log = kubelet.Cause(ctx, m)
-	var refusal *kube.StatusError
 	switch {
-	case kube.Refused(err, http.StatusNotFound) || errors.Is(err, fs.ErrNotExist):
+	case apierrors.IsNotFound(err) || errors.Is(err, fs.ErrNotExist):
 		f.Remedy = "correct what its log names" + kubelet.settings(node)
-	case errors.As(err, &refusal):
+	case kube.StatusCode(err) != 0:
 		f.What, f.Cause = "the API server refuses the kubelet", Quote(err.Error())
 		f.Remedy = "if the cluster was made anew, run `hyperkube node reset` and join again"
 	default:

@@ -109,7 +109,7 @@ func containerLog(m *machine.Machine, name string) (lines []string) {
 	return lines
 }
 
-// pick returns the last of the gravest lines. Of a run that crashed, any last words are better than none.
+// pick returns the last of the most severe lines. After a crash, any last line is better than none.
 func pick(lines []string, crashed bool) string {
 	for _, pattern := range []*regexp.Regexp{fatalLine, errorLine, warningLine} {
 		if i := lastMatch(lines, pattern); i >= 0 && (!crashed || pattern != warningLine) {

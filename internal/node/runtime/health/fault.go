@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
 )
@@ -55,12 +54,13 @@ func (s State) Fault(ctx context.Context, m *machine.Machine, node *state.Node) 
 // settings says where the operator configures the server, as the end of a sentence.
 func (s State) settings(node *state.Node) string {
 	c, err := component.Find(s.Name)
+	_, recorded := node.Server(s.Name)
 	switch {
 	case s.Form == Pod:
 		return "; its settings are the ConfigMap " + s.Name + " in kube-system"
 	case err != nil || c.Server == nil:
 		return ""
-	case s.Form == StaticPod && node.Mode == kubeenv.Kubeadm:
+	case s.Form == StaticPod && !recorded:
 		return "; its flags are in " + c.ManifestFile()
 	}
 	text := "; its flags come from " + c.Server.ArgsKey + " in " + component.KubeEnvFile
@@ -73,14 +73,14 @@ func (s State) settings(node *state.Node) string {
 	return text
 }
 
-// remedies holds the causes whose cure does not lie in the server's settings. The first match counts.
+// remedies holds the causes whose remedy is not in the server's settings. The first match counts.
 var remedies = []struct {
 	cause  *regexp.Regexp
 	remedy string
 }{
 	{regexp.MustCompile(`address already in use`), "stop the program that holds the port; `ss -ltnp` names it"},
-	{regexp.MustCompile(`no space left on device|database space exceeded`),
-		"make room on the disk; `hyperkube node check` says which is full"},
+	{regexp.MustCompile(`no space left on device`), "make room on the disk; `hyperkube node check` says which is full"},
+	{regexp.MustCompile(`database space exceeded`), "make room in etcd; `hyperkube node check` says how"},
 	{regexp.MustCompile(`lack of memory|cannot allocate memory`), "give the machine more memory, or stop what else uses it"},
 	{regexp.MustCompile(`has expired or is not yet valid`), "set the clock right; if it is, `hyperkube node check` names the certificate"},
 	{regexp.MustCompile(`storage factory|etcd-client|etcd failed`),
@@ -97,7 +97,7 @@ var remedies = []struct {
 		"correct or remove the first file in /etc/cni/net.d, or what its plugin names"},
 }
 
-// Remedy returns the cure for a cause, if it has one of its own, and otherwise the usual one.
+// Remedy returns the remedy for a cause, if it has one of its own, and otherwise the usual one.
 func Remedy(cause, usual string) string {
 	for _, each := range remedies {
 		if each.cause.MatchString(cause) {

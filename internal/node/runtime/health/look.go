@@ -223,6 +223,16 @@ func (s State) needs(other State) bool {
 	return false
 }
 
+// ExitReason returns the log line that says why a system pod's container has exited, unless it runs again.
+func ExitReason(ctx context.Context, m *machine.Machine, node *state.Node, name string) (reason string, exited bool) {
+	containers, _ := cri.Of(node).On(m).SystemContainers(ctx)
+	s := State{Server: state.Server{Name: name}, Form: Pod}
+	if _ = s.lookAtPod(m, node, containers); s.Exited {
+		reason, _ = s.Cause(ctx, m)
+	}
+	return reason, s.Exited
+}
+
 // Excused reports whether something that the server needs is not ready.
 func (s State) Excused(all []State) bool {
 	return slices.ContainsFunc(all, func(other State) bool { return other.Problem != nil && s.needs(other) })

@@ -1,4 +1,4 @@
-package check
+package condition
 
 import (
 	"testing"
@@ -27,5 +27,5 @@ func TestAMountThatIsMissingIsNamed(t *testing.T) {
 	wantFinding(n, "mounts", "warn: /var/lib/kubelet is not mounted yet, and would hide")
 	n.Write(table, unmounted)
 	wantFinding(n, "mounts", "fail: /var/lib/etcd is not mounted")
-	wantFinding(n, "backups", "warn: they fail, since /mnt is not mounted")
+	wantFinding(n, "backups", "warn: backups fail because /mnt is not mounted")
 }

@@ -1,4 +1,4 @@
-package preflight
+package condition
 
 import (
 	"cmp"
@@ -25,32 +25,32 @@ type folder struct {
 	evictsBelow int64
 }
 
-func (h Host) folders() []folder {
+func (s *Subject) folders() []folder {
 	folders := []folder{{path: state.Dir, least: full}}
-	if etcd, runs := h.server(component.Etcd); runs ||
-		h.byKubeadm() && h.Plan.Settings.ControlPlane && len(h.Plan.Settings.EtcdServers) == 0 {
+	if etcd, runs := s.server(component.Etcd); runs ||
+		s.Profile.ByKubeadm && s.Plan.Settings.ControlPlane && len(s.Plan.Settings.EtcdServers) == 0 {
 		dir, _ := etcd.Flags.Lookup("data-dir")
-		data := folder{path: cmp.Or(dir, h.Plan.Settings.EtcdDataDir), least: full}
-		if !h.Exists(data.path + "/member") {
+		data := folder{path: cmp.Or(dir, s.Plan.Settings.EtcdDataDir), least: full}
+		if !s.Exists(data.path + "/member") {
 			data.least = newEtcd
 		}
 		folders = append(folders, data)
 	}
-	root, _ := h.kubeletFlags().Lookup("root-dir")
+	root, _ := s.kubeletFlags().Lookup("root-dir")
 	folders = append(folders, folder{cmp.Or(root, "/var/lib/kubelet"), full, 10})
 	// A runtime makes its folder when it starts, so one that is missing has been moved.
-	if dir := h.Runtime.Store(); dir != "" && h.Exists(dir) {
+	if dir := s.Runtime.Store(); dir != "" && s.Exists(dir) {
 		folders = append(folders, folder{dir, full, 15})
 	}
 	return folders
 }
 
-// Disks looks at the room for the node's state, etcd's data, the kubelet's and the runtime's.
-func (h Host) Disks(context.Context) Finding {
-	var warning, passed Finding
+// probeDisks looks at the room for the node's state, etcd's data, the kubelet's and the runtime's.
+func probeDisks(_ context.Context, s *Subject) Finding {
+	var warned, good Finding
 	var least int64
-	for _, f := range h.folders() {
-		space, err := h.Space(f.path)
+	for _, f := range s.folders() {
+		space, err := s.Space(f.path)
 		// Some file systems tell no size.
 		if err != nil || space.Size == 0 {
 			continue
@@ -58,14 +58,14 @@ func (h Host) Disks(context.Context) Finding {
 		detail, remedy := fmt.Sprintf("%s has %d MiB free", f.path, space.Free/mib), "make room on that disk; `df -h "+f.path+"` shows it"
 		switch {
 		case space.Free < f.least:
-			return Failure(fmt.Sprintf("%s, and needs at least %d MiB", detail, (f.least+mib-1)/mib), remedy).doomsIf(true)
-		case space.Free < space.Size/100*f.evictsBelow && h.kubeletSetting("eviction-hard", "evictionHard") == "":
-			warning = Warning(fmt.Sprintf("%s, and below %d%% the kubelet evicts pods", detail, f.evictsBelow), remedy)
-		case space.Free < low && warning.Level == "":
-			warning = Warning(detail, remedy)
-		case passed.Level == "" || space.Free < least:
-			passed, least = Passed("%s, and no other folder has less", detail), space.Free
+			return failure(fmt.Sprintf("%s, and needs at least %d MiB", detail, (f.least+mib-1)/mib), remedy).fatalIf(true)
+		case space.Free < space.Size/100*f.evictsBelow && s.kubeletSetting("eviction-hard", "evictionHard") == "":
+			warned = warning(fmt.Sprintf("%s, and below %d%% the kubelet evicts pods", detail, f.evictsBelow), remedy)
+		case space.Free < low && warned.Level == "":
+			warned = warning(detail, remedy)
+		case good.Level == "" || space.Free < least:
+			good, least = passed("%s, and no other folder has less", detail), space.Free
 		}
 	}
-	return cmp.Or(warning, passed)
+	return firstOf(warned, good)
 }

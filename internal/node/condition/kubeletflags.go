@@ -1,4 +1,4 @@
-package preflight
+package condition
 
 import (
 	"cmp"
@@ -29,17 +29,17 @@ var (
 )
 
 // kubeletFlags returns the flags that the kubelet is to have, or without a plan those that it has.
-func (h Host) kubeletFlags() flaglist.List {
-	planned, _ := h.server(component.Kubelet)
+func (s *Subject) kubeletFlags() flaglist.List {
+	planned, _ := s.server(component.Kubelet)
 	flags := slices.Clone(planned.Flags)
-	if h.Plan == nil {
-		for _, process := range health.Processes(h.Machine, component.Kubelet) {
+	if s.Plan == nil {
+		for _, process := range health.Processes(s.Machine, component.Kubelet) {
 			flags = append(flags, process.Flags...)
 		}
 	}
 	for _, pattern := range operatorFiles {
-		for _, file := range h.Glob(pattern) {
-			for _, match := range flagWord.FindAllStringSubmatch(commentLine.ReplaceAllString(h.Text(file), ""), -1) {
+		for _, file := range s.Glob(pattern) {
+			for _, match := range flagWord.FindAllStringSubmatch(commentLine.ReplaceAllString(s.Text(file), ""), -1) {
 				flags = append(flags, flaglist.New(match[1], cmp.Or(match[2], "true")))
 			}
 		}
@@ -48,24 +48,24 @@ func (h Host) kubeletFlags() flaglist.List {
 }
 
 // kubeletSetting returns the value of a flag, or else the JSON of a key in the kubelet's files, or "".
-func (h Host) kubeletSetting(flag, key string) string {
-	flags := h.kubeletFlags()
+func (s *Subject) kubeletSetting(flag, key string) string {
+	flags := s.kubeletFlags()
 	if value, given := flags.Lookup(flag); given {
 		return value
 	}
 	file, _ := flags.Lookup("config")
 	dir, _ := flags.Lookup("config-dir")
 	file, dir = cmp.Or(file, component.KubeletConfigFile), cmp.Or(dir, component.KubeletDropInDir)
-	texts := []string{h.Text(file)}
-	if h.Plan != nil {
-		for _, planned := range h.Plan.Files {
+	texts := []string{s.Text(file)}
+	if s.Plan != nil {
+		for _, planned := range s.Plan.Files {
 			if planned.Path == file {
 				texts[0] = string(planned.Data)
 			}
 		}
 	}
-	for _, dropIn := range slices.Sorted(slices.Values(append(h.Glob(dir+"/*.conf"), h.Glob(dir+"/*/*.conf")...))) {
-		texts = append(texts, h.Text(dropIn))
+	for _, dropIn := range slices.Sorted(slices.Values(append(s.Glob(dir+"/*.conf"), s.Glob(dir+"/*/*.conf")...))) {
+		texts = append(texts, s.Text(dropIn))
 	}
 	settings := map[string]json.RawMessage{}
 	for _, text := range texts {
@@ -76,12 +76,12 @@ func (h Host) kubeletSetting(flag, key string) string {
 }
 
 // kubeletTurnsOff reports whether a setting that is on by default is off.
-func (h Host) kubeletTurnsOff(flag, key string) bool {
-	on, err := strconv.ParseBool(h.kubeletSetting(flag, key))
+func (s *Subject) kubeletTurnsOff(flag, key string) bool {
+	on, err := strconv.ParseBool(s.kubeletSetting(flag, key))
 	return err == nil && !on
 }
 
-// PodResolver returns the file from which pods take their nameservers.
-func (h Host) PodResolver() string {
-	return cmp.Or(strings.Trim(h.kubeletSetting("resolv-conf", "resolvConf"), `"`), "/etc/resolv.conf")
+// podResolver returns the file from which pods take their nameservers.
+func (s *Subject) podResolver() string {
+	return cmp.Or(strings.Trim(s.kubeletSetting("resolv-conf", "resolvConf"), `"`), "/etc/resolv.conf")
 }

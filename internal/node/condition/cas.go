@@ -1,7 +1,6 @@
-package preflight
+package condition
 
 import (
-	"cmp"
 	"context"
 	"crypto/x509"
 	"fmt"
@@ -20,16 +19,16 @@ const (
 	rotateBefore = 365 * 24 * time.Hour
 )
 
-// CAs compares the dates of the certificate authorities with the clock.
-func (h Host) CAs(context.Context) Finding {
-	_, runsEtcd := h.server(component.Etcd)
-	now := h.Clock.Now()
-	var failure, warning, passed Finding
+// probeCAs compares the dates of the certificate authorities with the clock.
+func probeCAs(_ context.Context, s *Subject) Finding {
+	_, runsEtcd := s.server(component.Etcd)
+	now := s.Clock.Now()
+	var failed, warned, good Finding
 	for _, ca := range []struct {
 		path  string
 		vital bool
 	}{{component.CAFile, true}, {component.PKIDir + "/etcd/ca.crt", runsEtcd}, {component.PKIDir + "/front-proxy-ca.crt", false}} {
-		certs, err := cert.CertsFromFile(h.Path(ca.path))
+		certs, err := cert.CertsFromFile(s.Path(ca.path))
 		if err != nil {
 			continue
 		}
@@ -38,25 +37,25 @@ func (h Host) CAs(context.Context) Finding {
 			return now.Add(soon).Before(c.NotBefore) || now.After(c.NotAfter)
 		})
 		if len(valid) == 0 {
-			failure = cmp.Or(failure, outOfDate(ca.path, certs[0], now).doomsIf(ca.vital))
+			failed = firstOf(failed, outOfDate(ca.path, certs[0], now).fatalIf(ca.vital))
 			continue
 		}
 		end := slices.MaxFunc(valid, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
-		if passed = Passed("valid, and none is near its end"); end.Sub(now) < rotateBefore {
-			warning = cmp.Or(warning, Warning(ca.path+" expires on "+end.Format(time.DateOnly),
+		if good = passed("valid, and none is near its end"); end.Sub(now) < rotateBefore {
+			warned = firstOf(warned, warning(ca.path+" expires on "+end.Format(time.DateOnly),
 				"plan a rotation of the CA; it is not renewed automatically"))
 		}
 	}
-	return cmp.Or(failure, warning, passed)
+	return firstOf(failed, warned, good)
 }
 
 func outOfDate(path string, c *x509.Certificate, now time.Time) Finding {
 	const layout = "2006-01-02 15:04 MST"
 	clock := ", and the clock says " + now.UTC().Format(layout)
 	if now.After(c.NotAfter) {
-		return Failure(fmt.Sprintf("%s expired at %s%s", path, c.NotAfter.UTC().Format(layout), clock),
+		return failure(fmt.Sprintf("%s expired at %s%s", path, c.NotAfter.UTC().Format(layout), clock),
 			"set the clock right; if it is, put a new certificate for the CA's key there")
 	}
-	return Failure(fmt.Sprintf("%s is not valid until %s%s", path, c.NotBefore.UTC().Format(layout), clock),
+	return failure(fmt.Sprintf("%s is not valid until %s%s", path, c.NotBefore.UTC().Format(layout), clock),
 		"set the clock right; if it is, the CA was made while a clock was ahead: wait, or start afresh with `hyperkube node reset`")
 }

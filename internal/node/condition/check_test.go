@@ -1,4 +1,4 @@
-package check
+package condition
 
 import (
 	"strings"
@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/condition/preflight"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
@@ -16,13 +15,13 @@ import (
 // found returns each finding as a line, by its check.
 func found(t *testing.T, m *machine.Machine) map[string]string {
 	t.Helper()
-	findings, err := All(t.Context(), m)
+	findings, err := Judge(t.Context(), m, Check)
 	if err != nil {
 		t.Fatal(err)
 	}
 	lines := map[string]string{}
 	for _, f := range findings {
-		if lines[f.Check] = string(f.Level) + ": " + f.Detail + " -> " + f.Remedy; (f.Level == preflight.OK) != (f.Remedy == "") {
+		if lines[f.Check] = string(f.Level) + ": " + f.Detail + " -> " + f.Remedy; (f.Level == OK) != (f.Remedy == "") {
 			t.Errorf("a remedy goes with a fault: %v", f)
 		}
 	}
@@ -95,14 +94,14 @@ func TestEachFaultIsFoundAlone(t *testing.T) {
 func TestNoRemedyIsToRunWhatHasJustFailed(t *testing.T) {
 	n := runningnode.New(t, "")
 	n.Write("/proc/sys/net/ipv4/ip_forward", "0")
-	if line := found(t, n.Machine)["forwarding"]; !strings.Contains(line, "-> "+preflight.Configure) {
+	if line := found(t, n.Machine)["forwarding"]; !strings.Contains(line, "-> "+configure) {
 		t.Error(line)
 	}
 	n.Must(state.Outcome{Phase: state.Failed, Message: "the cause"}.Publish(n.Machine, fakenode.Version))
 	n.Crashes["containerd"] = "containerd: failed to load TOML"
 	lines := found(t, n.Machine)
 	for _, line := range lines {
-		if strings.Contains(line, "-> "+preflight.Configure) || strings.Contains(line, "systemctl restart") {
+		if strings.Contains(line, "-> "+configure) || strings.Contains(line, "systemctl restart") {
 			t.Error(line)
 		}
 	}

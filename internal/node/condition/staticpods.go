@@ -1,4 +1,4 @@
-package check
+package condition
 
 import (
 	"cmp"
@@ -12,14 +12,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/pki"
-	"hyperpack/internal/node/condition/preflight"
 	"hyperpack/internal/node/runtime/health"
 )
 
-func (s subject) manifests(context.Context) finding {
+func probeManifests(_ context.Context, s *Subject) Finding {
 	const remedy = "move it out of " + component.ManifestDir + ": the kubelet runs every file there whose name has no leading dot"
 	entries, _ := os.ReadDir(s.Path(component.ManifestDir))
 	pods := map[string]string{}
@@ -35,20 +33,20 @@ func (s subject) manifests(context.Context) finding {
 			Metadata struct{ Name, Namespace string }
 		}
 		if err := yaml.Unmarshal([]byte(text), &pod); err != nil || pod.Kind != "Pod" {
-			return preflight.Failure(name+" is not a Pod", remedy)
+			return failure(name+" is not a Pod", remedy)
 		}
 		key := cmp.Or(pod.Metadata.Namespace, "default") + "/" + pod.Metadata.Name
 		if first := pods[key]; first != "" {
-			return preflight.Failure(fmt.Sprintf("%s and %s both hold the pod %s", first, name, key),
+			return failure(fmt.Sprintf("%s and %s both hold the pod %s", first, name, key),
 				"keep one, and "+strings.Replace(remedy, " it ", " the other ", 1))
 		}
 		pods[key] = name
 		if !slices.Contains([]string{".yaml", ".yml", ".json", ".manifest"}, path.Ext(name)) {
-			return preflight.Failure(name+" looks like a backup", remedy)
+			return failure(name+" looks like a backup", remedy)
 		}
 		if s.Plan != nil {
 			if server, _ := s.Plan.Server(pod.Metadata.Name); server.Unit != "" {
-				return preflight.Failure(fmt.Sprintf("%s runs %s, which also runs as a unit", name, server.Name), remedy)
+				return failure(fmt.Sprintf("%s runs %s, which also runs as a unit", name, server.Name), remedy)
 			}
 		}
 		if !render.IsGenerated([]byte(text)) {
@@ -56,13 +54,13 @@ func (s subject) manifests(context.Context) finding {
 		}
 	}
 	if len(operators) > 0 {
-		return preflight.Passed("%d static pods; not from kube-env: %s", len(pods), strings.Join(operators, ", "))
+		return passed("%d static pods; not from kube-env: %s", len(pods), strings.Join(operators, ", "))
 	}
-	return preflight.Passed("%d static pods", len(pods))
+	return passed("%d static pods", len(pods))
 }
 
-// names looks at the running processes, since a unit's DAEMON_ARGS come after all that set-up checks.
-func (s subject) names(context.Context) finding {
+// probeNames looks at the running processes, since a unit's DAEMON_ARGS come after all that set-up checks.
+func probeNames(_ context.Context, s *Subject) Finding {
 	hostname := strings.ToLower(strings.TrimSpace(s.Text("/proc/sys/kernel/hostname")))
 	type claim struct{ who, name string }
 	var claims []claim
@@ -72,7 +70,7 @@ func (s subject) names(context.Context) finding {
 	for _, who := range []string{component.Kubelet, component.Proxy} {
 		processes := health.Processes(s.Machine, who)
 		if len(processes) > 1 {
-			return preflight.Failure(fmt.Sprintf("%s runs %d times", who, len(processes)),
+			return failure(fmt.Sprintf("%s runs %d times", who, len(processes)),
 				"stop the one that hyperkube did not start: look for another unit, a manifest or a DaemonSet")
 		}
 		for _, process := range processes {
@@ -83,41 +81,27 @@ func (s subject) names(context.Context) finding {
 		}
 	}
 	if len(claims) == 0 {
-		return preflight.Passed("%s", hostname)
+		return passed("%s", hostname)
 	}
 	for _, each := range claims[1:] {
 		if each.name != claims[0].name {
-			return preflight.Failure(fmt.Sprintf("the node is %s to %s but %s to %s", claims[0].name, claims[0].who, each.name, each.who),
+			return failure(fmt.Sprintf("the node is %s to %s but %s to %s", claims[0].name, claims[0].who, each.name, each.who),
 				"take --hostname-override out of /etc/default, set HOSTNAME_OVERRIDE in kube-env, and run `hyperkube node configure`")
 		}
 	}
-	return preflight.Passed("%s", claims[0].name)
+	return passed("%s", claims[0].name)
 }
 
-func (s subject) certificates(context.Context) finding {
+func probeCertificates(_ context.Context, s *Subject) Finding {
 	if !s.Exists(component.PKIDir + "/ca.key") {
-		return finding{}
+		return Finding{}
 	}
 	err := pki.Expiring(s.Machine, pki.RenewBefore, false, true)
 	switch {
 	case err == nil:
-		return preflight.Passed("none is near its end")
-	case s.node != nil && s.node.Mode == kubeenv.Kubeadm:
-		return preflight.Warning(err.Error(), "run `kubeadm certs renew all`")
+		return passed("none is near its end")
+	case s.Profile.ByKubeadm:
+		return warning(err.Error(), "run `kubeadm certs renew all`")
 	}
-	return preflight.Warning(err.Error(), preflight.Configure+", which renews it")
-}
-
-func (s subject) crashLoops(ctx context.Context) finding {
-	if s.node == nil {
-		return finding{}
-	}
-	// They come in the order of their needs, so the first explains the rest.
-	for _, state := range health.Look(ctx, s.Machine, s.node) {
-		if state.Looping() {
-			fault := state.Fault(ctx, s.Machine, s.node)
-			return preflight.Failure(fault.Summary(), fault.Remedy+"; see `"+fault.Log+"`")
-		}
-	}
-	return preflight.Passed("no server keeps exiting")
+	return warning(err.Error(), configure+", which renews it")
 }

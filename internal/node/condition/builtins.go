@@ -1,0 +1,208 @@
+package condition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/runtime/health"
+	"hyperpack/internal/node/state"
+)
+
+const (
+	// firstMeasurement is how long metrics-server may take for it: it needs two rounds.
+	firstMeasurement = 2 * time.Minute
+	// stayedUp is how long it must have run to be given that time, unless it is ready sooner.
+	stayedUp = 4 * time.Second
+)
+
+// errMeasuring is no failure.
+var errMeasuring = errors.New("measuring for the first time")
+
+// builtins returns the cluster's settings, and the built-ins that are on and that this node can run.
+func (s *Subject) builtins() (state.Settings, error) {
+	settings, err := state.ReadSettings(s.Machine)
+	if err != nil || settings == nil || !s.Exists(component.KubeletKubeconfig) {
+		return state.Settings{}, err
+	}
+	// A worker may not read the provisioner's objects.
+	settings.Here = slices.DeleteFunc(settings.Here, func(n builtin.Name) bool { return n == builtin.Storage && s.Profile.Worker })
+	return *settings, nil
+}
+
+func (s *Subject) runs(name builtin.Name) bool {
+	settings, _ := s.builtins()
+	return slices.Contains(settings.Here, name)
+}
+
+func probeBuiltins(ctx context.Context, s *Subject) Finding {
+	settings, err := s.builtins()
+	if err != nil {
+		return failure(err.Error(), configure)
+	}
+	// The network comes first, since the others need it.
+	names := slices.Concat(
+		slices.DeleteFunc(slices.Clone(settings.Here), func(n builtin.Name) bool { return !n.NeedsBridge() }),
+		slices.DeleteFunc(slices.Clone(settings.Here), builtin.Name.NeedsBridge))
+	if s.verdict == Ready {
+		return s.nextBuiltin(ctx, names, settings.Cluster)
+	}
+	parts := make([]Part, len(names))
+	var probes sync.WaitGroup
+	for i, name := range names {
+		probes.Go(func() {
+			parts[i] = Part{Name: string(name), Form: "built-in"}
+			if err := s.tryBuiltin(ctx, name, settings.Cluster); errors.Is(err, errMeasuring) {
+				parts[i].Pending = err.Error()
+			} else if err != nil {
+				parts[i].Problem, parts[i].Remedy = s.explainBuiltin(ctx, name, err)
+			}
+		})
+	}
+	probes.Wait()
+	f := ofParts(parts, s.builtinsOn(names))
+	if f.Level == Fail {
+		f.Detail = "the built-in " + strings.Replace(f.Detail, ":", " does not work:", 1)
+	}
+	return f
+}
+
+// nextBuiltin is a cheaper probe for set-up's wait: it stops at the first that fails, and asks none again that has worked.
+func (s *Subject) nextBuiltin(ctx context.Context, names []builtin.Name, cluster builtin.Settings) Finding {
+	// Another CNI, which may also bring the Services, may be waiting for set-up to end.
+	if !s.bridged() || !s.runsProxy() && !s.Profile.ByKubeadm {
+		return Finding{}
+	}
+	for _, name := range names {
+		if s.served[name] {
+			continue
+		}
+		if name == builtin.Storage || name == builtin.Metrics {
+			// On a drained node, the pods that serve the whole cluster may have nowhere to run.
+			if node, err := s.registered(); err == nil && takesNoPods(node) {
+				continue
+			}
+		}
+		if err := s.tryBuiltin(ctx, name, cluster); err != nil && !errors.Is(err, errMeasuring) {
+			return failure(fmt.Sprintf("the built-in %s does not work: %v", name, err), "see `hyperkube node status`")
+		}
+		s.served[name] = true
+	}
+	return Finding{}
+}
+
+// takesNoPods reports whether the operator has cordoned or tainted the node. Kubernetes' own taints pass by themselves.
+func takesNoPods(node *corev1.Node) bool {
+	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+	})
+}
+
+// builtinsOn also says what the release offers and the cluster does not use, since an upgrade turns nothing on.
+func (s *Subject) builtinsOn(here []builtin.Name) Finding {
+	if s.Plan == nil {
+		return passed("%s", builtin.Join(here))
+	}
+	cluster := s.Plan.Cluster
+	detail := builtin.Join(cluster.Builtins)
+	if off := slices.DeleteFunc(builtin.Offered(s.Slot.Release.Components), cluster.Has); len(off) > 0 {
+		detail += "; KUBE_BUILTINS could also turn on " + builtin.Join(off)
+	}
+	if !slices.Contains(here, builtin.Policy) {
+		if detail += "; hyperkube enforces no NetworkPolicy on this node"; cluster.Has(builtin.Policy) {
+			return warning(detail, "install a release that has the CNI plugins and leave the network to it, or bring a CNI that enforces policies")
+		}
+	}
+	return passed("%s", detail)
+}
+
+// explainBuiltin adds to a built-in's problem why its pods on this node have exited, or that there is none.
+func (s *Subject) explainBuiltin(ctx context.Context, name builtin.Name, err error) (problem, remedy string) {
+	namespace, workloads := name.Workloads()
+	problem = err.Error()
+	remedy = fmt.Sprintf("see `kubectl -n %s describe pods -l '%s in (%s)'`", namespace, builtin.PodLabel, strings.Join(workloads, ","))
+	for _, workload := range workloads {
+		if reason, exited := health.ExitReason(ctx, s.Machine, s.Node, workload); exited {
+			return problem + "; " + workload + " has exited: " + reason, health.Remedy(reason, "correct what that names") + "; " + remedy
+		}
+	}
+	return problem, remedy + "; if there is no such pod, " + configure + " here and on a control plane"
+}
+
+func (s *Subject) tryBuiltin(ctx context.Context, name builtin.Name, cluster builtin.Settings) error {
+	switch name {
+	case builtin.DNS:
+		return s.resolveAPI(ctx, cluster)
+	case builtin.Metrics:
+		return s.readMetrics(ctx)
+	case builtin.Storage:
+		return s.withAPI(ctx, func(ctx context.Context, admin *kube.Client) error {
+			deployment, err := admin.Deployments(builtin.StorageName).Get(ctx, builtin.StorageName, metav1.GetOptions{})
+			if err == nil && deployment.Status.ReadyReplicas == 0 {
+				return errors.New("its provisioner is not ready")
+			}
+			return err
+		})
+	}
+	return machine.Briefly(ctx, func(ctx context.Context) error { return health.Probe(ctx, s.Machine, builtin.AgentReady(name)) })
+}
+
+func (s *Subject) resolveAPI(ctx context.Context, cluster builtin.Settings) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	name, want := "kubernetes.default.svc."+cluster.Domain, cluster.ServiceRanges[0].Addr().Next()
+	found, err := s.Resolve(ctx, cluster.DNSAddress(), name+".")
+	if err == nil && !slices.Contains(found, want) {
+		return fmt.Errorf("%s gives %v for %s, not %s", cluster.DNSAddress(), found, name, want)
+	}
+	return err
+}
+
+func (s *Subject) readMetrics(ctx context.Context) error {
+	file := s.Path("/var/lib/kubelet/pki/kubelet-server-current.pem")
+	if cert, err := pki.LoadPair(file, file); err != nil || s.Clock.Now().After(cert.NotAfter) {
+		return errors.New("the kubelet has no serving certificate from the cluster, " +
+			"so pods' logs cannot be read either; `kubectl get csr` shows its request")
+	}
+	if s.Profile.Worker {
+		return nil
+	}
+	return s.withAPI(ctx, func(ctx context.Context, admin *kube.Client) error {
+		_, unmeasured := admin.Raw(ctx, builtin.MetricsAPI+"/nodes/"+s.Node.Name)
+		if unmeasured == nil {
+			return nil
+		}
+		pods, err := admin.Pods(metav1.NamespaceSystem).All(ctx, metav1.ListOptions{LabelSelector: builtin.PodLabel + "=" + builtin.MetricsName})
+		if err != nil {
+			return err
+		}
+		var age time.Duration
+		ready := false
+		for _, pod := range pods {
+			if all := pod.Status.ContainerStatuses; len(all) > 0 && all[0].State.Running != nil {
+				age = max(age, s.Clock.Now().Sub(all[0].State.Running.StartedAt.Time))
+				ready = ready || all[0].Ready
+			}
+		}
+		// After a start of the kubelet, of the API server or of itself, it has nothing to show for a while.
+		restarted := func(server health.State) bool {
+			return (server.Name == component.Kubelet || server.Name == component.APIServer) && server.Up && server.Age < firstMeasurement
+		}
+		if age < stayedUp && !ready || age > firstMeasurement && !slices.ContainsFunc(s.servers(), restarted) {
+			return unmeasured
+		}
+		return errMeasuring
+	})
+}

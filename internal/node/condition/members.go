@@ -1,0 +1,37 @@
+package condition
+
+import (
+	"context"
+	"errors"
+
+	"hyperpack/internal/node/etcd/members"
+)
+
+// probeMembers judges a cluster of several control planes by how many it can lose.
+func probeMembers(ctx context.Context, s *Subject) Finding {
+	summary := members.Summarise(ctx, s.Machine)
+	if summary == nil {
+		return Finding{}
+	}
+	f := judgeMembers(summary)
+	f.Members = summary
+	return f
+}
+
+func judgeMembers(summary *members.Summary) Finding {
+	if summary.Problem != "" {
+		return failureOf(errors.New(summary.Problem), "start the other control planes")
+	}
+	for _, row := range summary.Members {
+		switch {
+		case row.Problem != "":
+			return warning(row.Name+" "+row.Problem+": "+summary.Line(), "start it, or run `hyperkube node remove "+row.Name+"`")
+		case row.Role == "learner":
+			return warning(row.Name+" has not finished joining", "run `hyperkube node configure` there")
+		}
+	}
+	if len(summary.Members) == 2 {
+		return warning("with two control planes the cluster stops when either does", "join a third")
+	}
+	return passed("%s", summary.Line())
+}

@@ -1,0 +1,68 @@
+package condition
+
+import "hyperpack/internal/node/desired"
+
+const (
+	// host is for what a machine must have before it can be a node.
+	host = Preflight | checked
+	// checked is for what `check` and the gates read, and working for what `status` also lists.
+	checked = Check | Gate
+	working = checked | Status
+	// cause is for a fault that explains failures that `status` lists.
+	cause = checked | StatusOnFailure
+)
+
+func anyNode(desired.Profile) bool        { return true }
+func controlPlane(p desired.Profile) bool { return p.ControlPlane }
+func worker(p desired.Profile) bool       { return p.Worker }
+
+// table has each condition after those that it needs. The names are a public interface.
+var table = []Condition{
+	{Name: "kube-env", In: checked, Probe: probeKubeEnv},
+	{Name: "set-up", In: Check, Probe: probeSetUp},
+	{Name: "cgroups", In: host, Probe: probeCgroups},
+	{Name: "swap", In: host, Probe: probeSwap},
+	{Name: "hosts file", In: host, Probe: probeHostsFile},
+	{Name: "kernel modules", In: host, Probe: probeModules},
+	{Name: "mounts", In: cause, Probe: probeMounts},
+	{Name: "disk space", In: host | cause, Probe: probeDisks},
+	{Name: "authorities", In: host, Probe: probeCAs},
+	{Name: "certificates", In: checked, Probe: probeCertificates},
+	{Name: "routes", In: checked, Probe: probeRoutes},
+	{Name: "forwarding", In: cause, Probe: probeForwarding},
+	{Name: "firewall", In: cause, Probe: probeFirewall},
+	{Name: "ranges", In: checked, Probe: probeRanges},
+	{Name: "address", In: cause, Probe: probeAddress},
+	{Name: "resolver", In: checked, Probe: probeResolver},
+	{Name: "runtime", In: host, Probe: probeRuntime},
+	{Name: "AppArmor", In: checked, Probe: probeAppArmor},
+	{Name: "images", In: checked, Probe: probeImages, Repair: loadImages},
+	{Name: "sandbox image", In: checked, Probe: probeSandboxImage},
+	{Name: "CNI", In: host, Probe: probeCNI},
+	{Name: "iptables", In: host, Probe: probeIptables},
+	{Name: "manifests", In: checked, Probe: probeManifests},
+	{Name: "names", In: checked, Probe: probeNames},
+
+	{Name: "crash loops", In: checked, Applies: anyNode, Probe: probeCrashLoops},
+	{Name: "API servers", In: checked, Applies: worker, Needs: []string{"address"}, Probe: probeAPIServers},
+	{Name: "members", In: working, Probe: probeMembers},
+	{
+		Name: "servers", In: working, Applies: anyNode, Probe: probeServers,
+		Needs: []string{"mounts", "disk space", "address", "runtime", "crash loops", "API servers", "members"},
+	},
+	{Name: "Node", In: working | Started, Applies: anyNode, Needs: []string{"servers", "address", "CNI"}, Probe: probeNode},
+	{Name: "trial pod", In: Started, Applies: anyNode, Probe: probeTrialPod},
+	// This comes after the other waits of set-up, so that their time counts towards it.
+	{Name: "steady servers", In: Started, Applies: anyNode, Probe: probeSteady},
+
+	{Name: "kube-proxy's rights", In: checked, Applies: worker, Probe: probeProxyRights},
+	{Name: "serving certificate", In: cause, Applies: anyNode, Needs: []string{"address"}, Probe: probeServingCertificate},
+	{
+		Name: "built-ins", In: working | Ready, Applies: anyNode, Probe: probeBuiltins,
+		Needs: []string{"servers", "Node", "address", "forwarding", "firewall", "images", "kube-proxy's rights", "serving certificate"},
+	},
+	{Name: "volumes", In: checked, Applies: anyNode, Probe: probeVolumes},
+	{Name: "your files", In: Check | Status, Applies: anyNode, Needs: []string{"servers"}, Probe: probeSiteFiles},
+	{Name: "Secrets", In: checked, Applies: controlPlane, Probe: probeSecrets},
+	{Name: "backups", In: checked, Probe: probeBackups},
+}
