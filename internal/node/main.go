@@ -16,6 +16,7 @@ import (
 	"hyperpack/internal/node/command/approve"
 	"hyperpack/internal/node/command/backup"
 	"hyperpack/internal/node/command/balance"
+	"hyperpack/internal/node/command/charts"
 	"hyperpack/internal/node/command/check"
 	"hyperpack/internal/node/command/credential"
 	"hyperpack/internal/node/command/ctr"
@@ -62,6 +63,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		approve.Command(),
 		backup.Command(),
 		balance.Command(),
+		charts.Command(),
 		check.Command(),
 		credential.Command(),
 		ctr.Command(),
@@ -77,6 +79,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		rollout.Command(),
 		setup.Command(),
 		setup.NetworkCommand(),
+		setup.ReconcileCommand(),
 		status.Command(),
 		token.Command(setup.ConfigureLocked),
 		upgrade.InstallCommand(setup.FillImage),
