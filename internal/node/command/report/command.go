@@ -22,7 +22,8 @@ func Command[Status any](status func(context.Context, *machine.Machine) (Status,
 		Use:   "report [FILE]",
 		Short: "Gather logs and findings for support, with no secret",
 		Long: "Writes a gzipped tar of status, check, the node's settings and the end of each server's log.\n" +
-			"It has the node's names and addresses, and no key, token or password.",
+			"On a control plane it adds the product's objects, events and last log lines.\n" +
+			"It has the node's names and addresses, and no key, token, password, Secret or site's value.",
 		Example: "  hyperkube node report /tmp/node1.tar.gz",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error {

@@ -12,14 +12,17 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/charts"
 	"hyperpack/internal/node/runtime/bundledruntime"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
@@ -64,23 +67,27 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 		})
 	}
 
+	p := product{hide: charts.Hider(ctx, m), texts: texts, secrets: knownSecrets(m), resources: map[schema.GroupVersion][]metav1.APIResource{}}
+	if err := p.addAll(ctx, m); err != nil {
+		texts["product/incomplete.txt"] = err.Error() + "\n"
+	}
+
 	var entries []fstree.Entry
-	secrets := knownSecrets(m)
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		if texts[name] != "" {
-			text := manifest.HideSecrets(redact(texts[name]), secrets)
-			entries = append(entries, fstree.File("report/"+name, 0o600, fstree.Text(text)))
+			// Known values go first, while they are still whole.
+			entries = append(entries, fstree.File("report/"+p.cleanName(name), 0o600, fstree.Text(redact(p.clean(texts[name])))))
 		}
 	}
 	compressed := gzip.NewWriter(w)
 	return errors.Join(fstree.WriteTar(compressed, entries, m.Clock.Now()), compressed.Close())
 }
 
-// files lists those of our own making. The operator's manifests and the logs of their pods may hold anything.
+// files lists those that set-up made. The operator's manifests and the logs of their pods may hold anything.
 func files(m *machine.Machine) []string {
 	paths := []string{
 		"/etc/os-release", "/etc/resolv.conf",
-		state.NodeFile.Path, state.OwnedFile.Path, state.ClusterFile.Path, state.SettingsFile.Path,
+		state.NodeFile.Path, state.OwnedFile.Path, state.ClusterFile.Path, state.SettingsFile.Path, state.MonitorFile.Path, state.ReconcilerFile.Path,
 		cri.BundledUnitFile, bundledruntime.ConfigFile, bundledruntime.FixedFile,
 	}
 	generated, _ := render.Generated(m.Root)
@@ -109,7 +116,7 @@ func tail(m *machine.Machine, path string) string {
 	_, cut := file.Seek(-maxFile, io.SeekEnd)
 	data, _ := io.ReadAll(io.LimitReader(file, maxFile))
 	if cut == nil {
-		// Half a line could be half a secret, which would not be known for one.
+		// Half a line could be half a secret, which would not be recognised.
 		_, rest, _ := strings.Cut(string(data), "\n")
 		return rest
 	}
