@@ -16,7 +16,7 @@ import (
 
 func wantFinding(n *runningnode.Node, check, start string) {
 	n.T.Helper()
-	if line := found(n.T.(*testing.T), n.Machine)[check]; !strings.HasPrefix(line, start) {
+	if line := found(n.T.(*testing.T), n.Machine)[check]; !strings.HasPrefix(line, start) || start == "" && line != "" {
 		n.T.Errorf("want %q, got %q", start, line)
 	}
 }

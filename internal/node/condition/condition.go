@@ -53,7 +53,8 @@ type Condition struct {
 }
 
 const (
-	// probeLimit is above a webhook's default timeout, so that the API server's own error names the webhook.
+	// apiLimit is above a webhook's default timeout, so that the API server's own error names the webhook.
+	apiLimit      = 15 * time.Second
 	probeLimit    = 20 * time.Second
 	thoroughLimit = 3 * time.Minute
 )

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/etcd/members"
 )
 
@@ -14,7 +15,10 @@ func probeMembers(ctx context.Context, s *Subject) Finding {
 		return Finding{}
 	}
 	f := judgeMembers(summary)
-	f.Members = summary
+	if f.Members = summary; f.Level == Fail && s.isDown(component.Etcd) {
+		// "servers" says why this member is down, which is the first cause.
+		f.Level = Warn
+	}
 	return f
 }
 

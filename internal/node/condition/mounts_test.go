@@ -3,6 +3,7 @@ package condition
 import (
 	"testing"
 
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/state"
@@ -15,7 +16,7 @@ func TestAMountThatIsMissingIsNamed(t *testing.T) {
 	unmounted := n.Text(table)
 	n.Write(table, unmounted+"30 22 8:1 / /var/lib/etcd rw - ext4 /dev/sdb1 rw\n31 22 8:2 / /mnt rw - ext4 /dev/sdb2 rw\n")
 	n.Must(n.Apply(t.Context(), backup.Record{Dir: "/mnt/safe"},
-		state.MountsFile.Set(mounts.Locate(n.Machine, mounts.Of(n.Machine, n.Plan)...)),
+		state.MountsFile.Set(mounts.Locate(n.Machine, desired.Folders(n.Machine, n.Plan)...)),
 		state.BackupMountFile.Set(mounts.Locate(n.Machine, state.Folder{Path: "/mnt/safe"}))))
 	wantFinding(n, "mounts", "ok: at boot the node waits for /var/lib/etcd")
 	wantFinding(n, "backups", "ok")

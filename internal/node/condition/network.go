@@ -10,6 +10,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
 )
 
@@ -87,8 +88,16 @@ func probeRanges(_ context.Context, s *Subject) Finding {
 	return passed("pods have %s, and Services %s", render.Join(settings.PodRanges), render.Join(settings.ServiceRanges))
 }
 
-// probeAddress finds a worker that has kept an address from the default route, though it meets its cluster elsewhere.
+// probeAddress finds a Node whose address the machine no longer has, and a worker that took its address from
+// the default route, though it reaches its cluster from another.
 func probeAddress(ctx context.Context, s *Subject) Finding {
+	if lost := s.lostAddress(); lost.IsValid() {
+		remedy := "the monitor moves the node to the new one; " + configure + " to do that now, or give the machine its old address again"
+		if s.env != nil && s.env.NodeIP.IsValid() {
+			remedy = "set NODE_IP in " + component.KubeEnvFile + " to the new one, and " + configure + "; or give the machine its old address again"
+		}
+		return failure(fmt.Sprintf("the node runs with the address %s, which this machine no longer has", lost), remedy)
+	}
 	env := s.env
 	if s.Plan == nil || env == nil || env.ControlPlane || env.NodeIP.IsValid() || env.Args[component.Kubelet].Has("node-ip") {
 		return Finding{}
@@ -99,6 +108,22 @@ func probeAddress(ctx context.Context, s *Subject) Finding {
 			"set NODE_IP to the one at which other nodes reach it, then "+configure)
 	}
 	return Finding{}
+}
+
+// lostAddress returns the kubelet's address, if no interface has it. It does not ask the API, which may be at that address.
+func (s *Subject) lostAddress() netip.Addr {
+	if s.Node == nil {
+		return netip.Addr{}
+	}
+	row, _ := component.Find(component.Kubelet)
+	given, _ := desired.Applied(s.Machine, row).Lookup("node-ip")
+	for text := range strings.SplitSeq(given, ",") {
+		ip, err := netip.ParseAddr(text)
+		if err == nil && !ip.IsUnspecified() && !slices.ContainsFunc(s.Kernel.Addresses(), func(a machine.Address) bool { return a.IP == ip }) {
+			return ip
+		}
+	}
+	return netip.Addr{}
 }
 
 // untilSetUp is a failure on a node, and only a warning on a machine that is not set up yet.

@@ -20,10 +20,7 @@ const lenientWait = 30 * time.Second
 func (s Subject) Await(ctx context.Context, verdict Verdict, limit time.Duration) error {
 	s.verdict, s.watch, s.served = verdict, health.NewWatch(s.Machine, s.Node), map[builtin.Name]bool{}
 	for _, c := range s.rows(verdict) {
-		wait := limit
-		if c.Lenient {
-			wait = min(limit, lenientWait)
-		}
+		wait := c.wait(limit)
 		var f Finding
 		err := s.watch.Await(ctx, wait, func(context.Context) error {
 			// Starting a pod on a slow machine takes longer than the watch gives one try.
@@ -39,15 +36,13 @@ func (s Subject) Await(ctx context.Context, verdict Verdict, limit time.Duration
 			return errors.New(f.Detail)
 		})
 		f.Check = c.Name
-		switch server := new(health.Fault); {
+		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case errors.As(err, &server):
-			return err
 		case f.Fatal:
 			return fmt.Errorf("%s\n  Remedy: %s", f.Detail, f.Remedy)
-		case err != nil && (!c.Lenient || !s.Recovering):
-			return fmt.Errorf("no progress for %s: %w", wait, s.firstCause(ctx, f))
+		case err != nil && (!c.Lenient || !s.Recovering || machine.IsPermanent(err)):
+			return s.firstCause(ctx, c, wait, f, err)
 		case err != nil || f.Level == Warn:
 			s.Notef("warning: %s: %s; %s", c.Name, f.Detail, f.Remedy)
 		}
@@ -55,15 +50,34 @@ func (s Subject) Await(ctx context.Context, verdict Verdict, limit time.Duration
 	return nil
 }
 
-// firstCause returns the failure that explains the one at which a wait ended, or else that one with all its details.
-func (s Subject) firstCause(ctx context.Context, last Finding) error {
+// firstCause judges the whole node after a wait for a condition has ended with a finding and an error.
+// It returns the failure that explains them, or else that finding with all its details.
+func (s Subject) firstCause(ctx context.Context, c Condition, wait time.Duration, last Finding, err error) error {
 	s.verdict = Check
 	all := s.probe(ctx, s.rows(Check))
-	find := func(name string) int {
-		return slices.IndexFunc(all, func(f Finding) bool { return f.Check == name && f.Level == Fail })
+	failing := func(name string) Finding {
+		if i := slices.IndexFunc(all, func(f Finding) bool { return f.Check == name && f.Level == Fail }); i >= 0 {
+			return all[i]
+		}
+		return Finding{}
 	}
-	if i := find(last.Check); i >= 0 {
-		last = all[find(cmp.Or(all[i].Cause, last.Check))]
+	if server := new(health.Fault); errors.As(err, &server) && (!c.Lenient || machine.IsPermanent(err)) {
+		// The watch has named a server. Only a fault outside the servers says more.
+		if cause := failing("servers").Cause; !slices.Contains([]string{"", "runtime", "crash loops", "API servers"}, cause) {
+			return errors.Join(Findings{failing(cause)}.Err(), err)
+		}
+		return err
 	}
-	return Findings{last}.Err()
+	if now := failing(c.Name); now.Level == Fail {
+		last = failing(cmp.Or(now.Cause, c.Name))
+	}
+	return fmt.Errorf("no progress for %s: %w", wait, Findings{last}.Err())
+}
+
+// wait returns how long set-up waits for the condition without progress.
+func (c Condition) wait(limit time.Duration) time.Duration {
+	if c.Lenient {
+		return min(limit, lenientWait)
+	}
+	return limit
 }

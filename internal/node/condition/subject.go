@@ -98,7 +98,9 @@ func (s *Subject) withAPI(ctx context.Context, do func(context.Context, *kube.Cl
 		kubeconfig = pki.AdminKubeconfig(s.Machine)
 	}
 	return kube.As(s.Machine, kubeconfig, func(client *kube.Client) error {
-		return machine.Briefly(ctx, func(ctx context.Context) error { return do(ctx, client) })
+		ctx, cancel := context.WithTimeout(ctx, apiLimit)
+		defer cancel()
+		return do(ctx, client)
 	})
 }
 
@@ -132,6 +134,22 @@ func probeKubeEnv(_ context.Context, s *Subject) Finding {
 		return warning(strings.Join(s.Plan.Warnings, "; "), "edit "+component.KubeEnvFile+", then "+configure)
 	}
 	return passed("%s mode", s.Profile.ModeName)
+}
+
+// probeEdit finds an edit of kube-env that the node does not go by yet. The next boot applies it.
+func probeEdit(ctx context.Context, s *Subject) Finding {
+	if s.Slot == nil || !desired.HasUnappliedEdit(s.Machine) {
+		return Finding{}
+	}
+	const edit = component.KubeEnvFile + " has an edit that is not applied"
+	env, err := desired.ParseEnv(s.Slot, component.KubeEnvFile, []byte(s.Text(component.KubeEnvFile)))
+	if err == nil {
+		_, err = desired.Plan(ctx, s.Machine, s.Slot, env)
+	}
+	if err != nil {
+		return failure(edit+", and on which set-up would fail at the next boot: "+err.Error(), "fix that file, then "+configure)
+	}
+	return warning(edit+"; the next boot applies it", configure+" to apply it now, or undo it")
 }
 
 // probeSetUp only warns: the cause may be fixed by now, and if it is not, its own condition fails.

@@ -19,6 +19,7 @@ func worker(p desired.Profile) bool       { return p.Worker }
 // table has each condition after those that it needs. The names are a public interface.
 var table = []Condition{
 	{Name: "kube-env", In: checked, Probe: probeKubeEnv},
+	{Name: "kube-env edit", In: Check | Status, Applies: anyNode, Probe: probeEdit},
 	{Name: "set-up", In: Check, Probe: probeSetUp},
 	{Name: "cgroups", In: host, Probe: probeCgroups},
 	{Name: "swap", In: host, Probe: probeSwap},
@@ -43,12 +44,16 @@ var table = []Condition{
 	{Name: "manifests", In: checked, Probe: probeManifests},
 	{Name: "names", In: checked, Probe: probeNames},
 
-	{Name: "crash loops", In: checked, Applies: anyNode, Probe: probeCrashLoops},
 	{Name: "API servers", In: checked, Applies: worker, Needs: []string{"address"}, Probe: probeAPIServers},
-	{Name: "members", In: working, Probe: probeMembers},
+	{Name: "members", In: working, Applies: controlPlane, Needs: []string{"address", "firewall"}, Probe: probeMembers},
+	{
+		Name: "etcd writes", In: working | Started, Applies: controlPlane, Needs: []string{"mounts", "disk space", "members"},
+		Probe: probeEtcd, Lenient: true,
+	},
+	{Name: "crash loops", In: checked, Applies: anyNode, Needs: []string{"etcd writes"}, Probe: probeCrashLoops},
 	{
 		Name: "servers", In: working, Applies: anyNode, Probe: probeServers,
-		Needs: []string{"mounts", "disk space", "address", "runtime", "crash loops", "API servers", "members"},
+		Needs: []string{"mounts", "disk space", "address", "runtime", "crash loops", "API servers", "members", "etcd writes"},
 	},
 	{Name: "Node", In: working | Started, Applies: anyNode, Needs: []string{"servers", "address", "CNI"}, Probe: probeNode},
 	{Name: "trial pod", In: Started, Applies: anyNode, Probe: probeTrialPod},
@@ -59,10 +64,27 @@ var table = []Condition{
 	{Name: "serving certificate", In: cause, Applies: anyNode, Needs: []string{"address"}, Probe: probeServingCertificate},
 	{
 		Name: "built-ins", In: working | Ready, Applies: anyNode, Probe: probeBuiltins,
-		Needs: []string{"servers", "Node", "address", "forwarding", "firewall", "images", "kube-proxy's rights", "serving certificate"},
+		Needs: []string{"servers", "etcd writes", "Node", "address", "forwarding", "firewall", "images", "kube-proxy's rights", "serving certificate"},
 	},
-	{Name: "volumes", In: checked, Applies: anyNode, Probe: probeVolumes},
-	{Name: "your files", In: Check | Status, Applies: anyNode, Needs: []string{"servers"}, Probe: probeSiteFiles},
+	{
+		Name: "kubelet access", In: working | Ready, Applies: controlPlane, Needs: []string{"servers", "Node", "address", "serving certificate"},
+		Probe: probeKubelet, Lenient: true,
+	},
+	{Name: "other kubelets", In: Check | Status, Applies: controlPlane, Needs: []string{"servers", "address"}, Probe: probeOtherKubelets},
+	{
+		Name: "pod traffic", In: working | Ready, Applies: anyNode, Needs: []string{"address", "forwarding", "firewall"},
+		Probe: probeTraffic, Lenient: true,
+	},
+	{Name: "DNS settings", In: working, Applies: anyNode, Probe: probeDNSSettings},
+	{Name: "new volumes", In: working, Applies: controlPlane, Needs: []string{"servers", "etcd writes", "pod traffic"}, Probe: probeNewVolumes},
+	{Name: "volumes", In: cause, Applies: anyNode, Probe: probeVolumes},
+	{Name: "your files", In: Check | Status, Applies: anyNode, Needs: []string{"servers", "etcd writes"}, Probe: probeSiteFiles},
+	{
+		Name: "product", In: Check | Status, Applies: controlPlane, Probe: probeProduct,
+		Needs: []string{"servers", "etcd writes", "Node", "pod traffic", "new volumes", "volumes"},
+	},
+	{Name: "monitor", In: Check | Status, Applies: anyNode, Probe: probeMonitor},
+	{Name: "repairs", In: Check | Status, Applies: anyNode, Probe: probeRepairs},
 	{Name: "Secrets", In: checked, Applies: controlPlane, Probe: probeSecrets},
 	{Name: "backups", In: checked, Probe: probeBackups},
 }

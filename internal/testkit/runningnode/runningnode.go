@@ -72,6 +72,9 @@ func New(t testing.TB, lines string) *Node {
 		n.Must(err)
 		n.Write(podnet.File, bridge)
 	}
+	const serving = "/var/lib/kubelet/pki/kubelet-server"
+	n.MakePair(serving, "", settings.NodeIP.String())
+	n.Write(serving+"-current.pem", n.Text(serving+".crt")+n.Text(serving+".key"))
 	n.Write("/proc/sys/net/ipv4/ip_forward", "1\n")
 	n.Systemctl(append([]string{"enable", "--now"}, n.Plan.Units()...)...)
 	// The kubelet starts the pods at one call, and finds its API server at the next.

@@ -16,20 +16,22 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "check",
 		Short:   "Look for what would keep this machine from being a node",
-		Long:    "Changes nothing. Each finding comes with its remedy, and the exit status is 1 if any is a failure.",
+		Long:    "Leaves the node as it was. Each finding comes with its remedy, and the exit status is 1 if any is a failure.",
 		Example: "  hyperkube node check",
 		Args:    cobra.NoArgs,
 	}
 	asJSON := cliutil.JSONFlag(cmd)
+	thorough := cmd.Flags().Bool("thorough", false, "on a control plane, also make a real volume and remove it again")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := cmdutil.NeedRoot(cmd); err != nil {
 			return err
 		}
-		findings, err := condition.Judge(cmd.Context(), cmdutil.Live(cmd), condition.Check)
+		node, err := condition.Observe(cmd.Context(), cmdutil.Live(cmd))
 		if err != nil {
 			return err
 		}
-		return printFindings(cmd, findings, *asJSON)
+		node.Thorough = *thorough
+		return printFindings(cmd, node.Judge(cmd.Context(), condition.Check), *asJSON)
 	}
 	return cmd
 }

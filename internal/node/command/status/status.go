@@ -13,6 +13,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/condition"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/machine"
@@ -22,9 +23,11 @@ import (
 
 // Status is what `node status` prints.
 type Status struct {
-	Release  string        `json:"release"`
-	Previous string        `json:"previous,omitempty"`
-	Setup    state.Outcome `json:"setup"`
+	// Product is nil for a release that is only Kubernetes.
+	Product  *releaseinfo.Product `json:"product,omitempty"`
+	Release  string               `json:"release"`
+	Previous string               `json:"previous,omitempty"`
+	Setup    state.Outcome        `json:"setup"`
 	// Install is set while an install has the servers stopped.
 	Install Install          `json:"install,omitempty"`
 	Name    string           `json:"name,omitempty"`
@@ -49,13 +52,17 @@ const (
 	Interrupted Install = "interrupted"
 )
 
+var lateForms = map[string]int{"condition": 1, "monitor loop": 2}
+
 // Read looks at the node once.
 func Read(ctx context.Context, m *machine.Machine) (*Status, error) {
 	current, err := installed.InUse(m)
 	if err != nil {
 		return nil, err
 	}
-	s := &Status{Release: current.Release.Tag, Previous: previous(m), Install: install(m), Parts: []condition.Part{}}
+	s := &Status{
+		Product: current.Release.Product, Release: current.Release.Tag, Previous: previous(m), Install: install(m), Parts: []condition.Part{},
+	}
 	if s.Setup, err = state.ReadOutcome(m); err != nil {
 		return nil, err
 	}
@@ -83,6 +90,8 @@ func Read(ctx context.Context, m *machine.Machine) (*Status, error) {
 			s.Parts = append(s.Parts, parts(f)...)
 		}
 	}
+	// The node's own parts come first, and the whole conditions after them.
+	slices.SortStableFunc(s.Parts, func(a, b condition.Part) int { return cmp.Compare(lateForms[a.Form], lateForms[b.Form]) })
 	if failures := findings.Failures(); len(failures) > 0 {
 		s.Cause = &failures[0]
 	}
@@ -143,6 +152,9 @@ func install(m *machine.Machine) Install {
 // Print writes the status as a table.
 func (s *Status) Print(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if s.Product != nil {
+		fmt.Fprintf(table, "product\t%s\n", s.Product)
+	}
 	fmt.Fprintf(table, "release\t%s\n", s.Release)
 	if s.Previous != "" {
 		fmt.Fprintf(table, "previous\t%s\n", s.Previous)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -94,6 +95,7 @@ func starting(n *runningnode.Node, name string) (use func(processor time.Duratio
 	i := slices.IndexFunc(n.Record.Servers, func(s state.Server) bool { return s.Name == name })
 	url := n.Record.Servers[i].Ready
 	n.Record.Servers[i].Ready = "https://127.0.0.1:6443/not/yet"
+	n.Cluster.Refusals["/not/yet"] = http.StatusServiceUnavailable
 	unit, err := n.Units.Show(n.T.Context(), name)
 	n.Must(err)
 	return func(processor time.Duration, bytes int) {

@@ -53,7 +53,7 @@ func (s State) Cause(ctx context.Context, m *machine.Machine) (line, command str
 	if c.Reason == "OOMKilled" {
 		c.Message = "killed for lack of memory"
 	}
-	if lines := containerLog(m, c.LogPath); len(lines) > 0 {
+	if lines := ContainerLog(m, c.LogPath); len(lines) > 0 {
 		return cmp.Or(Quote(c.Message), pick(lines, crashed)), "tail " + path.Dir(c.LogPath) + "/*.log"
 	}
 	about := slices.DeleteFunc(oneRun(journal(ctx, m, component.Kubelet+".service"), false), func(line string) bool {
@@ -94,7 +94,8 @@ func lastMatch(lines []string, pattern *regexp.Regexp) int {
 	return -1
 }
 
-func containerLog(m *machine.Machine, name string) (lines []string) {
+// ContainerLog returns the last lines of a container's log file.
+func ContainerLog(m *machine.Machine, name string) (lines []string) {
 	file, err := os.Open(m.Path(name))
 	if err != nil {
 		return nil

@@ -57,7 +57,7 @@ func FuzzQuote(f *testing.F) {
 func TestOnlyTheEndOfALongLogIsRead(t *testing.T) {
 	n := fakenode.New(t)
 	n.Write("/0.log", "0 stderr F Error: first\n"+strings.Repeat("0 stderr F filler\n", logBytes/10)+"0 stdout F last\n")
-	if got := pick(containerLog(n.Machine, "/0.log"), true); got != "last" {
+	if got := pick(ContainerLog(n.Machine, "/0.log"), true); got != "last" {
 		t.Error(got)
 	}
 }
