@@ -31,6 +31,9 @@ func dependencies(release *releaseinfo.Release, pins *lock.Lock) []Resource {
 	for _, addon := range release.Addons {
 		all = append(all, withSHA256("add-on "+addon.Name, "", fmt.Sprintf("%x", sha256.Sum256([]byte(addon.Manifest)))))
 	}
+	for _, file := range release.NodeFiles {
+		all = append(all, withSHA256("file "+file.Path, "", fmt.Sprintf("%x", sha256.Sum256(file.Content))))
+	}
 	for _, c := range release.Charts {
 		all = append(all, withSHA256("chart "+c.Name, c.Source, c.SHA256), withSHA256("values of chart "+c.Name, "", c.ValuesSHA256))
 	}

@@ -170,9 +170,7 @@ func versions(s side) map[string]string {
 		"etcd": s.Etcd, "kubeadm's etcd": s.Kubeadm.Etcd, "kubeadm's pause": s.Kubeadm.Pause, "kubeadm's CoreDNS": s.Kubeadm.CoreDNS,
 		"FIPS module": s.FIPS,
 	}
-	if s.Product != nil {
-		result["product"] = s.Product.String()
-	}
+	maps.Copy(result, productParts(s))
 	for _, name := range s.Components {
 		result["component "+name] = "included"
 	}

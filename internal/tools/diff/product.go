@@ -1,0 +1,25 @@
+package diff
+
+import (
+	"crypto/sha256"
+	"fmt"
+)
+
+// productParts shows files and defaults by their digests alone, since they may hold secrets.
+func productParts(s side) map[string]string {
+	sum := func(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
+	parts := map[string]string{}
+	if s.Product != nil {
+		parts["product"] = s.Product.String()
+	}
+	for _, file := range s.NodeFiles {
+		parts["file "+file.Path] = sum(file.Content)
+	}
+	for key, value := range s.KubeEnv {
+		parts["kube-env default "+key] = sum([]byte(value))
+	}
+	for _, key := range s.Trust {
+		parts[fmt.Sprintf("trusted key %.19s", sum([]byte(key)))] = "included"
+	}
+	return parts
+}
