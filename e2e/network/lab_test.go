@@ -49,7 +49,7 @@ type lab struct {
 }
 
 func newLab(t testing.TB) *lab {
-	standIn := fakeapi.New()
+	standIn := fakeapi.For(t)
 	l := &lab{api: standIn, hosts: []*host{newHost(t, "a"), newHost(t, "b")}}
 	l.hosts[0].shell("ip link add eth0 type veth peer name eth0 netns " + l.hosts[1].pid)
 	for i, h := range l.hosts {

@@ -76,7 +76,6 @@ type Env struct {
 	// Builtins and Cluster are the cluster's.
 	Builtins        builtin.Choice
 	Cluster         builtin.Values
-	PodNetwork      builtin.PodNetwork
 	RegistryMirrors []Mirror
 	// HTTPProxy and HTTPSProxy are URLs, which may hold a password.
 	HTTPProxy, HTTPSProxy Secret

@@ -91,9 +91,7 @@ func (e *Env) Set(key, value string) error {
 	if set, ok := setters[key]; ok {
 		return set(e, value)
 	}
-	err := e.Cluster.Set(key, value)
-	e.PodNetwork = builtin.PodNetwork(e.Cluster[builtin.PodNetworkKey.Name])
-	return err
+	return e.Cluster.Set(key, value)
 }
 
 func fromAssignments(assignments []assignment) (*Env, error) {

@@ -53,14 +53,14 @@ func Command() *cobra.Command {
 	flags.StringVar(&f.Node, "node", "", "this node's name")
 	flags.StringSliceVar(&f.podRanges, "pod-ranges", nil, "the whole cluster's pod ranges")
 	flags.StringSliceVar(&f.serviceRanges, "service-ranges", nil, "the Service ranges, for a host with no default route")
-	flags.StringVar((*string)(&f.Mode), "network", string(netroute.None), "the way to other nodes' pods: vxlan, routes or none")
+	flags.StringVar((*string)(&f.Mode), "network", string(netroute.None), "how to reach other nodes' pods: vxlan, routes or none")
 	flags.Uint16Var(&f.Port, "tunnel-port", builtin.StandardTunnelPort, "the tunnel's UDP port")
 	flags.BoolVar(&f.Offload, "tunnel-offload", false, "leave the checksums of what goes through the tunnel to the network card")
 	flags.BoolVar(&f.Policy, "policy", false, "enforce NetworkPolicy")
 	flags.StringVar(&f.DaemonSet, "daemonset", "", "withdraw once this DaemonSet of kube-system is gone")
 	flags.DurationVar(&f.Period, "period", 30*time.Second, "the time between checks for changes that have no event")
 	flags.StringVar(&f.health, "health", builtin.AgentAddress, "where to answer /ready, on loopback")
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the way to the API server, outside a pod")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig to use outside a pod")
 	return cmd
 }
 

@@ -5,16 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/node/desired"
-	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/netroute"
 	"hyperpack/internal/node/network/podnet"
@@ -67,7 +67,7 @@ func (s *networkSeen) readHost(ctx context.Context, m *machine.Machine) (err err
 
 func askNode(ctx context.Context, m *machine.Machine, name string) (ranges []netip.Prefix, uplink machine.Address, err error) {
 	node, err := health.Registered(ctx, m, name)
-	if kube.Refused(err, http.StatusNotFound) || errors.Is(err, os.ErrNotExist) {
+	if apierrors.IsNotFound(err) || errors.Is(err, os.ErrNotExist) {
 		return nil, uplink, errors.New("the kubelet has not registered the node; see `journalctl -u kubelet`")
 	} else if err != nil {
 		return nil, uplink, fmt.Errorf("asking the API server for this node: %w", err)
@@ -98,15 +98,15 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 		return slices.Concat(seen.Files.Withdraw(), seen.Agent.Withdraw(), seen.Firewall.Close()), nil
 	case len(seen.Ranges) == 0 && seen.Files.HasBridge():
 		return nil, nil
-	case len(seen.Ranges) == 0 && w.DryRun:
+	case len(seen.Ranges) == 0 && !w.waited():
 		// The steps are the same for whichever part of it the Node will get.
 		seen.Ranges = w.Plan.Settings.PodRanges
 	case len(seen.Ranges) == 0:
 		return nil, errors.New("the API server has stopped answering for this node; see `hyperkube node status`")
 	}
-	// A restored node, or one whose cluster stores no settings, has not met rangesPhase's refusal.
+	// A restored node, or one whose cluster stores no settings, has not been checked by rangesPhase.
 	for _, own := range seen.Ranges {
-		if network, collides := podnet.Collision(seen.Networks, own); collides && !seen.Files.HasBridge() && !w.DryRun {
+		if network, collides := podnet.Collision(seen.Networks, own); collides && !seen.Files.HasBridge() && w.waited() {
 			return nil, fmt.Errorf("the Node's pod range %s overlaps %s, and its bridge would cut the machine off from it; "+
 				"renumber or remove that network", own, network)
 		}
@@ -130,7 +130,7 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	return slices.Concat(seen.Firewall.Open(forwarded(seen.Ranges, w.Plan.Settings.PodRanges)), agent, place), nil
 }
 
-// planBridge returns the text of the bridge's file, and what makes way for the agent or clears up after it.
+// planBridge returns the text of the bridge's file, and the actions that prepare for the agent or clean up after it.
 func planBridge(w *want, seen networkSeen) (text string, actions []machine.Action, err error) {
 	builtins, mtu := w.runsHere(seen.Files.Other()), seen.Uplink.MTU
 	if !slices.Contains(builtins, builtin.Network) && !slices.Contains(builtins, builtin.Policy) {

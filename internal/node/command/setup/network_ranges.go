@@ -32,7 +32,7 @@ type rangesSeen struct {
 
 func observeRanges(ctx context.Context, m *machine.Machine, w *want) (seen rangesSeen, err error) {
 	seen.Networks = podnet.HostNetworks(m)
-	seen.Existing = w.Before != nil || w.isKubeadms() && m.Exists(component.KubeletKubeconfig)
+	seen.Existing = w.Before != nil || w.Profile.ByKubeadm && m.Exists(component.KubeletKubeconfig)
 	if seen.Stored, err = state.ReadSettings(m); err != nil {
 		return seen, err
 	}

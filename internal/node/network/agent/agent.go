@@ -1,4 +1,4 @@
-// Package agent keeps one node's part of the pod network right, for as long as it runs: it watches the cluster,
+// Package agent maintains one node's part of the pod network: it watches the cluster,
 // has netroute and netfilter program the kernel, and says whether that worked. What it programmed outlives it, so
 // a restart disturbs no traffic.
 package agent
@@ -33,14 +33,14 @@ type Agent struct {
 	options Options
 	system  System
 	cluster *cluster
-	// The two run apart, so that pods which come and go cost no look at a thousand routes.
+	// The loops are separate, so that a change to a pod does not read a thousand routes.
 	routes, rules *loop
 	responder     responder
 	// probing limits how many probes run at once, since any user of the node can ask for one.
 	probing chan struct{}
 }
 
-// New returns an agent that has not yet looked at anything.
+// New returns an agent that has not started yet.
 func New(options Options, system System, api *rest.Config) (*Agent, error) {
 	a := &Agent{options: options, system: system, routes: newLoop("routes", system.Notef), rules: newLoop("rules", system.Notef)}
 	a.responder.listeners, a.probing = map[netip.Addr]net.Listener{}, make(chan struct{}, 4)
@@ -69,19 +69,19 @@ func (a *Agent) Run(ctx context.Context) {
 	running.Go(func() { a.rules.run(ctx, a.options.Period, rules.reconcile) })
 	a.routes.run(ctx, a.options.Period, a.reconcileRoutes)
 	running.Wait()
-	rules.tables.unguard()
+	rules.tables.releaseGuard()
 	_ = a.listenAt(ctx, nil) // Closing does not fail.
-	// The pod's end may have cut the withdrawal short.
-	if a.cluster.dismissed() {
+	// The pod may have been stopped before the loops had removed everything.
+	if a.cluster.ownerDeleted() {
 		if err := a.system.Withdraw(); err != nil {
 			a.system.Notef("%v", err)
 		}
 	}
 }
 
-// unwanted says why the agent is to take back its routes and policies, or is nil.
-func (a *Agent) unwanted() error {
-	if a.cluster.dismissed() {
+// disabled says why the agent must remove its routes and policies, or is nil.
+func (a *Agent) disabled() error {
+	if a.cluster.ownerDeleted() {
 		return fmt.Errorf("the DaemonSet %s is gone", a.options.DaemonSet)
 	}
 	return a.system.Displaced()
@@ -102,7 +102,7 @@ func (a *Agent) self() (*netroute.Node, error) {
 }
 
 func (a *Agent) reconcileRoutes(ctx context.Context, _ bool) (string, error) {
-	if err := a.unwanted(); err != nil {
+	if err := a.disabled(); err != nil {
 		return "", errors.Join(err, netroute.Apply(a.system.Kernel, netroute.Wanted{}))
 	}
 	self, err := a.self()

@@ -56,7 +56,7 @@ var (
 const bridgeSysctl = "/proc/sys/net/bridge/bridge-nf-call-iptables"
 
 func start(t *testing.T, edit func(*Options, *System, *rest.Config)) *world {
-	w := &world{T: t, api: fakeapi.New(nodeA, nodeB, owner), root: t.TempDir(), kernel: fakenetlink.New("192.0.2.1/24")}
+	w := &world{T: t, api: fakeapi.For(t, nodeA, nodeB, owner), root: t.TempDir(), kernel: fakenetlink.New("192.0.2.1/24")}
 	w.tables, w.damaged = map[string]*knftables.Fake{}, make(chan func(), 1)
 	for _, name := range netfilter.Tables {
 		w.tables[name] = knftables.NewFake(netfilter.FamilyOf(name), name)

@@ -13,19 +13,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/network/netpolicy"
 	"hyperpack/internal/node/network/netroute"
 )
 
-// cluster is the agent's copy of what it needs from the API.
+// cluster is the agent's cache of what it needs from the API.
 type cluster struct {
 	nodes      store[netroute.Node]
 	pods       store[netpolicy.Pod]
@@ -46,31 +43,31 @@ type namespace struct {
 
 func newCluster(api *rest.Config, options Options, wakeRoutes, wakeRules func()) (*cluster, error) {
 	c := &cluster{}
-	core, coreErr := c.client(api, "/api", corev1.SchemeGroupVersion)
-	apps, appsErr := c.client(api, "/apis", appsv1.SchemeGroupVersion)
-	networking, networkingErr := c.client(api, "/apis", networkingv1.SchemeGroupVersion)
-	if err := errors.Join(coreErr, appsErr, networkingErr); err != nil {
+	config := rest.CopyConfig(api)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return failureRecorder{next, &c.failure} })
+	transport, err := rest.HTTPClientFor(config)
+	if err != nil {
 		return nil, err
 	}
+	client, err := kube.ForHTTPClient(config.Host, transport)
+	if err != nil {
+		return nil, err
+	}
+	var all metav1.ListOptions
 	wakeBoth := func() { wakeRoutes(); wakeRules() }
-	c.nodes = inform(c, every(core, "nodes"), &corev1.Node{}, netroute.NewNode, wakeBoth)
+	c.nodes = inform(c, client.Nodes().ListWatch(all), &corev1.Node{}, netroute.NewNode, wakeBoth)
 	if options.DaemonSet != "" {
-		// A watch outlives the permission for it, which goes along with the DaemonSet.
-		name := fields.OneTermEqualSelector(metav1.ObjectNameField, options.DaemonSet)
-		own := cache.NewListWatchFromClient(apps, "daemonsets", metav1.NamespaceSystem, name)
+		// The watch stays open even when its permission is deleted with the DaemonSet.
+		own := client.DaemonSets(metav1.NamespaceSystem).ListWatch(metav1.ListOptions{FieldSelector: "metadata.name=" + options.DaemonSet})
 		c.owner = new(inform(c, own, &appsv1.DaemonSet{}, unlessDeleted, wakeBoth))
 	}
 	if options.Policy {
-		c.pods = inform(c, every(core, "pods"), &corev1.Pod{}, netpolicy.NewPod, wakeRules)
-		c.policies = inform(c, every(networking, "networkpolicies"), &networkingv1.NetworkPolicy{}, netpolicy.NewPolicy, wakeRules)
-		c.namespaces = inform(c, every(core, "namespaces"), &corev1.Namespace{},
+		c.pods = inform(c, client.Pods("").ListWatch(all), &corev1.Pod{}, netpolicy.NewPod, wakeRules)
+		c.policies = inform(c, client.NetworkPolicies("").ListWatch(all), &networkingv1.NetworkPolicy{}, netpolicy.NewPolicy, wakeRules)
+		c.namespaces = inform(c, client.Namespaces().ListWatch(all), &corev1.Namespace{},
 			func(from *corev1.Namespace) *namespace { return &namespace{from.Name, from.Labels} }, wakeRules)
 	}
 	return c, nil
-}
-
-func every(client cache.Getter, resource string) cache.ListerWatcher {
-	return cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything())
 }
 
 func unlessDeleted(set *appsv1.DaemonSet) *struct{} {
@@ -80,35 +77,21 @@ func unlessDeleted(set *appsv1.DaemonSet) *struct{} {
 	return &struct{}{}
 }
 
-func (c *cluster) dismissed() bool { return c.owner != nil && len(c.owner.list()) == 0 }
+func (c *cluster) ownerDeleted() bool { return c.owner != nil && len(c.owner.list()) == 0 }
 
-// client knows only the groups that are read, where client-go's own would link every one.
-func (c *cluster) client(api *rest.Config, path string, group schema.GroupVersion) (*rest.RESTClient, error) {
-	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	config := rest.CopyConfig(api)
-	config.APIPath, config.GroupVersion = path, &group
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return witness{next, &c.failure} })
-	return rest.RESTClientFor(config)
-}
-
-// witness notes why requests fail, which an informer keeps to itself.
-type witness struct {
+// failureRecorder records why requests fail, since an informer does not say.
+type failureRecorder struct {
 	next    http.RoundTripper
 	failure *atomic.Pointer[error]
 }
 
-func (w witness) RoundTrip(request *http.Request) (*http.Response, error) {
+func (w failureRecorder) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := w.next.RoundTrip(request)
 	if err != nil {
 		w.failure.Store(&err)
 	} else if response.StatusCode >= http.StatusBadRequest {
-		refusal := fmt.Errorf("%s: %s", request.URL.Path, response.Status)
-		w.failure.Store(&refusal)
+		status := fmt.Errorf("%s: %s", request.URL.Path, response.Status)
+		w.failure.Store(&status)
 	}
 	return response, err
 }
@@ -121,8 +104,8 @@ func (c *cluster) watch(ctx context.Context) {
 	running.Wait()
 }
 
-// unread says why the copy has never been whole. Rules from half of it would cut pods off, or open them up.
-func (c *cluster) unread() error {
+// syncError says why the cache is not complete yet. Rules made from a part of it would block or expose pods.
+func (c *cluster) syncError() error {
 	for _, informer := range c.informers {
 		if informer.HasSynced() {
 			continue
@@ -135,12 +118,12 @@ func (c *cluster) unread() error {
 	return nil
 }
 
-// await reports whether the copy became whole before the context ended.
+// await reports whether the cache became complete before the context ended.
 func (c *cluster) await(ctx context.Context, notef func(string, ...any)) bool {
 	poll, complain := time.NewTicker(20*time.Millisecond), time.NewTicker(10*time.Second)
 	defer poll.Stop()
 	defer complain.Stop()
-	for err := c.unread(); err != nil; err = c.unread() {
+	for err := c.syncError(); err != nil; err = c.syncError() {
 		select {
 		case <-ctx.Done():
 			return false

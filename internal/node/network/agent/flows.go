@@ -17,8 +17,8 @@ func (f flowsOf) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
 	return slices.Contains(f, addressOf(flow.Forward.SrcIP)) || slices.Contains(f, addressOf(flow.Reverse.SrcIP))
 }
 
-// strayFlows matches the connections that were made while the rules were missing. Each keeps the fate of its first
-// packet, and one over UDP may never end.
+// strayFlows matches the connections that were made while the rules were missing. Each keeps the NAT and policy
+// decisions of its first packet, and one over UDP may never end.
 //
 // It spares those whose source was translated, which would not survive. The others go on if the rules allow them.
 type strayFlows struct {

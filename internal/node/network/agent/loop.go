@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// reconcile makes the kernel right, and says what it has now. If periodic, it trusts nothing that it wrote before.
+// reconcile programs the kernel, and sums up the result. If periodic, it also checks what has no events.
 type reconcile func(ctx context.Context, periodic bool) (summary string, err error)
 
 // loop repeats a reconcile, and remembers how the last one went.

@@ -37,7 +37,7 @@ func (a *Agent) readiness(about builtin.Name) (text string, ready bool) {
 		return "this node's agent was started without --policy", false
 	} else if about == builtin.Network && a.options.Mode == netroute.None {
 		return "this node's agent was started with --network=none", false
-	} else if err := a.cluster.unread(); err != nil {
+	} else if err := a.cluster.syncError(); err != nil {
 		return err.Error(), false
 	}
 	loops := []*loop{a.routes, a.rules}
@@ -48,7 +48,7 @@ func (a *Agent) readiness(about builtin.Name) (text string, ready bool) {
 	for _, l := range loops {
 		if line, problem := l.report(); problem == nil {
 			well = append(well, line)
-		} else if about != builtin.Network || !errors.As(problem, &unenforced{}) {
+		} else if about != builtin.Network || !errors.As(problem, &policyError{}) {
 			wrong = append(wrong, line)
 		}
 	}

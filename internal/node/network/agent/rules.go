@@ -14,8 +14,8 @@ import (
 	"hyperpack/internal/node/network/podnet"
 )
 
-// unenforced is a fault of NetworkPolicy alone, with which the network works.
-type unenforced struct{ error }
+// policyError is a failure of NetworkPolicy alone: the network still works.
+type policyError struct{ error }
 
 // ruleKeeper is what the rules' loop carries from pass to pass.
 type ruleKeeper struct {
@@ -26,7 +26,7 @@ type ruleKeeper struct {
 }
 
 func (r *ruleKeeper) reconcile(ctx context.Context, periodic bool) (string, error) {
-	if err := r.unwanted(); err != nil {
+	if err := r.disabled(); err != nil {
 		return "", errors.Join(err, r.tables.withdraw())
 	}
 	self, err := r.self()
@@ -57,16 +57,16 @@ func (r *ruleKeeper) reconcile(ctx context.Context, periodic bool) (string, erro
 		return "", err
 	}
 	summary := fmt.Sprintf("masquerading; NetworkPolicy is enforced, and the cluster has %d", len(cluster.Policies))
-	if r.tables.untied != nil {
+	if r.tables.portsError != nil {
 		summary += "; addresses are not tied to their pods, as the agent's log explains"
 	}
 	if err := errors.Join(r.system.enforces(self.PodRanges), r.endFlows(self.PodRanges, network.Policy.Holders)); err != nil {
-		return "", unenforced{err}
+		return "", policyError{err}
 	}
 	return summary, nil
 }
 
-// endFlows forgets the connections of pods that are gone, lest the next pod at the address inherit their leave.
+// endFlows forgets the connections of pods that are gone, so that the next pod at the address does not inherit them.
 func (r *ruleKeeper) endFlows(ranges []netip.Prefix, holders map[netip.Addr]types.NamespacedName) error {
 	var vacated []netip.Addr
 	for address, pod := range r.holders {

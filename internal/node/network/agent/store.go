@@ -4,8 +4,9 @@ import (
 	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+
+	"hyperpack/internal/node/kube"
 )
 
 // kept is what stays in memory of an object: its key, and the little that is needed of it, or nil.
@@ -16,20 +17,15 @@ type kept[T any] struct {
 
 type store[T any] struct{ cache.Store }
 
-type object interface {
-	metav1.Object
-	runtime.Object
-}
-
 // inform follows a resource, and calls changed when what trim keeps of an object does. A heartbeat wakes nobody.
-func inform[O object, T any](c *cluster, source cache.ListerWatcher, kind O, trim func(O) *T, changed func()) store[T] {
+func inform[O kube.Object, T any](c *cluster, source cache.ListerWatcher, kind O, trim func(O) *T, changed func()) store[T] {
 	objects, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: source,
 		ObjectType:    kind,
 		Transform: func(item any) (any, error) {
 			whole, ok := item.(O)
 			if !ok {
-				return item, nil // It has been here before.
+				return item, nil // It is already trimmed.
 			}
 			key := metav1.ObjectMeta{Namespace: whole.GetNamespace(), Name: whole.GetName(), ResourceVersion: whole.GetResourceVersion()}
 			return &kept[T]{key, trim(whole)}, nil

@@ -20,8 +20,8 @@ type tables struct {
 	// release is nil until the guard has been tried, and guarded says whether that worked.
 	release func()
 	guarded bool
-	// untied is why addresses are not tied to their pods' interfaces, or nil.
-	untied error
+	// portsError is why addresses are not tied to their pods' interfaces, or nil.
+	portsError error
 }
 
 func newTables(system System) *tables {
@@ -35,10 +35,10 @@ func (t *tables) write(ctx context.Context, network netfilter.Network, periodic 
 		return err
 	}
 	// Some small kernels lack the bridge's family. The rest still works there.
-	before := t.untied
-	if t.untied = t.apply(ctx, netfilter.Ports, wanted, periodic); t.untied != nil {
+	before := t.portsError
+	if t.portsError = t.apply(ctx, netfilter.Ports, wanted, periodic); t.portsError != nil {
 		if before == nil && ctx.Err() == nil {
-			t.system.Notef("a pod with NET_RAW can send from another's address: %v", t.untied)
+			t.system.Notef("a pod with NET_RAW can send from another's address: %v", t.portsError)
 		}
 		network.Ports = nil
 		wanted = netfilter.Plan(network)
@@ -104,7 +104,7 @@ func (t *tables) endStrayFlows(network netfilter.Network) {
 	t.missed, t.unfiltered = false, false
 }
 
-func (t *tables) unguard() {
+func (t *tables) releaseGuard() {
 	if t.release != nil {
 		t.release()
 	}
@@ -113,7 +113,7 @@ func (t *tables) unguard() {
 
 // withdraw removes all but masquerading.
 func (t *tables) withdraw() error {
-	t.unguard()
+	t.releaseGuard()
 	clear(t.keepers)
 	return t.system.removeFilters()
 }

@@ -3,7 +3,6 @@ package balancer
 import (
 	"context"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +11,6 @@ import (
 	"net/url"
 	"strings"
 
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/rest"
 
 	"hyperpack/internal/model/component"
@@ -22,10 +20,10 @@ import (
 
 const maxAnswer = 1 << 20
 
-// asker questions API servers as kube-proxy, which may read their list on a cluster of any release.
+// asker queries API servers as kube-proxy, which may read their list on a cluster of any release.
 type asker struct{ http *http.Client }
 
-// newAsker believes a server exactly when the balancer's clients would.
+// newAsker trusts a server exactly when the balancer's clients would.
 func newAsker(m *machine.Machine) (asker, error) {
 	data, err := m.ReadFile(component.ProxyKubeconfig)
 	if err != nil {
@@ -69,7 +67,7 @@ func (a asker) get(ctx context.Context, address string) (status int, body []byte
 // ready returns why a server is not to be used.
 func (a asker) ready(ctx context.Context, server string) error {
 	status, body, err := a.get(ctx, "https://"+server+"/readyz")
-	// A server that turns kube-proxy away may still serve the kubelet.
+	// A server that refuses kube-proxy may still serve the kubelet.
 	if err != nil || status == http.StatusOK || status == http.StatusUnauthorized || status == http.StatusForbidden {
 		return err
 	}
@@ -83,13 +81,9 @@ func (a asker) ready(ctx context.Context, server string) error {
 
 // list returns the servers that one of them knows of.
 func (a asker) list(ctx context.Context, server string) ([]string, error) {
-	status, body, err := a.get(ctx, "https://"+server+ListPath)
+	client, err := kube.ForHTTPClient("https://"+server, a.http)
 	if err != nil {
 		return nil, err
-	} else if status != http.StatusOK {
-		return nil, fmt.Errorf("it answers HTTP %d", status)
 	}
-	var list discoveryv1.EndpointSliceList
-	err = json.Unmarshal(body, &list)
-	return addresses(list), err
+	return listServers(ctx, client)
 }

@@ -1,4 +1,4 @@
-// Package balancer is a worker's way to the API servers: a relay on loopback that learns them from the
+// Package balancer connects a worker to the API servers: a relay on loopback that learns them from the
 // cluster, uses one that is ready, and drops its connections to one that is not. TLS passes through it.
 package balancer
 
@@ -19,9 +19,9 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// Pace is how quick a balancer is to notice.
+// Pace is how often and how patiently a balancer probes.
 type Pace struct {
-	// Period lies between probes of a server that is in use, and Timeout bounds one probe or dial.
+	// Period is the time between probes of a server that is in use, and Timeout bounds one probe or dial.
 	Period, Timeout time.Duration
 }
 
@@ -34,7 +34,7 @@ const periodsPerRound = 5
 // Dial opens a TCP connection.
 type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-// Balancer relays connections. As an http.Handler it says how it stands.
+// Balancer relays connections. As an http.Handler it reports its state.
 type Balancer struct {
 	pace    Pace
 	machine *machine.Machine
@@ -49,7 +49,7 @@ type Balancer struct {
 // New returns the balancer of a worker whose kube-env gives this host:port.
 func New(m *machine.Machine, given string, dial Dial, pace Pace) (_ *Balancer, err error) {
 	b := &Balancer{pace: pace, machine: m, dial: dial, pool: &pool{changed: make(chan struct{}), pick: rand.IntN, notef: m.Notef}}
-	if b.known, err = recall(m, given); err != nil {
+	if b.known, err = loadKnown(m, given); err != nil {
 		m.Notef("warning: starting from %s alone, since %v", given, err)
 	}
 	b.pool.know(b.known)
@@ -87,7 +87,7 @@ func (b *Balancer) probe(ctx context.Context) {
 					limited, cancel := context.WithTimeout(ctx, b.pace.Timeout)
 					defer cancel()
 					if err := b.asker.ready(limited, server); ctx.Err() == nil {
-						b.pool.judge(server, err)
+						b.pool.recordProbe(server, err)
 					}
 				})
 			}
@@ -166,7 +166,7 @@ func (b *Balancer) connect(ctx context.Context) (string, net.Conn) {
 		if err == nil {
 			return server, connection
 		} else if ctx.Err() == nil {
-			b.pool.judge(server, err)
+			b.pool.recordProbe(server, err)
 		}
 	}
 	for _, server := range b.pool.servers() {
@@ -221,7 +221,7 @@ func (b *Balancer) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			http.Error(w, "[-]"+err.Error(), http.StatusServiceUnavailable)
 		}
 	case serversPath:
-		_ = json.NewEncoder(w).Encode(servers) // The asker has gone.
+		_ = json.NewEncoder(w).Encode(servers) // It fails only if the client has left.
 	default:
 		http.NotFound(w, request)
 	}

@@ -91,7 +91,8 @@ func (c *cluster) start() *server {
 			<-r.Context().Done()
 		case r.URL.Path == "/readyz" && s.unready.Load():
 			http.Error(w, "[+]ping ok\n[-]etcd failed: reason withheld", http.StatusInternalServerError)
-		case r.URL.RequestURI() == ListPath:
+		case strings.HasPrefix(ListPath, r.URL.Path+"?"):
+			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(c.list.Load())
 		case r.URL.Path == "/watch":
 			fmt.Fprintln(w, s.address)
@@ -298,7 +299,7 @@ func TestThePoolDropsOnlyWhatHasABetterPlace(t *testing.T) {
 		server, current string
 		due             []string
 	}{{"old", "old", []string{"old"}}, {"front", "front", []string{"front"}}, {"b", "b", []string{"b"}}, {"a", "b", []string{"b"}}} {
-		p.judge(step.server, nil)
+		p.recordProbe(step.server, nil)
 		want(step.current, step.due...)
 	}
 	if all := p.due(true); !slices.Equal(all, []string{"a", "b"}) {
@@ -306,26 +307,26 @@ func TestThePoolDropsOnlyWhatHasABetterPlace(t *testing.T) {
 	}
 	var toB connection
 	p.attach("b", &toB)
-	p.judge("b", io.EOF)
+	p.recordProbe("b", io.EOF)
 	if want("a", "a", "b"); toB.closed {
 		t.Error("one failure dropped a connection")
 	}
-	p.judge("a", io.EOF)
-	p.judge("b", io.EOF)
+	p.recordProbe("a", io.EOF)
+	p.recordProbe("b", io.EOF)
 	if want("", "a", "b", "front", "old"); toB.closed {
 		t.Error("a connection was dropped with nowhere to go")
 	}
-	if p.judge("front", nil); !toB.closed {
+	if p.recordProbe("front", nil); !toB.closed {
 		t.Error("a connection stays with a dead server")
 	}
 }
 
 func TestTheListOutlivesAnEmptyAnswerAndStaysShort(t *testing.T) {
 	known := Known{Given: "given"}
-	for i := range 2 * mostFormer {
+	for i := range 2 * maxFormer {
 		known = known.with([]string{fmt.Sprint(i)})
 	}
-	if !reflect.DeepEqual(known.with(nil), known) || len(known.Former) != mostFormer || known.Former[0] != fmt.Sprint(2*mostFormer-2) {
+	if !reflect.DeepEqual(known.with(nil), known) || len(known.Former) != maxFormer || known.Former[0] != fmt.Sprint(2*maxFormer-2) {
 		t.Errorf("%+v", known)
 	}
 }
@@ -335,7 +336,7 @@ func TestFormat1IsReadWhole(t *testing.T) {
 	must(t, err)
 	n := fakenode.New(t)
 	n.Write("/var/lib/hyperkube/balancer.json", string(frozen))
-	known, err := recall(n.Machine, "api.example.test:6443")
+	known, err := loadKnown(n.Machine, "api.example.test:6443")
 	must(t, err)
 	formattest.ReadWhole(t, frozen, struct {
 		Format int   `json:"format"`

@@ -1,11 +1,13 @@
 package balancer
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 
-	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
 )
@@ -14,14 +16,14 @@ const (
 	// ListPath is where each API server announces itself. kube-proxy may list it, but not get it.
 	ListPath = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices?fieldSelector=metadata.name%3Dkubernetes"
 	// Both are far above the size of any etcd cluster.
-	mostListed, mostFormer = 32, 8
+	maxListed, maxFormer = 32, 8
 )
 
 // Known is the API servers that a worker knows of.
 type Known state.KnownServers
 
-// recall returns what was saved under this address. Even with an error, that can be used.
-func recall(m *machine.Machine, given string) (Known, error) {
+// loadKnown returns what was saved under this address. The result is usable even with an error.
+func loadKnown(m *machine.Machine, given string) (Known, error) {
 	known, err := state.BalancerFile.Read(m)
 	if err != nil || known.Given != given {
 		return Known{Given: given}, err
@@ -37,16 +39,17 @@ func (k Known) with(listed []string) Known {
 	}
 	next := Known{Given: k.Given, Listed: listed}
 	for _, address := range slices.Concat(k.Listed, k.Former) {
-		if !slices.Contains(listed, address) && len(next.Former) < mostFormer {
+		if !slices.Contains(listed, address) && len(next.Former) < maxFormer {
 			next.Former = append(next.Former, address)
 		}
 	}
 	return next
 }
 
-// addresses returns the servers in the answer to ListPath, sorted.
-func addresses(list discoveryv1.EndpointSliceList) (all []string) {
-	for _, slice := range list.Items {
+// listServers returns the API servers that the cluster lists, sorted.
+func listServers(ctx context.Context, client *kube.Client) (all []string, err error) {
+	list, err := client.EndpointSlices(metav1.NamespaceDefault).All(ctx, metav1.ListOptions{FieldSelector: "metadata.name=kubernetes"})
+	for _, slice := range list {
 		if len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
 			continue
 		}
@@ -60,5 +63,5 @@ func addresses(list discoveryv1.EndpointSliceList) (all []string) {
 	}
 	slices.Sort(all)
 	all = slices.Compact(all)
-	return all[:min(len(all), mostListed)]
+	return all[:min(len(all), maxListed)], err
 }

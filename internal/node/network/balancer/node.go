@@ -3,13 +3,13 @@ package balancer
 import (
 	"context"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"strings"
 
-	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"hyperpack/internal/model/component"
@@ -25,19 +25,16 @@ const URL = "https://" + component.BalancerAddress
 // points them back at kube-env's address.
 func InUse(m *machine.Machine) bool { return strings.Contains(m.Text(component.ProxyKubeconfig), URL) }
 
-// Abandoned reports whether no kubeconfig leads to the balancer for sure. A file that cannot be read just now
-// is no reason to stop it for good.
+// Abandoned reports whether it is certain that no kubeconfig leads to the balancer. A read error is not enough.
 func Abandoned(m *machine.Machine) bool {
 	text, err := m.ReadFile(component.ProxyKubeconfig)
 	return errors.Is(err, fs.ErrNotExist) || err == nil && !strings.Contains(string(text), URL)
 }
 
-// Wanted reports whether a node is to have a balancer. Unless kube-env says, a worker that joined without
+// Wanted reports whether a worker is to have a balancer. Unless kube-env says, a worker that joined without
 // one stays so until its cluster has a second API server.
 func Wanted(ctx context.Context, m *machine.Machine, env *kubeenv.Env) bool {
 	switch {
-	case env.ControlPlane || env.Mode == kubeenv.Kubeadm:
-		return false
 	case env.Balancer != nil:
 		return *env.Balancer
 	case !m.Exists(component.ProxyKubeconfig) || InUse(m):
@@ -50,10 +47,12 @@ func Wanted(ctx context.Context, m *machine.Machine, env *kubeenv.Env) bool {
 }
 
 // List returns the API servers, as this node's kube-proxy sees them.
-func List(ctx context.Context, m *machine.Machine) ([]string, error) {
-	var list discoveryv1.EndpointSliceList
-	err := kube.As(m, component.ProxyKubeconfig, func(client *kube.Client) error { return client.Get(ctx, ListPath, &list) })
-	return addresses(list), err
+func List(ctx context.Context, m *machine.Machine) (servers []string, err error) {
+	err = kube.As(m, component.ProxyKubeconfig, func(client *kube.Client) (err error) {
+		servers, err = listServers(ctx, client)
+		return err
+	})
+	return servers, err
 }
 
 // HasDifferentCA reports whether the server at host:port has another CA than this node's cluster.
@@ -76,13 +75,15 @@ func Ask(ctx context.Context, m *machine.Machine) (servers Servers, err error) {
 		return nil, err
 	}
 	defer client.Close()
-	if err := client.Get(ctx, serversPath, &servers); err != nil {
+	body, err := client.Raw(ctx, serversPath)
+	if err != nil {
 		return nil, fmt.Errorf("%s does not answer: %w", component.Balancer, err)
 	}
-	return servers, nil
+	err = json.Unmarshal(body, &servers)
+	return servers, err
 }
 
-// String says, in a line, how each server stands that counts.
+// String gives the state of each server that has been probed, in one line.
 func (all Servers) String() string {
 	var parts []string
 	for _, s := range all {
@@ -104,7 +105,7 @@ const ProxyRemedy = "see that hyperkube-monitor runs on a control plane, and tha
 
 // ProxyError returns the API server's refusal of this node's kube-proxy, or nil for any other outcome.
 func ProxyError(ctx context.Context, m *machine.Machine) error {
-	if _, err := List(ctx, m); kube.Refused(err, http.StatusForbidden) || kube.Refused(err, http.StatusUnauthorized) {
+	if _, err := List(ctx, m); apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 		return fmt.Errorf("the API server refuses kube-proxy: %w", err)
 	}
 	return nil

@@ -21,10 +21,10 @@ const (
 
 func (s Source) rank() int { return slices.Index([]Source{Listed, KubeEnv, Former}, s) }
 
-// strikes is how many probes in a row a server must fail to lose its connections. One costs it only the new ones.
-const strikes = 2
+// maxFailures is how many probes in a row a server must fail to lose its connections. One costs it only the new ones.
+const maxFailures = 2
 
-// Server is how one API server stands.
+// Server is the state of one API server.
 type Server struct {
 	Address string `json:"address"`
 	Source  Source `json:"source"`
@@ -48,9 +48,9 @@ type pool struct {
 	members []*member
 	// current takes all new connections while it is ready, so that a node's clients see one history.
 	current *member
-	// changed is closed, and replaced, whenever a server has been judged.
+	// changed is closed, and replaced, after each probe.
 	changed chan struct{}
-	// pick returns a number below n. Chance spreads the workers over the servers.
+	// pick returns a number below n. A random choice spreads the workers over the servers.
 	pick  func(n int) int
 	notef func(string, ...any)
 }
@@ -85,11 +85,11 @@ func (p *pool) know(known Known) {
 	slices.SortFunc(p.members, func(a, b *member) int {
 		return cmp.Or(a.Source.rank()-b.Source.rank(), strings.Compare(a.Address, b.Address))
 	})
-	p.settle()
+	p.pickServer()
 }
 
-// judge takes the result of a probe, or of a dial that failed.
-func (p *pool) judge(address string, err error) {
+// recordProbe takes the result of a probe, or of a dial that failed.
+func (p *pool) recordProbe(address string, err error) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	m := p.find(address)
@@ -107,11 +107,11 @@ func (p *pool) judge(address string, err error) {
 		}
 		m.Ready, m.Problem, m.failures = false, err.Error(), m.failures+1
 	}
-	p.settle()
+	p.pickServer()
 }
 
-// settle chooses the current server, and drops connections only where there is a better place for them.
-func (p *pool) settle() {
+// pickServer chooses the current server, and drops connections only where there is a better place for them.
+func (p *pool) pickServer() {
 	var best []*member
 	for _, m := range p.members {
 		if m.Ready && !m.forgotten && (best == nil || m.Source == best[0].Source) {
@@ -133,7 +133,7 @@ func (p *pool) settle() {
 			// It is asked no more, so what it last said must not count later.
 			m.Ready, m.Problem, m.failures = false, "", 0
 		}
-		if (outranked || m.failures >= strikes) && len(m.connections) > 0 {
+		if (outranked || m.failures >= maxFailures) && len(m.connections) > 0 {
 			p.notef("dropping %d connections to %s", len(m.connections), m.Address)
 			for connection := range m.connections {
 				connection.Close()
@@ -171,7 +171,7 @@ func (p *pool) choice() (string, <-chan struct{}) {
 	return p.current.Address, nil
 }
 
-// attach ties a connection to a server's fate, and returns what undoes that.
+// attach registers a connection to be dropped with its server, and returns a function that unregisters it.
 func (p *pool) attach(address string, connection io.Closer) (detach func()) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

@@ -25,7 +25,7 @@ func (t *Table) addMasquerade(network Network) {
 		ip := familyOf(own.Addr()).header
 		for _, cluster := range network.ClusterRanges {
 			if cluster.Addr().Is4() == own.Addr().Is4() {
-				// This changes nothing, and so forestalls the rule of a pod that was started with the bridge's ipMasq.
+				// This changes nothing, and so pre-empts the rule of a pod that was started with the bridge's ipMasq.
 				c.add(ip, "saddr", own.String(), ip, "daddr", cluster.String(), "snat", ip, "to", ip, "saddr")
 			}
 		}

@@ -19,8 +19,8 @@ type Cluster struct {
 	Sandboxes map[netip.Addr]types.NamespacedName
 }
 
-// Enforcement is what one node allows. A connection needs the leave of its source's Egress, if that is on this
-// node, and of its destination's Ingress, if that is. A pod may always reach itself.
+// Enforcement is what one node allows. A connection must be allowed by its source's Egress, if that is on this
+// node, and by its destination's Ingress, if that is. A pod may always reach itself.
 type Enforcement struct {
 	Sides [2]Side
 	// Holders has the pod at each address of this node. It is nil in a cluster with no policy.

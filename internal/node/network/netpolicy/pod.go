@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Pod is the little of a pod that policies look at.
+// Pod is the part of a pod that policies look at.
 type Pod struct {
 	name      types.NamespacedName
 	node      string

@@ -67,13 +67,13 @@ func Exists(kernel Kernel) bool {
 // IsOurs reports whether Apply made a route.
 func IsOurs(route netlink.Route) bool { return route.Protocol == protocol }
 
-// way is a route's next hop, and its link: with 0, whichever has that hop.
-type way struct {
+// nextHop is a route's gateway and its link. With link 0, the kernel chooses.
+type nextHop struct {
 	Hop
 	link int
 }
 
-func (w way) matches(route netlink.Route) bool {
+func (w nextHop) matches(route netlink.Route) bool {
 	const ipv6Metric = 1024
 	return w.Via == addressOf(route.Gw) && (w.link == 0 || w.link == route.LinkIndex) && route.Type == unix.RTN_UNICAST &&
 		route.Src == nil && route.MTU == 0 && (route.Priority == 0 || route.Priority == ipv6Metric && route.Dst.IP.To4() == nil)
@@ -85,9 +85,9 @@ func applyRoutes(kernel Kernel, wanted Wanted, tunnel int) error {
 	if err != nil {
 		return fmt.Errorf("listing routes: %w", err)
 	}
-	missing, err := serviceWays(kernel, wanted, present)
+	missing, err := serviceRoutes(kernel, wanted, present)
 	for to, hop := range wanted.Routes {
-		missing[to] = way{hop, tunnel}
+		missing[to] = nextHop{hop, tunnel}
 	}
 	problems := []error{err}
 	for _, route := range present {
@@ -109,8 +109,8 @@ func applyRoutes(kernel Kernel, wanted Wanted, tunnel int) error {
 	return errors.Join(problems...)
 }
 
-func serviceWays(kernel Kernel, wanted Wanted, present []netlink.Route) (map[netip.Prefix]way, error) {
-	ways := make(map[netip.Prefix]way, len(wanted.Routes))
+func serviceRoutes(kernel Kernel, wanted Wanted, present []netlink.Route) (map[netip.Prefix]nextHop, error) {
+	hops := make(map[netip.Prefix]nextHop, len(wanted.Routes))
 	for _, services := range wanted.Services {
 		if slices.ContainsFunc(present, func(route netlink.Route) bool {
 			return !IsOurs(route) && route.Type == unix.RTN_UNICAST && holds(prefixOf(route.Dst), services)
@@ -119,14 +119,14 @@ func serviceWays(kernel Kernel, wanted Wanted, present []netlink.Route) (map[net
 		}
 		link, err := Uplink(kernel, wanted.Local)
 		if err != nil {
-			return ways, err
+			return hops, err
 		}
-		ways[services] = way{link: link.Index}
+		hops[services] = nextHop{link: link.Index}
 	}
-	return ways, nil
+	return hops, nil
 }
 
-func addRoute(kernel Kernel, to netip.Prefix, w way) error {
+func addRoute(kernel Kernel, to netip.Prefix, w nextHop) error {
 	route := &netlink.Route{Dst: networkOf(to), Gw: w.Via.AsSlice(), LinkIndex: w.link, Protocol: protocol}
 	if !w.Via.IsValid() {
 		route.Scope = netlink.SCOPE_LINK

@@ -1,4 +1,4 @@
-// Package netroute leads the traffic for each other node's pods to that node, through a VXLAN tunnel or by plain
+// Package netroute routes the traffic for each other node's pods to that node, through a VXLAN tunnel or by plain
 // routes. Plan decides, and Apply makes the kernel agree.
 package netroute
 
@@ -30,10 +30,9 @@ const (
 const (
 	Device = "hyperkube-vx"
 	ID     = 26731
-	Port   = builtin.StandardTunnelPort
 )
 
-// Node is the little of a Node that routing needs.
+// Node is the part of a Node that routing needs.
 type Node struct {
 	Name string
 	// Addresses are its internal ones, and then its external ones.
@@ -193,7 +192,7 @@ func Plan(cluster Cluster, self *Node, nodes []*Node) (Wanted, error) {
 			continue
 		}
 		for _, podRange := range node.PodRanges {
-			err := wanted.admit(cluster.PodRanges, self, node, podRange)
+			err := wanted.checkRange(cluster.PodRanges, self, node, podRange)
 			if err == nil {
 				err = wanted.add(self, node, podRange)
 			}
@@ -203,10 +202,10 @@ func Plan(cluster Cluster, self *Node, nodes []*Node) (Wanted, error) {
 	return wanted, errors.Join(problems...)
 }
 
-// admit keeps a Node from drawing traffic that is not for its pods.
-func (w Wanted) admit(clusterRanges []netip.Prefix, self, node *Node, podRange netip.Prefix) error {
+// checkRange keeps a Node from attracting traffic that is not for its pods.
+func (w Wanted) checkRange(clusterRanges []netip.Prefix, self, node *Node, podRange netip.Prefix) error {
 	if !slices.ContainsFunc(clusterRanges, func(outer netip.Prefix) bool { return holds(outer, podRange) }) {
-		return fmt.Errorf("the Node %s has the pod range %s, which is outside the cluster's %v; delete it, and join it anew",
+		return fmt.Errorf("the Node %s has the pod range %s, which is outside the cluster's %v; delete it, and join it again",
 			node.Name, podRange, clusterRanges)
 	}
 	rival := w.Routes[podRange].Node
@@ -214,7 +213,7 @@ func (w Wanted) admit(clusterRanges []netip.Prefix, self, node *Node, podRange n
 		rival = self.Name
 	}
 	if rival != "" {
-		return fmt.Errorf("the Nodes %s and %s both claim %s; delete one, and join it anew", rival, node.Name, podRange)
+		return fmt.Errorf("the Nodes %s and %s both claim %s; delete one, and join it again", rival, node.Name, podRange)
 	}
 	return nil
 }

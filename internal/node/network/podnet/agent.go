@@ -29,14 +29,14 @@ func Displaced(m *machine.Machine) error {
 	return nil
 }
 
-// Agent is what a node has of the agent's, and for it.
+// Agent is the state that the agent, and set-up for the agent, leave on a node.
 type Agent struct {
 	Routing, Masquerading, Elsewhere bool
 	// Bridge says that a pod has had the network since the machine booted.
 	Bridge bool
 }
 
-// ReadAgent looks.
+// ReadAgent reads that state.
 func ReadAgent(m *machine.Machine) Agent {
 	return Agent{
 		Routing: m.Kernel.HasNetwork(machine.Routing), Masquerading: m.Kernel.HasNetwork(machine.Masquerading),

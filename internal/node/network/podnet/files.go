@@ -27,8 +27,8 @@ type Files struct {
 
 type otherFile struct {
 	name string
-	// flaw says why it is no pod network, and is "" if it is one.
-	flaw string
+	// problem says why it is no pod network, and is "" if it is one.
+	problem string
 }
 
 // ReadFiles reads a CNI folder, or with "" the usual one.
@@ -44,7 +44,7 @@ func ReadFiles(m *machine.Machine, dir string) (Files, error) {
 		case len(name) == len(FileName) && strings.HasSuffix(name, fileSuffix):
 			files.ours[name] = m.Text(files.path(name))
 		default:
-			files.others = append(files.others, otherFile{name, flawOf(name, m.Text(files.path(name)))})
+			files.others = append(files.others, otherFile{name, problemOf(name, m.Text(files.path(name)))})
 		}
 	}
 	return files, err
@@ -70,7 +70,7 @@ func (f Files) path(name string) string { return path.Join(f.dir, name) }
 // helpers are the plugins that give a pod no interface to the outside.
 var helpers = []string{"loopback", "portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf"}
 
-func flawOf(name, text string) string {
+func problemOf(name, text string) string {
 	var config struct {
 		Name, Type string
 		NerdctlID  string
@@ -105,7 +105,7 @@ func flawOf(name, text string) string {
 // Other returns the first file of a pod network that is not ours, or "".
 func (f Files) Other() string {
 	for _, each := range f.others {
-		if each.flaw == "" {
+		if each.problem == "" {
 			return f.path(each.name)
 		}
 	}
@@ -124,11 +124,11 @@ func (f Files) name() string {
 
 // Obstacle returns an error for a file that the runtime would take whatever set-up did.
 func (f Files) Obstacle(bridged bool) error {
-	if len(f.others) == 0 || f.others[0].flaw == "" || f.Other() == "" && (!bridged || f.name() != "") {
+	if len(f.others) == 0 || f.others[0].problem == "" || f.Other() == "" && (!bridged || f.name() != "") {
 		return nil
 	}
 	return fmt.Errorf("the runtime would take %s, which %s, before %s; move it out of that folder",
-		f.path(f.others[0].name), f.others[0].flaw, cmp.Or(f.Other(), "the bridge"))
+		f.path(f.others[0].name), f.others[0].problem, cmp.Or(f.Other(), "the bridge"))
 }
 
 // Misplaced returns why the runtime does not take the bridge's file, or the other network's, as things are; or nil.
@@ -136,8 +136,8 @@ func (f Files) Misplaced() error {
 	ours := slices.Sorted(maps.Keys(f.ours))
 	switch {
 	case len(f.others) == 0 || len(ours) == 0:
-	case f.others[0].name < ours[0] && f.others[0].flaw != "":
-		return fmt.Errorf("the runtime takes %s, which %s", f.path(f.others[0].name), f.others[0].flaw)
+	case f.others[0].name < ours[0] && f.others[0].problem != "":
+		return fmt.Errorf("the runtime takes %s, which %s", f.path(f.others[0].name), f.others[0].problem)
 	case f.Other() != "" && ours[0] < f.others[0].name:
 		return fmt.Errorf("the runtime takes the bridge, not %s", f.Other())
 	}
@@ -149,7 +149,7 @@ func (f Files) Place(text string) (actions []machine.Action) {
 	name := f.name()
 	if _, there := f.ours[name]; !there && name != FileName {
 		actions = append(actions, machine.Note(fmt.Sprintf("%s %s, so the bridge goes before it",
-			f.path(f.others[0].name), f.others[0].flaw)))
+			f.path(f.others[0].name), f.others[0].problem)))
 	}
 	if f.ours[name] != text {
 		actions = append(actions, machine.WriteFile{Path: f.path(name), Data: text, Mode: 0o644})

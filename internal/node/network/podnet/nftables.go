@@ -11,7 +11,7 @@ import (
 )
 
 // OtherFirewall returns a table of nftables' own, as "FAMILY NAME", that drops what it has no rule for and has none
-// for pods; or "". No rule of ours can outvote it. Its rules are only searched for the bridge and the ranges.
+// for pods; or "". No rule of ours can override it. Its rules are only searched for the bridge and the ranges.
 func OtherFirewall(ctx context.Context, m *machine.Machine, podRanges []netip.Prefix) string {
 	var listing struct {
 		Nftables []struct {

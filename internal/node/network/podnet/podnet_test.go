@@ -83,7 +83,7 @@ func TestTheBridgeStepsAsideOnlyForAPodNetwork(t *testing.T) {
 func FuzzFlawOf(f *testing.F) {
 	f.Add("a.conflist", `{"plugins":[{"type":"calico"}]}`)
 	f.Fuzz(func(t *testing.T, name, text string) {
-		if flawOf(name, text) == "" && !strings.HasPrefix(strings.TrimSpace(text), "{") {
+		if problemOf(name, text) == "" && !strings.HasPrefix(strings.TrimSpace(text), "{") {
 			t.Errorf("%q passes for a network", text)
 		}
 	})

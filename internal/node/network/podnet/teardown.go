@@ -12,7 +12,7 @@ import (
 
 // Teardown returns what takes the bridge's network off the machine. The pods must be gone by then.
 func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action) {
-	// A damaged record lists nothing, and goes like a sound one.
+	// A damaged record lists nothing, and is removed all the same.
 	kept, _ := state.CNIFile.Read(m)
 	files, _ := ReadFiles(m, kept.ConfigDir)
 	if len(files.ours) > 0 && m.Exists("/sys/class/net/"+Device) {
@@ -28,7 +28,7 @@ func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action
 			actions = append(actions, machine.RemoveFile{Path: path})
 		}
 	}
-	// The files go last, as they are what shows that the rest is ours.
+	// Remove the files last: they show that the rest is ours.
 	actions = append(actions, files.Withdraw()...)
 	if state.CNIFile.Exists(m) {
 		actions = append(actions, machine.RemoveFile{Path: state.CNIFile.Path})
