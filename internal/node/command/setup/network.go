@@ -51,6 +51,12 @@ func observeNetwork(ctx context.Context, m *machine.Machine, w *want) (seen netw
 		seen.Ranges, seen.Uplink, err = askNode(ctx, m, w.Node.Name)
 		return err
 	})
+	for _, own := range m.Kernel.Addresses() {
+		// The Node shows a new address only some seconds after the kubelet's restart.
+		if !seen.Uplink.IP.IsValid() && own.IP == w.Plan.Settings.NodeIP && own.Device != "lo" {
+			seen.Uplink = own
+		}
+	}
 	if fault, remedy := desired.OtherFirewall(ctx, m, w.Plan); fault != "" {
 		seen.OtherFirewall = fault + "; " + remedy
 	}
@@ -97,7 +103,7 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	case !w.bridgedBeside(seen.Files.Other()):
 		return slices.Concat(seen.Files.Withdraw(), seen.Agent.Withdraw(), seen.Firewall.Close()), nil
 	case len(seen.Ranges) == 0 && seen.Files.HasBridge():
-		return nil, nil
+		return seen.Firewall.Open(forwarded(seen.Files.Ranges(), w.Plan.Settings.PodRanges)), nil
 	case len(seen.Ranges) == 0 && !w.waited():
 		// The steps are the same for whichever part of it the Node will get.
 		seen.Ranges = w.Plan.Settings.PodRanges
