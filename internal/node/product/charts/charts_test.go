@@ -190,7 +190,7 @@ func TestCheck(t *testing.T) {
 func TestABrokenProductHoldsUpNoBootAndNoFix(t *testing.T) {
 	p := running(t, "db=one", "app=one")
 	p.runPod("app", true)
-	p.wantStatus("StatefulSet app/app is not ready", "fatal:", "kubectl -n app describe statefulset app")
+	p.wantStatus("StatefulSet app/app is not ready", "fatal:", "kubectl -n app describe statefulset")
 	p.apply(Boot, "", "")
 	p.apply(Operator, "acme 1 does not work", "")
 	p.install("2", "db=two", "app=one")

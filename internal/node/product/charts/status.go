@@ -106,8 +106,7 @@ func (c *cluster) firstProblem(ctx context.Context, releases []release) (problem
 	}
 	w := unready[0]
 	if remedy = applyRemedy; w.unready != missing {
-		remedy = c.hide(fmt.Sprintf("see `kubectl -n %s describe %s %s`", w.Namespace, strings.ToLower(w.Kind), w.Name)) +
-			", or send the vendor what `hyperkube node report` writes"
+		remedy = fmt.Sprintf("see `kubectl -n %s describe %s`, or send the vendor what `hyperkube node report` writes", w.Namespace, strings.ToLower(w.Kind))
 	}
 	return c.explain(ctx, w), remedy, nil
 }
