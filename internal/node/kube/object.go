@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"path"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +29,11 @@ func ResourceOf(kind schema.GroupVersionKind) schema.GroupVersionResource {
 	return resource
 }
 
+// Describe names an object for a message, such as "DaemonSet kube-system/hyperkube-dns".
+func Describe(object Object) string {
+	return KindOf(object).Kind + " " + path.Join(object.GetNamespace(), object.GetName())
+}
+
 // Metadata returns the client that reads the metadata of any resource.
 func (c *Client) Metadata() metadata.Interface {
 	return must(metadata.NewForConfigAndClient(c.config, c.http))
@@ -46,6 +52,14 @@ func (c *Client) metadataOf(object Object) metadata.ResourceInterface {
 func (c *Client) FindObject(ctx context.Context, object Object) (*metav1.PartialObjectMetadata, error) {
 	found, err := c.metadataOf(object).Get(ctx, object.GetName(), metav1.GetOptions{})
 	return found, IgnoreNotFound(err)
+}
+
+// GetObject returns the cluster's object of this kind and name, which must be of a type in the Scheme.
+func (c *Client) GetObject(ctx context.Context, object Object) (Object, error) {
+	kind := KindOf(object)
+	found := must(Scheme().New(kind)).(Object)
+	return found, c.REST(kind.GroupVersion()).Get().NamespaceIfScoped(object.GetNamespace(), object.GetNamespace() != "").
+		Resource(ResourceOf(kind).Resource).Name(object.GetName()).Do(ctx).Into(found)
 }
 
 // ApplyObject creates an object, or sets the fields that it has, by server-side apply as FieldManager.

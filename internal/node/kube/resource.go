@@ -18,7 +18,7 @@ import (
 )
 
 // Object is any API object.
-type Object interface {
+type Object = interface {
 	metav1.Object
 	runtime.Object
 }

@@ -5,43 +5,41 @@ package approver
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/state"
 )
 
-const (
-	requestsPath = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
-	// A request that waits is judged again soon for as long as someone is likely to wait for it.
-	againSoon, againLater, young = 2 * time.Second, time.Minute, 5 * time.Minute
-)
+// A pending request is judged again soon while it is young, since someone is then likely to be waiting for it.
+const againSoon, againLater, young = 2 * time.Second, time.Minute, 5 * time.Minute
 
-// approver remembers what it has said, so as to say it once.
+// ControlPlane is what the approver needs to know about the node that it runs on.
+type ControlPlane struct {
+	Name      string
+	ByKubeadm bool
+	// Members returns the names of etcd's members, or none if this is the only one.
+	Members func(context.Context, *machine.Machine) ([]string, error)
+}
+
+// approver remembers what it has logged, to log it only once.
 type approver struct {
 	m       *machine.Machine
-	told    map[string]string
+	logged  map[string]string
 	failure string
 }
 
-// Keep decides on requests while this is a control plane, until the context ends.
-func Keep(ctx context.Context, m *machine.Machine) {
-	a := approver{m: m}
-	for ctx.Err() == nil {
-		own, _ := state.ReadIfAny(m)
-		if own == nil || !own.ControlPlane {
-			_ = m.Clock.Sleep(ctx, againSoon)
-			continue
-		}
+// Keep decides on requests until the context ends.
+func (own *ControlPlane) Keep(ctx context.Context, m *machine.Machine) {
+	for a := (approver{m: m}); ctx.Err() == nil; {
 		a.report(ctx, kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error { return a.decideAndWait(ctx, admin, own) }))
 	}
 }
@@ -54,7 +52,7 @@ func Run(ctx context.Context, m *machine.Machine, client *kube.Client) {
 }
 
 // Once decides on the requests that this control plane finds now.
-func Once(ctx context.Context, m *machine.Machine, own *state.Node) error {
+func (own *ControlPlane) Once(ctx context.Context, m *machine.Machine) error {
 	quiet := *m
 	quiet.Notef = func(string, ...any) {}
 	return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
@@ -75,22 +73,22 @@ func (a *approver) report(ctx context.Context, err error) {
 	_ = a.m.Clock.Sleep(ctx, againSoon)
 }
 
-func (a *approver) decideAndWait(ctx context.Context, client *kube.Client, own *state.Node) error {
+func (a *approver) decideAndWait(ctx context.Context, client *kube.Client, own *ControlPlane) error {
 	version, pause, err := a.decide(ctx, client, own)
 	if err != nil {
 		return err
 	}
-	return client.AwaitChange(ctx, requestsPath+"?", version, pause)
+	return client.CertificateSigningRequests().AwaitChange(ctx, metav1.ListOptions{ResourceVersion: version}, pause)
 }
 
 // decide approves or denies what it can. It returns the version of the list, and when to look again.
-func (a *approver) decide(ctx context.Context, client *kube.Client, own *state.Node) (version string, pause time.Duration, err error) {
+func (a *approver) decide(ctx context.Context, client *kube.Client, own *ControlPlane) (version string, pause time.Duration, err error) {
 	ctx, cancel := context.WithTimeout(ctx, againLater)
 	defer cancel()
-	requests, version, err := kube.List[certificatesv1.CertificateSigningRequest](ctx, client, requestsPath+"?")
+	requests, version, err := client.CertificateSigningRequests().Snapshot(ctx, metav1.ListOptions{})
 	requests = slices.DeleteFunc(requests, func(r certificatesv1.CertificateSigningRequest) bool {
 		joins := own != nil && r.Spec.SignerName == certificatesv1.KubeAPIServerClientKubeletSignerName &&
-			slices.Contains(r.Spec.Groups, join.Group(own.Mode == kubeenv.Kubeadm))
+			slices.Contains(r.Spec.Groups, join.Group(own.ByKubeadm))
 		return len(r.Status.Conditions) > 0 || !joins && r.Spec.SignerName != certificatesv1.KubeletServingSignerName
 	})
 	if pause = againLater; err != nil || len(requests) == 0 {
@@ -100,8 +98,8 @@ func (a *approver) decide(ctx context.Context, client *kube.Client, own *state.N
 	if err != nil {
 		return "", 0, err
 	}
-	told := a.told
-	a.told = map[string]string{}
+	logged := a.logged
+	a.logged = map[string]string{}
 	for i := range requests {
 		request, judge := &requests[i], c.judgeJoin
 		if request.Spec.SignerName == certificatesv1.KubeletServingSignerName {
@@ -112,7 +110,7 @@ func (a *approver) decide(ctx context.Context, client *kube.Client, own *state.N
 			err = errors.Join(err, a.answer(ctx, client, request, refusal))
 			continue
 		}
-		if a.told[request.Name] = refusal.Error(); told[request.Name] != refusal.Error() {
+		if a.logged[request.Name] = refusal.Error(); logged[request.Name] != refusal.Error() {
 			a.m.Notef("not approving %s for %s: %v", request.Name, request.Spec.Username, refusal)
 		}
 		if a.m.Clock.Now().Sub(request.CreationTimestamp.Time) < young {
@@ -131,8 +129,9 @@ func (a *approver) answer(ctx context.Context, client *kube.Client, request *cer
 		verdict.Type, verdict.Reason, verdict.Message = certificatesv1.CertificateDenied, "NotOwnNode", reason.Error()
 	}
 	request.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{verdict}
-	err := client.Replace(ctx, requestsPath+"/"+request.Name+"/approval", request)
-	if kube.Refused(err, http.StatusConflict) {
+	err := client.REST(certificatesv1.SchemeGroupVersion).Put().
+		Resource("certificatesigningrequests").Name(request.Name).SubResource("approval").Body(request).Do(ctx).Error()
+	if apierrors.IsConflict(err) {
 		// Another control plane was quicker.
 		return nil
 	} else if err == nil {

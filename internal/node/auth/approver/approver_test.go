@@ -6,15 +6,11 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509/pkix"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"net/netip"
-	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -27,9 +23,10 @@ import (
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/join"
-	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/state"
+	"hyperpack/internal/node/machine"
+	"hyperpack/internal/testkit/fakeapi"
+	"hyperpack/internal/testkit/fakenode"
 )
 
 type signingRequest = certificatesv1.CertificateSigningRequest
@@ -157,45 +154,33 @@ func TestAControlPlaneApprovesDeniesAndExplains(t *testing.T) {
 	worker.Annotations = map[string]string{NamesAnnotation: "b"}
 	renewal := joining(t, "b")
 	renewal.Spec.Groups = []string{"system:nodes"}
-	verdicts := map[string]certificatesv1.RequestConditionType{}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var answer any = struct{}{}
-		switch {
-		case r.URL.Query().Has("watch"):
-			stop()
-		case r.Method == http.MethodPut:
-			var decided signingRequest
-			_ = json.NewDecoder(r.Body).Decode(&decided)
-			verdicts[path.Base(path.Dir(r.URL.Path))] = decided.Status.Conditions[0].Type
-		case r.URL.Path == builtin.SettingsPath:
-			objects := builtin.SettingsObjects(settings)
-			answer = objects[len(objects)-1].Body
-		case r.URL.Path == requestsPath && r.URL.Query().Get("continue") == "":
-			answer = certificatesv1.CertificateSigningRequestList{ListMeta: metav1.ListMeta{Continue: "more"}, Items: []signingRequest{
-				*request(t, b, b, "192.0.2.9"), *request(t, b, b, "b"), *request(t, b, b, "b.api.test"),
-			}}
-		case r.URL.Path == requestsPath:
-			answer = certificatesv1.CertificateSigningRequestList{Items: []signingRequest{
-				*joining(t, "own"), *joining(t, "other"), *joining(t, "removed"), *joining(t, "new"), *renewal,
-			}}
-		case r.URL.Path == "/api/v1/nodes":
-			answer = corev1.NodeList{Items: []corev1.Node{worker, other}}
-		case r.URL.Path != join.BarPath("removed"):
-			w.WriteHeader(http.StatusNotFound)
-		}
-		_ = json.NewEncoder(w).Encode(answer)
-	}))
-	var said []string
-	m := host.Machine(t.TempDir(), func(format string, a ...any) { said = append(said, fmt.Sprintf(format, a...)) })
-	admin, _ := kube.Kubeconfig{Server: server.URL, User: "admin"}.Encode()
-	_, err := m.WriteFile(component.AdminKubeconfig, admin, 0o600)
-	if err := errors.Join(err, (&state.Node{Name: "own", ControlPlane: true}).Write(m)); err != nil {
-		t.Fatal(err)
+	api := fakeapi.For(t, &worker, &other, join.DenyPolicy("removed"),
+		request(t, b, b, "192.0.2.9"), request(t, b, b, "b"), request(t, b, b, "b.api.test"), renewal,
+		joining(t, "own"), joining(t, "other"), joining(t, "member"), joining(t, "removed"), joining(t, "new"))
+	for _, object := range builtin.SettingsObjects(settings) {
+		api.Put(object.Body)
 	}
-	Keep(ctx, m)
-	server.Close()
+	api.PageSize, api.Intercept = 3, func(r fakeapi.Request) error {
+		if r.Verb == "watch" {
+			stop()
+		}
+		return nil
+	}
+	n := fakenode.New(t)
+	admin, _ := kube.Kubeconfig{Server: "https://api.test", User: "admin"}.Encode()
+	n.Write(component.AdminKubeconfig, string(admin))
+	n.Connect = api.Connect
+	own := &ControlPlane{Name: "own", Members: func(context.Context, *machine.Machine) ([]string, error) { return []string{"member"}, nil }}
+	own.Keep(ctx, n.Machine)
+	verdicts, said := map[string]certificatesv1.RequestConditionType{}, n.Notes
+	for _, decided := range fakeapi.All[signingRequest](api) {
+		if len(decided.Status.Conditions) > 0 {
+			verdicts[decided.Name] = decided.Status.Conditions[0].Type
+		}
+	}
 	want := map[string]certificatesv1.RequestConditionType{
 		"192.0.2.9": "Denied", "b": "Approved", "join-own": "Denied", "join-other": "Denied", "join-removed": "Denied", "join-new": "Approved",
+		"join-member": "Denied",
 	}
 	if !maps.Equal(verdicts, want) || !slices.Contains(said, `not approving b.api.test for `+b+`: "b.api.test" is the API server's or a Service's`) {
 		t.Errorf("decided %v, and said %q", verdicts, said)

@@ -21,7 +21,7 @@ import (
 
 const nodeUser = "system:node:"
 
-// denial is a refusal that no change of the cluster is to cure. Any other leaves the request pending.
+// denial is a refusal that no change in the cluster can fix. Any other leaves the request pending.
 type denial struct{ error }
 
 // cluster is what requests are judged by.
@@ -49,7 +49,7 @@ func parse(request *certificatesv1.CertificateSigningRequest) (*x509.Certificate
 	return x509.ParseCertificateRequest(block.Bytes)
 }
 
-// judgeJoin returns why a join token is not to have this client certificate now.
+// judgeJoin returns why a join token must not get this client certificate now.
 // The signer refuses other usages, organisations and kinds of name.
 func (c *cluster) judgeJoin(ctx context.Context, request *certificatesv1.CertificateSigningRequest) error {
 	asked, err := parse(request)
@@ -69,14 +69,14 @@ func (c *cluster) judgeJoin(ctx context.Context, request *certificatesv1.Certifi
 		return denial{fmt.Errorf("the node %s was removed; give this machine a HOSTNAME_OVERRIDE, "+
 			"or run `hyperkube node token --allow %[1]s` on a control plane", name)}
 	}
-	// A machine that was reset a moment ago gets its name back as soon as its Node has fallen silent.
+	// A machine that was reset a moment ago gets its name back as soon as its Node is no longer Ready.
 	if node := c.node(name); node != nil && kube.NotReady(node) == nil {
 		return fmt.Errorf("the Node %s is Ready", name)
 	}
 	return nil
 }
 
-// judgeServing returns why a kubelet is not to have this serving certificate now. A kubelet writes its own Node's
+// judgeServing returns why a kubelet must not get this serving certificate now. A kubelet writes its own Node's
 // addresses, and the CA that signs is the one by which clients know the API server. So being listed is not enough.
 func (c *cluster) judgeServing(ctx context.Context, request *certificatesv1.CertificateSigningRequest) error {
 	name, isNode := strings.CutPrefix(request.Spec.Username, nodeUser)
@@ -145,7 +145,7 @@ func (c *cluster) judgeClaim(ctx context.Context, claim string, node *corev1.Nod
 	}
 	for i := range c.nodes {
 		other := &c.nodes[i]
-		// The older Node has the better right, so that no kubelet can keep another from its certificate.
+		// The older Node takes precedence, so that no kubelet can keep another from its certificate.
 		yields := !node.CreationTimestamp.Before(&other.CreationTimestamp) || slices.Contains(c.controlPlanes, other.Name)
 		if other.Name != node.Name && lists(other, claim) && yields {
 			return fmt.Errorf("is also that of the Node %s; if that is gone, delete it", other.Name)
@@ -163,7 +163,7 @@ func (c *cluster) isNameOf(ctx context.Context, claim string, node *corev1.Node)
 	if short, _, _ := strings.Cut(node.Name, "."); host == short {
 		return true
 	}
-	// Such as ec2-203-0-113-7.compute.amazonaws.com, which a control plane with no way out cannot resolve.
+	// Such as ec2-203-0-113-7.compute.amazonaws.com, which a control plane with no internet access cannot resolve.
 	for _, own := range node.Status.Addresses {
 		if ip, err := netip.ParseAddr(own.Address); err == nil && ip.Is4() &&
 			strings.Contains("-"+host+"-", "-"+strings.ReplaceAll(ip.String(), ".", "-")+"-") {

@@ -3,18 +3,15 @@ package approver
 import (
 	"context"
 	"net"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/join"
-	"hyperpack/internal/node/etcd"
-	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
@@ -38,16 +35,10 @@ func APINames(m *machine.Machine) string {
 }
 
 // observe takes a nil own for an approver that is not on a control plane.
-func observe(ctx context.Context, m *machine.Machine, client *kube.Client, own *state.Node) (*cluster, error) {
+func observe(ctx context.Context, m *machine.Machine, client *kube.Client, own *ControlPlane) (*cluster, error) {
 	c := &cluster{
-		apiNames: strings.Split(APINames(m), ","),
-		isRemoved: func(ctx context.Context, name string) (bool, error) {
-			err := client.Get(ctx, join.BarPath(name), &struct{}{})
-			if kube.Refused(err, http.StatusNotFound) {
-				return false, nil
-			}
-			return err == nil, err
-		},
+		apiNames:  strings.Split(APINames(m), ","),
+		isRemoved: func(ctx context.Context, name string) (bool, error) { return join.IsDenied(ctx, client, name) },
 		resolve: func(ctx context.Context, name string) ([]string, error) {
 			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 			defer cancel()
@@ -63,21 +54,16 @@ func observe(ctx context.Context, m *machine.Machine, client *kube.Client, own *
 	} else if settings != nil {
 		c.settings = *settings
 	}
-	if c.nodes, _, err = kube.List[corev1.Node](ctx, client, "/api/v1/nodes?"); err != nil {
+	if c.nodes, err = client.Nodes().All(ctx, metav1.ListOptions{}); err != nil {
 		return nil, err
 	}
 	if own != nil {
-		c.controlPlanes = []string{own.Name}
-	}
-	// A member's Node may be yet to register or to get its label, or may have been deleted.
-	if etcd.HasPeers(m) {
-		roster, err := members.Survey(ctx, m)
+		// A member's Node may not have registered or been labelled yet, or may have been deleted.
+		members, err := own.Members(ctx, m)
 		if err != nil {
 			return nil, err
 		}
-		for _, member := range roster {
-			c.controlPlanes = append(c.controlPlanes, member.Name)
-		}
+		c.controlPlanes = append(members, own.Name)
 	}
 	for _, node := range c.nodes {
 		if _, is := node.Labels[kube.ControlPlaneLabel]; is {

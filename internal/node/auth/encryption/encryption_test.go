@@ -1,27 +1,22 @@
 package encryption
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
+	"hyperpack/internal/testkit/fakeapi"
 	"hyperpack/internal/testkit/fakenode"
 )
 
@@ -165,35 +160,26 @@ func TestTheFirstFormatIsRead(t *testing.T) {
 
 func TestEverySecretIsRewrittenHoweverLarge(t *testing.T) {
 	const count = 13
+	api := fakeapi.For(t)
+	for i := range count {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: fmt.Sprint(i)}}
+		if i < 5 {
+			secret.Data = map[string][]byte{"large": make([]byte, 1<<20)}
+		}
+		api.Put(secret)
+	}
 	var patched []string
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var page corev1.SecretList
-		if r.Method == http.MethodPatch {
-			// One is deleted meanwhile.
-			if patched = append(patched, r.URL.Path); len(patched) == 2 {
-				w.WriteHeader(http.StatusNotFound)
+	api.PageSize, api.Intercept = 5, func(r fakeapi.Request) error {
+		// One is deleted meanwhile.
+		if r.Verb == "patch" {
+			if patched = append(patched, r.Name); len(patched) == 2 {
+				api.DeleteAt(r.Path)
 			}
 		}
-		from, _ := strconv.Atoi(r.FormValue("continue"))
-		limit, _ := strconv.Atoi(r.FormValue("limit"))
-		for i := from; i < min(from+limit, count); i++ {
-			page.Items = append(page.Items, corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: fmt.Sprint(i)}})
-			if i < 4 {
-				page.Items[i-from].Data = map[string][]byte{"large": make([]byte, 1<<20)}
-			}
-		}
-		if from+limit < count {
-			page.Continue = fmt.Sprint(from + limit)
-		}
-		_ = json.NewEncoder(w).Encode(page)
-	}))
-	defer server.Close()
-	m := fakenode.New(t).Machine
-	m.Connect = rest.HTTPClientFor
-	admin, err := kube.New(m, &rest.Config{Host: server.URL})
-	must(t, err)
-	must(t, Rewrite(t.Context(), m, admin, time.Minute))
-	if len(patched) != count || !slices.Contains(patched, "/api/v1/namespaces/n/secrets/12") {
+		return nil
+	}
+	must(t, Rewrite(t.Context(), fakenode.New(t).Machine, api.Client(), time.Minute))
+	if len(patched) != count || !slices.Contains(patched, "12") {
 		t.Error(patched)
 	}
 }

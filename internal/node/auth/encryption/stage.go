@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -18,14 +17,14 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// Stage is how far one control plane has come. Its Node shows it in Label, for the others to go by.
+// Stage is how far one control plane has come. Its Node shows it in Label, for the others to read.
 type Stage string
 
 // The stages. A control plane with no key has none.
 const (
 	// Ready can read encrypted Secrets, and writes plain ones until all the others can too.
 	Ready Stage = "ready"
-	// Encrypting and Decrypting write new Secrets so, and the old ones are yet to be rewritten.
+	// Encrypting and Decrypting write new Secrets so, and the old ones still need rewriting.
 	Encrypting Stage = "encrypting"
 	Encrypted  Stage = "encrypted"
 	Decrypting Stage = "decrypting"
@@ -33,12 +32,10 @@ const (
 	Plain Stage = "plain"
 )
 
-const (
-	// Label holds a Node's Stage.
-	Label = "hyperkube/secrets"
-)
+// Label holds a Node's Stage.
+const Label = "hyperkube/secrets"
 
-// InUse reports whether etcd may hold Secrets that only the key opens.
+// InUse reports whether etcd may hold Secrets that only the key decrypts.
 func InUse(m *machine.Machine) bool {
 	if !HasKey(m) {
 		return false
@@ -48,7 +45,7 @@ func InUse(m *machine.Machine) bool {
 	return err != nil || c.encrypts() || Stage(stage) != Plain
 }
 
-// Found is how a control plane and its cluster stand.
+// Found is the state of a control plane and its cluster.
 type Found struct {
 	// HasFile is also true for a file that is not ours.
 	HasFile, HasKey, Encrypts bool
@@ -76,8 +73,7 @@ func Inspect(m *machine.Machine) (f Found, err error) {
 
 // Ask adds what the Nodes show.
 func (f *Found) Ask(ctx context.Context, admin *kube.Client, self string) error {
-	path := "/api/v1/nodes?labelSelector=" + url.QueryEscape(kube.ControlPlaneLabel)
-	nodes, _, err := kube.List[metav1.PartialObjectMetadata](ctx, admin, path)
+	nodes, _, err := admin.Nodes().AllMetadata(ctx, metav1.ListOptions{LabelSelector: kube.ControlPlaneLabel})
 	if err != nil {
 		return err
 	}

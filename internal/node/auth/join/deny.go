@@ -3,34 +3,36 @@ package join
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"strconv"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 )
 
-const (
-	admissionPath = "/apis/" + admissionv1.GroupName + "/v1/"
-	policies      = "validatingadmissionpolicies"
-)
+// DenyPolicy returns the kind and name of the admission policy that keeps a removed node out.
+func DenyPolicy(node string) *admissionv1.ValidatingAdmissionPolicy {
+	return &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: named("", "hyperkube-removed-"+node)}
+}
 
-func barName(node string) string { return "hyperkube-removed-" + node }
+// BarPath returns the API path of DenyPolicy.
+func BarPath(node string) string {
+	return "/apis/" + admissionv1.GroupName + "/v1/validatingadmissionpolicies/" + DenyPolicy(node).Name
+}
 
-// BarPath returns the policy that keeps a removed node out.
-func BarPath(node string) string { return admissionPath + policies + "/" + barName(node) }
+// IsDenied reports whether a node's name is banned.
+func IsDenied(ctx context.Context, admin *kube.Client, node string) (bool, error) {
+	found, err := admin.FindObject(ctx, DenyPolicy(node))
+	return found != nil, err
+}
 
 // DenyNode keeps a node's certificate, which Kubernetes cannot revoke, from registering a Node and from being
-// renewed. With no Node it gets no pod, and so no Secret. A control plane's token may lift the bar.
+// renewed. With no Node it gets no pod, and so no Secret. A control plane's token may lift the ban.
 func DenyNode(ctx context.Context, admin *kube.Client, node string) error {
-	name := barName(node)
-	kind := func(kind string) metav1.TypeMeta {
-		return metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: kind}
-	}
+	policy := DenyPolicy(node)
 	creating := admissionv1.RuleWithOperations{
 		Operations: []admissionv1.OperationType{admissionv1.Create},
 		Rule: admissionv1.Rule{
@@ -38,37 +40,26 @@ func DenyNode(ctx context.Context, admin *kube.Client, node string) error {
 			Resources: []string{"nodes", "certificatesigningrequests"},
 		},
 	}
-	err := admin.Apply(ctx, BarPath(node), admissionv1.ValidatingAdmissionPolicy{
-		TypeMeta: kind("ValidatingAdmissionPolicy"), ObjectMeta: named("", name),
-		Spec: admissionv1.ValidatingAdmissionPolicySpec{
-			MatchConstraints: &admissionv1.MatchResources{
-				ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: creating}},
-			},
-			Validations: []admissionv1.Validation{{
-				Expression: "request.userInfo.username != " + strconv.Quote(nodeUser+node),
-				Message: "this node was removed; to join again, run `hyperkube node reset` on it, " +
-					"and use a token from `hyperkube node token --allow " + node + "`",
-			}},
-		},
-	})
-	if err != nil {
+	policy.Spec = admissionv1.ValidatingAdmissionPolicySpec{
+		MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: creating}}},
+		Validations: []admissionv1.Validation{{
+			Expression: "request.userInfo.username != " + strconv.Quote(nodeUser+node),
+			Message: "this node was removed; to join again, run `hyperkube node reset` on it, " +
+				"and use a token from `hyperkube node token --allow " + node + "`",
+		}},
+	}
+	if err := admin.ApplyObject(ctx, policy); err != nil {
 		return err
 	}
-	return applyOwned(ctx, admin, BarPath(node), []object{
-		{admissionPath + "validatingadmissionpolicybindings/" + name, admissionv1.ValidatingAdmissionPolicyBinding{
-			TypeMeta: kind("ValidatingAdmissionPolicyBinding"), ObjectMeta: named("", name),
-			Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-				PolicyName: name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
-			},
+	return applyOwned(ctx, admin, policy, []kube.Object{
+		&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: named("", policy.Name), Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: policy.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 		}},
-		{rbacPath + "clusterroles/" + name, rbacv1.ClusterRole{
-			TypeMeta: rbacKind("ClusterRole"), ObjectMeta: named("", name),
-			Rules: []rbacv1.PolicyRule{{
-				Verbs: []string{"delete"}, APIGroups: []string{admissionv1.GroupName},
-				Resources: []string{policies}, ResourceNames: []string{name},
-			}},
-		}},
-		clusterBinding("removed-"+node, name, subject(rbacv1.GroupKind, controlPlaneGroup)),
+		&rbacv1.ClusterRole{ObjectMeta: named("", policy.Name), Rules: []rbacv1.PolicyRule{{
+			Verbs: []string{"delete"}, APIGroups: []string{admissionv1.GroupName},
+			Resources: []string{"validatingadmissionpolicies"}, ResourceNames: []string{policy.Name},
+		}}},
+		clusterBinding("removed-"+node, policy.Name, subject(rbacv1.GroupKind, controlPlaneGroup)),
 	})
 }
 
@@ -79,8 +70,8 @@ func AllowNode(ctx context.Context, m *machine.Machine, server string, token Tok
 		return err
 	}
 	defer client.Close()
-	// Where there is no bar, nothing gives the token the right.
-	if err := client.Delete(ctx, BarPath(node)); err != nil && !kube.Refused(err, http.StatusForbidden) {
+	// If the name is not banned, the token has no right to the policy.
+	if err := client.RemoveObject(ctx, DenyPolicy(node)); err != nil && !apierrors.IsForbidden(err) {
 		return fmt.Errorf("taking the name of the removed node %s: %w", node, err)
 	}
 	return nil

@@ -1,7 +1,6 @@
 package join
 
 import (
-	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -17,6 +16,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/host"
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/testkit/fakeapi"
 )
 
 var sample = "abcdef.0123456789abcdef." + strings.Repeat("ab", 32)
@@ -50,20 +50,16 @@ func hashOf(t *testing.T, caPEM []byte) string {
 }
 
 func TestFetchShowsTheTokenOnlyToTheRightCluster(t *testing.T) {
-	var published []byte
 	var sawToken atomic.Bool
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		sawToken.Store(sawToken.Load() || r.Header.Get("Authorization") != "")
-		var answer any
-		switch bearer := r.Header.Get("Authorization"); {
-		case bearer != "" && bearer != "Bearer "+sample[:23]:
-			w.WriteHeader(http.StatusUnauthorized)
-		case r.URL.Path == clusterInfoPath:
-			info, _ := kube.Kubeconfig{CA: published}.Encode()
-			answer = corev1.ConfigMap{Data: map[string]string{"kubeconfig": string(info), proxiersKey: "true"}}
+	api := fakeapi.For(t)
+	api.Intercept = func(r fakeapi.Request) error {
+		bearer := r.Header.Get("Authorization")
+		if sawToken.Store(sawToken.Load() || bearer != ""); bearer != "" && bearer != "Bearer "+sample[:23] {
+			return fakeapi.Refusal(http.StatusUnauthorized)
 		}
-		_ = json.NewEncoder(w).Encode(answer)
-	}))
+		return nil
+	}
+	server := httptest.NewTLSServer(api)
 	defer server.Close()
 	own := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	other, _, err := cert.GenerateSelfSignedCertKey("other", nil, nil)
@@ -82,7 +78,8 @@ func TestFetchShowsTheTokenOnlyToTheRightCluster(t *testing.T) {
 		"a server that only relays the CA":    {other, other, "0123456789abcdef", "failed to verify", false},
 		"a server that adds its own CA to it": {slices.Concat(other, own), other, "0123456789abcdef", "failed to verify", false},
 	} {
-		published = each.published
+		info, _ := kube.Kubeconfig{CA: each.published}.Encode()
+		api.Put(&corev1.ConfigMap{ObjectMeta: named(publicNamespace, clusterInfoName), Data: map[string]string{"kubeconfig": string(info), proxiersKey: "true"}})
 		sawToken.Store(false)
 		got, err := Fetch(t.Context(), host.Machine(t.TempDir(), t.Logf), server.URL, Token{ID: "abcdef", Secret: each.secret, CAHash: hashOf(t, each.pinned)}, "worker")
 		if (err == nil) != (each.want == "") || !strings.Contains(fmt.Sprint(err), each.want) || sawToken.Load() != each.showsToken {

@@ -5,18 +5,17 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
-	"crypto/tls"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"path"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/builtin"
@@ -119,7 +118,7 @@ func (t Token) open(sealed []byte) (*Keys, error) {
 	}
 	plain, err := aead.Open(nil, nil, sealed, []byte(t.ID))
 	if err != nil {
-		return nil, errors.New("the last part of KUBE_JOIN_TOKEN does not open the cluster's keys; copy the whole line again")
+		return nil, errors.New("the last part of KUBE_JOIN_TOKEN does not decrypt the cluster's keys; copy the whole line again")
 	}
 	var keys Keys
 	if err := json.Unmarshal(plain, &keys); err != nil || keys.Format != keysFormat {
@@ -128,7 +127,7 @@ func (t Token) open(sealed []byte) (*Keys, error) {
 	return &keys, nil
 }
 
-// IssueForControlPlane is Issue for a token that also opens the keys. The cluster never sees what opens them.
+// IssueForControlPlane is Issue for a token that also decrypts the keys. The cluster never sees the decryption key.
 func IssueForControlPlane(ctx context.Context, admin *kube.Client, keys Keys, expires time.Time) (Token, error) {
 	token, err := issue(ctx, admin, keys.Files["ca.crt"], expires, group, controlPlaneGroup)
 	if err != nil {
@@ -145,37 +144,30 @@ func IssueForControlPlane(ctx context.Context, admin *kube.Client, keys Keys, ex
 	if err != nil {
 		return token, err
 	}
-	name := "bootstrap-token-" + token.ID
-	if err := admin.Merge(ctx, secretsPath+name, string(patch)); err != nil {
+	secret := &corev1.Secret{ObjectMeta: named(systemNamespace, token.secretName())}
+	if err := admin.Secrets(systemNamespace).Merge(ctx, secret.Name, string(patch)); err != nil {
 		return token, err
 	}
 	holder := subject(rbacv1.UserKind, "system:bootstrap:"+token.ID)
-	return token, applyOwned(ctx, admin, secretsPath+name, mayRead(systemNamespace, "secrets", name, holder))
+	return token, applyOwned(ctx, admin, secret, mayRead(systemNamespace, "secrets", secret.Name, holder))
 }
 
-// applyOwned applies objects that the cluster is to delete with the one at ownerPath.
-func applyOwned(ctx context.Context, admin *kube.Client, ownerPath string, objects []object) error {
-	var owner metav1.PartialObjectMetadata
-	if err := admin.Get(ctx, ownerPath, &owner); err != nil {
+// applyOwned applies objects that the cluster is to delete together with their owner.
+func applyOwned(ctx context.Context, admin *kube.Client, owner kube.Object, objects []kube.Object) error {
+	found, err := admin.GetObject(ctx, owner)
+	if err != nil {
 		return err
 	}
-	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {OwnerReferences: []metav1.OwnerReference{
-		{APIVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name, UID: owner.UID},
-	}}})
-	for _, each := range objects {
-		if err == nil {
-			err = admin.Apply(ctx, each.path, each.body)
-		}
-		if err == nil {
-			err = admin.Merge(ctx, each.path, string(patch))
-		}
+	apiVersion, kind := kube.KindOf(owner).ToAPIVersionAndKind()
+	for _, object := range objects {
+		object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: found.GetName(), UID: found.GetUID()}})
 	}
-	return err
+	return applyAll(ctx, admin, objects)
 }
 
 // Welcome is what a token gets a control plane.
 type Welcome struct {
-	// Offer has only the API server's version, and the namesake.
+	// Offer has only Version and ExistingNode.
 	Offer
 	Keys     *Keys
 	Settings *builtin.Settings
@@ -188,55 +180,19 @@ func FetchKeys(ctx context.Context, m *machine.Machine, server string, token Tok
 		return nil, err
 	}
 	defer client.Close()
-	var secret corev1.Secret
-	err = client.Get(ctx, secretsPath+"bootstrap-token-"+token.ID, &secret)
-	var unverified *tls.CertificateVerificationError
-	switch {
-	case errors.As(err, &unverified):
-		return nil, machine.Permanent(fmt.Errorf("%w; if this is the right server, "+
-			"add the name to EXTRA_SANS there, and check both clocks", unverified))
-	case kube.Refused(err, http.StatusUnauthorized):
-		return nil, machine.Permanent(fmt.Errorf("token %s has expired or was deleted; "+
-			"get a new one from `hyperkube node token --control-plane`", token.ID))
-	case kube.Refused(err, http.StatusForbidden), err == nil && secret.Data[keysField] == nil:
-		return nil, machine.Permanent(fmt.Errorf("token %s may not read the cluster's keys; "+
-			"get one from `hyperkube node token --control-plane`", token.ID))
-	case err != nil:
-		return nil, err
-	}
-	welcome := &Welcome{}
-	if welcome.Keys, err = token.open(secret.Data[keysField]); err != nil {
-		return nil, machine.Permanent(err)
-	}
-	var stored corev1.ConfigMap
-	if err := client.Get(ctx, builtin.SettingsPath, &stored); err != nil {
-		return nil, err
-	}
-	if welcome.Settings, err = builtin.ReadSettings(&stored); err != nil {
-		return nil, machine.Permanent(err)
-	}
-	if welcome.Version, err = client.Version(ctx); err != nil {
-		return nil, err
-	}
-	if node, err := client.Node(ctx, nodeName); err == nil {
-		welcome.ExistingNode = node
-	} else if !kube.Refused(err, http.StatusNotFound) {
-		return nil, err
-	}
-	return welcome, nil
-}
-
-// SettingsIfAny returns the cluster's settings, or nil if it stores none.
-func SettingsIfAny(ctx context.Context, client *kube.Client) (*builtin.Settings, error) {
-	var stored corev1.ConfigMap
-	if err := client.Get(ctx, builtin.SettingsPath, &stored); kube.Refused(err, http.StatusNotFound) {
-		return nil, nil
+	const command = "hyperkube node token --control-plane"
+	secret, err := client.Secrets(systemNamespace).Get(ctx, token.secretName(), metav1.GetOptions{})
+	if apierrors.IsForbidden(err) || err == nil && secret.Data[keysField] == nil {
+		return nil, machine.Permanent(fmt.Errorf("token %s may not read the cluster's keys; get one from `%s`", token.ID, command))
 	} else if err != nil {
-		return nil, err
+		return nil, explain(err, token, command)
 	}
-	settings, err := builtin.ReadSettings(&stored)
-	if err != nil {
+	result := &Welcome{}
+	if result.Keys, err = token.open(secret.Data[keysField]); err != nil {
 		return nil, machine.Permanent(err)
 	}
-	return settings, nil
+	if result.Settings, err = readSettings(ctx, client); err != nil {
+		return nil, err
+	}
+	return result, result.readCluster(ctx, client, nodeName)
 }

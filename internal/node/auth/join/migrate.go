@@ -3,11 +3,11 @@ package join
 import (
 	"context"
 	"encoding/json"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,48 +26,47 @@ const (
 
 // Migration takes away rights that earlier releases gave. Their own set-up gives back what they need.
 type Migration struct {
-	// Delete holds paths in the API, Bars the removed nodes whose ban any token may lift, and Tokens the
-	// Secrets of tokens whose requests kubeadm's roles approve unseen.
-	Delete, Bars, Tokens []string
+	Delete []kube.Object
+	// Denied names the removed nodes whose ban any token may lift. Tokens names the Secrets of the tokens whose
+	// requests kubeadm's roles approve unchecked.
+	Denied, Tokens []string
 }
 
 // IsEmpty reports whether there is nothing to do.
-func (g Migration) IsEmpty() bool { return len(g.Delete)+len(g.Bars)+len(g.Tokens) == 0 }
+func (g Migration) IsEmpty() bool { return len(g.Delete)+len(g.Denied)+len(g.Tokens) == 0 }
 
 // PlanMigration changes nothing.
 func PlanMigration(ctx context.Context, admin *kube.Client, byKubeadm bool, now time.Time) (g Migration, err error) {
-	const ofSystem = rbacPath + "namespaces/" + systemNamespace
-	for _, path := range []string{
+	for _, object := range append([]kube.Object{
 		// The approver was a pod, which could run on a worker.
-		rbacPath + "clusterrolebindings/" + oldApprover, rbacPath + "clusterroles/" + oldApprover,
-		"/apis/apps/v1/namespaces/" + systemNamespace + "/deployments/" + oldApprover, accountsPath + oldApprover,
+		&rbacv1.ClusterRoleBinding{ObjectMeta: named("", oldApprover)}, &rbacv1.ClusterRole{ObjectMeta: named("", oldApprover)},
+		&appsv1.Deployment{ObjectMeta: named(systemNamespace, oldApprover)}, &corev1.ServiceAccount{ObjectMeta: named(systemNamespace, oldApprover)},
 		// kube-controller-manager approved a token's request for any name.
-		rbacPath + "clusterrolebindings/hyperkube:approve-new-nodes",
-		ofSystem + "/rolebindings/hyperkube:read-" + sharedToken, ofSystem + "/roles/hyperkube:read-" + sharedToken,
-	} {
-		if err := admin.Get(ctx, path, &struct{}{}); err == nil {
-			g.Delete = append(g.Delete, path)
-		} else if !kube.Refused(err, http.StatusNotFound) {
+		clusterBinding("approve-new-nodes", ""),
+	}, mayRead(systemNamespace, "secrets", sharedToken)...) {
+		if found, err := admin.FindObject(ctx, object); err != nil {
 			return g, err
+		} else if found != nil {
+			g.Delete = append(g.Delete, object)
 		}
 	}
 	unused, _, err := unusedSharedToken(ctx, admin, now)
 	if g.Delete = append(g.Delete, unused...); err != nil {
 		return g, err
 	}
-	bindings, _, err := kube.List[rbacv1.ClusterRoleBinding](ctx, admin, rbacPath+"clusterrolebindings?")
+	bindings, err := admin.ClusterRoleBindings().All(ctx, metav1.ListOptions{})
 	for _, binding := range bindings {
-		node, isBar := strings.CutPrefix(binding.Name, "hyperkube:removed-")
-		// Without its policy, a binding is about to be collected.
-		if isBar && slices.Contains(binding.Subjects, subject(rbacv1.GroupKind, group)) && admin.Get(ctx, BarPath(node), &struct{}{}) == nil {
-			g.Bars = append(g.Bars, node)
+		if node, ok := strings.CutPrefix(binding.Name, "hyperkube:removed-"); ok && slices.Contains(binding.Subjects, subject(rbacv1.GroupKind, group)) {
+			// A binding whose policy is gone is about to be garbage-collected.
+			if denied, _ := IsDenied(ctx, admin, node); denied {
+				g.Denied = append(g.Denied, node)
+			}
 		}
 	}
 	if err != nil || !byKubeadm {
 		return g, err
 	}
-	tokens, _, err := kube.List[corev1.Secret](ctx, admin,
-		strings.TrimSuffix(secretsPath, "/")+"?fieldSelector=type%3D"+string(corev1.SecretTypeBootstrapToken))
+	tokens, err := admin.Secrets(systemNamespace).All(ctx, metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeBootstrapToken)})
 	for _, token := range tokens {
 		if string(token.Data["description"]) == description && string(token.Data[groupsField]) == group {
 			g.Tokens = append(g.Tokens, token.Name)
@@ -76,14 +75,14 @@ func PlanMigration(ctx context.Context, admin *kube.Client, byKubeadm bool, now 
 	return g, err
 }
 
-// Apply can be done again.
+// Apply is idempotent.
 func (g Migration) Apply(ctx context.Context, admin *kube.Client) error {
-	for _, path := range g.Delete {
-		if err := admin.Delete(ctx, path); err != nil {
+	for _, object := range g.Delete {
+		if err := admin.RemoveObject(ctx, object); err != nil {
 			return err
 		}
 	}
-	for _, node := range g.Bars {
+	for _, node := range g.Denied {
 		if err := DenyNode(ctx, admin, node); err != nil {
 			return err
 		}
@@ -97,29 +96,30 @@ func (g Migration) Apply(ctx context.Context, admin *kube.Client) error {
 	}
 	for _, token := range g.Tokens {
 		if err == nil {
-			err = admin.Merge(ctx, secretsPath+token, string(patch))
+			err = admin.Secrets(systemNamespace).Merge(ctx, token, string(patch))
 		}
 	}
 	return err
 }
 
-// unusedSharedToken returns the paths of the shared token and its account, once no node uses it.
-func unusedSharedToken(ctx context.Context, admin *kube.Client, now time.Time) (paths []string, exists bool, err error) {
-	var secret metav1.PartialObjectMetadata
-	if err := admin.Get(ctx, secretsPath+sharedToken, &secret); kube.Refused(err, http.StatusNotFound) {
-		return nil, false, nil
-	} else if err != nil {
-		return nil, true, err
+// unusedSharedToken returns the shared token and its account, once no node uses it.
+func unusedSharedToken(ctx context.Context, admin *kube.Client, now time.Time) (objects []kube.Object, exists bool, err error) {
+	secret, err := admin.Secrets(systemNamespace).Find(ctx, sharedToken)
+	if secret == nil {
+		return nil, false, err
 	}
 	if lastUsed, used := secret.Labels[lastUsedLabel]; used {
-		nodes, _, err := kube.List[corev1.Node](ctx, admin, nodesPath)
+		nodes, err := admin.Nodes().All(ctx, metav1.ListOptions{})
 		day, badDay := time.Parse(time.DateOnly, lastUsed)
 		idle := badDay == nil && now.Sub(day) > 48*time.Hour
 		if err != nil || slices.ContainsFunc(nodes, func(node corev1.Node) bool { return mayShare(&node, idle, now) }) {
 			return nil, true, err
 		}
 	}
-	return []string{rbacPath + "clusterrolebindings/hyperkube:node-proxier", accountsPath + "kube-proxy", secretsPath + sharedToken}, true, nil
+	return []kube.Object{
+		clusterBinding("node-proxier", ""), &corev1.ServiceAccount{ObjectMeta: named(systemNamespace, "kube-proxy")},
+		&corev1.Secret{ObjectMeta: named(systemNamespace, sharedToken)},
+	}, true, nil
 }
 
 // mayShare reports whether a node may still hold the shared token. idle says that nothing has used it for a day.
@@ -135,9 +135,9 @@ func mayShare(node *corev1.Node, idle bool, now time.Time) bool {
 
 // dropSharedToken deletes it if no node uses it, and reports whether it is gone.
 func dropSharedToken(ctx context.Context, admin *kube.Client, now time.Time) (gone bool, err error) {
-	paths, exists, err := unusedSharedToken(ctx, admin, now)
+	objects, exists, err := unusedSharedToken(ctx, admin, now)
 	if err == nil {
-		err = Migration{Delete: paths}.Apply(ctx, admin)
+		err = Migration{Delete: objects}.Apply(ctx, admin)
 	}
-	return err == nil && (!exists || len(paths) > 0), err
+	return err == nil && (!exists || len(objects) > 0), err
 }

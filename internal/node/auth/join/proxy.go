@@ -15,6 +15,7 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
@@ -25,10 +26,7 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-const (
-	nodeUser     = "system:node:"
-	requestsPath = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
-)
+const nodeUser = "system:node:"
 
 // certify gets kube-proxy a certificate in the node's name, as the kubelet is about to get its own.
 func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) error {
@@ -36,7 +34,7 @@ func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) err
 	if err != nil {
 		return err
 	}
-	request := certificatesv1.CertificateSigningRequest{Spec: certificatesv1.CertificateSigningRequestSpec{
+	request := &certificatesv1.CertificateSigningRequest{Spec: certificatesv1.CertificateSigningRequestSpec{
 		SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName,
 		Usages:     []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
 	}}
@@ -56,13 +54,17 @@ func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) err
 	}
 	defer client.Close()
 	return m.Poll(ctx, a.Limit, func(ctx context.Context) (err error) {
+		var stored *certificatesv1.CertificateSigningRequest
 		if request.Name == "" {
-			err = client.Submit(ctx, requestsPath, &request)
+			stored, err = client.CertificateSigningRequests().Create(ctx, request, metav1.CreateOptions{})
 		} else {
-			err = client.Get(ctx, requestsPath+"/"+request.Name, &request)
+			stored, err = client.CertificateSigningRequests().Get(ctx, request.Name, metav1.GetOptions{})
 		}
-		if offer.Proxy.Cert = request.Status.Certificate; err != nil || len(offer.Proxy.Cert) > 0 {
+		if err != nil {
 			return err
+		}
+		if request, offer.Proxy.Cert = stored, stored.Status.Certificate; len(offer.Proxy.Cert) > 0 {
+			return nil
 		}
 		for _, condition := range request.Status.Conditions {
 			if condition.Type != certificatesv1.CertificateApproved && condition.Status == corev1.ConditionTrue {
@@ -87,7 +89,7 @@ func RenewProxy(text, kubeletPair string, now time.Time) (string, error) {
 	if own.Leaf == nil || kubelet.Leaf == nil || own.Leaf.Subject.CommonName != kubelet.Leaf.Subject.CommonName {
 		return text, nil
 	}
-	// The kubelet's first is younger by seconds, which are not worth a restart.
+	// The kubelet's first certificate is only seconds newer, which is not worth a restart.
 	if gain := kubelet.Leaf.NotAfter.Sub(own.Leaf.NotAfter); gain <= max(own.Leaf.NotAfter.Sub(now), 0) {
 		return text, nil
 	}

@@ -3,7 +3,6 @@ package join
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,74 +16,62 @@ import (
 const (
 	systemNamespace = metav1.NamespaceSystem
 	publicNamespace = metav1.NamespacePublic
-	secretsPath     = "/api/v1/namespaces/" + systemNamespace + "/secrets/"
 	clusterInfoName = "cluster-info"
-	clusterInfoPath = "/api/v1/namespaces/" + publicNamespace + "/configmaps/" + clusterInfoName
-	accountsPath    = "/api/v1/namespaces/" + systemNamespace + "/serviceaccounts/"
 	getNodes        = "hyperkube:get-nodes"
-	rbacPath        = "/apis/rbac.authorization.k8s.io/v1/"
 )
 
-// object is something to apply, and its path in the API.
-type object struct {
-	path string
-	body any
-}
-
-// published returns the roles that administrators and nodes need, and the cluster's CA.
-func published(server string, caPEM []byte) ([]object, error) {
+// Published returns the roles that administrators and nodes need, and the ConfigMap with the cluster's CA.
+func Published(server string, caPEM []byte) ([]kube.Object, error) {
 	info, err := kube.Kubeconfig{Server: server, CA: caPEM}.Encode()
 	if err != nil {
 		return nil, err
 	}
 	const csr = "system:certificates.k8s.io:certificatesigningrequests:"
-	objects := []object{
+	objects := []kube.Object{
 		clusterBinding("cluster-admins", "cluster-admin", subject(rbacv1.GroupKind, "kubeadm:cluster-admins")),
 		clusterBinding("apiserver-kubelet-client", "system:kubelet-api-admin", subject(rbacv1.UserKind, "kube-apiserver-kubelet-client")),
 		// A token may ask for a certificate. The control planes' approver decides, since RBAC cannot see the name.
 		clusterBinding("kubelet-bootstrap", "system:node-bootstrapper", subject(rbacv1.GroupKind, group)),
 		clusterBinding("approve-renewals", csr+"selfnodeclient", subject(rbacv1.GroupKind, "system:nodes")),
 		// A joining node looks whether its name is taken, as with kubeadm.
-		{rbacPath + "clusterroles/" + getNodes, rbacv1.ClusterRole{
-			TypeMeta: rbacKind("ClusterRole"), ObjectMeta: named("", getNodes),
-			Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"nodes"}}},
-		}},
+		&rbacv1.ClusterRole{
+			ObjectMeta: named("", getNodes),
+			Rules:      []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"nodes"}}},
+		},
 		clusterBinding("get-nodes", getNodes, subject(rbacv1.GroupKind, group)),
-		{clusterInfoPath, corev1.ConfigMap{
-			TypeMeta: coreKind("ConfigMap"), ObjectMeta: named(publicNamespace, clusterInfoName),
-			Data: map[string]string{"kubeconfig": string(info), proxiersKey: "true"},
-		}},
+		&corev1.ConfigMap{
+			ObjectMeta: named(publicNamespace, clusterInfoName),
+			Data:       map[string]string{"kubeconfig": string(info), proxiersKey: "true"},
+		},
 	}
-	objects = append(objects, mayRead(publicNamespace, "configmaps", clusterInfoName,
-		subject(rbacv1.UserKind, "system:anonymous"), subject(rbacv1.GroupKind, group))...)
-	return objects, nil
+	return append(objects, mayRead(publicNamespace, "configmaps", clusterInfoName,
+		subject(rbacv1.UserKind, "system:anonymous"), subject(rbacv1.GroupKind, group))...), nil
 }
 
 // IsPublished reports whether the cluster has all that Publish would apply.
 func IsPublished(ctx context.Context, admin *kube.Client, server string, caPEM []byte) bool {
-	objects, err := published(server, caPEM)
-	return err == nil && !slices.ContainsFunc(objects, func(each object) bool {
-		have := reflect.New(reflect.TypeOf(each.body))
-		err := admin.Get(ctx, each.path, have.Interface())
-		// Of the fields that we leave unset, only a time is not passed over.
-		have.Interface().(metav1.Object).SetCreationTimestamp(metav1.Time{})
-		return err != nil || !equality.Semantic.DeepDerivative(each.body, have.Elem().Interface())
+	objects, err := Published(server, caPEM)
+	return err == nil && !slices.ContainsFunc(objects, func(want kube.Object) bool {
+		have, err := admin.GetObject(ctx, want)
+		// DeepDerivative ignores the fields that we leave unset, except for a time.
+		have.SetCreationTimestamp(metav1.Time{})
+		return err != nil || !equality.Semantic.DeepDerivative(want, have)
 	})
 }
 
 // Publish applies what administrators and joining nodes need.
 func Publish(ctx context.Context, admin *kube.Client, server string, caPEM []byte) error {
-	objects, err := published(server, caPEM)
+	objects, err := Published(server, caPEM)
 	if err != nil {
 		return err
 	}
 	return applyAll(ctx, admin, objects)
 }
 
-// kubeadmRights lets ownGroup do what `kubeadm join` needs, short of having its requests approved.
-func kubeadmRights() []object {
+// kubeadmRights lets ownGroup do what `kubeadm join` needs, except have its requests approved.
+func kubeadmRights() []kube.Object {
 	who := subject(rbacv1.GroupKind, ownGroup)
-	return slices.Concat([]object{
+	return slices.Concat([]kube.Object{
 		clusterBinding("kubeadm-kubelet-bootstrap", "system:node-bootstrapper", who),
 		clusterBinding("kubeadm-get-nodes", "kubeadm:get-nodes", who),
 	}, mayRead(systemNamespace, "configmaps", "kubeadm-config", who), mayRead(systemNamespace, "configmaps", "kubelet-config", who),
@@ -93,19 +80,13 @@ func kubeadmRights() []object {
 		mayRead(systemNamespace, "secrets", "kubeadm-certs", who))
 }
 
-func applyAll(ctx context.Context, admin *kube.Client, objects []object) error {
+func applyAll(ctx context.Context, admin *kube.Client, objects []kube.Object) error {
 	for _, each := range objects {
-		if err := admin.Apply(ctx, each.path, each.body); err != nil {
-			return fmt.Errorf("%s: %w", each.path, err)
+		if err := admin.ApplyObject(ctx, each); err != nil {
+			return fmt.Errorf("applying the %s: %w", kube.Describe(each), err)
 		}
 	}
 	return nil
-}
-
-func coreKind(kind string) metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: kind} }
-
-func rbacKind(kind string) metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
 }
 
 func named(namespace, name string) metav1.ObjectMeta {
@@ -116,28 +97,19 @@ func subject(kind, name string) rbacv1.Subject {
 	return rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: kind, Name: name}
 }
 
-func clusterBinding(name, role string, to rbacv1.Subject) object {
-	name = "hyperkube:" + name
-	return object{rbacPath + "clusterrolebindings/" + name, rbacv1.ClusterRoleBinding{
-		TypeMeta: rbacKind("ClusterRoleBinding"), ObjectMeta: named("", name),
-		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role}, Subjects: []rbacv1.Subject{to},
-	}}
+func clusterBinding(name, role string, to ...rbacv1.Subject) *rbacv1.ClusterRoleBinding {
+	return &rbacv1.ClusterRoleBinding{
+		ObjectMeta: named("", "hyperkube:"+name),
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role}, Subjects: to,
+	}
 }
 
 // mayRead lets subjects get one object, and do nothing else.
-func mayRead(namespace, resource, target string, who ...rbacv1.Subject) []object {
-	name, base := "hyperkube:read-"+target, rbacPath+"namespaces/"+namespace
-	return []object{
-		{base + "/roles/" + name, rbacv1.Role{
-			TypeMeta: rbacKind("Role"), ObjectMeta: named(namespace, name),
-			Rules: []rbacv1.PolicyRule{{
-				Verbs: []string{"get"}, APIGroups: []string{""},
-				Resources: []string{resource}, ResourceNames: []string{target},
-			}},
-		}},
-		{base + "/rolebindings/" + name, rbacv1.RoleBinding{
-			TypeMeta: rbacKind("RoleBinding"), ObjectMeta: named(namespace, name),
-			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}, Subjects: who,
-		}},
+func mayRead(namespace, resource, target string, who ...rbacv1.Subject) []kube.Object {
+	meta := named(namespace, "hyperkube:read-"+target)
+	rule := rbacv1.PolicyRule{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{resource}, ResourceNames: []string{target}}
+	return []kube.Object{
+		&rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{rule}},
+		&rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: meta.Name}, Subjects: who},
 	}
 }

@@ -2,9 +2,10 @@ package join
 
 import (
 	"context"
+	"path"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
@@ -13,25 +14,47 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// Glance is how long a node looks for its control plane where it can do without.
+// Glance is how long a node waits for its control plane when it can go on without an answer.
 const Glance = 3 * time.Second
 
-// Settings asks a cluster for its own, as its node or else with a token for this server. It returns
+// Settings reads the cluster's settings, as its node or else with a token for this server. It returns
 // nil if there is no answer, or if the cluster is of a release that stores none.
 func Settings(ctx context.Context, m *machine.Machine, server string, tokenText kubeenv.Secret) (*builtin.Settings, error) {
 	ctx, cancel := context.WithTimeout(ctx, Glance)
 	defer cancel()
-	var stored corev1.ConfigMap
-	get := func(client *kube.Client) error { return client.Get(ctx, builtin.SettingsPath, &stored) }
-	answered := kube.As(m, component.KubeletKubeconfig, get) == nil
-	if token, err := Parse(tokenText); err == nil && !m.Exists(component.KubeletKubeconfig) {
-		if client, _, err := connect(ctx, m, server, token); err == nil {
+	var settings *builtin.Settings
+	read := func(client *kube.Client) (err error) {
+		settings, err = readSettings(ctx, client)
+		return err
+	}
+	err := kube.As(m, component.KubeletKubeconfig, read)
+	if token, badToken := Parse(tokenText); badToken == nil && !m.Exists(component.KubeletKubeconfig) {
+		if client, _, failed := connect(ctx, m, server, token); failed == nil {
 			defer client.Close()
-			answered = get(client) == nil
+			err = read(client)
 		}
 	}
-	if !answered {
-		return nil, nil
+	if machine.IsPermanent(err) {
+		return nil, err
 	}
-	return builtin.ReadSettings(&stored)
+	return settings, nil
+}
+
+// SettingsIfAny returns the cluster's settings, or nil if it stores none.
+func SettingsIfAny(ctx context.Context, client *kube.Client) (*builtin.Settings, error) {
+	settings, err := readSettings(ctx, client)
+	return settings, kube.IgnoreNotFound(err)
+}
+
+// readSettings fails permanently only if the stored settings cannot be parsed.
+func readSettings(ctx context.Context, client *kube.Client) (*builtin.Settings, error) {
+	stored, err := client.ConfigMaps(systemNamespace).Get(ctx, path.Base(builtin.SettingsPath), metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	settings, err := builtin.ReadSettings(stored)
+	if err != nil {
+		return nil, machine.Permanent(err)
+	}
+	return settings, nil
 }

@@ -25,13 +25,13 @@ const (
 	group = "system:bootstrappers:kubeadm:default-node-token"
 	// ownGroup takes its place in a cluster that kubeadm made, where all of that group's requests are approved.
 	ownGroup = "system:bootstrappers:hyperkube"
-	// controlPlaneGroup is that of the tokens which open the cluster's keys.
+	// controlPlaneGroup is that of the tokens that decrypt the cluster's keys.
 	controlPlaneGroup = ownGroup + ":control-plane"
 
 	description, groupsField = "Made by hyperkube node token", "auth-extra-groups"
 )
 
-// Group returns that of a cluster's join tokens.
+// Group returns the group of a cluster's join tokens.
 func Group(byKubeadm bool) string {
 	if byKubeadm {
 		return ownGroup
@@ -45,7 +45,7 @@ type Token struct {
 	Secret kubeenv.Secret
 	// CAHash is the SHA-256 of the CA's public key in hex, as in kubeadm.
 	CAHash string
-	// Key, in a control plane's token, opens the cluster's keys.
+	// Key, in a control plane's token, decrypts the cluster's keys.
 	Key kubeenv.Secret
 }
 
@@ -94,9 +94,11 @@ func issue(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.T
 		"token-id": token.ID, "token-secret": string(token.Secret), groupsField: strings.Join(groups, ","),
 		"usage-bootstrap-authentication": "true", "usage-bootstrap-signing": "true",
 	}}
-	secret.TypeMeta, secret.ObjectMeta = coreKind("Secret"), named(systemNamespace, "bootstrap-token-"+token.ID)
-	return token, admin.Apply(ctx, secretsPath+secret.Name, secret)
+	secret.ObjectMeta = named(systemNamespace, token.secretName())
+	return token, admin.ApplyObject(ctx, &secret)
 }
+
+func (t Token) secretName() string { return "bootstrap-token-" + t.ID }
 
 func keyHash(publicKey []byte) string { return fmt.Sprintf("%x", sha256.Sum256(publicKey)) }
 

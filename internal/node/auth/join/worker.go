@@ -86,7 +86,7 @@ func (a Join) Do(ctx context.Context, m *machine.Machine) error {
 	if err != nil {
 		return err
 	}
-	// An earlier run has done this, and its kubelet is at work or already through.
+	// An earlier run has done this, and its kubelet is bootstrapping or has finished.
 	held, _ := kube.DecodeKubeconfig([]byte(m.Text(component.ProxyKubeconfig)))
 	if m.Text(component.BootstrapKubeconfig) == string(bootstrap) && held.User == offer.Proxy.User || Joined(m, a.Name) {
 		return nil

@@ -19,16 +19,16 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// RenewBefore is how long before its end a certificate is replaced. kubeadm's last a year.
+// RenewBefore is how long before it expires a certificate is replaced. kubeadm's last a year.
 const RenewBefore = 60 * 24 * time.Hour
 
-// SuperAdminKubeconfig passes over RBAC, so it works before any role is bound.
+// SuperAdminKubeconfig bypasses RBAC, so it works before any role is bound.
 const SuperAdminKubeconfig = component.ConfigDir + "/super-admin.conf"
 
 // AdminPair holds the certificate and key of admin.conf, for kubeconfigs that are to follow its renewal.
 const AdminPair = component.ConfigDir + "/admin.pem"
 
-// AdminKubeconfig returns the surest way in as an administrator. kubeadm gives only a cluster's first
+// AdminKubeconfig returns the most privileged kubeconfig that the node has. kubeadm gives only a cluster's first
 // node a SuperAdminKubeconfig.
 func AdminKubeconfig(m *machine.Machine) string {
 	if m.Exists(SuperAdminKubeconfig) {
@@ -65,7 +65,7 @@ func (p pair) files() []string { return []string{p.name + ".key", p.name + ".crt
 
 var serviceAccountFiles = []string{"sa.pub", "sa.key"}
 
-// identity is a kubeconfig, and who it says its holder is.
+// identity is a kubeconfig, and the user that it names.
 type identity struct{ path, user, group string }
 
 func identities(nodeName string) []identity {

@@ -86,7 +86,7 @@ func (a writeKubeconfig) Do(ctx context.Context, m *machine.Machine) (err error)
 	if !a.issue {
 		data, err = user.pointed(m, m.Text(a.path), a.server)
 	} else if data, err = user.Issue(ctx, m, a.config, a.server); err == nil && a.path == component.KubeletKubeconfig {
-		// The kubelet would prefer its own copy, which is as unfit.
+		// The kubelet would prefer its own copy, which also needs replacing.
 		err = m.Remove(KubeletCertificate)
 	}
 	if err == nil {

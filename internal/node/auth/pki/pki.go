@@ -1,5 +1,5 @@
 // Package pki decides which of a control-plane node's certificates and kubeconfigs are missing or
-// near their end, and has kubeadm make those.
+// about to expire, and has kubeadm make those.
 package pki
 
 import (
@@ -38,7 +38,7 @@ func (f Found) Plan(config kubeadm.Config, now time.Time) (actions []machine.Act
 
 	apiServer, _ := config.Plan.Server(component.APIServer)
 	for _, id := range identities(config.Plan.Settings.NodeName) {
-		// On loopback, the node's own components need neither DNS nor a steady address.
+		// On loopback, the node's own components need neither DNS nor a fixed address.
 		write := writeKubeconfig{config: config, identity: id, server: apiServer.Health.URL("")}
 		if id.path == component.AdminKubeconfig {
 			write.server = "https://" + config.Plan.APIServer()

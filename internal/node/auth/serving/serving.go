@@ -31,7 +31,7 @@ const (
 	// so it stops counting when the node goes back to a release that does not set it.
 	Label = "hyperkube/serving-certificate"
 	// Remedy is for a kubelet that has none.
-	Remedy = "`kubectl get csr` shows its request, and `journalctl -u hyperkube-monitor` on a control plane says why that waits"
+	Remedy = "`kubectl get csr` shows its request, and `journalctl -u hyperkube-monitor` on a control plane says why it is pending"
 
 	probeLimit = 2 * time.Second
 )
@@ -63,7 +63,7 @@ type Survey struct {
 	Unsigned, Silent []string
 }
 
-// Look asks the kubelets of all Nodes but this one, and but those that say they have a certificate. What a
+// Look asks the kubelets of the other Nodes, except those that say they have a certificate. What a
 // Node says is authenticated and a probe's answer is not, so no neighbour can make such a Node look unsigned.
 func Look(ctx context.Context, m *machine.Machine, nodes []corev1.Node, own string, metrics bool) (survey Survey) {
 	problems := make([]error, len(nodes))

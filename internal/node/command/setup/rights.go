@@ -15,58 +15,57 @@ import (
 	"hyperpack/internal/node/auth/approver"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/serving"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 
-type rightsSeen struct {
-	migration join.Migration
-	// apiNames is what the API server's certificate covers, and published what its Node says of that.
-	apiNames, published string
-}
-
-// rightsPhase takes away rights that earlier releases gave, and tells the other control planes this one's names.
-func rightsPhase() phase { return newPhase("rights", observeRights, planRights) }
-
-func observeRights(ctx context.Context, m *machine.Machine, w *want) (seen rightsSeen, err error) {
-	if !w.Node.ControlPlane {
-		return seen, nil
-	}
-	seen.apiNames = approver.APINames(m)
-	look := func(ctx context.Context, admin *kube.Client) error {
-		node, err := admin.Node(ctx, w.Node.Name)
-		if err == nil {
-			seen.published = node.Annotations[approver.NamesAnnotation]
-			seen.migration, err = join.PlanMigration(ctx, admin, w.isKubeadms(), w.Now)
+// rightsPhase takes away rights that earlier releases gave.
+func rightsPhase() phase {
+	return newPhase("rights", func(ctx context.Context, m *machine.Machine, w *want) (migration join.Migration, err error) {
+		err = w.readAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) (err error) {
+			migration, err = join.PlanMigration(ctx, admin, w.Profile.ByKubeadm, w.Now)
+			return err
+		})
+		return migration, err
+	}, func(w *want, migration join.Migration) ([]machine.Action, error) {
+		if migration.IsEmpty() {
+			return nil, nil
 		}
-		return err
-	}
-	if !w.DryRun {
-		return seen, asAdmin(ctx, m, w.Node, w.Timeout, look)
-	}
-	glanceAsAdmin(ctx, m, look)
-	if w.willWrite(component.PKIDir + "/apiserver.crt") {
-		seen.apiNames = "about to change"
-	}
-	return seen, nil
+		return []machine.Action{adminAction{"take away rights that earlier releases gave", w.Node, w.Timeout, migration.Apply}}, nil
+	})
 }
 
-func planRights(w *want, seen rightsSeen) (actions []machine.Action, err error) {
-	if !seen.migration.IsEmpty() {
-		actions = append(actions, adminAction{"take away rights that earlier releases gave", w.Node, w.Timeout, seen.migration.Apply})
+// apiNames holds what the API server's certificate covers, and what its Node says of that.
+type apiNames struct{ covered, published string }
+
+// apiNamesPhase tells the other control planes' approvers the names of this API server.
+func apiNamesPhase() phase { return newPhase("API names", observeAPINames, planAPINames) }
+
+func observeAPINames(ctx context.Context, m *machine.Machine, w *want) (seen apiNames, err error) {
+	if seen.covered = approver.APINames(m); w.willWrite(component.PKIDir + "/apiserver.crt") {
+		seen.covered = "about to change"
 	}
-	if seen.apiNames == seen.published {
-		return actions, nil
+	err = w.readAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
+		node, err := admin.Node(ctx, w.Node.Name)
+		seen.published = node.Annotations[approver.NamesAnnotation]
+		return err
+	})
+	return seen, err
+}
+
+func planAPINames(w *want, seen apiNames) ([]machine.Action, error) {
+	if seen.covered == seen.published {
+		return nil, nil
 	}
-	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {
-		Annotations: map[string]string{approver.NamesAnnotation: seen.apiNames},
-	}})
-	return append(actions, adminAction{"note the API server's names on the Node", w.Node, w.Timeout,
+	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: map[string]string{approver.NamesAnnotation: seen.covered}}})
+	return []machine.Action{adminAction{"note the API server's names on the Node", w.Node, w.Timeout,
 		func(ctx context.Context, admin *kube.Client) error {
-			return admin.Merge(ctx, "/api/v1/nodes/"+w.Node.Name, string(patch))
-		}}), err
+			return admin.Nodes().Merge(ctx, w.Node.Name, string(patch))
+		},
+	}}, err
 }
 
 // adminAction makes requests as the cluster's administrator until they succeed.
@@ -119,7 +118,7 @@ func (a awaitServingCertificate) Do(ctx context.Context, m *machine.Machine) err
 		}
 		if a.node.ControlPlane {
 			// The monitor may be masked. If it is not, its log has what fails here.
-			_ = approver.Once(ctx, m, a.node)
+			_ = desired.Approver(a.node).Once(ctx, m)
 		}
 		return fmt.Errorf("%w; %s", err, serving.Remedy)
 	})

@@ -5,19 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/command/cmdutil"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
@@ -34,7 +36,7 @@ func Command(configure Configure) *cobra.Command {
 		Use:   "token",
 		Short: "Print a new KUBE_JOIN_TOKEN for workers, or for control planes",
 		Long: "The token lets its holder add nodes until it expires, and lets them verify this cluster's CA.\n" +
-			"One for control planes also opens the cluster's keys. The first of those restarts this node's etcd.",
+			"One for control planes also decrypts the cluster's keys. The first of those restarts this node's etcd.",
 		Example: "  echo \"KUBE_JOIN_TOKEN: $(hyperkube node token --ttl 1h)\" >>worker-kube-env\n  hyperkube node token --control-plane",
 		Args:    cobra.NoArgs,
 	}
@@ -95,14 +97,12 @@ func allowNodes(ctx context.Context, m *machine.Machine, names []string) error {
 	for _, name := range names {
 		err := kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
 			return machine.Briefly(ctx, func(ctx context.Context) error {
-				if err := admin.Get(ctx, join.BarPath(name), &struct{}{}); err != nil {
-					return err
-				}
-				return admin.Delete(ctx, join.BarPath(name))
+				policy := join.DenyPolicy(name)
+				return kube.Of[admissionv1.ValidatingAdmissionPolicy](admin, "").Delete(ctx, policy.Name, metav1.DeleteOptions{})
 			})
 		})
 		switch {
-		case kube.Refused(err, http.StatusNotFound):
+		case apierrors.IsNotFound(err):
 			m.Notef("warning: the name %s is not banned; `kubectl get validatingadmissionpolicies` shows those that are", name)
 		case err != nil:
 			return fmt.Errorf("lifting the ban on %s: %w", name, err)
@@ -128,7 +128,7 @@ func issueToken(ctx context.Context, m *machine.Machine, expires time.Time) (tok
 	}
 	defer admin.Close()
 	issue := join.Issue
-	if node, _ := state.ReadIfAny(m); node != nil && node.Mode == kubeenv.Kubeadm {
+	if node, _ := state.ReadIfAny(m); desired.ProfileOf(node).ByKubeadm {
 		issue = join.IssueForKubeadm
 	}
 	err = machine.Briefly(ctx, func(ctx context.Context) error {

@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
@@ -19,7 +20,7 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// controlPlaneTokenLife is short, since such a token opens all of the cluster's keys.
+// controlPlaneTokenLife is short, since such a token decrypts all of the cluster's keys.
 const controlPlaneTokenLife = 2 * time.Hour
 
 // Configure is `node configure`, for a caller that holds the node's lock.
@@ -30,7 +31,7 @@ func openToPeers(cmd *cobra.Command, m *machine.Machine, node *state.Node, confi
 	switch {
 	case !node.ControlPlane:
 		return errors.New("this node is a worker; run this on a control plane")
-	case !node.RunsEtcd() || node.Mode == kubeenv.Kubeadm:
+	case !node.RunsEtcd() || desired.ProfileOf(node).ByKubeadm:
 		return errors.New("control planes join by a token only in pods or units mode, and on the embedded etcd; " +
 			"with KUBE_MODE kubeadm or ETCD_SERVERS, add them with kubeadm")
 	}
