@@ -63,7 +63,7 @@ func TestEachWorkloadHasItsOwnIdentityAndNoneReadsSecrets(t *testing.T) {
 			asRoot = append(asRoot, pod.ServiceAccountName)
 		}
 	}
-	if want := []string{AgentName, dnsName, StorageName, MetricsName}; !slices.Equal(accounts, want) || !slices.Equal(asRoot, want[:1]) {
+	if want := []string{DNSName, AgentName, StorageName, MetricsName}; !slices.Equal(accounts, want) || !slices.Equal(asRoot, want[1:2]) {
 		t.Errorf("the accounts are %q, of which these run as root: %q", accounts, asRoot)
 	}
 }

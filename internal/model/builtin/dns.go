@@ -3,6 +3,7 @@ package builtin
 import (
 	"fmt"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 
@@ -13,8 +14,11 @@ import (
 )
 
 const (
-	dnsName = "hyperkube-dns"
-	// UpstreamFile tells a node's DNS server whom that node asks for other names.
+	// DNSName is that of the DNS DaemonSet and of its ConfigMap.
+	DNSName = "hyperkube-dns"
+	// KubeadmDNS is that of kubeadm's Deployment, and of its ConfigMap.
+	KubeadmDNS = "coredns"
+	// UpstreamFile tells a node's DNS server where to forward other names.
 	UpstreamFile = upstreamDir + "/upstream.conf"
 	upstreamDir  = component.ConfigDir + "/dns"
 )
@@ -65,7 +69,7 @@ func (s Settings) Upstream(resolvers []netip.Addr) string {
 
 // dns runs on every node, so that the loss of any leaves the others their names.
 func dns(s Settings) []Object {
-	w := newWorkload(DNS, system, dnsName, "32Mi", "coredns", "-conf", "/etc/coredns/main/Corefile")
+	w := newWorkload(DNS, system, DNSName, "32Mi", "coredns", "-conf", "/etc/coredns/main/Corefile")
 	// Policies and dashboards everywhere know the cluster's DNS by this label, and by port 53.
 	w.Labels["k8s-app"] = "kube-dns"
 	w.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "53"}}
@@ -76,7 +80,16 @@ func dns(s Settings) []Object {
 			LocalObjectReference: corev1.LocalObjectReference{Name: name}, Optional: &optional,
 		}}
 	}
-	w.mount("main", "/etc/coredns/main", fromMap(dnsName, false))
+	main := DNSName
+	if c := w.container(); s.DNSImage != "" {
+		// CoreDNS's own image marks its program with this capability, and cannot start it without.
+		c.SecurityContext.Capabilities.Add = []corev1.Capability{"NET_BIND_SERVICE"}
+		c.Image, c.ImagePullPolicy, c.Command, c.Args = s.DNSImage, corev1.PullIfNotPresent, nil, c.Command[2:]
+		if s.KeepsCorefile {
+			main = KubeadmDNS
+		}
+	}
+	w.mount("main", "/etc/coredns/main", fromMap(main, false))
 	w.mount("custom", "/etc/coredns/custom", fromMap("coredns-custom", true))
 	w.mount("node", "/etc/coredns/node", corev1.VolumeSource{
 		HostPath: &corev1.HostPathVolumeSource{Path: upstreamDir, Type: new(corev1.HostPathDirectoryOrCreate)},
@@ -99,10 +112,20 @@ func dns(s Settings) []Object {
 	// A node that has died keeps its place in the Service for a minute, and would swallow its share of queries.
 	service.Spec.TrafficDistribution = new(corev1.ServiceTrafficDistributionPreferSameNode)
 	service.Spec.ClusterIP = s.DNSAddress().String()
-	return append(identity(system, dnsName,
+	return append(identity(system, DNSName,
 		rule("list watch", "", "namespaces services"), rule("list watch", "discovery.k8s.io", "endpointslices")),
-		configMap(system, dnsName, map[string]string{"Corefile": fmt.Sprintf(corefile, s.Domain)}),
+		configMap(system, DNSName, map[string]string{"Corefile": fmt.Sprintf(corefile, s.Domain)}),
 		object("v1", "Service", service), w.onEachNode())
+}
+
+// dnsImage returns the first of these images that is named coredns, or "".
+func dnsImage(images []string) string {
+	for _, image := range images {
+		if repository, name := path.Split(image); repository != "" && strings.HasPrefix(name, "coredns:") && !strings.Contains(name, "@") {
+			return image
+		}
+	}
+	return ""
 }
 
 // DNSAddress returns that of the Service kube-dns: the first DNS server in a Service range. Where pods

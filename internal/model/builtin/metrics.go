@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -31,6 +32,12 @@ type apiService struct {
 		GroupPriorityMinimum  int    `json:"groupPriorityMinimum"`
 		VersionPriority       int    `json:"versionPriority"`
 	} `json:"spec"`
+}
+
+func (a *apiService) DeepCopyObject() runtime.Object {
+	copied := *a
+	a.DeepCopyInto(&copied.ObjectMeta)
+	return &copied
 }
 
 func metrics(Settings) []Object {

@@ -9,7 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -22,18 +24,19 @@ const system = metav1.NamespaceSystem
 type Object struct {
 	// Path is its place in the API, and Digest the value of its DigestAnnotation.
 	Path, Digest string
-	Body         any
-	// Once says that it is the operator's to change, as soon as it is there.
+	Body         Body
+	// Once says that it is only created, and then left to the operator.
 	Once bool
 }
 
-type body interface {
+// Body is an API object that states its kind.
+type Body = interface {
 	metav1.Object
-	GetObjectKind() schema.ObjectKind
+	runtime.Object
 }
 
 // object gives a body its kind and its digest.
-func object(apiVersion, kind string, b body) Object {
+func object(apiVersion, kind string, b Body) Object {
 	b.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(apiVersion, kind))
 	data, _ := json.Marshal(b) // The API's types have nothing that JSON cannot hold.
 	digest := fmt.Sprintf("%.8x", sha256.Sum256(data))
@@ -44,19 +47,15 @@ func object(apiVersion, kind string, b body) Object {
 	annotations[DigestAnnotation] = digest
 	b.SetAnnotations(annotations)
 
-	place, plural := "/apis/"+apiVersion, strings.ToLower(kind)+"s"
+	resource, _ := meta.UnsafeGuessKindToResource(b.GetObjectKind().GroupVersionKind())
+	place := "/apis/" + apiVersion
 	if apiVersion == "v1" {
 		place = "/api/v1"
-	}
-	if strings.HasSuffix(kind, "s") {
-		plural = strings.ToLower(kind) + "es"
-	} else if stem, found := strings.CutSuffix(kind, "y"); found {
-		plural = strings.ToLower(stem) + "ies"
 	}
 	if b.GetNamespace() != "" {
 		place = path.Join(place, "namespaces", b.GetNamespace())
 	}
-	return Object{Path: path.Join(place, plural, b.GetName()), Digest: digest, Body: b}
+	return Object{Path: path.Join(place, resource.Resource, b.GetName()), Digest: digest, Body: b}
 }
 
 func named(namespace, name string) metav1.ObjectMeta {

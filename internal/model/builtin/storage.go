@@ -55,8 +55,8 @@ func storage(Settings) []Object {
 		"--namespace="+StorageName, "--configmap-name="+StorageName, "--service-account-name="+helperName, "--helper-image="+Image)
 	w.onControlPlanes()
 	w.probe(corev1.URISchemeHTTP, 8080, "/health", 8080, "/ready")
-	// Each of these costs five requests to the API server.
-	w.container().ReadinessProbe.PeriodSeconds = 10
+	// Each such probe costs five API requests, and no Service depends on the answer. So ask only at the start.
+	w.container().ReadinessProbe = nil
 
 	class := &storagev1.StorageClass{
 		ObjectMeta: named("", className), Provisioner: Provisioner, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),

@@ -72,7 +72,7 @@ func (w *workload) onHost(s Settings) {
 		corev1.EnvVar{Name: "KUBERNETES_SERVICE_HOST", Value: host}, corev1.EnvVar{Name: "KUBERNETES_SERVICE_PORT", Value: port})
 }
 
-// onControlPlanes keeps the pod, and so its token, away from a worker's root. No cordon or taint sends it elsewhere.
+// onControlPlanes keeps the pod, and so its token, off the workers. No cordon or taint sends it elsewhere.
 func (w *workload) onControlPlanes() {
 	w.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
@@ -98,14 +98,18 @@ func (w *workload) mount(name, path string, source corev1.VolumeSource) {
 func (w *workload) probe(scheme corev1.URIScheme, livePort int32, live string, readyPort int32, ready string) {
 	ask := func(port int32, path string, period, failures int32) *corev1.Probe {
 		get := &corev1.HTTPGetAction{Scheme: scheme, Port: intstr.FromInt32(port), Path: path}
+		if w.Spec.HostNetwork {
+			get.Host = "127.0.0.1"
+		}
 		return &corev1.Probe{
 			ProbeHandler:  corev1.ProbeHandler{HTTPGet: get},
 			PeriodSeconds: period, TimeoutSeconds: 10, FailureThreshold: failures,
 		}
 	}
-	// Five minutes without an answer, which also covers the start on a small board.
-	w.container().LivenessProbe = ask(livePort, live, 30, 10)
-	w.container().ReadinessProbe = ask(readyPort, ready, 2, 5)
+	// Often at the start, for which set-up waits, and seldom after it. A pod that is not ready in half an hour is restarted.
+	w.container().StartupProbe = ask(readyPort, ready, 2, 900)
+	w.container().ReadinessProbe = ask(readyPort, ready, 10, 2)
+	w.container().LivenessProbe = ask(livePort, live, 60, 5)
 }
 
 func (w *workload) selector() *metav1.LabelSelector {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,7 +37,7 @@ type Config struct {
 	CgroupDriver string
 }
 
-// ForPhases returns what the phases that make certificates in dir, and CoreDNS, need.
+// ForPhases returns what the phases that make certificates in dir need.
 func (c Config) ForPhases(dir string) ([]byte, error) {
 	cluster := c.cluster()
 	cluster.CertificatesDir = dir
@@ -110,7 +109,7 @@ func (c Config) cluster() clusterConfiguration {
 		KubernetesVersion: c.Release.Version, ImageRepository: s.Registry, ControlPlaneEndpoint: c.Plan.APIServer(),
 		CertificatesDir: component.PKIDir, EncryptionAlgorithm: "ECDSA-P256",
 		APIServer: server{CertSANs: ServerNames(c.Plan)},
-		DNS:       coreDNS(c.Release), Proxy: addon{Disabled: !c.Release.Has(component.Proxy)},
+		DNS:       addon{Disabled: true}, Proxy: addon{Disabled: !c.Release.Has(component.Proxy)},
 	}
 	networking := &cluster.Networking
 	networking.ServiceSubnet, networking.PodSubnet, networking.DNSDomain =
@@ -137,30 +136,8 @@ func ServerNames(plan *render.Plan) []string {
 	return slices.Compact(names)
 }
 
-// HasCoreDNS reports whether the release carries an image named coredns.
-func HasCoreDNS(release *releaseinfo.Release) bool { return !coreDNS(release).Disabled }
-
-// CoreDNSImage returns the name of that image, or "".
-func CoreDNSImage(release *releaseinfo.Release) string {
-	if dns := coreDNS(release); !dns.Disabled {
-		return dns.ImageRepository + "/coredns:" + dns.ImageTag
-	}
-	return ""
-}
-
-func coreDNS(release *releaseinfo.Release) addon {
-	for _, platform := range release.Platforms {
-		for _, image := range platform.ExtraImages {
-			for _, name := range image.Tags {
-				repository, last := path.Split(name)
-				if tag, ok := strings.CutPrefix(last, "coredns:"); ok && repository != "" && !strings.Contains(tag, "@") {
-					return addon{ImageRepository: strings.TrimSuffix(repository, "/"), ImageTag: tag}
-				}
-			}
-		}
-	}
-	return addon{Disabled: true}
-}
+// HasCoreDNS is false, since kubeadm no longer deploys DNS.
+func HasCoreDNS(*releaseinfo.Release) bool { return false }
 
 func extraArgs(flags flaglist.List) (extra []arg) {
 	for _, flag := range flags {

@@ -49,13 +49,6 @@ KUBE_PROXY_ARGS: --conntrack-max-per-core=0 --masquerade-all
 	}
 }
 
-func TestCoreDNSIsTheOneThatTheReleaseCarries(t *testing.T) {
-	release := treetest.Release("v1.37.2")
-	release.Platforms[0].ExtraImages = []releaseinfo.Image{{Tags: []string{"example.test/not-coredns:1"}}, {Tags: []string{"registry.k8s.io/coredns/coredns:v1.13.0"}}}
-	data, _, err := configFor(t, release, "KUBERNETES_MASTER: true\n").ForInit()
-	wantParts(t, data, err, "dns:\n  imageRepository: registry.k8s.io/coredns\n  imageTag: v1.13.0\n")
-}
-
 func TestForJoinPinsTheCA(t *testing.T) {
 	data, err := configFor(t, treetest.Release("v1.37.2"), "KUBERNETES_MASTER_NAME: api.example.test\n").ForJoin("id.secret", "abc")
 	wantParts(t, data, err, "apiServerEndpoint: api.example.test:6443\n", "- sha256:abc\n", "token: id.secret\n")

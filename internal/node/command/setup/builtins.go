@@ -3,11 +3,10 @@ package setup
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
@@ -20,52 +19,59 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// builtinsPhase gives the cluster its settings and its built-ins, and takes out those that are off.
+// builtinsPhase gives the cluster its settings and its built-ins, and removes those that are off.
 // It writes only what differs from what it wrote last, so an operator's edit lasts until then.
 func builtinsPhase() phase { return newPhase("built-ins", observeBuiltins, planBuiltins) }
 
-func wantedObjects(w *want) []builtin.Object {
-	return slices.Concat(builtin.SettingsObjects(w.Plan.Cluster), builtin.Objects(w.Plan.Cluster))
+func clusterObjects(s builtin.Settings) []builtin.Object {
+	return slices.Concat(builtin.SettingsObjects(s), builtin.Objects(s))
 }
 
-// everyObject holds those of the built-ins that are off too.
+func wantedObjects(w *want) []builtin.Object { return clusterObjects(w.Plan.Cluster) }
+
+// everyObject also holds those of the built-ins that are off.
 func everyObject(w *want) []builtin.Object {
 	all := w.Plan.Cluster
 	all.Builtins = builtin.All()
-	return slices.Concat(builtin.SettingsObjects(all), builtin.Objects(all))
+	return clusterObjects(all)
 }
 
-// observeBuiltins returns, by path, the digest of each object that the cluster has; "" for the operator's.
-func observeBuiltins(ctx context.Context, m *machine.Machine, w *want) (map[string]string, error) {
-	digests := map[string]string{}
-	if !render.MakesCluster(w.Env) {
-		return digests, nil
+type builtinsSeen struct {
+	// digests has, by path, that of each object that the cluster has. It is "" for an object of the operator's.
+	digests       map[string]string
+	keepsCorefile bool
+}
+
+func observeBuiltins(ctx context.Context, m *machine.Machine, w *want) (seen builtinsSeen, err error) {
+	if seen.digests = map[string]string{}; !render.MakesCluster(w.Env) {
+		return seen, nil
 	}
-	look := func(ctx context.Context, admin *kube.Client) error {
+	err = w.readAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) (err error) {
 		for _, object := range everyObject(w) {
-			var found metav1.PartialObjectMetadata
-			if _, seen := digests[object.Path]; seen {
+			if _, done := seen.digests[object.Path]; done {
 				continue
-			} else if err := admin.Get(ctx, object.Path, &found); err == nil {
-				digests[object.Path] = found.Annotations[builtin.DigestAnnotation]
-			} else if !kube.Refused(err, http.StatusNotFound) {
+			}
+			if found, err := admin.FindObject(ctx, object.Body); err != nil {
 				return err
+			} else if found != nil {
+				seen.digests[object.Path] = found.Annotations[builtin.DigestAnnotation]
 			}
 		}
-		return nil
-	}
-	if w.DryRun {
-		glanceAsAdmin(ctx, m, look)
-		return digests, nil
-	}
-	return digests, asAdmin(ctx, m, w.Node, w.Timeout, look)
+		if w.Plan.Cluster.DNSImage != "" {
+			seen.keepsCorefile, err = hasEditedCorefile(ctx, admin)
+		}
+		return err
+	})
+	return seen, err
 }
 
-func planBuiltins(w *want, digests map[string]string) (actions []machine.Action, err error) {
+func planBuiltins(w *want, seen builtinsSeen) (actions []machine.Action, err error) {
 	if !render.MakesCluster(w.Env) {
 		return nil, nil
 	}
-	wanted := wantedObjects(w)
+	settings, digests := w.Plan.Cluster, seen.digests
+	settings.KeepsCorefile = seen.keepsCorefile
+	wanted := clusterObjects(settings)
 	apply := changeObjects{node: w.Node, limit: w.Timeout}
 	for _, object := range wanted {
 		if digest, exists := digests[object.Path]; !exists || digest != object.Digest && !object.Once {
@@ -76,7 +82,7 @@ func planBuiltins(w *want, digests map[string]string) (actions []machine.Action,
 	for _, object := range slices.Backward(everyObject(w)) {
 		if digests[object.Path] != "" &&
 			!slices.ContainsFunc(wanted, func(other builtin.Object) bool { return other.Path == object.Path }) {
-			apply.remove = append(apply.remove, object.Path)
+			apply.remove = append(apply.remove, object)
 		}
 	}
 	if len(apply.apply)+len(apply.remove) == 0 {
@@ -89,7 +95,7 @@ func planBuiltins(w *want, digests map[string]string) (actions []machine.Action,
 type changeObjects struct {
 	builtins []builtin.Name
 	apply    []builtin.Object
-	remove   []string
+	remove   []builtin.Object
 	node     *state.Node
 	limit    time.Duration
 }
@@ -106,48 +112,48 @@ func (a changeObjects) Do(ctx context.Context, m *machine.Machine) error {
 	for _, object := range a.apply {
 		start := m.Clock.Now()
 		err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error {
-			err := admin.Apply(ctx, object.Path, object.Body)
-			if kube.Refused(err, http.StatusUnprocessableEntity) && m.Clock.Now().Sub(start) >= conflictGrace {
+			err := admin.ApplyObject(ctx, object.Body)
+			if apierrors.IsInvalid(err) && m.Clock.Now().Sub(start) >= conflictGrace {
 				return machine.Permanent(fmt.Errorf("%w; delete what is in its way, or take that built-in out of KUBE_BUILTINS", err))
 			}
 			return err
 		})
 		if err != nil {
-			return fmt.Errorf("%s: %w", object.Path, err)
+			return fmt.Errorf("applying the %s: %w", kube.Describe(object.Body), err)
 		}
 	}
-	for _, path := range a.remove {
+	for _, object := range a.remove {
 		if err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) error {
-			return admin.Delete(ctx, path)
+			return admin.RemoveObject(ctx, object.Body)
 		}); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
+			return fmt.Errorf("deleting the %s: %w", kube.Describe(object.Body), err)
 		}
 	}
 	return nil
 }
 
-type offerState struct {
+type labelsSeen struct {
 	labels   map[string]string
 	otherCNI string
 }
 
 // labelNodePhase labels the Node with its role, and with the built-ins that it can run, which brings their pods.
-func labelNodePhase() phase { return newPhase("offer", observeOffer, planOffer) }
+func labelNodePhase() phase { return newPhase("offer", observeOffers, planOffers) }
 
-func observeOffer(ctx context.Context, m *machine.Machine, w *want) (seen offerState, err error) {
+func observeOffers(ctx context.Context, m *machine.Machine, w *want) (seen labelsSeen, err error) {
 	seen.labels = nodeLabels(ctx, m, w)
 	seen.otherCNI, err = podnet.Other(m)
 	return seen, err
 }
 
-func planOffer(w *want, seen offerState) (actions []machine.Action, err error) {
+func planOffers(w *want, seen labelsSeen) (actions []machine.Action, err error) {
 	if _, has := seen.labels[kube.ControlPlaneLabel]; !has && w.ownsCluster() {
 		// A kubelet may not give itself a role.
 		actions = append(actions, labelNode{pki.SuperAdminKubeconfig, kube.ControlPlaneLabel, "", w.Node, w.Timeout})
 	}
 	for _, name := range builtin.All() {
 		// With none on, the node has no image for them.
-		can := len(w.Plan.Cluster.Builtins) > 0 && slices.Contains(w.canRun(seen.otherCNI), name)
+		can := (len(w.Plan.Cluster.Builtins) > 0 || w.Plan.Cluster.Has(name)) && slices.Contains(w.canRun(seen.otherCNI), name)
 		if (seen.labels[name.NodeLabel()] == "true") != can {
 			actions = append(actions, labelNode{component.KubeletKubeconfig, name.NodeLabel(), fmt.Sprint(can), w.Node, w.Timeout})
 		}

@@ -13,8 +13,6 @@ import (
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/node/runtime/health"
@@ -91,17 +89,6 @@ func TestTheOperatorsObjectsAreNotTakenOut(t *testing.T) {
 	}
 }
 
-func TestACarriedCoreDNSWins(t *testing.T) {
-	n, release := newNode(t), treetest.Release(fakenode.Version)
-	release.Platforms[0].ExtraImages = []releaseinfo.Image{{Name: "coredns", Tags: []string{"registry.test/coredns/coredns:v1.14.6"}}}
-	n.Unpack(release)
-	s, err := n.prepare(master)
-	n.check(err)
-	if got := builtin.Join(s.want.Plan.Cluster.Builtins); got != "network, policy, storage, metrics" {
-		t.Error(got)
-	}
-}
-
 func TestAWorkerReadsTheClustersSettings(t *testing.T) {
 	const own = master + "SERVICE_CLUSTER_IP_RANGE: 10.60.0.0/16\nCLUSTER_IP_RANGE: 10.50.0.0/16\nDNS_DOMAIN: corp.test\n"
 	first := newNode(t)
@@ -114,14 +101,14 @@ func TestAWorkerReadsTheClustersSettings(t *testing.T) {
 			t.Errorf("no %q in:\n%s", want, files)
 		}
 	}
-	second.check(desired.Outdated(t.Context(), second.Machine))
+	second.wantNothingPending()
 
 	first.configure(own + "KUBE_BUILTINS: dns, metrics")
-	if desired.Outdated(t.Context(), second.Machine) == nil {
+	if second.pending() == "" {
 		t.Error("the worker's monitor would not notice")
 	}
 	second.wantRestarts(env)
-	second.check(desired.Outdated(t.Context(), second.Machine))
+	second.wantNothingPending()
 
 	// With its control plane down, it boots by what it last read.
 	first.check(first.Units.Do(t.Context(), "stop", "kubelet.service"))
@@ -143,7 +130,7 @@ func TestDNSForwardsOnlyToResolversThatAPodCanReach(t *testing.T) {
 		n.Write("/etc/resolv.conf", "nameserver 192.0.2.99")
 		n.configure(master)
 		n.Write("/etc/resolv.conf", resolvers)
-		if desired.Outdated(t.Context(), n.Machine) == nil {
+		if n.pending() == "" {
 			t.Error("the monitor would not notice")
 		}
 		if n.wantRestarts(master); !strings.Contains(n.Text(builtin.UpstreamFile), want) {
@@ -193,7 +180,7 @@ func TestMetricsGetTimeToMeasureOnceTheirServerIsReadyOrHasStayedUp(t *testing.T
 func TestAnObjectThatTheClusterRefusesIsNamedAfterAGrace(t *testing.T) {
 	const service = "/api/v1/namespaces/kube-system/services/kube-dns"
 	n := newNode(t)
-	action := changeObjects{apply: []builtin.Object{{Path: service}}, limit: time.Hour}
+	action := changeObjects{apply: []builtin.Object{{Body: &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "kube-dns"}}}}, limit: time.Hour}
 	n.configure(master + "KUBE_BUILTINS: none")
 	n.Cluster.Refusals[service] = http.StatusUnprocessableEntity
 	start := n.Clock.Now()

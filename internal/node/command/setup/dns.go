@@ -2,59 +2,99 @@ package setup
 
 import (
 	"context"
-	"crypto/sha256"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
-	"time"
 
-	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/auth/kubeadm"
-	"hyperpack/internal/node/auth/pki"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hyperpack/internal/model/builtin"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/state"
 )
 
-// dnsPhase deploys a CoreDNS that the release carries. It acts only when its input changes, so that an
-// operator's edits outlive a boot.
-func dnsPhase() phase { return newPhase("dns", observeNothing, planDNS) }
+// dnsPhase removes the CoreDNS that earlier releases had kubeadm deploy. The built-in's pods join the same Service,
+// and kubeadm's go only when those are ready, so names resolve throughout.
+func dnsPhase() phase { return newPhase("dns", observeKubeadmDNS, planDNS) }
 
-func planDNS(w *want, _ struct{}) ([]machine.Action, error) {
-	image := kubeadm.CoreDNSImage(w.Slot.Release)
-	if image == "" || !w.ownsCluster() {
+func observeKubeadmDNS(ctx context.Context, m *machine.Machine, w *want) (exists bool, err error) {
+	if w.Plan.Cluster.DNSImage == "" || !render.MakesCluster(w.Env) {
+		return false, nil
+	}
+	err = w.readAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
+		found, err := admin.Deployments(metav1.NamespaceSystem).Find(ctx, builtin.KubeadmDNS)
+		exists = found != nil
+		return err
+	})
+	return exists, err
+}
+
+func planDNS(w *want, exists bool) ([]machine.Action, error) {
+	if !exists {
 		return nil, nil
 	}
-	config, err := w.kubeadm().ForPhases(component.PKIDir)
-	digest := fmt.Sprintf("%x", sha256.Sum256(config))
-	if err != nil || digest == w.Node.DNS {
-		return nil, err
-	}
-	return []machine.Action{deployDNS{config: config, digest: digest, image: image, limit: w.Timeout}}, nil
+	return []machine.Action{removeKubeadmDNS{adminAction{node: w.Node, limit: w.Timeout}}}, nil
 }
 
-type deployDNS struct {
-	config        []byte
-	digest, image string
-	limit         time.Duration
+type removeKubeadmDNS struct{ admin adminAction }
+
+func (removeKubeadmDNS) String() string { return "replace kubeadm's CoreDNS with the built-in" }
+
+var errDNSNotReady = errors.New("no pod of the DaemonSet " + builtin.DNSName + " is ready")
+
+func (a removeKubeadmDNS) Do(ctx context.Context, m *machine.Machine) error {
+	a.admin.do = func(ctx context.Context, admin *kube.Client) error {
+		set, err := admin.DaemonSets(metav1.NamespaceSystem).Get(ctx, builtin.DNSName, metav1.GetOptions{})
+		if err != nil {
+			return err
+		} else if set.Status.NumberReady == 0 {
+			return errDNSNotReady
+		}
+		named, role := metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: builtin.KubeadmDNS}, metav1.ObjectMeta{Name: "system:coredns"}
+		objects := []kube.Object{
+			&appsv1.Deployment{ObjectMeta: named}, &corev1.ServiceAccount{ObjectMeta: named},
+			&rbacv1.ClusterRoleBinding{ObjectMeta: role}, &rbacv1.ClusterRole{ObjectMeta: role},
+		}
+		if edited, err := hasEditedCorefile(ctx, admin); err != nil {
+			return err
+		} else if edited {
+			m.Notef("the Corefile in the ConfigMap kube-system/%s was edited, so DNS keeps using it", builtin.KubeadmDNS)
+		} else {
+			objects = append(objects, &corev1.ConfigMap{ObjectMeta: named})
+		}
+		for _, object := range objects {
+			if err := admin.RemoveObject(ctx, object); err != nil {
+				return fmt.Errorf("deleting the %s: %w", kube.Describe(object), err)
+			}
+		}
+		return nil
+	}
+	err := a.admin.Do(ctx, m)
+	if errors.Is(err, errDNSNotReady) {
+		m.Notef("warning: %v, so kubeadm's CoreDNS stays; see `kubectl -n kube-system logs daemonset/%s`", errDNSNotReady, builtin.DNSName)
+		return nil
+	}
+	return err
 }
 
-func (a deployDNS) String() string { return "deploy " + a.image }
+// stockWords are all those in the Corefile that kubeadm writes, apart from the cluster's domain.
+var stockWords = strings.Fields(`{ } . .:53 :9153 /etc/resolv.conf 1000 30 5s cache denial disable errors fallthrough forward health
+	in-addr.arpa insecure ip6.arpa kubernetes lameduck loadbalance loop max_concurrent pods prometheus ready reload success ttl`)
 
-func (a deployDNS) Do(ctx context.Context, m *machine.Machine) error {
-	m.Notef("setting up CoreDNS")
-	ctx, cancel := context.WithTimeout(ctx, a.limit)
-	defer cancel()
-	_, err := kubeadm.Run(ctx, m, a.config, "init", "phase", "addon", "coredns", "--kubeconfig="+m.Path(pki.SuperAdminKubeconfig))
-	// kubeadm touches nothing if it cannot migrate the configuration of the version that runs.
-	if err != nil && strings.Contains(err.Error(), "unable to get list of changes to the configuration") {
-		m.Notef("kubeadm does not know the CoreDNS that runs, so its configuration stays as it is")
-		err = kube.As(m, pki.SuperAdminKubeconfig, func(admin *kube.Client) error {
-			return admin.Merge(ctx, "/apis/apps/v1/namespaces/kube-system/deployments/coredns",
-				fmt.Sprintf(`{"spec":{"template":{"spec":{"containers":[{"name":"coredns","image":%q}]}}}}`, a.image))
-		})
+// hasEditedCorefile reports whether kubeadm's ConfigMap exists and holds something of the operator's, such as a stub domain.
+func hasEditedCorefile(ctx context.Context, admin *kube.Client) (bool, error) {
+	found, err := admin.ConfigMaps(metav1.NamespaceSystem).Find(ctx, builtin.KubeadmDNS)
+	if found == nil {
+		return false, err
 	}
-	if err != nil {
-		return err
+	words, domain := strings.Fields(found.Data["Corefile"]), ""
+	if i := slices.Index(words, "kubernetes"); i >= 0 && i+1 < len(words) {
+		domain = words[i+1]
 	}
-	return state.UpdateNode(m, func(node *state.Node) { node.DNS = a.digest })
+	return slices.ContainsFunc(words, func(word string) bool { return word != domain && !slices.Contains(stockWords, word) }), nil
 }
