@@ -18,11 +18,6 @@ func DenyPolicy(node string) *admissionv1.ValidatingAdmissionPolicy {
 	return &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: named("", "hyperkube-removed-"+node)}
 }
 
-// BarPath returns the API path of DenyPolicy.
-func BarPath(node string) string {
-	return "/apis/" + admissionv1.GroupName + "/v1/validatingadmissionpolicies/" + DenyPolicy(node).Name
-}
-
 // IsDenied reports whether a node's name is banned.
 func IsDenied(ctx context.Context, admin *kube.Client, node string) (bool, error) {
 	found, err := admin.FindObject(ctx, DenyPolicy(node))

@@ -43,7 +43,7 @@ func TestAnUpgradeTakesAwayWhatEarlierReleasesGave(t *testing.T) {
 	}
 	ban := rbacv1.ClusterRoleBinding{Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: join.Group(false)}}}
 	n.Cluster.Put(bindings+"hyperkube:removed-gone", ban)
-	n.Cluster.Put(join.BarPath("gone"), struct{}{})
+	n.Cluster.API.Put(join.DenyPolicy("gone"))
 	n.configure(plainMaster)
 	if left := slices.DeleteFunc(old, func(path string) bool { return !n.has(path) }); len(left) > 0 {
 		t.Errorf("left: %q", left)

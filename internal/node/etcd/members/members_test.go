@@ -115,7 +115,7 @@ func TestRemoveFinishesAfterAnyFailure(t *testing.T) {
 		err := c.remove("NODE3 ")
 		c.FailAt = 0
 		c.Must(c.remove("node3"))
-		if c.names() != "node1 node2" || c.has("/api/v1/nodes/node3") || !c.has(join.BarPath("node3")) || c.raft.Leader == 3 {
+		if c.names() != "node1 node2" || c.has("/api/v1/nodes/node3") || !c.Cluster.API.Get(join.DenyPolicy("node3")) || c.raft.Leader == 3 {
 			t.Fatalf("after a failure of change %d: %s, %q", at, c.names(), c.Changes)
 		}
 		if err == nil {
@@ -134,7 +134,7 @@ func TestRemoveByName(t *testing.T) {
 		wantError(t, c.remove(name), refusal)
 	}
 	c.Must(errors.Join(c.remove("worker"), c.remove("192.0.2.19")))
-	if c.names() != "node1 node2 node3" || c.has("/api/v1/nodes/worker") || !c.has(join.BarPath("worker")) ||
+	if c.names() != "node1 node2 node3" || c.has("/api/v1/nodes/worker") || !c.Cluster.API.Get(join.DenyPolicy("worker")) ||
 		!strings.Contains(c.Said(), "it will ask to join again") {
 		t.Errorf("the members are %s, after %q", c.names(), c.Changes)
 	}

@@ -71,7 +71,7 @@ func (r *Removal) lookUp(ctx context.Context, admin *kube.Client) (err error) {
 	if r.Node, err = admin.Nodes().Find(ctx, r.Name); err != nil || r.Node != nil {
 		return err
 	}
-	r.Denied = admin.Get(ctx, join.BarPath(r.Name), &struct{}{}) == nil
+	r.Denied, _ = join.IsDenied(ctx, admin, r.Name)
 	// The names only improve the error message.
 	r.Known, _, _ = admin.Nodes().Names(ctx, metav1.ListOptions{})
 	return nil
@@ -168,7 +168,7 @@ func (a moveEndpoint) Do(ctx context.Context, m *machine.Machine) error {
 			settings.APIServer = net.JoinHostPort(a.to, port)
 		}
 		for _, object := range builtin.SettingsObjects(*settings) {
-			if err := admin.Apply(ctx, object.Path, object.Body); err != nil {
+			if err := admin.ApplyObject(ctx, object.Body); err != nil {
 				return err
 			}
 		}
