@@ -42,6 +42,7 @@ func TestAnUpgradeTakesAwayWhatEarlierReleasesGave(t *testing.T) {
 		n.Cluster.Put(path, struct{}{})
 	}
 	ban := rbacv1.ClusterRoleBinding{Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: join.Group(false)}}}
+	ban.RoleRef = rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: join.DenyPolicy("gone").Name}
 	n.Cluster.Put(bindings+"hyperkube:removed-gone", ban)
 	n.Cluster.API.Put(join.DenyPolicy("gone"))
 	n.configure(plainMaster)
