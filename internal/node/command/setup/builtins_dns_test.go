@@ -25,9 +25,9 @@ func TestKubeadmsCoreDNSGoesOnlyOnceTheBuiltinIsReady(t *testing.T) {
 		old, config := &appsv1.Deployment{ObjectMeta: named}, &corev1.ConfigMap{ObjectMeta: named, Data: map[string]string{"Corefile": corefile}}
 		api.Put(old, config)
 
-		release.Platforms[0].ExtraImages = []releaseinfo.Image{{Name: "coredns", Tags: []string{image}}}
+		release.Platforms[0].ExtraImages = []releaseinfo.Image{{Name: "coredns", ID: "sha256:dns", Tags: []string{image}}}
 		n.Unpack(release)
-		n.Images[image] = "loaded"
+		n.Images[image] = "sha256:dns"
 		if n.configure(plainMaster); !api.Get(old) || !strings.Contains(n.Said(), "kubeadm's CoreDNS stays") {
 			t.Fatalf("with no ready pod of ours, set-up said:\n%s", n.Said())
 		}
