@@ -12,10 +12,10 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/condition"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
 
@@ -162,19 +162,4 @@ func planOffers(w *want, seen labelsSeen) (actions []machine.Action, err error) 
 }
 
 // servicePhase succeeds when a pod here would find what the built-ins promise.
-func servicePhase() phase {
-	return newPhase("service", observeNothing, func(w *want, _ struct{}) ([]machine.Action, error) {
-		return []machine.Action{awaitBuiltins{w.Node, w.Timeout}}, nil
-	})
-}
-
-type awaitBuiltins struct {
-	node  *state.Node
-	limit time.Duration
-}
-
-func (awaitBuiltins) String() string { return "" }
-
-func (a awaitBuiltins) Do(ctx context.Context, m *machine.Machine) error {
-	return health.AwaitBuiltins(ctx, m, a.node, a.limit)
-}
+func servicePhase() phase { return awaitPhase("service", condition.Ready) }

@@ -13,9 +13,9 @@ import (
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/condition"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
-	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -159,19 +159,19 @@ func TestMetricsGetTimeToMeasureOnceTheirServerIsReadyOrHasStayedUp(t *testing.T
 	n.check(err)
 	n.Write("/proc/uptime", "3600.0 0")
 	n.Write(fmt.Sprintf("/proc/%d/stat", units["kubelet.service"].MainPID), "1 (kubelet) S"+strings.Repeat(" 0", 18)+" 1 0")
-	node, err := state.Read(n.Machine)
-	n.check(err)
 	for _, each := range []struct {
 		age            time.Duration
 		ready, pending bool
 	}{{time.Second, false, false}, {time.Second, true, true}, {10 * time.Second, false, true}, {5 * time.Minute, true, false}} {
 		running := &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(n.Clock.Now().Add(-each.age))}
-		n.Cluster.Put("/api/v1/namespaces/kube-system/pods", corev1.PodList{Items: []corev1.Pod{{Status: corev1.PodStatus{
+		labelled := metav1.ObjectMeta{Namespace: "kube-system", Name: "metrics", Labels: map[string]string{builtin.PodLabel: builtin.MetricsName}}
+		n.Cluster.API.Put(&corev1.Pod{ObjectMeta: labelled, Status: corev1.PodStatus{
 			ContainerStatuses: []corev1.ContainerStatus{{Ready: each.ready, State: corev1.ContainerState{Running: running}}},
-		}}}})
-		states, err := health.Builtins(t.Context(), n.Machine, node)
+		}})
+		findings, err := condition.Judge(t.Context(), n.Machine, condition.Status)
 		n.check(err)
-		if got := states[0]; (got.Pending != "") != each.pending || (got.Problem == nil) != each.pending {
+		i := slices.IndexFunc(findings, func(f condition.Finding) bool { return f.Check == "built-ins" })
+		if got := findings[i].Parts[0]; (got.Pending != "") != each.pending || (got.Problem == "") != each.pending {
 			t.Errorf("%+v: %+v", each, got)
 		}
 	}

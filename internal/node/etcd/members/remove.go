@@ -13,7 +13,6 @@ import (
 
 	"hyperpack/internal/lib/suggest"
 	"hyperpack/internal/model/builtin"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/etcd"
@@ -102,7 +101,7 @@ func (r Removal) Plan() (actions []machine.Action, err error) {
 			known = state.Union(known, member.Label())
 		}
 		return nil, fmt.Errorf("the cluster has no node or member %s; %s", r.Name, suggest.Hint(r.Name, known))
-	case !isMember && r.IsControlPlane() && (!r.Own.RunsEtcd() || r.Own.Mode == kubeenv.Kubeadm):
+	case !isMember && r.IsControlPlane() && (!r.Own.RunsEtcd()):
 		actions = append(actions, machine.Warning("hyperkube does not manage that node's etcd; "+
 			"if it has a member, remove it with `etcdctl member remove`"))
 	case isMember:
