@@ -15,7 +15,11 @@ import (
 // ReadPrivateKey reads an unencrypted ECDSA key in either of the PEM forms that openssl writes.
 func ReadPrivateKey(path string) (*ecdsa.PrivateKey, error) {
 	const advice = "make one with: openssl ecparam -name prime256v1 -genkey -noout -out key.pem"
-	return readKey[*ecdsa.PrivateKey](path, "an unencrypted ECDSA private key", advice, func(block *pem.Block) (any, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return parseKey[*ecdsa.PrivateKey](path, data, "an unencrypted ECDSA private key", advice, func(block *pem.Block) (any, error) {
 		if block.Type == "EC PRIVATE KEY" {
 			return x509.ParseECPrivateKey(block.Bytes)
 		}
@@ -25,19 +29,36 @@ func ReadPrivateKey(path string) (*ecdsa.PrivateKey, error) {
 
 // ReadPublicKey reads an ECDSA public key in PEM form.
 func ReadPublicKey(path string) (*ecdsa.PublicKey, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePublicKey(path, data)
+}
+
+// ParsePublicKey is ReadPublicKey for a file's content. The name is for messages.
+func ParsePublicKey(name string, data []byte) (*ecdsa.PublicKey, error) {
 	const advice = "derive it with: openssl ec -in key.pem -pubout -out key.pub"
-	return readKey[*ecdsa.PublicKey](path, "an ECDSA public key", advice, func(block *pem.Block) (any, error) {
+	return parseKey[*ecdsa.PublicKey](name, data, "an ECDSA public key", advice, func(block *pem.Block) (any, error) {
 		return x509.ParsePKIXPublicKey(block.Bytes)
 	})
 }
 
-// readKey tries each PEM block, since openssl may put the curve's parameters before the key.
-func readKey[Key any](path, want, advice string, parse func(*pem.Block) (any, error)) (Key, error) {
+// EncodePublicKey returns a key in PEM form.
+func EncodePublicKey(key *ecdsa.PublicKey) (string, error) {
+	der, err := x509.MarshalPKIXPublicKey(key)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})), err
+}
+
+// KeyName is what messages call a key: the start of the SHA-256 of its PKIX form.
+func KeyName(key *ecdsa.PublicKey) string {
+	der, _ := x509.MarshalPKIXPublicKey(key)
+	return fmt.Sprintf("%.8x", sha256.Sum256(der))
+}
+
+// parseKey tries each PEM block, since openssl may put the curve's parameters before the key.
+func parseKey[Key any](path string, data []byte, want, advice string, parse func(*pem.Block) (any, error)) (Key, error) {
 	var none Key
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return none, err
-	}
 	rest := []byte(strings.TrimPrefix(string(data), "\ufeff"))
 	for {
 		var block *pem.Block

@@ -12,19 +12,21 @@ import (
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/release/trust"
 )
 
-// SourceFlags say what vouches for a bundle.
+// SourceFlags say how a bundle is authenticated.
 type SourceFlags struct {
 	sha256   string
 	keyFiles []string
 }
 
+// Add gives a command the flags.
 func (f *SourceFlags) Add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.sha256, "sha256", "", "the bundle's SHA-256 in `HEX`; a URL needs this or a key")
 	cmd.Flags().StringArrayVar(&f.keyFiles, "key", nil,
-		"from now on, take only releases whose SHA256SUMS is signed by the public key in `FILE`; repeat it for a spare key")
+		"from now on, take only releases signed by the public key in `FILE`; repeat it for a spare key")
 }
 
 // Sources refuses a location that could not be trusted whatever it held. Without --key, the machine's own keys hold.
@@ -39,7 +41,7 @@ func (f SourceFlags) Sources(cmd *cobra.Command, m *machine.Machine, locations .
 		source.Keys = append(source.Keys, key)
 	}
 	if source.Remembered {
-		if source.Keys, err = trust.Read(m); err != nil {
+		if source.Policy, source.Mandatory, err = ownPolicy(m); err != nil {
 			return nil, err
 		}
 	}
@@ -56,6 +58,21 @@ func (f SourceFlags) Sources(cmd *cobra.Command, m *machine.Machine, locations .
 	return sources, nil
 }
 
+// ownPolicy falls back on the keys that the installed release names. Whatever installed it may not have stored them.
+func ownPolicy(m *machine.Machine) (policy trust.Policy, mandatory bool, err error) {
+	if policy, err = trust.Read(m); err != nil {
+		return policy, false, err
+	}
+	// A machine whose release is missing or damaged must still take one.
+	if slot, _ := installed.InUse(m); slot != nil && len(slot.Release.Trust) > 0 {
+		if mandatory = true; len(policy.Keys) == 0 {
+			policy.Keys, err = trust.NamedBy(slot.Release)
+		}
+	}
+	return policy, mandatory, err
+}
+
+// OpenBundle fetches, verifies and authenticates a bundle.
 func OpenBundle(cmd *cobra.Command, source bundle.Source) (opened bundle.Opened, err error) {
 	var scratch string
 	if source.IsURL() {
@@ -66,11 +83,5 @@ func OpenBundle(cmd *cobra.Command, source bundle.Source) (opened bundle.Opened,
 		defer os.RemoveAll(scratch)
 		Notef(cmd)("downloading %s", source)
 	}
-	if opened.File, opened.Signed, err = source.Open(cmd.Context(), scratch); err != nil {
-		return opened, err
-	}
-	if opened.Bundle, err = bundle.Verify(cmd.Context(), opened.File); err != nil {
-		return opened, errors.Join(fmt.Errorf("%s: %w", source, err), opened.File.Close())
-	}
-	return opened, nil
+	return source.Open(cmd.Context(), scratch)
 }

@@ -4,6 +4,7 @@ package bundle
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -19,7 +20,6 @@ import (
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
-	"hyperpack/internal/model/selfinstall"
 )
 
 // The limits on a bundle. A default one has about 40 entries and 300 MB.
@@ -50,22 +50,23 @@ type Bundle struct {
 // Verify reads the whole bundle and checks every file against its list of contents. It writes nothing.
 // The source may also be a self-installing file.
 func Verify(ctx context.Context, source io.ReaderAt) (*Bundle, error) {
-	source, err := selfinstall.Bundle(source)
-	if err != nil {
-		return nil, err
-	}
-	return walk(ctx, source, func(_ string, r io.Reader) error {
-		_, err := io.Copy(io.Discard, r)
-		return err
-	})
+	read, err := readOnce(ctx, io.NewSectionReader(source, 0, math.MaxInt64), nil)
+	return read.bundle, cmp.Or(err, read.fault)
 }
+
+func skip(_ string, r io.Reader) error {
+	_, err := io.Copy(io.Discard, r)
+	return err
+}
+
+var errChanged = errors.New("the bundle changed while it was being installed; try again")
 
 // Extract hands each regular file to write, which must read it to its end. The files are good only if
 // Extract succeeds.
 func (b *Bundle) Extract(ctx context.Context, write func(path string, r io.Reader) error) error {
-	again, err := walk(ctx, b.source, write)
+	again, err := walk(ctx, io.NewSectionReader(b.source, 0, math.MaxInt64), write)
 	if err == nil && again.ID != b.ID {
-		return errors.New("the bundle changed while it was being installed; try again")
+		return errChanged
 	}
 	return err
 }
@@ -91,8 +92,8 @@ func (g guarded) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func walk(ctx context.Context, source io.ReaderAt, write func(string, io.Reader) error) (*Bundle, error) {
-	plain, err := zstd.NewReader(io.NewSectionReader(source, 0, math.MaxInt64), zstd.WithDecoderMaxWindow(maxWindow))
+func walk(ctx context.Context, source io.Reader, write func(string, io.Reader) error) (*Bundle, error) {
+	plain, err := zstd.NewReader(source, zstd.WithDecoderMaxWindow(maxWindow))
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +140,7 @@ func walk(ctx context.Context, source io.ReaderAt, write func(string, io.Reader)
 	if err := seen.matches(description); err != nil {
 		return nil, fmt.Errorf("the bundle was altered after it was built: %w; fetch it again", err)
 	}
-	return &Bundle{Description: *description, Size: seen.size, source: source}, nil
+	return &Bundle{Description: *description, Size: seen.size}, nil
 }
 
 // inventory is what a bundle has been seen to hold.

@@ -1,39 +1,37 @@
 package bundle
 
 import (
+	"bytes"
 	"context"
-	"crypto/ecdsa"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"os"
-	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fetch"
+	"hyperpack/internal/model/selfinstall"
+	"hyperpack/internal/model/signedfile"
 	"hyperpack/internal/node/release/trust"
-	"hyperpack/internal/node/state"
 )
 
-const maxSumsSize = 4 << 20
-
-// Source is where a bundle comes from, and what vouches for it.
+// Source is where a bundle comes from, and how it is authenticated.
 type Source struct {
 	// Location is a path, or an http or https URL.
 	Location string
-	// SHA256 is the bundle's digest in hex, if the operator gave one.
+	// SHA256 is the file's digest in hex, if the operator gave one.
 	SHA256 string
-	// One of Keys, if there are any, must have signed the SHA256SUMS that lies beside the bundle.
-	Keys trust.Keys
-	// Remembered says that the keys are the node's own, and not from the command line.
+	// One of the policy's keys, if it has any, must have signed the file, or the SHA256SUMS beside it.
+	trust.Policy
+	// Remembered says that the policy is the node's own, and not from the command line.
 	Remembered bool
-	Client     fetch.Client
+	// Mandatory says that the installed release names keys, which apply even without state.TrustFile.
+	Mandatory bool
+	Client    fetch.Client
 }
 
 // IsURL reports whether the bundle has to be downloaded.
@@ -61,45 +59,42 @@ func (s Source) Check() error {
 	return fetch.CheckURL(s.Location)
 }
 
-// Signed is a release's list of checksums, with a signature that was found good.
-type Signed struct {
-	// Name is the bundle's in the list.
-	Name            string
-	List, Signature []byte
-}
-
-// Opened is a verified bundle, the file that it was read from, and its signature if that was checked.
+// Opened is an authenticated bundle, and the file that it was read from.
 type Opened struct {
 	*Bundle
-	File   *os.File
+	File *os.File
+	// Signed is nil unless SHA256SUMS authenticated the file.
 	Signed *Signed
+	// Next is the policy for a node on which this release is in use.
+	Next trust.Policy
 }
 
-// Open returns the bundle's file with its digest checked, and with Keys what has vouched for it. A download goes
-// to scratch, an existing folder, and takes no room once the file is closed.
-func (s Source) Open(ctx context.Context, scratch string) (file *os.File, proof *Signed, err error) {
+// Open verifies and authenticates the bundle. A download goes to scratch, an existing folder, and takes no room
+// once the file is closed.
+func (s Source) Open(ctx context.Context, scratch string) (opened Opened, err error) {
 	if err := s.Check(); err != nil {
-		return nil, nil, err
+		return opened, err
 	}
-	want := strings.ToLower(s.SHA256)
-	if len(s.Keys) > 0 {
-		var signed string
-		if proof, signed, err = s.signedDigest(ctx); err != nil {
-			return nil, nil, err
-		}
-		if want != "" && want != signed {
-			return nil, nil, fmt.Errorf("--sha256 is %s, but the signed %s says %s", want, checksums.FileName, signed)
-		}
-		want = signed
+	s.SHA256 = strings.ToLower(s.SHA256)
+	file, err := s.open(ctx, scratch)
+	if err != nil {
+		return opened, err
 	}
-	file, err = s.open(ctx, scratch, want)
-	return file, proof, err
+	if opened, err = s.authenticate(ctx, file); err != nil {
+		return Opened{}, errors.Join(fmt.Errorf("%s: %w", s, err), file.Close())
+	}
+	return opened, nil
 }
 
-func (s Source) open(ctx context.Context, scratch, want string) (*os.File, error) {
+func (s Source) open(ctx context.Context, scratch string) (*os.File, error) {
 	if s.IsURL() {
 		download := filepath.Join(scratch, "bundle")
-		if err := s.Client.File(ctx, fetch.Request{URL: s.Location, MaxSize: MaxSize, SHA256: want}, download); err != nil {
+		request := fetch.Request{URL: s.Location, MaxSize: MaxSize}
+		// With keys, a mismatch is told later, when it is known whether --sha256 or the file is wrong.
+		if len(s.Keys) == 0 {
+			request.SHA256 = s.SHA256
+		}
+		if err := s.Client.File(ctx, request, download); err != nil {
 			return nil, err
 		}
 		defer os.Remove(download)
@@ -108,66 +103,80 @@ func (s Source) open(ctx context.Context, scratch, want string) (*os.File, error
 	if info, err := os.Stat(s.Location); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a file; name a release's hyperkube-linux-ARCH.tar.zst", s.Location)
 	}
-	file, err := os.Open(s.Location)
-	if err != nil || want == "" {
-		return file, err
+	return os.Open(s.Location)
+}
+
+func (s Source) authenticate(ctx context.Context, file *os.File) (opened Opened, err error) {
+	info, err := file.Stat()
+	if err != nil {
+		return opened, err
+	}
+	signature, size, err := signedfile.Read(file, info.Size())
+	if err != nil {
+		return opened, err
+	}
+	claim, err := s.claimOn(ctx, file, signature)
+	if err != nil {
+		return opened, err
+	}
+	read, err := readOnce(ctx, io.NewSectionReader(file, 0, size), signature)
+	switch {
+	case err != nil:
+		return opened, err
+	case claim.sha256 != "" && read.sha256 != claim.sha256:
+		return opened, fmt.Errorf("it has the SHA-256 %s, not %s; fetch it again", read.sha256, claim.sha256)
+	case signature != nil && !signature.Signs(read.bodyDigest):
+		return opened, errors.New("its signature does not match: the file was changed or damaged after it was signed; fetch it again")
+	case read.fault != nil:
+		return opened, read.fault
+	}
+	opened = Opened{Bundle: read.bundle, File: file, Signed: claim.list}
+	opened.Next, err = s.next(claim, read)
+	return opened, err
+}
+
+// reading is what one pass over a file found.
+type reading struct {
+	bundle *Bundle
+	// fault says why there is no bundle.
+	fault      error
+	bodyDigest []byte
+	// sha256 is of the whole file, with any signature.
+	sha256 string
+}
+
+// readOnce hashes the same bytes that it verifies as a bundle, so a file that changes meanwhile cannot pass as one
+// thing and be installed as another. Extract then accepts only the files that this pass saw.
+func readOnce(ctx context.Context, body *io.SectionReader, signature *signedfile.Signature) (read reading, err error) {
+	source, err := selfinstall.Bundle(body)
+	if err != nil {
+		return read, err
 	}
 	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	if got := hex.EncodeToString(hash.Sum(nil)); err == nil && got != want {
-		err = fmt.Errorf("%s has the SHA-256 %s, not %s; fetch it again", s.Location, got, want)
+	stream := io.TeeReader(body, hash)
+	_, offset, _ := source.Outer()
+	head := make([]byte, offset)
+	if _, err := io.ReadFull(stream, head); err != nil {
+		return read, damaged(err)
 	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
+	if again, err := selfinstall.Bundle(bytes.NewReader(head)); err != nil {
+		return read, errChanged
+	} else if _, at, _ := again.Outer(); at != offset {
+		return read, errChanged
 	}
-	return file, nil
-}
-
-func (s Source) signedDigest(ctx context.Context) (*Signed, string, error) {
-	name, read := filepath.Base(s.Location), func(sibling string) ([]byte, error) {
-		file, err := os.Open(filepath.Join(filepath.Dir(s.Location), sibling))
+	if read.bundle, read.fault = walk(ctx, stream, skip); read.fault == nil {
+		read.bundle.source = source
+	}
+	if _, err := io.Copy(io.Discard, guarded{ctx, stream}); err != nil {
+		return read, err
+	}
+	if read.bodyDigest = hash.Sum(nil); signature != nil {
+		trailer, err := signature.Trailer()
 		if err != nil {
-			return nil, err
+			return read, err
 		}
-		defer file.Close()
-		return io.ReadAll(io.LimitReader(file, maxSumsSize))
+		hash.Write(trailer)
 	}
-	if s.IsURL() {
-		location, err := url.Parse(s.Location)
-		if err != nil {
-			return nil, "", err
-		}
-		name, read = path.Base(location.Path), func(sibling string) ([]byte, error) {
-			return s.Client.Bytes(ctx, fetch.Request{URL: location.JoinPath("..", sibling).String(), MaxSize: maxSumsSize})
-		}
-	}
-	var signature []byte
-	text, err := read(checksums.FileName)
-	if err == nil {
-		signature, err = read(checksums.SignatureName)
-	}
-	const beside = checksums.FileName + " and " + checksums.SignatureName + " beside the bundle"
-	switch {
-	case err != nil && s.Remembered:
-		return nil, "", fmt.Errorf("no signature: this node takes only releases signed by %s, which needs %s: %w; "+
-			"to take unsigned releases, remove %s", s.Keys, beside, err, state.TrustFile.Path)
-	case err != nil:
-		return nil, "", fmt.Errorf("--key needs %s: %w", beside, err)
-	case !slices.ContainsFunc(s.Keys, func(key *ecdsa.PublicKey) bool { return checksums.Verify(key, text, signature) == nil }):
-		return nil, "", s.wrongKey()
-	}
-	list, err := checksums.Parse(text)
-	if err == nil && list[name] == "" {
-		err = fmt.Errorf("%s does not list %s; keep the bundle's own name", checksums.FileName, name)
-	}
-	return &Signed{Name: name, List: text, Signature: signature}, list[name], err
-}
-
-func (s Source) wrongKey() error {
-	whose, remedy := "from --key", "check that the key and the release come from the same publisher"
-	if s.Remembered {
-		whose, remedy = "that this node trusts", "if its publisher has changed keys, name the new one with --key"
-	}
-	return fmt.Errorf("wrong key: the release's signature does not match %s %s. It was signed with another key, "+
-		"or its %s was changed; %s", s.Keys, whose, checksums.FileName, remedy)
+	read.sha256 = hex.EncodeToString(hash.Sum(nil))
+	return read, nil
 }

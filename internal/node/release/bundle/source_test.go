@@ -5,6 +5,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,10 +20,11 @@ import (
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fetch"
 	"hyperpack/internal/node/release/trust"
+	"hyperpack/internal/testkit/treetest"
 )
 
-func TestSourceOpensOnlyWhatIsVouchedFor(t *testing.T) {
-	const content = "the bundle"
+func TestSourceOpensOnlyWhatIsAuthenticated(t *testing.T) {
+	content := string(treetest.Bundle(t, treetest.Release("v1.37.2")))
 	digest, wrong := fmt.Sprintf("%x", sha256.Sum256([]byte(content))), strings.Repeat("0", 64)
 	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	other, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -55,18 +57,18 @@ func TestSourceOpensOnlyWhatIsVouchedFor(t *testing.T) {
 			want   string
 		}{
 			{Source{Location: "good", SHA256: strings.ToUpper(digest)}, ""},
-			{Source{Location: "good", Keys: trust.Keys{&key.PublicKey}}, ""},
+			{Source{Location: "good", Policy: trust.Policy{Keys: trust.Keys{&key.PublicKey}}}, ""},
 			{Source{Location: "good", SHA256: wrong}, "SHA-256"},
 			{Source{Location: "good", SHA256: "abc"}, "64 hex digits"},
-			{Source{Location: "good", SHA256: wrong, Keys: trust.Keys{&key.PublicKey}}, "but the signed"},
-			{Source{Location: "good", Keys: trust.Keys{&other.PublicKey}}, "signature does not match"},
-			{Source{Location: "good", Keys: trust.Keys{&other.PublicKey, &key.PublicKey}}, ""},
-			{Source{Location: "swapped", Keys: trust.Keys{&key.PublicKey}}, "SHA-256"},
-			{Source{Location: "unlisted", Keys: trust.Keys{&key.PublicKey}}, "does not list unlisted"},
+			{Source{Location: "good", SHA256: wrong, Policy: trust.Policy{Keys: trust.Keys{&key.PublicKey}}}, "but the signed"},
+			{Source{Location: "good", Policy: trust.Policy{Keys: trust.Keys{&other.PublicKey}}}, "signature does not match"},
+			{Source{Location: "good", Policy: trust.Policy{Keys: trust.Keys{&other.PublicKey, &key.PublicKey}}}, ""},
+			{Source{Location: "swapped", Policy: trust.Policy{Keys: trust.Keys{&key.PublicKey}}}, "SHA-256"},
+			{Source{Location: "unlisted", Policy: trust.Policy{Keys: trust.Keys{&key.PublicKey}}}, "does not list unlisted"},
 		} {
 			source, scratch := each.source, t.TempDir()
 			source.Location, source.Client = base+"/"+source.Location, fetch.Client{Backoff: time.Millisecond}
-			file, _, err := source.Open(t.Context(), scratch)
+			opened, err := source.Open(t.Context(), scratch)
 			if each.want != "" {
 				if err == nil || !strings.Contains(err.Error(), each.want) {
 					t.Errorf("%s: want %q, got %v", source, each.want, err)
@@ -74,14 +76,33 @@ func TestSourceOpensOnlyWhatIsVouchedFor(t *testing.T) {
 			} else if err != nil {
 				t.Errorf("%s: %v", source, err)
 			} else {
-				if got, _ := io.ReadAll(io.NewSectionReader(file, 0, 100)); string(got) != content {
+				if got, _ := io.ReadAll(io.NewSectionReader(opened.File, 0, MaxSize)); string(got) != content {
 					t.Errorf("%s: read %q", source, got)
 				}
-				file.Close()
+				opened.File.Close()
 			}
 			if litter, _ := os.ReadDir(scratch); len(litter) > 0 {
 				t.Errorf("%s left %v", source, litter)
 			}
 		}
+	}
+}
+
+func TestAFileThatIsSwappedIsNotInstalled(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "bundle")
+	checked := treetest.Bundle(t, treetest.Release("v1.37.1"))
+	if err := os.WriteFile(path, checked, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	opened, err := Source{Location: path, SHA256: fmt.Sprintf("%x", sha256.Sum256(checked))}.Open(t.Context(), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer opened.File.Close()
+	if err := os.WriteFile(path, treetest.Bundle(t, treetest.Release("v1.37.2")), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if err := opened.Extract(t.Context(), skip); !errors.Is(err, errChanged) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -3,7 +3,6 @@ package trust
 
 import (
 	"crypto/ecdsa"
-	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -13,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"hyperpack/internal/lib/checksums"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
 )
@@ -20,31 +21,64 @@ import (
 // Keys are public keys, of which any one may sign a release.
 type Keys []*ecdsa.PublicKey
 
-// Read returns the keys that a machine remembers. A file that cannot be read is an error, and never "no keys".
-func Read(m *machine.Machine) (keys Keys, err error) {
-	if exists, err := confined(m); err != nil || !exists {
-		return nil, err
+// Has reports whether key is one of them.
+func (k Keys) Has(key *ecdsa.PublicKey) bool {
+	return key != nil && slices.ContainsFunc(k, func(own *ecdsa.PublicKey) bool { return own.Equal(key) })
+}
+
+func (k Keys) String() string {
+	var names []string
+	for _, key := range k {
+		names = append(names, checksums.KeyName(key))
 	}
-	record, err := state.TrustFile.Read(m)
-	if err != nil {
-		return nil, fmt.Errorf("reading the keys that this node trusts: %w; --key replaces them", err)
-	}
-	for _, der := range record.Keys {
-		parsed, _ := x509.ParsePKIXPublicKey(der)
-		if key, ok := parsed.(*ecdsa.PublicKey); ok {
-			keys = append(keys, key)
+	return "the key " + strings.Join(names, " or ")
+}
+
+// NamedBy returns the keys in a release's trust.
+func NamedBy(release *releaseinfo.Release) (keys Keys, err error) {
+	for _, text := range release.Trust {
+		key, err := checksums.ParsePublicKey("a key in the trust of "+release.Name(), []byte(text))
+		if err != nil {
+			return nil, err
 		}
-	}
-	if len(keys) == 0 {
-		return nil, fmt.Errorf("%s holds no key that this program can use; name the release's key with --key", state.TrustFile.Path)
+		keys = append(keys, key)
 	}
 	return keys, nil
 }
 
-// confined reports whether File exists, and refuses a link that leads out of a mounted image.
-func confined(m *machine.Machine) (exists bool, err error) {
-	stat := os.Stat
-	name := state.TrustFile.Path
+// Policy says which files a node takes. With no keys, it takes any.
+type Policy struct {
+	Keys Keys
+	// Files holds the SHA-256 of each file of the release that handed over to Keys. An install or a rollout of that
+	// release can then be run again, although the key that signed it is no longer trusted.
+	Files []string
+}
+
+// Read returns the policy that a machine remembers. A file that cannot be read is an error, and never "no keys".
+func Read(m *machine.Machine) (policy Policy, err error) {
+	if exists, err := hasFile(m); err != nil || !exists {
+		return policy, err
+	}
+	record, err := state.TrustFile.Read(m)
+	if err != nil {
+		return policy, fmt.Errorf("cannot read the keys that this node trusts: %w; --key replaces them", err)
+	}
+	policy.Files = record.Files
+	for _, der := range record.Keys {
+		parsed, _ := x509.ParsePKIXPublicKey(der)
+		if key, ok := parsed.(*ecdsa.PublicKey); ok {
+			policy.Keys = append(policy.Keys, key)
+		}
+	}
+	if len(policy.Keys) == 0 {
+		return Policy{}, fmt.Errorf("%s holds no key that this program can use; name the release's key with --key", state.TrustFile.Path)
+	}
+	return policy, nil
+}
+
+// hasFile reports whether the machine has state.TrustFile. It refuses a link that leads out of a mounted image.
+func hasFile(m *machine.Machine) (exists bool, err error) {
+	stat, name := os.Stat, state.TrustFile.Path
 	if m.Root != "/" {
 		root, err := os.OpenRoot(m.Root)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -53,20 +87,18 @@ func confined(m *machine.Machine) (exists bool, err error) {
 			return false, err
 		}
 		defer root.Close()
-		stat, name = root.Stat, strings.TrimPrefix(state.TrustFile.Path, "/")
+		stat, name = root.Stat, strings.TrimPrefix(name, "/")
 	}
-	if _, err = stat(name); errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, fmt.Errorf("the keys in %s: %w", path.Dir(m.Path(state.TrustFile.Path)), err)
+	if _, err = stat(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, fmt.Errorf("cannot read the keys in %s: %w", path.Dir(m.Path(state.TrustFile.Path)), err)
 	}
-	return true, nil
+	return err == nil, nil
 }
 
-// Write stores the keys in a file of the machine, in the form of File.
-func (k Keys) Write(m *machine.Machine, file string) error {
-	var record state.TrustedKeys
-	for _, key := range k {
+// Write stores the policy in a file of the machine, in the form of state.TrustFile.
+func (p Policy) Write(m *machine.Machine, file string) error {
+	record := state.TrustedKeys{Files: p.Files}
+	for _, key := range p.Keys {
 		der, err := x509.MarshalPKIXPublicKey(key)
 		if err != nil {
 			return err
@@ -76,32 +108,29 @@ func (k Keys) Write(m *machine.Machine, file string) error {
 	return state.Record[state.TrustedKeys]{Path: file, Format: state.TrustFile.Format}.Write(m, record)
 }
 
-// Remember makes these the only keys that a machine trusts, and says so if that is news.
-func (k Keys) Remember(m *machine.Machine) error {
-	if _, err := confined(m); err != nil {
+// Remember makes this the machine's policy, and says so if its keys change. A policy with no keys changes nothing.
+func (p Policy) Remember(m *machine.Machine) error {
+	if _, err := hasFile(m); err != nil || len(p.Keys) == 0 {
 		return err
 	}
 	former, _ := Read(m)
-	if slices.EqualFunc(former, k, func(a, b *ecdsa.PublicKey) bool { return a.Equal(b) }) {
+	sameKeys := slices.EqualFunc(former.Keys, p.Keys, func(a, b *ecdsa.PublicKey) bool { return a.Equal(b) })
+	if sameKeys && slices.Equal(former.Files, p.Files) {
 		return nil
 	}
-	if err := k.Write(m, state.TrustFile.Path); err != nil {
-		return fmt.Errorf("the key is not remembered: %w; run this again", err)
-	}
-	if len(former) > 0 {
-		m.Notef("this node now takes only releases signed by %s; before, it was %s", k, former)
-	} else {
-		m.Notef("this node now takes only releases signed by %s", k)
+	switch err := p.Write(m, state.TrustFile.Path); {
+	case err != nil:
+		return fmt.Errorf("cannot remember the key: %w; run this again", err)
+	case len(former.Keys) == 0:
+		m.Notef("this node now takes only releases signed by %s", p.Keys)
+	case !sameKeys:
+		m.Notef("this node now takes only releases signed by %s; before, it was %s", p.Keys, former.Keys)
 	}
 	return nil
 }
 
-// String names each key by the start of the SHA-256 of its PKIX form.
-func (k Keys) String() string {
-	var names []string
-	for _, key := range k {
-		der, _ := x509.MarshalPKIXPublicKey(key)
-		names = append(names, fmt.Sprintf("%.8x", sha256.Sum256(der)))
-	}
-	return "the key " + strings.Join(names, " or ")
-}
+// Write is Policy.Write for keys alone.
+func (k Keys) Write(m *machine.Machine, file string) error { return Policy{Keys: k}.Write(m, file) }
+
+// Remember is Policy.Remember for keys alone.
+func (k Keys) Remember(m *machine.Machine) error { return Policy{Keys: k}.Remember(m) }

@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/testkit/fakenode"
 )
 
-func frozen(t *testing.T) (*fakenode.Node, trust.Keys) {
+func frozen(t *testing.T) (*fakenode.Node, trust.Policy) {
 	t.Helper()
 	sample, err := os.ReadFile("testdata/format1.json")
 	if err != nil {
@@ -30,8 +30,8 @@ func TestFormat1IsReadWhole(t *testing.T) {
 		t.Errorf("%v: written again, it is %s", err, n.Text("/again"))
 	}
 	// These are from openssl and sha256sum.
-	if want := "the key 47b48c14f741cee4 or 3640e52909bcb72f"; keys.String() != want {
-		t.Errorf("got %s, want %s", keys, want)
+	if want := "the key 47b48c14f741cee4 or 3640e52909bcb72f"; keys.Keys.String() != want {
+		t.Errorf("got %s, want %s", keys.Keys, want)
 	}
 }
 
