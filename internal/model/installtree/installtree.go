@@ -110,7 +110,7 @@ func Tree(in Inputs) (*fstree.Tree, error) {
 	entries = append(entries,
 		fstree.File(Binary, 0o755, in.Binary),
 		fstree.File(Motd, 0o644, fstree.Text(
-			"Kubernetes "+release.Version+" is installed but not set up: it waits for /etc/kubernetes/kube-env.\n"+
+			"Kubernetes "+release.VersionAndProduct()+" is installed but not set up: it waits for /etc/kubernetes/kube-env.\n"+
 				"Its log: journalctl -u hyperkube-configure\n")))
 	for _, c := range release.Rows() {
 		if c.HostLink {

@@ -41,6 +41,14 @@ func (r *Release) Name() string {
 	return fmt.Sprintf("%s (%s)", r.Product, r.Tag)
 }
 
+// VersionAndProduct is what follows the word Kubernetes in the message of the day: "v1.37.2 for acme-shop 2.1.0".
+func (r *Release) VersionAndProduct() string {
+	if r.Product == nil {
+		return r.Version
+	}
+	return r.Version + " for " + r.Product.String()
+}
+
 // The limits on the spec's files, which release.json holds.
 const (
 	MaxNodeFiles    = 64

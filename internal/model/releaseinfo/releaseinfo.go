@@ -110,6 +110,9 @@ type Image struct {
 	// ByDigest are an extra image's names of the form NAME@sha256:..., which may be an index's digest.
 	// No archive has them: a node adds them once it has loaded the image.
 	ByDigest []string `json:"byDigest,omitempty"`
+	// SharedLayers are the digests of the layers that an extra image's archive in a payload leaves out, since the
+	// archive of an earlier extra image holds them.
+	SharedLayers []string `json:"sharedLayers,omitempty"`
 }
 
 // Package is a Debian package in the base.

@@ -88,7 +88,7 @@ func (n *Node) Pinned() []string {
 }
 
 func fullName(name string) string {
-	if parsed, err := reference.ParseDockerRef(name); err == nil {
+	if parsed, err := reference.ParseDockerRef(name); err == nil && !strings.HasPrefix(name, "sha256:") {
 		return parsed.String()
 	}
 	return name

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -22,7 +24,9 @@ type Archive struct {
 	Images []releaseinfo.Image
 	// parts are the files that, end to end, make the archive.
 	parts []string
-	// ofRelease marks images that are unpinned when a later release retires them.
+	// shared are the digests of the layers that it lacks, and lenders the archives that hold them.
+	shared, lenders []string
+	// ofRelease marks images that are deleted once later releases have replaced them.
 	ofRelease bool
 }
 
@@ -33,9 +37,14 @@ func OfRelease(platform *releaseinfo.Platform, dataDir, binary string) []Archive
 		parts := []string{filepath.Join(dataDir, installtree.ImagesHeadName), binary, filepath.Join(dataDir, installtree.ImagesTailName)}
 		archives = append(archives, Archive{Name: "the release's images", Images: platform.Images, parts: parts, ofRelease: true})
 	}
+	var paths []string
 	for i, image := range platform.ExtraImages {
-		parts := []string{filepath.Join(dataDir, installtree.ExtraImageName(i))}
-		archives = append(archives, Archive{Name: image.Name, Images: []releaseinfo.Image{image}, parts: parts, ofRelease: true})
+		paths = append(paths, filepath.Join(dataDir, installtree.ExtraImageName(i)))
+		archive := Archive{Name: image.Name, Images: []releaseinfo.Image{image}, parts: paths[i : i+1], ofRelease: true}
+		if len(image.SharedLayers) > 0 {
+			archive.shared, archive.lenders = image.SharedLayers, paths[:i]
+		}
+		archives = append(archives, archive)
 	}
 	return archives
 }
@@ -63,14 +72,21 @@ const maxWindow = 128 << 20
 
 // read hands use the plain tar.
 func (a Archive) read(use func(io.Reader) error) error {
-	var parts []io.Reader
-	for _, path := range a.parts {
+	var files []io.ReaderAt
+	for _, path := range slices.Concat(a.lenders, a.parts) {
 		file, err := os.Open(path)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		parts = append(parts, file)
+		files = append(files, file)
+	}
+	parts, err := installtree.SharedEntries(a.shared, files[:len(a.lenders)])
+	if err != nil {
+		return err
+	}
+	for _, file := range files[len(a.lenders):] {
+		parts = append(parts, io.NewSectionReader(file, 0, math.MaxInt64))
 	}
 	raw := bufio.NewReaderSize(io.MultiReader(parts...), 1<<20)
 	magic, err := raw.Peek(4)

@@ -106,18 +106,57 @@ func (c containerd) pin(ctx context.Context, archive Archive) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range pinned.lacks(archive) {
-		if _, err := c.images(ctx, nil, append([]string{"label", name}, labels...)...); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.label(ctx, pinned.lacks(archive), labels...)
 }
 
 func (c containerd) unpin(ctx context.Context, names []string) error {
+	return c.label(ctx, names, pinLabel+"=", releaseLabel+"=")
+}
+
+// rename relies on CRI, which gives each image its ID as one more name.
+func (c containerd) rename(ctx context.Context, images []releaseinfo.Image) (bool, error) {
+	check := []string{"check", "--quiet"}
+	for _, image := range images {
+		check = append(check, fmt.Sprintf("name==%q", image.ID))
+	}
+	whole, err := c.images(ctx, nil, check...)
+	if err != nil || slices.ContainsFunc(images, func(image releaseinfo.Image) bool { return !slices.Contains(whole, image.ID) }) {
+		return false, err
+	}
+	missing, err := c.missing(ctx, images)
+	for _, image := range images {
+		for _, name := range slices.Concat(image.Tags, image.ByDigest) {
+			if err == nil && slices.Contains(missing, name) {
+				_, err = c.images(ctx, nil, "tag", "--force", image.ID, fullName(name))
+			}
+		}
+	}
+	return true, err
+}
+
+func (c containerd) list(ctx context.Context) (map[string]string, error) {
+	names, err := c.images(ctx, nil, "list", "--quiet")
+	if err != nil {
+		return nil, err
+	}
+	return c.runtime.On(c.m).ImageIDs(ctx, names)
+}
+
+func (c containerd) remove(ctx context.Context, names []string) (err error) {
+	if len(names) > 0 {
+		_, err = c.images(ctx, nil, append([]string{"remove", "--sync"}, names...)...)
+	}
+	return err
+}
+
+func (c containerd) disown(ctx context.Context, names []string) error {
+	return c.label(ctx, names, releaseLabel+"=")
+}
+
+// label sets labels on images. An empty value removes one.
+func (c containerd) label(ctx context.Context, names []string, labels ...string) error {
 	for _, name := range names {
-		// An empty value removes a label.
-		if _, err := c.images(ctx, nil, "label", name, pinLabel+"=", releaseLabel+"="); err != nil {
+		if _, err := c.images(ctx, nil, append([]string{"label", name}, labels...)...); err != nil {
 			return err
 		}
 	}

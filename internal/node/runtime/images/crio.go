@@ -33,6 +33,21 @@ func (c crioStore) unpin(ctx context.Context, names []string) error {
 	})
 }
 
+func (c crioStore) disown(ctx context.Context, names []string) error {
+	return changeCRIOPins(ctx, c.m, func(pins pins) {
+		for _, name := range names {
+			pins[name] = false
+		}
+	})
+}
+
+func (c crioStore) remove(ctx context.Context, names []string) error {
+	if err := c.engine.remove(ctx, names); err != nil {
+		return err
+	}
+	return c.unpin(ctx, names)
+}
+
 func changeCRIOPins(ctx context.Context, m *machine.Machine, change func(pins)) error {
 	stored, err := state.CRIOPinsFile.Read(m)
 	if err != nil {

@@ -21,7 +21,6 @@ func (e engine) ping(ctx context.Context) error {
 	return err
 }
 
-// list returns the ID under each full name, and under the ID itself.
 func (e engine) list(ctx context.Context) (map[string]string, error) {
 	output, err := e.m.Run(ctx, e.program, "images", "--no-trunc", "--format={{.Repository}}:{{.Tag}} {{.ID}}")
 	ids := map[string]string{}
@@ -70,6 +69,18 @@ func (e engine) load(ctx context.Context, plainTar io.Reader, images []releasein
 	if err != nil {
 		return err
 	}
+	return e.addNames(ctx, images, ids)
+}
+
+func (e engine) rename(ctx context.Context, images []releaseinfo.Image) (bool, error) {
+	ids, err := e.list(ctx)
+	if err != nil || slices.ContainsFunc(images, func(image releaseinfo.Image) bool { return ids[image.ID] == "" }) {
+		return false, err
+	}
+	return true, e.addNames(ctx, images, ids)
+}
+
+func (e engine) addNames(ctx context.Context, images []releaseinfo.Image, ids map[string]string) error {
 	for _, image := range images {
 		for _, name := range image.ByDigest {
 			e.m.Notef("warning: %s cannot be given the name %s; offline, pods must ask for %s", e.program, name, image.Tags[0])
@@ -90,3 +101,19 @@ func (engine) pin(context.Context, Archive) error { return nil }
 func (engine) pins(context.Context) (pins, error) { return nil, nil }
 
 func (engine) unpin(context.Context, []string) error { return nil }
+
+func (engine) disown(context.Context, []string) error { return nil }
+
+func (e engine) remove(ctx context.Context, names []string) error {
+	for _, name := range names {
+		// An image goes with its last name, and its ID is then gone too.
+		ids, err := e.list(ctx)
+		if err == nil && ids[name] != "" {
+			_, err = e.m.Run(ctx, e.program, "rmi", name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

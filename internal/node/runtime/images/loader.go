@@ -26,6 +26,14 @@ type store interface {
 	pins(ctx context.Context) (pins, error)
 	unpin(ctx context.Context, names []string) error
 	tag(ctx context.Context, image, name string) error
+	// rename gives the images their names if the store has all of them under other names, and reports whether it has.
+	rename(ctx context.Context, images []releaseinfo.Image) (bool, error)
+	// list returns the ID under each full name, and under the ID itself.
+	list(ctx context.Context) (map[string]string, error)
+	// remove deletes names or IDs, with their pins.
+	remove(ctx context.Context, names []string) error
+	// disown turns a release's pins into the operator's.
+	disown(ctx context.Context, names []string) error
 }
 
 // Options bound the loader's patience. A zero field has its default.
@@ -94,12 +102,13 @@ func (l *Loader) Load(ctx context.Context, archives []Archive) ([]Result, error)
 	}
 	defer held.Close()
 	var results []Result
+	unrecorded := archives
 	for _, archive := range archives {
 		result := Result{Archive: archive.Name, Tags: tagsOf(archive.Images)}
-		if err := l.retry(ctx, func() error { return l.attempt(ctx, archive, &result) }); err != nil {
+		if err := l.retry(ctx, func() error { return l.attempt(ctx, archive, unrecorded, &result) }); err != nil {
 			return results, fmt.Errorf("loading %s: %w", archive.Name, err)
 		}
-		results = append(results, result)
+		results, unrecorded = append(results, result), nil
 	}
 	return results, nil
 }
@@ -146,11 +155,16 @@ func (l *Loader) await(ctx context.Context, ping func(context.Context) error) er
 	}
 }
 
-func (l *Loader) attempt(ctx context.Context, archive Archive, result *Result) error {
+func (l *Loader) attempt(ctx context.Context, archive Archive, unrecorded []Archive, result *Result) error {
 	if err := l.await(ctx, l.store.ping); err != nil {
 		return err
 	}
-	err := l.watch(ctx, func(ctx context.Context, sent *meter) error { return l.ensure(ctx, archive, result, sent) })
+	err := l.watch(ctx, func(ctx context.Context, sent *meter) error {
+		if err := l.record(ctx, unrecorded); err != nil {
+			return err
+		}
+		return l.ensure(ctx, archive, result, sent)
+	})
 	if err != nil || !result.Imported {
 		return err
 	}
@@ -175,12 +189,19 @@ func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result, se
 	if len(missing) == 0 {
 		return l.store.pin(ctx, archive)
 	}
-	l.m.Notef("importing %s into %s", archive.Name, l.runtime.Name)
-	err = archive.read(func(r io.Reader) error { return l.store.load(ctx, io.TeeReader(r, sent), archive.Images) })
+	// A new revision or tag often has the same images under new names.
+	var renamed bool
+	if archive.ofRelease {
+		renamed, err = l.store.rename(ctx, archive.Images)
+	}
+	if err == nil && !renamed {
+		l.m.Notef("importing %s into %s", archive.Name, l.runtime.Name)
+		err = archive.read(func(r io.Reader) error { return l.store.load(ctx, io.TeeReader(r, sent), archive.Images) })
+	}
 	if err != nil {
 		return err
 	}
-	result.Imported = true
+	result.Imported = result.Imported || !renamed
 	if err := l.store.pin(ctx, archive); err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 )
 
@@ -55,6 +56,8 @@ func (f *fakeStore) load(ctx context.Context, r io.Reader, _ []releaseinfo.Image
 	f.holds = err == nil && !f.forgets
 	return err
 }
+
+func (f *fakeStore) rename(context.Context, []releaseinfo.Image) (bool, error) { return false, nil }
 
 func releaseArchives(n *fakenode.Node, tags ...string) []Archive {
 	for name, text := range map[string]string{installtree.ImagesHeadName: "head ", "binary": "binary ", installtree.ImagesTailName: "tail"} {
@@ -210,8 +213,9 @@ func TestPinsAreRetiredWithTheirReleaseAndUnpinnedByTheOperator(t *testing.T) {
 		}
 		value(0, loader.Retire(ctx, []Archive{archive}))
 		wantPinned("the release's", true)
+		value(0, state.ImagesFile.Remove(n.Machine))
 		value(0, loader.Retire(ctx, nil))
-		wantPinned("retired", false)
+		wantPinned("of an earlier release that kept no record", false)
 	}
 }
 

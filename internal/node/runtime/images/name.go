@@ -23,9 +23,8 @@ func (c containerd) tag(ctx context.Context, image, name string) error {
 	if _, err := c.images(ctx, nil, "tag", "--force", image, name); err != nil {
 		return err
 	}
-	// The new name has copied the labels, by which it would be taken for one that a release has retired.
-	_, err := c.images(ctx, nil, "label", name, releaseLabel+"=")
-	return err
+	// The new name has copied the labels, and would be deleted as an earlier release's.
+	return c.disown(ctx, []string{name})
 }
 
 func (e engine) tag(ctx context.Context, image, name string) error {

@@ -2,12 +2,13 @@ package images
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
+	"hyperpack/internal/node/state"
 )
 
 // pins says of each pinned name, in its full form, whether a release pinned it.
@@ -39,32 +40,6 @@ func (l *Loader) Loaded(ctx context.Context, archives []Archive) (loaded bool, e
 	return loaded, err
 }
 
-// Retired returns the names that a release pinned and that these archives do not hold.
-func (l *Loader) Retired(ctx context.Context, current []Archive) (names []string, err error) {
-	err = l.watch(ctx, func(ctx context.Context, _ *meter) error {
-		pinned, err := l.store.pins(ctx)
-		names = slices.DeleteFunc(slices.Sorted(maps.Keys(pinned)), func(name string) bool {
-			return !pinned[name] || Holds(current, name)
-		})
-		return err
-	})
-	return names, err
-}
-
-// Retire unpins what earlier releases loaded and these archives do not hold, so that the kubelet
-// may collect it. Images from the operator's own archives stay pinned.
-func (l *Loader) Retire(ctx context.Context, current []Archive) error {
-	retired, err := l.Retired(ctx, current)
-	if err != nil || len(retired) == 0 {
-		return err
-	}
-	err = l.watch(ctx, func(ctx context.Context, _ *meter) error { return l.store.unpin(ctx, retired) })
-	if err == nil {
-		l.m.Notef("unpinned %d retired image names", len(retired))
-	}
-	return err
-}
-
 // Unpinning says what became of a name.
 type Unpinning struct {
 	Name string `json:"name"`
@@ -94,7 +69,10 @@ func (l *Loader) Unpin(ctx context.Context, names []string) (results []Unpinning
 				chosen = append(chosen, fullName(name))
 			}
 		}
-		return l.store.unpin(ctx, chosen)
+		return errors.Join(l.store.unpin(ctx, chosen), state.ImagesFile.Update(l.m, func(record state.Images) state.Images {
+			record.Operator = slices.DeleteFunc(record.Operator, func(name string) bool { return slices.Contains(chosen, name) })
+			return record
+		}))
 	})
 	return results, err
 }
