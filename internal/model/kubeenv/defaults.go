@@ -9,14 +9,15 @@ import (
 	"strings"
 
 	"hyperpack/internal/lib/suggest"
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/flaglist"
 )
 
 // Defaults are a release's values for the keys that a node's kube-env leaves out. A list is given as JSON.
 type Defaults map[string]string
 
-// nodeKeys say which node this is, so no release can have a default for them.
-var nodeKeys = []string{"KUBERNETES_MASTER", "HOSTNAME_OVERRIDE", "NODE_IP", "KUBE_JOIN_TOKEN"}
+// nodeKeys say which node this is and what its host and its site provide, so no release can have a default for them.
+var nodeKeys = []string{"KUBERNETES_MASTER", "HOSTNAME_OVERRIDE", "NODE_IP", "KUBE_JOIN_TOKEN", "CONTAINER_RUNTIME_ENDPOINT", "ETCD_SERVERS"}
 
 // clusterKeys are, with builtin.KeyNames, those that a joining node takes from its cluster. The site may have chosen
 // other values on the first node, so their defaults count only there.
@@ -77,7 +78,7 @@ func (d Defaults) Read(path string) (*Env, error) {
 
 func (e *Env) takesDefault(key string) bool {
 	switch {
-	case slices.Contains(clusterKeys, key) || key == "KUBE_POD_NETWORK":
+	case slices.Contains(clusterKeys, key) || slices.Contains(builtin.KeyNames(), key):
 		return e.ControlPlane && e.JoinToken == ""
 	case key == "KUBE_APISERVER_PORT":
 		return e.ControlPlane
