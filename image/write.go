@@ -76,7 +76,15 @@ func newIndex(manifests []ocispec.Descriptor) ocispec.Index {
 
 // WriteArchive writes one tar that is both a docker archive and an OCI layout.
 func WriteArchive(w io.Writer, images []Tagged, modified time.Time) error {
-	var l layout
+	return WriteArchiveWithout(w, images, modified, nil)
+}
+
+// WriteArchiveWithout is WriteArchive, but leaves out the layers with these digests, which the reader has from elsewhere.
+func WriteArchiveWithout(w io.Writer, images []Tagged, modified time.Time, layers []string) error {
+	l := layout{added: map[string]bool{}}
+	for _, digest := range layers {
+		l.added[oci.BlobPath(digest)] = true
+	}
 	// Layers come first, so that archives of images with the same layers start with the same bytes.
 	for _, img := range images {
 		l.add(img.Layers...)

@@ -104,6 +104,9 @@ func (b *build) prepare() (err error) {
 		Registry: s.Registry, Components: s.ComponentNames(), Table: s.Components,
 		Args: s.Args, LogFiles: s.LogFiles, Addons: s.Addons,
 	}
+	if err := b.readProduct(); err != nil {
+		return err
+	}
 	if err := b.checkFlagsEarly(); err != nil {
 		return err
 	}

@@ -47,5 +47,11 @@ func (p *platform) describeExtra(extra spec.ExtraImage, img image.Tagged) (relea
 	if digest != "" {
 		described.ByDigest = []string{named.Name() + "@" + digest}
 	}
+	// A site's values may name a product's image by any digest that leads to it.
+	for _, other := range []string{described.Digest, pin.Index.String()} {
+		if name := named.Name() + "@" + other; p.shipsProduct() && other != "" && !slices.Contains(described.ByDigest, name) {
+			described.ByDigest = append(described.ByDigest, name)
+		}
+	}
 	return described, err
 }

@@ -2,11 +2,13 @@ package release
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fstree"
@@ -49,10 +51,11 @@ func (b *build) finish(targets []target) (*Summary, error) {
 	if err := b.writeProvenance(b.sink(always), envelope); err != nil {
 		return nil, err
 	}
-	if err := context.Cause(b.ctx); err != nil {
+	products, err := b.writeProductFiles()
+	if err := cmp.Or(context.Cause(b.ctx), err); err != nil {
 		return nil, err
 	}
-	summary := b.summarise(append(targets, always))
+	summary := b.summarise(slices.Concat(targets, products, []target{always}))
 	if summary.Removed, err = b.out.Commit(); err != nil {
 		return nil, err
 	}

@@ -81,9 +81,7 @@ func (b *build) writeTar(w io.Writer, tree *fstree.Tree, form compression) error
 	case gzipped:
 		return gzsplice.WriteTar(w, tree.Entries(), b.header.Created, b.deflated)
 	case zstandard:
-		// One worker and a fixed window give the same bytes on any machine, in little memory.
-		z, err := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(4<<20),
-			zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
+		z, err := newZstd(w)
 		if err != nil {
 			return err
 		}
@@ -93,6 +91,11 @@ func (b *build) writeTar(w io.Writer, tree *fstree.Tree, form compression) error
 		return z.Close()
 	}
 	return fstree.WriteTar(w, tree.Entries(), b.header.Created)
+}
+
+// newZstd has one worker and a fixed window, which give the same bytes on any machine, in little memory.
+func newZstd(w io.Writer) (*zstd.Encoder, error) {
+	return zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(4<<20), zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
 }
 
 // deflated is a gzsplice.Blocks: it compresses a big file once, for every layer and tarball that holds it.

@@ -172,6 +172,9 @@ func (p *platform) describe(images imageSet) (releaseinfo.Platform, error) {
 		if err != nil {
 			return described, err
 		}
+		if p.shipsProduct() {
+			extra.SharedLayers = sharedLayers(img, extras[:i])
+		}
 		described.ExtraImages = append(described.ExtraImages, extra)
 	}
 	return described, err

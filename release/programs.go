@@ -30,7 +30,7 @@ func (b *build) gatherPrograms(targets []target) error {
 			p.programs.Files[name] = b.interruptible(content)
 		}
 	}
-	return cmp.Or(b.checkFlags(), b.warnOfAddonImages())
+	return cmp.Or(b.checkFlags(), b.checkKubeEnv(), b.warnOfAddonImages())
 }
 
 // gatherBases settles the lock, and fetches and checks what the images stand on.

@@ -34,17 +34,25 @@ func (b *build) checkFlagsEarly() error {
 }
 
 func (b *build) checkFlags() error {
-	var record *flagcheck.Record
+	record, err := b.decodedFlagRecord()
+	if err != nil {
+		return err
+	}
+	return b.warn(render.Check(&b.header, record))
+}
+
+// decodedFlagRecord returns nil if no platform has one.
+func (b *build) decodedFlagRecord() (record *flagcheck.Record, _ error) {
 	if content, ok := b.flagRecord(); ok {
 		data, err := content.ReadAll()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if record, err = flagcheck.Decode(bytes.NewReader(data)); err != nil {
-			return fmt.Errorf("%s: %w", compile.FlagsFile, err)
+			return nil, fmt.Errorf("%s: %w", compile.FlagsFile, err)
 		}
 	}
-	return b.warn(render.Check(&b.header, record))
+	return record, nil
 }
 
 func (b *build) warn(warnings []string, err error) error {

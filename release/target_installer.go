@@ -13,7 +13,7 @@ import (
 	"hyperpack/internal/pack/compile"
 )
 
-// installerTarget is a default one only with the runtime, when the file is all that a machine needs.
+// installerTarget is a default one only with the runtime or a product, when the file is what a site gets.
 const installerTarget = "installer"
 
 // writeInstaller writes the self-installing file, which ends in the very bytes of the bundle.
@@ -44,6 +44,6 @@ func (p *platform) writeInstaller(out sink) error {
 		if err := selfinstall.WriteHead(w, program, [sha256.Size]byte(sum)); err != nil {
 			return err
 		}
-		return p.writeTar(w, tree, zstandard)
+		return p.writePayload(w, tree)
 	})
 }

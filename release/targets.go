@@ -118,7 +118,7 @@ func (b *build) selectTargets() ([]target, error) {
 	var targets []target
 	for _, t := range allTargets(b.spec.KnownComponents()) {
 		named := slices.Contains(asked, t.name)
-		byDefault := !t.onRequest || t.name == installerTarget && b.spec.Runtime.Bundled || t.name == chartsTarget && len(b.spec.Charts) > 0
+		byDefault := !t.onRequest || t.name == installerTarget && (b.spec.Runtime.Bundled || b.spec.Product != nil) || t.name == chartsTarget && len(b.spec.Charts) > 0
 		if !named && !slices.Contains(asked, t.group) && (!standard || !byDefault) {
 			continue
 		}

@@ -33,7 +33,8 @@ release. The first compile takes minutes; after that only what changed is redone
 Targets:  bin, images (or image/NAME), oci, tarballs (or tarball/server, /node,
           /client), config, bundle, sbom; all of those together: default
 On request only:  kind, rootfs, sysext, deb, rpm, salt, sysv
-With the runtime, or on request: installer`,
+With the runtime or a product, or on request: installer
+With charts: charts`,
 		Example: `  hyperpack build
   hyperpack build --only image/kube-proxy
   hyperpack build --only default,deb --prebuilt old-dist/bin`,
@@ -45,7 +46,7 @@ With the runtime, or on request: installer`,
 	flags.StringSliceVar(&options.Only, "only", nil, "build just these `TARGETS`")
 	flags.StringSliceVar(&options.Platforms, "platform", nil, "build just these of the spec's `PLATFORMS`")
 	flags.StringArrayVar(&options.Prebuilt, "prebuilt", nil, "take the programs from a release's bin `DIR`; may be repeated")
-	flags.StringVar(&options.SignKey, "sign-key", "", "sign SHA256SUMS and the provenance with the ECDSA key in `FILE`")
+	flags.StringVar(&options.SignKey, "sign-key", "", "sign SHA256SUMS, the provenance and the product's file with the ECDSA key in `FILE`")
 	_, _ = cmd.MarkFlagDirname("output"), cmd.MarkFlagDirname("prebuilt")
 	_ = cmd.RegisterFlagCompletionFunc("only", completeTargets)
 	asJSON := cliutil.JSONFlag(cmd)

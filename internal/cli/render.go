@@ -101,7 +101,7 @@ func checkRenderFlags(cmd *cobra.Command, format string) error {
 
 // checkedPlan plans a node for which nothing is known but its kube-env, and checks its flags.
 func checkedPlan(dist string, release *releaseinfo.Release, name string, kubeEnv []byte) (*render.Plan, error) {
-	env, err := kubeenv.Parse(name, kubeEnv)
+	env, err := release.KubeEnv.Parse(name, kubeEnv)
 	if err != nil {
 		return nil, err
 	}

@@ -46,6 +46,12 @@ func Bundle(arch string) string { return "hyperkube-linux-" + arch + BundleSuffi
 // Installer returns the self-installing file.
 func Installer(arch string) string { return "hyperkube-linux-" + arch + ".run" }
 
+// ProductFile returns the self-installing file under the product's name. Neither release.json nor SHA256SUMS lists
+// it, since a signature changes it.
+func ProductFile(product *releaseinfo.Product, arch string) string {
+	return product.Name + "-" + product.Version + "-linux-" + arch + ".run"
+}
+
 // RuntimeDir returns the folder of the bundled runtime's compile. In releaseinfo.BinDir its names
 // might be those of a spec's programs.
 func RuntimeDir(arch string) string { return "bin/runtime/linux/" + arch }
@@ -85,9 +91,14 @@ func PackageVersion(semantic string) string {
 	return strings.ReplaceAll(version, "-", ".")
 }
 
-// PackageRevision returns what follows the hyphen in a package's version.
+// PackageRevision returns what follows the hyphen in a package's version. It ends in the product's version, so that
+// a package manager takes a release in which only the product changed for an upgrade.
 func PackageRevision(release *releaseinfo.Release) string {
-	return strconv.Itoa(max(release.Revision, 1))
+	revision := strconv.Itoa(max(release.Revision, 1))
+	if release.Product != nil {
+		revision += "+" + PackageVersion(release.Product.Version)
+	}
+	return revision
 }
 
 // FullVersion returns a package's version with its revision: 1.37.2+acme.1-2.

@@ -46,7 +46,7 @@ func CopyOf(w io.Writer, content fstree.Content) (Sum, error) {
 
 // SumOf passes what write writes on to w, and returns its sum.
 func (c *Cache) SumOf(w io.Writer, write func(io.Writer) error) (Sum, error) {
-	s := &summer{out: bufio.NewWriterSize(w, 64<<10), sha: sha256.New().(resumable), xxh: xxhash.New(), prefixes: &c.prefixes}
+	s := &summer{out: bufio.NewWriterSize(w, 64<<10), sha: sha256.New().(resumable), xxh: xxhash.New(), cache: c}
 	if err := write(s); err != nil {
 		return Sum{}, err
 	}
@@ -61,11 +61,11 @@ type resumable interface {
 
 // summer hashes while it writes.
 type summer struct {
-	out      *bufio.Writer
-	sha      resumable
-	xxh      *xxhash.Digest
-	size     int64
-	prefixes *sync.Map
+	out   *bufio.Writer
+	sha   resumable
+	xxh   *xxhash.Digest
+	size  int64
+	cache *Cache
 }
 
 func (s *summer) Write(p []byte) (int, error) {
@@ -76,8 +76,14 @@ func (s *summer) Write(p []byte) (int, error) {
 // sharedSize is the size from which a file is worth hashing only once.
 const sharedSize = 1 << 20
 
-// WriteContent hashes a big file once for all the streams that have been the same up to it, as
-// image archives are that start with the same layers. The others resume from the first one's state.
+// prefix is the state of both hashes after the start of a stream.
+type prefix struct {
+	SHA256 []byte
+	XXH    uint64
+}
+
+// WriteContent hashes a big file once for all the streams that have been the same up to it, in this run or an earlier
+// one. Image archives start with the same layers, and a product's bundles with the same big files.
 func (s *summer) WriteContent(content fstree.Content) error {
 	if content.SHA256 == "" || content.Size < sharedSize {
 		return content.CopyTo(s)
@@ -87,17 +93,31 @@ func (s *summer) WriteContent(content fstree.Content) error {
 		return err
 	}
 	written := false
-	after, _ := s.prefixes.LoadOrStore(string(before)+content.SHA256, sync.OnceValues(func() ([]byte, error) {
+	after, _ := s.cache.prefixes.LoadOrStore(string(before)+content.SHA256, sync.OnceValues(func() (state prefix, err error) {
+		key := []any{"prefix", before, content.SHA256}
+		if s.cache.Recall(key, &state) {
+			return state, nil
+		}
 		written = true
 		if err := content.CopyTo(s); err != nil {
-			return nil, err
+			return state, err
 		}
-		return s.sha.MarshalBinary()
+		state.XXH = s.xxh.Sum64()
+		if state.SHA256, err = s.sha.MarshalBinary(); err != nil {
+			return state, err
+		}
+		return state, s.cache.Remember(key, state)
 	}))
-	state, err := after.(func() ([]byte, error))()
+	state, err := after.(func() (prefix, error))()
 	if err != nil || written {
 		return err
 	}
 	s.size += content.Size
-	return errors.Join(s.sha.UnmarshalBinary(state), content.CopyTo(io.MultiWriter(s.xxh, s.out)))
+	if err := content.CopyTo(io.MultiWriter(s.xxh, s.out)); err != nil {
+		return err
+	}
+	if s.xxh.Sum64() != state.XXH {
+		return errors.New("a file changed while it was read; run `hyperpack cache prune --all`, and build again")
+	}
+	return s.sha.UnmarshalBinary(state.SHA256)
 }

@@ -20,7 +20,12 @@ import (
 const upholdDropIn = "[Unit]\nUpholds=" + installtree.StartUnit + "\n"
 
 // SysextVersion returns the extension's version, which os-release(5) wants in lower case.
-func SysextVersion(release *releaseinfo.Release) string { return strings.ToLower(release.Tag) }
+func SysextVersion(release *releaseinfo.Release) string {
+	if release.Product == nil {
+		return strings.ToLower(release.Tag)
+	}
+	return strings.ToLower(release.Tag + "_" + strings.ReplaceAll(release.Product.Version, "+", "_"))
+}
 
 // WriteSysext writes a systemd system extension: an EROFS image that is laid over /usr.
 func (p Payload) WriteSysext(w io.Writer) error {

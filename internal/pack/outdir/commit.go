@@ -41,7 +41,7 @@ func (f *Folder) Commit() (removed []string, err error) {
 
 // stale returns the files that hyperpack wrote and that the new release lacks.
 func (f *Folder) stale() []string {
-	var stale []string
+	stale := slices.DeleteFunc(slices.Clone(f.owned.discarded), func(path string) bool { _, kept := f.files[path]; return kept })
 	for _, file := range f.owned.written {
 		if _, kept := f.files[file.Path]; kept || slices.Contains(stale, file.Path) {
 			continue
@@ -87,6 +87,13 @@ func (f *Folder) exchange(changed []output, removed []string) (err error) {
 		}
 	}
 	for i, out := range changed {
+		if out.base != "" {
+			// The base gets a second name, under which its end is replaced.
+			out.staged, err = f.replaceEnd(out, backup("end", i), &undo)
+			if err != nil {
+				return err
+			}
+		}
 		if err := os.Rename(out.staged, f.path(out.Path)); err != nil {
 			return err
 		}

@@ -47,6 +47,9 @@ type output struct {
 	releaseinfo.File
 	// staged is where it waits; empty if the folder has it already.
 	staged string
+	// base, unless it is empty, is a file of the previous release. This one is its first baseSize bytes, and then staged.
+	base     string
+	baseSize int64
 }
 
 // Open takes hold of dir, waiting for any other build that has it.
@@ -119,24 +122,37 @@ func (f *Folder) add(file releaseinfo.File, mode fs.FileMode, key any, write fun
 	out := output{File: file}
 	info, err := os.Lstat(f.path(file.Path))
 	if err != nil || info.Mode() != mode || !f.cache.Recall(key, &sum) || !sum.Matches(f.path(file.Path)) {
-		staged, err := os.CreateTemp(f.path(stagingName), "new")
-		if err != nil {
+		if err := f.stage(&out, mode, file.Path, func(w io.Writer) (err error) { sum, err = write(w); return err }); err != nil {
 			return err
 		}
-		if sum, err = write(staged); err == nil {
-			err = errors.Join(staged.Chmod(mode), staged.Sync())
-		}
-		if err := errors.Join(err, staged.Close()); err != nil {
-			return fmt.Errorf("writing %s: %w", f.path(file.Path), err)
-		}
-		if err := f.cache.Remember(key, sum); err != nil {
+		if err := errors.Join(f.cache.Remember(key, sum), f.cache.Remember(cache.SumKey(sum.SHA256), sum)); err != nil {
 			return err
 		}
-		out.staged = staged.Name()
 	}
 	out.Size, out.SHA256 = sum.Size, sum.SHA256
 	return f.record(out)
 }
+
+// Extend adds a file that no index lists: the added file at from, and then suffix. earlier is the path of the file
+// that it succeeds, which may have another name.
+func (f *Folder) Extend(file releaseinfo.File, mode fs.FileMode, from string, suffix []byte, earlier string) error {
+	source, out := f.files[from], output{File: file}
+	err := f.stage(&out, mode, earlier, func(w io.Writer) error {
+		if err := f.copyAdded(w, source); err != nil {
+			return err
+		}
+		_, err := w.Write(suffix)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	out.Size = source.Size + int64(len(suffix))
+	return f.record(out)
+}
+
+// Discard removes a file that no index lists, unless the new release has it.
+func (f *Folder) Discard(path string) { f.owned.discarded = append(f.owned.discarded, path) }
 
 // Link adds a symbolic link to file.Link.
 func (f *Folder) Link(file releaseinfo.File) error {

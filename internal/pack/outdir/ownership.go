@@ -20,6 +20,8 @@ const journalName = ".hyperpack-journal"
 type ownership struct {
 	// written holds the files that may be removed, as long as they are unchanged.
 	written []releaseinfo.File
+	// discarded holds the paths that are removed whatever they hold.
+	discarded []string
 	// replaceable holds the paths that may be written over.
 	replaceable map[string]bool
 }
