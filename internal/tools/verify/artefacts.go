@@ -76,7 +76,7 @@ func (v *verifier) platformJobs(target string, on platform) []job {
 	case "bundle":
 		j = v.archiveJob(artefact.Bundle(on.Arch), tarFormat(unzstd), func(p place) { p.checkPayload(on) })
 	case "installer":
-		j = job{artefact.Installer(on.Arch), func() { v.checkInstaller(on) }}
+		j = job{artefact.Installer(on.Arch), func() { v.checkInstaller(on); v.checkProductFile(on) }}
 	case "rootfs":
 		j = v.archiveJob(artefact.Rootfs(v.release, on.Arch), tarFormat(gunzip), func(p place) { p.checkPayload(on) })
 	case "sysext":

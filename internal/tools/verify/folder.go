@@ -195,6 +195,7 @@ func (v *verifier) checkListed(name string, list checksums.List, described map[s
 // noteUnlisted does not fail, since a build leaves other people's files alone.
 func (v *verifier) noteUnlisted(listed []string) {
 	unlistable := []string{releaseinfo.FileName, checksums.FileName, checksums.SignatureName}
+	unlistable = append(unlistable, v.productFiles()...)
 	if v.hasProvenance() {
 		unlistable = append(unlistable, artefact.Provenance)
 	}

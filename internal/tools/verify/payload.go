@@ -41,9 +41,7 @@ func (p place) checkPayload(on platform, more ...string) {
 	data.checkRuntime(on)
 	data.checkPayloadCharts(on)
 	p.checkPayloadImages(on)
-	for i, img := range on.wanted(on.ExtraImages, true) {
-		data.checkImageArchive(installtree.ExtraImageName(i), on, []wanted{img})
-	}
+	data.checkExtraImages(on)
 }
 
 // checkContents checks what a payload says of itself: its list of files, and its copy of the index.
