@@ -60,31 +60,15 @@ func (n *node) chooseBuiltins() error {
 		return nil
 	}
 	n.cluster = n.cluster.With(s.Cluster)
-	offered, needed := builtin.Offered(n.release.Components), was.Builtins
-	switch {
-	case s.Builtins.All || !s.Builtins.Given && n.host.NewCluster:
-		n.cluster.Builtins = offered
-	case s.Builtins.Given:
-		n.cluster.Builtins, needed = s.Builtins.Names, s.Builtins.Names
-	}
-	if err := builtin.CheckOffered(n.release.Tag, n.release.Components, needed); err != nil {
-		return err
-	}
-	n.cluster.Builtins = slices.DeleteFunc(slices.Clone(n.cluster.Builtins), func(name builtin.Name) bool {
-		const leftOut = "the built-in %s is left out, since %s"
-		var reason string
-		switch {
-		case name == builtin.DNS && n.host.CarriesDNS:
-			reason = "the release carries a CoreDNS of its own"
-		case name.NeedsBridge() && s.NoBridge:
-			reason = "KUBE_BRIDGE is false"
+	in := builtin.Situation{Was: *was, NewCluster: n.host.NewCluster, Tag: n.release.Tag, Components: n.release.Components, NoBridge: s.NoBridge}
+	for _, platform := range n.release.Platforms {
+		for _, image := range platform.ExtraImages {
+			in.ExtraImages = append(in.ExtraImages, image.Tags...)
 		}
-		if reason != "" && slices.Contains(s.Builtins.Names, name) {
-			n.warnings = append(n.warnings, fmt.Sprintf(leftOut, name, reason))
-		}
-		return reason != ""
-	})
-	return nil
+	}
+	warnings, err := n.cluster.Choose(s.Builtins, in)
+	n.warnings = append(n.warnings, warnings...)
+	return err
 }
 
 func (n *node) warnOfClusterKeys() {

@@ -50,8 +50,6 @@ type Host struct {
 	HasSecretsKey bool
 	// Upgrading says that the node may yet go back to the release that it last ran.
 	Upgrading bool
-	// CarriesDNS says that the release has a CoreDNS among its extra images.
-	CarriesDNS bool
 	// Member is nil but on a control plane whose etcd is open to others.
 	Member *Member
 	// Resolvers are the servers in the resolver file for pods.

@@ -21,7 +21,6 @@ import (
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/encryption"
 	"hyperpack/internal/node/auth/join"
-	"hyperpack/internal/node/auth/kubeadm"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/balancer"
 	"hyperpack/internal/node/release/installed"
@@ -50,7 +49,6 @@ func plan(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *ku
 
 // Render plans a node, and checks its flags against the release's record of them.
 func Render(slot *installed.Slot, env *kubeenv.Env, facts render.Host) (*render.Plan, error) {
-	facts.CarriesDNS = kubeadm.HasCoreDNS(slot.Release)
 	if facts.RuntimeEndpoint == "" && slot.Platform().Runtime != nil {
 		facts.RuntimeEndpoint = cri.BundledEndpoint
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"hyperpack/internal/node/auth/approver"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd/members"
@@ -12,6 +11,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/charts"
 	"hyperpack/internal/node/product/site"
+	"hyperpack/internal/node/state"
 )
 
 // loop is one of the monitor's jobs. `node status` shows it by its name.
@@ -29,7 +29,7 @@ func loops(policy Policy) []loop {
 		{Name: "reconciler", Run: reconcile},
 		{Name: "site's files", Run: neverFails(site.Watch)},
 		{Name: "product", Run: neverFails(charts.Watch)},
-		{Name: "approver", RunIf: func(p desired.Profile) bool { return p.ControlPlane }, Run: neverFails(approver.Keep)},
+		{Name: "approver", RunIf: func(p desired.Profile) bool { return p.ControlPlane }, Run: approve},
 		{Name: "kube-proxy's rights", RunIf: func(p desired.Profile) bool { return p.OwnsClusterObjects }, Run: neverFails(join.KeepProxiers)},
 		{Name: "kube-proxy's rules", RunIf: func(p desired.Profile) bool { return !p.ByKubeadm }, Run: keepProxyRules},
 		{Name: "etcd members", RunIf: ownsEtcd, Run: rememberMembers},
@@ -45,6 +45,14 @@ func neverFails(run func(context.Context, *machine.Machine)) func(context.Contex
 		run(ctx, m)
 		return nil
 	}
+}
+
+func approve(ctx context.Context, m *machine.Machine) error {
+	node, err := state.Read(m)
+	if err == nil {
+		desired.Approver(node).Keep(ctx, m)
+	}
+	return err
 }
 
 func rememberMembers(ctx context.Context, m *machine.Machine) error {

@@ -24,9 +24,6 @@ func nodeRecord(w *want, units map[string]machine.Unit) *state.Node {
 	if settings.ControlPlane && len(settings.EtcdServers) == 0 {
 		node.EtcdDataDir = settings.EtcdDataDir
 	}
-	if w.Before != nil {
-		node.DNS = w.Before.DNS
-	}
 	if w.Plan.Balanced {
 		node.Servers = append(node.Servers, balancerServer())
 	}

@@ -16,6 +16,7 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd/backup"
@@ -100,7 +101,7 @@ func inventoryObjects(ctx context.Context, m *machine.Machine, w *want, admin *k
 		return nil, err
 	}
 	for _, object := range own {
-		resource := kube.ResourceOf(object.GetObjectKind().GroupVersionKind())
+		resource := kube.ResourceOf(kube.KindOf(object))
 		objects = append(objects, inventoryObject{ObjectName: objectName(resource, object.GetNamespace(), object.GetName())})
 	}
 	served := map[string][]metav1.APIResource{}
@@ -121,19 +122,16 @@ func inventoryObjects(ctx context.Context, m *machine.Machine, w *want, admin *k
 	return objects, nil
 }
 
-// typedObject is an object that states its kind.
-type typedObject interface {
-	metav1.Object
-	GetObjectKind() schema.ObjectKind
-}
-
-func ownObjects(_ *machine.Machine, w *want) (objects []typedObject, err error) {
+func ownObjects(m *machine.Machine, w *want) (objects []kube.Object, err error) {
+	if w.Profile.OwnsClusterObjects {
+		objects, err = join.Published("https://"+w.Plan.Cluster.APIServer, []byte(m.Text(component.CAFile)))
+	}
 	if render.MakesCluster(w.Env) {
 		for _, object := range wantedObjects(w) {
-			objects = append(objects, object.Body.(typedObject))
+			objects = append(objects, object.Body)
 		}
 	}
-	return objects, nil
+	return objects, err
 }
 
 func objectName(resource schema.GroupVersionResource, namespace, name string) state.ObjectName {

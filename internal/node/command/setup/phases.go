@@ -81,12 +81,13 @@ func clusterPhases() []row {
 		{phase: nodePhase()},
 		// It restarts servers, which would break a kubeadm that is still at work.
 		{phase: kubeadmPodsPhase(), RunIf: func(p desired.Profile) bool { return p.ByKubeadm && p.ControlPlane }, Skip: repair | afterKubeadm},
-		{phase: rightsPhase(), RunIf: onControlPlane},
+		{phase: rightsPhase(), RunIf: onControlPlane, Skip: repair},
+		{phase: apiNamesPhase(), RunIf: onControlPlane},
 		{phase: proxyRightsPhase(), Skip: repair},
 		{phase: networkPhase()},
 		{phase: podsPhase()},
 		{phase: labelNodePhase()},
-		{phase: dnsPhase()},
+		{phase: dnsPhase(), Skip: repair},
 		// It would undo an operator's edit of an add-on's object.
 		{phase: addonsPhase(), Skip: repair},
 		{phase: secretsPhase()},
