@@ -33,6 +33,8 @@ type Reconciler struct {
 	ProblemSince time.Time `json:"problemSince,omitzero"`
 	// Again is when the next pass is due, if that is before the slow timer.
 	Again time.Time `json:"again,omitzero"`
+	// Probed is when the conditions that have a repair of their own were last judged.
+	Probed time.Time `json:"probed,omitzero"`
 	// Repairs holds the recent repairs, by the change as a dry run prints it.
 	Repairs   map[string]Repair `json:"repairs,omitempty"`
 	Inventory Inventory         `json:"inventory"`

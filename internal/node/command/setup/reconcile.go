@@ -14,6 +14,7 @@ import (
 
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/command/cmdutil"
+	"hyperpack/internal/node/condition"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
@@ -24,7 +25,8 @@ const (
 	// repairTimeout is short, since no other repair starts while one waits.
 	repairTimeout = time.Minute
 	// lookAgain is the time to the next pass, after one that had to rest or could not plan.
-	lookAgain = 30 * time.Second
+	lookAgain     = 30 * time.Second
+	probeInterval = 30 * time.Minute
 )
 
 // ReconcileCommand is for installtree.ReconcileUnit.
@@ -87,7 +89,7 @@ func isInterrupted(m *machine.Machine) bool {
 // reconcile asks whether set-up, from the applied kube-env, would change anything, and if so lets it.
 func reconcile(ctx context.Context, m *machine.Machine) error {
 	last, _ := state.ReconcilerFile.Read(m) // A damaged record is written again.
-	p := pass{m: m, Reconciler: state.Reconciler{Inventory: last.Inventory, Repairs: last.Repairs}}
+	p := pass{m: m, Reconciler: state.Reconciler{Inventory: last.Inventory, Repairs: last.Repairs, Probed: last.Probed}}
 	if err := p.run(ctx); err != nil {
 		p.Problem, p.Again = "the reconciler cannot plan this node: "+err.Error(), m.Clock.Now().Add(2*lookAgain)
 	}
@@ -129,7 +131,9 @@ func (p *pass) run(ctx context.Context) (err error) {
 	p.Repairs = history
 	due := history.due(before.changes, m.Clock.Now())
 	if len(due) == 0 {
-		p.Problem, p.Again = history.withheld(before.changes)
+		if p.Problem, p.Again = history.withheld(before.changes); p.Problem == "" {
+			p.repairConditions(ctx)
+		}
 		return nil
 	}
 	if turn := before.turn(m.Clock.Now()); turn.After(m.Clock.Now()) {
@@ -151,6 +155,27 @@ func (p *pass) run(ctx context.Context) (err error) {
 	p.Problem, _ = history.withheld(slices.DeleteFunc(after.changes, func(c change) bool { return history[c.text].Failures == 0 }))
 	p.Again = m.Clock.Now()
 	return err
+}
+
+// repairConditions runs the conditions' own repairs. Their probes cost more than a dry run, so it does so rarely.
+func (p *pass) repairConditions(ctx context.Context) {
+	now := p.m.Clock.Now()
+	if p.Probed.IsZero() {
+		// Set-up has just judged the node.
+		p.Probed = now
+	}
+	if now.Sub(p.Probed).Abs() < probeInterval {
+		return
+	}
+	done, err := condition.Repair(ctx, p.m)
+	for _, line := range done {
+		p.m.Notef("%s", line)
+	}
+	if err != nil {
+		p.Problem = "the reconciler's repair does not help: " + err.Error() + "; see `hyperkube node check`"
+	} else {
+		p.Probed = now
+	}
 }
 
 func (p *pass) findDrift(ctx context.Context) (*drift, error) {
