@@ -11,9 +11,6 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// ownsCluster reports whether set-up, and not kubeadm or another node, makes the cluster's objects.
-func (w *want) ownsCluster() bool { return w.Profile.OwnsClusterObjects }
-
 // asAdmin repeats a request by the cluster's administrator until it succeeds.
 func asAdmin(
 	ctx context.Context, m *machine.Machine, node *state.Node, limit time.Duration,
@@ -35,3 +32,5 @@ func glanceAsAdmin(ctx context.Context, m *machine.Machine, do func(context.Cont
 		return machine.Briefly(ctx, func(ctx context.Context) error { return do(ctx, admin) })
 	})
 }
+
+func (w *want) ownsCluster() bool { return w.Profile.OwnsClusterObjects }

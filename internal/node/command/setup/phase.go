@@ -39,8 +39,8 @@ type want struct {
 	Values    values.Set
 	Installer bool
 	kind      runKind
-	// DryRun and unwritten are the driver's. Phases go by the methods below.
-	DryRun    bool
+	// dryRun and unwritten are the driver's. Phases go by the methods below.
+	dryRun    bool
 	unwritten []string
 }
 
@@ -48,7 +48,7 @@ type want struct {
 func (w *want) willWrite(path string) bool { return slices.Contains(w.unwritten, path) }
 
 // waited reports whether the waits that earlier phases planned have taken place.
-func (w *want) waited() bool { return !w.DryRun }
+func (w *want) waited() bool { return !w.dryRun }
 
 // readAsAdmin asks the API server until it answers. While nothing has waited for it, one try is enough, and may fail.
 func (w *want) readAsAdmin(ctx context.Context, m *machine.Machine, read func(context.Context, *kube.Client) error) error {
@@ -58,9 +58,6 @@ func (w *want) readAsAdmin(ctx context.Context, m *machine.Machine, read func(co
 	glanceAsAdmin(ctx, m, read)
 	return nil
 }
-
-// isKubeadms reports whether kubeadm, and not set-up, makes this machine a node.
-func (w *want) isKubeadms() bool { return w.Profile.ByKubeadm }
 
 // phase is one step of set-up.
 type phase struct {

@@ -115,7 +115,7 @@ func (s *Setup) Check(ctx context.Context) error {
 // dryRunRows returns the actions that would change something.
 func (s *Setup) dryRunRows(ctx context.Context, rows []row) (changes []machine.Action, err error) {
 	w := *s.want
-	w.DryRun = true
+	w.dryRun = true
 	for _, r := range rows {
 		if !s.needs(r) {
 			continue
