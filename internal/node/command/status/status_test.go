@@ -8,9 +8,12 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
+	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
+	"hyperpack/internal/testkit/treetest"
 )
 
 // want checks the health, and the printed table with its columns closed up.
@@ -76,4 +79,17 @@ func TestAnInstallIsInterruptedOnceNobodyHoldsTheLock(t *testing.T) {
 func TestANodeThatIsNotSetUpOrNotReadyIsNotHealthy(t *testing.T) {
 	want(t, runningnode.Planned(t, ""), false, "not run since boot")
 	want(t, runningnode.New(t, "KUBE_BRIDGE: false"), false, "not Ready: cni plugin not initialized")
+}
+
+func TestTheProductIsShownAndASymptomPointsToItsCause(t *testing.T) {
+	n := runningnode.New(t, "KUBE_MODE: units")
+	release := treetest.Release(fakenode.Version)
+	release.Product = &releaseinfo.Product{Name: "acme-shop", Version: "2.1.0"}
+	n.Unpack(release)
+	want(t, n, true, "product acme-shop 2.1.0 release")
+	n.Systemctl("stop", component.APIServer)
+	s := want(t, n, false, `node1 Node fails because of "servers"`, "Remedy: run `systemctl start kube-apiserver.service`")
+	if s.Cause == nil || s.Cause.Detail != "kube-apiserver does not run" {
+		t.Errorf("the cause is %+v", s.Cause)
+	}
 }
