@@ -54,8 +54,8 @@ func probeBuiltins(ctx context.Context, s *Subject) Finding {
 	}
 	// The network comes first, since the others need it.
 	names := slices.Concat(
-		slices.DeleteFunc(slices.Clone(settings.Here), func(n builtin.Name) bool { return !n.NeedsBridge() }),
-		slices.DeleteFunc(slices.Clone(settings.Here), builtin.Name.NeedsBridge))
+		slices.DeleteFunc(slices.Clone(settings.Here), func(n builtin.Name) bool { return !n.Row().NeedsBridge }),
+		slices.DeleteFunc(slices.Clone(settings.Here), func(n builtin.Name) bool { return n.Row().NeedsBridge }))
 	if s.verdict == Ready {
 		return s.nextBuiltin(ctx, names, settings.Cluster)
 	}
@@ -64,10 +64,10 @@ func probeBuiltins(ctx context.Context, s *Subject) Finding {
 	for i, name := range names {
 		probes.Go(func() {
 			parts[i] = Part{Name: string(name), Form: "built-in"}
-			if err := s.tryBuiltin(ctx, name, settings.Cluster); errors.Is(err, errMeasuring) {
+			if err := s.tryBuiltin(ctx, name.Row(), settings.Cluster); errors.Is(err, errMeasuring) {
 				parts[i].Pending = err.Error()
 			} else if err != nil {
-				parts[i].Problem, parts[i].Remedy = s.explainBuiltin(ctx, name, err)
+				parts[i].Problem, parts[i].Remedy = s.explainBuiltin(ctx, name.Row(), err)
 			}
 		})
 	}
@@ -89,13 +89,13 @@ func (s *Subject) nextBuiltin(ctx context.Context, names []builtin.Name, cluster
 		if s.served[name] {
 			continue
 		}
-		if name == builtin.Storage || name == builtin.Metrics {
+		if name.Row().OnePerCluster {
 			// On a drained node, the pods that serve the whole cluster may have nowhere to run.
 			if node, err := s.registered(); err == nil && takesNoPods(node) {
 				continue
 			}
 		}
-		if err := s.tryBuiltin(ctx, name, cluster); err != nil && !errors.Is(err, errMeasuring) {
+		if err := s.tryBuiltin(ctx, name.Row(), cluster); err != nil && !errors.Is(err, errMeasuring) {
 			return failure(fmt.Sprintf("the built-in %s does not work: %v", name, err), "see `hyperkube node status`")
 		}
 		s.served[name] = true
@@ -128,35 +128,38 @@ func (s *Subject) builtinsOn(here []builtin.Name) Finding {
 	return passed("%s", detail)
 }
 
-// explainBuiltin adds to a built-in's problem why its pods on this node have exited, or that there is none.
-func (s *Subject) explainBuiltin(ctx context.Context, name builtin.Name, err error) (problem, remedy string) {
-	namespace, workloads := name.Workloads()
-	problem = err.Error()
-	remedy = fmt.Sprintf("see `kubectl -n %s describe pods -l '%s in (%s)'`", namespace, builtin.PodLabel, strings.Join(workloads, ","))
-	for _, workload := range workloads {
-		if reason, exited := health.ExitReason(ctx, s.Machine, s.Node, workload); exited {
-			return problem + "; " + workload + " has exited: " + reason, health.Remedy(reason, "correct what that names") + "; " + remedy
-		}
+// explainBuiltin says that the built-in has no pod on this node, or why that has exited, where that is the cause.
+func (s *Subject) explainBuiltin(ctx context.Context, row builtin.Row, err error) (problem, remedy string) {
+	describe := fmt.Sprintf("see `kubectl -n %s describe pods -l %s=%s`", row.Namespace, builtin.PodLabel, row.Workload)
+	switch pod := health.SystemPod(ctx, s.Machine, s.Node, row.Workload); {
+	case pod.Exited:
+		reason, _ := pod.Cause(ctx, s.Machine)
+		return row.Workload + " has exited: " + reason, health.Remedy(reason, "correct what that names") + "; " + describe
+	case pod.Instance == "" && !row.OnePerCluster:
+		err = fmt.Errorf("no pod of %s runs on this node", row.Workload)
 	}
-	return problem, remedy + "; if there is no such pod, " + configure + " here and on a control plane"
+	return err.Error(), describe + "; if there is no such pod, " + configure + " on a control plane and here"
 }
 
-func (s *Subject) tryBuiltin(ctx context.Context, name builtin.Name, cluster builtin.Settings) error {
-	switch name {
-	case builtin.DNS:
+func (s *Subject) tryBuiltin(ctx context.Context, row builtin.Row, cluster builtin.Settings) error {
+	switch {
+	case row.Name == builtin.DNS:
 		return s.resolveAPI(ctx, cluster)
-	case builtin.Metrics:
+	case row.Name == builtin.Metrics:
 		return s.readMetrics(ctx)
-	case builtin.Storage:
-		return s.withAPI(ctx, func(ctx context.Context, admin *kube.Client) error {
-			deployment, err := admin.Deployments(builtin.StorageName).Get(ctx, builtin.StorageName, metav1.GetOptions{})
-			if err == nil && deployment.Status.ReadyReplicas == 0 {
-				return errors.New("its provisioner is not ready")
-			}
-			return err
-		})
+	case row.ReadyURL != "" || row.Workload == "" || s.Profile.Worker:
+		return machine.Briefly(ctx, func(ctx context.Context) error { return health.Probe(ctx, s.Machine, row.ReadyURL) })
 	}
-	return machine.Briefly(ctx, func(ctx context.Context) error { return health.Probe(ctx, s.Machine, builtin.AgentReady(name)) })
+	return s.withAPI(ctx, func(ctx context.Context, admin *kube.Client) error {
+		if row.OnePerCluster {
+			if found, err := admin.Deployments(row.Namespace).Get(ctx, row.Workload, metav1.GetOptions{}); err != nil || found.Status.ReadyReplicas > 0 {
+				return err
+			}
+		} else if found, err := admin.DaemonSets(row.Namespace).Get(ctx, row.Workload, metav1.GetOptions{}); err != nil || found.Status.NumberReady > 0 {
+			return err
+		}
+		return errors.New("no pod of " + row.Workload + " is ready")
+	})
 }
 
 func (s *Subject) resolveAPI(ctx context.Context, cluster builtin.Settings) error {

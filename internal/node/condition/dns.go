@@ -25,16 +25,15 @@ const (
 // probeDNSSettings asks this node's CoreDNS whether it would start. It asks inside the pod, which has the interfaces,
 // files and rights that the answer depends on.
 func probeDNSSettings(ctx context.Context, s *Subject) Finding {
-	_, workloads := builtin.DNS.Workloads()
 	runtime := s.Runtime.On(s.Machine)
 	containers, _ := runtime.SystemContainers(ctx)
-	i := slices.IndexFunc(containers, func(c machine.Container) bool { return c.Name == workloads[0] && c.Running })
+	i := slices.IndexFunc(containers, func(c machine.Container) bool { return c.Name == builtin.DNSName && c.Running })
 	if i < 0 {
 		// If it is meant to run, "built-ins" quotes its log.
 		return Finding{}
 	}
 	output, status, err := runtime.Exec(ctx, containers[i].ID,
-		"/hyperkube", "coredns", "-validate", "-conf", corefile.Main, "-overlay", s.dnsOverlay(ctx, workloads[0]))
+		"/hyperkube", "coredns", "-validate", "-conf", corefile.Main, "-overlay", s.dnsOverlay(ctx))
 	_, reason, rejected := strings.Cut(output, corefile.Rejected)
 	if err == nil && status == 0 {
 		return passed("CoreDNS would start with them")
@@ -46,17 +45,20 @@ func probeDNSSettings(ctx context.Context, s *Subject) Finding {
 	}
 	name := customDNS
 	if strings.Contains(reason, corefile.Main+":") {
-		name = workloads[0]
+		name = builtin.DNSName
+		if settings, _ := s.builtins(); settings.Cluster.KeepsCorefile {
+			name = builtin.KubeadmDNS
+		}
 	}
 	return failure("CoreDNS cannot start with the ConfigMap "+name+": "+health.Quote(reason),
 		"correct it with `kubectl -n kube-system edit configmap "+name+"`, or in the manifest that it comes from")
 }
 
 // dnsOverlay returns the ConfigMaps as the cluster has them. An edit takes over a minute to reach the pod's files.
-func (s *Subject) dnsOverlay(ctx context.Context, main string) string {
+func (s *Subject) dnsOverlay(ctx context.Context) string {
 	overlay := corefile.Overlay{}
 	err := s.withAPI(ctx, func(ctx context.Context, client *kube.Client) error {
-		for dir, name := range map[string]string{corefile.MainDir: main, corefile.CustomDir: customDNS} {
+		for dir, name := range map[string]string{corefile.MainDir: builtin.DNSName, corefile.CustomDir: customDNS} {
 			found, err := client.ConfigMaps(metav1.NamespaceSystem).Find(ctx, name)
 			if err != nil {
 				return err

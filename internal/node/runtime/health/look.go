@@ -223,14 +223,12 @@ func (s State) needs(other State) bool {
 	return false
 }
 
-// ExitReason returns the log line that says why a system pod's container has exited, unless it runs again.
-func ExitReason(ctx context.Context, m *machine.Machine, node *state.Node, name string) (reason string, exited bool) {
+// SystemPod returns the state of a container in kube-system, by its name. Its Instance is "" if this node has none.
+func SystemPod(ctx context.Context, m *machine.Machine, node *state.Node, name string) State {
 	containers, _ := cri.Of(node).On(m).SystemContainers(ctx)
 	s := State{Server: state.Server{Name: name}, Form: Pod}
-	if _ = s.lookAtPod(m, node, containers); s.Exited {
-		reason, _ = s.Cause(ctx, m)
-	}
-	return reason, s.Exited
+	s.Problem = s.lookAtPod(m, node, containers)
+	return s
 }
 
 // Excused reports whether something that the server needs is not ready.
