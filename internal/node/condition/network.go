@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
+	"hyperpack/internal/node/state"
 )
 
 func (s *Subject) onlyIPv6() bool { return s.Plan != nil && s.Plan.Settings.NodeIP.Is6() }
@@ -116,7 +117,7 @@ func (s *Subject) lostAddress() netip.Addr {
 		return netip.Addr{}
 	}
 	row, _ := component.Find(component.Kubelet)
-	given, _ := desired.Applied(s.Machine, row).Lookup("node-ip")
+	given, _ := state.ServerFlags(s.Machine, row).Lookup("node-ip")
 	for text := range strings.SplitSeq(given, ",") {
 		ip, err := netip.ParseAddr(text)
 		if err == nil && !ip.IsUnspecified() && !slices.ContainsFunc(s.Kernel.Addresses(), func(a machine.Address) bool { return a.IP == ip }) {

@@ -8,6 +8,7 @@ import (
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/serving"
 	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/state"
 )
 
 // probeServingCertificate judges this kubelet's serving certificate and, on a control plane, whether the API server verifies them all.
@@ -16,7 +17,7 @@ func probeServingCertificate(ctx context.Context, s *Subject) Finding {
 		return Finding{}
 	}
 	row, _ := component.Find(component.Kubelet)
-	flags := desired.Applied(s.Machine, row)
+	flags := state.ServerFlags(s.Machine, row)
 	// Other conditions say why there is no Node.
 	node, err := s.registered()
 	if err != nil || !render.RequestsCertificate(flags) {

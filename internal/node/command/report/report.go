@@ -4,7 +4,6 @@ package report
 import (
 	"compress/gzip"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"maps"
@@ -18,11 +17,12 @@ import (
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/charts"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/runtime/bundledruntime"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
@@ -39,10 +39,11 @@ const (
 func Write(ctx context.Context, m *machine.Machine, findings map[string]string, w io.Writer) error {
 	texts := maps.Clone(findings)
 	// Only our own keys: the others of a cloud's kube-env hold private keys.
-	if env, err := kubeenv.Read(m.Path(component.KubeEnvFile)); err == nil {
-		hideSecretFlags(env)
-		data, _ := json.MarshalIndent(env, "", "  ") // An Env has nothing that JSON cannot hold.
-		texts["kube-env.json"] = string(data)
+	if slot, err := installed.InUse(m); err == nil {
+		if env, err := desired.AppliedEnv(m, slot); err == nil {
+			hideSecretFlags(env)
+			texts["kube-env.json"] = jsonOrError(env, nil)
+		}
 	}
 	texts["files/"+installtree.DataDir+"/"+releaseinfo.FileName] = releaseIndex(m)
 	for _, file := range files(m) {

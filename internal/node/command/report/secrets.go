@@ -78,6 +78,11 @@ func releaseIndex(m *machine.Machine) string {
 			Name: addon.Name, Manifest: fmt.Sprintf("left out; its SHA-256 is %x", sha256.Sum256([]byte(addon.Manifest))),
 		}
 	}
+	for i := range release.NodeFiles {
+		release.NodeFiles[i].Content = nil
+	}
+	// kube-env.json has these, with their secrets hidden.
+	release.KubeEnv = nil
 	for _, program := range release.Programs {
 		for name := range program.Set {
 			program.Set[name] = hidden

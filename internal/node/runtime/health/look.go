@@ -13,7 +13,6 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/flaglist"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
@@ -107,11 +106,14 @@ func servers(m *machine.Machine, node *state.Node, containers []machine.Containe
 		}
 		states = append(states, s)
 	}
+	// Where kubeadm runs the servers, set-up has recorded neither of these.
+	_, ownAPI := node.Server(component.APIServer)
+	_, ownProxy := node.Server(component.Proxy)
 	placed := func(name string) bool {
 		return slices.ContainsFunc(containers, func(c machine.Container) bool { return c.Name == name && !c.Pod.Static })
 	}
 	for _, c := range component.Servers() {
-		if _, recorded := node.Server(c.Name); recorded || node.Mode != kubeenv.Kubeadm {
+		if _, recorded := node.Server(c.Name); recorded || ownAPI || ownProxy {
 			continue
 		}
 		if c.IsStaticPod() && m.Exists(c.ManifestFile()) {
