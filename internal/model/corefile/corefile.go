@@ -19,6 +19,8 @@ const (
 	Main = MainDir + "/Corefile"
 	// Rejected starts the line in which `coredns -validate` says why it would not start.
 	Rejected = "rejected: "
+	// LeftOut is in CoreDNS's log before each file that it has started without.
+	LeftOut = "Starting without "
 )
 
 // Overlay has, for some folders, the files to take in place of those that are there.

@@ -38,7 +38,7 @@ func probeDNSSettings(ctx context.Context, s *Subject) Finding {
 	if err == nil && status == 0 {
 		return passed("CoreDNS would start with them")
 	} else if !rejected {
-		// Another image's CoreDNS has no -validate, but logs how its last reload went.
+		// Another image has no -validate, and ours looks up no forwarder's name for it. The log has the last real try.
 		if reason, rejected = failedReload(health.ContainerLog(s.Machine, containers[i].LogPath)); !rejected {
 			return Finding{}
 		}
@@ -85,9 +85,14 @@ func (s *Subject) dnsOverlay(ctx context.Context) string {
 
 func failedReload(log []string) (reason string, failed bool) {
 	for _, line := range slices.Backward(log) {
-		if _, reason, failed = strings.Cut(line, "Corefile changed but reload failed: "); failed || strings.Contains(line, "Reloading complete") {
+		if strings.Contains(line, "Reloading complete") {
 			break
 		}
+		for _, mark := range []string{"Corefile changed but reload failed: ", "[ERROR] " + corefile.LeftOut} {
+			if _, reason, failed = strings.Cut(line, mark); failed {
+				return reason, true
+			}
+		}
 	}
-	return reason, failed
+	return "", false
 }
