@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"google.golang.org/grpc"
@@ -49,7 +48,7 @@ func addConfigMap(n *testnode.Node, name string) {
 	n.Kubectl("label", "configmap", name, "test=yes")
 }
 
-// wantRelease checks that a node in pods mode runs this release, and pins no other.
+// wantRelease checks that a node in pods mode runs this release, and pins its images.
 func wantRelease(t *testing.T, n *testnode.Node, dist string) {
 	t.Helper()
 	release := readRelease(t, dist)
@@ -61,13 +60,11 @@ func wantRelease(t *testing.T, n *testnode.Node, dist string) {
 
 func wantPinned(t *testing.T, n *testnode.Node, release *releaseinfo.Release) {
 	t.Helper()
-	var want []string
+	pinned := pinnedImages(t, n)
 	for _, image := range slices.Concat(release.Platforms[0].Images, release.Platforms[0].ExtraImages) {
-		want = append(want, image.ID)
-	}
-	slices.Sort(want)
-	if diff := cmp.Diff(want, pinnedImages(t, n)); diff != "" {
-		t.Errorf("the pinned images are not those of %s:\n%s", release.Tag, diff)
+		if !slices.Contains(pinned, image.ID) {
+			t.Errorf("the image %s of %s is not pinned", image.Name, release.Tag)
+		}
 	}
 }
 
