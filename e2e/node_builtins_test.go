@@ -86,6 +86,9 @@ func TestAWholeCluster(t *testing.T) {
 			kubectl --kubeconfig /root/ada.conf auth whoami; ! kubectl --kubeconfig /root/ada.conf get pods`), "ada", "developers")
 		wantText(t, "the report", master.Shell("tar -tzf $(hyperkube node report)"), "report/status.json", "journal/kubelet.service", "hyperkube-dns")
 	})
+	step(t, "a LoadBalancer answers on the nodes' addresses", func(t *testing.T) {
+		checkNodeAddresses(master.For(t), worker.For(t), worker.For(t), web)
+	})
 	step(t, "a policy blocks it", func(t *testing.T) {
 		master := master.For(t)
 		apply(master, denyAllManifest)
@@ -117,6 +120,7 @@ func TestAWholeCluster(t *testing.T) {
 		checkProvisionerStays(t, master.For(t))
 	})
 	step(t, "a pod waits for a volume that is missing", func(t *testing.T) { checkLostVolume(t, master.For(t), worker.For(t)) })
+	step(t, "what is removed comes back", func(t *testing.T) { sabotageAFew(t, master.For(t), worker.For(t)) })
 	master.PowerCut()
 	worker.Reboot()
 	master.Boot()

@@ -94,7 +94,8 @@ func (s *Settings) Choose(choice Choice, in Situation) (warnings []string, err e
 			s.Known = append(s.Known, row.Name)
 		}
 	}
-	return warnings, nil
+	more, err := s.checkLoadBalancer()
+	return append(warnings, more...), err
 }
 
 // Offered returns the built-ins of a release that has these components.

@@ -2,11 +2,12 @@ package builtin
 
 // The built-ins that other code refers to.
 const (
-	DNS     Name = "dns"
-	Network Name = "network"
-	Policy  Name = "policy"
-	Storage Name = "storage"
-	Metrics Name = "metrics"
+	DNS          Name = "dns"
+	Network      Name = "network"
+	Policy       Name = "policy"
+	Storage      Name = "storage"
+	Metrics      Name = "metrics"
+	LoadBalancer Name = "loadbalancer"
 )
 
 // Row is all that the rest of the program knows about a built-in.
