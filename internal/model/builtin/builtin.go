@@ -32,11 +32,6 @@ func (n Name) Row() Row {
 // NeedsBridge reports whether the built-in works only on our own pod network.
 func (n Name) NeedsBridge() bool { return n.Row().NeedsBridge }
 
-// Workloads returns the namespace and the names of the built-in's pods.
-func (n Name) Workloads() (namespace string, names []string) {
-	return n.Row().Namespace, strings.Fields(n.Row().Workload)
-}
-
 // NodeLabel is on each Node whose release can run this built-in.
 func (n Name) NodeLabel() string { return "hyperkube/" + string(n) }
 

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -14,7 +13,7 @@ import (
 
 func TestAPodGoesWhereItsNodeSaysFromTheNextRequestOn(t *testing.T) {
 	serve := func(name string) *httptest.Server {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(name) }))
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(name)) }))
 		t.Cleanup(server.Close)
 		return server
 	}
@@ -31,8 +30,7 @@ func TestAPodGoesWhereItsNodeSaysFromTheNextRequestOn(t *testing.T) {
 		if _, err := m.WriteFile(builtin.APIEndpointFile, []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		var got string
-		if err := client.Get(t.Context(), "/", &got); err != nil || got != want {
+		if got, err := client.Raw(t.Context(), "/name"); err != nil || string(got) != want {
 			t.Errorf("with %q it reached %q: %v", text, got, err)
 		}
 	}

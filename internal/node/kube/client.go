@@ -26,7 +26,6 @@ const maxResponse = 4 << 20
 
 // Client talks to one API server as one user.
 type Client struct {
-	server string
 	config *rest.Config
 	http   *http.Client
 }
@@ -50,7 +49,7 @@ func ForHTTPClient(server string, client *http.Client) (*Client, error) {
 	if _, _, err := rest.DefaultServerUrlFor(config); err != nil {
 		return nil, err
 	}
-	return &Client{server, config, client}, nil
+	return &Client{config, client}, nil
 }
 
 // FromFile returns the client that a kubeconfig describes.

@@ -6,7 +6,6 @@ package fakeapi
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
 	"reflect"
@@ -79,13 +78,6 @@ func For(t Reporter, objects ...Object) *Server {
 	s.Put(objects...)
 	return s
 }
-
-// New is For with no test to fail.
-func New(objects ...Object) *Server { return For(panics{}, objects...) }
-
-type panics struct{}
-
-func (panics) Errorf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
 
 // Put creates or replaces objects, status included, with no checks. It stands for the cluster's other actors.
 func (s *Server) Put(objects ...Object) {

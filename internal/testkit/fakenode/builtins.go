@@ -29,7 +29,7 @@ func (n *Node) resolve(_ context.Context, server netip.Addr, name string) ([]net
 	var stored corev1.ConfigMap
 	n.Cluster.Get(builtin.SettingsPath, &stored)
 	cluster, err := builtin.ReadSettings(&stored)
-	if _, names := builtin.DNS.Workloads(); err != nil || !n.works(names[0]) || server != cluster.DNSAddress() || !strings.HasSuffix(name, cluster.Domain+".") {
+	if err != nil || !n.works(builtin.DNSName) || server != cluster.DNSAddress() || !strings.HasSuffix(name, cluster.Domain+".") {
 		return nil, errors.New("asking " + server.String() + ": connection refused")
 	}
 	return []netip.Addr{cluster.ServiceRanges[0].Addr().Next()}, nil

@@ -20,8 +20,6 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
-	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 )
@@ -114,13 +112,6 @@ func withCertificate(proxy kube.Kubeconfig, kubelet tls.Certificate) (string, er
 	proxy.Key, keyErr = keyutil.MarshalPrivateKeyToPEM(kubelet.PrivateKey)
 	text, err := proxy.Encode()
 	return string(text), errors.Join(keyErr, err)
-}
-
-// ProxyIsDue reports whether set-up would now renew a worker's kube-proxy.conf.
-func ProxyIsDue(m *machine.Machine) bool {
-	text := m.Text(component.ProxyKubeconfig)
-	renewed, err := RenewProxy(text, m.Text(pki.KubeletCertificate), m.Clock.Now())
-	return err == nil && renewed != text
 }
 
 // ProxyIsOwn reports whether a worker's kube-proxy.conf holds a credential of that node alone.

@@ -136,9 +136,6 @@ func ServerNames(plan *render.Plan) []string {
 	return slices.Compact(names)
 }
 
-// HasCoreDNS is false, since kubeadm no longer deploys DNS.
-func HasCoreDNS(*releaseinfo.Release) bool { return false }
-
 func extraArgs(flags flaglist.List) (extra []arg) {
 	for _, flag := range flags {
 		value := flag.Value

@@ -11,7 +11,6 @@ import (
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/auth/kubeadm"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/command/cmdutil"
@@ -68,7 +67,7 @@ func printKubeconfig(cmd *cobra.Command, user pki.User, server string) error {
 	if err != nil {
 		return err
 	}
-	env, err := kubeenv.Read(m.Path(component.KubeEnvFile))
+	env, err := desired.AppliedEnv(m, slot)
 	if err != nil {
 		return err
 	}

@@ -147,7 +147,7 @@ func observeOffers(ctx context.Context, m *machine.Machine, w *want) (seen label
 }
 
 func planOffers(w *want, seen labelsSeen) (actions []machine.Action, err error) {
-	if _, has := seen.labels[kube.ControlPlaneLabel]; !has && w.ownsCluster() {
+	if _, has := seen.labels[kube.ControlPlaneLabel]; !has && w.Profile.OwnsClusterObjects {
 		// A kubelet may not give itself a role.
 		actions = append(actions, labelNode{pki.SuperAdminKubeconfig, kube.ControlPlaneLabel, "", w.Node, w.Timeout})
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/desired"
@@ -17,6 +16,7 @@ import (
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
 
@@ -77,7 +77,11 @@ func issueControlPlaneToken(ctx context.Context, m *machine.Machine, expires tim
 	} else if cluster == nil {
 		return token, errors.New("set-up has not finished here; run `hyperkube node configure`")
 	}
-	env, err := kubeenv.Read(m.Path(component.KubeEnvFile))
+	slot, err := installed.InUse(m)
+	if err != nil {
+		return token, err
+	}
+	env, err := desired.AppliedEnv(m, slot)
 	if err := errors.Join(err, keys.ReadFiles(m)); err != nil {
 		return token, err
 	}
