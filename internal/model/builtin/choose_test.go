@@ -7,7 +7,7 @@ import (
 )
 
 func TestChoose(t *testing.T) {
-	all := strings.Fields("coredns bridge local-path-provisioner metrics-server")
+	all := strings.Fields("coredns bridge local-path-provisioner metrics-server kube-proxy")
 	carried := []string{"example.test/not-coredns:1", "example.test/coredns/coredns:v1"}
 	// To this cluster, metrics is new.
 	older := Settings{Builtins: []Name{Network}, Known: []Name{DNS, Network, Policy, Storage}}
@@ -17,10 +17,11 @@ func TestChoose(t *testing.T) {
 		in     Situation
 		want   string
 	}{
-		"a new cluster":                   {[]string{""}, Situation{NewCluster: true}, "dns, network, policy, storage, metrics"},
+		"a new cluster": {[]string{""}, Situation{NewCluster: true}, "dns, network, policy, storage, metrics, loadbalancer"},
+		"all, from a release that stored no list": {[]string{"all", "all"}, Situation{}, "dns, network, policy, storage, metrics"},
 		"an upgrade":                      {[]string{"", ""}, Situation{Was: older}, "network"},
 		"an upgrade with all":             {[]string{"all", "all"}, Situation{Was: older}, "dns, network, policy, storage"},
-		"all, chosen after the upgrade":   {[]string{"", "all"}, Situation{Was: older}, "dns, network, policy, storage, metrics"},
+		"all, chosen after the upgrade":   {[]string{"", "all"}, Situation{Was: older}, "dns, network, policy, storage, metrics, loadbalancer"},
 		"named after the upgrade":         {[]string{"all", "metrics"}, Situation{Was: older}, "metrics"},
 		"no bridge":                       {[]string{"dns policy"}, Situation{NoBridge: true}, "dns"},
 		"a carried CoreDNS":               {[]string{"none"}, Situation{ExtraImages: carried}, "dns from " + carried[1]},

@@ -56,5 +56,7 @@ func table() []Row {
 		},
 		{Name: Storage, Component: "local-path-provisioner", Objects: storage, Namespace: StorageName, Workload: StorageName, OnePerCluster: true},
 		{Name: Metrics, Component: "metrics-server", Objects: metrics, Namespace: system, Workload: MetricsName, OnePerCluster: true},
+		// It has no pod: each node's monitor runs it.
+		{Name: LoadBalancer, Component: "kube-proxy"},
 	}
 }

@@ -69,8 +69,8 @@ func TestAnUpgradeTurnsNothingOnAndNothingOff(t *testing.T) {
 	n.wantWorkloads(everything)
 
 	n.Unpack(first)
-	n.wantRefusal(master, "lacks the built-ins dns, network, policy, storage, metrics", "KUBE_BUILTINS: none")
-	n.wantRefusal(master+"KUBE_BUILTINS: all", "KUBE_BUILTINS: none")
+	n.wantRefusal(master, "lacks the built-ins dns, network, policy, storage, metrics", "KUBE_BUILTINS: loadbalancer")
+	n.wantRefusal(master+"KUBE_BUILTINS: all", "KUBE_BUILTINS: loadbalancer")
 	n.configure(master + "KUBE_BUILTINS: none")
 	n.wantWorkloads("")
 }
