@@ -60,6 +60,7 @@ func newLab(t testing.TB) *lab {
 		h.object = fakeapi.Node(h.name, h.texts(), h.ranges[0].String(), h.ranges[1].String())
 		h.useServer("http://127.0.0.1:6443")
 		h.write(podnet.File, "{}")
+		h.write(podnet.ResultDirs[0]+"/.keep", "")
 		h.shell(fmt.Sprintf(`sysctl net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1 net.ipv4.conf.all.rp_filter=1 \
 				net.ipv6.conf.default.accept_dad=0 net.ipv6.conf.eth0.accept_dad=0 \
 				net.bridge.bridge-nf-call-iptables=1 net.bridge.bridge-nf-call-ip6tables=1

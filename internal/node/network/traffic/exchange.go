@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"syscall"
 	"time"
 
@@ -121,11 +122,16 @@ func refusesUDP(ctx context.Context, from netip.Addr, to netip.AddrPort) bool {
 		return false
 	}
 	defer connection.Close()
-	defer context.AfterFunc(ctx, func() { connection.Close() })()
-	if _, err = connection.Write([]byte{0}); err == nil {
-		_, err = connection.Read(make([]byte, 1))
+	// A kernel sends such an answer only once a second, and the tunnel's own packets compete for it.
+	const pause = 50 * time.Millisecond
+	for ctx.Err() == nil {
+		_ = connection.SetReadDeadline(time.Now().Add(pause))
+		_, writeErr := connection.Write([]byte{0})
+		if _, err := connection.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || writeErr != nil {
+			return errors.Is(errors.Join(writeErr, err), unix.ECONNREFUSED)
+		}
 	}
-	return errors.Is(err, unix.ECONNREFUSED)
+	return false
 }
 
 func withOption(level, option, value int) func(_, _ string, raw syscall.RawConn) error {
