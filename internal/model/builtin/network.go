@@ -83,7 +83,6 @@ func network(s Settings) []Object {
 		w.mount(folder[0], folder[1], corev1.VolumeSource{HostPath: source})
 	}
 	w.probe(corev1.URISchemeHTTP, AgentPort, "/live", AgentPort, "/ready")
-	w.container().LivenessProbe.HTTPGet.Host, w.container().ReadinessProbe.HTTPGet.Host = agentHost, agentHost
 
 	// All are replaced at once: nodes of different modes do not reach each other, and a restart stops no traffic.
 	set := &appsv1.DaemonSet{ObjectMeta: named(system, AgentName), Spec: appsv1.DaemonSetSpec{

@@ -19,7 +19,7 @@ const builtinPods = "built-ins"
 
 // canRun returns the built-ins that this node's release and network allow.
 func (w *want) canRun(otherCNI string) []builtin.Name {
-	return slices.DeleteFunc(builtin.Offered(w.Slot.Release.Components), func(name builtin.Name) bool {
+	return slices.DeleteFunc(w.Plan.Cluster.Runnable(w.Slot.Release.Components), func(name builtin.Name) bool {
 		return name.NeedsBridge() && !w.bridgedBeside(otherCNI)
 	})
 }
