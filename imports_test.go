@@ -5,6 +5,7 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"io/fs"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -87,22 +88,56 @@ func TestEachFolderImportsOnlyWhatItMay(t *testing.T) {
 	}
 }
 
-func TestTheNodesVerbsStandApart(t *testing.T) {
-	packages := list(t, `{{join .Imports " "}}`)
-	// Only the command line imports a verb, or host, which is the real machine.
-	var top []string
-	for _, name := range []string{"setup", "upgrade", "reset", "restore", "check", "status", "monitor", "rollout", "credential", "host"} {
-		if top = append(top, node+"/"+name); packages[node+"/"+name] == nil {
-			t.Errorf("there is no package %s/%s", node, name)
+// floors are the folders of internal/node, lowest first. docs/architecture.md says what each is for.
+var floors = []string{
+	"machine", "kube", "state", "mounts", "release", "runtime", "network", "auth", "etcd", "product",
+	"desired", "condition", "host", "command",
+}
+
+func TestNoImportOfTheNodeGoesUp(t *testing.T) {
+	const verbs, shared, host = node + "/command", node + "/command/cmdutil", node + "/host"
+	floorOf := func(name string) int {
+		return slices.IndexFunc(floors, func(floor string) bool { return within(name, node+"/"+floor) })
+	}
+	for name, imports := range list(t, `{{join .Imports " "}}`) {
+		// The command line is above them all. tooldefaults is linked into other components, and may import none of them.
+		if !within(name, node) || name == node {
+			continue
+		} else if floorOf(name) < 0 && name != node+"/tooldefaults" {
+			t.Errorf("%s is on no floor; move it into one", name)
+		}
+		for _, imported := range imports {
+			switch {
+			case !within(imported, node):
+			case floorOf(imported) > floorOf(name):
+				t.Errorf("%s imports %s, which is above it; move what it needs down, or pass it in", name, imported)
+			case within(imported, verbs) && imported != shared:
+				t.Errorf("%s imports the verb %s; move what they share below both, or pass it in main.go", name, imported)
+			case imported == host && name != shared:
+				t.Errorf("%s imports the real machine; take it from cmdutil.Live", name)
+			}
 		}
 	}
-	for name, imports := range packages {
-		for _, imported := range imports {
-			if !within(name, node) || name == node || !within(imported, node) {
-				continue
-			}
-			if name == node+"/machine" || slices.ContainsFunc(top, func(verb string) bool { return within(imported, verb) && !within(name, verb) }) {
-				t.Errorf("%s imports %s; move what they share into a part below both", name, imported)
+}
+
+// TestTheEmbeddedSourcesAreWhatIsLinked says when the patterns in sources.go need one more.
+func TestTheEmbeddedSourcesAreWhatIsLinked(t *testing.T) {
+	err := fs.WalkDir(Sources, ".", func(name string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(name, "_test.go") || strings.HasSuffix(name, "/testdata") || within(module+"/"+name, testkit) {
+			t.Errorf("%s is embedded", name)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, files := range list(t, `{{join .GoFiles " "}}`) {
+		if !within(name, lib, model, node, multicall, systemd, module+"/cmd") || within(name, multicall+"/example", module+"/cmd/hyperpack") {
+			continue
+		}
+		for _, file := range files {
+			if _, err := fs.Stat(Sources, strings.TrimPrefix(name, module+"/")+"/"+file); err != nil {
+				t.Error(err)
 			}
 		}
 	}

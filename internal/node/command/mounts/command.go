@@ -27,7 +27,7 @@ func Command() *cobra.Command {
 				m.Notef("waiting: %v", reason)
 				// Set-up is held back, so `status` and the login message would not say why.
 				if slot, err := installed.InUse(m); err == nil && !onlyRuntime {
-					_ = state.Outcome{Phase: state.Failed, Message: reason.Error()}.Publish(m, slot.Release.Version)
+					_ = state.Outcome{Phase: state.Failed, Message: reason.Error()}.Publish(m, slot.Release.VersionAndProduct())
 				}
 			})
 			if err != nil || onlyRuntime {

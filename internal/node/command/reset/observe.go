@@ -8,7 +8,6 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
-	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/pki"
@@ -66,10 +65,10 @@ func observe(ctx context.Context, m *machine.Machine, release *releaseinfo.Relea
 }
 
 func fromKubeEnv(m *machine.Machine, release *releaseinfo.Release) *state.Node {
-	env, err := kubeenv.Read(m.Path(component.KubeEnvFile))
+	env, err := release.KubeEnv.Read(m.Path(component.KubeEnvFile))
 	if errors.Is(err, os.ErrNotExist) {
 		// An earlier reset was cut short.
-		env, err = kubeenv.Read(m.Path(KeptKubeEnv))
+		env, err = release.KubeEnv.Read(m.Path(KeptKubeEnv))
 	}
 	if err != nil {
 		return &state.Node{}

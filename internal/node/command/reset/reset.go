@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/etcdguard"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/model/render"
@@ -151,7 +150,7 @@ func (s seen) data() []string {
 // files has the generated ones last: where there is no record, they show a second run what is ours.
 func (s seen) files(ranKubelet bool) []string {
 	files := append(slices.Concat(s.Owned.Files, backup.NodeFiles()), state.InterruptedMark, state.MemberFile.Path, state.BalancerFile.Path,
-		etcdguard.File, state.MountsFile.Path)
+		state.GuardFile.Path, state.MountsFile.Path, state.ReleaseFilesFile.Path)
 	if ranKubelet {
 		// A worker's kubelet writes this itself.
 		files = append(files, component.KubeletKubeconfig)

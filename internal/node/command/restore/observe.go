@@ -193,7 +193,7 @@ func (s *seen) render(ctx context.Context, m *machine.Machine) error {
 	if s.envText, s.edits, err = v.adapt(name, text); err != nil {
 		return err
 	}
-	env, err := kubeenv.Parse(name, s.envText)
+	env, err := s.slot.Release.KubeEnv.Parse(name, s.envText)
 	if err != nil {
 		return err
 	}
