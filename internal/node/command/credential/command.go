@@ -34,7 +34,7 @@ func Command() *cobra.Command {
 			// No set-up follows, so `status` and the login message would say only that the node waits.
 			slot, failure := installed.InUse(m)
 			if failure == nil {
-				failure = state.Outcome{Phase: state.Failed, Message: err.Error()}.Publish(m, slot.Release.Version)
+				failure = state.Outcome{Phase: state.Failed, Message: err.Error()}.Publish(m, slot.Release.VersionAndProduct())
 			}
 			return errors.Join(err, failure)
 		},

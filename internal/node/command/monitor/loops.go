@@ -9,6 +9,7 @@ import (
 	"hyperpack/internal/node/etcd/members"
 	"hyperpack/internal/node/etcd/upkeep"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/network/loadbalancer"
 	"hyperpack/internal/node/product/charts"
 	"hyperpack/internal/node/product/site"
 	"hyperpack/internal/node/state"
@@ -32,6 +33,7 @@ func loops(policy Policy) []loop {
 		{Name: "approver", RunIf: func(p desired.Profile) bool { return p.ControlPlane }, Run: approve},
 		{Name: "kube-proxy's rights", RunIf: func(p desired.Profile) bool { return p.OwnsClusterObjects }, Run: neverFails(join.KeepProxiers)},
 		{Name: "kube-proxy's rules", RunIf: func(p desired.Profile) bool { return !p.ByKubeadm }, Run: keepProxyRules},
+		{Name: "load balancer", Run: neverFails(loadbalancer.Run)},
 		{Name: "etcd members", RunIf: ownsEtcd, Run: rememberMembers},
 		{Name: "etcd upkeep", RunIf: ownsEtcd, Run: upkeep.Run},
 	}

@@ -32,5 +32,3 @@ func glanceAsAdmin(ctx context.Context, m *machine.Machine, do func(context.Cont
 		return machine.Briefly(ctx, func(ctx context.Context) error { return do(ctx, admin) })
 	})
 }
-
-func (w *want) ownsCluster() bool { return w.Profile.OwnsClusterObjects }

@@ -216,7 +216,7 @@ func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) erro
 		defer release()
 	}
 	if err == nil {
-		err = state.Outcome{Phase: state.Running}.Publish(m, slot.Release.Version)
+		err = state.Outcome{Phase: state.Running}.Publish(m, slot.Release.VersionAndProduct())
 	}
 	if err == nil {
 		err = s.Apply(ctx)
@@ -230,5 +230,5 @@ func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) erro
 	} else {
 		fmt.Fprintln(cmd.OutOrStdout(), outcome.Message)
 	}
-	return errors.Join(err, outcome.Publish(m, slot.Release.Version))
+	return errors.Join(err, outcome.Publish(m, slot.Release.VersionAndProduct()))
 }

@@ -56,6 +56,7 @@ func hostPhases() []row {
 		{phase: rangesPhase()},
 		{phase: settingsPhase(), HeadStart: canWait},
 		{phase: backupsPhase()},
+		{phase: releaseFilesPhase(), HeadStart: runsFirst},
 		{phase: kernelPhase()},
 		{phase: moveRuntimePhase(), Skip: repair},
 		{phase: learnerPhase(), Rerender: (*want).joinsEtcd},
@@ -94,6 +95,7 @@ func clusterPhases() []row {
 		{phase: verdictPhase(), Skip: repair | afterKubeadm},
 		{phase: servingPhase(), AfterVerdict: true},
 		{phase: servicePhase(), Skip: repair | afterKubeadm},
+		{phase: productLabelsPhase(), AfterVerdict: true},
 		{phase: labelPhase(), AfterVerdict: true},
 		{phase: chartsAnnotationPhase(), AfterVerdict: true},
 		// The monitor's own loop keeps the product, and finishes what a resumed install leaves.

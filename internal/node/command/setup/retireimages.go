@@ -9,7 +9,7 @@ import (
 	"hyperpack/internal/node/runtime/images"
 )
 
-// retireImagesPhase lets the kubelet collect the images that only earlier releases had.
+// retireImagesPhase deletes the images that neither this release nor the one before has.
 func retireImagesPhase() phase { return newPhase("retire images", observeRetired, planRetired) }
 
 func observeRetired(ctx context.Context, m *machine.Machine, w *want) (retired []string, err error) {
@@ -38,7 +38,7 @@ type retireImages struct {
 }
 
 func (a retireImages) String() string {
-	return fmt.Sprintf("unpin %d image names of earlier releases", a.Count)
+	return fmt.Sprintf("delete %d image names of earlier releases", a.Count)
 }
 
 func (a retireImages) Do(ctx context.Context, m *machine.Machine) error {
