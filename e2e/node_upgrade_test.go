@@ -101,7 +101,7 @@ func wantWorkerFollows(t *testing.T, master, worker *testnode.Node, name string)
 
 func TestUpgradeAndRollback(t *testing.T) {
 	t.Parallel()
-	old, next := dist(t), repack(t, richerSpec(t), "--only", "bundle")
+	old, next := dist(t), repack(t, richerSpec(t), "--only", "bin,bundle")
 	// The scheduler of this one passes every check of its flags, and then cannot start. Its API server takes writes.
 	broken := repack(t, "revision: 3\nargs: {kube-scheduler: [--config=/etc/hostname]}\n", "--only", "bundle")
 	n, worker := nodeWithBundle(t, old), nodeWithBundle(t, old)
