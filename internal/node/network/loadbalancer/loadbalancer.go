@@ -14,7 +14,6 @@ import (
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
@@ -56,12 +55,12 @@ func Run(ctx context.Context, m *machine.Machine) {
 		var loops sync.WaitGroup
 		if c.controlPlane {
 			// It also runs while the built-in is off, until it has taken back the addresses that it gave.
-			loops.Go(func() { repeat(current, m, pki.AdminKubeconfig, (&controller{m, c}).round) })
+			loops.Go(func() { repeat(current, m, component.AdminKubeconfig, (&controller{m, c}).round) })
 		}
 		if c.on {
 			n := &nodeAgent{m: m, config: c, speaker: newSpeaker(m, c.proxy, openLink), lastUsed: map[port]time.Time{}}
 			loops.Go(func() {
-				repeat(current, m, func(*machine.Machine) string { return component.KubeletKubeconfig }, n.round)
+				repeat(current, m, component.KubeletKubeconfig, n.round)
 			})
 			loops.Go(func() { n.speaker.run(current) })
 		}
@@ -74,13 +73,13 @@ func Run(ctx context.Context, m *machine.Machine) {
 }
 
 // repeat runs rounds until one is done. Each round ends by waiting for a change.
-func repeat(ctx context.Context, m *machine.Machine, kubeconfig func(*machine.Machine) string,
+func repeat(ctx context.Context, m *machine.Machine, kubeconfig string,
 	round func(context.Context, *kube.Client) (done bool, err error),
 ) {
 	const betweenRounds, afterFailure = 500 * time.Millisecond, 5 * time.Second
 	for lastError, done := "", false; !done; {
 		pause := betweenRounds
-		err := kube.As(m, kubeconfig(m), func(client *kube.Client) (err error) {
+		err := kube.As(m, kubeconfig, func(client *kube.Client) (err error) {
 			done, err = round(ctx, client)
 			return err
 		})
