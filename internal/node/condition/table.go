@@ -75,6 +75,7 @@ var table = []Condition{
 		Name: "pod traffic", In: working | Ready, Applies: anyNode, Needs: []string{"address", "forwarding", "firewall"},
 		Probe: probeTraffic, Lenient: true,
 	},
+	{Name: "load balancers", In: Check, Applies: controlPlane, Needs: []string{"servers"}, Probe: probeLoadBalancers},
 	{Name: "DNS settings", In: working, Applies: anyNode, Probe: probeDNSSettings},
 	{Name: "new volumes", In: working, Applies: controlPlane, Needs: []string{"servers", "etcd writes", "pod traffic"}, Probe: probeNewVolumes},
 	{Name: "volumes", In: cause, Applies: anyNode, Probe: probeVolumes},
