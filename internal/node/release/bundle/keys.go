@@ -48,8 +48,8 @@ func (s Source) claimOn(ctx context.Context, file *os.File, signature *signedfil
 	if len(s.Keys) == 0 || s.Keys.Has(own.signer) {
 		return own, nil
 	}
-	listed, refusal := s.claimOfList(ctx)
-	if refusal != nil && len(s.Files) > 0 {
+	listed, listErr := s.claimOfList(ctx)
+	if listErr != nil && len(s.Files) > 0 {
 		hash := sha256.New()
 		if _, err := io.Copy(hash, guarded{ctx, io.NewSectionReader(file, 0, MaxSize)}); err != nil {
 			return claim{}, err
@@ -58,10 +58,10 @@ func (s Source) claimOn(ctx context.Context, file *os.File, signature *signedfil
 			return claim{sha256: digest, repeat: true}, nil
 		}
 	}
-	if refusal != nil && signature != nil {
+	if listErr != nil && signature != nil {
 		return claim{}, s.wrongKey("It was signed by " + trust.Keys{signature.Key}.String())
 	}
-	return listed, refusal
+	return listed, listErr
 }
 
 // claimOfList checks the SHA256SUMS beside the file.

@@ -101,7 +101,7 @@ type retirement struct {
 	// unpin holds names that have a release's pin and are in no record. A copy of a name has that pin too, so
 	// they may be the operator's, and are left to the kubelet.
 	unpin []string
-	// forget holds the record's entries that are settled.
+	// forget holds the entries that leave the record.
 	forget []state.LoadedImage
 }
 
