@@ -53,7 +53,8 @@ func TestABareMachineGetsTheBundledRuntime(t *testing.T) {
 	n.configure(master)
 	// Only the running daemon tells that it lacks no image, since this release has none.
 	planned = without(planned, []string{"load the release's images into containerd"})
-	if diff := cmp.Diff(planned, n.did); diff != "" {
+	// Nor can a dry run list its pods.
+	if diff := cmp.Diff(planned, without(n.did, []string{"write " + state.PodsFile.Path})); diff != "" {
 		t.Errorf("planned (-) and done (+):\n%s", diff)
 	}
 	n.wantBundled(true)

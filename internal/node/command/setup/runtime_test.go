@@ -41,9 +41,13 @@ func TestAStoppedRuntimeIsStartedFilledAndRestartedOnce(t *testing.T) {
 		t.Error(said)
 	}
 
-	n.Unpack(withPause("r2"))
-	n.configure(env)
-	if got := n.Pinned(); !slices.Equal(got, []string{"registry.test/pause:3.10", "registry.test/pause:r2"}) || n.runtimeRestarts() != 1 {
+	for _, tag := range []string{"r2", "r3"} {
+		n.Unpack(withPause(tag))
+		n.configure(env)
+	}
+	// The release before stays, for a rollback.
+	want := []string{"registry.test/pause:3.10", "registry.test/pause:r2", "registry.test/pause:r3"}
+	if got := n.Pinned(); !slices.Equal(got, want) || n.runtimeRestarts() != 1 {
 		t.Errorf("pinned %q after %q", got, n.Changes)
 	}
 }
