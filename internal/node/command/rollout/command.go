@@ -107,7 +107,7 @@ func (o *options) start(cmd *cobra.Command, locations []string) (err error) {
 			return err
 		}
 		defer verified.File.Close()
-		source.Bundles, source.Keys = append(source.Bundles, verified), each.Keys
+		source.Bundles, source.Policy = append(source.Bundles, verified), each.Policy
 	}
 	if o.Program, err = os.Executable(); err != nil {
 		return err

@@ -111,9 +111,10 @@ func (r *run) upgrade(ctx context.Context, node corev1.Node) error {
 		if r.isTarget(seen.current) && (r.Back || r.shownOn(node) && !seen.onTrial) {
 			r.begun = true
 			r.say(node.Name)("already runs " + r.Name)
-			return nil
+		} else if err := r.change(ctx, node, seen); err != nil {
+			return err
 		}
-		return r.change(ctx, node, seen)
+		return r.sendNextKeys(ctx, h)
 	})
 }
 

@@ -25,6 +25,8 @@ import (
 
 const (
 	keysFile = state.OutgoingDir + "/trust.json"
+	// nextKeysFile, if it exists, holds the keys that a node trusts once it runs the release.
+	nextKeysFile = state.OutgoingDir + "/trust-next.json"
 	// patience is how long the cluster gets to answer, or to become healthy between two nodes.
 	patience = 2 * time.Minute
 )

@@ -38,7 +38,7 @@ func (r *run) sendBundle(ctx context.Context, node string, seen inspected) error
 		return err
 	}
 	names := []string{b.Name}
-	if r.Signed {
+	if r.hasSums(b) {
 		names = append(names, checksums.FileName, checksums.SignatureName)
 	}
 	for _, name := range names {
@@ -50,10 +50,29 @@ func (r *run) sendBundle(ctx context.Context, node string, seen inspected) error
 	return nil
 }
 
-// sendKeys makes a node trust the keys that the rollout goes by. Its installer may be too old to remember them.
+// hasSums is false for a file that is unsigned, or has its signature inside.
+func (r *run) hasSums(b state.RolloutBundle) bool {
+	return r.m.Exists(path.Join(b.Dir(), checksums.SignatureName))
+}
+
+// sendNextKeys gives a node that runs the release its keys. Its installer may be too old to remember them.
+func (r *run) sendNextKeys(ctx context.Context, h host) error {
+	if r.Back || !r.m.Exists(nextKeysFile) {
+		return nil
+	}
+	if err := r.copy(ctx, h, nextKeysFile, state.TrustFile.Path); err != nil {
+		return fmt.Errorf("sending the release's keys: %w", err)
+	}
+	return nil
+}
+
+// sendKeys makes a node trust the keys that the rollout goes by, before its install.
 func (r *run) sendKeys(ctx context.Context, h host, seen inspected) error {
 	switch {
-	case !r.Signed && seen.keys != none:
+	case seen.keys == none && !r.hasSums(r.Bundles[seen.current.Platform().Arch]):
+		// With keys, an older installer would ask for the sums. It is given the file's digest instead.
+		return nil
+	case !r.Signed && !r.m.Exists(nextKeysFile):
 		return fmt.Errorf("it takes only signed releases; add --key, or remove %s there", state.TrustFile.Path)
 	case !r.Signed || seen.keys == fmt.Sprintf("%x", sha256.Sum256([]byte(r.m.Text(keysFile)))):
 		return nil

@@ -23,7 +23,7 @@ func TestEveryNodeThatIsReachedTrustsTheKey(t *testing.T) {
 		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 		must(t, err)
 		w.keys = trust.Keys{&key.PublicKey}
-		must(t, w.keys.Write(w.Machine, "/want"))
+		must(t, trust.Policy{Keys: w.keys}.Write(w.Machine, "/want"))
 		must(t, w.rollOut(t.Context()))
 		w.wantEvents(events)
 		w.wantTidy()
@@ -31,6 +31,21 @@ func TestEveryNodeThatIsReachedTrustsTheKey(t *testing.T) {
 			if got := w.hosts[name].keys; got != want {
 				t.Errorf("%s trusts %q, want %q", name, got, want)
 			}
+		}
+	}
+}
+
+func TestASignatureInsideNeedsNoSumsAndLeavesItsKeysOnEveryNode(t *testing.T) {
+	w := newWorld(t, base, "cp1", "a")
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	w.nextKeys = trust.Policy{Keys: trust.Keys{&key.PublicKey}}
+	must(t, w.nextKeys.Write(w.Machine, "/want"))
+	must(t, w.rollOut(t.Context()))
+	w.wantEvents("backup, install cp1, install a")
+	for name, h := range w.hosts {
+		if h.keys != w.Text("/want") {
+			t.Errorf("%s trusts %q", name, h.keys)
 		}
 	}
 }

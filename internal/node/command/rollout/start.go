@@ -64,8 +64,8 @@ func controlPlane(m *machine.Machine) (*state.Node, error) {
 // Source is what a rollout installs. With no bundles, it goes back to this node's previous release.
 type Source struct {
 	Bundles []bundle.Opened
-	// Keys, if there are any, are those that the bundles were checked with.
-	Keys   trust.Keys
+	// Policy is what the bundles were checked with.
+	Policy trust.Policy
 	Values values.Set
 }
 
@@ -124,8 +124,13 @@ func (q *Request) keepAll(ctx context.Context, m *machine.Machine, source Source
 	if err := errors.Join(os.RemoveAll(m.Path(state.OutgoingDir)), os.MkdirAll(m.Path(state.OutgoingDir), 0o700)); err != nil {
 		return err
 	}
-	if q.Signed = len(source.Keys) > 0; q.Signed {
-		if err := source.Keys.Write(m, keysFile); err != nil {
+	if q.Signed = len(source.Policy.Keys) > 0; q.Signed {
+		if err := source.Policy.Write(m, keysFile); err != nil {
+			return err
+		}
+	}
+	if next := bundle.NextPolicy(source.Bundles); len(next.Keys) > 0 {
+		if err := next.Write(m, nextKeysFile); err != nil {
 			return err
 		}
 	}

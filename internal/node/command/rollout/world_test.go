@@ -48,6 +48,8 @@ type world struct {
 	*fakenode.Node
 	t       *testing.T
 	request Request
+	// nextKeys are those that the release names.
+	nextKeys trust.Policy
 	// keys, if set, have signed the release.
 	keys  trust.Keys
 	api   *fakeapi.Server
@@ -141,7 +143,7 @@ func (w *world) verified(version string) bundle.Opened {
 	w.t.Cleanup(func() { file.Close() })
 	b, err := bundle.Verify(w.t.Context(), file)
 	must(w.t, err)
-	opened := bundle.Opened{Bundle: b, File: file}
+	opened := bundle.Opened{Bundle: b, File: file, Next: w.nextKeys}
 	if w.keys != nil {
 		opened.Signed = &bundle.Signed{Name: "signed.tar.zst", List: []byte("list"), Signature: []byte("signature")}
 	}
@@ -150,7 +152,7 @@ func (w *world) verified(version string) bundle.Opened {
 
 // rollOut does what the command and its unit do.
 func (w *world) rollOut(ctx context.Context) error {
-	return w.startAndWork(ctx, Source{Bundles: []bundle.Opened{w.verified(w.next)}, Keys: w.keys, Values: w.values})
+	return w.startAndWork(ctx, Source{Bundles: []bundle.Opened{w.verified(w.next)}, Policy: trust.Policy{Keys: w.keys}, Values: w.values})
 }
 
 func (w *world) startAndWork(ctx context.Context, source Source) error {

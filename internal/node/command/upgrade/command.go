@@ -92,7 +92,7 @@ func InstallCommand(fillImage FillImage) *cobra.Command {
 					return err
 				}
 			}
-			err = withUpgrader(cmd, root, &upgrader, func() (string, error) { return install(cmd, &upgrader, verified.Bundle, sources[0], given) })
+			err = withUpgrader(cmd, root, &upgrader, func() (string, error) { return install(cmd, &upgrader, verified, given) })
 			if err != nil || envFile == "" {
 				return err
 			}
@@ -109,11 +109,11 @@ func InstallCommand(fillImage FillImage) *cobra.Command {
 	return cmd
 }
 
-// install remembers the keys from --key once their release is in use, even if its set-up then fails.
-func install(cmd *cobra.Command, upgrader *Upgrader, b *bundle.Bundle, source bundle.Source, given values.Set) (string, error) {
-	result, err := upgrader.Install(cmd.Context(), b)
-	if current, _ := upgrader.Store.Current(); !source.Remembered && current != nil && current.ID == b.ID {
-		err = errors.Join(err, source.Keys.Remember(upgrader.Machine))
+// install remembers the release's keys once it is in use, even if its set-up then fails.
+func install(cmd *cobra.Command, upgrader *Upgrader, b bundle.Opened, given values.Set) (string, error) {
+	result, err := upgrader.Install(cmd.Context(), b.Bundle)
+	if current, _ := upgrader.Store.Current(); current != nil && current.ID == b.ID {
+		err = errors.Join(err, b.Next.Remember(upgrader.Machine))
 	}
 	if setUpRuns := upgrader.live() && (upgrader.NewKubeEnv || upgrader.Machine.Exists(component.KubeEnvFile)); err == nil && !setUpRuns {
 		err = given.Write(upgrader.Machine)

@@ -28,6 +28,14 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, v *move) (string, erro
 	if err := u.Store.Commit(); err != nil {
 		return "", fmt.Errorf("%s is running, but %s is not yet kept for a rollback: %w; run this command again", next, old, err)
 	}
+	// Only now is the release before the last one off the disk.
+	current, err := u.Store.Current()
+	if err == nil {
+		err = u.keepOnlyImagesOf(ctx, current)
+	}
+	if err != nil {
+		u.Machine.Notef("warning: the images of older releases are not deleted: %v", err)
+	}
 	// Set-up itself brings another revision of one version to kubeadm's servers.
 	if version := v.Next.Release.Version; desired.ProfileOf(v.Node).ByKubeadm && v.Node.ControlPlane && version != v.Old.Release.Version {
 		u.Machine.Notef("kubeadm manages the control plane: run `kubeadm upgrade apply %s`", version)
