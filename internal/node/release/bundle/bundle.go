@@ -75,7 +75,7 @@ func damaged(err error) error {
 	return fmt.Errorf("the bundle is cut short, damaged or not a .tar.zst: %w; fetch it again", err)
 }
 
-// guarded ends a long read on request, and tells the bundle's faults from the disk's.
+// guarded stops reading when its context ends. It marks read errors as the bundle's, so that they differ from write errors.
 type guarded struct {
 	ctx context.Context
 	r   io.Reader
@@ -107,7 +107,7 @@ func walk(ctx context.Context, source io.Reader, write func(string, io.Reader) e
 		} else if err != nil {
 			return nil, damaged(err)
 		}
-		entry, err := seen.admit(header)
+		entry, err := seen.add(header)
 		if err != nil {
 			return nil, fmt.Errorf("this is not a bundle that hyperpack wrote: its entry %.300q %w", header.Name, err)
 		}
@@ -161,7 +161,7 @@ func sizeLimit(name string) int64 {
 	return maxOtherSize
 }
 
-func (v *inventory) admit(header *tar.Header) (fstree.Entry, error) {
+func (v *inventory) add(header *tar.Header) (fstree.Entry, error) {
 	name := strings.TrimSuffix(strings.TrimPrefix(header.Name, "./"), "/")
 	entry := fstree.Dir(name, 0o755)
 	if v.entries++; v.entries > maxEntries {

@@ -128,9 +128,3 @@ func (p Policy) Remember(m *machine.Machine) error {
 	}
 	return nil
 }
-
-// Write is Policy.Write for keys alone.
-func (k Keys) Write(m *machine.Machine, file string) error { return Policy{Keys: k}.Write(m, file) }
-
-// Remember is Policy.Remember for keys alone.
-func (k Keys) Remember(m *machine.Machine) error { return Policy{Keys: k}.Remember(m) }

@@ -18,7 +18,7 @@ const (
 	releaseLabel = "hyperkube.release"
 )
 
-// containerd is changed through ctr, and questioned through CRI, which is what the kubelet sees.
+// containerd is changed through ctr, and queried through CRI, which is what the kubelet sees.
 type containerd struct {
 	m       *machine.Machine
 	runtime cri.Runtime
@@ -35,17 +35,21 @@ func (c containerd) ping(ctx context.Context) error {
 	return err
 }
 
+// complete returns those of the names whose layers are all there. CRI also lists an image whose import was interrupted.
+func (c containerd) complete(ctx context.Context, names []string) ([]string, error) {
+	check := []string{"check", "--quiet"}
+	for _, name := range names {
+		check = append(check, fmt.Sprintf("name==%q", name))
+	}
+	return c.images(ctx, nil, check...)
+}
+
 func (c containerd) missing(ctx context.Context, images []releaseinfo.Image) ([]string, error) {
 	ids, err := c.runtime.On(c.m).ImageIDs(ctx, tagsOf(images))
 	if err != nil {
 		return nil, err
 	}
-	// CRI also lists an image whose import was cut short.
-	check := []string{"check", "--quiet"}
-	for _, tag := range tagsOf(images) {
-		check = append(check, fmt.Sprintf("name==%q", fullName(tag)))
-	}
-	whole, err := c.images(ctx, nil, check...)
+	whole, err := c.complete(ctx, fullNames(images))
 	if err != nil {
 		return nil, err
 	}
@@ -115,12 +119,11 @@ func (c containerd) unpin(ctx context.Context, names []string) error {
 
 // rename relies on CRI, which gives each image its ID as one more name.
 func (c containerd) rename(ctx context.Context, images []releaseinfo.Image) (bool, error) {
-	check := []string{"check", "--quiet"}
+	var ids []string
 	for _, image := range images {
-		check = append(check, fmt.Sprintf("name==%q", image.ID))
+		ids = append(ids, image.ID)
 	}
-	whole, err := c.images(ctx, nil, check...)
-	if err != nil || slices.ContainsFunc(images, func(image releaseinfo.Image) bool { return !slices.Contains(whole, image.ID) }) {
+	if whole, err := c.complete(ctx, ids); err != nil || slices.ContainsFunc(ids, func(id string) bool { return !slices.Contains(whole, id) }) {
 		return false, err
 	}
 	missing, err := c.missing(ctx, images)

@@ -15,8 +15,8 @@ type crioStore struct{ engine }
 
 func (c crioStore) pin(ctx context.Context, archive Archive) error {
 	return changeCRIOPins(ctx, c.m, func(pins pins) {
-		for _, tag := range tagsOf(archive.Images) {
-			pins[fullName(tag)] = archive.ofRelease || pins[fullName(tag)]
+		for _, name := range fullNames(archive.Images) {
+			pins[name] = archive.ofRelease || pins[name]
 		}
 	})
 }

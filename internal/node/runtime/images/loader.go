@@ -36,7 +36,7 @@ type store interface {
 	disown(ctx context.Context, names []string) error
 }
 
-// Options bound the loader's patience. A zero field has its default.
+// Options are the loader's timeouts and retries. A zero field has its default.
 type Options struct {
 	// Wait is how long the runtime may be silent and idle.
 	Wait time.Duration
@@ -59,7 +59,7 @@ type Loader struct {
 	runtime cri.Runtime
 	store   store
 	m       *machine.Machine
-	// restarted is set by the one restart that a loader allows itself.
+	// restarted is set once the loader has restarted the runtime. It does so at most once.
 	restarted bool
 }
 
@@ -83,7 +83,7 @@ func NewLoader(m *machine.Machine, runtime cri.Runtime) (*Loader, error) {
 	return loader, nil
 }
 
-// Result says what became of an archive.
+// Result says whether an archive was imported.
 type Result struct {
 	Archive string `json:"archive"`
 	// Imported is false if the runtime already held every image.
@@ -91,7 +91,7 @@ type Result struct {
 	Tags     []string `json:"tags"`
 }
 
-// errHung marks the failures that a restart of the runtime may cure.
+// errHung marks the failures that a restart of the runtime may fix.
 var errHung = errors.New("does not answer")
 
 // Load imports the archives of which the runtime lacks anything, and pins and confirms every image.
@@ -149,7 +149,7 @@ func (l *Loader) await(ctx context.Context, ping func(context.Context) error) er
 	case err == nil || machine.IsPermanent(err):
 		return err
 	case l.runtime.Busy(l.m):
-		return fmt.Errorf("%s is at work, but not ready: %w", l.runtime.Name, err)
+		return fmt.Errorf("%s is busy, and not ready yet: %w", l.runtime.Name, err)
 	default:
 		return fmt.Errorf("%s %w: %w", l.runtime.Name, errHung, err)
 	}
@@ -205,8 +205,7 @@ func (l *Loader) ensure(ctx context.Context, archive Archive, result *Result, se
 	if err := l.store.pin(ctx, archive); err != nil {
 		return err
 	}
-	// containerd tells its CRI side of an import a moment after the import has returned.
-	// The tries run under the watch's deadline, which a slow machine can meet.
+	// CRI lists an image a moment after its import. Each try has the watch's deadline, since Poll's is too short for a slow machine.
 	return l.m.Poll(ctx, cmp.Or(l.Wait, DefaultWait), func(context.Context) error {
 		missing, err := l.store.missing(ctx, archive.Images)
 		if err == nil && len(missing) > 0 {

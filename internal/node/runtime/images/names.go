@@ -8,7 +8,7 @@ import (
 	"github.com/distribution/reference"
 )
 
-// CheckName refuses what no pod could name as its image.
+// CheckName refuses an invalid image reference.
 func CheckName(name string) error {
 	if _, err := reference.ParseDockerRef(name); err != nil {
 		return fmt.Errorf("%q is not an image name: %w", name, err)
@@ -17,7 +17,7 @@ func CheckName(name string) error {
 }
 
 // fullName spells a name as CRI looks it up: busybox is docker.io/library/busybox:latest, and a tag
-// beside a digest is dropped. What is no name stays as it is.
+// beside a digest is dropped. An invalid name is returned unchanged.
 func fullName(name string) string {
 	if parsed, err := reference.ParseDockerRef(name); err == nil {
 		return parsed.String()

@@ -15,20 +15,17 @@ import (
 type pins map[string]bool
 
 // lacks returns the archive's names that are not pinned as they should be.
-func (p pins) lacks(archive Archive) (names []string) {
-	for _, tag := range tagsOf(archive.Images) {
-		if ofRelease, pinned := p[fullName(tag)]; !pinned || archive.ofRelease && !ofRelease {
-			names = append(names, fullName(tag))
-		}
-	}
-	return names
+func (p pins) lacks(archive Archive) []string {
+	return slices.DeleteFunc(fullNames(archive.Images), func(name string) bool {
+		ofRelease, pinned := p[name]
+		return pinned && (ofRelease || !archive.ofRelease)
+	})
 }
 
 // Loaded reports whether the runtime holds and pins all of the archives' images. It changes nothing.
 func (l *Loader) Loaded(ctx context.Context, archives []Archive) (loaded bool, err error) {
 	err = l.watch(ctx, func(ctx context.Context, _ *meter) error {
-		missing, err := l.Missing(ctx, archives)
-		if err != nil || len(missing) > 0 {
+		if missing, err := l.Missing(ctx, archives); err != nil || len(missing) > 0 {
 			return err
 		}
 		pinned, err := l.store.pins(ctx)
@@ -40,7 +37,7 @@ func (l *Loader) Loaded(ctx context.Context, archives []Archive) (loaded bool, e
 	return loaded, err
 }
 
-// Unpinning says what became of a name.
+// Unpinning says whether a name was unpinned.
 type Unpinning struct {
 	Name string `json:"name"`
 	// Unpinned is false if the name was not pinned.

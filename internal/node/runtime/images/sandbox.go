@@ -24,7 +24,7 @@ func SandboxName(release *releaseinfo.Release, platform *releaseinfo.Platform) s
 
 // Holds reports whether one of the archives has an image of this name.
 func Holds(archives []Archive, name string) bool {
-	return slices.ContainsFunc(tagsOf(imagesOf(archives)), func(tag string) bool { return fullName(tag) == fullName(name) })
+	return slices.Contains(fullNames(imagesOf(archives)), fullName(name))
 }
 
 // Sandbox returns the image that the runtime starts pods from, or "" if it does not tell.

@@ -9,14 +9,14 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// An import is looked at once a second. These count looks, which a step of the clock does not upset.
+// An import is polled once a second. These limits count polls, so a step of the clock does not affect them.
 const (
-	// stallLooks is how long it may go without progress.
-	stallLooks = 30
-	// busyLooks of those must find the runtime at work, for that to count as progress.
-	busyLooks = 5
-	// unpackLooks is how long work alone counts, with no byte of the archive taken.
-	unpackLooks = 3600
+	// stallPolls is how long it may go without progress.
+	stallPolls = 30
+	// busyPolls of those must find the runtime busy, for that to count as progress.
+	busyPolls = 5
+	// unpackPolls is how long the runtime may be busy without reading from the archive.
+	unpackPolls = 3600
 )
 
 // meter counts the bytes that the runtime has taken.
@@ -45,7 +45,7 @@ func (l *Loader) watch(ctx context.Context, work func(context.Context, *meter) e
 	return err
 }
 
-// stall is why work that still runs is to be ended.
+// stall is the reason to cancel an import that is still running.
 type stall struct{ error }
 
 func (l *Loader) follow(done <-chan error, sent *meter) error {
@@ -67,15 +67,15 @@ func (l *Loader) follow(done <-chan error, sent *meter) error {
 		if now := sent.Load(); now != bytes {
 			bytes, sinceBytes, idle, busy = now, 0, 0, 0
 		} else if l.runtime.Busy(l.m) {
-			if busy++; busy == busyLooks {
+			if busy++; busy == busyPolls {
 				idle, busy = 0, 0
 			}
 		}
 		switch {
 		case l.Timeout > 0:
-		case idle >= stallLooks:
-			return stall{fmt.Errorf("%s %w: it made no progress for %d s", l.runtime.Name, errHung, stallLooks)}
-		case sinceBytes >= unpackLooks:
+		case idle >= stallPolls:
+			return stall{fmt.Errorf("%s %w: it made no progress for %d s", l.runtime.Name, errHung, stallPolls)}
+		case sinceBytes >= unpackPolls:
 			return stall{machine.Permanent(fmt.Errorf(
 				"%s has been busy for an hour without finishing; look for disk errors in `journalctl -k`", l.runtime.Name))}
 		}
