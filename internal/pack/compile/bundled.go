@@ -2,7 +2,6 @@ package compile
 
 import (
 	_ "embed"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -42,7 +41,7 @@ func cniPlugin(dir string) upstream {
 
 // upstreams has a row for each bundled row of the component table.
 var upstreams = map[string]upstream{
-	component.CoreDNS: {module: coreDNSModule, version: func(l *Lock) string { return l.Kubeadm.CoreDNS }, source: coreDNSMain()},
+	component.CoreDNS: {module: coreDNSModule, version: func(l *Lock) string { return l.Kubeadm.CoreDNS }, source: coreDNSMain},
 	component.Etcdctl: {module: etcdModules + "etcd/etcdctl/v3", version: (*Lock).Etcd, prepare: "Etcdctl"},
 	component.Etcdutl: {module: etcdutlModule, version: (*Lock).Etcd},
 	component.Crictl: {
@@ -73,20 +72,8 @@ const (
 	helmModule    = "helm.sh/helm/v4"
 )
 
-// coreDNSPlugins are those that a cluster's Corefile commonly uses. Upstream's main also links the
-// clients of several clouds, which would add tens of megabytes.
-var coreDNSPlugins = []string{
-	"autopath", "bind", "cache", "errors", "forward", "health", "hosts", "kubernetes", "loadbalance", "log", "loop",
-	"metrics", "ready", "reload", "rewrite", "template", "whoami",
-}
-
-func coreDNSMain() []byte {
-	source := fmt.Appendf(nil, "%spackage main\n\nimport %q\n", generatedHeader, coreDNSModule+"/coremain")
-	for _, plugin := range coreDNSPlugins {
-		source = fmt.Appendf(source, "import _ %q\n", coreDNSModule+"/plugin/"+plugin)
-	}
-	return append(source, "\nfunc main() { coremain.Run() }\n"...)
-}
+//go:embed coredns.go.txt
+var coreDNSMain []byte
 
 // CanBundle reports whether a version of a bundled component is known to compile with this Kubernetes.
 func CanBundle(name, kubernetes string) bool {
