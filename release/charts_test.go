@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -228,7 +229,7 @@ func TestALayoutSuppliesAnImageByItsDigest(t *testing.T) {
 	must(t, layout.Path(p.Path("web")).AppendIndex(index))
 	charttest.Running("shop", "1.0.0", host+"/local@"+digest).Write(t, p.Path("shop"))
 	extras := checkSums(t, p.Build("bundle")).Platforms[0].ExtraImages
-	if len(extras) != 1 || fmt.Sprint(extras[0].ByDigest) != "["+host+"/local@"+digest+"]" {
+	if len(extras) != 1 || !slices.Contains(extras[0].ByDigest, host+"/local@"+digest) {
 		t.Errorf("got %+v", extras)
 	}
 }

@@ -3,6 +3,8 @@ package diff
 import (
 	"crypto/sha256"
 	"fmt"
+
+	"hyperpack/internal/lib/checksums"
 )
 
 // productParts shows files and defaults by their digests alone, since they may hold secrets.
@@ -18,8 +20,12 @@ func productParts(s side) map[string]string {
 	for key, value := range s.KubeEnv {
 		parts["kube-env default "+key] = sum([]byte(value))
 	}
-	for _, key := range s.Trust {
-		parts[fmt.Sprintf("trusted key %.19s", sum([]byte(key)))] = "included"
+	for _, text := range s.Trust {
+		name := "that cannot be read"
+		if key, err := checksums.ParsePublicKey("", []byte(text)); err == nil {
+			name = checksums.KeyName(key)
+		}
+		parts["trusted key "+name] = "included"
 	}
 	return parts
 }
