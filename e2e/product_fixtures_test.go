@@ -114,7 +114,6 @@ func (v *shopVendor) shell(t *testing.T, commands string) {
 }
 
 func (v *shopVendor) writeImage(t *testing.T, name string, image v1.Image) {
-	must(t, os.RemoveAll(filepath.Join(v.dir, name)))
 	folder, err := layout.Write(filepath.Join(v.dir, name), empty.Index)
 	must(t, err)
 	must(t, folder.AppendImage(image))
@@ -134,7 +133,7 @@ func (v *shopVendor) next(t *testing.T) string {
 	must(t, err)
 	image, err := mutate.AppendLayers(v.base, layer)
 	must(t, err)
-	v.writeImage(t, "shop-image", image)
+	v.writeImage(t, fmt.Sprint("shop-", v.built, ".0.0"), image)
 	digest, err := image.Digest()
 	must(t, err)
 	v.write(t, "shop.yaml", "storageClass: shop\njobImage: example.com/shop@"+digest.String()+"\n")
