@@ -72,7 +72,8 @@ func (p *project) adviceFor(name string) string {
 			return "This release's own image is " + repository + p.spec.Tag()
 		}
 	}
-	return fmt.Sprintf("Supply it under extraImages as {from: SOURCE, name: %q}, or list it under the chart's skipImages if no site needs it", name)
+	return fmt.Sprintf("Supply it under extraImages as {from: SOURCE, name: %q}, "+
+		"or list it under the chart's skipImages if no site needs it", name)
 }
 
 // noteImages lists what a chart's pods will find on a node, and names those that would pull all the same.
@@ -141,7 +142,8 @@ func (p *project) isOwnImage(next *lock.Lock, name string) bool {
 			component.Etcd: kubeadm.Etcd, releaseinfo.PauseImage: kubeadm.Pause, releaseinfo.HyperkubeImage: p.spec.Tag(),
 		}[own]
 		repository := p.spec.Registry + "/" + own + ":"
-		return name == chartimages.Normalize(repository+p.spec.Tag()) || name == chartimages.Normalize(repository+cmp.Or(other, p.spec.VersionTag()))
+		return name == chartimages.Normalize(repository+p.spec.Tag()) ||
+			name == chartimages.Normalize(repository+cmp.Or(other, p.spec.VersionTag()))
 	})
 }
 
@@ -157,7 +159,8 @@ func (p *project) isSupplied(next *lock.Lock, name string) bool {
 				return err != nil || tagged != name
 			}
 			// An extra image has one name with a digest.
-			return chartimages.Normalize(tagged+"@"+wanted) != name || !leadsTo(wanted, fetchedBy, pin) || cmp.Or(extra.NameDigest, fetchedBy, wanted) != wanted
+			return chartimages.Normalize(tagged+"@"+wanted) != name || !leadsTo(wanted, fetchedBy, pin) ||
+				cmp.Or(extra.NameDigest, fetchedBy, wanted) != wanted
 		}
 		if !slices.ContainsFunc(p.spec.Archs, differs) {
 			p.spec.ExtraImages[i].NameDigest = cmp.Or(wanted, extra.NameDigest)

@@ -98,7 +98,7 @@ func at[T any](value any, keys ...string) T {
 func (f *finder) searchObject(object any, depth int) {
 	kind := at[string](object, "kind")
 	f.object = strings.TrimSpace(kind + " " + at[string](object, "metadata", "name"))
-	hooks := strings.FieldsFunc(at[string](object, "metadata", "annotations", "helm.sh/hook"), func(r rune) bool { return r == ',' || r == ' ' })
+	hooks := strings.Fields(strings.ReplaceAll(at[string](object, "metadata", "annotations", "helm.sh/hook"), ",", " "))
 	f.inTest = len(hooks) > 0 && !slices.ContainsFunc(hooks, func(hook string) bool { return !strings.HasPrefix(hook, "test") })
 	switch items := at[[]any](object, "items"); {
 	case kind == "Secret":
