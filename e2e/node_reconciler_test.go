@@ -51,29 +51,31 @@ func TestLongReconciler(t *testing.T) {
 	t.Run("objects come back, and edits stay", func(t *testing.T) {
 		n := master.For(t)
 		n.Kubectl("scale", "deployment/shop", "--replicas=3")
-		n.Kubectl("--namespace=kube-system", "patch", "deployment/coredns", "--patch", `{"spec":{"revisionHistoryLimit":7}}`)
-		agent := n.Shell("kubectl --namespace=kube-system get daemonsets --output=name | grep network")
+		n.Kubectl("--namespace=kube-system", "patch", "deployment/hyperkube-dns", "--patch", `{"spec":{"revisionHistoryLimit":7}}`)
+		const agent = "daemonset/hyperkube-network"
 		objects := "--namespace=kube-system " + agent + " configmap/hyperkube clusterrolebinding/hyperkube:get-nodes"
 		wantBack(t, "the objects", n, "kubectl delete "+objects+"; kubectl delete ingress/shop", "kubectl get "+objects+" && kubectl get ingress/shop")
 		n.Await("<site.test>", shopHost...)
 		n.Kubectl("--namespace=kube-system", "rollout", "status", "--timeout=4m", agent)
 		wantText(t, "the add-on's Deployment", n.Run(shopPods...), "<3 ")
-		wantText(t, "CoreDNS's", n.Run(append(fieldOf("deployment/coredns", "{.spec.revisionHistoryLimit}"), "--namespace=kube-system")...), "<7>")
+		wantText(t, "CoreDNS's", n.Run(append(fieldOf("deployment/hyperkube-dns", "{.spec.revisionHistoryLimit}"), "--namespace=kube-system")...), "<7>")
 	})
 
 	t.Run("a worker's labels, files, units and sysctls come back, and no edit is applied", func(t *testing.T) {
 		master, n := master.For(t), worker.For(t)
 		const flags = "/etc/kubernetes/args/kubelet"
 		before := n.Shell("cat " + flags + "*")
-		wantRestarts(t, n, func() {
-			n.Shell("cp /etc/kubernetes/kube-env /root/applied; echo 'KUBELET_ARGS: --v=3' >>/etc/kubernetes/kube-env; echo DAEMON_ARGS=--v=4 >/etc/default/kubelet")
-			wantBack(t, "the labels", master, "kubectl label node "+n.Name+" hyperkube/release- hyperkube/network-",
-				"kubectl get nodes --selector=hyperkube/release,hyperkube/network=true | grep "+n.Name)
-			wantBack(t, "the files, the unit and the sysctl", n,
-				"rm "+flags+"* /etc/cni/net.d/*hyperkube*; systemctl disable kubelet; echo 0 >/proc/sys/net/ipv4/ip_forward",
-				"ls "+flags+"* /etc/cni/net.d/*hyperkube* && systemctl is-enabled kubelet && grep 1 /proc/sys/net/ipv4/ip_forward")
-			awaitQuiet(n)
-		})
+		kubelet := serverPID(t, n, "kubelet")
+		n.Shell("cp /etc/kubernetes/kube-env /root/applied; echo 'KUBELET_ARGS: --v=3' >>/etc/kubernetes/kube-env; echo DAEMON_ARGS=--v=4 >/etc/default/kubelet")
+		wantBack(t, "the labels", master, "kubectl label node "+n.Name+" hyperkube/release- hyperkube/network-",
+			"kubectl get nodes --selector=hyperkube/release,hyperkube/network=true | grep "+n.Name)
+		wantBack(t, "the files, the unit and the sysctl", n,
+			"rm "+flags+"* /etc/cni/net.d/*hyperkube*; systemctl disable kubelet; echo 0 >/proc/sys/net/ipv4/ip_forward",
+			"ls "+flags+"* /etc/cni/net.d/*hyperkube* && systemctl is-enabled kubelet && grep 1 /proc/sys/net/ipv4/ip_forward")
+		awaitQuiet(n)
+		if serverPID(t, n, "kubelet") != kubelet {
+			t.Error("the kubelet was restarted")
+		}
 		if after := n.Shell("cat " + flags + "*"); after != before {
 			t.Errorf("the kubelet's flags are now:\n%s", after)
 		}
