@@ -37,7 +37,6 @@ func TestLongAFullEtcd(t *testing.T) {
 	t.Parallel()
 	n := nodeWithBundle(t, dist(t))
 	configureNode(n, wholeCluster, smallQuota)
-	wantText(t, "etcd's log", n.Shell("cat /var/log/pods/kube-system_etcd-*/etcd/*.log | grep -o '\"initial-corrupt-check\":[a-z]*'"), "true")
 	fillEtcd(t, n, "0.8", "nearly full")
 	n.Run("hyperkube", "node", "status")
 
@@ -52,6 +51,7 @@ func TestLongAFullEtcd(t *testing.T) {
 	// This backup holds the alarm, and the deleted objects as history.
 	n.Run("hyperkube", "node", "restore", "--yes", "/root/emptied.tar.zst")
 	n.Kubectl("create", "configmap", "after-restoring")
+	n.Shell("grep 'initial corruption checking passed' /var/log/pods/kube-system_etcd-*/etcd/*.log")
 
 	// With half the quota, the other one is full whatever is compacted.
 	n.WriteFile("/root/kube-env", testnode.KubeEnv(wholeCluster, "ETCD_ARGS: --quota-backend-bytes=16777216"), 0o600)

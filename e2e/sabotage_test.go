@@ -89,7 +89,7 @@ func newSabotage(t *testing.T, master, worker *testnode.Node) *sabotage {
 	testnode.Until(t, "the pods' traffic", s.trafficWorks)
 	s.backup = master.Run("hyperkube", "node", "backup")
 	for i, n := range []*testnode.Node{master, worker} {
-		for _, v := range slices.Concat(plannedVictims(t, master, n, random), firewallVictims(t, n), linkVictims(n)) {
+		for _, v := range slices.Concat(plannedVictims(t, master, n, random), firewallVictims(t, n), iptablesVictims(n), linkVictims(n)) {
 			v.name = []string{"control plane ", "worker "}[i] + v.name
 			s.victims = append(s.victims, v)
 		}
@@ -103,10 +103,12 @@ func (s *sabotage) trafficWorks() error {
 	return err
 }
 
-// run takes the victims in turn, and ends at the first that is not put right.
+// run takes the victims in turn, and ends at one that leaves the traffic broken.
 func (s *sabotage) run(t *testing.T, victims []victim) {
 	for _, v := range victims {
-		step(t, strings.ReplaceAll(v.name, "/", " "), func(t *testing.T) { s.harm(t, v) })
+		if !t.Run(strings.ReplaceAll(v.name, "/", " "), func(t *testing.T) { s.harm(t, v) }) && s.trafficWorks() != nil {
+			t.FailNow()
+		}
 	}
 	for _, n := range []*testnode.Node{s.master, s.worker} {
 		n.For(t).Await("", "hyperkube", "node", "status")
@@ -125,10 +127,16 @@ func (s *sabotage) harm(t *testing.T, v victim) {
 	}
 	for start := time.Now(); time.Since(start) < selfRepair; time.Sleep(time.Second) {
 		if isRight() == nil {
+			t.Logf("right after %s", time.Since(start).Round(time.Second))
 			return
 		}
+		if strings.Contains(v.name, " "+lostKey+" ") {
+			if _, err := v.on.Try("hyperkube", "node", "check"); err != nil {
+				break
+			}
+		}
 	}
-	t.Logf("it is not right by itself: %v", isRight())
+	t.Logf("it is not right by itself: %.2000v", isRight())
 	if errors.Join(s.followRemedy(t, s.master), s.followRemedy(t, s.worker)) == nil {
 		t.Fatal("`check` finds nothing on either node")
 	}

@@ -22,9 +22,12 @@ type victim struct {
 	args []string
 	// harm removes or spoils it, and prints what isBack needs to know, which that gets as $BEFORE.
 	harm string
-	// isBack fails until it is as it should be. It is empty for what is another program's to restore.
+	// isBack fails until it is as it should be. It is empty where only the traffic counts.
 	isBack string
 }
+
+// lostKey is the one kind of victim that cannot come back by itself.
+const lostKey = "key"
 
 // superAdmin has rights that no deleted object can take away.
 const superAdmin = "hyperkube kubectl --kubeconfig=/etc/kubernetes/super-admin.conf --request-timeout=10s "
@@ -37,7 +40,9 @@ func plannedVictims(t *testing.T, master, n *testnode.Node, random *rand.Rand) (
 		victims = append(victims, victim{kind + " " + args[0], on, args, harm, isBack})
 	}
 	for _, file := range slices.Concat(made.Files, made.Keys) {
-		if random.IntN(2) == 0 {
+		if slices.Contains(made.Keys, file) {
+			add(lostKey, n, `rm "$0"`, `test -e "$0"`, file)
+		} else if random.IntN(2) == 0 {
 			add("removed file", n, `rm "$0"`, `test -e "$0"`, file)
 		} else {
 			// As a power cut leaves it. A file that a person has rewritten is theirs.
@@ -69,7 +74,7 @@ func plannedVictims(t *testing.T, master, n *testnode.Node, random *rand.Rand) (
 // ownedTable can be changed only by the agent: the kernel refuses every other process.
 const ownedTable = "hyperkube-guard"
 
-// firewallVictims takes them from the kernel: each of the node's own nftables tables, sets and rules, and each iptables rule.
+// firewallVictims takes them from the kernel: each of the node's own nftables tables, sets and rules.
 func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 	type named struct{ Family, Table, Chain, Name string }
 	var listed struct {
@@ -82,8 +87,8 @@ func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 		}
 	}
 	must(t, json.Unmarshal([]byte(n.Run("nft", "--json", "list", "ruleset")), &listed))
-	// A rule's handle and a set's addresses may change meanwhile, so a rule goes by its place, and a set need only fill again.
-	const rules = `nft --stateless --terse list table "$0" "$1"`
+	// Handles, addresses and the order of chains may change meanwhile, so a rule goes by its place, and a set need only fill again.
+	const rules = `nft --stateless --terse list table "$0" "$1" | sort`
 	places := map[named]int{}
 	for _, each := range listed.Nftables {
 		switch table, set, rule := each.Table, each.Set, each.Rule; {
@@ -105,17 +110,25 @@ func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 			})
 		}
 	}
-	var table string
-	for line := range strings.Lines(n.Run("iptables-save")) {
-		line = strings.TrimSpace(line)
-		if name, isTable := strings.CutPrefix(line, "*"); isTable {
-			table = name
-		} else if rule, isRule := strings.CutPrefix(line, "-A "); isRule {
-			// A rule for a pod is gone once an earlier victim has had that pod replaced.
-			v := victim{name: "iptables " + table + " " + rule, on: n, args: []string{table, rule},
-				harm: `! iptables-save --table="$0" | grep -Fxq -- "-A $1" || printf '*%s\n-D %s\nCOMMIT\n' "$0" "$1" | iptables-restore --noflush`}
-			if strings.Contains(rule, "HYPERKUBE") {
-				v.isBack = `iptables-save --table="$0" | grep -Fx -- "-A $1"`
+	return victims
+}
+
+// iptablesVictims has one rule of each shape. kube-proxy and portmap repeat theirs for each Service and pod, under names that change.
+func iptablesVictims(n *testnode.Node) (victims []victim) {
+	const shapes = `iptables-save --table="$0" | tee /run/rules | sed -E 's/ -m comment --comment ("([^"\\]|\\.)*"|[^ ]+)//
+		s/[0-9A-Za-z]{16,}/X/g; s/[0-9]+(\.[0-9]+){3}(:[0-9]+)?/IP/g; s/(ports?|probability) [0-9.]+/\1 N/g'`
+	const count = shapes + ` | grep -cFx -- "$1"`
+	for _, table := range []string{"filter", "nat"} {
+		for _, shape := range state.Union(strings.Split(n.Run("sh", "-c", shapes+" | grep ^-A", table), "\n")) {
+			v := victim{
+				name: "iptables " + table + " " + shape, on: n, args: []string{table, shape},
+				// A change in the moment after one of kube-proxy's own counts as part of that.
+				harm: `sleep 3; ` + count + `; line=$(` + shapes + ` | grep -nFx -- "$1" | tail -n 1 | cut -d: -f1)
+					{ echo "*$0"; sed -n "${line}s/^-A/-D/p" /run/rules; echo COMMIT; } | iptables-restore --noflush`,
+				isBack: `test "$(` + count + `)" -ge "$BEFORE"`,
+			}
+			if strings.Contains(shape, "CNI-") {
+				v.isBack = ""
 			}
 			victims = append(victims, v)
 		}
@@ -138,12 +151,11 @@ func linkVictims(n *testnode.Node) (victims []victim) {
 			victims = append(victims, victim{"route " + to, n, []string{to, device}, `ip route delete "$0" dev "$1"`, `ip route show "$0" dev "$1" | grep .`})
 		}
 	}
-	const tunnel, veth = "hyperkube-vx", `"$(ls /sys/class/net/cni0/brif | head -n 1)"`
+	const tunnel, ports, veth = "hyperkube-vx", "ls /sys/class/net/cni0/brif | wc -l", `"$(ls /sys/class/net/cni0/brif | head -n 1)"`
 	return append(victims,
 		victim{"neighbours", n, []string{tunnel}, `ip neighbour flush dev "$0" nud permanent`, `ip neighbour show dev "$0" nud permanent | grep .`},
 		victim{"forwarding database", n, []string{tunnel}, `bridge fdb flush dev "$0" self permanent`, `bridge fdb show dev "$0" | grep dst`},
-		// Its pod may get a new one, so only the traffic tells.
-		victim{name: "veth", on: n, harm: "ip link delete " + veth},
-		victim{name: "veth off the bridge", on: n, harm: "ip link set " + veth + " nomaster"},
+		victim{"veth", n, nil, ports + "; ip link delete " + veth, `test "$(` + ports + `)" -ge "$BEFORE"`},
+		victim{"veth off the bridge", n, nil, ports + "; ip link set " + veth + " nomaster", `test "$(` + ports + `)" -ge "$BEFORE"`},
 	)
 }
