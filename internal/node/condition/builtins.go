@@ -14,7 +14,6 @@ import (
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/health"
@@ -145,7 +144,7 @@ func (s *Subject) tryBuiltin(ctx context.Context, row builtin.Row, cluster built
 	switch {
 	case row.Name == builtin.DNS:
 		return s.resolveAPI(ctx, cluster)
-	case row.Name == builtin.Metrics:
+	case row.Name == builtin.Metrics && s.Profile.ControlPlane:
 		return s.readMetrics(ctx)
 	case row.ReadyURL != "" || row.Workload == "" || s.Profile.Worker:
 		return machine.Briefly(ctx, func(ctx context.Context) error { return health.Probe(ctx, s.Machine, row.ReadyURL) })
@@ -174,14 +173,6 @@ func (s *Subject) resolveAPI(ctx context.Context, cluster builtin.Settings) erro
 }
 
 func (s *Subject) readMetrics(ctx context.Context) error {
-	file := s.Path("/var/lib/kubelet/pki/kubelet-server-current.pem")
-	if cert, err := pki.LoadPair(file, file); err != nil || s.Clock.Now().After(cert.NotAfter) {
-		return errors.New("the kubelet has no serving certificate from the cluster, " +
-			"so pods' logs cannot be read either; `kubectl get csr` shows its request")
-	}
-	if s.Profile.Worker {
-		return nil
-	}
 	return s.withAPI(ctx, func(ctx context.Context, admin *kube.Client) error {
 		_, unmeasured := admin.Raw(ctx, builtin.MetricsAPI+"/nodes/"+s.Node.Name)
 		if unmeasured == nil {

@@ -1,7 +1,6 @@
 package condition
 
 import (
-	"strings"
 	"testing"
 
 	"hyperpack/internal/node/runtime/cri"
@@ -15,25 +14,14 @@ func TestABareMachineLacksNothingThatItsReleaseCarries(t *testing.T) {
 	delete(n.Installed, "iptables")
 	delete(n.Installed, "ctr")
 	n.UnpackCarrying(fakenode.Version, "v2.3.7")
-	lines := found(t, n.Machine)
-	for check, line := range lines {
-		if strings.HasPrefix(line, "fail") {
-			t.Errorf("%s: %s", check, line)
-		}
-	}
-	if !strings.Contains(lines["runtime"], "the release's containerd v2.3.7") {
-		t.Error(lines["runtime"])
-	}
+	wantNoFailure(n)
+	wantFinding(n, "runtime", "ok: the release's containerd v2.3.7")
 }
 
 func TestANodeThatIsNotOnItsReleasesRuntimeIsFound(t *testing.T) {
 	n := runningnode.New(t, "CONTAINER_RUNTIME_ENDPOINT: "+cri.BundledEndpoint)
 	n.FitBundled()
-	if line := found(t, n.Machine)["runtime"]; !strings.Contains(line, "fail: release "+fakenode.Version+" carries no runtime") {
-		t.Error(line)
-	}
+	wantFinding(n, "runtime", "fail: release "+fakenode.Version+" carries no runtime")
 	n.UnpackCarrying(fakenode.Version, "v2.3.7")
-	if line := found(t, n.Machine)["runtime"]; !strings.Contains(line, "fail: the release's runtime is not the one in") {
-		t.Error(line)
-	}
+	wantFinding(n, "runtime", "fail: the release's runtime is not the one in")
 }

@@ -1,6 +1,7 @@
 package condition
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 	"time"
@@ -28,9 +29,24 @@ func found(t *testing.T, m *machine.Machine) map[string]string {
 	return lines
 }
 
+func wantNoFailure(n *runningnode.Node) {
+	n.T.Helper()
+	findings, err := Judge(n.T.Context(), n.Machine, Check)
+	n.Must(cmp.Or(err, findings.Err()))
+}
+
 func TestEachFaultIsFoundAlone(t *testing.T) {
 	type node = *runningnode.Node
-	write := func(name, text string) func(node) { return func(n node) { n.Write(name, text) } }
+	const appArmor = "/sys/module/apparmor/parameters/enabled"
+	const podsLetIn = "-P INPUT DROP\n-N HYPERKUBE-INPUT\n-A INPUT -j HYPERKUBE-INPUT\n-A HYPERKUBE-INPUT -i cni0 -j ACCEPT\n"
+	address := func(device, prefix string) func(node) {
+		// The fake kubelet takes the last for its Node.
+		return func(n node) {
+			n.AddAddress(device, prefix)
+			n.Addresses = append(n.Addresses, n.Addresses[len(n.Addresses)-2])
+		}
+	}
+	rules := func(text string) func(node) { return write(fakenode.FilterTable("iptables"), text) }
 	manifest := func(file, name string) func(node) {
 		return write(component.ManifestDir+"/"+file, "kind: Pod\nmetadata: {namespace: kube-system, name: "+name+"}\n")
 	}
@@ -42,7 +58,15 @@ func TestEachFaultIsFoundAlone(t *testing.T) {
 		{"kube-env", "warn: there is none", "", func(n node) { n.Delete(component.KubeEnvFile) }},
 		{"routes", "warn: there is no default route", "", write("/proc/net/route", "")},
 		{"forwarding", "fail: IP forwarding is off", "", write("/proc/sys/net/ipv4/ip_forward", "0")},
-		{"forwarding", "fail: iptables drops forwarded packets", "", write(fakenode.FilterTable("iptables"), "-P FORWARD DROP\n")},
+		{"forwarding", "fail: iptables drops forwarded packets", "", rules("-P FORWARD DROP\n")},
+		{"firewall", "fail: iptables drops incoming packets, so no pod reaches this node; the firewall closes 6443/tcp", "", rules("-P INPUT DROP\n")},
+		{"firewall", "warn: the firewall closes 6443/tcp (the API server), 10250/tcp (the kubelet)", "", rules(podsLetIn)},
+		{"firewall", "ok", "", rules(podsLetIn + "-A INPUT -s 192.0.2.0/24 -j ACCEPT\n")},
+		{"ranges", "warn: the cluster's range 10.244.0.0/16 overlaps this machine's network 10.244.0.0/23 on eth1", "",
+			address("eth1", "10.244.1.7/23")},
+		{"ranges", "ok", "", address("cni0", "10.244.0.1/24")},
+		{"AppArmor", "warn: the kernel has AppArmor, but /sbin/apparmor_parser is missing", "", write(appArmor, "Y\n")},
+		{"AppArmor", "ok", "", func(n node) { n.Write(appArmor, "Y\n"); n.Write("/sbin/apparmor_parser", "") }},
 		{"resolver", "warn: /etc/resolv.conf is missing", "", func(n node) { n.Delete("/etc/resolv.conf") }},
 		{"resolver", "warn: /etc/resolv.conf names no nameserver", "", write("/etc/resolv.conf", "nameserver 127.0.0.1\n")},
 		{"resolver", "ok: 192.0.2.8, from /srv/pods", "", func(n node) {
@@ -74,6 +98,7 @@ func TestEachFaultIsFoundAlone(t *testing.T) {
 		{"crash loops", "fail: kube-scheduler keeps exiting: Error: no -> correct", "", func(n node) { n.Crashes[component.Scheduler] = "Error: no" }},
 	} {
 		n := runningnode.New(t, each.kubeEnv)
+		n.Write(appArmor, "N\n")
 		before := found(t, n.Machine)
 		each.change(n)
 		after := found(t, n.Machine)
@@ -111,14 +136,7 @@ func TestNoRemedyIsToRunWhatHasJustFailed(t *testing.T) {
 }
 
 func TestABareMachineOnlyLacksARelease(t *testing.T) {
-	n := fakenode.New(t)
-	lines := found(t, n.Machine)
-	for name, line := range lines {
-		if strings.HasPrefix(line, "fail") {
-			t.Errorf("%s: %s", name, line)
-		}
-	}
-	if !strings.HasPrefix(lines["kube-env"], "warn: no release") {
-		t.Error(lines)
-	}
+	n := &runningnode.Node{Node: fakenode.New(t)}
+	wantNoFailure(n)
+	wantFinding(n, "kube-env", "warn: no release")
 }

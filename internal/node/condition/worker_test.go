@@ -4,6 +4,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/fstest"
+
+	"k8s.io/client-go/rest"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
@@ -22,19 +25,21 @@ func TestAWorkersWayToTheAPIIsJudged(t *testing.T) {
 		n.Must(err)
 		n.Write(component.ProxyKubeconfig, string(text))
 	}
-	want := func(check, part string) {
-		t.Helper()
-		if got := found(t, n.Machine)[check]; !strings.HasPrefix(got, part) {
-			t.Errorf("%s: want %q, got %q", check, part, got)
-		}
-	}
 	join("https://192.0.2.11:6443", "kube-proxy")
-	want("API servers", "ok: only 192.0.2.11:6443")
-	want("kube-proxy's rights", "warn: by a token")
+	wantFinding(n, "API servers", "ok: only 192.0.2.11:6443")
+	wantFinding(n, "kube-proxy's rights", "warn: by a token")
 
 	join(balancer.URL, "system:node:node1")
-	want("API servers", "fail: hyperkube-balancer does not answer")
-	want("kube-proxy's rights", "ok: this node's own")
+	connect := n.Connect
+	n.Connect = func(config *rest.Config) (*http.Client, error) {
+		if strings.HasSuffix(config.Host, component.BalancerHealth) {
+			return &http.Client{Transport: http.NewFileTransportFS(fstest.MapFS{})}, nil
+		}
+		return connect(config)
+	}
+	wantFinding(n, "API servers", "fail: hyperkube-balancer does not answer")
+	n.Connect = connect
+	wantFinding(n, "kube-proxy's rights", "ok: this node's own")
 	dead := balancer.Server{Address: "a", Source: balancer.Listed, Problem: "silent"}
 	for verdict, servers := range map[string]balancer.Servers{
 		"fail: no API server is ready; a: silent":    {dead},
@@ -42,9 +47,9 @@ func TestAWorkersWayToTheAPIIsJudged(t *testing.T) {
 		"ok: a is not ready (silent), b is ready":    {dead, {Address: "b", Source: balancer.KubeEnv, Ready: true}},
 	} {
 		n.Cluster.Put("/servers", servers)
-		want("API servers", verdict)
+		wantFinding(n, "API servers", verdict)
 	}
 	path, _, _ := strings.Cut(balancer.ListPath, "?")
 	n.Cluster.Refusals[path] = http.StatusForbidden
-	want("kube-proxy's rights", "fail: the API server refuses kube-proxy")
+	wantFinding(n, "kube-proxy's rights", "fail: the API server refuses kube-proxy")
 }
