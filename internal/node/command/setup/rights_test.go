@@ -17,6 +17,7 @@ import (
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/serving"
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 )
 
@@ -45,6 +46,8 @@ func TestAnUpgradeTakesAwayWhatEarlierReleasesGave(t *testing.T) {
 	ban.RoleRef = rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: join.DenyPolicy("gone").Name}
 	n.Cluster.Put(bindings+"hyperkube:removed-gone", ban)
 	n.Cluster.API.Put(join.DenyPolicy("gone"))
+	// Earlier releases keep no such record.
+	n.Delete(state.AppliedFile.Path)
 	n.configure(plainMaster)
 	if left := slices.DeleteFunc(old, func(path string) bool { return !n.has(path) }); len(left) > 0 {
 		t.Errorf("left: %q", left)
@@ -83,6 +86,7 @@ func TestTheSharedTokenStaysWhileANodeMayUseIt(t *testing.T) {
 		control.Cluster.Put("/api/v1/nodes/old", corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Labels: each.labels}, Status: corev1.NodeStatus{Conditions: each.conditions},
 		})
+		control.Delete(state.AppliedFile.Path)
 		if control.configure(plainMaster); control.has(sharedToken) != each.stays {
 			t.Errorf("%s: it stays: %t", name, !each.stays)
 		}
