@@ -29,7 +29,7 @@ func AnnotationFor(r *releaseinfo.Release) string {
 
 // versionOf returns the version that a release makes with the site's values. A release without charts has the empty ID.
 func versionOf(r *releaseinfo.Release, site values.Set) version {
-	v := version{Name: "the charts of " + r.Tag}
+	v := version{Name: "release " + r.Tag}
 	identity := ""
 	if r.Product != nil {
 		v.Name, identity = r.Product.String(), r.Product.String()
