@@ -53,7 +53,8 @@ func TestNodeInPodsMode(t *testing.T) {
 	step(t, "the reconciler puts back an object and a file, and applies no edit", func(t *testing.T) {
 		n := n.For(t)
 		const settings, manifest = "--namespace=kube-system configmap/hyperkube", "/etc/kubernetes/manifests/kube-proxy.yaml"
-		n.Shell("cp /etc/kubernetes/kube-env /root/applied; cp " + manifest + " /root/manifest; echo 'KUBE_PROXY_ARGS: --v=3' >>/etc/kubernetes/kube-env")
+		n.Shell("cp /etc/kubernetes/kube-env /root/applied; cp " + manifest + " /root/manifest")
+		n.Run("sed", "-i", "s/^KUBE_PROXY_ARGS: '/&--v=3 /", "/etc/kubernetes/kube-env")
 		wantBack(t, "each", n, "kubectl delete "+settings+"; rm "+manifest, "kubectl get "+settings+" && cmp /root/manifest "+manifest)
 		n.Run("cp", "/root/applied", "/etc/kubernetes/kube-env")
 	})

@@ -66,7 +66,7 @@ func TestLongReconciler(t *testing.T) {
 		const flags = "/etc/kubernetes/args/kubelet"
 		before := n.Shell("cat " + flags + "*")
 		kubelet := serverPID(t, n, "kubelet")
-		n.Shell("cp /etc/kubernetes/kube-env /root/applied; echo 'KUBELET_ARGS: --v=3' >>/etc/kubernetes/kube-env; echo DAEMON_ARGS=--v=4 >/etc/default/kubelet")
+		n.Shell(`sed -i "s/^KUBELET_ARGS: '/&--v=3 /" /etc/kubernetes/kube-env; echo DAEMON_ARGS=--v=4 >/etc/default/kubelet`)
 		wantBack(t, "the labels", master, "kubectl label node "+n.Name+" hyperkube/release- hyperkube/network-",
 			"kubectl get nodes --selector=hyperkube/release,hyperkube/network=true | grep "+n.Name)
 		wantBack(t, "the files, the unit and the sysctl", n,
