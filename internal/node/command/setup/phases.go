@@ -82,7 +82,7 @@ func clusterPhases() []row {
 		{phase: nodePhase()},
 		// It restarts servers, which would break a kubeadm that is still at work.
 		{phase: kubeadmPodsPhase(), RunIf: func(p desired.Profile) bool { return p.ByKubeadm && p.ControlPlane }, Skip: repair | afterKubeadm},
-		{phase: rightsPhase(), RunIf: onControlPlane, Skip: repair},
+		{phase: rightsPhase(), RunIf: onControlPlane, Skip: repair, Migration: true},
 		{phase: apiNamesPhase(), RunIf: onControlPlane},
 		{phase: proxyRightsPhase(), Skip: repair},
 		{phase: networkPhase()},
