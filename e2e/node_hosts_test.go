@@ -139,6 +139,8 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 	step(t, "pods named by an index's digest reach each other through the firewall", podsTalk)
 	step(t, "check sees the rules go, and a boot brings them back before Docker would start", func(t *testing.T) {
 		n := n.For(t)
+		// The monitor would put the rule back.
+		n.Run("systemctl", "stop", "hyperkube-monitor")
 		n.Run("iptables", "--delete", "FORWARD", "--jump", "HYPERKUBE-FORWARD")
 		report, _ := n.Try("hyperkube", "node", "check")
 		wantText(t, "the report", report, "drops forwarded packets")
