@@ -17,8 +17,10 @@ import (
 const (
 	// watchInterval is how often a control plane with charts looks for what other nodes have changed.
 	watchInterval = time.Minute
+	// lockedInterval is how often it looks while the node is locked.
+	lockedInterval = 5 * time.Second
 	// setUpsTurn is how long the monitor leaves the charts to a set-up that holds no lock, and so may have been killed.
-	setUpsTurn = 2 * time.Minute
+	setUpsTurn = 15 * time.Minute
 	// watchTimeout is the Timeout of what the monitor applies.
 	watchTimeout = 4 * time.Minute
 )
@@ -75,13 +77,22 @@ func (w *watcher) sync(ctx context.Context) (time.Duration, error) {
 	// An edit that cannot be stored now goes by its modification time, so that it cannot overtake a later one.
 	edited := w.edited
 	w.edited = nil
-	if node, err := state.ReadIfAny(w.m); err != nil || node == nil || !node.ControlPlane || w.setUpIsAtWork() {
+	if node, err := state.ReadIfAny(w.m); err != nil || node == nil || !node.ControlPlane {
 		return watchInterval, err
 	}
 	// An install that changes only the product does not restart the monitor.
 	slot, err := installed.InUse(w.m)
 	if err != nil || len(slot.Release.Charts) == 0 {
 		return watchInterval, err
+	}
+	if w.nodeIsLocked() {
+		// The reconciler takes that lock too, and must not delay an edit by a whole interval.
+		w.edited = edited
+		return lockedInterval, nil
+	}
+	if w.setUpIsAtWork() {
+		// This is safe beside a set-up that lives, since that holds the charts' lock while it changes them.
+		return watchInterval, Undo(ctx, w.m, watchTimeout)
 	}
 	if len(edited) > 0 {
 		err = withCluster(w.m, func(c *cluster) error {
@@ -94,13 +105,17 @@ func (w *watcher) sync(ctx context.Context) (time.Duration, error) {
 	return watchInterval, err
 }
 
-// setUpIsAtWork reports whether set-up or an install is going to apply the charts, and wants to judge them itself.
-func (w *watcher) setUpIsAtWork() bool {
+// nodeIsLocked reports whether an install, for one, is at work.
+func (w *watcher) nodeIsLocked() bool {
 	held, err := w.m.TryLock(machine.NodeLock)
-	if err != nil {
-		return true
+	if err == nil {
+		held.Close()
 	}
-	held.Close()
+	return err != nil
+}
+
+// setUpIsAtWork reports whether set-up is going to apply the charts, once the node is ready for them.
+func (w *watcher) setUpIsAtWork() bool {
 	if outcome, _ := state.ReadOutcome(w.m); outcome.Phase == state.Finished || outcome.Phase == state.Failed {
 		w.setUpSeen = time.Time{}
 		return false
