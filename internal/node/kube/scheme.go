@@ -74,19 +74,9 @@ func (c *Client) Services(namespace string) Resource[corev1.Service, *corev1.Ser
 	return Of[corev1.Service](c, namespace)
 }
 
-// ServiceAccounts returns the client of that resource.
-func (c *Client) ServiceAccounts(namespace string) Resource[corev1.ServiceAccount, *corev1.ServiceAccount] {
-	return Of[corev1.ServiceAccount](c, namespace)
-}
-
 // Events returns the client of that resource.
 func (c *Client) Events(namespace string) Resource[corev1.Event, *corev1.Event] {
 	return Of[corev1.Event](c, namespace)
-}
-
-// ReplicationControllers returns the client of that resource.
-func (c *Client) ReplicationControllers(namespace string) Resource[corev1.ReplicationController, *corev1.ReplicationController] {
-	return Of[corev1.ReplicationController](c, namespace)
 }
 
 // Deployments returns the client of that resource.

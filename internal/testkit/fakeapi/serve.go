@@ -79,18 +79,6 @@ func (s *Server) Through(intercept func(Request) error) http.RoundTripper {
 	return roundTripper(func(request *http.Request) (*http.Response, error) { return s.roundTrip(request, intercept) })
 }
 
-// Before returns a transport that shows each request to see, and then sends it by next.
-func (s *Server) Before(next http.RoundTripper, see func(Request)) http.RoundTripper {
-	return roundTripper(func(request *http.Request) (*http.Response, error) {
-		r, err := s.parse(request)
-		if err != nil {
-			return nil, err
-		}
-		see(r)
-		return next.RoundTrip(request)
-	})
-}
-
 func (s *Server) roundTrip(request *http.Request, intercept func(Request) error) (*http.Response, error) {
 	if err := request.Context().Err(); err != nil {
 		return nil, err
@@ -169,7 +157,7 @@ func (s *Server) parse(request *http.Request) (r Request, err error) {
 	r = Request{Path: request.URL.Path, Query: request.URL.Query(), Header: request.Header}
 	if request.Body != nil {
 		r.Body, err = io.ReadAll(request.Body)
-		request.Body = io.NopCloser(bytes.NewReader(r.Body))
+		request.Body = io.NopCloser(bytes.NewReader(r.Body)) // For a handler of Serve.
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

@@ -147,16 +147,3 @@ func (t transport) admit(r fakeapi.Request) error {
 	}
 	return t.Change(r.Verb, r.Path)
 }
-
-// VersionSecrets runs before ahead of each write of a Secret, so that a test can have another node write first.
-func (n *Node) VersionSecrets(before func(name string)) {
-	connect := n.Connect
-	n.Connect = func(config *rest.Config) (*http.Client, error) {
-		client, err := connect(config)
-		return &http.Client{Transport: n.Cluster.API.Before(client.Transport, func(r fakeapi.Request) {
-			if r.Resource == "secrets" && (r.Verb == "create" || r.Verb == "update") {
-				before(r.Name)
-			}
-		})}, err
-	}
-}

@@ -69,9 +69,7 @@ type externalEtcd struct {
 }
 
 type addon struct {
-	Disabled        bool   `json:"disabled,omitempty"`
-	ImageRepository string `json:"imageRepository,omitempty"`
-	ImageTag        string `json:"imageTag,omitempty"`
+	Disabled bool `json:"disabled,omitempty"`
 }
 
 type clusterConfiguration struct {
