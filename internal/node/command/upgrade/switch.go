@@ -60,14 +60,14 @@ func (u *Upgrader) prepareMove(ctx context.Context, v *move) error {
 	if err := u.check(ctx, v); err != nil {
 		return err
 	}
+	offers, err := u.dryRun(ctx, v.Next)
+	if err != nil {
+		return err
+	}
 	if !v.productOnly() {
 		v.Gate = u.openGate(ctx, v)
 	} else if len(v.Next.Release.Charts) > 0 && reflect.DeepEqual(v.Old.Release.Charts, v.Next.Release.Charts) {
 		v.Gate = gate{timeout: u.Timeout, product: judgesProduct(ctx, u.Machine, v.Next)}
-	}
-	offers, err := u.dryRun(ctx, v.Next)
-	if err != nil {
-		return err
 	}
 	if v.Flags = u.ValuesFlags; offers[feature.HeadStart] && !v.productOnly() {
 		v.Flags = append([]string{"--" + feature.HeadStart}, v.Flags...)
