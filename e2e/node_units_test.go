@@ -59,9 +59,12 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 		if strings.Contains(log+worker.Shell("journalctl; ps -ww ax; cat /run/motd.d/*")+master.Run("journalctl"), secret) {
 			t.Error("the token is in a log or an argument")
 		}
-		if files := worker.Shell("grep -rl " + secret + " /etc /var/lib/hyperkube /var/lib/kubelet/config.yaml | grep -v kube-env || true"); files != "" {
+		// Only kube-env has it, and set-up's copy of that.
+		const applied = "/var/lib/hyperkube/applied.json"
+		if files := worker.Shell("grep -rl " + secret + " /etc /var/lib/hyperkube /var/lib/kubelet/config.yaml | grep -v kube-env || true"); files != applied {
 			t.Errorf("the token outlives the join in %s", files)
 		}
+		wantText(t, "the applied kube-env's mode", worker.Run("stat", "--format=%a", applied), "600")
 	})
 	master.Kubectl("delete", "secret", "--namespace=kube-system", "bootstrap-token-"+token[:6])
 	worker.Reboot()

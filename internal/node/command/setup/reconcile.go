@@ -140,6 +140,11 @@ func (p *pass) run(ctx context.Context) (err error) {
 		p.Resting, p.Again = "it waits for this control plane's turn to restart its servers", turn
 		return nil
 	}
+	// The changes may be those of a runtime that has stopped answering during the dry run.
+	if reason, err := reasonToRest(ctx, m); reason != "" || err != nil {
+		p.Resting, p.Again = reason, m.Clock.Now().Add(lookAgain)
+		return err
+	}
 	failure := before.repair(ctx)
 	if errors.Is(failure, machine.ErrLocked) {
 		p.Resting, p.Again = busy, m.Clock.Now().Add(lookAgain)

@@ -68,12 +68,13 @@ func unitsAtRest(ctx context.Context, m *machine.Machine, node *state.Node) (str
 			return busy, err
 		}
 	}
-	// One that hangs is the watchdog's.
+	// One that hangs is the watchdog's. Only the bundled one may keep exiting for want of a file of ours.
 	if runtime := cri.Of(node); machine.Briefly(ctx, func(ctx context.Context) error {
 		_, err := runtime.On(m).Status(ctx)
 		return err
 	}) != nil {
-		if unit, err := m.Units.Show(ctx, runtime.Unit()); err != nil || !runtime.IsBundled() || unit.Masked || unit.State == "inactive" {
+		if unit, err := m.Units.Show(ctx, runtime.Unit()); err != nil || !runtime.IsBundled() || unit.Masked ||
+			unit.State == "inactive" || unit.State == "active" {
 			return runtime.Name + " does not answer", err
 		}
 	}
