@@ -71,9 +71,13 @@ func BenchmarkBigImage(b *testing.B) {
 	first := pack("1")
 	row("the next release with a 2 GB image : the first", "s", pack("2"), first, "at most 0.200")
 	loneRow("peak memory of packing a 2 GB image", "MiB", p.peak, "under 200 MiB")
+	s.shell("mv dist/shop-2-*.run shop.run; rm -r big cache dist")
+	b.Run("install", func(b *testing.B) { installBigImage(b, s.dir+"/shop.run") })
+}
 
+func installBigImage(b *testing.B, file string) {
 	n := testnode.Start(b, testnode.Bare)
-	s.shell("mv dist/shop-2-*.run " + n.Path("/root/shop.run") + "; rm -r big cache dist")
+	run(b, "mv", file, n.Path("/root/shop.run"))
 	n.WriteFile("/root/kube-env", testnode.KubeEnv(controlPlane), 0o600)
 	// The peak is that of the largest of the installer's processes, with the pages of the binary that it has read.
 	wantText(b, "the install", n.Shell("busybox time -f %M -o /root/peak /root/shop.run --env /root/kube-env 2>&1"), "importing example.test/big", "is Ready")

@@ -67,9 +67,6 @@ func TestAProductNeedsNoGoAndOpenSSLChecksItsSignature(t *testing.T) {
 	if exec.Command("env", "--chdir", s.dir, "sh", "-ec", "cp b.pub key.pub\n"+check).Run() == nil {
 		t.Error("the steps accept another key")
 	}
-
-	// The last release's installer passes over the signature.
-	wantText(t, "the last release's installer", run(t, hyperkubeIn(released(t)), "node", "install", file, "--root", t.TempDir()), "is installed")
 }
 
 const privatePod = `apiVersion: v1
@@ -108,6 +105,8 @@ kubeEnv: {KUBE_APISERVER_ARGS: --audit-policy-file=/etc/kubernetes/audit.yaml --
 	keep(filepath.Join(s.dir, "dist", artefact.Installer(runtime.GOARCH)), "unsigned")
 	keep(filepath.Join(files, "by-b"), "by-a")
 	run(t, hyperpack(t), "sign", filepath.Join(files, "by-a"), "--key", s.dir+"/a.pem")
+	wantText(t, "the last release's installer",
+		run(t, hyperkubeIn(released(t)+"/dist"), "node", "install", files+"/hand-over", "--root", t.TempDir()), "is installed")
 
 	master, worker := testnode.Start(t, testnode.Bare), testnode.Start(t, testnode.Bare)
 	testnode.Link(master, worker)
