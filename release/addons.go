@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"strconv"
 	"strings"
 
@@ -42,21 +41,4 @@ func (b *build) checkAddons() error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// noteOtherCoreDNS warns of a CoreDNS that kubeadm may not know. kubeadm migrates the Corefile from
-// the tag that a cluster runs, by a table that ends at its own.
-func (b *build) noteOtherCoreDNS() {
-	known := b.header.Kubeadm.CoreDNS
-	for _, extra := range b.spec.ExtraImages {
-		name := extra.Name
-		if pin, pinned := b.lock.Image(extra.From, b.platforms[0].arch); name == "" && pinned {
-			name = pin.Name
-		}
-		name, _, _ = strings.Cut(name, "@")
-		if tag, ok := strings.CutPrefix(path.Base(name), "coredns:"); ok && tag != known {
-			b.Progress.Notef("The release carries CoreDNS %s, and its kubeadm expects %s. With KUBE_MODE: kubeadm, `kubeadm upgrade` "+
-				"refuses a cluster whose CoreDNS is newer than its own, or a version that it does not know.", tag, known)
-		}
-	}
 }

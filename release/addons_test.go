@@ -86,23 +86,6 @@ type notes struct {
 
 func (n *notes) Notef(format string, args ...any) { fmt.Fprintf(&n.text, format+"\n", args...) }
 
-func TestACoreDNSThatKubeadmMayNotKnowIsPointedOut(t *testing.T) {
-	t.Parallel()
-	p := releasetest.New(t, "")
-	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: arch})
-	must(t, err)
-	must(t, tarball.WriteToFile(p.Path("dns.tar"), name.MustParseReference("example.com/coredns:v1.14.7"), img))
-	for extra, warned := range map[string]bool{
-		"docker-archive:dns.tar": true, "{from: 'docker-archive:dns.tar', name: 'example.com/coredns:v1.14.6'}": false,
-	} {
-		said := &notes{}
-		p.Options.Progress = said
-		p.SetSpec("extraImages:\n- " + extra)
-		p.Build("config")
-		wantEqual(t, extra, strings.Contains(said.text.String(), "CoreDNS v1.14.7, and its kubeadm expects v1.14.6"), warned)
-	}
-}
-
 func TestHelmsHooksAreRefused(t *testing.T) {
 	t.Parallel()
 	p := releasetest.New(t, "")

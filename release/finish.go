@@ -60,7 +60,6 @@ func (b *build) finish(targets []target) (*Summary, error) {
 		return nil, err
 	}
 	b.noteDropped(targets)
-	b.noteOtherCoreDNS()
 	return summary, nil
 }
 
