@@ -114,7 +114,7 @@ func proveWorkloads(t testing.TB, n *testnode.Node) string {
 // listServers is a script that prints each process that runs the program $0. It passes over their own
 // children, which have the same command line until they execute another program, and set-up's questions.
 const listServers = `ps -eo pid,ppid,args | awk -v name="$0" '
-	$3 ~ "^(/usr(/local)?/bin/)?" name "$" && $4 != "config" && $4 != "--version" { parent[$1] = $2 }
+	$3 ~ "^(/usr(/local)?/bin/|/var/lib/hyperkube/runtime/current/bin/)?" name "$" && $4 != "config" && $4 != "--version" { parent[$1] = $2 }
 	END { for (pid in parent) if (!(parent[pid] in parent)) print pid }' | grep .`
 
 // serverPID returns the process of a component, and fails unless there is exactly one.
