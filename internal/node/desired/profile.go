@@ -16,8 +16,6 @@ type Profile struct {
 	ModeName string
 	// ByKubeadm says that the operator runs kubeadm, which makes the credentials, the control plane and kube-proxy.
 	ByKubeadm bool
-	// ServersAreUnits says that the control plane's servers are systemd units, and not static pods.
-	ServersAreUnits bool
 	// OwnsPKI says that set-up makes and renews a control plane's certificates here.
 	OwnsPKI bool
 	// OwnsEtcd says that set-up runs an etcd here.
@@ -53,7 +51,7 @@ func ProfileFor(env *kubeenv.Env) Profile {
 func newProfile(mode kubeenv.Mode, controlPlane bool, runtime string) Profile {
 	byKubeadm := mode == kubeenv.Kubeadm
 	return Profile{
-		ControlPlane: controlPlane, Worker: !controlPlane, ModeName: string(mode), ByKubeadm: byKubeadm, ServersAreUnits: mode == kubeenv.Units,
+		ControlPlane: controlPlane, Worker: !controlPlane, ModeName: string(mode), ByKubeadm: byKubeadm,
 		OwnsPKI: controlPlane && !byKubeadm, OwnsClusterObjects: controlPlane && !byKubeadm, BundledRuntime: cri.At(runtime).IsBundled(),
 	}
 }

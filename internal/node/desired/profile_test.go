@@ -22,7 +22,7 @@ func TestProfiles(t *testing.T) {
 		{ControlPlane: true, ModeName: "pods", OwnsPKI: true, OwnsEtcd: true, OwnsClusterObjects: true}: {
 			Mode: kubeenv.Pods, ControlPlane: true, Servers: servers(component.Etcd),
 		},
-		{ControlPlane: true, ModeName: "units", ServersAreUnits: true, OwnsPKI: true, OwnsClusterObjects: true}: {
+		{ControlPlane: true, ModeName: "units", OwnsPKI: true, OwnsClusterObjects: true}: {
 			Mode: kubeenv.Units, ControlPlane: true,
 		},
 		{ControlPlane: true, ModeName: "kubeadm", ByKubeadm: true}: {Mode: kubeenv.Kubeadm, ControlPlane: true},
