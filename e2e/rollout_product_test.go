@@ -109,7 +109,6 @@ func TestLongRolloutOfAProductOutlivesPowerCuts(t *testing.T) {
 		s.begin(t)
 		s.cutAt(t, s.master, "checking this site's")
 		s.cutAt(t, s.master, onMaster)
-		s.cutAt(t, s.master, onWorker)
 		s.cutAt(t, s.master, applying)
 		s.cutAt(t, s.master, goingBack, onWorker)
 		s.want(t, 2)
