@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -65,14 +67,14 @@ spec: {selector: {app: open}, ports: [{port: 80, targetPort: 8080}]}
 
 // traffic is a script for the control plane. From a pod on each node it reaches a Service by name, the pod on each node,
 // and each host port. The pods that a policy closes must stay out of reach.
-const traffic = `list() { ` + superAdmin + `--namespace=sabotage get pods --selector="app=$1" --output="jsonpath={.items[*].$2}"; }
-pods=$(list open metadata.name); open=$(list open status.podIP); closed=$(list closed status.podIP)
-test "$(echo $pods $open $closed | wc -w)" = 6
+const traffic = `all=$(` + superAdmin + `--namespace=sabotage get pods --no-headers --output=custom-columns=:metadata.name,:status.podIP)
+list() { echo "$all" | awk "/^$1-/ {print \$$2}"; }
+pods=$(list open 1); open=$(list open 2); closed=$(list closed 2)
+test "$(echo $open $closed | grep -o '[0-9.]\+' | wc -l)" = 4
 for pod in $pods; do
 	` + superAdmin + `--namespace=sabotage exec "$pod" -- sh -ec '
 		for host in open $(printf "%s:8080 " $0) $(printf "%s:8088 " $2); do busybox wget -T 2 -qO- "http://$host"; done
-		for ip in $1; do busybox nc -z -w 1 $ip 8080 && echo "$ip is open" & done >/tmp.open; wait
-		! busybox grep . /tmp.open' "$open" "$closed" "$0" &
+		test -z "$(for ip in $1; do busybox wget -T 1 -qO- "http://$ip:8080" 2>/dev/null & done; wait)"' "$open" "$closed" "$0" &
 	jobs="$jobs $!"
 done
 for job in $jobs; do wait $job; done`
@@ -103,10 +105,37 @@ func (s *sabotage) trafficWorks() error {
 	return err
 }
 
-// run takes the victims in turn, and ends at one that leaves the traffic broken.
+// rounds names the victims by patterns. The patterns of one round are taken at the same time, since most of a
+// victim's time is waiting, and these do not stand in each other's way. The victims of one pattern are taken in turn.
+var rounds = [][]string{
+	{
+		"^worker nft", "^control plane nft", "^worker iptables.*KUBE-", "^control plane iptables.*KUBE-",
+		"^worker (removed|emptied|unit|sysctl|label)", "^control plane (unit|sysctl|label)",
+	},
+	{"object (clusterrole|role)s", "object (clusterrole|role)bindings", "object (configmaps|serviceaccounts)"},
+	{"object", "^worker"},
+	{"^control plane (removed|emptied)"},
+	{""},
+}
+
+// run ends after a victim that leaves the traffic broken.
 func (s *sabotage) run(t *testing.T, victims []victim) {
-	for _, v := range victims {
-		if !t.Run(strings.ReplaceAll(v.name, "/", " "), func(t *testing.T) { s.harm(t, v) }) && s.trafficWorks() != nil {
+	var broken atomic.Bool
+	for _, patterns := range rounds {
+		var lanes sync.WaitGroup
+		for _, pattern := range patterns {
+			matches := func(v victim) bool { return regexp.MustCompile(pattern).MatchString(v.name) }
+			lane := slices.DeleteFunc(slices.Clone(victims), func(v victim) bool { return !matches(v) })
+			victims = slices.DeleteFunc(victims, matches)
+			lanes.Go(func() {
+				for _, v := range lane {
+					if !broken.Load() && !t.Run(strings.ReplaceAll(v.name, "/", " "), func(t *testing.T) { s.harm(t, v) }) {
+						broken.Store(s.trafficWorks() != nil)
+					}
+				}
+			})
+		}
+		if lanes.Wait(); broken.Load() {
 			t.FailNow()
 		}
 	}
@@ -116,7 +145,7 @@ func (s *sabotage) run(t *testing.T, victims []victim) {
 }
 
 func (s *sabotage) harm(t *testing.T, v victim) {
-	before := v.on.For(t).Run(append([]string{"sh", "-ec", v.harm}, v.args...)...)
+	before := v.on.For(t).Await("", append([]string{"sh", "-ec", v.harm}, v.args...)...)
 	isRight := func() error {
 		if v.isBack != "" {
 			if _, err := v.on.Try(append([]string{"env", "BEFORE=" + before, "sh", "-ec", v.isBack}, v.args...)...); err != nil {

@@ -115,7 +115,7 @@ func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 
 // iptablesVictims has one rule of each shape. kube-proxy and portmap repeat theirs for each Service and pod, under names that change.
 func iptablesVictims(n *testnode.Node) (victims []victim) {
-	const shapes = `iptables-save --table="$0" | tee /run/rules | sed -E 's/ -m comment --comment ("([^"\\]|\\.)*"|[^ ]+)//
+	const shapes = `iptables-save --table="$0" | tee /run/rules$$ | sed -E 's/ -m comment --comment ("([^"\\]|\\.)*"|[^ ]+)//
 		s/[0-9A-Za-z]{16,}/X/g; s/[0-9]+(\.[0-9]+){3}(:[0-9]+)?/IP/g; s/(ports?|probability) [0-9.]+/\1 N/g'`
 	const count = shapes + ` | grep -cFx -- "$1"`
 	for _, table := range []string{"filter", "nat"} {
@@ -124,7 +124,7 @@ func iptablesVictims(n *testnode.Node) (victims []victim) {
 				name: "iptables " + table + " " + shape, on: n, args: []string{table, shape},
 				// A change in the moment after one of kube-proxy's own counts as part of that.
 				harm: `sleep 3; ` + count + `; line=$(` + shapes + ` | grep -nFx -- "$1" | tail -n 1 | cut -d: -f1)
-					{ echo "*$0"; sed -n "${line}s/^-A/-D/p" /run/rules; echo COMMIT; } | iptables-restore --noflush`,
+					{ echo "*$0"; sed -n "${line}s/^-A/-D/p" /run/rules$$; echo COMMIT; } | iptables-restore --noflush`,
 				isBack: `test "$(` + count + `)" -ge "$BEFORE"`,
 			}
 			if strings.Contains(shape, "CNI-") {
