@@ -14,7 +14,7 @@ import (
 // Command returns `hyperkube node restore`.
 func Command() *cobra.Command {
 	var request Request
-	var yes bool
+	var yes, keys bool
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Bring the cluster back from a backup",
@@ -42,7 +42,12 @@ func Command() *cobra.Command {
 				}
 				return cmdutil.AskToGoOn(cmd, errors.New("answer yes, or pass --yes"))
 			}
-			lines, err := Run(cmd.Context(), cmdutil.Live(cmd), request)
+			var lines []string
+			if keys {
+				lines, err = Keys(cmd.Context(), cmdutil.Live(cmd), request.File)
+			} else {
+				lines, err = Run(cmd.Context(), cmdutil.Live(cmd), request)
+			}
 			for _, line := range lines {
 				fmt.Fprintln(cmd.OutOrStdout(), line)
 			}
@@ -52,6 +57,8 @@ func Command() *cobra.Command {
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().StringVar(&request.EnvName, "env", "",
 		"use the kube-env in `FILE` (default: this node's if it is set up, else the backup's)")
+	cmd.Flags().BoolVar(&keys, "keys", false, "only put back the keys that this node has lost, and leave the cluster's data as it is")
+	cmd.MarkFlagsMutuallyExclusive("keys", "env")
 	cmd.Flags().DurationVar(&request.Timeout, "timeout", cmdutil.DefaultTimeout, "how long set-up may go without progress")
 	return cmd
 }

@@ -1,0 +1,33 @@
+package restore
+
+import (
+	"maps"
+	"strings"
+	"testing"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/testkit/fakenode"
+)
+
+func TestLostKeysComeBackAloneAndOnlyToTheirCluster(t *testing.T) {
+	const caKey, saKey = component.PKIDir + "/ca.key", component.PKIDir + "/sa.key"
+	n := original(t, "")
+	before := n.keys()
+	wantRefusal := func(on node, message string) {
+		t.Helper()
+		if _, err := Keys(t.Context(), on.Machine, file); err == nil || !strings.Contains(err.Error(), message) || on.Exists(caKey) {
+			t.Errorf("want a refusal with %q, and no key written: %v", message, err)
+		}
+	}
+	wantRefusal(spare(t, fakenode.Version, n.Text(file)), "leave out --keys")
+	n.Delete(caKey)
+	n.Write(saKey, "another cluster's")
+	wantRefusal(n, "another cluster")
+
+	n.Write(saKey, "")
+	lines, err := Keys(t.Context(), n.Machine, file)
+	n.must(err)
+	if len(lines) != 2 || !maps.Equal(before, n.keys()) || n.Text(database) != "newer" || n.Text(policy) != "newer" {
+		t.Errorf("it said %q; the data is %q, and the policy %q", lines, n.Text(database), n.Text(policy))
+	}
+}
