@@ -109,6 +109,15 @@ func TestAPassIsDueOnAChangeAndOnTheSlowTimerOnly(t *testing.T) {
 	if got := passes(int(time.Hour / tick)); got != 6 {
 		t.Errorf("%d passes in an idle hour", got)
 	}
+	result.Repairs = map[string]state.Repair{"write /etc/ours": {Last: n.Clock.Now(), Times: 1}}
+	n.Must(state.ReconcilerFile.Write(n.Machine, result))
+	n.Write("/etc/ours", "b")
+	if passes(1); r.pause() != time.Second {
+		t.Errorf("after a repair it looks every %s", r.pause())
+	}
+	if passes(6); r.pause() != tick {
+		t.Errorf("a minute later it looks every %s", r.pause())
+	}
 	n.Mask(installtree.ReconcileUnit, true)
 	got := passes(int(time.Hour / tick))
 	if result, _ = state.ReconcilerFile.Read(n.Machine); got != 0 || result.Resting == "" {

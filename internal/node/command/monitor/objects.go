@@ -84,7 +84,7 @@ func isReadBySetUp(configMap *metav1.ObjectMeta) bool {
 	return configMap.Namespace == metav1.NamespacePublic || configMap.Namespace == metav1.NamespaceSystem && configMap.Name == settingsName
 }
 
-// watch lists a collection again after each change, but at most once a tick.
+// watch lists a collection again after each change, after a pause.
 func (r *reconciler) watch(ctx context.Context, c collection) {
 	var options metav1.ListOptions
 	if c.Name != "" {
@@ -115,7 +115,7 @@ func (r *reconciler) watch(ctx context.Context, c collection) {
 			// So the API server's return is an event too.
 			r.events.set(c.String(), "no answer")
 		}
-		if r.m.Clock.Sleep(ctx, tick) != nil {
+		if r.m.Clock.Sleep(ctx, r.pause()) != nil {
 			return
 		}
 	}

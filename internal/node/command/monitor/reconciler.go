@@ -37,6 +37,8 @@ type reconciler struct {
 	due  time.Time
 	// events holds what the watches have seen.
 	events events
+	// repaired is when a pass last repaired something, or nil.
+	repaired atomic.Pointer[time.Time]
 }
 
 func reconcile(ctx context.Context, m *machine.Machine) error {
@@ -63,7 +65,7 @@ func reconcile(ctx context.Context, m *machine.Machine) error {
 			}
 			watched, stopWatches = objects, r.watchObjects(ctx, &watching, objects)
 		}
-		if m.Clock.Sleep(ctx, tick) != nil {
+		if m.Clock.Sleep(ctx, r.pause()) != nil {
 			return nil //nolint:nilerr // It was told to stop.
 		}
 		select {
@@ -74,6 +76,14 @@ func reconcile(ctx context.Context, m *machine.Machine) error {
 		default:
 		}
 	}
+}
+
+// pause is the time between looks. It is short for a minute after a repair, since damage comes in bursts.
+func (r *reconciler) pause() time.Duration {
+	if repaired := r.repaired.Load(); repaired != nil && r.m.Clock.Now().Sub(*repaired) < time.Minute {
+		return time.Second
+	}
+	return tick
 }
 
 func (r *reconciler) passIfDue(ctx context.Context) error {
@@ -96,12 +106,18 @@ func (r *reconciler) passIfDue(ctx context.Context) error {
 		}
 		return nil
 	}
+	start := m.Clock.Now()
 	// This waits for the pass. One that set-up stops is not a failure.
 	if err := m.Units.Do(ctx, "start", installtree.ReconcileUnit); err != nil && !desired.IsBusy(m) {
 		return fmt.Errorf("%w; see `journalctl -u %s`", err, installtree.ReconcileUnit)
 	}
 	if r.last, err = state.ReconcilerFile.Read(m); err != nil {
 		return err
+	}
+	for _, repair := range r.last.Repairs {
+		if repair.Failures == 0 && !repair.Last.Before(start) {
+			r.repaired.Store(new(m.Clock.Now()))
+		}
 	}
 	// The record's times are the wall clock's, which may be set.
 	wait := slowTimer
