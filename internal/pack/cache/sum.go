@@ -46,7 +46,7 @@ func CopyOf(w io.Writer, content fstree.Content) (Sum, error) {
 
 // SumOf passes what write writes on to w, and returns its sum.
 func (c *Cache) SumOf(w io.Writer, write func(io.Writer) error) (Sum, error) {
-	s := &summer{out: bufio.NewWriterSize(w, 64<<10), sha: sha256.New().(resumable), xxh: xxhash.New(), cache: c}
+	s := &summer{w: w, out: bufio.NewWriterSize(w, 64<<10), sha: sha256.New().(resumable), xxh: xxhash.New(), cache: c}
 	if err := write(s); err != nil {
 		return Sum{}, err
 	}
@@ -61,6 +61,8 @@ type resumable interface {
 
 // summer hashes while it writes.
 type summer struct {
+	// out is w with a buffer.
+	w     io.Writer
 	out   *bufio.Writer
 	sha   resumable
 	xxh   *xxhash.Digest
@@ -78,8 +80,13 @@ const sharedSize = 1 << 20
 
 // prefix is the state of both hashes after the start of a stream.
 type prefix struct {
-	SHA256 []byte
-	XXH    uint64
+	SHA256, XXH []byte
+}
+
+// A Skipper is a writer that may already hold what comes next.
+type Skipper interface {
+	// Skip reports whether it has the next size bytes, after which the stream has this XXH. They then count as written.
+	Skip(size int64, xxh uint64) bool
 }
 
 // WriteContent hashes a big file once for all the streams that have been the same up to it, in this run or an earlier
@@ -102,7 +109,9 @@ func (s *summer) WriteContent(content fstree.Content) error {
 		if err := content.CopyTo(s); err != nil {
 			return state, err
 		}
-		state.XXH = s.xxh.Sum64()
+		if state.XXH, err = s.xxh.MarshalBinary(); err != nil {
+			return state, err
+		}
 		if state.SHA256, err = s.sha.MarshalBinary(); err != nil {
 			return state, err
 		}
@@ -113,10 +122,16 @@ func (s *summer) WriteContent(content fstree.Content) error {
 		return err
 	}
 	s.size += content.Size
-	if err := content.CopyTo(io.MultiWriter(s.xxh, s.out)); err != nil {
+	want := xxhash.New()
+	if err := errors.Join(want.UnmarshalBinary(state.XXH), s.out.Flush()); err != nil {
 		return err
 	}
-	if s.xxh.Sum64() != state.XXH {
+	if skipper, ok := s.w.(Skipper); ok && skipper.Skip(content.Size, want.Sum64()) {
+		s.xxh = want
+	} else if err := content.CopyTo(io.MultiWriter(s.xxh, s.out)); err != nil {
+		return err
+	}
+	if s.xxh.Sum64() != want.Sum64() {
 		return errors.New("a file changed while it was read; run `hyperpack cache prune --all`, and build again")
 	}
 	return s.sha.UnmarshalBinary(state.SHA256)

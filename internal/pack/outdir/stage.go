@@ -8,6 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+
+	"github.com/cespare/xxhash/v2"
+
+	"hyperpack/internal/pack/cache"
 )
 
 // A file that differs from its predecessor only near its end is not written again. The commit replaces that end.
@@ -25,7 +29,7 @@ func (f *Folder) stage(out *output, mode fs.FileMode, earlier string, write func
 	if err != nil {
 		return err
 	}
-	w := &differ{staged: staged}
+	w := &differ{staged: staged, sameXXH: *xxhash.New()}
 	if info, err := os.Lstat(f.path(earlier)); err == nil && info.Mode() == mode {
 		// A file that cannot be opened is written again, like one that is missing.
 		if w.base, err = os.Open(f.path(earlier)); err == nil {
@@ -47,7 +51,7 @@ func (f *Folder) stage(out *output, mode fs.FileMode, earlier string, write func
 		return fmt.Errorf("writing %s: %w", f.path(out.Path), err)
 	}
 	if out.staged = w.staged.Name(); w.same > 0 {
-		out.base, out.baseSize = earlier, w.same
+		out.base, out.baseSize, out.baseXXH = earlier, w.same, w.sameXXH.Sum64()
 	}
 	return nil
 }
@@ -68,7 +72,21 @@ type differ struct {
 	reusable     bool
 	differs      bool
 	same, end    int64
+	sameXXH      xxhash.Digest
 	buffer       []byte
+}
+
+// Skip makes differ a cache.Skipper. It reads only base, where comparing would read both files.
+func (d *differ) Skip(size int64, xxh uint64) bool {
+	if d.differs || d.base == nil || d.same+size > d.baseSize {
+		return false
+	}
+	hash := d.sameXXH
+	if _, err := io.CopyBuffer(&hash, io.NewSectionReader(d.base, d.same, size), make([]byte, 256<<10)); err != nil || hash.Sum64() != xxh {
+		return false
+	}
+	d.same, d.sameXXH = d.same+size, hash
+	return true
 }
 
 func (d *differ) Write(p []byte) (int, error) {
@@ -79,7 +97,7 @@ func (d *differ) Write(p []byte) (int, error) {
 		if d.base != nil {
 			if n, _ := d.base.ReadAt(d.buffer[:len(p)], d.same); bytes.Equal(d.buffer[:n], p) {
 				d.same += int64(n)
-				return n, nil
+				return d.sameXXH.Write(p)
 			}
 		}
 		if err := d.diverge(); err != nil {
@@ -118,7 +136,7 @@ func (f *Folder) copyAdded(w io.Writer, out output) error {
 	if out.staged == "" {
 		return copyStart(w, f.path(out.Path), out.Size)
 	}
-	if out.base != "" {
+	if skipper, ok := w.(cache.Skipper); out.base != "" && (!ok || !skipper.Skip(out.baseSize, out.baseXXH)) {
 		if err := copyStart(w, f.path(out.base), out.baseSize); err != nil {
 			return err
 		}

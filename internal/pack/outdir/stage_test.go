@@ -2,12 +2,16 @@ package outdir
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/lib/progress"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/cache"
@@ -82,5 +86,47 @@ func TestOnlyTheEndOfABigFileIsWrittenAgain(t *testing.T) {
 				t.Errorf("reused: %t", !each.reused)
 			}
 		})
+	}
+}
+
+func TestABigPartIsNotReadAgainUnlessTheOldFileIsDamaged(t *testing.T) {
+	defer func(reused int64) { minReused = reused }(minReused)
+	minReused = 1 << 20
+	dir, cacheDir, text := t.TempDir(), t.TempDir(), strings.Repeat("a", 2<<20)
+	for i, step := range []struct {
+		damaged string
+		reads   int
+	}{{reads: 1}, {}, {damaged: "copy"}, {damaged: "file", reads: 1}} {
+		check := func(err error) {
+			t.Helper()
+			if err != nil {
+				t.Fatal(i, err)
+			}
+		}
+		if step.damaged != "" {
+			check(os.WriteFile(filepath.Join(dir, step.damaged), []byte("start"+text[1:]+"b and more"), 0o600))
+		}
+		reads, want := 0, fmt.Sprint("start", text, i)
+		part := fstree.Content{Size: int64(len(text)), SHA256: "known", Open: func() (io.ReadCloser, error) {
+			reads++
+			return fstree.Text(text).Open()
+		}}
+		store, err := cache.Open(cacheDir)
+		check(err)
+		f, err := Open(t.Context(), dir, store, progress.Silent{})
+		check(err)
+		f.Claim("file")
+		f.Claim("copy")
+		check(f.Generate(releaseinfo.File{Path: "file"}, 0o600, i, func(w io.Writer) error {
+			return errors.Join(fstree.Text("start").CopyTo(w), fstree.WriteContent(w, part), fstree.Text(fmt.Sprint(i)).CopyTo(w))
+		}))
+		check(f.Extend(releaseinfo.File{Path: "copy"}, 0o600, "file", []byte("!"), "copy"))
+		_, err = f.Commit()
+		check(errors.Join(err, f.Close(), store.Close()))
+		file, _ := os.ReadFile(filepath.Join(dir, "file"))
+		copied, _ := os.ReadFile(filepath.Join(dir, "copy"))
+		if string(file) != want || string(copied) != want+"!" || f.files["file"].SHA256 != fmt.Sprintf("%x", sha256.Sum256(file)) || reads != step.reads {
+			t.Errorf("step %d: a file or its sum is wrong, or the part was read %d times", i, reads)
+		}
 	}
 }
