@@ -27,6 +27,7 @@ var table = []Condition{
 	{Name: "kernel modules", In: host, Probe: probeModules},
 	{Name: "mounts", In: cause, Probe: probeMounts},
 	{Name: "disk space", In: host | cause, Probe: probeDisks},
+	{Name: "keys", In: cause, Applies: controlPlane, Needs: []string{"mounts"}, Probe: probeKeys},
 	{Name: "authorities", In: host, Probe: probeCAs},
 	{Name: "certificates", In: checked, Probe: probeCertificates},
 	{Name: "routes", In: checked, Probe: probeRoutes},
@@ -47,13 +48,13 @@ var table = []Condition{
 	{Name: "API servers", In: checked, Applies: worker, Needs: []string{"address"}, Probe: probeAPIServers},
 	{Name: "members", In: working, Applies: controlPlane, Needs: []string{"address", "firewall"}, Probe: probeMembers},
 	{
-		Name: "etcd writes", In: working | Started, Applies: controlPlane, Needs: []string{"mounts", "disk space", "members"},
+		Name: "etcd writes", In: working | Started, Applies: controlPlane, Needs: []string{"mounts", "disk space", "keys", "members"},
 		Probe: probeEtcd, Lenient: true,
 	},
 	{Name: "crash loops", In: checked, Applies: anyNode, Needs: []string{"etcd writes"}, Probe: probeCrashLoops},
 	{
 		Name: "servers", In: working, Applies: anyNode, Probe: probeServers,
-		Needs: []string{"mounts", "disk space", "address", "runtime", "crash loops", "API servers", "members", "etcd writes"},
+		Needs: []string{"mounts", "disk space", "keys", "address", "runtime", "crash loops", "API servers", "members", "etcd writes"},
 	},
 	{Name: "Node", In: working | Started, Applies: anyNode, Needs: []string{"servers", "address", "CNI"}, Probe: probeNode},
 	{Name: "trial pod", In: Started, Applies: anyNode, Probe: probeTrialPod},
@@ -86,6 +87,6 @@ var table = []Condition{
 	},
 	{Name: "monitor", In: Check | Status, Applies: anyNode, Probe: probeMonitor},
 	{Name: "repairs", In: Check | Status, Applies: anyNode, Probe: probeRepairs},
-	{Name: "Secrets", In: checked, Applies: controlPlane, Probe: probeSecrets},
+	{Name: "Secrets", In: checked, Applies: controlPlane, Needs: []string{"keys"}, Probe: probeSecrets},
 	{Name: "backups", In: checked, Probe: probeBackups},
 }

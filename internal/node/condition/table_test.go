@@ -211,3 +211,15 @@ func TestTheMonitorsLoopsAndAFailedRepairAreWarnings(t *testing.T) {
 	wantFinding(n, "repairs", "warn: a file does not stay")
 	wantBlamed(n)
 }
+
+func TestALostKeyFailsAtOnce(t *testing.T) {
+	n := runningnode.New(t, "")
+	n.Write(state.ClusterFile.Path, "{}")
+	for _, name := range component.SharedKeys() {
+		n.Write(component.PKIDir+"/"+name, "a key")
+	}
+	wantFinding(n, "keys", "ok")
+	n.Write(component.PKIDir+"/sa.key", "")
+	n.Delete(component.PKIDir + "/ca.key")
+	wantError(t, subjectOf(n).Judge(t.Context(), Status).Err(), "pki/sa.key, /etc/kubernetes/pki/ca.key", "restore --keys FILE")
+}

@@ -1,0 +1,39 @@
+package condition
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/etcd/backup"
+	"hyperpack/internal/node/state"
+)
+
+// probeKeys looks for the files that set-up cannot make again. The servers keep running without them until they next start.
+func probeKeys(_ context.Context, s *Subject) Finding {
+	if !s.Profile.OwnsPKI || !state.ClusterFile.Exists(s.Machine) {
+		return Finding{}
+	}
+	var files []string
+	for _, name := range component.SharedKeys() {
+		if s.Profile.OwnsEtcd || !strings.HasPrefix(name, "etcd/") {
+			files = append(files, component.PKIDir+"/"+name)
+		}
+	}
+	server, _ := component.Find(component.APIServer)
+	if name, _ := state.ServerFlags(s.Machine, server).Lookup(render.EncryptionFlag); name == component.EncryptionFile {
+		files = append(files, name)
+	}
+	lost := slices.DeleteFunc(files, func(file string) bool { return s.Text(file) != "" })
+	if len(lost) == 0 {
+		return passed("the cluster's keys are all here")
+	}
+	restore := "run `hyperkube node restore --keys FILE` with a backup of this cluster"
+	if last, _, _ := backup.History(s.Machine); last.File != "" {
+		restore = "run `hyperkube node restore --keys " + last.File + "`"
+	}
+	return failure("missing or empty, and set-up cannot make them again: "+strings.Join(lost, ", "),
+		restore+", or copy them from another control plane")
+}
