@@ -198,6 +198,10 @@ func checkOpenPorts(t *testing.T, n, neighbour *testnode.Node, want string) {
 	var open []string
 	for line := range strings.Lines(n.Run("ss", "--no-header", "--listening", "--numeric", "--tcp", "--udp", "--processes")) {
 		fields := strings.Fields(line)
+		// The network's agent answers other nodes' probes at the node's address in its pod range.
+		if strings.HasPrefix(fields[4], "10.244.") && strings.HasSuffix(fields[4], ".1:10244") {
+			continue
+		}
 		if local := fields[4]; !strings.HasPrefix(local, "127.") && !strings.HasPrefix(local, "[::1]") && !strings.Contains(line, `"systemd`) {
 			open = append(open, fields[0]+"/"+local[strings.LastIndex(local, ":")+1:])
 		}
