@@ -87,7 +87,7 @@ func TestLongProductOutlivesPowerCuts(t *testing.T) {
 		n := n.For(t)
 		awaitSetup(n)
 		wantOrders(t, awaitShop(t, n, n, version, shopGreeting), orders)
-		if history := shopHistory(n, "shop"); !strings.HasSuffix(history, "deployed ") || strings.Contains(history, "pending") {
+		if history := shopHistory(n, "shop"); !strings.HasSuffix(history, "deployed") || strings.Contains(history, "pending") {
 			t.Errorf("the revisions are %q", history)
 		}
 		t.Log(n.Await("", "hyperkube", "node", "status"))

@@ -100,8 +100,8 @@ func TestAProductGoesFromAChartToASite(t *testing.T) {
 		wantText(t, "the hook's log", master.Kubectl("logs", "--namespace=shop", "job/migrate"), "migrated to 2.0.0")
 		wantText(t, "a field of the upgraded CRD", master.Kubectl("get", "--namespace=shop", "coupon/welcome", "--output=yaml"), "since2: ten percent")
 		wantRefusal(t, master, "not found", "kubectl", "get", "--namespace=shop", "configmap/only-in-1")
-		wantHistory(t, master, "shop", "superseded deployed ")
-		wantHistory(t, master, "storage", "deployed ")
+		wantHistory(t, master, "shop", "superseded deployed")
+		wantHistory(t, master, "storage", "deployed")
 	})
 	step(t, "version 3 crash-loops, and version 2 serves again with its data", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)
@@ -115,7 +115,7 @@ func TestAProductGoesFromAChartToASite(t *testing.T) {
 			wantText(t, "the status", n.Await("", "hyperkube", "node", "status"), "acme-shop 2.0.0")
 		}
 		master.Run("hyperkube", "node", "configure")
-		wantHistory(t, master, "shop", "superseded superseded superseded deployed ")
+		wantHistory(t, master, "shop", "superseded superseded superseded deployed")
 		wantNoValue(t, master, shopGreeting, said)
 	})
 }
