@@ -76,6 +76,8 @@ func (j job) look(ctx context.Context, offset int) (jobState, string, error) {
 // errUnseen says that a job may still be running.
 var errUnseen = errors.New("its result is unknown")
 
+var errRestarted = errors.New("the install was stopped, or the node restarted; see `hyperkube node status` there")
+
 // follow passes on each line that the job prints, and returns how it ended. It then clears the unit away.
 func (j job) follow(ctx context.Context, say func(string)) (jobState, error) {
 	for offset := 0; ; {
@@ -106,7 +108,7 @@ func (j job) await(ctx context.Context, say func(string)) error {
 	case err != nil:
 		return fmt.Errorf("the install goes on by itself, with its log in %s there, but %w", j.log(), err)
 	case end == absent:
-		return errors.New("the install was stopped, or the node restarted; see `hyperkube node status` there")
+		return errRestarted
 	case end == failed:
 		return errors.New("the install failed, for the reason above")
 	}

@@ -97,6 +97,24 @@ func TestAProductThatFailsGoesBackAsOne(t *testing.T) {
 	w.wantShop("2", "1")
 }
 
+func TestAWorkerThatLosesPowerOnItsWayBackStillGetsThere(t *testing.T) {
+	for _, switched := range []bool{false, true} {
+		w := newShop(t, patch, "cp1", "a")
+		w.crashes = "3"
+		w.before = func() error {
+			if a := w.hosts["a"]; slices.Contains(w.events, "rollback a") && !slices.Contains(w.events, "power cut") {
+				w.events = append(w.events, "power cut")
+				if clear(a.jobs); switched {
+					w.switchTo(a, a.previous)
+				}
+			}
+			return nil
+		}
+		wantError(t, w.rollOut(t.Context()), "the nodes run shop 2")
+		w.wantShop("2", "1")
+	}
+}
+
 func TestNodesStayOnANewMinorVersion(t *testing.T) {
 	w := newShop(t, older, "cp1")
 	w.crashes = "3"

@@ -25,6 +25,8 @@ sync -f "$2.new"; mv "$2.new" "$2"`}
 rm -rf "$1"; rmdir "$2" 2>/dev/null || mv "$2" "$1"; sync -f "${1%/*}"`}
 )
 
+const undoTries = 3
+
 // undo takes the nodes back that this rollout has changed, and adds to its failure how the cluster is left.
 // The nodes themselves show which those are, so it can follow any interruption.
 func (r *run) undo(ctx context.Context, failure error) error {
@@ -42,6 +44,10 @@ func (r *run) undo(ctx context.Context, failure error) error {
 	var runs, stuck []string
 	for _, node := range r.backOrder(seen) {
 		name, err := r.undoNode(ctx, node)
+		// A node that lost power on its way back may be on either release.
+		for tries := 1; errors.Is(err, errRestarted) && tries < undoTries; tries++ {
+			name, err = r.undoNode(ctx, node)
+		}
 		if err != nil {
 			stuck = append(stuck, fmt.Sprintf("%s did not go back: %v", node.Name, err))
 		} else if !slices.Contains(runs, name) {
