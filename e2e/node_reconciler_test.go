@@ -51,14 +51,15 @@ func TestLongReconciler(t *testing.T) {
 	t.Run("objects come back, and edits stay", func(t *testing.T) {
 		n := master.For(t)
 		n.Kubectl("scale", "deployment/shop", "--replicas=3")
-		n.Kubectl("--namespace=kube-system", "patch", "deployment/hyperkube-dns", "--patch", `{"spec":{"revisionHistoryLimit":7}}`)
+		n.Kubectl("--namespace=kube-system", "patch", "daemonset/hyperkube-dns", "--patch", `{"spec":{"revisionHistoryLimit":7}}`)
 		const agent = "daemonset/hyperkube-network"
 		objects := "--namespace=kube-system " + agent + " configmap/hyperkube clusterrolebinding/hyperkube:get-nodes"
 		wantBack(t, "the objects", n, "kubectl delete "+objects+"; kubectl delete ingress/shop", "kubectl get "+objects+" && kubectl get ingress/shop")
 		n.Await("<site.test>", shopHost...)
+		wantText(t, "the reconciler's log", n.Run("journalctl", reconcilerLog), "restore daemonsets.apps/hyperkube-network in kube-system")
 		n.Kubectl("--namespace=kube-system", "rollout", "status", "--timeout=4m", agent)
 		wantText(t, "the add-on's Deployment", n.Run(shopPods...), "<3 ")
-		wantText(t, "CoreDNS's", n.Run(append(fieldOf("deployment/hyperkube-dns", "{.spec.revisionHistoryLimit}"), "--namespace=kube-system")...), "<7>")
+		wantText(t, "CoreDNS's", n.Run(append(fieldOf("daemonset/hyperkube-dns", "{.spec.revisionHistoryLimit}"), "--namespace=kube-system")...), "<7>")
 	})
 
 	t.Run("a worker's labels, files, units and sysctls come back, and no edit is applied", func(t *testing.T) {
@@ -92,7 +93,7 @@ func TestLongReconciler(t *testing.T) {
 		master.Await("settings.yaml your file healthy", "sh", "-c", "hyperkube node status | tr -s ' '")
 		log := master.Run("journalctl", "--invocation=0", "--output=cat", "--unit="+installtree.MonitorUnit)
 		for line := range strings.Lines(log) {
-			if strings.Contains(line, "settings.yaml") && !strings.Contains(line, "took up") {
+			if strings.Contains(line, "settings.yaml") && !strings.HasPrefix(line, "applied ") {
 				t.Errorf("the monitor's log has: %s", line)
 			}
 		}

@@ -155,7 +155,7 @@ func (p *pass) run(ctx context.Context) (err error) {
 		// Count the try all the same, or it would be repeated without a pause.
 		after = before
 	}
-	history.record(due, after.changes, failure, m.Clock.Now())
+	history.record(before.changes, due, after.changes, failure, m.Clock.Now())
 	// The monitor cannot tell a second loss from the first, so one more pass follows.
 	p.Problem, _ = history.withheld(slices.DeleteFunc(after.changes, func(c change) bool { return history[c.text].Failures == 0 }))
 	p.Again = m.Clock.Now()

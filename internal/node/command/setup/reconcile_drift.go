@@ -139,6 +139,7 @@ func (d *drift) dryRun(ctx context.Context) error {
 	for _, object := range d.lost {
 		d.changes = append(d.changes, change{text: "restore " + object.String()})
 	}
+	var following []change
 	for _, action := range actions {
 		switch action := action.(type) {
 		case own:
@@ -146,15 +147,34 @@ func (d *drift) dryRun(ctx context.Context) error {
 		case machine.Writer:
 			if i := slices.IndexFunc(action.Writes(), isSigningKey); i >= 0 && d.want.Profile.OwnsPKI {
 				return fmt.Errorf("%s is gone or damaged, and a new one would cut off all who trust it; "+
-					"put it back, or run `hyperkube node restore FILE`", action.Writes()[i])
+					"put it back, or run `hyperkube node restore --keys FILE`", action.Writes()[i])
 			}
 		}
 		_, optional := action.(optionalAction)
 		for line := range strings.Lines(action.String()) {
-			d.changes = append(d.changes, change{strings.TrimSpace(line), optional})
+			if c := (change{strings.TrimSpace(line), optional}); isConsequence(action) {
+				following = append(following, c)
+			} else {
+				d.changes = append(d.changes, c)
+			}
 		}
 	}
+	// Many different repairs share these, so they have a history only when they come alone.
+	if !slices.ContainsFunc(d.changes, func(c change) bool { return !c.optional }) {
+		d.changes = append(d.changes, following...)
+	}
 	return nil
+}
+
+// isConsequence reports whether an action only keeps records, or restarts a server for another change.
+func isConsequence(action machine.Action) bool {
+	switch action := action.(type) {
+	case own, disown, recordNode, removePods:
+		return true
+	case machine.Systemctl:
+		return action.Verb != "enable"
+	}
+	return false
 }
 
 // optionalAction only warns when it fails.

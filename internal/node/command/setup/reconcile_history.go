@@ -60,11 +60,13 @@ func (h repairHistory) due(changes []change, now time.Time) []change {
 	return slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return h.isRefused(c) || h.next(c).After(now) })
 }
 
-// record notes a repair of the due changes, after which a dry run still shows those that are left.
-func (h repairHistory) record(due, left []change, failure error, now time.Time) {
+// record notes a repair of those changes that were due, after which a dry run still shows those that are left.
+func (h repairHistory) record(before, due, left []change, failure error, now time.Time) {
+	// Damage that came during the repair may need the same change again.
+	newDamage := slices.ContainsFunc(left, func(c change) bool { return !hasChange(before, c.text) })
 	for _, c := range due {
 		r := state.Repair{Last: now, Times: h[c.text].Times + 1}
-		if hasChange(left, c.text) {
+		if hasChange(left, c.text) && (failure != nil || !newDamage) {
 			r.Failures, r.Cause = h[c.text].Failures+1, "set-up made the change, and it did not last"
 			if failure != nil {
 				r.Cause = failure.Error()

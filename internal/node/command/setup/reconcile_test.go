@@ -275,3 +275,19 @@ func TestControlPlanesTakeTurnsToRestart(t *testing.T) {
 		}
 	}
 }
+
+func TestDifferentLossesThatRestartOneServerAreNotHeldBack(t *testing.T) {
+	n := newNode(t)
+	n.configure(master)
+	for _, name := range []string{"apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client"} {
+		for _, file := range []string{name + ".key", name + ".crt"} {
+			n.Delete(component.PKIDir + "/" + file)
+			n.wantRepaired(file)
+		}
+	}
+	for text := range n.reconcile().Repairs {
+		if strings.HasPrefix(text, "record ") || strings.HasPrefix(text, "restart ") {
+			t.Errorf("%q has a history", text)
+		}
+	}
+}
