@@ -109,8 +109,8 @@ func (s *sabotage) trafficWorks() error {
 // victim's time is waiting, and these do not stand in each other's way. The victims of one pattern are taken in turn.
 var rounds = [][]string{
 	{
-		"^worker nft", "^control plane nft", "^worker iptables.*KUBE-", "^control plane iptables.*KUBE-",
-		"^worker (removed|emptied|unit|sysctl|label)", "^control plane (unit|sysctl|label)",
+		"^worker nft", "^control plane nft", "^worker iptables.*[ ]KUBE-", "^control plane iptables.*[ ]KUBE-",
+		"^worker (removed|emptied|unit|sysctl|label|.*HYPERKUBE)", "^control plane (unit|sysctl|label|.*HYPERKUBE)",
 	},
 	{"object (clusterrole|role)s", "object (clusterrole|role)bindings", "object (configmaps|serviceaccounts)"},
 	{"object", "^worker"},
@@ -154,7 +154,7 @@ func (s *sabotage) harm(t *testing.T, v victim) {
 		}
 		return s.trafficWorks()
 	}
-	for start := time.Now(); time.Since(start) < selfRepair; time.Sleep(time.Second) {
+	for start := time.Now(); time.Since(start) < selfRepair; time.Sleep(2 * time.Second) {
 		if isRight() == nil {
 			t.Logf("right after %s", time.Since(start).Round(time.Second))
 			return

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -88,10 +89,14 @@ func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 	}
 	must(t, json.Unmarshal([]byte(n.Run("nft", "--json", "list", "ruleset")), &listed))
 	// Handles, addresses and the order of chains may change meanwhile, so a rule goes by its place, and a set need only fill again.
-	const rules = `nft --stateless --terse list table "$0" "$1" | sort`
+	const rules = `nft --stateless --terse list table "$0" "$1" | sort | cksum`
 	places := map[named]int{}
+	// Each pod's port has the same rules, so one port is taken.
+	var port string
+	isAnotherPort := func(chain string) bool { port = cmp.Or(port, chain); return chain != port }
 	for _, each := range listed.Nftables {
 		switch table, set, rule := each.Table, each.Set, each.Rule; {
+		case rule != nil && strings.HasPrefix(rule.Chain, "port-") && isAnotherPort(rule.Chain):
 		case table != nil && table.Name == ownedTable, set != nil && set.Table == ownedTable, rule != nil && rule.Table == ownedTable:
 		case table != nil && strings.HasPrefix(table.Name, "hyperkube"):
 			victims = append(victims, victim{"nft table " + table.Family + " " + table.Name, n, []string{table.Family, table.Name},
@@ -122,13 +127,15 @@ func iptablesVictims(n *testnode.Node) (victims []victim) {
 		for _, shape := range state.Union(strings.Split(n.Run("sh", "-c", shapes+" | grep ^-A", table), "\n")) {
 			v := victim{
 				name: "iptables " + table + " " + shape, on: n, args: []string{table, shape},
-				// A change in the moment after one of kube-proxy's own counts as part of that.
-				harm: `sleep 3; ` + count + `; line=$(` + shapes + ` | grep -nFx -- "$1" | tail -n 1 | cut -d: -f1)
+				harm: count + `; line=$(` + shapes + ` | grep -nFx -- "$1" | tail -n 1 | cut -d: -f1)
 					{ echo "*$0"; sed -n "${line}s/^-A/-D/p" /run/rules$$; echo COMMIT; } | iptables-restore --noflush`,
 				isBack: `test "$(` + count + `)" -ge "$BEFORE"`,
 			}
 			if strings.Contains(shape, "CNI-") {
 				v.isBack = ""
+			} else if !strings.Contains(shape, "HYPERKUBE") {
+				// As the manual says, a change just after one of kube-proxy's syncs is taken for a part of it.
+				v.harm = "sleep 8; " + v.harm
 			}
 			victims = append(victims, v)
 		}
