@@ -193,14 +193,16 @@ func (s *sabotage) followRemedy(t *testing.T, n *testnode.Node) error {
 	return nil
 }
 
-// sabotageAFew is CI's share: one victim of each of the kinds that come back within seconds.
+// sabotageAFew is CI's share: five victims of different kinds, which come back within seconds.
 func sabotageAFew(t *testing.T, master, worker *testnode.Node) {
 	s := newSabotage(t, master, worker)
 	var few []victim
-	for _, kind := range []string{"worker removed file", "control plane object", "worker label", "worker nft rule", "control plane route"} {
-		i := slices.IndexFunc(s.victims, func(v victim) bool { return strings.HasPrefix(v.name, kind) })
+	for _, pattern := range []string{
+		"worker .* file /etc/cni/", "object configmaps/hyperkube in", "worker label hyperkube/policy", "worker nft rule inet ingress 1", "plane route",
+	} {
+		i := slices.IndexFunc(s.victims, func(v victim) bool { return regexp.MustCompile(pattern).MatchString(v.name) })
 		if i < 0 {
-			t.Fatalf("there is no victim of the kind %q", kind)
+			t.Fatalf("no victim matches %q", pattern)
 		}
 		few = append(few, s.victims[i])
 	}
