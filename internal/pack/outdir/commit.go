@@ -87,13 +87,6 @@ func (f *Folder) exchange(changed []output, removed []string) (err error) {
 		}
 	}
 	for i, out := range changed {
-		if out.base != "" {
-			// The base gets a second name, under which its end is replaced.
-			out.staged, err = f.replaceEnd(out, backup("end", i), &undo)
-			if err != nil {
-				return err
-			}
-		}
 		if err := os.Rename(out.staged, f.path(out.Path)); err != nil {
 			return err
 		}

@@ -47,10 +47,6 @@ type output struct {
 	releaseinfo.File
 	// staged is where it waits; empty if the folder has it already.
 	staged string
-	// base, unless it is empty, is a file of the previous release. This one is its first baseSize bytes, and then staged.
-	base     string
-	baseSize int64
-	baseXXH  uint64
 }
 
 // Open takes hold of dir, waiting for any other build that has it.

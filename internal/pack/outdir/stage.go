@@ -2,28 +2,18 @@ package outdir
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"syscall"
 
 	"github.com/cespare/xxhash/v2"
-
-	"hyperpack/internal/pack/cache"
 )
 
-// A file that differs from its predecessor only near its end is not written again. The commit replaces that end.
-// These are variables for the tests.
-var (
-	// minReused is the size below which writing the whole file is quick enough.
-	minReused int64 = 256 << 20
-	// maxEnd keeps the commit short.
-	maxEnd int64 = 256 << 20
-)
-
-// stage writes a new file aside. It leaves out the start that the file at earlier has too, if that pays.
+// stage writes a new file aside. The start that it shares with the file at earlier is copied by the kernel, which on
+// btrfs and XFS shares the blocks. That file itself is never changed: someone may be reading it, and the build may be killed.
 func (f *Folder) stage(out *output, mode fs.FileMode, earlier string, write func(io.Writer) error) error {
 	staged, err := os.CreateTemp(f.path(stagingName), "new")
 	if err != nil {
@@ -34,7 +24,7 @@ func (f *Folder) stage(out *output, mode fs.FileMode, earlier string, write func
 		// A file that cannot be opened is written again, like one that is missing.
 		if w.base, err = os.Open(f.path(earlier)); err == nil {
 			defer w.base.Close()
-			w.baseSize, w.reusable = info.Size(), hasOneName(info) && syscall.Access(f.path(earlier), mayWrite) == nil
+			w.baseSize = info.Size()
 		}
 	}
 	err = write(w)
@@ -45,33 +35,21 @@ func (f *Folder) stage(out *output, mode fs.FileMode, earlier string, write func
 		err = w.diverge()
 	}
 	if err == nil {
-		err = errors.Join(w.staged.Chmod(mode), w.staged.Sync())
+		err = errors.Join(staged.Chmod(mode), staged.Sync())
 	}
-	if err := errors.Join(err, w.staged.Close()); err != nil {
+	if err := errors.Join(err, staged.Close()); err != nil {
 		return fmt.Errorf("writing %s: %w", f.path(out.Path), err)
 	}
-	if out.staged = w.staged.Name(); w.same > 0 {
-		out.base, out.baseSize, out.baseXXH = earlier, w.same, w.sameXXH.Sum64()
-	}
+	out.staged = staged.Name()
 	return nil
 }
 
-// mayWrite is W_OK of access(2).
-const mayWrite = 2
-
-// hasOneName is false for a file that somebody keeps under another name, and which therefore must not change.
-func hasOneName(info fs.FileInfo) bool {
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && stat.Nlink == 1
-}
-
-// differ takes a file's bytes. Those are the first same bytes of base, and then what it has written to staged.
+// differ takes a file's bytes. It writes nothing while they are the same as those of base.
 type differ struct {
 	base, staged *os.File
 	baseSize     int64
-	reusable     bool
 	differs      bool
-	same, end    int64
+	same         int64
 	sameXXH      xxhash.Digest
 	buffer       []byte
 }
@@ -104,87 +82,25 @@ func (d *differ) Write(p []byte) (int, error) {
 			return 0, err
 		}
 	}
-	if d.end += int64(len(p)); d.same > 0 && d.end > maxEnd {
-		if err := d.makeWhole(); err != nil {
-			return 0, err
-		}
-	}
 	return d.staged.Write(p)
 }
 
-func (d *differ) diverge() error {
-	if d.differs = true; d.same > 0 && (!d.reusable || d.same < minReused || d.baseSize-d.same > maxEnd) {
-		return d.makeWhole()
-	}
-	return nil
-}
-
-// makeWhole gives up on reusing base, and puts its part before what is staged.
-func (d *differ) makeWhole() error {
-	whole, err := os.Create(d.staged.Name() + "-whole")
-	if err != nil {
-		return err
-	}
-	end := d.staged
-	_, err = io.Copy(whole, io.MultiReader(io.NewSectionReader(d.base, 0, d.same), io.NewSectionReader(end, 0, d.end)))
-	d.staged, d.same = whole, 0
-	return errors.Join(err, end.Close(), os.Remove(end.Name()))
-}
-
-// copyAdded writes the content of a file that has been added.
-func (f *Folder) copyAdded(w io.Writer, out output) error {
-	if out.staged == "" {
-		return copyStart(w, f.path(out.Path), out.Size)
-	}
-	if skipper, ok := w.(cache.Skipper); out.base != "" && (!ok || !skipper.Skip(out.baseSize, out.baseXXH)) {
-		if err := copyStart(w, f.path(out.base), out.baseSize); err != nil {
-			return err
-		}
-	}
-	return copyStart(w, out.staged, out.Size-out.baseSize)
-}
-
-func copyStart(w io.Writer, path string, size int64) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	n, err := io.CopyBuffer(w, io.NewSectionReader(file, 0, size), make([]byte, 256<<10))
-	if err == nil && n != size {
-		err = fmt.Errorf("%s changed during the build; build again", path)
+func (d *differ) diverge() (err error) {
+	if d.differs = true; d.same > 0 {
+		_, err = io.CopyN(d.staged, d.base, d.same)
 	}
 	return err
 }
 
-// replaceEnd turns out's base into out, and returns a new name of it. The old end is kept at backup, for undo.
-func (f *Folder) replaceEnd(out output, backup string, undo *[]func() error) (string, error) {
-	name := backup + "-base"
-	if err := os.Link(f.path(out.base), name); err != nil {
-		return "", err
-	}
-	if err := copyEnd(name, out.baseSize, backup, 0); err != nil {
-		return "", err
-	}
-	// By the time this runs, the base has its old name again.
-	*undo = append(*undo, func() error { return copyEnd(backup, 0, f.path(out.base), out.baseSize) })
-	return name, copyEnd(out.staged, 0, name, out.baseSize)
-}
-
-// copyEnd makes the bytes of one file from an offset on the end of another, from its offset on.
-func copyEnd(from string, fromOffset int64, to string, toOffset int64) error {
-	source, err := os.Open(from)
+// copyAdded writes the content of a file that has been added.
+func (f *Folder) copyAdded(w io.Writer, out output) error {
+	file, err := os.Open(cmp.Or(out.staged, f.path(out.Path)))
 	if err != nil {
 		return err
 	}
-	defer source.Close()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
+	defer file.Close()
+	if _, err = io.CopyN(w, file, out.Size); errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s changed during the build; build again", file.Name())
 	}
-	n, err := io.Copy(io.NewOffsetWriter(target, toOffset), io.NewSectionReader(source, fromOffset, 1<<62))
-	if err == nil {
-		err = errors.Join(target.Truncate(toOffset+n), target.Sync())
-	}
-	return errors.Join(err, target.Close())
+	return err
 }

@@ -17,21 +17,18 @@ import (
 	"hyperpack/internal/pack/cache"
 )
 
-func TestOnlyTheEndOfABigFileIsWrittenAgain(t *testing.T) {
-	defer func(reused, end int64) { minReused, maxEnd = reused, end }(minReused, maxEnd)
-	minReused, maxEnd = 1<<20, 1<<20
+func TestAFileThatSharesItsStartLeavesTheOldOneWhole(t *testing.T) {
 	start := strings.Repeat("a", 2<<20)
 	before := start + "the old end"
 	for name, each := range map[string]struct {
-		after, path           string
-		linked, fails, reused bool
+		after, path string
+		fails       bool
 	}{
-		"a longer end":     {after: start + "a new and longer end", reused: true},
-		"cut short":        {after: start, reused: true},
-		"another name":     {after: start + "new", path: "renamed", reused: true},
+		"a longer end":     {after: start + "a new and longer end"},
+		"cut short":        {after: start},
+		"another name":     {after: start + "new", path: "renamed"},
 		"a long end":       {after: start + strings.Repeat("b", 2<<20)},
 		"an early change":  {after: start[:1<<19] + "b" + start},
-		"somebody's link":  {after: start + "new", linked: true},
 		"a failed commit":  {after: start + "new", fails: true},
 		"a failed renewal": {after: start + "new", path: "renamed", fails: true},
 	} {
@@ -48,14 +45,10 @@ func TestOnlyTheEndOfABigFileIsWrittenAgain(t *testing.T) {
 					t.Errorf("%s has %d other bytes, %v", path, len(got), err)
 				}
 			}
-			dir, link, path := t.TempDir(), filepath.Join(t.TempDir(), "link"), cmp.Or(each.path, "file")
+			dir, path := t.TempDir(), cmp.Or(each.path, "file")
 			old := filepath.Join(dir, "file")
 			check(os.WriteFile(old, []byte(before), 0o600))
-			if each.linked {
-				check(os.Link(old, link))
-				defer holds(link, before)
-			}
-			// An open file keeps its inode from being used again.
+			// As someone who is copying it away.
 			was, err := os.Open(old)
 			check(err)
 			defer was.Close()
@@ -81,17 +74,14 @@ func TestOnlyTheEndOfABigFileIsWrittenAgain(t *testing.T) {
 			_, err = f.Commit()
 			check(err)
 			holds(filepath.Join(dir, path), each.after)
-			wasInfo, _ := was.Stat()
-			if info, _ := os.Stat(filepath.Join(dir, path)); os.SameFile(info, wasInfo) != each.reused {
-				t.Errorf("reused: %t", !each.reused)
+			if read, err := io.ReadAll(was); string(read) != before {
+				t.Errorf("the old file changed under its reader: %v", err)
 			}
 		})
 	}
 }
 
 func TestABigPartIsNotReadAgainUnlessTheOldFileIsDamaged(t *testing.T) {
-	defer func(reused int64) { minReused = reused }(minReused)
-	minReused = 1 << 20
 	dir, cacheDir, text := t.TempDir(), t.TempDir(), strings.Repeat("a", 2<<20)
 	for i, step := range []struct {
 		damaged string
