@@ -71,7 +71,7 @@ type Env struct {
 	EtcdDataDir  string
 	JoinToken    Secret
 	Addons       []string
-	// NoBridge leaves the pods' network to a CNI that is yet to be installed.
+	// NoBridge leaves the pods' network to a CNI that has not been installed yet.
 	NoBridge bool
 	// Builtins and Cluster are the cluster's.
 	Builtins        builtin.Choice

@@ -39,7 +39,7 @@ func (n *node) followCluster() error {
 	return nil
 }
 
-// chooseBuiltins settles the cluster's settings. An upgrade turns nothing on, and nothing off.
+// chooseBuiltins decides the cluster's settings. An upgrade turns nothing on, and nothing off.
 func (n *node) chooseBuiltins() error {
 	s, was := &n.settings, cmp.Or(n.host.Cluster, &builtin.Settings{})
 	n.cluster = builtin.Settings{

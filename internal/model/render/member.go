@@ -22,7 +22,7 @@ const DefaultEtcdDataDir = "/var/lib/etcd"
 type Member struct {
 	// InitialCluster is the flag of that name, on a node that has joined.
 	InitialCluster string
-	// Entry is a KUBERNETES_MASTER_NAME that names another member. It was the way in, and is of no use since.
+	// Entry is a KUBERNETES_MASTER_NAME that names another member. It is used only to join.
 	Entry string
 	// Edited says that kube-env's ClusterKeys have changed since they were last applied. Only then do they
 	// count, or control planes that disagree would undo each other's work at every boot.

@@ -22,7 +22,7 @@ const (
 	Decrypt   Secrets = "decrypt"
 )
 
-// chooseSecrets settles that. An upgrade changes nothing, since it may yet go back to a release that cannot decrypt.
+// chooseSecrets decides that. An upgrade changes nothing, since it may yet go back to a release that cannot decrypt.
 func (n *node) chooseSecrets() error {
 	s := &n.settings
 	given := s.EncryptSecrets != nil

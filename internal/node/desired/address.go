@@ -10,6 +10,7 @@ import (
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
+	"hyperpack/internal/node/state"
 )
 
 var (
@@ -21,7 +22,7 @@ var (
 
 // address returns the node's address, for a kube-env that names none. A node keeps the one that it has.
 func address(ctx context.Context, m *machine.Machine, env *kubeenv.Env) netip.Addr {
-	flag, _ := Applied(m, row(component.Kubelet)).Lookup("node-ip")
+	flag, _ := state.ServerFlags(m, row(component.Kubelet)).Lookup("node-ip")
 	first, _, _ := strings.Cut(flag, ",")
 	inUse, _ := netip.ParseAddr(first)
 	if slices.ContainsFunc(m.Kernel.Addresses(), func(own machine.Address) bool { return own.IP == inUse }) {

@@ -39,9 +39,6 @@ func Made(m *machine.Machine) (*state.Cluster, error) {
 	return &running, nil
 }
 
-// Applied returns the flags that a server starts with now, as a static pod or as a unit.
-func Applied(m *machine.Machine, c component.Component) flaglist.List { return state.ServerFlags(m, c) }
-
 // Cluster returns what a plan would make a cluster with, and where its own etcd would keep the data.
 // The operator's files count too, since a unit reads them after ours.
 func Cluster(m *machine.Machine, plan *render.Plan) (cluster state.Cluster, etcdDataDir string) {

@@ -8,7 +8,7 @@ import (
 )
 
 // Due reports whether the node's release was replaced by the one with this tag, by a package or the
-// like, and its data is yet to be saved. An installer that has written InterruptedMark saves the data itself,
+// like, and its data has not been saved yet. An installer that has written InterruptedMark saves the data itself,
 // and one member of several could not go back to it.
 func Due(m *machine.Machine, node *state.Node, tag string) bool {
 	return node != nil && node.RunsEtcd() && node.Tag != tag && !node.Snapshotted &&

@@ -21,7 +21,7 @@ type Container struct {
 	Pod      Pod
 	// Attempt counts the runs before this one, over all boots.
 	Attempt int
-	// Running and Exited are both false for one that is yet to start.
+	// Running and Exited are both false for one that has not started yet.
 	Running, Exited bool
 	Started         time.Time
 	ExitCode        int

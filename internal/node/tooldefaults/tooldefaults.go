@@ -63,7 +63,7 @@ func Crictl(c Call) map[string]string {
 var namesEndpoint = regexp.MustCompile(`(?m)^runtime-endpoint: *["']?[^"'\s]`)
 
 // Etcdctl returns the variables that name the etcd of this node's API server, and a client's
-// credentials. A caller who names other endpoints gets none, so ours are offered to no stranger.
+// credentials. A caller who names other endpoints gets none, so ours are offered to no other etcd.
 func Etcdctl(c Call) map[string]string {
 	const pki = component.PKIDir + "/etcd/"
 	if c.has("ETCDCTL_ENDPOINTS", "--endpoints") || c.has("ETCDCTL_DISCOVERY_SRV", "--discovery-srv", "-d") {

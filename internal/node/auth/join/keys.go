@@ -165,8 +165,8 @@ func applyOwned(ctx context.Context, admin *kube.Client, owner kube.Object, obje
 	return applyAll(ctx, admin, objects)
 }
 
-// Welcome is what a token gets a control plane.
-type Welcome struct {
+// Download is what a control plane downloads with its token.
+type Download struct {
 	// Offer has only Version and ExistingNode.
 	Offer
 	Keys     *Keys
@@ -174,7 +174,7 @@ type Welcome struct {
 }
 
 // FetchKeys is Fetch for a control plane.
-func FetchKeys(ctx context.Context, m *machine.Machine, server string, token Token, nodeName string) (*Welcome, error) {
+func FetchKeys(ctx context.Context, m *machine.Machine, server string, token Token, nodeName string) (*Download, error) {
 	client, _, err := connect(ctx, m, server, token)
 	if err != nil {
 		return nil, err
@@ -187,7 +187,7 @@ func FetchKeys(ctx context.Context, m *machine.Machine, server string, token Tok
 	} else if err != nil {
 		return nil, explain(err, token, command)
 	}
-	result := &Welcome{}
+	result := &Download{}
 	if result.Keys, err = token.open(secret.Data[keysField]); err != nil {
 		return nil, machine.Permanent(err)
 	}

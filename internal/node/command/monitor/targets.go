@@ -88,7 +88,7 @@ func proxyPodTarget(m *machine.Machine, runtime cri.Runtime, needs, url string) 
 		name: component.Proxy, needs: needs, probe: probeURL(m, url),
 		instance: func(ctx context.Context) (instance, error) {
 			containers, err := runtime.On(m).SystemContainers(ctx)
-			// Only a container that runs can hang. One that is yet to start, or has exited, is the kubelet's.
+			// Only a container that runs can hang. One that has not started yet, or has exited, is the kubelet's.
 			var run instance
 			for _, c := range containers {
 				if c.Running && (c.Pod.Labels["component"] == component.Proxy || c.Pod.Labels["k8s-app"] == component.Proxy) {

@@ -75,7 +75,7 @@ func planAddons(w *want, seen addonsState) (actions []machine.Action, err error)
 }
 
 type applySite struct {
-	// first says that the add-ons are yet to be applied, so a file may fail for want of them.
+	// first says that the add-ons have not been applied yet, so a file may fail for want of them.
 	first bool
 	node  *state.Node
 	limit time.Duration

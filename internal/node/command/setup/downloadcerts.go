@@ -102,29 +102,29 @@ type joiner struct {
 	flags        flaglist.List
 }
 
-func (a joiner) fetch(ctx context.Context, m *machine.Machine) (*join.Welcome, error) {
-	welcome, err := join.FetchKeys(ctx, m, a.server, a.token, a.Name)
+func (a joiner) fetch(ctx context.Context, m *machine.Machine) (*join.Download, error) {
+	download, err := join.FetchKeys(ctx, m, a.server, a.token, a.Name)
 	if err != nil {
 		return nil, err
 	}
-	return welcome, a.check(welcome)
+	return download, a.check(download)
 }
 
 // check refuses a cluster whose data this node's API server would read otherwise than the others do.
-func (a joiner) check(welcome *join.Welcome) error {
+func (a joiner) check(download *join.Download) error {
 	var refusal error
-	steps, _ := state.MinorSteps(welcome.Version, a.Version)
+	steps, _ := state.MinorSteps(download.Version, a.Version)
 	switch {
 	case steps != 0:
 		refusal = fmt.Errorf("the cluster runs Kubernetes %s, and this release is %s; "+
-			"install the cluster's release here", welcome.Version, a.Version)
-	case welcome.Keys.EtcdPrefix != a.etcdPrefix:
-		refusal = fmt.Errorf("the cluster keeps its data below %s; add --etcd-prefix=%[1]s to KUBE_APISERVER_ARGS", welcome.Keys.EtcdPrefix)
-	case slices.Contains(welcome.Keys.APIServerFlags, render.EncryptionFlag) && !a.flags.Has(render.EncryptionFlag):
+			"install the cluster's release here", download.Version, a.Version)
+	case download.Keys.EtcdPrefix != a.etcdPrefix:
+		refusal = fmt.Errorf("the cluster keeps its data below %s; add --etcd-prefix=%[1]s to KUBE_APISERVER_ARGS", download.Keys.EtcdPrefix)
+	case slices.Contains(download.Keys.APIServerFlags, render.EncryptionFlag) && !a.flags.Has(render.EncryptionFlag):
 		refusal = fmt.Errorf("the cluster's API server has a --%s of its own; "+
 			"copy that file here, and add the flag to KUBE_APISERVER_ARGS", render.EncryptionFlag)
 	default:
-		return a.Judge(&welcome.Offer)
+		return a.Judge(&download.Offer)
 	}
 	return machine.Permanent(refusal)
 }
@@ -143,9 +143,9 @@ func (fetchKeys) Writes() []string { return join.SharedPaths() }
 
 func (a fetchKeys) Do(ctx context.Context, m *machine.Machine) error {
 	m.Notef("joining %s as a control plane, with token %s", a.server, a.token.ID)
-	var welcome *join.Welcome
+	var download *join.Download
 	err := m.Poll(ctx, a.limit, func(ctx context.Context) (err error) {
-		if welcome, err = a.fetch(ctx, m); err != nil {
+		if download, err = a.fetch(ctx, m); err != nil {
 			return err
 		}
 		return join.AllowNode(ctx, m, a.server, a.token, a.Name)
@@ -153,11 +153,11 @@ func (a fetchKeys) Do(ctx context.Context, m *machine.Machine) error {
 	if err != nil {
 		return fmt.Errorf("joining %s: %w", a.server, err)
 	}
-	if lacking := slices.DeleteFunc(welcome.Keys.APIServerFlags, a.flags.Has); len(lacking) > 0 {
+	if lacking := slices.DeleteFunc(download.Keys.APIServerFlags, a.flags.Has); len(lacking) > 0 {
 		m.Notef("warning: the other control plane has --%s in KUBE_APISERVER_ARGS, and this one does not", strings.Join(lacking, ", --"))
 	}
-	a.membership.Peers = slices.Sorted(maps.Values(welcome.Keys.Members))
-	for name, url := range welcome.Keys.Members {
+	a.membership.Peers = slices.Sorted(maps.Values(download.Keys.Members))
+	for name, url := range download.Keys.Members {
 		if strings.EqualFold(a.host, name) || strings.HasPrefix(url, "https://"+net.JoinHostPort(a.host, "")) {
 			a.membership.Entry = a.host
 		}
@@ -170,8 +170,8 @@ func (a fetchKeys) Do(ctx context.Context, m *machine.Machine) error {
 	if err := a.membership.Write(m); err != nil {
 		return err
 	}
-	if err := (state.Settings{Cluster: *welcome.Settings}).Write(m); err != nil {
+	if err := (state.Settings{Cluster: *download.Settings}).Write(m); err != nil {
 		return err
 	}
-	return m.Apply(ctx, welcome.Keys.Install()...)
+	return m.Apply(ctx, download.Keys.Install()...)
 }

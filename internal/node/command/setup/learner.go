@@ -15,7 +15,7 @@ func learnerPhase() phase {
 		if !w.joinsEtcd() {
 			return nil, nil
 		}
-		enrol := members.Enrol{
+		addLearner := members.AddLearner{
 			Name: w.Node.Name, PeerURL: render.PeerURL(w.Plan.Settings.NodeIP), DataDir: w.Node.EtcdDataDir,
 			Entry: w.Env.APIServerHost, Limit: w.Timeout,
 		}
@@ -24,9 +24,9 @@ func learnerPhase() phase {
 			if server, _ := w.Before.Server(component.Etcd); server.Unit == "" {
 				pods = []string{component.Etcd}
 			}
-			enrol.Stop = etcd.Stop(w.Before, []string{etcd.Runner(w.Before)}, pods)
+			addLearner.Stop = etcd.Stop(w.Before, []string{etcd.Runner(w.Before)}, pods)
 		}
-		return []machine.Action{enrol}, nil
+		return []machine.Action{addLearner}, nil
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
-	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/node/state"
@@ -61,7 +60,7 @@ func TestANameThatNoNodeCanHaveIsRefusedAtOnce(t *testing.T) {
 func (n *testNode) wantAddress(want string) {
 	n.T.Helper()
 	kubelet, _ := component.Find(component.Kubelet)
-	if got, _ := desired.Applied(n.Machine, kubelet).Lookup("node-ip"); got != want {
+	if got, _ := state.ServerFlags(n.Machine, kubelet).Lookup("node-ip"); got != want {
 		n.T.Errorf("the node's address is %s, not %s", got, want)
 	}
 }

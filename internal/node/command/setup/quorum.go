@@ -12,6 +12,6 @@ func quorumPhase() phase {
 		if w.Member == nil {
 			return nil, nil
 		}
-		return []machine.Action{members.Settle{Node: w.Node, PeerURL: render.PeerURL(w.Plan.Settings.NodeIP), Limit: w.Timeout}}, nil
+		return []machine.Action{members.WaitForLeader{Node: w.Node, PeerURL: render.PeerURL(w.Plan.Settings.NodeIP), Limit: w.Timeout}}, nil
 	})
 }

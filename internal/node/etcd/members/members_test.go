@@ -215,9 +215,9 @@ func TestEnrolling(t *testing.T) {
 			if each.id != 0 {
 				c.Write("/data/member/stale", "")
 			}
-			enrol := Enrol{Name: "node4", PeerURL: peerURL, DataDir: "/data", Limit: time.Minute}
-			wantError(t, enrol.Do(t.Context(), c.Machine), each.refusal)
-			if waited := c.Clock.Now().Sub(start); waited >= enrol.Limit/2 != each.waits {
+			addLearner := AddLearner{Name: "node4", PeerURL: peerURL, DataDir: "/data", Limit: time.Minute}
+			wantError(t, addLearner.Do(t.Context(), c.Machine), each.refusal)
+			if waited := c.Clock.Now().Sub(start); waited >= addLearner.Limit/2 != each.waits {
 				t.Errorf("it took %s", waited)
 			}
 			if each.refusal != "" {
@@ -226,7 +226,7 @@ func TestEnrolling(t *testing.T) {
 				}
 				return
 			}
-			c.Must(enrol.Do(t.Context(), c.Machine))
+			c.Must(addLearner.Do(t.Context(), c.Machine))
 			stored, _ := state.MemberFile.Read(c.Machine)
 			if c.names() != "node1 node2 node3 192.0.2.14" || stored.ID != 4 || !c.raft.Members[3].Learner ||
 				strings.Count(stored.InitialCluster, "=") != 4 || c.Exists("/data/member") {
@@ -251,9 +251,9 @@ func TestPromoting(t *testing.T) {
 
 func TestAMemberTellsItsNewAddress(t *testing.T) {
 	c := newCluster(t, 3)
-	settle := Settle{Node: c.Record, PeerURL: "https://192.0.2.99:2380", Limit: time.Minute}
-	c.Must(errors.Join(settle.Do(t.Context(), c.Machine), settle.Do(t.Context(), c.Machine)))
-	if !slices.Equal(c.Changes, []string{"etcd move to " + settle.PeerURL}) {
+	wait := WaitForLeader{Node: c.Record, PeerURL: "https://192.0.2.99:2380", Limit: time.Minute}
+	c.Must(errors.Join(wait.Do(t.Context(), c.Machine), wait.Do(t.Context(), c.Machine)))
+	if !slices.Equal(c.Changes, []string{"etcd move to " + wait.PeerURL}) {
 		t.Errorf("the changes are %q", c.Changes)
 	}
 }

@@ -55,7 +55,7 @@ func ObserveRemoval(ctx context.Context, m *machine.Machine, name string) (r Rem
 	}
 	if etcd.HasPeers(m) {
 		if r.Roster, err = Survey(ctx, m); err != nil {
-			return r, fmt.Errorf("%w; %s", err, WayOut)
+			return r, fmt.Errorf("%w; %s", err, NoQuorumRemedy)
 		} else if err := r.Roster.Quorum(); err != nil {
 			return r, err
 		}

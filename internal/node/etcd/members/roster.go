@@ -159,15 +159,15 @@ func (r Roster) Problems() string {
 	return strings.Join(problems, ", ")
 }
 
-// WayOut is the remedy for a lost quorum.
-const WayOut = "start the control planes that are down; if they are gone for good, run `hyperkube node restore` with a backup"
+// NoQuorumRemedy is the remedy for a lost quorum.
+const NoQuorumRemedy = "start the control planes that are down; if they are gone for good, run `hyperkube node restore` with a backup"
 
 // Quorum returns an error unless most voters work.
 func (r Roster) Quorum() error {
 	if r.MayFail() >= 0 {
 		return nil
 	}
-	return errors.New("etcd has no quorum: " + r.Problems() + "; " + WayOut)
+	return errors.New("etcd has no quorum: " + r.Problems() + "; " + NoQuorumRemedy)
 }
 
 // ClientURLs returns those of the voters, less the one with this ID.

@@ -35,7 +35,7 @@ func Summarise(ctx context.Context, m *machine.Machine) *Summary {
 	s := &Summary{Members: []Row{}}
 	roster, err := Survey(ctx, m)
 	if err != nil {
-		s.Problem = err.Error() + "; " + WayOut
+		s.Problem = err.Error() + "; " + NoQuorumRemedy
 		return s
 	}
 	for _, member := range roster {

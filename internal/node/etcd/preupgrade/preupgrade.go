@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// Due reports whether the release with this tag has replaced the node's, and the data is yet to be copied.
+// Due reports whether the release with this tag has replaced the node's, and the data has not been copied yet.
 func Due(m *machine.Machine, node *state.Node, tag string) bool {
 	if !etcd.HasPeers(m) {
 		return etcd.Due(m, node, tag)

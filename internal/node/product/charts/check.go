@@ -197,7 +197,7 @@ func hasImage(ctx context.Context, m *machine.Machine, name string) bool {
 	if ids[name] != "" {
 		return true
 	}
-	// An archive that is yet to be loaded may hold it. If not, the verdict names the image.
+	// An archive that has not been loaded yet may hold it. If not, the verdict names the image.
 	loaded, _ := state.SiteFiles.Read(m)
 	return slices.ContainsFunc(m.Glob(state.ImageDir+"/*"), func(file string) bool {
 		return err != nil || !slices.ContainsFunc(loaded, func(f state.SiteFile) bool { return f.Path == file && (f.Done || f.Problem != "") })

@@ -55,7 +55,7 @@ func Watch(ctx context.Context, m *machine.Machine) {
 
 type watcher struct {
 	m *machine.Machine
-	// files holds the version of each values file at the last look, and edited the charts whose edit is yet to be stored.
+	// files holds the version of each values file at the last look, and edited the charts whose edit has not been stored yet.
 	files  map[string]string
 	edited []string
 	// setUpSeen is since when set-up has been seen to be under way.

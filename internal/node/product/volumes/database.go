@@ -16,7 +16,7 @@ import (
 // protobufMagic begins an object that the API server has stored without encryption.
 const protobufMagic = "k8s\x00"
 
-// MigrateDatabase is Migrate for the database of a restored etcd that is yet to start. Once the API is up it would
+// MigrateDatabase is Migrate for the database of a restored etcd that has not started yet. Once the API is up it would
 // be too late: a kubelet on a new machine makes the empty folders at once.
 func MigrateDatabase(file string) error {
 	db, err := bolt.Open(file, 0o600, &bolt.Options{NoFreelistSync: true})

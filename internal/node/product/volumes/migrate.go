@@ -33,7 +33,7 @@ func makeLocal(pv *corev1.PersistentVolume) {
 
 // Migration turns the provisioner's hostPath volumes into local ones. Their folders and their claims stay as they are.
 type Migration struct {
-	// Classes are yet to ask for local volumes.
+	// Classes do not ask for local volumes yet.
 	Classes []string
 	Volumes []corev1.PersistentVolume
 }

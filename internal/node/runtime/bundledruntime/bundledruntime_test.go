@@ -135,7 +135,7 @@ func TestTheCgroupDriverIsChosenOnce(t *testing.T) {
 	}
 }
 
-func TestARunAfterAnyFailureEndsOnTheWishedRuntime(t *testing.T) {
+func TestARunAfterAnyFailureEndsOnTheSpecifiedRuntime(t *testing.T) {
 	for _, then := range []string{"v2.3.7", "v2.3.6"} {
 		clean := newNode(t)
 		clean.carry(then)

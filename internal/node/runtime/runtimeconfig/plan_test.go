@@ -64,7 +64,7 @@ func withImports(t *testing.T) node {
 	return newNode(t, "", defaultConfig, "version = 2\nimports = [\"conf.d/*\"]\n", imported, "["+oldCRI+".registry]\n")
 }
 
-func TestOneRestartGivesTheDaemonAllThatIsWished(t *testing.T) {
+func TestOneRestartGivesTheDaemonAllThatIsSpecified(t *testing.T) {
 	for changed, n := range map[string]node{
 		defaultConfig: newNode(t, ""),
 		imported:      withImports(t),

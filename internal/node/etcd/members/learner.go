@@ -58,8 +58,8 @@ func (c Candidate) next(roster Roster, impatient bool) (step, error) {
 
 var errOneAtATime = errors.New("etcd takes one new member at a time, and another is joining")
 
-// Enrol makes this node a learner, which has no vote: whatever becomes of it, the quorum stays.
-type Enrol struct {
+// AddLearner makes this node a learner, which has no vote: whatever becomes of it, the quorum stays.
+type AddLearner struct {
 	Name, PeerURL, DataDir string
 	// Entry is the host through which the node joins: a member, or the operator's balancer.
 	Entry string
@@ -68,10 +68,10 @@ type Enrol struct {
 	Limit time.Duration
 }
 
-func (a Enrol) String() string { return "add " + a.Name + " to etcd as a learner" }
+func (a AddLearner) String() string { return "add " + a.Name + " to etcd as a learner" }
 
 // Do implements machine.Action.
-func (a Enrol) Do(ctx context.Context, m *machine.Machine) error {
+func (a AddLearner) Do(ctx context.Context, m *machine.Machine) error {
 	var said string
 	// Each learner that is in the way gets half of the limit, from when it is first seen.
 	var inTheWay uint64
@@ -101,7 +101,7 @@ func (a Enrol) Do(ctx context.Context, m *machine.Machine) error {
 
 var errEvicted = errors.New("another learner had to be removed first")
 
-func (a Enrol) try(ctx context.Context, m *machine.Machine, roster Roster, impatient bool) error {
+func (a AddLearner) try(ctx context.Context, m *machine.Machine, roster Roster, impatient bool) error {
 	stored, err := state.MemberFile.Read(m)
 	if err != nil {
 		return machine.Permanent(err)
@@ -138,7 +138,7 @@ func (a Enrol) try(ctx context.Context, m *machine.Machine, roster Roster, impat
 	return stored.Write(m)
 }
 
-func (a Enrol) add(ctx context.Context, m *machine.Machine, roster Roster, again bool) (*Member, error) {
+func (a AddLearner) add(ctx context.Context, m *machine.Machine, roster Roster, again bool) (*Member, error) {
 	if again {
 		// What an earlier try copied belongs to a member that has been removed.
 		if err := m.Apply(ctx, a.Stop...); err != nil {

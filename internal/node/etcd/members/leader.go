@@ -16,18 +16,18 @@ import (
 // ErrRemoved says that the other members go on without this one.
 var ErrRemoved = errors.New("this control plane was removed from its cluster; run `hyperkube node reset`, and join again if you like")
 
-// Settle waits until this node's member has a leader, and sees that the others know its address.
-type Settle struct {
+// WaitForLeader waits until this node's member has a leader, and sees that the others know its address.
+type WaitForLeader struct {
 	Node    *state.Node
 	PeerURL string
 	Limit   time.Duration
 }
 
 // String is "", since on a node whose address stays this only waits.
-func (Settle) String() string { return "" }
+func (WaitForLeader) String() string { return "" }
 
 // Do implements machine.Action.
-func (a Settle) Do(ctx context.Context, m *machine.Machine) error {
+func (a WaitForLeader) Do(ctx context.Context, m *machine.Machine) error {
 	stored, err := state.MemberFile.Read(m)
 	if err != nil || stored == nil {
 		return err
@@ -45,7 +45,7 @@ func (a Settle) Do(ctx context.Context, m *machine.Machine) error {
 		if lost = nil; unknown == nil {
 			lost = roster.Quorum()
 		} else if len(stored.Peers) > 0 {
-			lost = errors.New("no other control plane answers, and etcd needs most of them; " + WayOut)
+			lost = errors.New("no other control plane answers, and etcd needs most of them; " + NoQuorumRemedy)
 		}
 		return err
 	})
@@ -55,7 +55,7 @@ func (a Settle) Do(ctx context.Context, m *machine.Machine) error {
 	return a.restartBackedOff(ctx, m)
 }
 
-func (a Settle) try(ctx context.Context, m *machine.Machine) error {
+func (a WaitForLeader) try(ctx context.Context, m *machine.Machine) error {
 	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
 	client, err := etcd.Local(m)
@@ -86,7 +86,7 @@ func (a Settle) try(ctx context.Context, m *machine.Machine) error {
 }
 
 // restartBackedOff restarts the static pods that exited while there was no quorum. The kubelet would wait for minutes.
-func (a Settle) restartBackedOff(ctx context.Context, m *machine.Machine) error {
+func (a WaitForLeader) restartBackedOff(ctx context.Context, m *machine.Machine) error {
 	runtime := cri.Of(a.Node).On(m)
 	for _, current := range health.Look(ctx, m, a.Node) {
 		if current.Form != health.StaticPod || !current.Exited || !current.Looping() {
