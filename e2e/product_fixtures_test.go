@@ -144,7 +144,7 @@ func (v *shopVendor) next(t *testing.T) string {
 		v.shell(t, `echo '            since2: {type: string}' >>charts/shop/crds/coupon.yaml`)
 	}
 	if v.built > 1 {
-		commands = strings.NewReplacer("1.0.0", fmt.Sprint(v.built-1, ".0.0"), "2.0.0", fmt.Sprint(v.built, ".0.0")).Replace(commandsOf(t, productPage, "rebuild"))
+		commands = strings.NewReplacer("1.0.0", fmt.Sprint(v.built-1, ".0.0"), "2.0.0", fmt.Sprint(v.built, ".0.0")).Replace(commandsOf(t, productPage, "next"))
 	}
 	v.shell(t, commands)
 	// The next build replaces dist.

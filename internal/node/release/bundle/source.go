@@ -81,10 +81,18 @@ func (s Source) Open(ctx context.Context, scratch string) (opened Opened, err er
 		return opened, err
 	}
 	if opened, err = s.authenticate(ctx, file); err != nil {
+		if errors.As(err, new(claimError)) {
+			return Opened{}, errors.Join(fmt.Errorf("%w\nThe file is %s", err, s), file.Close())
+		}
 		return Opened{}, errors.Join(fmt.Errorf("%s: %w", s, err), file.Close())
 	}
 	return opened, nil
 }
+
+// claimError says that nothing vouches for a file. Its message starts with that cause, such as a wrong key.
+type claimError struct{ error }
+
+func (e claimError) Unwrap() error { return e.error }
 
 func (s Source) open(ctx context.Context, scratch string) (*os.File, error) {
 	if s.IsURL() {
@@ -117,7 +125,7 @@ func (s Source) authenticate(ctx context.Context, file *os.File) (opened Opened,
 	}
 	claim, err := s.claimOn(ctx, file, signature)
 	if err != nil {
-		return opened, err
+		return opened, claimError{err}
 	}
 	read, err := readOnce(ctx, io.NewSectionReader(file, 0, size), signature)
 	switch {
