@@ -172,7 +172,7 @@ func (u *Upgrader) goBack(ctx context.Context, v *move, failed stage) error {
 	}
 	backErr := m.Apply(ctx, v.back(failed)...)
 	if backErr != nil {
-		backErr = errors.Join(backErr, u.Store.Settle())
+		backErr = errors.Join(backErr, u.Store.FinishPending())
 	}
 	first, second := v.resume()
 	runErr := m.Apply(ctx, first...)

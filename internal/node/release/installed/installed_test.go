@@ -212,7 +212,7 @@ func TestAKillAtAnyPointLeavesAWholeReleaseAndTheNextRunSucceeds(t *testing.T) {
 					seen[wantWhole(t, root)] = true
 
 					m = open(t, root)
-					must(t, m.Settle())
+					must(t, m.FinishPending())
 					if !m.Holds(&b.Description) {
 						must(t, install(t, m, b, (*Store).Commit))
 					}
@@ -235,7 +235,7 @@ func TestAKillDuringTheFirstInstallIsMadeGood(t *testing.T) {
 		m := open(t, root)
 		finished = haltAt(m, n, func() { _ = install(t, m, b, (*Store).Commit) })
 		m = open(t, root)
-		must(t, m.Settle())
+		must(t, m.FinishPending())
 		if !m.Holds(&b.Description) {
 			must(t, install(t, m, b, (*Store).Commit))
 		}

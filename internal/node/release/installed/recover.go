@@ -21,7 +21,7 @@ func (s *Store) RevertIfInterrupted() error {
 // back. Set-up must then run. The caller holds the node's lock.
 func (s *Store) Recover(m *machine.Machine) (reverted bool, err error) {
 	if !s.onTrial() || !s.exists(path.Join(current, revertMark)) || !s.exists(spare) {
-		return false, s.Settle()
+		return false, s.FinishPending()
 	}
 	untried, err := s.Current()
 	if err != nil {

@@ -81,7 +81,7 @@ func (s *Store) StagePrevious() error {
 }
 
 func (s *Store) stage(description *installtree.Description, fill func() error) error {
-	if err := s.Settle(); err != nil {
+	if err := s.FinishPending(); err != nil {
 		return err
 	}
 	if err := s.checkNothingForeign(description); err != nil {

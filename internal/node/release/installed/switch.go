@@ -50,12 +50,12 @@ func (s *Store) Revert() error {
 			return err
 		}
 	}
-	return s.Settle()
+	return s.FinishPending()
 }
 
-// Settle finishes what an install that was killed left undone. Whichever release is in use stays in
+// FinishPending finishes what an install that was killed left undone. Whichever release is in use stays in
 // use. Where there is nothing to finish it writes nothing, so /usr may be read-only.
-func (s *Store) Settle() error {
+func (s *Store) FinishPending() error {
 	if s.onTrial() {
 		if err := s.Align(); err != nil {
 			return err
