@@ -112,7 +112,7 @@ func newStep(r *record, to version, want release, chart releaseinfo.Chart, h his
 
 func (c *cluster) reasonToWait(ctx context.Context, to *releaseinfo.Release, newVersion bool) (string, error) {
 	if held, err := c.held(ctx); err != nil || held {
-		return "a rollout is under way, and applies the charts last; if it was cut short, run it again", err
+		return "a rollout is under way, and applies the charts last", err
 	}
 	if !newVersion {
 		return "", nil
