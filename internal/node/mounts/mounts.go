@@ -31,7 +31,7 @@ func Check(m *machine.Machine, f state.Record[[]state.Folder], folders ...state.
 		wanted := slices.ContainsFunc(folders, func(folder state.Folder) bool { return folder.Path == was.Path })
 		if wanted && was.Mount != "" && !slices.Contains(points, was.Mount) {
 			return fmt.Errorf("%s is not mounted, and the node keeps %s there; mount it. "+
-				"If that folder has moved for good, remove %s", was.Mount, was.Path, f)
+				"If that folder has moved for good, remove %s", was.Mount, was.Path, f.Path)
 		}
 	}
 	return nil

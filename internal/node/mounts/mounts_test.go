@@ -126,7 +126,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 	n := fakenode.New(t)
 	n.Write(state.MountsFile.Path, string(stored))
 	got, err := state.MountsFile.Read(n.Machine)
-	want := []state.Folder{{"/var/lib/hyperkube", "", false}, {"/data/etcd/member", "/data", false}, {"/var/lib/containerd", "/var/lib/containerd", true}}
+	want := []state.Folder{{Path: "/var/lib/hyperkube"}, {Path: "/data/etcd/member", Mount: "/data"}, {Path: "/var/lib/containerd", Mount: "/var/lib/containerd", Runtime: true}}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)
 	}

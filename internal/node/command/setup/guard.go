@@ -42,7 +42,7 @@ func (seen disks) findAbsent(m *machine.Machine, w *want) error {
 	stateDir := slices.DeleteFunc(slices.Clone(seen.stored), func(folder state.Folder) bool { return folder.Path != state.Dir })
 	if folder, covered := mounts.Covered(m, stateDir...); covered {
 		return fmt.Errorf("the mount %s hides this node's records in %s; unmount it, or copy that folder onto it. "+
-			"If they are lost, remove %s", folder.Mount, folder.Path, state.MountsFile)
+			"If they are lost, remove %s", folder.Mount, folder.Path, state.MountsFile.Path)
 	}
 	// A node that has lost its records with its data is not a new one.
 	_, dataDir := desired.Cluster(m, w.Plan)

@@ -135,7 +135,7 @@ func TestABackupReplacesOnlyAnother(t *testing.T) {
 	if _, failure, _ := History(n.Machine); failure != "" || n.Exists("/absent") {
 		t.Errorf("a mistyped path left its mark: %q", failure)
 	}
-	n.Must(state.RestoringFile.Write(n.Machine, state.Restoring{[]string{"/my file"}}))
+	n.Must(state.RestoringFile.Write(n.Machine, state.Restoring{Arguments: []string{"/my file"}}))
 	_, err := Write(t.Context(), n.Machine, "")
 	wantError(t, err, "hyperkube node restore '/my file'")
 }

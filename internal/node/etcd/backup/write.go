@@ -122,7 +122,7 @@ func writeTo(ctx context.Context, m *machine.Machine, node *state.Node, settings
 		return "", fmt.Errorf("writing %s: %w", target, err)
 	}
 	// The backup may well be on another disk because this one is full.
-	if err := state.LastBackupFile.Write(m, state.LastBackup{b.Time, target}); err != nil {
+	if err := state.LastBackupFile.Write(m, state.LastBackup{Time: b.Time, File: target}); err != nil {
 		m.Notef("warning: `hyperkube node check` will not know of this backup: %v", err)
 	}
 	return target, nil
