@@ -112,7 +112,8 @@ func checkReset(t *testing.T, n *testnode.Node) {
 	if warnings := n.Shell("echo yes | hyperkube node reset 2>&1 | grep warning || true"); warnings != "" {
 		t.Error(warnings)
 	}
-	const want = "/etc/default/kubelet /etc/kubernetes/kube-env.old /etc/kubernetes/kube-env.reset /srv/volume/file"
+	// The images stay in the host's runtime, and so does the list of those that a later release may delete.
+	const want = "/etc/default/kubelet /etc/kubernetes/kube-env.old /etc/kubernetes/kube-env.reset /srv/volume/file /var/lib/hyperkube/images.json"
 	if left := n.Shell("find /etc/default/kubelet /etc/kubernetes /etc/cni /srv /var/lib/etcd /var/lib/hyperkube /var/lib/kubelet -type f ! -path '*/backups/*' | sort | xargs"); left != want {
 		t.Errorf("left after a reset: %s", left)
 	}
