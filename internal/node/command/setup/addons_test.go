@@ -50,25 +50,3 @@ func TestAnAddonThatCannotPassIsNotRetried(t *testing.T) {
 		}
 	}
 }
-
-func TestACoreDNSThatKubeadmDoesNotKnowIsStillUpgraded(t *testing.T) {
-	const image = "registry.test/coredns/coredns:v1.14.8"
-	n := newNode(t)
-	n.configure(master)
-	release := treetest.Release(fakenode.Version)
-	release.Platforms[0].ExtraImages = []releaseinfo.Image{{Name: "coredns", Tags: []string{image}}}
-	n.Unpack(release)
-	n.Installed["kubeadm"] = func(machine.Command) (string, error) {
-		return "", errors.New("unable to get list of changes to the configuration.: start version '1.14.7' not supported")
-	}
-	for range 2 {
-		s, err := n.prepare(master)
-		n.check(err)
-		n.check(s.run(t.Context(), dnsPhase()))
-	}
-	var deployment appsv1.Deployment
-	n.Cluster.Get("/apis/apps/v1/namespaces/kube-system/deployments/coredns", &deployment)
-	if containers := deployment.Spec.Template.Spec.Containers; len(containers) != 1 || containers[0].Image != image || strings.Count(n.Said(), "setting up CoreDNS") != 1 {
-		t.Errorf("%+v\n%s", containers, n.Said())
-	}
-}

@@ -118,7 +118,7 @@ func TestJoiningIsRefused(t *testing.T) {
 	_, workers := first.worker(t, "node3", "192.0.2.13")
 	second.wantRefusal(master+workers, "a worker's token", "--control-plane")
 	second.wantRefusal(master+strings.TrimSpace(workers)+"."+strings.Repeat("0", 64), "may not read the cluster's keys")
-	second.wantRefusal(env[:len(env)-9]+"00000000\n", "does not open the cluster's keys")
+	second.wantRefusal(env[:len(env)-9]+"00000000\n", "does not decrypt the cluster's keys")
 	second.wantRefusal(strings.TrimPrefix(env, master), "is a control plane's")
 	second.wantRefusal(strings.Replace(env, "KUBERNETES_MASTER_NAME: 192.0.2.11\n", "", 1), "needs KUBERNETES_MASTER_NAME")
 	second.wantRefusal(env+"KUBE_MODE: kubeadm\n", "not for KUBE_MODE kubeadm")
