@@ -56,7 +56,7 @@ func TestLongStatusNamesWhatOnlyAPersonCanFix(t *testing.T) {
 	testnode.Link(master, worker)
 	wantText(t, "the result", configureNode(master, wholeCluster, "KUBE_BUILTINS: dns, network, storage"), "is Ready")
 	configureNode(worker, "KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token"))
-	healthy := func(n *testnode.Node) string { return n.Await("", "hyperkube", "node", "status") }
+	healthy := func(n *testnode.Node) { n.Await("", "hyperkube", "node", "status") }
 
 	step(t, "a node that works says so", func(t *testing.T) {
 		for _, n := range []*testnode.Node{master.For(t), worker.For(t)} {

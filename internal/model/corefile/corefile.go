@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// MainDir and CustomDir are where the built-in's pod mounts its two ConfigMaps.
-	MainDir   = "/etc/coredns/main"
+	// MainDir is where the built-in's pod mounts its own ConfigMap.
+	MainDir = "/etc/coredns/main"
+	// CustomDir is where it mounts the site's.
 	CustomDir = "/etc/coredns/custom"
 	// Main is the built-in's Corefile.
 	Main = MainDir + "/Corefile"

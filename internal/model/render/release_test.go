@@ -77,7 +77,7 @@ func TestCheck(t *testing.T) {
 	record := &flagcheck.Record{Kubernetes: "v1.36.3", Components: map[string]flagdump.Component{component.Proxy: {Flags: []flagdump.Flag{{Name: "v"}}}}}
 	for _, step := range []struct {
 		want string
-		fix func()
+		fix  func()
 	}{
 		{"records the flags of Kubernetes v1.36.3", func() { record.Kubernetes = release.Kubernetes }},
 		{"did you mean --v?", func() { release.Args = nil }},

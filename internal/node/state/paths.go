@@ -24,7 +24,8 @@ const (
 	OriginalsDir = Dir + "/before-hyperkube"
 	// ImageDir is where the operator puts image archives to load.
 	ImageDir = Dir + "/images"
-	// RuntimeDir holds the bundled runtime's programs, and RuntimeStore its images.
-	RuntimeDir   = Dir + "/runtime"
+	// RuntimeDir holds the bundled runtime's programs.
+	RuntimeDir = Dir + "/runtime"
+	// RuntimeStore holds its images.
 	RuntimeStore = Dir + "/containerd"
 )

@@ -14,6 +14,7 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
+// Notef returns the way to print progress, which goes to stderr.
 func Notef(cmd *cobra.Command) machine.Notef {
 	return func(format string, a ...any) { cmd.PrintErrln(fmt.Sprintf(format, a...)) }
 }
@@ -38,6 +39,7 @@ func MachineAt(cmd *cobra.Command, root string) *machine.Machine {
 	return host.Machine(root, Notef(cmd))
 }
 
+// NeedRoot refuses any other user on the running machine.
 func NeedRoot(cmd *cobra.Command) error {
 	if Live(cmd).Root == "/" && os.Geteuid() != 0 {
 		return errors.New("this needs root; run it with sudo")

@@ -68,7 +68,7 @@ func supervise(ctx context.Context, m *machine.Machine, loops []loop) error {
 			}
 		}
 		if m.Clock.Sleep(ctx, tick) != nil {
-			return nil //nolint:nilerr // Being told to stop is how a monitor ends well.
+			return nil // Being told to stop is how a monitor ends well.
 		}
 	}
 }

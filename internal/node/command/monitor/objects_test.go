@@ -44,7 +44,9 @@ func TestOnlyWhatSetUpWouldActOnIsAnEvent(t *testing.T) {
 			isEvent bool
 		}{
 			{"another's object", func() { api.Put(configMap("other", "a")) }, false},
-			{"an edit of an add-on's", func() { n.Must(api.Client().ConfigMaps(metav1.NamespaceSystem).Merge(ctx, "addon", `{"data":{"k":"b"}}`)) }, false},
+			{"an edit of an add-on's", func() {
+				n.Must(api.Client().ConfigMaps(metav1.NamespaceSystem).Merge(ctx, "addon", `{"data":{"k":"b"}}`))
+			}, false},
 			{"its deletion", func() { api.Delete(configMap("addon", "")) }, true},
 			{"new settings", func() { api.Put(configMap(settingsName, "b")) }, true},
 			{"a new Node", func() { api.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node2"}}) }, true},

@@ -22,7 +22,7 @@ func keepProxyRules(ctx context.Context, m *machine.Machine) error {
 			return proxyrules.Run(ctx, m, proxy.Ready, func(ctx context.Context) error { return restartProxy(ctx, m) })
 		}
 		if m.Clock.Sleep(ctx, time.Minute) != nil {
-			return nil //nolint:nilerr // It was told to stop.
+			return nil // It was told to stop.
 		}
 	}
 }
@@ -31,7 +31,7 @@ func keepProxyRules(ctx context.Context, m *machine.Machine) error {
 func restartProxy(ctx context.Context, m *machine.Machine) error {
 	held, err := m.TryLock(machine.NodeLock)
 	if err != nil {
-		return nil //nolint:nilerr // The rules are looked at again later.
+		return nil // The rules are looked at again later.
 	}
 	defer held.Close()
 	targets, err := nodeTargets(m)

@@ -66,7 +66,7 @@ func reconcile(ctx context.Context, m *machine.Machine) error {
 			watched, stopWatches = objects, r.watchObjects(ctx, &watching, objects)
 		}
 		if m.Clock.Sleep(ctx, r.pause()) != nil {
-			return nil //nolint:nilerr // It was told to stop.
+			return nil // It was told to stop.
 		}
 		select {
 		case err := <-networkEnded:

@@ -50,7 +50,7 @@ func (r *onePod) RemovePods(context.Context, []machine.Pod) error {
 func TestADamagedPodIsRestartedOnce(t *testing.T) {
 	n := fakenode.New(t)
 	runtime := &onePod{node: n, address: "10.244.0.2", bridge: podnet.Device}
-	n.Machine.Runtime = func(string) machine.Runtime { return runtime }
+	n.Runtime = func(string) machine.Runtime { return runtime }
 	useRange := func(podRange string) {
 		text, _ := podnet.ConfigWithAgent([]netip.Prefix{netip.MustParsePrefix(podRange)}, 1450)
 		n.Write(podnet.File, text)

@@ -21,12 +21,10 @@ type row struct {
 	HeadStart headStartRole
 }
 
-// runKind says who started set-up.
+// runKind says who started set-up. It is zero for an operator, an installer or a boot.
 type runKind uint8
 
 const (
-	// full is the run of an operator, an installer or a boot.
-	full runKind = 0
 	// repair is the reconciler's run, from the applied kube-env.
 	repair runKind = 1 << iota
 	// afterKubeadm is the run that follows `kubeadm init` or `kubeadm join`.

@@ -16,13 +16,13 @@ import (
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/charts"
 	"hyperpack/internal/node/product/site"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
 
 const (
-	rolloutLease = "hyperkube-rollout"
 	// longestRollout ends the rest for a rollout that was cut short, whose Lease stays.
 	longestRollout = 2 * time.Hour
 )
@@ -94,7 +94,7 @@ func (d *drift) askCluster(ctx context.Context, client *kube.Client) error {
 	if !w.Profile.ControlPlane {
 		return nil
 	}
-	lease, err := client.Leases(metav1.NamespaceSystem).Find(ctx, rolloutLease)
+	lease, err := client.Leases(metav1.NamespaceSystem).Find(ctx, charts.RolloutLease)
 	if err != nil {
 		return err
 	}

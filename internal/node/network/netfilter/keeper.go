@@ -66,7 +66,7 @@ func (k *Keeper) run(ctx context.Context, tx *knftables.Transaction) error {
 	}
 	now, err := k.inspect(k.seen)
 	k.seen, k.unsure = now, k.unsure || err != nil || now.Generation != k.seen.Generation+1
-	return nil
+	return nil //nolint:nilerr // The write has worked, and unsure has the table written again.
 }
 
 // change turns one table into another. A thing is made before anything refers to it, and deleted after nothing does.

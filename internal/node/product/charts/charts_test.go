@@ -82,7 +82,7 @@ func TestAFailingRollbackHookDoesNotKeepTheOldVersionFromServing(t *testing.T) {
 	p.install("2", "app=crash")
 	p.failHooks = true
 	p.apply(Installer, "acme 1 is running again", "upgrade app, rollback app, rollback app")
-	p.wantHistory("app", "superseded superseded deployed")
+	p.wantHistory("superseded superseded deployed")
 }
 
 func TestAPowerCutLeavesNothingPending(t *testing.T) {
@@ -93,7 +93,7 @@ func TestAPowerCutLeavesNothingPending(t *testing.T) {
 		p.apply(Installer, "interrupted", "install app")
 		p.wantStatus("node1 is applying acme 1")
 		p.apply(Boot, "", "install app")
-		p.wantHistory("app", "failed deployed")
+		p.wantHistory("failed deployed")
 	})
 	t.Run("in a first install, after which the node has no Helm", func(t *testing.T) {
 		p := newPlane(t)
@@ -102,7 +102,7 @@ func TestAPowerCutLeavesNothingPending(t *testing.T) {
 		p.apply(Installer, "interrupted", "install app")
 		p.install("0")
 		p.apply(Boot, "", "")
-		p.wantHistory("app", "failed")
+		p.wantHistory("failed")
 	})
 	t.Run("in an upgrade, of a node that stays down", func(t *testing.T) {
 		p := running(t, "app=one")
@@ -117,7 +117,7 @@ func TestAPowerCutLeavesNothingPending(t *testing.T) {
 		if waited := other.Clock.Now().Sub(start); waited < takeOverAfter {
 			t.Errorf("it took over after %s", waited)
 		}
-		p.wantHistory("app", "superseded failed deployed")
+		p.wantHistory("superseded failed deployed")
 	})
 	t.Run("on the way back", func(t *testing.T) {
 		p := running(t, "app=one")
@@ -125,7 +125,7 @@ func TestAPowerCutLeavesNothingPending(t *testing.T) {
 		p.cutAt = "rollback"
 		p.apply(Installer, "not finished", "upgrade app, rollback app")
 		p.Must(Undo(t.Context(), p.Machine, patience))
-		p.wantHistory("app", "superseded superseded deployed")
+		p.wantHistory("superseded superseded deployed")
 		p.apply(Boot, "", "")
 	})
 }

@@ -15,9 +15,9 @@ import (
 
 // explain says why a workload is not ready: by a pod's own log if it has one, or else by the latest warning.
 func (c *cluster) explain(ctx context.Context, w workload) string {
-	line, log := w.Ref.String()+" keeps restarting", ""
+	line, log := w.String()+" keeps restarting", ""
 	if w.unready != "" {
-		line = w.Ref.String() + " is not ready: " + w.unready
+		line = w.String() + " is not ready: " + w.unready
 	}
 	// Without the API server's answer, the line still says what it can.
 	_ = machine.Briefly(ctx, func(ctx context.Context) error {

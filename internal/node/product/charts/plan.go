@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/node/product/values"
 )
 
-// RolloutLease, in kube-system, exists while a rollout is under way.
+// RolloutLease exists in kube-system while a rollout is under way.
 const RolloutLease = "hyperkube-rollout"
 
 const (

@@ -162,8 +162,9 @@ func (p *plane) revisions(chart string) (all []stored) {
 	return all
 }
 
-func (p *plane) wantHistory(chart, want string) {
+func (p *plane) wantHistory(want string) {
 	p.T.Helper()
+	const chart = "app"
 	var got []string
 	for _, s := range p.revisions(chart) {
 		got = append(got, s.Info.Status)
