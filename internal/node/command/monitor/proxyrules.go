@@ -27,11 +27,11 @@ func keepProxyRules(ctx context.Context, m *machine.Machine) error {
 	}
 }
 
-// restartProxy leaves alone one that was stopped on purpose, and any during an install.
+// restartProxy leaves alone one that was stopped on purpose. It waits for the lock, since the damage is reported only once.
 func restartProxy(ctx context.Context, m *machine.Machine) error {
-	held, err := m.TryLock(machine.NodeLock)
+	held, err := m.WaitForLock(ctx, machine.NodeLock)
 	if err != nil {
-		return nil // The rules are looked at again later.
+		return err
 	}
 	defer held.Close()
 	targets, err := nodeTargets(m)

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
-
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/machine"

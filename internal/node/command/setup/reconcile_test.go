@@ -20,6 +20,7 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/charts"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -168,7 +169,7 @@ func TestTheReconcilerRests(t *testing.T) {
 		}, "has not set this node up"},
 		"a rollout": {func(n *testNode) {
 			_, err := n.admin().Leases(metav1.NamespaceSystem).Create(n.T.Context(), &coordinationv1.Lease{
-				ObjectMeta: metav1.ObjectMeta{Name: rolloutLease},
+				ObjectMeta: metav1.ObjectMeta{Name: charts.RolloutLease},
 				Spec:       coordinationv1.LeaseSpec{AcquireTime: new(metav1.NewMicroTime(n.Clock.Now()))},
 			}, metav1.CreateOptions{})
 			n.check(err)

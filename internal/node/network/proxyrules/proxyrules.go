@@ -45,7 +45,15 @@ func Run(ctx context.Context, m *machine.Machine, healthURL string, restart func
 		})
 	}()
 	rules := &reader{m: m, seed: maphash.MakeSeed(), generation: netfilter.Generation, inspect: netfilter.InspectIn}
-	d := detector{rules: rules.sum, synced: func(ctx context.Context) (string, error) { return lastSync(ctx, m, healthURL) }}
+	d := detector{rules: rules.sum, synced: func(ctx context.Context) (string, error) {
+		limited, cancel := context.WithTimeout(ctx, grace)
+		defer cancel()
+		synced, err := lastSync(limited, m, healthURL)
+		if err != nil {
+			freeLoopback(ctx, m)
+		}
+		return synced, err
+	}}
 	for {
 		start := time.Now()
 		if d.damaged(ctx) {

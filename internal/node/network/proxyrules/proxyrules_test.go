@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"hash/maphash"
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,6 +73,21 @@ func TestOnlyKubeProxysRulesCount(t *testing.T) {
 	for line := range strings.Lines(rules) {
 		if sum(strings.Replace(rules, line, "", 1)) == whole {
 			t.Errorf("the loss of %q goes unnoticed", line)
+		}
+	}
+}
+
+func TestOnlyAChainThatMasqueradesEverythingIsEmptied(t *testing.T) {
+	const spare, masquerade = "-A KUBE-POSTROUTING -m mark ! --mark 0x4000/0x4000 -j RETURN\n", "-A KUBE-POSTROUTING -j MASQUERADE\n"
+	for rules, want := range map[string]bool{spare + masquerade: false, "": false, spare: false, masquerade: true} {
+		n, flushed := fakenode.New(t), false
+		n.Installed["ip6tables"] = fakenode.Prints("")
+		n.Installed["iptables"] = func(command machine.Command) (string, error) {
+			flushed = flushed || slices.Contains(command.Args, "--flush")
+			return rules, nil
+		}
+		if freeLoopback(t.Context(), n.Machine); flushed != want {
+			t.Errorf("%q: flushed is %t", rules, flushed)
 		}
 	}
 }
