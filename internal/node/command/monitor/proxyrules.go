@@ -22,7 +22,7 @@ func keepProxyRules(ctx context.Context, m *machine.Machine) error {
 			return proxyrules.Run(ctx, m, proxy.Ready, func(ctx context.Context) error { return restartProxy(ctx, m) })
 		}
 		if m.Clock.Sleep(ctx, time.Minute) != nil {
-			return nil // It was told to stop.
+			return nil //nolint:nilerr // It was told to stop.
 		}
 	}
 }
