@@ -115,15 +115,7 @@ func currentKey(key string) string {
 
 // givenKeys says, for each key of a kube-env, whether it has a value.
 func givenKeys(data []byte) (map[string]bool, error) {
-	text, err := Text(data)
-	if err != nil {
-		return nil, err
-	}
-	read := readYAML
-	if isShell(text) {
-		read = readShell
-	}
-	assignments, err := read(text)
+	assignments, err := readAssignments(data)
 	given := map[string]bool{}
 	for _, a := range assignments {
 		given[currentKey(a.key)] = given[currentKey(a.key)] || !a.empty()

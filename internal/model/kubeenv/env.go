@@ -146,6 +146,15 @@ func Parse(name string, data []byte) (*Env, error) {
 }
 
 func parse(data []byte) (*Env, error) {
+	assignments, err := readAssignments(data)
+	if err != nil {
+		return nil, err
+	}
+	return fromAssignments(assignments)
+}
+
+// readAssignments reads a kube-env in either syntax.
+func readAssignments(data []byte) ([]assignment, error) {
 	text, err := Text(data)
 	if err != nil {
 		return nil, err
@@ -162,7 +171,7 @@ func parse(data []byte) (*Env, error) {
 		}
 		return nil, err
 	}
-	return fromAssignments(assignments)
+	return assignments, nil
 }
 
 // Text returns a settings file as UTF-8 with Unix line ends and no byte order mark.
