@@ -22,6 +22,9 @@ func (b *build) finish(targets []target) (*Summary, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := b.writeImports(); err != nil {
+		return nil, err
+	}
 	release.Files = b.out.Files()
 	envelope, err := provenance.New(release, b.lock).Seal()
 	if err != nil {

@@ -24,7 +24,7 @@ func (b *build) gatherPrograms(targets []target) error {
 		return err
 	}
 	info := b.platforms[0].programs.Info
-	b.header.Etcd, b.header.Kubeadm, b.header.Changes = info.Etcd, info.Kubeadm, info.Changes
+	b.header.Etcd, b.header.Kubeadm, b.header.Changes = info.Etcd, info.Kubeadm, b.withFixes(info.Changes)
 	for _, p := range b.platforms {
 		for name, content := range p.programs.Files {
 			p.programs.Files[name] = b.interruptible(content)

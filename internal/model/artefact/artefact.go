@@ -61,6 +61,9 @@ func SBOM(subject, arch string) string {
 	return SBOMDir + "/" + subject + "-linux-" + arch + ".spdx.json"
 }
 
+// Imports returns the list of each command's packages, which a release has whatever its targets.
+func Imports(arch string) string { return "imports-linux-" + arch + ".json" }
+
 // Rootfs returns the overlay, whose name like a tarball's has no version in it.
 func Rootfs(_ *releaseinfo.Release, arch string) string {
 	return OSDir + "/hyperkube-linux-" + arch + "-rootfs.tar.gz"

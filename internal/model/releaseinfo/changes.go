@@ -26,6 +26,9 @@ type Patch struct {
 	Skipped []string `json:"skipped,omitempty"`
 	// Modules holds the Go modules that Files belong to, which the binary's build info calls unchanged.
 	Modules []string `json:"modules,omitempty"`
+	// Fixes holds the IDs of the advisories that the spec says it fixes. They change no binary, so build.json and the
+	// lock leave them out.
+	Fixes []string `json:"fixes,omitempty"`
 }
 
 // BySpec is the By of a module that the spec names.

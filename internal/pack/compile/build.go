@@ -121,7 +121,12 @@ func (c *Compiler) compile(ctx context.Context, request Request) (compiled, erro
 	if runtime.GOOS == "linux" && runtime.GOARCH == request.Arch {
 		writers[FlagsFile] = func(w io.Writer) error { return recordFlags(ctx, w, outDir, request) }
 	}
-	return c.store(writers)
+	result, err := c.store(writers)
+	if err != nil {
+		return nil, err
+	}
+	result[ImportsFile], err = c.Cache.Put(newImports(s.packages, request, result[Hyperkube].SHA256).write)
+	return result, err
 }
 
 func (c *Compiler) store(writers map[string]func(io.Writer) error) (_ compiled, err error) {

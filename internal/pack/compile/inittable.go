@@ -50,11 +50,11 @@ var sharedState = []string{"expvar", "net/http/pprof"}
 
 // initTable returns the source of initgate's tables: which commands import each package.
 func initTable(packages graph, request Request) []byte {
-	var commands, roots []string
+	var commands []string
 	users := map[string][]byte{}
 	all := gatedCommands(request.Components, request.Changes.Programs)
 	for place, command := range all {
-		commands, roots = append(commands, command.name), append(roots, command.roots...)
+		commands = append(commands, command.name)
 		for path := range packages.closure(command.roots...) {
 			if users[path] == nil {
 				users[path] = bytes.Repeat([]byte("0"), len(all))
@@ -70,10 +70,7 @@ func initTable(packages graph, request Request) []byte {
 	}
 	hasPrograms := len(request.Changes.Bundled) > 0 ||
 		slices.ContainsFunc(request.Changes.Programs, func(p Program) bool { return !p.Separate })
-	// What package main itself uses runs for every command.
-	always := packages.closure(slices.DeleteFunc(slices.Clone(packages[mainPackage].Imports), func(path string) bool {
-		return slices.Contains(roots, path)
-	})...)
+	always := dispatchPackages(packages, all)
 
 	var states, tasks strings.Builder
 	for i, path := range slices.Sorted(maps.Keys(users)) {

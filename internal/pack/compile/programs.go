@@ -35,6 +35,8 @@ const (
 	// FlagsFile is absent after a cross-build, whose binary cannot be run.
 	FlagsFile = flagcheck.FileName
 	InfoFile  = "build.json"
+	// ImportsFile is for an audit. The first releases have none.
+	ImportsFile = "imports.json"
 	// SumSuffix names the file that holds another's SHA-256.
 	SumSuffix = ".sha256"
 )
@@ -139,9 +141,10 @@ func LoadPrebuilt(store *cache.Cache, dir, arch string) (*Programs, error) {
 			filepath.Join(dir, Hyperkube))
 	}
 	files := map[string]fstree.Content{}
+	optional := []string{FlagsFile, ImportsFile, InstallerStub}
 	load := func(name string) (err error) {
 		path := filepath.Join(dir, name)
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && (name == FlagsFile || name == InstallerStub) {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && slices.Contains(optional, name) {
 			return nil
 		} else if name == InstallerStub {
 			if _, err := Inspect(path, arch); err != nil {
@@ -151,7 +154,7 @@ func LoadPrebuilt(store *cache.Cache, dir, arch string) (*Programs, error) {
 		files[name], err = loadChecked(store, path)
 		return err
 	}
-	for _, name := range append([]string{InfoFile, LicensesFile, FlagsFile, InstallerStub}, Executables...) {
+	for _, name := range slices.Concat([]string{InfoFile, LicensesFile}, optional, Executables) {
 		if err := load(name); err != nil {
 			return nil, err
 		}

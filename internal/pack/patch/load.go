@@ -44,6 +44,21 @@ func (s *Series) Add(path string) error {
 	return err
 }
 
+// AddFix is Add for patches that fix advisories. One that an earlier folder has brought keeps its place.
+func (s *Series) AddFix(path string, fixes []string) error {
+	fixing := slices.DeleteFunc(slices.Clone(s.Patches), func(p *Patch) bool { return !p.InFolder || p.file != filepath.Clean(path) })
+	if before := len(s.Patches); len(fixing) == 0 {
+		if err := s.Add(path); err != nil {
+			return err
+		}
+		fixing = s.Patches[before:]
+	}
+	for _, p := range fixing {
+		p.Fixes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Fixes, fixes))))
+	}
+	return nil
+}
+
 func (s *Series) addByName(path string) error {
 	entries, err := os.ReadDir(path)
 	if err != nil {
@@ -95,6 +110,6 @@ func (s *Series) addFile(path string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	s.Patches = append(s.Patches, p)
+	s.Patches, p.file = append(s.Patches, p), filepath.Clean(path)
 	return nil
 }

@@ -28,6 +28,9 @@ type Patch struct {
 	InFolder bool
 	// Edits is in the order in which they apply.
 	Edits []Edit `json:"-"`
+	// Fixes holds the IDs of advisories. It is left out of cache keys, since it changes no binary.
+	Fixes []string `json:"-"`
+	file  string
 }
 
 // Edit is a patch's change to one file.

@@ -17,14 +17,44 @@ import (
 
 func (s *Spec) readPatches(node *yaml.Node) error {
 	var series patch.Series
-	err := list(scalar(func(file string) error {
-		if file == "" || strings.Contains(file, "://") {
-			return fmt.Errorf("patches: %q is not a file or a folder; save the patch beside the spec", file)
-		}
-		return series.Add(s.Path(file))
-	}))(node)
+	err := list(func(node *yaml.Node) error { return at(node, s.readPatch(node, &series)) })(node)
 	s.Changes.Patches, s.Changes.Unlisted = series.Patches, series.Unlisted
 	return err
+}
+
+func (s *Spec) readPatch(node *yaml.Node, series *patch.Series) error {
+	var file string
+	var fixes []string
+	read := text(&file)
+	if node.Kind == yaml.MappingNode {
+		read = fields(map[string]reader{"file": read, "fixes": list(scalar(func(text string) error {
+			id, err := ParseAdvisoryID(text)
+			fixes = append(fixes, id)
+			return err
+		}))})
+	}
+	switch err := read(node); {
+	case err != nil || node.ShortTag() == "!!null":
+		return err
+	case file == "" || strings.Contains(file, "://"):
+		return fmt.Errorf("patches: %q is not a file or a folder; save the patch beside the spec", file)
+	case len(fixes) > 0:
+		return series.AddFix(s.Path(file), fixes)
+	}
+	return series.Add(s.Path(file))
+}
+
+var advisoryPattern = regexp.MustCompile(`^((CVE|GO)-[0-9]{4}-[0-9]{4,12}|GHSA(-[0-9A-Z]{4}){3})$`)
+
+// ParseAdvisoryID returns the ID of an advisory as its database spells it.
+func ParseAdvisoryID(text string) (string, error) {
+	id := strings.ToUpper(strings.TrimSpace(text))
+	if !advisoryPattern.MatchString(id) {
+		return "", fmt.Errorf("%q is not an advisory's ID, such as CVE-2026-12345, GO-2026-1234 or GHSA-xxxx-xxxx-xxxx", text)
+	} else if rest, ok := strings.CutPrefix(id, "GHSA"); ok {
+		return "GHSA" + strings.ToLower(rest), nil
+	}
+	return id, nil
 }
 
 var versionLike = regexp.MustCompile(`^[vV]?[0-9]+(\.[^/]*)?$|^latest$`)

@@ -71,6 +71,8 @@ func (v *verifier) platformJobs(target string, on platform) []job {
 		j = v.archiveJob(artefact.Tarball(name, on.Arch), tarFormat(gunzip), func(p place) { p.checkTarball(on, name) })
 	case "kind":
 		j = v.archiveJob(artefact.KindTarball(on.Arch), tarFormat(gunzip), func(p place) { p.checkKindTarball(on) })
+	case "audit":
+		j = job{artefact.Imports(on.Arch), func() { v.folder.checkImports(on) }}
 	case "sbom":
 		j = job{artefact.SBOMDir, func() { v.folder.checkSBOMs(on) }}
 	case "bundle":

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"bytes"
 	"debug/elf"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/architecture"
+	"hyperpack/internal/model/artefact"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/compile"
@@ -92,9 +94,11 @@ func (p place) checkBin(on platform) {
 		p.checkProgram(name, on, name)
 	}
 	summed := append([]string{compile.InfoFile, compile.LicensesFile}, executables...)
-	// A cross-built platform has no record of flags.
-	if _, ok := p.lookup(compile.FlagsFile + compile.SumSuffix); ok {
-		summed = append(summed, compile.FlagsFile)
+	// A cross-built platform has no record of flags, and the first releases none of imports.
+	for _, name := range []string{compile.FlagsFile, compile.ImportsFile} {
+		if _, ok := p.lookup(name + compile.SumSuffix); ok {
+			summed = append(summed, name)
+		}
 	}
 	for _, name := range summed {
 		if entry, ok := p.file(name); ok {
@@ -123,6 +127,21 @@ func (p place) checkBin(on platform) {
 		} else if have, want := fmt.Sprint(info.Version, " ", info.Components, info.Kubeadm),
 			fmt.Sprint(p.release.Version, " ", p.release.Components, p.release.Kubeadm); have != want {
 			p.fail(compile.InfoFile, "it describes %s, and the release is %s", have, want)
+		}
+	}
+}
+
+// checkImports checks the list of imports, which a platform lacks if its programs were prebuilt by one of the first releases.
+func (p place) checkImports(on platform) {
+	name := artefact.Imports(on.Arch)
+	if _, ok := p.lookup(name); !ok {
+		return
+	}
+	if data, ok := p.read(name); ok {
+		if imports, err := compile.ReadImports(bytes.NewReader(data)); err != nil {
+			p.fail(name, "%v", err)
+		} else if imports.BinarySHA256 != on.BinarySHA256 {
+			p.fail(name, "it describes another hyperkube than the release's")
 		}
 	}
 }
