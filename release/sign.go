@@ -10,11 +10,12 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"hyperpack/internal/model/delta"
 	"hyperpack/internal/model/selfinstall"
 	"hyperpack/internal/model/signedfile"
 )
 
-// SignFile puts a signature inside a self-installing file, in place of any that it has. If it fails, the file is as it was.
+// SignFile puts a signature inside a self-installing file or a delta, in place of any that it has. If it fails, the file is as it was.
 func SignFile(path string, key *ecdsa.PrivateKey) error {
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
@@ -29,8 +30,12 @@ func SignFile(path string, key *ecdsa.PrivateKey) error {
 		return err
 	}
 	defer file.Close()
-	if _, err := selfinstall.Open(file); err != nil {
-		return fmt.Errorf("%s is not a self-installing file; name a release's NAME-VERSION-linux-ARCH.run", path)
+	if body := io.NewSectionReader(file, 0, size); delta.Is(body) {
+		if _, err := delta.Read(body, body); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	} else if _, err := selfinstall.Open(file); err != nil {
+		return fmt.Errorf("%s is not a self-installing file or a delta; name one, such as a release's NAME-VERSION-linux-ARCH.run", path)
 	}
 	signed, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithExistingPermissions())
 	if err != nil {
@@ -44,15 +49,7 @@ func SignFile(path string, key *ecdsa.PrivateKey) error {
 	if former != nil && !former.Signs(hash.Sum(nil)) {
 		return fmt.Errorf("%s was changed or damaged after it was signed; fetch or build it again", path)
 	}
-	signature, err := signedfile.Sign(key, hash.Sum(nil))
-	if err != nil {
-		return err
-	}
-	trailer, err := signature.Trailer()
-	if err != nil {
-		return err
-	}
-	if _, err := signed.Write(trailer); err != nil {
+	if err := signedfile.Append(signed, key, hash.Sum(nil)); err != nil {
 		return err
 	}
 	return signed.CloseAtomicallyReplace()

@@ -17,10 +17,10 @@ import (
 func newSignCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sign FILE",
-		Short: "Put a signature inside a product's file",
-		Long: `Put a signature inside a product's self-installing file, in place of any that it
-has. It needs only the file and the key, so the key can stay off the build machine.
-The result is the same as that of "hyperpack build --sign-key".`,
+		Short: "Put a signature inside a product's file or a delta",
+		Long: `Put a signature inside a product's self-installing file or a delta, in place of any
+that it has. It needs only the file and the key, so the key can stay off the build
+machine. The result is the same as that of --sign-key.`,
 		Example: "  hyperpack sign dist/acme-shop-2.1.0-linux-amd64.run --key key.pem",
 		Args:    cobra.ExactArgs(1),
 	}

@@ -36,6 +36,20 @@ func Sign(key *ecdsa.PrivateKey, digest []byte) (*Signature, error) {
 	return &Signature{Key: &key.PublicKey, DER: der}, err
 }
 
+// Append writes the trailer that signs a body with this SHA-256.
+func Append(w io.Writer, key *ecdsa.PrivateKey, digest []byte) error {
+	signature, err := Sign(key, digest)
+	if err != nil {
+		return err
+	}
+	trailer, err := signature.Trailer()
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(trailer)
+	return err
+}
+
 // Signs reports whether the signature is of the body with this SHA-256. Whether to trust Key is for the caller to say.
 func (s *Signature) Signs(digest []byte) bool { return ecdsa.VerifyASN1(s.Key, digest, s.DER) }
 
