@@ -138,9 +138,10 @@ func (s *sabotage) run(t *testing.T, victims []victim) {
 		if lanes.Wait(); broken.Load() {
 			t.FailNow()
 		}
-	}
-	for _, n := range []*testnode.Node{s.master, s.worker} {
-		n.For(t).Await("", "hyperkube", "node", "status")
+		// The traffic does not use every built-in.
+		for _, n := range []*testnode.Node{s.master, s.worker} {
+			n.For(t).Await("", "hyperkube", "node", "status")
+		}
 	}
 }
 

@@ -223,7 +223,7 @@ func (d *drift) repair(ctx context.Context) error {
 		err = d.runRows(ctx, clusterPhases()...)
 	}
 	if d.outOfReach == "" {
-		err = errors.Join(err, d.restoreAddons(ctx))
+		err = errors.Join(err, d.restoreAddons(ctx), d.replaceDeadTokens(ctx))
 	}
 	return errors.Join(err, d.sync())
 }

@@ -40,6 +40,8 @@ type drift struct {
 	// lost holds the inventory's objects that do not exist, and lostAddons the add-ons' among them.
 	lost       []state.ObjectName
 	lostAddons []manifest.Object
+	// deadTokens holds the pods whose ServiceAccount was deleted and made again.
+	deadTokens []corev1.Pod
 
 	changes []change
 	// restarts says that the changes include a restart of the API server or etcd.
@@ -113,7 +115,7 @@ func (d *drift) findLostObjects(ctx context.Context, admin *kube.Client) error {
 	}
 	for _, object := range objects {
 		d.inventory.Objects = append(d.inventory.Objects, object.ObjectName)
-		_, err := admin.Metadata().Resource(object.GroupVersionResource()).Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
+		found, err := admin.Metadata().Resource(object.GroupVersionResource()).Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			if d.lost = append(d.lost, object.ObjectName); object.addon != nil {
 				d.lostAddons = append(d.lostAddons, *object.addon)
@@ -121,6 +123,10 @@ func (d *drift) findLostObjects(ctx context.Context, admin *kube.Client) error {
 		} else if err != nil && object.addon == nil {
 			// An add-on's may be served by a pod that is down.
 			return err
+		} else if err == nil && object.Group == "" && object.Resource == "serviceaccounts" {
+			if err := d.findDeadTokens(ctx, admin, found); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -139,6 +145,12 @@ func (d *drift) dryRun(ctx context.Context) error {
 	for _, object := range d.lost {
 		d.changes = append(d.changes, change{text: "restore " + object.String()})
 	}
+	for _, pod := range d.deadTokens {
+		// The text names no pod, so that it has one history.
+		if text := "replace the pods that are older than the ServiceAccount " + pod.Namespace + "/" + pod.Spec.ServiceAccountName; !hasChange(d.changes, text) {
+			d.changes = append(d.changes, change{text: text})
+		}
+	}
 	var following []change
 	for _, action := range actions {
 		switch action := action.(type) {
@@ -152,7 +164,7 @@ func (d *drift) dryRun(ctx context.Context) error {
 		}
 		_, optional := action.(optionalAction)
 		for line := range strings.Lines(action.String()) {
-			if c := (change{strings.TrimSpace(line), optional}); isConsequence(action) {
+			if c := (change{strings.TrimSpace(line), optional}); d.isConsequence(action) {
 				following = append(following, c)
 			} else {
 				d.changes = append(d.changes, c)
@@ -166,11 +178,13 @@ func (d *drift) dryRun(ctx context.Context) error {
 	return nil
 }
 
-// isConsequence reports whether an action only keeps records, or restarts a server for another change.
-func isConsequence(action machine.Action) bool {
+// isConsequence reports whether an action only keeps records, or serves another change.
+func (d *drift) isConsequence(action machine.Action) bool {
 	switch action := action.(type) {
 	case own, disown, recordNode, removePods:
 		return true
+	case changeObjects, adminAction:
+		return len(d.lost) > 0
 	case machine.Systemctl:
 		return action.Verb != "enable"
 	}

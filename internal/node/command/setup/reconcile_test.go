@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/cobra"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/component"
@@ -22,6 +23,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/charts"
 	"hyperpack/internal/node/state"
+	"hyperpack/internal/testkit/fakeapi"
 	"hyperpack/internal/testkit/treetest"
 )
 
@@ -291,4 +293,61 @@ func TestDifferentLossesThatRestartOneServerAreNotHeldBack(t *testing.T) {
 			t.Errorf("%q has a history", text)
 		}
 	}
+}
+
+func TestDifferentLostObjectsAreNotHeldBack(t *testing.T) {
+	n := newNode(t)
+	n.configure(master)
+	objects := n.reconcile().Inventory.Objects
+	for _, object := range objects[:2*freeRepairs+2] {
+		n.check(n.admin().Metadata().Resource(object.GroupVersionResource()).Namespace(object.Namespace).
+			Delete(t.Context(), object.Name, metav1.DeleteOptions{}))
+		n.wantRepaired(object)
+	}
+	for text := range n.reconcile().Repairs {
+		if !strings.HasPrefix(text, "restore ") {
+			t.Errorf("%q has a history", text)
+		}
+	}
+}
+
+func TestPodsWithTheTokenOfADeletedServiceAccountAreReplaced(t *testing.T) {
+	n := newNode(t)
+	now := n.Clock.Now()
+	n.Cluster.API.Now = func() time.Time { return now }
+	n.configure(master)
+	objects := n.reconcile().Inventory.Objects
+	account := objects[slices.IndexFunc(objects, func(o state.ObjectName) bool { return o.Resource == "serviceaccounts" })]
+	addPod := func(name, owner, account string, token *corev1.ServiceAccountTokenProjection) *corev1.Pod {
+		pod := fakeapi.Pod(metav1.NamespaceSystem, name, "node1")
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: owner, Name: "x", UID: "x", Controller: new(true)}}
+		pod.Spec.ServiceAccountName = account
+		pod.Spec.Volumes = []corev1.Volume{{Name: "token", VolumeSource: corev1.VolumeSource{
+			Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{{ServiceAccountToken: token}}},
+		}}}
+		n.Cluster.API.Put(pod)
+		return pod
+	}
+	token := &corev1.ServiceAccountTokenProjection{Path: "token"}
+	dead := addPod("dead", "ReplicaSet", account.Name, token)
+	kept := []*corev1.Pod{
+		addPod("job", "Job", account.Name, token), addPod("other", "ReplicaSet", "other", token), addPod("tokenless", "DaemonSet", account.Name, nil),
+	}
+	n.wantNothingPending()
+
+	n.Pass(time.Minute)
+	now = n.Clock.Now()
+	n.check(n.admin().Metadata().Resource(account.GroupVersionResource()).Namespace(account.Namespace).
+		Delete(t.Context(), account.Name, metav1.DeleteOptions{}))
+	n.wantRepaired(account)
+	kept = append(kept, addPod("new", "ReplicaSet", account.Name, token))
+	if n.wantRepaired("the pods"); n.Cluster.API.Get(dead) {
+		t.Error("the pod keeps its dead token")
+	}
+	for _, pod := range kept {
+		if !n.Cluster.API.Get(pod) {
+			t.Errorf("the pod %s was deleted", pod.Name)
+		}
+	}
+	n.wantNothingPending()
 }
