@@ -1,18 +1,14 @@
 package release
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -53,7 +49,7 @@ func openProject(ctx context.Context, inputs Inputs) (*project, error) {
 	}
 	p := &project{Inputs: inputs}
 	var err error
-	if p.spec, err = readSpec(inputs.SpecFile); err != nil {
+	if p.spec, err = spec.Find(inputs.SpecFile); err != nil {
 		return nil, err
 	}
 	if p.lock, err = lock.Read(p.lockPath()); err != nil {
@@ -76,23 +72,6 @@ func openProject(ctx context.Context, inputs Inputs) (*project, error) {
 		p.Progress.Notef("Patch %s is left out, since its folder's series does not list it.", file)
 	}
 	return p, nil
-}
-
-func readSpec(file string) (*spec.Spec, error) {
-	if _, err := os.Lstat(spec.FileName); file != "" || !errors.Is(err, fs.ErrNotExist) {
-		return spec.Read(cmp.Or(file, spec.FileName))
-	}
-	// Building the default release in place of one that somebody wrote down would go unnoticed.
-	files, err := os.ReadDir(".")
-	if err != nil {
-		return nil, err
-	}
-	for _, file := range files {
-		if name := strings.ToLower(file.Name()); name == spec.FileName || name == "hyperpack.yml" || name == spec.FileName+".txt" {
-			return nil, fmt.Errorf("there is %s but no %s; rename it, or name it with -f", file.Name(), spec.FileName)
-		}
-	}
-	return spec.Parse(nil, ".")
 }
 
 func (p *project) lockPath() string { return filepath.Join(p.spec.Dir, lock.FileName) }

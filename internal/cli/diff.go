@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"regexp"
@@ -20,16 +21,28 @@ func newDiffCommand() *cobra.Command {
 		Short: "Show what changed between two releases",
 		Long: `Show what changed between two release folders: versions, patches, programs,
 charts, images, Debian packages, Go modules, the components' flags and feature gates,
-units, manifests, add-ons and sizes. The values of Secrets are hidden.`,
+units, manifests, add-ons and sizes. The values of Secrets are hidden.
+With --db it also says which advisories the new release closes.`,
 		Example: "  hyperpack diff dist-v1.36.3 dist\n  hyperpack diff old new --json | jq .packages",
 	}
 	takesReleases(cmd, 2)
 	asJSON := cliutil.JSONFlag(cmd)
+	audits := addAuditFlags(cmd, "")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		report, err := diff.Compare(args[0], args[1])
 		if err != nil {
 			return err
-		} else if *asJSON {
+		}
+		if given := cmd.Flags().Changed; given("db") || given("statements") {
+			options, err := audits.open(cmd)
+			if err == nil {
+				err = report.CompareAdvisories(cmd.Context(), options, args[0], args[1])
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if *asJSON {
 			return cliutil.PrintJSON(cmd, report)
 		}
 		return printDiff(cmd.OutOrStdout(), report)
@@ -43,6 +56,7 @@ func printDiff(w io.Writer, report *diff.Report) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "From %s to %s\n", report.Old, report.New)
 	printSection(table, "Versions", report.Versions)
+	printAdvisories(table, report.Advisories)
 	printSection(table, "Patches", report.Patches)
 	printSection(table, "Modules off Kubernetes' pins", report.MovedModules)
 	printSection(table, "Programs", report.Programs)
@@ -82,6 +96,20 @@ func printDiff(w io.Writer, report *diff.Report) error {
 	}
 	_, err := io.WriteString(w, rest.String())
 	return err
+}
+
+func printAdvisories(w io.Writer, a *diff.Advisories) {
+	if a == nil {
+		return
+	}
+	fmt.Fprintf(w, "\nAdvisories, by the database of %s: %d closed, %d opened, %d still open\n",
+		a.Database.Date(), len(a.Closed), len(a.Opened), a.StillOpen)
+	for _, c := range a.Closed {
+		fmt.Fprintf(w, "  - %s (%s)\n", title(c.ID, c.Aliases, c.Summary), cmp.Or(string(c.New), "no affected version is linked"))
+	}
+	for _, c := range a.Opened {
+		fmt.Fprintf(w, "  + %s\n", title(c.ID, c.Aliases, c.Summary))
+	}
 }
 
 func printSection(w io.Writer, title string, changes []diff.Change) {

@@ -8,7 +8,7 @@ import (
 
 // releaseCommands returns the commands that work on a finished release.
 func releaseCommands() []*cobra.Command {
-	return []*cobra.Command{newSignCommand(), newVerifyCommand(), newDiffCommand(), newPushCommand()}
+	return []*cobra.Command{newSignCommand(), newVerifyCommand(), newAuditCommand(), newDiffCommand(), newDeltaCommand(), newPushCommand()}
 }
 
 // takesReleases makes a command's arguments a number of release folders.

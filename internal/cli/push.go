@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -36,10 +37,14 @@ Credentials are those of "docker login" or "podman login".`,
 	flags.BoolVar(&options.Force, "force", false, "move tags that name other images")
 	flags.BoolVar(&options.KubeadmNames, "kubeadm-names", false, "also push the tags that kubeadm asks for, such as etcd's and pause's")
 	flags.BoolVar(&options.NoReferrers, "no-referrers", false, "do not attach the SBOMs and the provenance")
+	flags.StringVar(&options.VEX, "vex", "", "attach the OpenVEX document in `FILE`, as \"hyperpack audit\" wrote it")
 	plain := flags.Bool("plain-http", false, "reach the registry without TLS (on loopback this needs no flag)")
 	registries := registryFlags(cmd)
 	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if flags.Changed("vex") && options.VEX == "" {
+			return cliutil.WrongUsage(errors.New("--vex names no file"))
+		}
 		options.Dir = args[0]
 		if options.Release, err = releaseinfo.Read(options.Dir); err != nil {
 			return err

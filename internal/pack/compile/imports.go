@@ -11,8 +11,8 @@ import (
 
 const (
 	importsFormat = 1
-	// maxImportsSize is some fifty times that of a default release.
-	maxImportsSize = 16 << 20
+	// MaxImportsSize is some fifty times that of a default release.
+	MaxImportsSize = 16 << 20
 )
 
 // Imports is imports.json: the packages that each of hyperkube's commands imports, however indirectly.
@@ -65,8 +65,8 @@ func (i Imports) write(w io.Writer) error { return json.NewEncoder(w).Encode(i) 
 // ReadImports reads an imports.json.
 func ReadImports(r io.Reader) (*Imports, error) {
 	var imports Imports
-	if err := json.NewDecoder(io.LimitReader(r, maxImportsSize)).Decode(&imports); err != nil {
-		return nil, fmt.Errorf("not a list of imports of at most %d MiB: %w", maxImportsSize>>20, err)
+	if err := json.NewDecoder(io.LimitReader(r, MaxImportsSize)).Decode(&imports); err != nil {
+		return nil, fmt.Errorf("not a list of imports of at most %d MiB: %w", MaxImportsSize>>20, err)
 	}
 	if imports.Format != importsFormat {
 		return nil, fmt.Errorf("it has format %d, and this hyperpack reads %d; use a newer hyperpack", imports.Format, importsFormat)

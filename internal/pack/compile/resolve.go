@@ -89,14 +89,22 @@ func (l *Lock) Etcd() string {
 // Resolve downloads a Kubernetes version with the modules that it links, tries the changes on it,
 // and pins them all. The lock serves every choice among the core components.
 func (c *Compiler) Resolve(ctx context.Context, version string, changes Changes) (*Lock, error) {
-	components := slices.DeleteFunc(component.Known(), func(c component.Component) bool {
+	return c.resolve(ctx, version, Request{Components: lockedComponents(changes), Changes: changes})
+}
+
+func lockedComponents(changes Changes) []component.Component {
+	return slices.DeleteFunc(component.Known(), func(c component.Component) bool {
 		return c.Bundled && !slices.Contains(changes.Bundled, c.Name)
 	})
-	return c.resolve(ctx, version, Request{Components: components, Changes: changes})
 }
 
 // resolve pins what a request needs that has no lock yet.
 func (c *Compiler) resolve(ctx context.Context, version string, request Request) (*Lock, error) {
+	return c.resolveThen(ctx, version, request, func(*scratch) error { return nil })
+}
+
+// resolveThen also has inspect look at the scratch module, before that is removed.
+func (c *Compiler) resolveThen(ctx context.Context, version string, request Request, inspect func(*scratch) error) (*Lock, error) {
 	dir, err := os.MkdirTemp(c.Cache.Scratch(), "resolve")
 	if err != nil {
 		return nil, err
@@ -120,6 +128,9 @@ func (c *Compiler) resolve(ctx context.Context, version string, request Request)
 	request.Lock = lock
 	s, err := c.writeModule(ctx, gocmd, request)
 	if err != nil {
+		return nil, err
+	}
+	if err := inspect(s); err != nil {
 		return nil, err
 	}
 	lock.Changes, lock.Bundled = s.record, lock.bundledVersions(request.Changes.Bundled)

@@ -21,7 +21,8 @@ import (
 type goPackage struct {
 	ImportPath, Name, Dir string
 	Standard, Stale       bool
-	Imports               []string
+	Imports, GoFiles      []string
+	ImportMap             map[string]string
 	EmbedPatterns         []string
 	Module                *module
 }
@@ -174,7 +175,7 @@ func (s *scratch) listPackages(ctx context.Context) (graph, error) {
 func (c *Compiler) list(ctx context.Context, gocmd goCommand, roots ...string) (graph, error) {
 	// Unless EmbedFiles is asked for, each package that embeds a file is reported as stale.
 	out, err := c.download(ctx, gocmd, slices.Concat(
-		[]string{"list", "-deps", "-json=ImportPath,Name,Dir,Standard,Stale,EmbedFiles,EmbedPatterns,Imports,Module"},
+		[]string{"list", "-deps", "-json=ImportPath,Name,Dir,Standard,Stale,EmbedFiles,EmbedPatterns,Imports,ImportMap,GoFiles,Module"},
 		buildFlags, roots)...)
 	if err != nil {
 		return nil, err

@@ -24,6 +24,9 @@ func patches(changes releaseinfo.Changes) map[string]string {
 	for _, patch := range changes.Patches {
 		// Two folders may each have a patch of one name.
 		result[patch.Name] = strings.TrimSpace(result[patch.Name] + " sha256:" + patch.SHA256)
+		if len(patch.Fixes) > 0 {
+			result[patch.Name] += ", fixes " + strings.Join(patch.Fixes, " ")
+		}
 	}
 	return result
 }

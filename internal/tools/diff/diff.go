@@ -34,6 +34,8 @@ type Report struct {
 	// Files are units, manifests, add-ons and init scripts.
 	Files []FileChange `json:"files"`
 	Sizes []SizeChange `json:"sizes"`
+	// Advisories is nil unless they were compared.
+	Advisories *Advisories `json:"advisories,omitempty"`
 	// NotCompared says what one of the releases has no record of.
 	NotCompared []string `json:"notCompared"`
 }

@@ -32,8 +32,10 @@ type Options struct {
 	KubeadmNames bool
 	// NoReferrers leaves out the SBOMs and the provenance.
 	NoReferrers bool
-	Client      *registry.Client
-	Progress    progress.Reporter
+	// VEX is an OpenVEX document to attach, if any.
+	VEX      string
+	Client   *registry.Client
+	Progress progress.Reporter
 }
 
 // Result says what the registry now holds, and what it took to get it there.
@@ -85,6 +87,11 @@ func Push(ctx context.Context, options Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	vex, err := vexAttachments(options, items)
+	if err != nil {
+		return nil, err
+	}
+	attachments = append(attachments, vex...)
 	p := &pusher{Options: options, result: Result{Referrers: []Referrer{}}}
 	if _, err := p.surveyTags(ctx, items); err != nil {
 		return nil, err
@@ -98,7 +105,7 @@ func Push(ctx context.Context, options Options) (*Result, error) {
 		}
 	}
 	if err := p.attach(ctx, attachments); err != nil {
-		return nil, fmt.Errorf("no tag was set, because the SBOMs and provenance could not be attached: %w\n"+
+		return nil, fmt.Errorf("no tag was set, because the SBOMs and attestations could not be attached: %w\n"+
 			"If this registry takes only images, push with --no-referrers", err)
 	}
 	// The uploads may have taken minutes, in which somebody else may have set a tag.

@@ -110,8 +110,7 @@ func (o Options) sbom(file string) (*document, error) {
 	return &document{file: file, blob: blob}, nil
 }
 
-// provenance returns a signed envelope as the bundle that cosign looks for, and otherwise the bare
-// statement. It returns nil for a release that has none.
+// provenance returns nil for a release that has none.
 func (o Options) provenance() (*document, error) {
 	if o.Release.Provenance == "" {
 		return nil, nil
@@ -124,14 +123,19 @@ func (o Options) provenance() (*document, error) {
 	if err != nil || envelope.Digest() != o.Release.Provenance {
 		return nil, o.changed(artefact.Provenance)
 	}
+	return attested(artefact.Provenance, envelope, provenance.PredicateType)
+}
+
+// attested returns a signed envelope as the bundle that cosign looks for, and otherwise the bare statement.
+func attested(file string, envelope *provenance.Envelope, predicateType string) (*document, error) {
 	if len(envelope.Signatures) == 0 {
-		return &document{artefact.Provenance, registry.BlobOf(provenance.PayloadType, envelope.Payload), map[string]string{
-			"in-toto.io/predicate-type": provenance.PredicateType,
+		return &document{file, registry.BlobOf(provenance.PayloadType, envelope.Payload), map[string]string{
+			"in-toto.io/predicate-type": predicateType,
 		}}, nil
 	}
 	bundle, err := envelope.Bundle()
-	return &document{artefact.Provenance, registry.BlobOf(provenance.BundleType, bundle), map[string]string{
-		"dev.sigstore.bundle.content": "dsse-envelope", "dev.sigstore.bundle.predicateType": provenance.PredicateType,
+	return &document{file, registry.BlobOf(provenance.BundleType, bundle), map[string]string{
+		"dev.sigstore.bundle.content": "dsse-envelope", "dev.sigstore.bundle.predicateType": predicateType,
 	}}, err
 }
 
