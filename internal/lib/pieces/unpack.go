@@ -1,6 +1,7 @@
 package pieces
 
 import (
+	"archive/tar"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ const ZstdModule = "github.com/klauspost/compress"
 
 const zstdWindow = 64 << 20
 
-// PackZstd compresses as the bundled runtime's archive is compressed, in 100 MiB of memory.
+// PackZstd compresses a tar as the bundled runtime's archive is compressed, in 100 MiB of memory.
 func PackZstd(w io.Writer, plain *io.SectionReader) error {
 	defer FreeAfter(plain.Size())
 	z, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithWindowSize(zstdWindow),
@@ -27,8 +28,14 @@ func PackZstd(w io.Writer, plain *io.SectionReader) error {
 	if err != nil {
 		return err
 	}
-	// The encoder's ReadFrom ends its blocks elsewhere than its Write.
-	if _, err := io.Copy(struct{ io.Writer }{z}, plain); err != nil {
+	passing := io.TeeReader(plain, z)
+	// Each file starts a block. A failure to read or to write shows again below.
+	for entries := tar.NewReader(passing); ; {
+		if header, err := entries.Next(); err != nil || header.Size > 0 && z.Flush() != nil {
+			break
+		}
+	}
+	if _, err := io.Copy(io.Discard, passing); err != nil {
 		return err
 	}
 	return z.Close()

@@ -83,7 +83,8 @@ type Source struct {
 }
 
 // ZstdVersion returns the version of pieces.ZstdModule in this program, or "" if that is not known.
-func ZstdVersion() string {
+// Tests replace it, since their programs list no modules.
+var ZstdVersion = func() string {
 	if info, known := debug.ReadBuildInfo(); known {
 		for _, module := range info.Deps {
 			if module.Path != pieces.ZstdModule {
