@@ -89,7 +89,8 @@ func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 	}
 	must(t, json.Unmarshal([]byte(n.Run("nft", "--json", "list", "ruleset")), &listed))
 	// Handles, addresses and the order of chains may change meanwhile, so a rule goes by its place, and a set need only fill again.
-	const rules = `nft --stateless --terse list table "$0" "$1" | sort | cksum`
+	const rules = `nft --stateless --terse list table "$0" "$1" | sort`
+	const same = `echo "$BEFORE" >/run/rules$$; ` + rules + ` | diff --ignore-all-space --ignore-blank-lines /run/rules$$ - >&2`
 	places := map[named]int{}
 	// Each pod's port has the same rules, so one port is taken.
 	var port string
@@ -100,7 +101,7 @@ func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 		case table != nil && table.Name == ownedTable, set != nil && set.Table == ownedTable, rule != nil && rule.Table == ownedTable:
 		case table != nil && strings.HasPrefix(table.Name, "hyperkube"):
 			victims = append(victims, victim{"nft table " + table.Family + " " + table.Name, n, []string{table.Family, table.Name},
-				rules + `; nft delete table "$0" "$1"`, `test "$(` + rules + `)" = "$BEFORE"`})
+				rules + `; nft delete table "$0" "$1"`, same})
 		case set != nil && strings.HasPrefix(set.Table, "hyperkube") && len(set.Elem) > 0:
 			victims = append(victims, victim{"nft set " + set.Family + " " + set.Name, n, []string{set.Family, set.Table, set.Name},
 				`nft flush set "$0" "$1" "$2"`, `nft list set "$0" "$1" "$2" | grep elements`})
@@ -111,7 +112,7 @@ func firewallVictims(t *testing.T, n *testnode.Node) (victims []victim) {
 				"nft rule " + rule.Family + " " + rule.Chain + " " + place, n, []string{rule.Family, rule.Table, rule.Chain, place},
 				rules + `; nft delete rule "$0" "$1" "$2" handle "$(nft --handle list chain "$0" "$1" "$2" |
 					sed -n '/^\t\t/s/.*# handle //p' | sed -n "$3p")"`,
-				`test "$(` + rules + `)" = "$BEFORE"`,
+				same,
 			})
 		}
 	}
@@ -133,9 +134,6 @@ func iptablesVictims(n *testnode.Node) (victims []victim) {
 			}
 			if strings.Contains(shape, "CNI-") {
 				v.isBack = ""
-			} else if !strings.Contains(shape, "HYPERKUBE") {
-				// As the manual says, a change just after one of kube-proxy's syncs is taken for a part of it.
-				v.harm = "sleep 8; " + v.harm
 			}
 			victims = append(victims, v)
 		}

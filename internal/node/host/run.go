@@ -23,7 +23,8 @@ func (programs) Run(ctx context.Context, c machine.Command) (string, error) {
 		command.Stderr = c.Stderr
 	}
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	command.WaitDelay = time.Second
+	// A busy machine may need over a second just to read the last output.
+	command.WaitDelay = 5 * time.Second
 	err := command.Run()
 	if err == nil {
 		return stdout.String(), nil

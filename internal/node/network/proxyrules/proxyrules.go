@@ -2,6 +2,7 @@
 // only once an hour, and in a large cluster only when it starts.
 //
 // Only kube-proxy knows what the rules should be. So they count as damaged when they change and it has not synced.
+// A change that comes with a sync may hide damage, so kube-proxy is then asked for a full one.
 package proxyrules
 
 import (
@@ -45,7 +46,7 @@ func Run(ctx context.Context, m *machine.Machine, healthURL string, restart func
 		})
 	}()
 	rules := &reader{m: m, seed: maphash.MakeSeed(), generation: netfilter.Generation, inspect: netfilter.InspectIn}
-	d := detector{rules: rules.sum, synced: func(ctx context.Context) (string, error) {
+	d := detector{rules: rules.sum, fullSync: rules.askForFullSync, synced: func(ctx context.Context) (string, error) {
 		limited, cancel := context.WithTimeout(ctx, grace)
 		defer cancel()
 		synced, err := lastSync(limited, m, healthURL)
@@ -82,8 +83,9 @@ func Run(ctx context.Context, m *machine.Machine, healthURL string, restart func
 
 // detector compares the rules with those that kube-proxy's last sync left.
 type detector struct {
-	rules  func(context.Context) (uint64, error)
-	synced func(context.Context) (string, error)
+	rules    func(context.Context) (uint64, error)
+	synced   func(context.Context) (string, error)
+	fullSync func(context.Context)
 
 	knownRules uint64
 	knownSync  string
@@ -104,6 +106,9 @@ func (d *detector) damaged(ctx context.Context) bool {
 	switch after, _ := d.synced(ctx); {
 	case err != nil || after != before:
 	case after != d.knownSync:
+		if rules != d.knownRules {
+			d.fullSync(ctx)
+		}
 		d.knownRules, d.knownSync = rules, after
 	case rules != d.knownRules && wasSuspect:
 		d.knownRules = rules
@@ -153,6 +158,9 @@ type reader struct {
 
 	// last spares an idle node from reading anything.
 	last netfilter.Snapshot
+	// count is the number of iptables rules, and withCanary holds the programs that listed the canary.
+	count      int
+	withCanary []string
 }
 
 func (r *reader) sum(ctx context.Context) (sum uint64, err error) {
@@ -163,22 +171,25 @@ func (r *reader) sum(ctx context.Context) (sum uint64, err error) {
 	} else if noNftables == nil && generation == r.last.Generation {
 		return r.last.Sum, nil
 	}
-	var hash maphash.Hash
-	hash.SetSeed(r.seed)
+	r.count, r.withCanary = 0, nil
 	for _, program := range programs {
 		if !r.m.Programs.Has(program) {
 			continue
 		}
 		// A program that always fails, as on a kernel without IPv6, always adds nothing.
 		text, _ := r.m.Run(ctx, program)
+		if strings.Contains(text, canary) {
+			r.withCanary = append(r.withCanary, program)
+		}
 		for line := range strings.Lines(text) {
-			if ofKubeProxy.MatchString(line) {
+			if ofKubeProxy.MatchString(line) && !strings.Contains(line, canary) {
 				rule, _, _ := strings.Cut(line, " - [") // A chain's line ends in counters.
-				_, _ = hash.WriteString(rule)
+				// Each sync writes the Services in another order.
+				sum += maphash.String(r.seed, rule)
+				r.count++
 			}
 		}
 	}
-	sum = hash.Sum64()
 	for _, family := range []uint8{unix.NFPROTO_IPV4, unix.NFPROTO_IPV6} {
 		table, err := r.inspect(family, "kube-proxy")(netfilter.Snapshot{})
 		if err != nil && noNftables == nil {

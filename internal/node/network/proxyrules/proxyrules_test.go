@@ -14,19 +14,22 @@ import (
 )
 
 func TestOnlyAChangeWithoutASyncIsDamage(t *testing.T) {
-	// Each look has the rules, the last sync or ? for no answer, and ! if it must report damage.
+	// Each look has the rules, the last sync or ? for no answer, ! if it must report damage, and + if it must ask for a full sync.
 	for name, looks := range map[string]string{
-		"idle":                          "a1 a1 a1",
-		"syncs":                         "a1 b2 c3 c3",
-		"a sync that is reported late":  "a1 b1 b2 b2",
-		"damage":                        "a1 b1 b1! a2 a2",
-		"a restart that does not help":  "a1 b1 b1! b1 b1 b2 b2",
-		"damage that someone puts back": "a1 b1 a1 b1",
-		"kube-proxy is down":            "a1 b? b? b? a2",
+		"idle":                          "a1+ a1 a1",
+		"syncs":                         "a1+ b2+ c3+ c4 c4",
+		"a sync that is reported late":  "a1+ b1 b2+ b3",
+		"damage":                        "a1+ b1 b1! a2+ a3",
+		"damage just after a sync":      "a1+ b2+ a3+ a4",
+		"a restart that does not help":  "a1+ b1 b1! b1 b1 b2 b2",
+		"damage that someone puts back": "a1+ b1 a1 b1",
+		"kube-proxy is down":            "a1+ b? b? b? a2",
 	} {
 		var look string
+		var asked bool
 		d := detector{
-			rules: func(context.Context) (uint64, error) { return uint64(look[0]), nil },
+			fullSync: func(context.Context) { asked = true },
+			rules:    func(context.Context) (uint64, error) { return uint64(look[0]), nil },
 			synced: func(context.Context) (string, error) {
 				if look[1] == '?' {
 					return "", errors.New("refused")
@@ -35,7 +38,7 @@ func TestOnlyAChangeWithoutASyncIsDamage(t *testing.T) {
 			},
 		}
 		for i, each := range strings.Fields(looks) {
-			if look = each; d.damaged(t.Context()) != strings.HasSuffix(look, "!") {
+			if look, asked = each, false; d.damaged(t.Context()) != strings.HasSuffix(look, "!") || asked != strings.HasSuffix(look, "+") {
 				t.Errorf("%s: look %d is wrong", name, i)
 			}
 		}
@@ -69,6 +72,21 @@ func TestOnlyKubeProxysRulesCount(t *testing.T) {
 	others := "# Generated now\n-A KUBE-ROUTER-INPUT -j DROP\n-A CNI-DN-1 -j KUBE-MARK-MASQ\n-A OUTPUT -j CNI-HOSTPORT-DNAT\n"
 	if sum(others+strings.Replace(rules, "[0:0]", "[5:500]", 1)) != whole {
 		t.Error("counters or other programs' rules count")
+	}
+	lines := slices.Collect(strings.Lines(rules))
+	if slices.Reverse(lines); sum(":"+canary+" - [0:0]\n"+strings.Join(lines, "")) != whole {
+		t.Error("the order or the canary counts, so full syncs would never end")
+	}
+	var deleted []string
+	n.Installed["iptables"] = func(c machine.Command) (string, error) {
+		deleted = append(deleted, strings.Join(c.Args, " "))
+		return "", nil
+	}
+	r.askForFullSync(t.Context())
+	sum(":" + canary + "\n" + strings.Repeat(rules, mostRules))
+	r.askForFullSync(t.Context())
+	if len(deleted) != 3 || !strings.HasSuffix(deleted[2], "mangle --delete-chain "+canary) {
+		t.Errorf("a small and a large rule set ran %q", deleted)
 	}
 	for line := range strings.Lines(rules) {
 		if sum(strings.Replace(rules, line, "", 1)) == whole {
