@@ -29,9 +29,6 @@ func (n Name) Row() Row {
 	return Row{}
 }
 
-// NeedsBridge reports whether the built-in works only on our own pod network.
-func (n Name) NeedsBridge() bool { return n.Row().NeedsBridge }
-
 // NodeLabel is on each Node whose release can run this built-in.
 func (n Name) NodeLabel() string { return "hyperkube/" + string(n) }
 

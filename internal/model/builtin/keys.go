@@ -98,3 +98,6 @@ func (s Settings) text(name string) string {
 	}
 	return keyRows[name].defaultText
 }
+
+// Values holds cluster-wide keys by name, each in its normal spelling.
+type Values map[string]string

@@ -48,13 +48,21 @@ func NewDefaults(given map[string]string) (defaults Defaults, err error) {
 // Parse reads a kube-env over the defaults. A key that it gives wins, even with an empty value. Flags are
 // merged one by one, and an empty value drops those of the default.
 func (d Defaults) Parse(name string, data []byte) (*Env, error) {
-	env, err := Parse(name, data)
-	if err != nil || len(d) == 0 {
-		return env, err
+	var env *Env
+	assignments, err := readAssignments(data)
+	// given says, for each key of the kube-env, whether it has a value.
+	given := map[string]bool{}
+	for _, a := range assignments {
+		given[currentKey(a.key)] = given[currentKey(a.key)] || !a.empty()
 	}
-	given, err := givenKeys(data)
+	if err == nil {
+		env, err = fromAssignments(assignments)
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	for i, warning := range env.Warnings {
+		env.Warnings[i] = name + ": " + warning
 	}
 	for _, key := range slices.Sorted(maps.Keys(d)) {
 		if hasValue, isGiven := given[key]; isGiven && (!hasValue || argsKeys[key] == "") || !env.takesDefault(key) {
@@ -111,14 +119,4 @@ func (e *Env) setDefault(key, value string) error {
 func currentKey(key string) string {
 	key = strings.ToUpper(key)
 	return cmp.Or(oldKeys[key], key)
-}
-
-// givenKeys says, for each key of a kube-env, whether it has a value.
-func givenKeys(data []byte) (map[string]bool, error) {
-	assignments, err := readAssignments(data)
-	given := map[string]bool{}
-	for _, a := range assignments {
-		given[currentKey(a.key)] = given[currentKey(a.key)] || !a.empty()
-	}
-	return given, err
 }

@@ -134,24 +134,7 @@ func Read(path string) (*Env, error) {
 }
 
 // Parse reads a kube-env. The name is for messages.
-func Parse(name string, data []byte) (*Env, error) {
-	env, err := parse(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	for i, warning := range env.Warnings {
-		env.Warnings[i] = name + ": " + warning
-	}
-	return env, nil
-}
-
-func parse(data []byte) (*Env, error) {
-	assignments, err := readAssignments(data)
-	if err != nil {
-		return nil, err
-	}
-	return fromAssignments(assignments)
-}
+func Parse(name string, data []byte) (*Env, error) { return Defaults(nil).Parse(name, data) }
 
 // readAssignments reads a kube-env in either syntax.
 func readAssignments(data []byte) ([]assignment, error) {

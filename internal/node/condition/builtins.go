@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,19 +57,15 @@ func probeBuiltins(ctx context.Context, s *Subject) Finding {
 	if s.verdict == Ready {
 		return s.nextBuiltin(ctx, names, settings.Cluster)
 	}
-	parts := make([]Part, len(names))
-	var probes sync.WaitGroup
-	for i, name := range names {
-		probes.Go(func() {
-			parts[i] = Part{Name: string(name), Form: "built-in"}
-			if err := s.tryBuiltin(ctx, name.Row(), settings.Cluster); errors.Is(err, errMeasuring) {
-				parts[i].Pending = err.Error()
-			} else if err != nil {
-				parts[i].Problem, parts[i].Remedy = s.explainBuiltin(ctx, name.Row(), err)
-			}
-		})
-	}
-	probes.Wait()
+	parts := machine.SideBySide(names, func(name builtin.Name) Part {
+		part := Part{Name: string(name), Form: "built-in"}
+		if err := s.tryBuiltin(ctx, name.Row(), settings.Cluster); errors.Is(err, errMeasuring) {
+			part.Pending = err.Error()
+		} else if err != nil {
+			part.Problem, part.Remedy = s.explainBuiltin(ctx, name.Row(), err)
+		}
+		return part
+	})
 	f := ofParts(parts, s.builtinsOn(names))
 	if f.Level == Fail {
 		f.Detail = "the built-in " + strings.Replace(f.Detail, ":", " does not work:", 1)

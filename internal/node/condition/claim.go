@@ -22,7 +22,7 @@ const claimLimit = time.Minute
 // tryClaim makes a volume on this node, and removes it again.
 func tryClaim(ctx context.Context, s *Subject) Finding {
 	err := kube.As(s.Machine, pki.AdminKubeconfig(s.Machine), func(admin *kube.Client) (err error) {
-		classes, err := admin.StorageClasses().All(ctx, metav1.ListOptions{})
+		classes, err := kube.Of[storagev1.StorageClass](admin, "").All(ctx, metav1.ListOptions{})
 		// Any other class would keep the volume.
 		i := slices.IndexFunc(classes, func(c storagev1.StorageClass) bool {
 			return c.Provisioner == builtin.Provisioner && (c.ReclaimPolicy == nil || *c.ReclaimPolicy == corev1.PersistentVolumeReclaimDelete)
@@ -81,7 +81,7 @@ func removeClaim(ctx context.Context, m *machine.Machine, admin *kube.Client, na
 		} else if err != nil || volume == "" {
 			return err
 		}
-		if left, err := admin.PersistentVolumes().Find(ctx, volume); left == nil {
+		if left, err := kube.Of[corev1.PersistentVolume](admin, "").Find(ctx, volume); left == nil {
 			return err
 		}
 		return errors.New("its volume " + volume + " is not removed yet")

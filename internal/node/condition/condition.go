@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"hyperpack/internal/node/desired"
@@ -103,12 +102,7 @@ func (s *Subject) probe(ctx context.Context, rows []Condition) Findings {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	s.refresh(ctx)
-	findings := make(Findings, len(rows))
-	var probes sync.WaitGroup
-	for i, c := range rows {
-		probes.Go(func() { findings[i] = c.Probe(ctx, s) })
-	}
-	probes.Wait()
+	findings := machine.SideBySide(rows, func(c Condition) Finding { return c.Probe(ctx, s) })
 
 	// causes has the first failure at or behind each condition. It passes through conditions that
 	// are not judged, so a row need not repeat the needs of its needs.

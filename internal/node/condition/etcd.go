@@ -21,11 +21,7 @@ func probeEtcd(ctx context.Context, s *Subject) Finding {
 	if s.Node.EtcdDataDir == "" {
 		return probeOutsideEtcd(ctx, s)
 	}
-	var found upkeep.Health
-	err := machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		found, err = upkeep.Probe(ctx, s.Machine)
-		return err
-	})
+	found, err := machine.Ask(ctx, func(ctx context.Context) (upkeep.Health, error) { return upkeep.Probe(ctx, s.Machine) })
 	switch {
 	case err != nil && s.isDown(component.Etcd):
 		// "servers" says why.

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/state"
 )
@@ -16,17 +15,9 @@ func probeKeys(_ context.Context, s *Subject) Finding {
 	if !s.Profile.OwnsPKI || !state.ClusterFile.Exists(s.Machine) {
 		return Finding{}
 	}
-	var files []string
-	for _, name := range component.SharedKeys() {
-		if s.Profile.OwnsEtcd || !strings.HasPrefix(name, "etcd/") {
-			files = append(files, component.PKIDir+"/"+name)
-		}
-	}
-	server, _ := component.Find(component.APIServer)
-	if name, _ := state.ServerFlags(s.Machine, server).Lookup(render.EncryptionFlag); name == component.EncryptionFile {
-		files = append(files, name)
-	}
-	lost := slices.DeleteFunc(files, func(file string) bool { return s.Text(file) != "" })
+	lost := slices.DeleteFunc(backup.KeysInUse(s.Machine), func(file string) bool {
+		return s.Text(file) != "" || !s.Profile.OwnsEtcd && strings.HasPrefix(file, component.PKIDir+"/etcd/")
+	})
 	if len(lost) == 0 {
 		return passed("the cluster's keys are all here")
 	}

@@ -7,13 +7,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/health"
 )
 
@@ -60,12 +60,7 @@ func probeOtherKubelets(ctx context.Context, s *Subject) Finding {
 		nodes = slices.DeleteFunc(nodes, func(node corev1.Node) bool {
 			return node.Name == s.Node.Name || !alive[node.Name] || kube.NotReady(&node) != nil || now.Sub(node.CreationTimestamp.Time) < joining
 		})
-		findings = make(Findings, min(len(nodes), mostKubelets))
-		var calls sync.WaitGroup
-		for i := range findings {
-			calls.Go(func() { findings[i] = callKubelet(ctx, admin, &nodes[i]) })
-		}
-		calls.Wait()
+		findings = machine.SideBySide(nodes[:min(len(nodes), mostKubelets)], func(node corev1.Node) Finding { return callKubelet(ctx, admin, &node) })
 		return err
 	})
 	failures := findings.Failures()

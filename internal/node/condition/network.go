@@ -116,8 +116,7 @@ func (s *Subject) lostAddress() netip.Addr {
 	if s.Node == nil {
 		return netip.Addr{}
 	}
-	row, _ := component.Find(component.Kubelet)
-	given, _ := state.ServerFlags(s.Machine, row).Lookup("node-ip")
+	given, _ := state.ServerFlags(s.Machine, component.Kubelet).Lookup("node-ip")
 	for text := range strings.SplitSeq(given, ",") {
 		ip, err := netip.ParseAddr(text)
 		if err == nil && !ip.IsUnspecified() && !slices.ContainsFunc(s.Kernel.Addresses(), func(a machine.Address) bool { return a.IP == ip }) {
@@ -137,11 +136,9 @@ func (s *Subject) untilSetUp(detail, remedy string) Finding {
 
 func probeResolver(_ context.Context, s *Subject) Finding {
 	file := s.podResolver()
-	for line := range strings.Lines(s.Text(file)) {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
-			if address, err := netip.ParseAddr(fields[1]); err == nil && !address.IsLoopback() {
-				return passed("%s, from %s", address, file)
-			}
+	for _, address := range desired.Nameservers(s.Machine, file) {
+		if !address.IsLoopback() {
+			return passed("%s, from %s", address, file)
 		}
 	}
 	fault := " names no nameserver that a pod can reach"

@@ -20,7 +20,10 @@ const lenientWait = 30 * time.Second
 func (s Subject) Await(ctx context.Context, verdict Verdict, limit time.Duration) error {
 	s.verdict, s.watch, s.served = verdict, health.NewWatch(s.Machine, s.Node), map[builtin.Name]bool{}
 	for _, c := range s.rows(verdict) {
-		wait := c.wait(limit)
+		wait := limit
+		if c.Lenient {
+			wait = min(limit, lenientWait)
+		}
 		var f Finding
 		err := s.watch.Await(ctx, wait, func(context.Context) error {
 			// Starting a pod on a slow machine takes longer than the watch gives one try.
@@ -72,12 +75,4 @@ func (s Subject) firstCause(ctx context.Context, c Condition, wait time.Duration
 		last = failing(cmp.Or(now.Cause, c.Name))
 	}
 	return fmt.Errorf("no progress for %s: %w", wait, Findings{last}.Err())
-}
-
-// wait returns how long set-up waits for the condition without progress.
-func (c Condition) wait(limit time.Duration) time.Duration {
-	if c.Lenient {
-		return min(limit, lenientWait)
-	}
-	return limit
 }

@@ -16,8 +16,7 @@ func probeServingCertificate(ctx context.Context, s *Subject) Finding {
 	if s.Plan == nil {
 		return Finding{}
 	}
-	row, _ := component.Find(component.Kubelet)
-	flags := state.ServerFlags(s.Machine, row)
+	flags := state.ServerFlags(s.Machine, component.Kubelet)
 	// Other conditions say why there is no Node.
 	node, err := s.registered()
 	if err != nil || !render.RequestsCertificate(flags) {

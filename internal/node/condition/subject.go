@@ -82,13 +82,7 @@ func Observe(ctx context.Context, m *machine.Machine) (s Subject, err error) {
 // refresh starts a new round of probes.
 func (s *Subject) refresh(ctx context.Context) {
 	s.servers = sync.OnceValue(func() []health.State { return health.Look(ctx, s.Machine, s.Node) })
-	s.registered = sync.OnceValues(func() (node *corev1.Node, err error) {
-		err = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-			node, err = health.Registered(ctx, s.Machine, s.Node.Name)
-			return err
-		})
-		return node, err
-	})
+	s.registered = sync.OnceValues(func() (*corev1.Node, error) { return health.Registered(ctx, s.Machine, s.Node.Name) })
 }
 
 // withAPI calls do with the administrator's client on a control plane, and with the kubelet's on a worker.
@@ -142,7 +136,7 @@ func probeEdit(ctx context.Context, s *Subject) Finding {
 		return Finding{}
 	}
 	const edit = component.KubeEnvFile + " has an edit that is not applied"
-	env, err := desired.ParseEnv(s.Slot, component.KubeEnvFile, []byte(s.Text(component.KubeEnvFile)))
+	env, err := s.Slot.Release.KubeEnv.Parse(component.KubeEnvFile, []byte(s.Text(component.KubeEnvFile)))
 	if err == nil {
 		_, err = desired.Plan(ctx, s.Machine, s.Slot, env)
 	}

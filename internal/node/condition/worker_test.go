@@ -49,7 +49,7 @@ func TestAWorkersWayToTheAPIIsJudged(t *testing.T) {
 		n.Cluster.Put("/servers", servers)
 		wantFinding(n, "API servers", verdict)
 	}
-	path, _, _ := strings.Cut(balancer.ListPath, "?")
+	const path = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
 	n.Cluster.Refusals[path] = http.StatusForbidden
 	wantFinding(n, "kube-proxy's rights", "fail: the API server refuses kube-proxy")
 }

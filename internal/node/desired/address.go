@@ -22,7 +22,7 @@ var (
 
 // address returns the node's address, for a kube-env that names none. A node keeps the one that it has.
 func address(ctx context.Context, m *machine.Machine, env *kubeenv.Env) netip.Addr {
-	flag, _ := state.ServerFlags(m, row(component.Kubelet)).Lookup("node-ip")
+	flag, _ := state.ServerFlags(m, component.Kubelet).Lookup("node-ip")
 	first, _, _ := strings.Cut(flag, ",")
 	inUse, _ := netip.ParseAddr(first)
 	if slices.ContainsFunc(m.Kernel.Addresses(), func(own machine.Address) bool { return own.IP == inUse }) {
@@ -113,7 +113,7 @@ func networksInUse(m *machine.Machine, resolvers []netip.Addr) (inUse []netip.Pr
 	for _, network := range podnet.HostNetworks(m) {
 		inUse = append(inUse, network.To)
 	}
-	for _, resolver := range slices.Concat(resolvers, nameservers(m, "")) {
+	for _, resolver := range slices.Concat(resolvers, Nameservers(m, "")) {
 		inUse = append(inUse, netip.PrefixFrom(resolver, resolver.BitLen()))
 	}
 	return inUse

@@ -46,7 +46,7 @@ func AppliedEnv(m *machine.Machine, slot *installed.Slot) (*kubeenv.Env, error) 
 	if err != nil {
 		return nil, err
 	}
-	return ParseEnv(slot, component.KubeEnvFile, text)
+	return slot.Release.KubeEnv.Parse(component.KubeEnvFile, text)
 }
 
 // AppliedText is the text of AppliedEnv.
@@ -58,11 +58,6 @@ func AppliedText(m *machine.Machine) ([]byte, error) {
 		return []byte(applied.KubeEnv), nil
 	}
 	return kubeenv.ReadFile(m.Path(component.KubeEnvFile))
-}
-
-// ParseEnv reads a kube-env over a release's defaults.
-func ParseEnv(slot *installed.Slot, name string, text []byte) (*kubeenv.Env, error) {
-	return slot.Release.KubeEnv.Parse(name, text)
 }
 
 // HasUnappliedEdit reports whether the kube-env file differs from what set-up last applied.

@@ -29,7 +29,7 @@ func Made(m *machine.Machine) (*state.Cluster, error) {
 	if err != nil || neverRan || !owned.Unlisted && !ProfileOf(node).ByKubeadm {
 		return nil, err
 	}
-	running := clusterOf(m, m.Text(component.KubeletConfigFile), func(c component.Component) flaglist.List { return state.ServerFlags(m, c) })
+	running := clusterOf(m, m.Text(component.KubeletConfigFile), func(name string) flaglist.List { return state.ServerFlags(m, name) })
 	if running.ServiceRanges == "" {
 		return nil, nil
 	}
@@ -43,15 +43,15 @@ func Made(m *machine.Machine) (*state.Cluster, error) {
 // The operator's files count too, since a unit reads them after ours.
 func Cluster(m *machine.Machine, plan *render.Plan) (cluster state.Cluster, etcdDataDir string) {
 	s := &plan.Settings
-	flags := func(c component.Component) flaglist.List {
-		server, runs := plan.Server(c.Name)
+	flags := func(name string) flaglist.List {
+		server, runs := plan.Server(name)
 		switch {
 		case !runs:
-			return s.Args[c.Name]
+			return s.Args[name]
 		case server.Unit == "":
 			return server.Flags
 		}
-		return flaglist.Layer(server.Flags, state.UnitFlags(m, c, false))
+		return flaglist.Layer(server.Flags, state.UnitFlags(m, name, false))
 	}
 	cluster = clusterOf(m, "clusterDomain: "+s.DNSDomain, flags)
 	cluster.ServiceRanges = cmp.Or(cluster.ServiceRanges, render.Join(s.ServiceRanges))
@@ -60,18 +60,13 @@ func Cluster(m *machine.Machine, plan *render.Plan) (cluster state.Cluster, etcd
 		cluster.EtcdServers = ""
 	}
 	cluster.EtcdServers = cmp.Or(cluster.EtcdServers, strings.Join(s.EtcdServers, ","))
-	etcdDataDir, _ = flags(row(component.Etcd)).Lookup("data-dir")
+	etcdDataDir, _ = flags(component.Etcd).Lookup("data-dir")
 	return cluster, cmp.Or(etcdDataDir, s.EtcdDataDir)
 }
 
-func row(name string) component.Component {
-	c, _ := component.Find(name)
-	return c
-}
-
-func clusterOf(m *machine.Machine, kubeletConfig string, flags func(component.Component) flaglist.List) state.Cluster {
+func clusterOf(m *machine.Machine, kubeletConfig string, flags func(server string) flaglist.List) state.Cluster {
 	value := func(name, flag string) string {
-		value, _ := flags(row(name)).Lookup(flag)
+		value, _ := flags(name).Lookup(flag)
 		return value
 	}
 	var kubelet struct{ ClusterDomain string }

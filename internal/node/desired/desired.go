@@ -111,10 +111,7 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 	}
 	facts.Made = made.Env()
 	facts.Kubelets = kubelets(ctx, m, env, facts.Cluster)
-	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		facts.CgroupDriver, err = cri.CgroupDriver(ctx, m, cri.At(cmp.Or(env.RuntimeEndpoint, facts.RuntimeEndpoint)))
-		return err
-	})
+	facts.CgroupDriver, _ = cri.CgroupDriver(ctx, m, cri.At(cmp.Or(env.RuntimeEndpoint, facts.RuntimeEndpoint)))
 	return facts, nil
 }
 
@@ -155,4 +152,10 @@ func clusterSettings(ctx context.Context, m *machine.Machine, env *kubeenv.Env) 
 		return nil, err
 	}
 	return &stored.Cluster, nil
+}
+
+// Upgrading reports whether the node is on its way to this release from another, to which it may yet go back.
+func Upgrading(m *machine.Machine, slot *installed.Slot) bool {
+	before, _ := state.ReadIfAny(m)
+	return before != nil && (before.Tag != slot.Release.Tag || m.Exists(state.InterruptedMark))
 }

@@ -81,7 +81,8 @@ func TestServersGetTheProxyAndTheHostsAuthorities(t *testing.T) {
 		t.Errorf("%q", plan.ProxyEnvironment())
 	}
 
-	settings, err := unitfile.ParseEnvironment(texts[row(component.Kubelet).ArgsFile()])
+	kubelet, _ := component.Find(component.Kubelet)
+	settings, err := unitfile.ParseEnvironment(texts[kubelet.ArgsFile()])
 	if err != nil || len(settings) != 3 || settings[1].Value != proxy {
 		t.Errorf("the kubelet's variables: %+v, %v", settings, err)
 	}

@@ -28,7 +28,7 @@ type Verification struct {
 // KubeletVerification wants it unless that would break `kubectl logs` and `exec` on some node. With the built-in
 // metrics every kubelet must have a certificate, so nothing that joins later turns it off again.
 func KubeletVerification(ctx context.Context, m *machine.Machine, cluster *builtin.Settings) (v Verification) {
-	applied := state.ServerFlags(m, row(component.APIServer))
+	applied := state.ServerFlags(m, component.APIServer)
 	v.On = applied.Has(render.VerifyKubeletsFlag)
 	v.Wanted = v.On || len(applied) == 0
 	metrics := cluster != nil && cluster.Has(builtin.Metrics)

@@ -24,11 +24,11 @@ func ResolverFiles() []string {
 // resolverForPods passes over a resolver on loopback, which no pod can reach, for the file that lists
 // what that one asks in turn. It returns "" for /etc/resolv.conf, and reports if there is none.
 func resolverForPods(m *machine.Machine) (file string, none bool) {
-	if m.Exists(hostResolver) && !slices.ContainsFunc(nameservers(m, hostResolver), netip.Addr.IsLoopback) {
+	if m.Exists(hostResolver) && !slices.ContainsFunc(Nameservers(m, hostResolver), netip.Addr.IsLoopback) {
 		return "", false
 	}
 	for _, upstream := range ResolverFiles()[1:] {
-		if servers := nameservers(m, upstream); len(servers) > 0 && !slices.ContainsFunc(servers, netip.Addr.IsLoopback) {
+		if servers := Nameservers(m, upstream); len(servers) > 0 && !slices.ContainsFunc(servers, netip.Addr.IsLoopback) {
 			return upstream, false
 		}
 	}
@@ -45,11 +45,11 @@ func resolversForPods(m *machine.Machine, env *kubeenv.Env) []netip.Addr {
 	if file == "" {
 		file, _ = resolverForPods(m)
 	}
-	return nameservers(m, file)
+	return Nameservers(m, file)
 }
 
-// nameservers returns those in a resolv.conf; with "", in the host's.
-func nameservers(m *machine.Machine, file string) (servers []netip.Addr) {
+// Nameservers returns those in a resolv.conf; with "", in the host's.
+func Nameservers(m *machine.Machine, file string) (servers []netip.Addr) {
 	for line := range strings.Lines(m.Text(cmp.Or(file, hostResolver))) {
 		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
 			if ip, err := netip.ParseAddr(fields[1]); err == nil {

@@ -1,8 +1,6 @@
 package etcd
 
 import (
-	"context"
-
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
 )
@@ -13,11 +11,4 @@ func HasPeers(m *machine.Machine) bool { return state.MemberFile.Exists(m) }
 
 // ForgetPeers makes the next set-up run etcd as the only member, on loopback. It is for data that has
 // been restored as such.
-type ForgetPeers struct{}
-
-func (ForgetPeers) String() string { return "remove " + state.MemberFile.Path }
-
-// Do implements machine.Action.
-func (ForgetPeers) Do(_ context.Context, m *machine.Machine) error {
-	return m.Remove(state.MemberFile.Path)
-}
+func ForgetPeers() machine.Action { return machine.RemoveFile{Path: state.MemberFile.Path} }

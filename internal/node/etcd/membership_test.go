@@ -32,7 +32,7 @@ func TestAMembershipOfFormat1IsReadWhole(t *testing.T) {
 	if keys := render.ClusterKeys(env); keys != stored.Applied {
 		t.Errorf("the same kube-env now gives %q", keys)
 	}
-	if !HasPeers(n.Machine) || n.Apply(t.Context(), ForgetPeers{}) != nil || HasPeers(n.Machine) {
+	if !HasPeers(n.Machine) || n.Apply(t.Context(), ForgetPeers()) != nil || HasPeers(n.Machine) {
 		t.Error("HasPeers does not follow the record")
 	}
 }

@@ -77,7 +77,7 @@ func (a Save) Do(ctx context.Context, m *machine.Machine) error {
 		if err := os.Chtimes(m.Path(aside), m.Clock.Now(), m.Clock.Now()); err != nil {
 			return err
 		}
-		return errors.Join(putInPlace(m.Path(aside), m.Path(a.Snapshot)), syncFile(m.Path(state.Dir)))
+		return errors.Join(putInPlace(m.Path(aside), m.Path(a.Snapshot)), machine.SyncFile(m.Path(state.Dir)))
 	})
 	if err != nil {
 		return fmt.Errorf("saving etcd's data: %w", err)
@@ -177,7 +177,7 @@ func putInPlace(folder, name string) error {
 		if err != nil || entry.Type()&fs.ModeSymlink != 0 {
 			return err
 		}
-		return syncFile(file)
+		return machine.SyncFile(file)
 	})
 	if err != nil {
 		return err
@@ -188,13 +188,5 @@ func putInPlace(folder, name string) error {
 	if err != nil {
 		return &os.LinkError{Op: "rename", Old: folder, New: name, Err: err}
 	}
-	return syncFile(filepath.Dir(name))
-}
-
-func syncFile(name string) error {
-	file, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return machine.SyncFile(filepath.Dir(name))
 }

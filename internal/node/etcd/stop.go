@@ -48,21 +48,16 @@ func Stop(node *state.Node, units, pods []string) (actions []machine.Action) {
 			actions = append(actions, machine.Systemctl{Verb: "stop", Units: units})
 		}
 		if pods := slices.DeleteFunc(slices.Clone(pods), outside(wave)); len(pods) > 0 {
-			actions = append(actions, removePods{node, pods})
+			actions = append(actions, machine.Step("stop the pods "+strings.Join(pods, " "), func(ctx context.Context, m *machine.Machine) error {
+				return removePods(ctx, m, node, pods)
+			}))
 		}
 	}
 	return actions
 }
 
-type removePods struct {
-	node  *state.Node
-	names []string
-}
-
-func (a removePods) String() string { return "stop the pods " + strings.Join(a.names, " ") }
-
-func (a removePods) Do(ctx context.Context, m *machine.Machine) error {
-	runtime := cri.Of(a.node).On(m)
+func removePods(ctx context.Context, m *machine.Machine, node *state.Node, names []string) error {
+	runtime := cri.Of(node).On(m)
 	// At boot the runtime may not answer yet.
 	const answerLimit = time.Minute
 	var all, ours []machine.Pod
@@ -70,10 +65,10 @@ func (a removePods) Do(ctx context.Context, m *machine.Machine) error {
 		all, err = runtime.Pods(ctx)
 		return err
 	}); err != nil {
-		return fmt.Errorf("%w; start %s", err, cri.Of(a.node).Unit())
+		return fmt.Errorf("%w; start %s", err, cri.Of(node).Unit())
 	}
-	for _, name := range a.names {
-		ours = append(ours, a.node.PodsOf(all, name)...)
+	for _, name := range names {
+		ours = append(ours, node.PodsOf(all, name)...)
 	}
 	return runtime.RemovePods(ctx, ours)
 }

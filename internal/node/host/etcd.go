@@ -60,10 +60,10 @@ func (e etcd) Status(ctx context.Context) (found machine.EtcdStatus, err error) 
 	err = e.call(func(connection *grpc.ClientConn) error {
 		s, err := pb.NewMaintenanceClient(connection).Status(ctx, &pb.StatusRequest{})
 		found = machine.EtcdStatus{
-			ID: s.GetHeader().GetMemberId(), ClusterID: s.GetHeader().GetClusterId(), Leader: s.GetLeader(),
+			ID: s.GetHeader().GetMemberId(), Leader: s.GetLeader(),
 			Version: s.GetVersion(), Revision: s.GetHeader().GetRevision(),
 			Size: s.GetDbSize(), InUse: s.GetDbSizeInUse(), Quota: s.GetDbSizeQuota(),
-			Learner: s.GetIsLearner(), Errors: s.GetErrors(),
+			Errors: s.GetErrors(),
 		}
 		return err
 	})

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -28,6 +29,8 @@ const maxResponse = 4 << 20
 type Client struct {
 	config *rest.Config
 	http   *http.Client
+	// served holds Discover's answers.
+	served sync.Map
 }
 
 // New returns a client for a configuration.
@@ -49,7 +52,7 @@ func ForHTTPClient(server string, client *http.Client) (*Client, error) {
 	if _, _, err := rest.DefaultServerUrlFor(config); err != nil {
 		return nil, err
 	}
-	return &Client{config, client}, nil
+	return &Client{config: config, http: client}, nil
 }
 
 // FromFile returns the client that a kubeconfig describes.

@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,11 +24,6 @@ func ReleaseLabelValue(tag string) string {
 // Node returns a Node.
 func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return c.Nodes().Get(ctx, name, metav1.GetOptions{})
-}
-
-// LabelNode gives a Node a label.
-func (c *Client) LabelNode(ctx context.Context, name, label, value string) error {
-	return c.Nodes().Merge(ctx, name, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, label, value))
 }
 
 // NotReady returns why a Node is not Ready, or nil if it is.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"path"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,4 +84,26 @@ func (c *Client) RemoveObject(ctx context.Context, object Object) error {
 		options.Preconditions = &metav1.Preconditions{UID: &uid}
 	}
 	return IgnoreNotFound(c.metadataOf(object).Delete(ctx, object.GetName(), options))
+}
+
+// Discover asks the API server which resource serves a kind. It asks once for each group, also if that fails.
+func (c *Client) Discover(ctx context.Context, kind schema.GroupVersionKind) (_ metav1.APIResource, found bool) {
+	known, asked := c.served.Load(kind.GroupVersion())
+	if !asked {
+		root := "/apis/"
+		if kind.Group == "" {
+			root = "/api/"
+		}
+		var list metav1.APIResourceList
+		if body, err := c.Raw(ctx, root+kind.GroupVersion().String()); err == nil && json.Unmarshal(body, &list) != nil {
+			list.APIResources = nil
+		}
+		known, _ = c.served.LoadOrStore(kind.GroupVersion(), list.APIResources)
+	}
+	for _, resource := range known.([]metav1.APIResource) {
+		if resource.Kind == kind.Kind && !strings.Contains(resource.Name, "/") {
+			return resource, true
+		}
+	}
+	return metav1.APIResource{}, false
 }

@@ -39,16 +39,6 @@ func (c *Client) Nodes() Resource[corev1.Node, *corev1.Node] {
 	return Of[corev1.Node](c, "")
 }
 
-// Namespaces returns the client of that resource.
-func (c *Client) Namespaces() Resource[corev1.Namespace, *corev1.Namespace] {
-	return Of[corev1.Namespace](c, "")
-}
-
-// PersistentVolumes returns the client of that resource.
-func (c *Client) PersistentVolumes() Resource[corev1.PersistentVolume, *corev1.PersistentVolume] {
-	return Of[corev1.PersistentVolume](c, "")
-}
-
 // PersistentVolumeClaims returns the client of that resource.
 func (c *Client) PersistentVolumeClaims(namespace string) Resource[corev1.PersistentVolumeClaim, *corev1.PersistentVolumeClaim] {
 	return Of[corev1.PersistentVolumeClaim](c, namespace)
@@ -107,26 +97,6 @@ func (c *Client) Jobs(namespace string) Resource[batchv1.Job, *batchv1.Job] {
 // Leases returns the client of that resource.
 func (c *Client) Leases(namespace string) Resource[coordinationv1.Lease, *coordinationv1.Lease] {
 	return Of[coordinationv1.Lease](c, namespace)
-}
-
-// EndpointSlices returns the client of that resource.
-func (c *Client) EndpointSlices(namespace string) Resource[discoveryv1.EndpointSlice, *discoveryv1.EndpointSlice] {
-	return Of[discoveryv1.EndpointSlice](c, namespace)
-}
-
-// NetworkPolicies returns the client of that resource.
-func (c *Client) NetworkPolicies(namespace string) Resource[networkingv1.NetworkPolicy, *networkingv1.NetworkPolicy] {
-	return Of[networkingv1.NetworkPolicy](c, namespace)
-}
-
-// StorageClasses returns the client of that resource.
-func (c *Client) StorageClasses() Resource[storagev1.StorageClass, *storagev1.StorageClass] {
-	return Of[storagev1.StorageClass](c, "")
-}
-
-// ClusterRoleBindings returns the client of that resource.
-func (c *Client) ClusterRoleBindings() Resource[rbacv1.ClusterRoleBinding, *rbacv1.ClusterRoleBinding] {
-	return Of[rbacv1.ClusterRoleBinding](c, "")
 }
 
 // CertificateSigningRequests returns the client of that resource.

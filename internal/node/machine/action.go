@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Action is one step of a plan: a plain value that can describe and do itself.
+// Action is one step of a plan: a value that can describe and do itself.
 type Action interface {
 	// String says what the action changes, as "verb object", with no secret. It is "" for a wait
 	// or a warning, which change nothing.
@@ -24,6 +24,18 @@ func (m *Machine) Apply(ctx context.Context, actions ...Action) error {
 	}
 	return nil
 }
+
+// Step returns the action with this String and this Do. An action needs a type of its own only if it must be told from others.
+func Step(text string, do func(context.Context, *Machine) error) Action { return &step{text, do} }
+
+type step struct {
+	text string
+	do   func(context.Context, *Machine) error
+}
+
+func (a *step) String() string { return a.text }
+
+func (a *step) Do(ctx context.Context, m *Machine) error { return a.do(ctx, m) }
 
 // WriteFile gives a file this content and mode.
 type WriteFile struct {
@@ -74,27 +86,25 @@ type Writer interface{ Writes() []string }
 // Writes implements Writer.
 func (a WriteFile) Writes() []string { return []string{a.Path} }
 
-// Describe is the String of a Writer: a line for each file.
-func Describe(w Writer) string { return "write " + strings.Join(w.Writes(), "\nwrite ") }
+// Writing is Step for a Writer of these files.
+func Writing(do func(context.Context, *Machine) error, files ...string) Action {
+	return writing{Step("write "+strings.Join(files, "\nwrite "), do), files}
+}
+
+type writing struct {
+	Action
+	files []string
+}
+
+func (a writing) Writes() []string { return a.files }
 
 // Note tells the user what is about to happen, or why.
-type Note string
-
-func (Note) String() string { return "" }
-
-// Do implements Action.
-func (a Note) Do(_ context.Context, m *Machine) error {
-	m.Notef("%s", string(a))
-	return nil
+func Note(text string) Action {
+	return Step("", func(_ context.Context, m *Machine) error {
+		m.Notef("%s", text)
+		return nil
+	})
 }
 
 // Warning tells the user of something that does not stop the work.
-type Warning string
-
-func (Warning) String() string { return "" }
-
-// Do implements Action.
-func (a Warning) Do(_ context.Context, m *Machine) error {
-	m.Notef("warning: %s", string(a))
-	return nil
-}
+func Warning(text string) Action { return Note("warning: " + text) }

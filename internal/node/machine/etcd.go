@@ -51,12 +51,11 @@ type EtcdMember struct {
 // EtcdStatus is what a member says of itself.
 type EtcdStatus struct {
 	// Leader is 0 while the member knows of none.
-	ID, ClusterID, Leader uint64
-	Version               string
-	Revision              int64
+	ID, Leader uint64
+	Version    string
+	Revision   int64
 	// Size is the database file's, of which InUse holds data. At Quota, if that is positive, etcd refuses writes.
 	Size, InUse, Quota int64
-	Learner            bool
 	// Errors holds its alarms, such as a full database.
 	Errors []string
 }

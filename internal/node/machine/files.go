@@ -68,7 +68,7 @@ func (m *Machine) WriteFile(path string, data []byte, mode fs.FileMode) (bool, e
 	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return false, err
 	}
-	return true, syncEntries(dir)
+	return true, SyncFile(dir)
 }
 
 // Remove removes a file, if there is one, so that it stays gone after a power cut.
@@ -79,17 +79,17 @@ func (m *Machine) Remove(path string) error {
 	} else if err != nil {
 		return err
 	}
-	return syncEntries(filepath.Dir(m.Path(path)))
+	return SyncFile(filepath.Dir(m.Path(path)))
 }
 
 // SyncDisk waits until all that was written to dir's file system would survive a power cut.
 func (m *Machine) SyncDisk(dir string) error { return m.Kernel.Sync(m.Path(dir)) }
 
-func syncEntries(dir string) error {
-	file, err := os.Open(dir)
+// SyncFile waits until a file of the host, or a folder's list of entries, would survive a power cut.
+func SyncFile(name string) error {
+	file, err := os.Open(name)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	return file.Sync()
+	return errors.Join(file.Sync(), file.Close())
 }

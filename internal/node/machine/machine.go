@@ -67,6 +67,33 @@ func (m *Machine) RunComponent(ctx context.Context, stdin io.Reader, args ...str
 	return m.Programs.Run(ctx, Command{Path: Self, Args: args, Stdin: stdin})
 }
 
+// Answer is a server's, with as much of its body as came, up to 16 KiB.
+type Answer struct {
+	Code   int
+	Status string
+	Body   []byte
+}
+
+// Request asks a health endpoint or the like once, on a connection of its own.
+func (m *Machine) Request(ctx context.Context, config *rest.Config, method, url string) (Answer, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, nil)
+	if err != nil {
+		return Answer{}, err
+	}
+	client, err := m.Connect(config)
+	if err != nil {
+		return Answer{}, err
+	}
+	request.Close = true
+	response, err := client.Do(request)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10))
+	return Answer{response.StatusCode, response.Status, body}, nil
+}
+
 // Kernel is what /proc and /sys do not give as plain files.
 type Kernel interface {
 	PodNetwork

@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 )
 
@@ -70,4 +71,37 @@ func Briefly(ctx context.Context, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, tryLimit)
 	defer cancel()
 	return try(ctx)
+}
+
+// Ask is Briefly for a question that has an answer.
+func Ask[T any](ctx context.Context, ask func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, tryLimit)
+	defer cancel()
+	return ask(ctx)
+}
+
+// Repeat runs rounds until the context ends, with one pause after a success and another after a failure.
+// It logs a failure, after what, unless the round before failed in the same way.
+func (m *Machine) Repeat(ctx context.Context, what string, afterSuccess, afterFailure time.Duration, round func() error) {
+	for logged := ""; ctx.Err() == nil; {
+		pause := afterFailure
+		if err := round(); err == nil || ctx.Err() != nil {
+			pause, logged = afterSuccess, ""
+		} else if logged != err.Error() {
+			logged = err.Error()
+			m.Notef("%s: %v", what, err)
+		}
+		_ = m.Clock.Sleep(ctx, pause)
+	}
+}
+
+// SideBySide calls do for all the items at once, and returns the results in the items' order.
+func SideBySide[T, R any](items []T, do func(T) R) []R {
+	results := make([]R, len(items))
+	var group sync.WaitGroup
+	for i, item := range items {
+		group.Go(func() { results[i] = do(item) })
+	}
+	group.Wait()
+	return results
 }

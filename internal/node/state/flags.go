@@ -14,16 +14,18 @@ import (
 )
 
 // ServerFlags returns the flags that a server starts with now, as a static pod or as a unit.
-func ServerFlags(m *machine.Machine, c component.Component) flaglist.List {
+func ServerFlags(m *machine.Machine, name string) flaglist.List {
+	c, _ := component.Find(name)
 	var pod corev1.Pod
 	if yaml.Unmarshal([]byte(m.Text(c.ManifestFile())), &pod) != nil || len(pod.Spec.Containers) == 0 {
-		return UnitFlags(m, c, true)
+		return UnitFlags(m, name, true)
 	}
 	return flagsIn(append(pod.Spec.Containers[0].Command, pod.Spec.Containers[0].Args...))
 }
 
 // UnitFlags returns the flags that a server's unit gets from the operator's files, or with ours from all its files.
-func UnitFlags(m *machine.Machine, c component.Component, ours bool) flaglist.List {
+func UnitFlags(m *machine.Machine, server string, ours bool) flaglist.List {
+	c, _ := component.Find(server)
 	files, variables := render.UnitEnvironment(c)
 	values := map[string]string{}
 	for _, file := range files {

@@ -58,9 +58,6 @@ func completeOwned(m *machine.Machine, stored *Owned) (Owned, error) {
 	return owned, err
 }
 
-// Write stores the list.
-func (o Owned) Write(m *machine.Machine) error { return OwnedFile.Write(m, &o) }
-
 // WithServers returns the list with these servers' units and pods in it.
 func (o Owned) WithServers(servers []Server) Owned {
 	for _, server := range servers {

@@ -73,17 +73,9 @@ func (r Record[Data]) Remove(m *machine.Machine) error {
 }
 
 // Set returns the action that writes the value.
-func (r Record[Data]) Set(value Data) machine.Action { return set[Data]{r, value} }
-
-type set[Data any] struct {
-	record Record[Data]
-	value  Data
+func (r Record[Data]) Set(value Data) machine.Action {
+	return machine.Writing(func(_ context.Context, m *machine.Machine) error { return r.Write(m, value) }, r.Path)
 }
-
-func (a set[Data]) String() string   { return machine.Describe(a) }
-func (a set[Data]) Writes() []string { return []string{a.record.Path} }
-
-func (a set[Data]) Do(_ context.Context, m *machine.Machine) error { return a.record.Write(m, a.value) }
 
 func (r Record[Data]) update(m *machine.Machine, change func(Data) Data) error {
 	value, err := r.Read(m)

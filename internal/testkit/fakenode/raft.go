@@ -136,7 +136,7 @@ func (c etcdClient) change(what string, do func(*Raft, machine.EtcdMember) error
 func (c etcdClient) Status(context.Context) (status machine.EtcdStatus, err error) {
 	err = c.ask(func(r *Raft, m machine.EtcdMember) error {
 		status = machine.EtcdStatus{
-			ID: m.ID, ClusterID: 1, Leader: r.leader(), Learner: m.Learner,
+			ID: m.ID, Leader: r.leader(),
 			Version: "3.7.0", Revision: 1, Size: int64(len(r.Data)), Errors: r.Alarms,
 		}
 		r.Space.report(&status)

@@ -22,6 +22,8 @@ import (
 // A pending request is judged again soon while it is young, since someone is then likely to be waiting for it.
 const againSoon, againLater, young = 2 * time.Second, time.Minute, 5 * time.Minute
 
+const task = "approving nodes' certificates"
+
 // ControlPlane is what the approver needs to know about the node that it runs on.
 type ControlPlane struct {
 	Name      string
@@ -32,23 +34,22 @@ type ControlPlane struct {
 
 // approver remembers what it has logged, to log it only once.
 type approver struct {
-	m       *machine.Machine
-	logged  map[string]string
-	failure string
+	m      *machine.Machine
+	logged map[string]string
 }
 
 // Keep decides on requests until the context ends.
 func (own *ControlPlane) Keep(ctx context.Context, m *machine.Machine) {
-	for a := (approver{m: m}); ctx.Err() == nil; {
-		a.report(ctx, kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error { return a.decideAndWait(ctx, admin, own) }))
-	}
+	a := approver{m: m}
+	m.Repeat(ctx, task, 0, againSoon, func() error {
+		return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error { return a.decideAndWait(ctx, admin, own) })
+	})
 }
 
 // Run decides on serving certificates alone, as this client, until the context ends.
 func Run(ctx context.Context, m *machine.Machine, client *kube.Client) {
-	for a := (approver{m: m}); ctx.Err() == nil; {
-		a.report(ctx, a.decideAndWait(ctx, client, nil))
-	}
+	a := approver{m: m}
+	m.Repeat(ctx, task, 0, againSoon, func() error { return a.decideAndWait(ctx, client, nil) })
 }
 
 // Once decides on the requests that this control plane finds now.
@@ -59,18 +60,6 @@ func (own *ControlPlane) Once(ctx context.Context, m *machine.Machine) error {
 		_, _, err := (&approver{m: &quiet}).decide(ctx, admin, own)
 		return err
 	})
-}
-
-func (a *approver) report(ctx context.Context, err error) {
-	if err == nil || ctx.Err() != nil {
-		a.failure = ""
-		return
-	}
-	if a.failure != err.Error() {
-		a.failure = err.Error()
-		a.m.Notef("approving nodes' certificates: %v", err)
-	}
-	_ = a.m.Clock.Sleep(ctx, againSoon)
 }
 
 func (a *approver) decideAndWait(ctx context.Context, client *kube.Client, own *ControlPlane) error {

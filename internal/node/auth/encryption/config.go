@@ -70,11 +70,7 @@ type writeKey struct {
 	cipher string
 }
 
-func (a writeKey) String() string { return machine.Describe(a) }
-
-func (writeKey) Writes() []string { return []string{component.EncryptionFile} }
-
-func (a writeKey) Do(_ context.Context, m *machine.Machine) error {
+func (a writeKey) do(_ context.Context, m *machine.Machine) error {
 	c, err := read(m)
 	if !m.Exists(component.EncryptionFile) {
 		c, err = a.newConfig(m)

@@ -118,14 +118,15 @@ func (f Found) PlanKey(want render.Secrets, fips bool) ([]machine.Action, error)
 	if f.HasKey && f.Encrypts == write.encrypt {
 		return nil, nil
 	}
+	action := machine.Writing(write.do, component.EncryptionFile)
 	if !f.HasKey {
-		return []machine.Action{write}, nil
+		return []machine.Action{action}, nil
 	}
 	// First, so that a run which is cut short leaves no claim that all Secrets are stored one way.
 	if write.encrypt {
-		return []machine.Action{Record(Encrypting), write}, nil
+		return []machine.Action{Record(Encrypting), action}, nil
 	}
-	return []machine.Action{Record(Decrypting), write}, nil
+	return []machine.Action{Record(Decrypting), action}, nil
 }
 
 // Step is what a control plane does once its API server runs on the file.

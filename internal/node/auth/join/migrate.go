@@ -54,7 +54,7 @@ func PlanMigration(ctx context.Context, admin *kube.Client, byKubeadm bool, now 
 	if g.Delete = append(g.Delete, unused...); err != nil {
 		return g, err
 	}
-	bindings, err := admin.ClusterRoleBindings().All(ctx, metav1.ListOptions{})
+	bindings, err := kube.Of[rbacv1.ClusterRoleBinding](admin, "").All(ctx, metav1.ListOptions{})
 	for _, binding := range bindings {
 		if node, ok := strings.CutPrefix(binding.Name, "hyperkube:removed-"); ok && slices.Contains(binding.Subjects, subject(rbacv1.GroupKind, group)) {
 			// A binding whose policy is gone is about to be garbage-collected.

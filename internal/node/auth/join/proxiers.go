@@ -36,7 +36,7 @@ func SyncProxiers(ctx context.Context, admin *kube.Client) error {
 func syncProxiers(ctx context.Context, admin *kube.Client) (string, error) {
 	want := proxiers()
 	// Read this before the Nodes, so that its version keeps an older list from replacing another control plane's newer one.
-	have, err := admin.ClusterRoleBindings().Get(ctx, want.Name, metav1.GetOptions{})
+	have, err := kube.Of[rbacv1.ClusterRoleBinding](admin, "").Get(ctx, want.Name, metav1.GetOptions{})
 	if kube.IgnoreNotFound(err) != nil {
 		return "", err
 	}
@@ -62,9 +62,8 @@ func syncProxiers(ctx context.Context, admin *kube.Client) (string, error) {
 func KeepProxiers(ctx context.Context, m *machine.Machine) {
 	const afterFailure, betweenNodes, atLeastEvery = 2 * time.Second, 200 * time.Millisecond, time.Minute
 	tokenIsGone := false
-	for lastError := ""; ctx.Err() == nil; {
-		pause := afterFailure
-		err := kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
+	m.Repeat(ctx, "keeping kube-proxy's rights in step with the Nodes", betweenNodes, afterFailure, func() error {
+		return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
 			ctx, cancel := context.WithTimeout(ctx, 2*atLeastEvery)
 			defer cancel()
 			version, err := syncProxiers(ctx, admin)
@@ -76,12 +75,5 @@ func KeepProxiers(ctx context.Context, m *machine.Machine) {
 			}
 			return admin.Nodes().AwaitChange(ctx, metav1.ListOptions{ResourceVersion: version}, atLeastEvery, watch.Added, watch.Deleted)
 		})
-		if err == nil {
-			pause, lastError = betweenNodes, ""
-		} else if ctx.Err() == nil && lastError != err.Error() {
-			lastError = err.Error()
-			m.Notef("keeping kube-proxy's rights in step with the Nodes: %v", err)
-		}
-		_ = m.Clock.Sleep(ctx, pause)
-	}
+	})
 }

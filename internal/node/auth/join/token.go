@@ -70,16 +70,13 @@ func (t Token) Text() string {
 func (t Token) Bootstrap() string { return t.ID + "." + string(t.Secret) }
 
 // Issue registers a new token with the cluster whose CA is in caPEM.
-func Issue(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.Time) (Token, error) {
-	return issue(ctx, admin, caPEM, expires, group)
-}
-
-// IssueForKubeadm is Issue for a cluster that kubeadm made.
-func IssueForKubeadm(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.Time) (Token, error) {
-	if err := applyAll(ctx, admin, kubeadmRights()); err != nil {
-		return Token{}, err
+func Issue(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.Time, byKubeadm bool) (Token, error) {
+	if byKubeadm {
+		if err := applyAll(ctx, admin, kubeadmRights()); err != nil {
+			return Token{}, err
+		}
 	}
-	return issue(ctx, admin, caPEM, expires, ownGroup)
+	return issue(ctx, admin, caPEM, expires, Group(byKubeadm))
 }
 
 func issue(ctx context.Context, admin *kube.Client, caPEM []byte, expires time.Time, groups ...string) (Token, error) {

@@ -60,7 +60,7 @@ type Join struct {
 }
 
 func (a Join) String() string {
-	return fmt.Sprintf("join %s with token %s\n%s", a.Server, a.Token.ID, machine.Describe(a))
+	return fmt.Sprintf("join %s with token %s\nwrite %s", a.Server, a.Token.ID, strings.Join(a.Writes(), "\nwrite "))
 }
 
 // Writes implements machine.Writer. The kubelet makes its own kubeconfig from the first.

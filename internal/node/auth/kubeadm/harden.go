@@ -18,34 +18,22 @@ type Hardening struct {
 	HidePassword, VerifyKubelets bool
 }
 
-// shown returns the values that replace those of some variables, and the variables to add.
-func (h Hardening) shown(variables []arg) []arg {
+// shownEnv returns the variables with the password hidden, and with those that this adds.
+func (h Hardening) shownEnv(env []corev1.EnvVar) []corev1.EnvVar {
 	if !h.HidePassword {
-		return variables
+		return env
 	}
 	var texts []string
-	for _, variable := range variables {
+	for _, variable := range env {
 		texts = append(texts, variable.Name+"="+variable.Value)
 	}
-	var shown []arg
-	for _, text := range render.PodEnvironment(texts) {
-		name, value, _ := strings.Cut(text, "=")
-		shown = append(shown, arg{name, value})
-	}
-	return shown
-}
-
-func (h Hardening) shownEnv(env []corev1.EnvVar) []corev1.EnvVar {
-	var variables []arg
-	for _, variable := range env {
-		variables = append(variables, arg{variable.Name, variable.Value})
-	}
 	shown := slices.Clone(env)
-	for i, variable := range h.shown(variables) {
+	for i, text := range render.PodEnvironment(texts) {
+		name, value, _ := strings.Cut(text, "=")
 		if i == len(shown) {
-			shown = append(shown, corev1.EnvVar{Name: variable.Name})
+			shown = append(shown, corev1.EnvVar{Name: name})
 		}
-		shown[i].Value = variable.Value
+		shown[i].Value = value
 	}
 	return shown
 }

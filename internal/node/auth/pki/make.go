@@ -20,16 +20,14 @@ type makeCertificates struct {
 	names, keep []string
 }
 
-func (a makeCertificates) String() string { return machine.Describe(a) }
-
-func (a makeCertificates) Writes() (paths []string) {
+func (a makeCertificates) paths() (paths []string) {
 	for _, name := range a.names {
 		paths = append(paths, filepath.Join(component.PKIDir, name))
 	}
 	return paths
 }
 
-func (a makeCertificates) Do(ctx context.Context, m *machine.Machine) error {
+func (a makeCertificates) do(ctx context.Context, m *machine.Machine) error {
 	staging := m.Path(stagingDir)
 	if err := os.RemoveAll(staging); err != nil {
 		return err
@@ -76,11 +74,7 @@ type writeKubeconfig struct {
 	issue  bool
 }
 
-func (a writeKubeconfig) String() string { return machine.Describe(a) }
-
-func (a writeKubeconfig) Writes() []string { return []string{a.path} }
-
-func (a writeKubeconfig) Do(ctx context.Context, m *machine.Machine) (err error) {
+func (a writeKubeconfig) do(ctx context.Context, m *machine.Machine) (err error) {
 	var data []byte
 	user := User{Name: a.user, Groups: strings.Fields(a.group)}
 	if !a.issue {

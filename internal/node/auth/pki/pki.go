@@ -33,7 +33,7 @@ func (f Found) Plan(config kubeadm.Config, now time.Time) (actions []machine.Act
 		}
 	}
 	if len(reasons) > 0 {
-		actions = append(actions, certificates)
+		actions = append(actions, machine.Writing(certificates.do, certificates.paths()...))
 	}
 
 	apiServer, _ := config.Plan.Server(component.APIServer)
@@ -49,7 +49,7 @@ func (f Found) Plan(config kubeadm.Config, now time.Time) (actions []machine.Act
 			reason = "it is for another name or cluster"
 		}
 		if write.issue = reason != ""; write.issue || have.kubeconfig.Server != write.server || have.mode != 0o600 {
-			actions = append(append(actions, renewing(id.path, reason)...), write)
+			actions = append(append(actions, renewing(id.path, reason)...), machine.Writing(write.do, id.path))
 		}
 	}
 	return actions, nil

@@ -12,7 +12,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,15 +65,12 @@ type Survey struct {
 // Look asks the kubelets of the other Nodes, except those that say they have a certificate. What a
 // Node says is authenticated and a probe's answer is not, so no neighbour can make such a Node look unsigned.
 func Look(ctx context.Context, m *machine.Machine, nodes []corev1.Node, own string, metrics bool) (survey Survey) {
-	problems := make([]error, len(nodes))
-	var probes sync.WaitGroup
-	for i := range nodes {
-		node := &nodes[i]
-		if says := node.Labels[Label]; node.Name != own && (says == "" || says != node.Labels[kube.ReleaseLabel]) {
-			probes.Go(func() { problems[i] = probe(ctx, m, node) })
+	problems := machine.SideBySide(nodes, func(node corev1.Node) error {
+		if says := node.Labels[Label]; node.Name == own || says != "" && says == node.Labels[kube.ReleaseLabel] {
+			return nil
 		}
-	}
-	probes.Wait()
+		return probe(ctx, m, &node)
+	})
 	for i, problem := range problems {
 		var unverified *tls.CertificateVerificationError
 		switch {
@@ -98,19 +94,8 @@ func probe(ctx context.Context, m *machine.Machine, node *corev1.Node) error {
 	const usualPort = 10250
 	port := cmp.Or(int(node.Status.DaemonEndpoints.KubeletEndpoint.Port), usualPort)
 	server := "https://" + net.JoinHostPort(address(node), strconv.Itoa(port))
-	client, err := m.Connect(&rest.Config{Host: server, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(m.Text(component.CAFile))}})
-	if err != nil {
-		return err
-	}
-	defer client.CloseIdleConnections()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server+"/healthz", nil)
-	if err != nil {
-		return err
-	}
+	config := &rest.Config{Host: server, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(m.Text(component.CAFile))}}
 	// Any answer will do, since it comes after the handshake.
-	response, err := client.Do(request)
-	if err != nil {
-		return err
-	}
-	return response.Body.Close()
+	_, err := m.Request(ctx, config, http.MethodGet, server+"/healthz")
+	return err
 }

@@ -59,10 +59,7 @@ func approve(ctx context.Context, m *machine.Machine) error {
 
 func rememberMembers(ctx context.Context, m *machine.Machine) error {
 	for m.Clock.Sleep(ctx, 15*time.Second) == nil {
-		_ = machine.Briefly(ctx, func(ctx context.Context) error {
-			members.Remember(ctx, m)
-			return nil
-		})
+		members.Remember(ctx, m)
 	}
 	return nil
 }

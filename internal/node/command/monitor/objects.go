@@ -93,11 +93,10 @@ func (r *reconciler) watch(ctx context.Context, c collection) {
 	for {
 		err := kube.As(r.m, c.kubeconfig, func(client *kube.Client) error {
 			resource := client.Metadata().Resource(c.GroupVersionResource()).Namespace(c.Namespace)
-			var list *metav1.PartialObjectMetadataList
-			if err := machine.Briefly(ctx, func(ctx context.Context) (err error) {
-				list, err = resource.List(ctx, options)
-				return err
-			}); err != nil {
+			list, err := machine.Ask(ctx, func(ctx context.Context) (*metav1.PartialObjectMetadataList, error) {
+				return resource.List(ctx, options)
+			})
+			if err != nil {
 				return err
 			}
 			var text strings.Builder

@@ -45,10 +45,7 @@ func nodeTargets(m *machine.Machine) ([]target, error) {
 // runtimeTargets ends with the one that serves the kubelet. Docker does so through a second daemon,
 // and either may hang.
 func runtimeTargets(m *machine.Machine, runtime cri.Runtime) []target {
-	answers := func(ctx context.Context) error {
-		_, err := runtime.On(m).Status(ctx)
-		return err
-	}
+	answers := runtime.Ping(m)
 	if runtime.Name != cri.Docker {
 		return []target{unitTarget(m, runtime.Name, runtime.Unit(), "", answers)}
 	}

@@ -50,9 +50,7 @@ type product struct {
 	texts map[string]string
 	// secrets are those of the releases' namespaces. A chart may have made up a password, which is then no site's value.
 	secrets []manifest.Object
-	// resources has what the API server says of each group.
-	resources map[schema.GroupVersion][]metav1.APIResource
-	renamed   int
+	renamed int
 }
 
 // addAll has nothing to add on a worker, which may not read the product's objects.
@@ -134,18 +132,9 @@ func (p *product) get(ctx context.Context, ref charts.Ref) (*unstructured.Unstru
 	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 	resource, namespace := kube.ResourceOf(kind), ref.Namespace
 	if !kube.Scheme().Recognizes(kind) {
-		// A custom resource may have any plural.
-		group := kind.GroupVersion()
-		if _, asked := p.resources[group]; !asked {
-			var list metav1.APIResourceList
-			body, _ := p.admin.Raw(ctx, "/apis/"+group.String())
-			_ = json.Unmarshal(body, &list) // Without a list, the usual plural is tried.
-			p.resources[group] = list.APIResources
-		}
-		for _, each := range p.resources[group] {
-			if each.Kind == kind.Kind && !strings.Contains(each.Name, "/") {
-				resource.Resource = each.Name
-			}
+		// A custom resource may have any plural. Without an answer, the usual one is tried.
+		if served, found := p.admin.Discover(ctx, kind); found {
+			resource.Resource = served.Name
 		}
 	}
 	object, err := p.admin.Dynamic().Resource(resource).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})

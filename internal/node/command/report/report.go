@@ -11,9 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
@@ -68,7 +65,7 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 		})
 	}
 
-	p := product{hide: charts.Hider(ctx, m), texts: texts, secrets: knownSecrets(m), resources: map[schema.GroupVersion][]metav1.APIResource{}}
+	p := product{hide: charts.Hider(ctx, m), texts: texts, secrets: knownSecrets(m)}
 	if err := p.addAll(ctx, m); err != nil {
 		texts["product/incomplete.txt"] = err.Error() + "\n"
 	}
@@ -124,11 +121,8 @@ func tail(m *machine.Machine, path string) string {
 	return string(data)
 }
 
-func output(ctx context.Context, run func(context.Context) (string, error)) (text string) {
-	err := machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		text, err = run(ctx)
-		return err
-	})
+func output(ctx context.Context, run func(context.Context) (string, error)) string {
+	text, err := machine.Ask(ctx, run)
 	if err != nil {
 		return text + err.Error() + "\n"
 	}

@@ -57,8 +57,8 @@ func redact(text string) string {
 func knownSecrets(m *machine.Machine) (secrets []manifest.Object) {
 	for _, file := range slices.Concat(m.Glob(component.AddonDir+"/*"), m.Glob(site.AddonDir+"/*")) {
 		// A file that cannot be read or decoded was never applied.
-		if data, err := site.ReadManifest(m, file); err == nil {
-			objects, _ := manifest.Decode(data)
+		if closed, err := site.ReadClosed(m, file); err == nil {
+			objects, _ := manifest.Decode(closed.Text)
 			secrets = append(secrets, slices.DeleteFunc(objects, func(o manifest.Object) bool { return !o.IsSecret() })...)
 		}
 	}

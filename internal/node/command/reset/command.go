@@ -51,11 +51,7 @@ func Command() *cobra.Command {
 					return err
 				}
 			}
-			run := Run
-			if force {
-				run = Force
-			}
-			if err = run(cmd.Context(), m, slot.Release); err == nil {
+			if err = Run(cmd.Context(), m, slot.Release, force); err == nil {
 				fmt.Fprintln(cmd.OutOrStdout(), "the node is reset, and sets itself up again when it gets a kube-env")
 			}
 			return err

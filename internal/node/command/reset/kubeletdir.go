@@ -20,11 +20,7 @@ var (
 	}
 )
 
-type cleanKubeletDir struct{}
-
-func (cleanKubeletDir) String() string { return "remove the kubelet's state" }
-
-func (cleanKubeletDir) Do(_ context.Context, m *machine.Machine) error {
+func cleanKubeletDir(_ context.Context, m *machine.Machine) error {
 	for _, name := range kubeletFolders {
 		if err := m.RemoveTree(kubeletDir + "/" + name); err != nil {
 			return err

@@ -30,16 +30,8 @@ func Data(ctx context.Context, m *machine.Machine, release *releaseinfo.Release)
 }
 
 // Run stops all that set-up started, and removes all that it made. If it is cut short, another run finishes.
-func Run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
-	return run(ctx, m, release, false)
-}
-
-// Force is Run, also for a control plane that cannot be taken out of etcd, and for a node that has lost a disk.
-func Force(ctx context.Context, m *machine.Machine, release *releaseinfo.Release) error {
-	return run(ctx, m, release, true)
-}
-
-func run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release, force bool) error {
+// With force it also wipes a control plane that cannot be taken out of etcd, and a node that has lost a disk.
+func Run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release, force bool) error {
 	// Otherwise the keys would be removed, and the next cluster would find the old data. A damaged record is ignored.
 	if folders, err := state.MountsFile.Read(m); err == nil && !force {
 		if err := mounts.Check(m, state.MountsFile, folders...); err != nil {
@@ -85,17 +77,17 @@ func (s seen) plan() (actions []machine.Action) {
 	// Under a kubelet that set-up never ran, the pods and their rules are someone else's.
 	ranKubelet := slices.Contains(units, component.Kubelet+".service")
 	if ranKubelet {
-		actions = append(actions, removePods{})
+		actions = append(actions, machine.Step("remove every pod", removePods))
 	}
 	if s.KubeEnv {
-		actions = append(actions, keepKubeEnv{})
+		actions = append(actions, machine.Step("rename the kube-env to "+KeptKubeEnv, keepKubeEnv))
 	}
 	if ranKubelet && s.Release.Has(component.Proxy) {
-		actions = append(actions, cleanProxyRules{})
+		actions = append(actions, machine.Step("remove kube-proxy's rules", cleanProxyRules))
 	}
 	actions = append(actions, s.Teardown...)
 	if ranKubelet {
-		actions = append(actions, cleanKubeletDir{})
+		actions = append(actions, machine.Step("remove the kubelet's state", cleanKubeletDir))
 	}
 	actions = append(actions, s.BundledTeardown...)
 	for _, folder := range slices.Concat(s.data(), s.Bundles) {
@@ -104,7 +96,7 @@ func (s seen) plan() (actions []machine.Action) {
 	for _, file := range s.files(ranKubelet) {
 		actions = append(actions, machine.RemoveFile{Path: file})
 	}
-	actions = append(actions, forget{})
+	actions = append(actions, machine.Step("remove set-up's records", func(_ context.Context, m *machine.Machine) error { return state.Forget(m) }))
 	if s.Units[installtree.StartUnit].Masked || s.Units[installtree.ConfigureUnit].Masked {
 		return append(actions, machine.Warning("set-up's units are masked, so it will not start by itself"))
 	}

@@ -90,9 +90,9 @@ func TestResetUndoesSetUpThoughAnyCallFailsOnce(t *testing.T) {
 				before := kept(n)
 				setUp(t, n, "KUBE_MODE: "+mode+"\n")
 				n.FailAt = failAt
-				err := Run(t.Context(), n.Machine, release)
+				err := Run(t.Context(), n.Machine, release, false)
 				if reached = len(n.Changes) >= failAt; err != nil {
-					must(t, Run(t.Context(), n.Machine, release))
+					must(t, Run(t.Context(), n.Machine, release, false))
 				}
 				wantAsBefore(t, n, before, waiting)
 				if !slices.Contains(n.Changes, "kube-proxy --cleanup") || !n.Exists(KeptKubeEnv) {
@@ -118,7 +118,7 @@ func TestAnOperatorsAuthorityStays(t *testing.T) {
 			before := kept(n)
 			setUp(t, n, "KUBE_MODE: units\n")
 			spoil(n)
-			must(t, Run(t.Context(), n.Machine, release))
+			must(t, Run(t.Context(), n.Machine, release, false))
 			wantAsBefore(t, n, before, waiting)
 		})
 	}
@@ -133,7 +133,7 @@ func TestAnOperatorsEtcdStays(t *testing.T) {
 	if data, err := Data(t.Context(), n.Machine, release); err != nil || !slices.Equal(data, []string{state.SnapshotDir}) {
 		t.Errorf("%q, %v", data, err)
 	}
-	must(t, Run(t.Context(), n.Machine, release))
+	must(t, Run(t.Context(), n.Machine, release, false))
 	wantAsBefore(t, n, before, waiting, "etcd.service enabled=true active=true")
 }
 
@@ -145,7 +145,7 @@ func TestWhatSetUpNeverRanStays(t *testing.T) {
 	must(t, n.Units.Do(t.Context(), "enable", "--now", "kubelet.service"))
 	before := kept(n)
 	n.Write(component.KubeEnvFile, "KUBERNETES_MASTER: true\n")
-	must(t, Run(t.Context(), n.Machine, release))
+	must(t, Run(t.Context(), n.Machine, release, false))
 	wantAsBefore(t, n, before, waiting, "kubelet.service enabled=true active=true", "pod mine-node1")
 }
 
@@ -159,7 +159,7 @@ func TestWhatKubeadmMadeGoes(t *testing.T) {
 	} {
 		n.Write(name, "kubeadm's")
 	}
-	must(t, Run(t.Context(), n.Machine, release))
+	must(t, Run(t.Context(), n.Machine, release, false))
 	wantAsBefore(t, n, before, waiting)
 }
 
@@ -170,7 +170,7 @@ func TestMaskedUnitsAreStoppedAndStayMasked(t *testing.T) {
 	for _, unit := range []string{installtree.MonitorUnit, installtree.StartUnit, "kubelet.service"} {
 		n.Mask(unit, true)
 	}
-	must(t, Run(t.Context(), n.Machine, release))
+	must(t, Run(t.Context(), n.Machine, release, false))
 	wantAsBefore(t, n, before, installtree.MonitorUnit+" enabled=true active=false", "kubelet.service enabled=true active=false")
 }
 
@@ -189,10 +189,10 @@ func TestOnlyThePodsVolumesAreUnmounted(t *testing.T) {
 	n.Write("/proc/self/mountinfo", table+"50 1 0:1 / /disk/plugins/volume rw - nfs server:/ rw\n")
 
 	n.FailAt = 1
-	if err := n.Apply(t.Context(), cleanKubeletDir{}); err == nil || !n.Exists(kubeletDir+"/plugins/driver/socket") {
+	if err := cleanKubeletDir(t.Context(), n.Machine); err == nil || !n.Exists(kubeletDir+"/plugins/driver/socket") {
 		t.Errorf("files were removed beside a volume that is still mounted: %v", err)
 	}
-	must(t, n.Apply(t.Context(), cleanKubeletDir{}))
+	must(t, cleanKubeletDir(t.Context(), n.Machine))
 	const volume = "umount " + kubeletDir + "/pods/a b"
 	if diff := cmp.Diff([]string{"umount /disk/plugins/volume", volume, volume + "/c", volume}, n.Changes[1:]); diff != "" {
 		t.Error(diff)
@@ -204,7 +204,7 @@ func TestARuntimeThatIsDownStopsTheReset(t *testing.T) {
 	n := operatorsNode(t)
 	setUp(t, n, "")
 	must(t, n.Units.Do(t.Context(), "stop", "containerd.service"))
-	if err := Run(t.Context(), n.Machine, release); !strings.Contains(fmt.Sprint(err), "start containerd.service") || !n.Exists("/var/lib/etcd/member") {
+	if err := Run(t.Context(), n.Machine, release, false); !strings.Contains(fmt.Sprint(err), "start containerd.service") || !n.Exists("/var/lib/etcd/member") {
 		t.Error(err)
 	}
 }

@@ -29,7 +29,7 @@ func TestResetNamesWhatStaysAndRemovesARolloutsBundles(t *testing.T) {
 		n.Write(name, "data")
 	}
 	n.Notes = nil
-	must(t, Run(t.Context(), n.Machine, release))
+	must(t, Run(t.Context(), n.Machine, release, false))
 	for name, named := range stays {
 		if named == "" {
 			named = name
@@ -51,10 +51,10 @@ func TestAResetWaitsForTheDatasDisk(t *testing.T) {
 	n.Write(table, root+"30 22 8:1 / /var/lib/etcd rw - ext4 /dev/sdb1 rw\n")
 	setUp(t, n, "")
 	n.Write(table, root)
-	if err := Run(t.Context(), n.Machine, release); err == nil || !strings.Contains(err.Error(), "/var/lib/etcd is not mounted") || len(n.Changes) > 0 {
+	if err := Run(t.Context(), n.Machine, release, false); err == nil || !strings.Contains(err.Error(), "/var/lib/etcd is not mounted") || len(n.Changes) > 0 {
 		t.Errorf("%v, after %q", err, n.Changes)
 	}
-	if must(t, Force(t.Context(), n.Machine, release)); n.Exists("/etc/kubernetes/pki/ca.key") {
+	if must(t, Run(t.Context(), n.Machine, release, true)); n.Exists("/etc/kubernetes/pki/ca.key") {
 		t.Error("the keys stay")
 	}
 }

@@ -130,10 +130,10 @@ func (s *seen) checkMounts(m *machine.Machine) error {
 
 func etcdAnswers(ctx context.Context, m *machine.Machine) bool {
 	member, err := etcd.Local(m)
-	return err == nil && machine.Briefly(ctx, func(ctx context.Context) error {
-		_, err := member.Status(ctx)
-		return err
-	}) == nil
+	if err == nil {
+		_, err = machine.Ask(ctx, member.Status)
+	}
+	return err == nil
 }
 
 func (s *seen) admit(presentCA string, releaseRestores bool) error {

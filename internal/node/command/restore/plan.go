@@ -38,10 +38,10 @@ func (s *seen) actions() []machine.Action {
 	server, _ := s.plan.Server(component.Etcd)
 	ownData := state.OwnedFile.Set(new(owned.WithServers([]state.Server{{Name: component.Etcd, Unit: server.Unit}})))
 	actions = append(actions,
-		etcd.Swap{Staged: s.staged, Aside: s.dataAside()}, ownData, etcd.ForgetPeers{},
+		etcd.Swap{Staged: s.staged, Aside: s.dataAside()}, ownData, etcd.ForgetPeers(),
 		// Set-up then stores the Secrets anew, as the key's file says.
 		machine.RemoveFile{Path: state.EncryptionFile.Path},
-		recordCluster{s.backup.Cluster, s.backup.Settings}, state.NodeFile.Set(new(s.node())),
+		machine.Step("record the cluster", s.recordCluster), state.NodeFile.Set(new(s.node())),
 	)
 	if s.present == nil && s.backup.Never {
 		actions = append(actions, backup.Record{Schedule: kubeenv.Never})
@@ -83,7 +83,9 @@ func (s *seen) toWrite() (replaced, missing []backup.File) {
 func (s *seen) putFiles() (actions []machine.Action) {
 	replaced, missing := s.toWrite()
 	if len(replaced) > 0 {
-		actions = append(actions, privateDir(s.filesAside()))
+		actions = append(actions, machine.Step("make the folder "+s.filesAside(), func(_ context.Context, m *machine.Machine) error {
+			return os.MkdirAll(m.Path(s.filesAside()), 0o700)
+		}))
 	}
 	for _, file := range replaced {
 		actions = append(actions, machine.WriteFile{Path: s.filesAside() + file.Path, Data: s.files[file.Path], Mode: 0o600})
@@ -125,33 +127,18 @@ func (a kill) Do(ctx context.Context, m *machine.Machine) error {
 	return nil
 }
 
-type privateDir string
-
-func (a privateDir) String() string { return "make the folder " + string(a) }
-
-func (a privateDir) Do(_ context.Context, m *machine.Machine) error {
-	return os.MkdirAll(m.Path(string(a)), 0o700)
-}
-
 // recordCluster stores what the cluster was made with, and its settings. With none, it is as a cluster that has not stored them yet.
-type recordCluster struct {
-	made     *state.Cluster
-	settings *state.Settings
-}
-
-func (recordCluster) String() string { return "record the cluster" }
-
-func (a recordCluster) Do(_ context.Context, m *machine.Machine) (err error) {
-	if a.made == nil {
+func (s *seen) recordCluster(_ context.Context, m *machine.Machine) (err error) {
+	if s.backup.Cluster == nil {
 		err = m.Remove(state.ClusterFile.Path)
 	} else {
-		err = a.made.Write(m)
+		err = s.backup.Cluster.Write(m)
 	}
 	switch {
 	case err != nil:
 		return err
-	case a.settings == nil:
+	case s.backup.Settings == nil:
 		return m.Remove(state.SettingsFile.Path)
 	}
-	return a.settings.Write(m)
+	return s.backup.Settings.Write(m)
 }

@@ -7,17 +7,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/site"
-	"hyperpack/internal/node/runtime/health"
 	"hyperpack/internal/node/state"
 )
-
-// addonsPhase applies the add-ons whose objects the cluster lacks, or has otherwise, and the site's files over them.
-func addonsPhase() phase { return newPhase("add-ons", observeAddons, planAddons) }
 
 type addonsState struct {
 	// due holds the add-ons' files that are not known to be applied.
@@ -45,6 +40,7 @@ func observeAddons(ctx context.Context, m *machine.Machine, w *want) (seen addon
 	return seen, nil
 }
 
+// planAddons applies the add-ons whose objects the cluster lacks, or has otherwise, and the site's files over them.
 func planAddons(w *want, seen addonsState) (actions []machine.Action, err error) {
 	for _, dir := range seen.folders {
 		actions = append(actions, machine.MakeDir{Path: dir})
@@ -63,64 +59,50 @@ func planAddons(w *want, seen addonsState) (actions []machine.Action, err error)
 	// afterwards, since a partial file needs the object that it changes.
 	both := seen.site != site.None && len(seen.due) > 0
 	if both {
-		actions = append(actions, applySite{first: true, node: w.Node, limit: w.Timeout})
+		actions = append(actions, w.applySite(true))
 	}
 	for _, file := range seen.due {
-		actions = append(actions, applyAddon{file: file, defined: defined, node: w.Node, limit: w.Timeout})
+		actions = append(actions, w.applyAddon(file, defined))
 	}
 	if both || seen.site == site.Due {
-		actions = append(actions, applySite{node: w.Node, limit: w.Timeout})
+		actions = append(actions, w.applySite(false))
 	}
 	return actions, nil
 }
 
-type applySite struct {
-	// first says that the add-ons have not been applied yet, so a file may fail for want of them.
-	first bool
-	node  *state.Node
-	limit time.Duration
-}
-
-func (a applySite) String() string { return "apply the files of " + site.AddonDir }
-
-func (a applySite) Do(ctx context.Context, m *machine.Machine) error {
-	var problems []string
-	err := health.Await(ctx, m, a.node, a.limit, func(context.Context) (err error) {
-		problems, err = site.ApplyAll(ctx, m, a.node.Name)
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("storing the files of %s in the cluster: %w", site.AddonDir, err)
-	}
-	for _, problem := range problems {
-		if !a.first {
-			m.Notef("warning: %s", problem)
+// applySite with first is before the add-ons, so a file may fail for want of them.
+func (w *want) applySite(first bool) machine.Action {
+	return machine.Step("apply the files of "+site.AddonDir, func(ctx context.Context, m *machine.Machine) error {
+		var problems []string
+		err := w.await(ctx, m, func(context.Context) (err error) {
+			problems, err = site.ApplyAll(ctx, m, w.Node.Name)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("storing the files of %s in the cluster: %w", site.AddonDir, err)
 		}
-	}
-	return nil
-}
-
-type applyAddon struct {
-	file string
-	// defined holds the API groups that the node's add-ons bring.
-	defined []string
-	node    *state.Node
-	limit   time.Duration
-}
-
-func (a applyAddon) String() string { return "apply " + a.file }
-
-func (a applyAddon) Do(ctx context.Context, m *machine.Machine) error {
-	// Retried, since an object may be of a kind that the one before it defines.
-	err := health.Await(ctx, m, a.node, a.limit, func(context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, a.limit)
-		defer cancel()
-		return a.judge(site.Addon(ctx, m, a.node.Name, "apply", a.file))
+		for _, problem := range problems {
+			if !first {
+				m.Notef("warning: %s", problem)
+			}
+		}
+		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("add-on %s: %w", strings.TrimSuffix(path.Base(a.file), ".yaml"), err)
-	}
-	return nil
+}
+
+func (w *want) applyAddon(file string, defined []string) machine.Action {
+	return machine.Step("apply "+file, func(ctx context.Context, m *machine.Machine) error {
+		// Retried, since an object may be of a kind that the one before it defines.
+		err := w.await(ctx, m, func(context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, w.Timeout)
+			defer cancel()
+			return judgeAddon(site.Addon(ctx, m, w.Node.Name, "apply", file), defined)
+		})
+		if err != nil {
+			return fmt.Errorf("add-on %s: %w", strings.TrimSuffix(path.Base(file), ".yaml"), err)
+		}
+		return nil
+	})
 }
 
 var (
@@ -129,8 +111,8 @@ var (
 	refused      = regexp.MustCompile(`.*( is invalid: |failed to create typed patch object|strict decoding error).*`)
 )
 
-// judge marks the failures that no waiting cures.
-func (a applyAddon) judge(err error) error {
+// judgeAddon marks the failures that no waiting cures. defined holds the API groups that the node's add-ons bring.
+func judgeAddon(err error, defined []string) error {
 	if err == nil {
 		return nil
 	}
@@ -138,7 +120,7 @@ func (a applyAddon) judge(err error) error {
 	for _, match := range unknownKind.FindAllStringSubmatch(err.Error(), -1) {
 		// Any other group may yet be defined by a controller that an add-on has started.
 		group := match[3]
-		if !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") && !slices.Contains(a.defined, group) {
+		if !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") && !slices.Contains(defined, group) {
 			return machine.Permanent(fmt.Errorf("this cluster has no %s in %s; %s", match[1], match[2], remedy))
 		}
 	}

@@ -8,17 +8,6 @@ import (
 	"hyperpack/internal/node/release/installed"
 )
 
-// privacyPhase closes to all but root the copies of the add-ons, which may hold Secrets, wherever an
-// earlier release's installer or the operator's own copying left them open.
-func privacyPhase() phase {
-	return newPhase("privacy", observeExposed, func(_ *want, files []string) (actions []machine.Action, err error) {
-		for _, file := range files {
-			actions = append(actions, makePrivate(file))
-		}
-		return actions, nil
-	})
-}
-
 func observeExposed(_ context.Context, m *machine.Machine, w *want) (files []string, err error) {
 	store, err := installed.Open(m.Root)
 	if err != nil {
@@ -42,14 +31,17 @@ func observeExposed(_ context.Context, m *machine.Machine, w *want) (files []str
 	return files, nil
 }
 
-type makePrivate string
-
-func (a makePrivate) String() string { return "let only root read " + string(a) }
-
-func (a makePrivate) Do(_ context.Context, m *machine.Machine) error {
-	// A read-only disk is no reason to leave the node down.
-	if err := os.Chmod(m.Path(string(a)), 0o600); err != nil {
-		m.Notef("warning: every user can read the add-ons in %s: %v; give it the mode 0600 in the machine's image", string(a), err)
+// planPrivacy closes to all but root the copies of the add-ons, which may hold Secrets, wherever an
+// earlier release's installer or the operator's own copying left them open.
+func planPrivacy(_ *want, files []string) (actions []machine.Action, err error) {
+	for _, file := range files {
+		actions = append(actions, machine.Step("let only root read "+file, func(_ context.Context, m *machine.Machine) error {
+			// A read-only disk is no reason to leave the node down.
+			if err := os.Chmod(m.Path(file), 0o600); err != nil {
+				m.Notef("warning: every user can read the add-ons in %s: %v; give it the mode 0600 in the machine's image", file, err)
+			}
+			return nil
+		}))
 	}
-	return nil
+	return actions, nil
 }

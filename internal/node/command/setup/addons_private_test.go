@@ -25,13 +25,13 @@ func TestSetUpClosesWhatAnEarlierInstallerLeftOpen(t *testing.T) {
 	}
 	s, err := n.prepare(master)
 	n.check(err)
-	n.check(s.run(t.Context(), privacyPhase()))
+	n.check(s.run(t.Context(), phaseNamed("privacy")))
 	for _, file := range open {
 		if info, err := os.Stat(n.Path(file)); err != nil || info.Mode() != fs.FileMode(0o600) {
 			t.Errorf("%s: %v, %v", file, info.Mode(), err)
 		}
 	}
-	if again, err := s.dryRun(t.Context(), []phase{privacyPhase()}); err != nil || len(again) > 0 {
+	if again, err := s.dryRun(t.Context(), []phase{phaseNamed("privacy")}); err != nil || len(again) > 0 {
 		t.Errorf("a second run would %q: %v", again, err)
 	}
 }

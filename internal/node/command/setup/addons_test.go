@@ -29,7 +29,7 @@ func TestAnAddonIsAppliedWhenTheClusterLacksIt(t *testing.T) {
 }
 
 func TestAnAddonThatCannotPassIsNotRetried(t *testing.T) {
-	addon := applyAddon{defined: []string{"gateway.networking.k8s.io"}}
+	defined := []string{"gateway.networking.k8s.io"}
 	noMatch := func(version string) string {
 		return `resource mapping not found: no matches for kind "Thing" in version "` + version + "\"\nensure CRDs are installed first"
 	}
@@ -42,7 +42,7 @@ func TestAnAddonThatCannotPassIsNotRetried(t *testing.T) {
 		`The Service "a" is invalid: spec.ports: Required value`:      "spec.ports: Required value",
 		`failed calling webhook "a.example.test": connection refused`: "",
 	} {
-		err := addon.judge(errors.New(said))
+		err := judgeAddon(errors.New(said), defined)
 		if machine.IsPermanent(err) != (want != "") || !strings.Contains(err.Error(), want) || want != "" && strings.Contains(err.Error(), "CRDs") {
 			t.Errorf("%s: %v", said, err)
 		}

@@ -38,9 +38,6 @@ type history struct {
 	disks    disks
 }
 
-// admitPhase refuses whatever would leave the node's cluster behind.
-func admitPhase() phase { return newPhase("admit", observeHistory, planAdmission) }
-
 func observeHistory(_ context.Context, m *machine.Machine, w *want) (seen history, err error) {
 	if seen.disks, err = observeDisks(m, w); err != nil || w.Before == nil {
 		return seen, err
@@ -68,6 +65,7 @@ func observeHistory(_ context.Context, m *machine.Machine, w *want) (seen histor
 	return seen, err
 }
 
+// planAdmission refuses whatever would leave the node's cluster behind.
 func planAdmission(w *want, seen history) (actions []machine.Action, err error) {
 	settings, release := &w.Plan.Settings, w.Slot.Release
 	if !release.Has(component.Kubeadm) && (settings.ControlPlane || w.Profile.ByKubeadm) {
@@ -93,7 +91,9 @@ func planAdmission(w *want, seen history) (actions []machine.Action, err error) 
 	}
 	// Both are read from files that this run may replace. Write owned.json last: a node without it is not yet migrated.
 	if seen.made != nil && !seen.recorded && !w.Profile.ByKubeadm {
-		actions = append(actions, recordCluster(*seen.made))
+		actions = append(actions, machine.Step("record what the cluster was made with", func(_ context.Context, m *machine.Machine) error {
+			return seen.made.Write(m)
+		}))
 	}
 	if len(seen.unlisted) > 0 {
 		actions = append(actions, own{Files: seen.unlisted})
@@ -192,13 +192,4 @@ func checkData(w *want, seen history) error {
 		return etcdguard.Gone(seen.dataDir)
 	}
 	return nil
-}
-
-// recordCluster stores what the cluster was made with.
-type recordCluster state.Cluster
-
-func (recordCluster) String() string { return "record what the cluster was made with" }
-
-func (a recordCluster) Do(_ context.Context, m *machine.Machine) error {
-	return state.Cluster(a).Write(m)
 }

@@ -3,8 +3,8 @@ package setup
 import (
 	"context"
 	"fmt"
-	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/component"
@@ -14,48 +14,36 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// apiPhase waits for a control plane's API server, so that the later phases can ask it.
-func apiPhase() phase {
-	return newPhase("api", func(_ context.Context, m *machine.Machine, _ *want) (*state.Cluster, error) {
-		return state.ReadCluster(m)
-	}, func(w *want, made *state.Cluster) ([]machine.Action, error) {
-		wait := awaitAPI{node: w.Node, limit: w.Timeout}
-		if made != nil {
-			wait.uid = made.UID
-		}
-		return []machine.Action{wait}, nil
-	})
+// planAPI waits for a control plane's API server, so that the later phases can ask it.
+func planAPI(w *want, _ struct{}) ([]machine.Action, error) {
+	return []machine.Action{machine.Step("", w.awaitAPI)}, nil
 }
 
-// awaitAPI also refuses an API server that holds another cluster than the one with this UID.
-type awaitAPI struct {
-	node  *state.Node
-	limit time.Duration
-	uid   string
-}
-
-func (awaitAPI) String() string { return "" }
-
-func (a awaitAPI) Do(ctx context.Context, m *machine.Machine) error {
-	server, _ := a.node.Server(component.APIServer)
+// awaitAPI also refuses an API server that holds another cluster than the one on record.
+func (w *want) awaitAPI(ctx context.Context, m *machine.Machine) error {
+	made, err := state.ReadCluster(m)
+	if err != nil {
+		return err
+	}
+	server, _ := w.Node.Server(component.APIServer)
 	var uid string
-	err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) (err error) {
+	err = w.asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) (err error) {
 		if err := health.Probe(ctx, m, server.Ready); err != nil {
 			return err
 		}
 		uid, err = clusterUID(ctx, admin)
 		return err
 	})
-	if err != nil || a.uid == "" || a.uid == uid {
+	if err != nil || made == nil || made.UID == "" || made.UID == uid {
 		return err
 	}
 	return fmt.Errorf("etcd holds other data than this cluster's: its namespace kube-system has the UID %s, not %s; "+
-		"if a disk is not mounted, mount it and reboot; to go on with this data, remove %s", uid, a.uid, state.ClusterFile.Path)
+		"if a disk is not mounted, mount it and reboot; to go on with this data, remove %s", uid, made.UID, state.ClusterFile.Path)
 }
 
 // clusterUID returns the UID of the namespace kube-system, which is made with the cluster.
 func clusterUID(ctx context.Context, admin *kube.Client) (string, error) {
-	namespace, err := admin.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	namespace, err := kube.Of[corev1.Namespace](admin, "").Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
 		return "", err
 	}

@@ -12,23 +12,21 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// appliedPhase records the kube-env from which the reconciler keeps the node.
-func appliedPhase() phase { return newPhase("applied", observeApplied, planApplied) }
-
 func observeApplied(_ context.Context, m *machine.Machine, _ *want) (*state.Applied, error) {
 	stored, _ := state.ReadApplied(m) // A damaged record is written again.
 	return stored, nil
 }
 
+// planApplied records the kube-env from which the reconciler keeps the node.
 func planApplied(w *want, stored *state.Applied) ([]machine.Action, error) {
 	if w.isApplied(stored) {
 		return nil, nil
 	}
-	return []machine.Action{state.AppliedFile.Set(&state.Applied{KubeEnv: w.EnvText, Binary: w.Slot.Platform().BinarySHA256})}, nil
+	return []machine.Action{state.AppliedFile.Set(&state.Applied{KubeEnv: string(w.EnvText), Binary: w.Slot.Platform().BinarySHA256})}, nil
 }
 
 func (w *want) isApplied(stored *state.Applied) bool {
-	return stored != nil && stored.KubeEnv == w.EnvText && stored.Binary == w.Slot.Platform().BinarySHA256
+	return stored != nil && stored.KubeEnv == string(w.EnvText) && stored.Binary == w.Slot.Platform().BinarySHA256
 }
 
 // hasPassed reports whether a phase has run to its end with this kube-env and binary.

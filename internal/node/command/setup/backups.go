@@ -21,9 +21,6 @@ type backupState struct {
 	unmounted error
 }
 
-// backupsPhase keeps the timer as kube-env asks.
-func backupsPhase() phase { return newPhase("backups", observeBackups, planBackups) }
-
 func observeBackups(ctx context.Context, m *machine.Machine, w *want) (seen backupState, err error) {
 	if seen.stored, err = backup.ReadSettings(m); err != nil {
 		return seen, err
@@ -41,6 +38,7 @@ func observeBackups(ctx context.Context, m *machine.Machine, w *want) (seen back
 	return seen, err
 }
 
+// planBackups keeps the timer as kube-env asks.
 func planBackups(w *want, seen backupState) (actions []machine.Action, err error) {
 	asked := w.Env.Backup
 	if err := backup.Supported(w.Node); err != nil {

@@ -180,12 +180,13 @@ func TestMetricsGetTimeToMeasureOnceTheirServerIsReadyOrHasStayedUp(t *testing.T
 func TestAnObjectThatTheClusterRefusesIsNamedAfterAGrace(t *testing.T) {
 	const service = "/api/v1/namespaces/kube-system/services/kube-dns"
 	n := newNode(t)
-	action := changeObjects{apply: []builtin.Object{{Body: &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "kube-dns"}}}}, limit: time.Hour}
+	objects := []builtin.Object{{Body: &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "kube-dns"}}}}
 	n.configure(master + "KUBE_BUILTINS: none")
 	n.Cluster.Refusals[service] = http.StatusUnprocessableEntity
 	start := n.Clock.Now()
-	action.node, _ = state.Read(n.Machine)
-	err := action.Do(t.Context(), n.Machine)
+	w := &want{Request: Request{Timeout: time.Hour}}
+	w.Node, _ = state.Read(n.Machine)
+	err := w.applyObjects(t.Context(), n.Machine, objects, nil)
 	if waited := n.Clock.Now().Sub(start); !machine.IsPermanent(err) || waited < conflictGrace || waited > 2*conflictGrace {
 		t.Errorf("after %s: %v", waited, err)
 	}

@@ -11,13 +11,11 @@ import (
 	"hyperpack/internal/node/runtime/images"
 )
 
-// bundledPhase leaves the release's own runtime running, on a node that is to use it.
-func bundledPhase() phase { return newPhase("bundled runtime", observeBundled, planBundled) }
-
 func observeBundled(ctx context.Context, m *machine.Machine, _ *want) (bundledruntime.Seen, error) {
 	return bundledruntime.Observe(ctx, m)
 }
 
+// planBundled leaves the release's own runtime running, on a node that is to use it.
 func planBundled(w *want, seen bundledruntime.Seen) ([]machine.Action, error) {
 	platform := w.Slot.Platform()
 	if platform.Runtime == nil {

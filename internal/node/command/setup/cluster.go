@@ -2,7 +2,6 @@ package setup
 
 import (
 	"context"
-	"time"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/join"
@@ -20,9 +19,6 @@ type clusterState struct {
 	published bool
 }
 
-// clusterPhase records what a cluster was made with, and gives it the objects that nodes join by.
-func clusterPhase() phase { return newPhase("cluster", observeCluster, planCluster) }
-
 func observeCluster(ctx context.Context, m *machine.Machine, w *want) (seen clusterState, err error) {
 	seen.running, _ = desired.Cluster(m, w.Plan)
 	seen.ca = []byte(m.Text(component.CAFile))
@@ -34,37 +30,26 @@ func observeCluster(ctx context.Context, m *machine.Machine, w *want) (seen clus
 	return seen, err
 }
 
+// planCluster records what a cluster was made with, and gives it the objects that nodes join by.
 func planCluster(w *want, seen clusterState) (actions []machine.Action, err error) {
 	if seen.recorded != nil {
 		seen.running.UID, seen.running.CA = seen.recorded.UID, seen.recorded.CA
 	}
 	if seen.running.UID == "" || seen.running != *seen.recorded {
-		actions = append(actions, recordRunningCluster{seen.running, w.Node, w.Timeout})
+		actions = append(actions, machine.Step("record the cluster", func(ctx context.Context, m *machine.Machine) error {
+			if err := w.asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) (err error) {
+				seen.running.UID, err = clusterUID(ctx, admin)
+				return err
+			}); err != nil {
+				return err
+			}
+			return seen.running.Write(m)
+		}))
 	}
 	if !seen.published {
-		actions = append(actions, adminAction{"apply the roles and the cluster-info that nodes join by", w.Node, w.Timeout,
-			func(ctx context.Context, admin *kube.Client) error {
-				return join.Publish(ctx, admin, "https://"+w.Plan.Cluster.APIServer, seen.ca)
-			}})
+		actions = append(actions, w.adminStep("apply the roles and the cluster-info that nodes join by", func(ctx context.Context, admin *kube.Client) error {
+			return join.Publish(ctx, admin, "https://"+w.Plan.Cluster.APIServer, seen.ca)
+		}))
 	}
 	return actions, nil
-}
-
-// recordRunningCluster is recordCluster with the UID that the API server tells.
-type recordRunningCluster struct {
-	cluster state.Cluster
-	node    *state.Node
-	limit   time.Duration
-}
-
-func (recordRunningCluster) String() string { return "record the cluster" }
-
-func (a recordRunningCluster) Do(ctx context.Context, m *machine.Machine) error {
-	if err := asAdmin(ctx, m, a.node, a.limit, func(ctx context.Context, admin *kube.Client) (err error) {
-		a.cluster.UID, err = clusterUID(ctx, admin)
-		return err
-	}); err != nil {
-		return err
-	}
-	return a.cluster.Write(m)
 }

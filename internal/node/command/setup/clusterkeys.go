@@ -25,7 +25,7 @@ func amongPeers(p phase) phase {
 			return p.decide(ctx, m, w)
 		}
 		var now *builtin.Settings
-		if err := asAdmin(ctx, m, w.Node, w.Timeout, func(ctx context.Context, admin *kube.Client) (err error) {
+		if err := w.asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) (err error) {
 			now, err = join.SettingsIfAny(ctx, admin)
 			return err
 		}); err != nil || now != nil && !reflect.DeepEqual(*now, w.Plan.Cluster) {
@@ -35,20 +35,12 @@ func amongPeers(p phase) phase {
 	}}
 }
 
-// clusterKeysPhase notes that the cluster has what a member's kube-env asked for.
-func clusterKeysPhase() phase {
-	return newPhase("cluster keys", observeNothing, func(w *want, _ struct{}) ([]machine.Action, error) {
-		if !w.edited() {
-			return nil, nil
-		}
-		return []machine.Action{recordClusterKeys(render.ClusterKeys(w.Env))}, nil
-	})
-}
-
-type recordClusterKeys string
-
-func (recordClusterKeys) String() string { return "record what kube-env has asked of the cluster" }
-
-func (a recordClusterKeys) Do(_ context.Context, m *machine.Machine) error {
-	return state.UpdateMembership(m, func(s *state.Membership) { s.Applied = string(a) })
+// planClusterKeys notes that the cluster has what a member's kube-env asked for.
+func planClusterKeys(w *want, _ struct{}) ([]machine.Action, error) {
+	if !w.edited() {
+		return nil, nil
+	}
+	return []machine.Action{machine.Step("record what kube-env has asked of the cluster", func(_ context.Context, m *machine.Machine) error {
+		return state.UpdateMembership(m, func(s *state.Membership) { s.Applied = render.ClusterKeys(w.Env) })
+	})}, nil
 }

@@ -24,9 +24,9 @@ type credentials struct {
 	ca       string
 	hasCAKey bool
 	// texts holds a worker's kubeconfigs, and kubeadm's configuration.
-	texts     map[string]string
-	joined    bool
-	machineID string
+	texts  map[string]string
+	joined bool
+	worker join.Worker
 	// offer or offerErr is the answer to a worker that has not joined yet.
 	offer    *join.Offer
 	offerErr error
@@ -36,9 +36,6 @@ type credentials struct {
 	kubeletPair  string
 	otherCluster bool
 }
-
-// credentialsPhase makes or renews a control plane's credentials, joins a worker, or prepares for kubeadm.
-func credentialsPhase() phase { return newPhase("credentials", observeCredentials, planCredentials) }
 
 func (w *want) kubeadm() kubeadm.Config {
 	return kubeadm.Config{Release: w.Slot.Release, Plan: w.Plan, CgroupDriver: w.Plan.CgroupDriver}
@@ -51,10 +48,14 @@ func (w *want) learnsFromCluster() bool {
 
 func (w *want) apiServerURL() string { return "https://" + w.Plan.APIServer() }
 
+func (w *want) joiningAs(m *machine.Machine) join.Worker {
+	return join.Worker{Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP, MachineID: strings.TrimSpace(m.Text("/etc/machine-id"))}
+}
+
 func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (credentials, error) {
 	seen := credentials{
 		found: pki.Inspect(m), ca: m.Text(component.CAFile), hasCAKey: m.Exists(component.PKIDir + "/ca.key"),
-		texts: map[string]string{}, joined: join.Joined(m, w.Node.Name), machineID: strings.TrimSpace(m.Text("/etc/machine-id")),
+		texts: map[string]string{}, joined: join.Joined(m, w.Node.Name), worker: w.joiningAs(m),
 	}
 	for _, path := range append([]string{kubeadm.ConfigFile}, workerKubeconfigs...) {
 		seen.texts[path] = m.Text(path)
@@ -78,6 +79,7 @@ func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (crede
 	return seen, nil
 }
 
+// planCredentials makes or renews a control plane's credentials, joins a worker, or prepares for kubeadm.
 func planCredentials(w *want, seen credentials) (actions []machine.Action, err error) {
 	if err := state.CheckSkew(seen.apiVersion, w.Node.Kubernetes); err != nil {
 		return nil, err
@@ -120,14 +122,13 @@ func planJoin(w *want, seen credentials, token *join.Token) (actions []machine.A
 		return nil, errors.New("this machine holds a cluster's CA key, which joining would orphan; " +
 			"set KUBERNETES_MASTER to true, or run `hyperkube node reset` first")
 	}
-	worker := join.Worker{Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP, MachineID: seen.machineID}
 	if err = seen.offerErr; err == nil {
-		err = worker.Judge(seen.offer)
+		err = seen.worker.Judge(seen.offer)
 	}
 	if machine.IsPermanent(err) {
 		return nil, fmt.Errorf("joining %s: %w", w.apiServerURL(), err)
 	}
-	return []machine.Action{join.Join{Worker: worker, Server: w.apiServerURL(), Via: w.apiEndpoint(), Token: *token, Limit: w.Timeout}}, nil
+	return []machine.Action{join.Join{Worker: seen.worker, Server: w.apiServerURL(), Via: w.apiEndpoint(), Token: *token, Limit: w.Timeout}}, nil
 }
 
 // planKubeadmConfig writes what `kubeadm join` needs if there is a token, else what `kubeadm init` does.

@@ -18,10 +18,6 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// dnsPhase removes the CoreDNS that earlier releases had kubeadm deploy. The built-in's pods join the same Service,
-// and kubeadm's go only when those are ready, so names resolve throughout.
-func dnsPhase() phase { return newPhase("dns", observeKubeadmDNS, planDNS) }
-
 func observeKubeadmDNS(ctx context.Context, m *machine.Machine, w *want) (exists bool, err error) {
 	if w.Plan.Cluster.DNSImage == "" || !render.MakesCluster(w.Env) {
 		return false, nil
@@ -34,21 +30,19 @@ func observeKubeadmDNS(ctx context.Context, m *machine.Machine, w *want) (exists
 	return exists, err
 }
 
+// planDNS removes the CoreDNS that earlier releases had kubeadm deploy. The built-in's pods join the same Service,
+// and kubeadm's go only when those are ready, so names resolve throughout.
 func planDNS(w *want, exists bool) ([]machine.Action, error) {
 	if !exists {
 		return nil, nil
 	}
-	return []machine.Action{removeKubeadmDNS{adminAction{node: w.Node, limit: w.Timeout}}}, nil
+	return []machine.Action{machine.Step("replace kubeadm's CoreDNS with the built-in", w.removeKubeadmDNS)}, nil
 }
-
-type removeKubeadmDNS struct{ admin adminAction }
-
-func (removeKubeadmDNS) String() string { return "replace kubeadm's CoreDNS with the built-in" }
 
 var errDNSNotReady = errors.New("no pod of the DaemonSet " + builtin.DNSName + " is ready")
 
-func (a removeKubeadmDNS) Do(ctx context.Context, m *machine.Machine) error {
-	a.admin.do = func(ctx context.Context, admin *kube.Client) error {
+func (w *want) removeKubeadmDNS(ctx context.Context, m *machine.Machine) error {
+	err := w.asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
 		set, err := admin.DaemonSets(metav1.NamespaceSystem).Get(ctx, builtin.DNSName, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -73,8 +67,7 @@ func (a removeKubeadmDNS) Do(ctx context.Context, m *machine.Machine) error {
 			}
 		}
 		return nil
-	}
-	err := a.admin.Do(ctx, m)
+	})
 	if errors.Is(err, errDNSNotReady) {
 		m.Notef("warning: %v, so kubeadm's CoreDNS stays; see `kubectl -n kube-system logs daemonset/%s`", errDNSNotReady, builtin.DNSName)
 		return nil

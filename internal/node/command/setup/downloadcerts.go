@@ -20,11 +20,6 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// downloadCertsPhase gets a joining control plane its cluster's CAs and keys.
-func downloadCertsPhase() phase {
-	return newPhase("download certificates", observeDownloadCerts, planDownloadCerts)
-}
-
 type downloadCertsSeen struct {
 	ca               string
 	hasKeys, hasData bool
@@ -44,12 +39,8 @@ func observeDownloadCerts(ctx context.Context, m *machine.Machine, w *want) (see
 	seen.hasKeys = etcd.HasPeers(m) && m.Exists(component.PKIDir+"/ca.key")
 	token, _ := join.Parse(w.Env.JoinToken)
 	seen.joiner = joiner{
-		Worker: join.Worker{
-			Name: w.Node.Name, Version: w.Node.Kubernetes, IP: w.Plan.Settings.NodeIP,
-			MachineID: strings.TrimSpace(m.Text("/etc/machine-id")),
-		},
-		server: desired.NamedServer(w.Env),
-		host:   w.Env.APIServerHost, token: token, etcdPrefix: asked.EtcdPrefix, flags: w.Env.Args[component.APIServer],
+		Worker: w.joiningAs(m), server: desired.NamedServer(w.Env),
+		host: w.Env.APIServerHost, token: token, etcdPrefix: asked.EtcdPrefix, flags: w.Env.Args[component.APIServer],
 	}
 	if !seen.hasKeys && token.Key != "" && w.Env.APIServerHost != "" {
 		ctx, cancel := context.WithTimeout(ctx, join.Glance)
@@ -59,6 +50,7 @@ func observeDownloadCerts(ctx context.Context, m *machine.Machine, w *want) (see
 	return seen, nil
 }
 
+// planDownloadCerts gets a joining control plane its cluster's CAs and keys.
 func planDownloadCerts(w *want, seen downloadCertsSeen) ([]machine.Action, error) {
 	token, _ := join.Parse(w.Env.JoinToken)
 	switch {
@@ -136,7 +128,7 @@ type fetchKeys struct {
 }
 
 func (a fetchKeys) String() string {
-	return fmt.Sprintf("fetch the cluster's keys from %s with token %s\n%s", a.server, a.token.ID, machine.Describe(a))
+	return fmt.Sprintf("fetch the cluster's keys from %s with token %s\nwrite %s", a.server, a.token.ID, strings.Join(a.Writes(), "\nwrite "))
 }
 
 func (fetchKeys) Writes() []string { return join.SharedPaths() }

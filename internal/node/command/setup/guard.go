@@ -77,18 +77,18 @@ func (seen disks) record() []machine.Action {
 
 type guardState struct{ stored, wanted etcdguard.Guard }
 
-// guardPhase forbids etcd to start empty from now on. It follows the wait for the API server, so the data is the cluster's.
-func guardPhase() phase {
-	return newPhase("guard", func(_ context.Context, m *machine.Machine, w *want) (seen guardState, err error) {
-		seen.stored = etcdguard.Read(m.Root)
-		if _, dataDir := desired.Cluster(m, w.Plan); w.Node.RunsEtcd() || w.Node.EtcdDataDir != "" && m.Exists(etcd.Member(dataDir)) {
-			seen.wanted.DataDir = dataDir
-		}
-		return seen, nil
-	}, func(_ *want, seen guardState) ([]machine.Action, error) {
-		if seen.wanted.DataDir == "" || seen.wanted == seen.stored {
-			return nil, nil
-		}
-		return []machine.Action{own{Files: []string{etcdguard.File}}, state.GuardFile.Set(seen.wanted)}, nil
-	})
+func observeGuard(_ context.Context, m *machine.Machine, w *want) (seen guardState, err error) {
+	seen.stored = etcdguard.Read(m.Root)
+	if _, dataDir := desired.Cluster(m, w.Plan); w.Node.RunsEtcd() || w.Node.EtcdDataDir != "" && m.Exists(etcd.Member(dataDir)) {
+		seen.wanted.DataDir = dataDir
+	}
+	return seen, nil
+}
+
+// planGuard forbids etcd to start empty from now on. It follows the wait for the API server, so the data is the cluster's.
+func planGuard(_ *want, seen guardState) ([]machine.Action, error) {
+	if seen.wanted.DataDir == "" || seen.wanted == seen.stored {
+		return nil, nil
+	}
+	return []machine.Action{own{Files: []string{etcdguard.File}}, state.GuardFile.Set(seen.wanted)}, nil
 }

@@ -58,7 +58,7 @@ func planHeadStart(w *want, seen serversState) (actions []machine.Action, err er
 		}
 	}
 	start, err := planServers(w, seen)
-	return slices.Concat(actions, start, []machine.Action{awaitServer{node: w.Node, name: component.APIServer, limit: w.Timeout}}), err
+	return slices.Concat(actions, start, []machine.Action{w.awaitServer(component.APIServer)}), err
 }
 
 func isClientPod(server state.Server) bool {

@@ -10,7 +10,7 @@ import (
 // ForImage returns the changes that give the image at m.Root a node's files, and no secret. It knows
 // nothing of the machine that the image will be, which finds its name and address at boot.
 func ForImage(m *machine.Machine, request Request) (*render.Changes, error) {
-	env, err := desired.ParseEnv(request.Slot, request.EnvName, request.EnvText)
+	env, err := request.Slot.Release.KubeEnv.Parse(request.EnvName, request.EnvText)
 	if err != nil {
 		return nil, err
 	}

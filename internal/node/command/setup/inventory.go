@@ -3,7 +3,6 @@ package setup
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 	"path"
 	"slices"
@@ -104,7 +103,6 @@ func inventoryObjects(ctx context.Context, m *machine.Machine, w *want, admin *k
 		resource := kube.ResourceOf(kube.KindOf(object))
 		objects = append(objects, inventoryObject{ObjectName: objectName(resource, object.GetNamespace(), object.GetName())})
 	}
-	served := map[string][]metav1.APIResource{}
 	for _, file := range w.Plan.Files {
 		if file.Kind != render.Objects {
 			continue
@@ -114,9 +112,17 @@ func inventoryObjects(ctx context.Context, m *machine.Machine, w *want, admin *k
 			return nil, err
 		}
 		for _, object := range decoded {
-			if name, found := addonObjectName(ctx, admin, served, object); found {
-				objects = append(objects, inventoryObject{name, &object})
+			// A kind's definition may be missing. A Job that has finished may be deleted, and must not run again.
+			kind := schema.FromAPIVersionAndKind(object.APIVersion, object.Kind)
+			resource, found := admin.Discover(ctx, kind)
+			if !found || kind.GroupKind().String() == "Job.batch" {
+				continue
 			}
+			namespace := ""
+			if resource.Namespaced {
+				namespace = cmp.Or(object.Namespace, metav1.NamespaceDefault)
+			}
+			objects = append(objects, inventoryObject{objectName(kind.GroupVersion().WithResource(resource.Name), namespace, object.Name), &object})
 		}
 	}
 	return objects, nil
@@ -136,33 +142,4 @@ func ownObjects(m *machine.Machine, w *want) (objects []kube.Object, err error) 
 
 func objectName(resource schema.GroupVersionResource, namespace, name string) state.ObjectName {
 	return state.ObjectName{Group: resource.Group, Version: resource.Version, Resource: resource.Resource, Namespace: namespace, Name: name}
-}
-
-// addonObjectName asks the API server for an object's resource, and keeps its answers in served. It finds none for a kind
-// whose definition is missing, and none for a Job: one that has finished may be deleted, and must not run again.
-func addonObjectName(
-	ctx context.Context, admin *kube.Client, served map[string][]metav1.APIResource, object manifest.Object,
-) (_ state.ObjectName, found bool) {
-	kind := schema.FromAPIVersionAndKind(object.APIVersion, object.Kind)
-	if _, asked := served[object.APIVersion]; !asked {
-		root := "/apis/"
-		if kind.Group == "" {
-			root = "/api/"
-		}
-		var list metav1.APIResourceList
-		if body, err := admin.Raw(ctx, root+object.APIVersion); err == nil && json.Unmarshal(body, &list) != nil {
-			list.APIResources = nil
-		}
-		served[object.APIVersion] = list.APIResources
-	}
-	for _, resource := range served[object.APIVersion] {
-		if resource.Kind == kind.Kind && !strings.Contains(resource.Name, "/") && kind.GroupKind().String() != "Job.batch" {
-			namespace := ""
-			if resource.Namespaced {
-				namespace = cmp.Or(object.Namespace, metav1.NamespaceDefault)
-			}
-			return objectName(kind.GroupVersion().WithResource(resource.Name), namespace, object.Name), true
-		}
-	}
-	return state.ObjectName{}, false
 }

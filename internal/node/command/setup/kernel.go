@@ -16,9 +16,6 @@ type kernelState struct {
 	unloaded, unset []string
 }
 
-// kernelPhase writes the kernel's settings, and does now what systemd does with those files at boot.
-func kernelPhase() phase { return newPhase("kernel", observeKernel, planKernel) }
-
 func isKernelFile(file render.File) bool {
 	return file.Kind == render.Modules || file.Kind == render.Sysctl
 }
@@ -51,6 +48,7 @@ func observeKernel(_ context.Context, m *machine.Machine, w *want) (seen kernelS
 	return seen, nil
 }
 
+// planKernel writes the kernel's settings, and does now what systemd does with those files at boot.
 func planKernel(_ *want, seen kernelState) ([]machine.Action, error) {
 	actions := writeFiles(seen.files)
 	for _, name := range seen.unloaded {

@@ -32,9 +32,6 @@ type kubeadmPodsSeen struct {
 	pods        []machine.Pod
 }
 
-// kubeadmPodsPhase gives the servers that kubeadm made from an earlier release's configuration today's safe defaults.
-func kubeadmPodsPhase() phase { return newPhase("kubeadm's pods", observeKubeadmPods, planKubeadmPods) }
-
 func observeKubeadmPods(ctx context.Context, m *machine.Machine, w *want) (seen kubeadmPodsSeen, err error) {
 	// No set-up takes the flag out of these manifests again, and only with metrics does every release do with it.
 	seen.verify = w.Plan.Cluster.Has(builtin.Metrics) && desired.KubeletVerification(ctx, m, &w.Plan.Cluster).Wanted
@@ -42,10 +39,7 @@ func observeKubeadmPods(ctx context.Context, m *machine.Machine, w *want) (seen 
 	for _, name := range []string{component.ControllerManager, component.APIServer} {
 		seen.manifests[name] = m.Text(manifestOf(name))
 	}
-	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		seen.pods, err = cri.Of(w.Node).On(m).Pods(ctx)
-		return err
-	})
+	seen.pods, _ = machine.Ask(ctx, cri.Of(w.Node).On(m).Pods)
 	err = w.readAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
 		stored, err := admin.ConfigMaps(metav1.NamespaceSystem).Find(ctx, kubeadmConfigName)
 		if stored != nil {
@@ -58,6 +52,7 @@ func observeKubeadmPods(ctx context.Context, m *machine.Machine, w *want) (seen 
 
 func manifestOf(server string) string { return component.Component{Name: server}.ManifestFile() }
 
+// planKubeadmPods gives the servers that kubeadm made from an earlier release's configuration today's safe defaults.
 func planKubeadmPods(w *want, seen kubeadmPodsSeen) (actions []machine.Action, err error) {
 	hardening := kubeadm.Hardening{HidePassword: w.Env.HasProxyPassword(), VerifyKubelets: seen.verify}
 	stored, err := hardening.ClusterConfiguration(seen.stored)
@@ -66,10 +61,9 @@ func planKubeadmPods(w *want, seen kubeadmPodsSeen) (actions []machine.Action, e
 	}
 	if stored != seen.stored {
 		patch, _ := json.Marshal(corev1.ConfigMap{Data: map[string]string{kubeadmConfigKey: stored}}) // JSON can hold any ConfigMap.
-		actions = append(actions, adminAction{"update the ConfigMap kube-system/kubeadm-config", w.Node, w.Timeout,
-			func(ctx context.Context, admin *kube.Client) error {
-				return admin.ConfigMaps(metav1.NamespaceSystem).Merge(ctx, kubeadmConfigName, string(patch))
-			}})
+		actions = append(actions, w.adminStep("update the ConfigMap kube-system/kubeadm-config", func(ctx context.Context, admin *kube.Client) error {
+			return admin.ConfigMaps(metav1.NamespaceSystem).Merge(ctx, kubeadmConfigName, string(patch))
+		}))
 	}
 	restart := removePods{runtime: cri.Of(w.Node)}
 	for _, name := range []string{component.ControllerManager, component.APIServer} {
@@ -85,7 +79,7 @@ func planKubeadmPods(w *want, seen kubeadmPodsSeen) (actions []machine.Action, e
 		}
 	}
 	if len(restart.pods) > 0 {
-		actions = append(actions, restart, awaitNode{w.Node, w.Timeout})
+		actions = append(actions, restart, w.waitUntil(w.isRegistered))
 	}
 	return actions, nil
 }

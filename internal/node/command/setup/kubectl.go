@@ -16,9 +16,6 @@ const rootsKubeconfig = "/root/.kube/config"
 
 type kubectlState struct{ hasKubeconfig, pairIsCurrent bool }
 
-// kubectlPhase lets root's kubectl on a control plane work with no flag.
-func kubectlPhase() phase { return newPhase("kubectl", observeKubectl, planKubectl) }
-
 func observeKubectl(_ context.Context, m *machine.Machine, w *want) (kubectlState, error) {
 	_, absent := os.Lstat(m.Path(rootsKubeconfig))
 	pair, err := adminsPair(m)
@@ -30,9 +27,10 @@ func adminsPair(m *machine.Machine) (string, error) {
 	return string(admin.Cert) + string(admin.Key), err
 }
 
+// planKubectl lets root's kubectl on a control plane work with no flag.
 func planKubectl(w *want, seen kubectlState) (actions []machine.Action, err error) {
 	if !seen.pairIsCurrent {
-		actions = owningTheirFiles([]machine.Action{copyAdminPair{}})
+		actions = owningTheirFiles([]machine.Action{machine.Writing(copyAdminPair, pki.AdminPair)})
 	}
 	if !seen.hasKubeconfig {
 		actions = append(actions, writeRootsKubeconfig{w.Plan.ListenPort()})
@@ -40,13 +38,7 @@ func planKubectl(w *want, seen kubectlState) (actions []machine.Action, err erro
 	return actions, nil
 }
 
-type copyAdminPair struct{}
-
-func (a copyAdminPair) String() string { return machine.Describe(a) }
-
-func (copyAdminPair) Writes() []string { return []string{pki.AdminPair} }
-
-func (copyAdminPair) Do(_ context.Context, m *machine.Machine) error {
+func copyAdminPair(_ context.Context, m *machine.Machine) error {
 	pair, err := adminsPair(m)
 	if err != nil {
 		m.Notef("warning: %s: %v", component.AdminKubeconfig, err)

@@ -11,9 +11,6 @@ import (
 	"hyperpack/internal/node/runtime/cri"
 )
 
-// moveRuntimePhase takes a node off the bundled runtime, or off the host's, when its kube-env names the other.
-func moveRuntimePhase() phase { return newPhase("move runtime", observeMove, planMove) }
-
 type moveSeen struct {
 	// Left is the runtime that the node leaves, if it does, and Listens says that its socket is there.
 	Left                cri.Runtime
@@ -34,6 +31,7 @@ func observeMove(_ context.Context, m *machine.Machine, w *want) (seen moveSeen,
 	return seen, nil
 }
 
+// planMove takes a node off the bundled runtime, or off the host's, when its kube-env names the other.
 func planMove(w *want, seen moveSeen) (actions []machine.Action, err error) {
 	if seen.HasKubelet && w.Profile.ByKubeadm {
 		return nil, fmt.Errorf("kubeadm gave this kubelet the runtime at %s; take CONTAINER_RUNTIME_ENDPOINT back, "+
@@ -45,17 +43,10 @@ func planMove(w *want, seen moveSeen) (actions []machine.Action, err error) {
 	if seen.HasKubelet && seen.Listens {
 		actions = []machine.Action{
 			machine.Note("moving the node's pods from " + seen.Left.Unit() + " to " + cri.Of(w.Node).Unit()),
-			machine.Systemctl{Verb: "stop", Units: []string{component.Kubelet + ".service"}}, emptyRuntime{seen.Left},
+			machine.Systemctl{Verb: "stop", Units: []string{component.Kubelet + ".service"}},
+			// They would otherwise keep their ports and volumes from their successors.
+			machine.Step("remove every pod from "+seen.Left.Unit(), seen.Left.RemoveEveryPod),
 		}
 	}
 	return append(actions, seen.Teardown...), nil
-}
-
-// emptyRuntime removes the pods that would otherwise keep their ports and volumes from their successors.
-type emptyRuntime struct{ runtime cri.Runtime }
-
-func (a emptyRuntime) String() string { return "remove every pod from " + a.runtime.Unit() }
-
-func (a emptyRuntime) Do(ctx context.Context, m *machine.Machine) error {
-	return a.runtime.RemoveEveryPod(ctx, m)
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -19,18 +18,12 @@ import (
 	"hyperpack/internal/node/network/netroute"
 	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/node/runtime/health"
-	"hyperpack/internal/node/state"
 )
 
-// nodePhase waits for the Node, so that the later phases can ask for it.
-func nodePhase() phase {
-	return newPhase("node", observeNothing, func(w *want, _ struct{}) ([]machine.Action, error) {
-		return []machine.Action{awaitNode{w.Node, w.Timeout}}, nil
-	})
+// planNode waits for the Node, so that the later phases can ask for it.
+func planNode(w *want, _ struct{}) ([]machine.Action, error) {
+	return []machine.Action{w.waitUntil(w.isRegistered)}, nil
 }
-
-// networkPhase gives the Node's pods the bridge unless they are to have another network.
-func networkPhase() phase { return newPhase("network", observeNetwork, planNetwork) }
 
 type networkSeen struct {
 	Files    podnet.Files
@@ -47,10 +40,7 @@ type networkSeen struct {
 }
 
 func observeNetwork(ctx context.Context, m *machine.Machine, w *want) (seen networkSeen, err error) {
-	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		seen.Ranges, seen.Uplink, err = askNode(ctx, m, w.Node.Name)
-		return err
-	})
+	seen.Ranges, seen.Uplink, _ = askNode(ctx, m, w.Node.Name)
 	for _, own := range m.Kernel.Addresses() {
 		// The Node shows a new address only some seconds after the kubelet's restart.
 		if !seen.Uplink.IP.IsValid() && own.IP == w.Plan.Settings.NodeIP && own.Device != "lo" {
@@ -60,15 +50,10 @@ func observeNetwork(ctx context.Context, m *machine.Machine, w *want) (seen netw
 	if fault, remedy := desired.OtherFirewall(ctx, m, w.Plan); fault != "" {
 		seen.OtherFirewall = fault + "; " + remedy
 	}
-	err = seen.readHost(ctx, m)
+	seen.Firewall, seen.Agent = podnet.ReadFirewall(ctx, m), podnet.ReadAgent(m)
+	seen.Networks = podnet.OnlyConnected(podnet.HostNetworks(m))
+	seen.Files, err = podnet.ReadNodeFiles(m)
 	return seen, err
-}
-
-func (s *networkSeen) readHost(ctx context.Context, m *machine.Machine) (err error) {
-	s.Firewall, s.Agent = podnet.ReadFirewall(ctx, m), podnet.ReadAgent(m)
-	s.Networks = podnet.OnlyConnected(podnet.HostNetworks(m))
-	s.Files, err = podnet.ReadNodeFiles(m)
-	return err
 }
 
 func askNode(ctx context.Context, m *machine.Machine, name string) (ranges []netip.Prefix, uplink machine.Address, err error) {
@@ -95,6 +80,7 @@ func askNode(ctx context.Context, m *machine.Machine, name string) (ranges []net
 	return ranges, uplink, nil
 }
 
+// planNetwork gives the Node's pods the bridge unless they are to have another network.
 func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	if err := seen.Files.Obstacle(!w.Node.NoBridge); err != nil {
 		return nil, err
@@ -110,7 +96,7 @@ func planNetwork(w *want, seen networkSeen) ([]machine.Action, error) {
 	case len(seen.Ranges) == 0:
 		return nil, errors.New("the API server has stopped answering for this node; see `hyperkube node status`")
 	}
-	// A restored node, or one whose cluster stores no settings, has not been checked by rangesPhase.
+	// A restored node, or one whose cluster stores no settings, has not been checked by planRanges.
 	for _, own := range seen.Ranges {
 		if network, collides := podnet.Collision(seen.Networks, own); collides && !seen.Files.HasBridge() && w.waited() {
 			return nil, fmt.Errorf("the Node's pod range %s overlaps %s, and its bridge would cut the machine off from it; "+
@@ -168,24 +154,15 @@ func forwarded(own, cluster []netip.Prefix) []netip.Prefix {
 	return ranges
 }
 
-// awaitNode waits until the kubelet has registered the node and, for the bridge, until it has a range.
-type awaitNode struct {
-	Node  *state.Node
-	Limit time.Duration
-}
-
-func (awaitNode) String() string { return "" }
-
-func (a awaitNode) Do(ctx context.Context, m *machine.Machine) error {
-	return health.Await(ctx, m, a.Node, a.Limit, func(ctx context.Context) error {
-		if ranges, _, err := askNode(ctx, m, a.Node.Name); err != nil || len(ranges) > 0 || a.Node.NoBridge {
-			return err
-		}
-		// Another CNI may have come meanwhile, and need no range.
-		if other, err := podnet.Other(m); err != nil || other != "" {
-			return err
-		}
-		return errors.New("kube-controller-manager has given the node no pod range; " +
-			"see its log, or bring another CNI and set KUBE_BRIDGE to false")
-	})
+// isRegistered fails until the kubelet has registered the node and, for the bridge, until it has a range.
+func (w *want) isRegistered(ctx context.Context, m *machine.Machine) error {
+	if ranges, _, err := askNode(ctx, m, w.Node.Name); err != nil || len(ranges) > 0 || w.Node.NoBridge {
+		return err
+	}
+	// Another CNI may have come meanwhile, and need no range.
+	if other, err := podnet.Other(m); err != nil || other != "" {
+		return err
+	}
+	return errors.New("kube-controller-manager has given the node no pod range; " +
+		"see its log, or bring another CNI and set KUBE_BRIDGE to false")
 }

@@ -59,8 +59,7 @@ func TestANameThatNoNodeCanHaveIsRefusedAtOnce(t *testing.T) {
 
 func (n *testNode) wantAddress(want string) {
 	n.T.Helper()
-	kubelet, _ := component.Find(component.Kubelet)
-	if got, _ := state.ServerFlags(n.Machine, kubelet).Lookup("node-ip"); got != want {
+	if got, _ := state.ServerFlags(n.Machine, component.Kubelet).Lookup("node-ip"); got != want {
 		n.T.Errorf("the node's address is %s, not %s", got, want)
 	}
 }

@@ -28,10 +28,6 @@ const (
 	sandboxWait = 20 * time.Second
 )
 
-// podsPhase repairs the bridge, and restarts the pods that have lost their network or hold the node's old address.
-// A restart removes the pod's sandbox, which the kubelet replaces. The Pod and its volumes stay.
-func podsPhase() phase { return newPhase("pods", observePods, planPods) }
-
 type podsSeen struct {
 	record state.PodRestarts
 	// ranges are those of the bridge's file. There are none where pods have another network.
@@ -74,11 +70,8 @@ func readPods(ctx context.Context, m *machine.Machine, runtime cri.Runtime) (see
 		}
 	}
 	// The runtime is asked last. It stops a sandbox before it removes its network, so a pod that is ending never looks damaged.
-	seen.listed = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		seen.pods, err = runtime.On(m).Pods(ctx)
-		return err
-	}) == nil
-	seen.damage = map[string]string{}
+	seen.pods, err = machine.Ask(ctx, runtime.On(m).Pods)
+	seen.listed, seen.damage = err == nil, map[string]string{}
 	for _, a := range seen.bridge.Attachments {
 		seen.damage[a.SandboxID] = seen.bridge.Damage(a, seen.ranges)
 	}
@@ -132,6 +125,8 @@ func (s podsSeen) unconfirmed() []string {
 	})
 }
 
+// planPods repairs the bridge, and restarts the pods that have lost their network or hold the node's old address.
+// A restart removes the pod's sandbox, which the kubelet replaces. The Pod and its volumes stay.
 func planPods(w *want, seen podsSeen) (actions []machine.Action, err error) {
 	// With plain routes, other nodes' probes need the bridge's address before there is a pod.
 	actions = seen.bridge.Repair(seen.ranges, w.Plan.Cluster.Has(builtin.Network) && w.Plan.Cluster.PodNetwork == builtin.Routes)

@@ -17,10 +17,6 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// rangesPhase refuses a range that would cut the machine off from one of its networks.
-// One that the node has already is left to `node check`: to stop it at boot would protect nothing.
-func rangesPhase() phase { return newPhase("ranges", observeRanges, planRanges) }
-
 type rangesSeen struct {
 	Networks []podnet.HostNetwork
 	// Existing says that the machine is a node already, and Stored holds the settings that it last applied.
@@ -45,6 +41,8 @@ func observeRanges(ctx context.Context, m *machine.Machine, w *want) (seen range
 	return seen, err
 }
 
+// planRanges refuses a range that would cut the machine off from one of its networks.
+// One that the node has already is left to `node check`: to stop it at boot would protect nothing.
 func planRanges(w *want, seen rangesSeen) ([]machine.Action, error) {
 	chooses := render.MakesCluster(w.Env) && (w.Member == nil || !w.joinsEtcd() && w.Member.Applied != render.ClusterKeys(w.Env))
 	if seen.Guessing || seen.Existing && (!chooses || seen.Stored == nil) {

@@ -12,17 +12,14 @@ import (
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
-	"hyperpack/internal/node/product/values"
-	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
 
 // want is what the node should become. Phases only read it.
 type want struct {
-	Slot *installed.Slot
-	// Env is the kube-env as it was given, and EnvText its file.
-	Env     *kubeenv.Env
-	EnvText string
+	Request
+	// Env is the kube-env as it was given.
+	Env *kubeenv.Env
 	// Plan is the node's servers and files. Its Settings have every default filled in.
 	Plan *render.Plan
 	// Node is the record that this run leaves, and Before that of the last run, or nil.
@@ -31,14 +28,6 @@ type want struct {
 	Now          time.Time
 	// Member is nil but on a control plane that is, or is to be, one of several.
 	Member *state.Membership
-	// Timeout is how long a wait may go without progress.
-	Timeout time.Duration
-	// Staged says that the release is not in use yet: an installer asks whether it could be.
-	Staged bool
-	// Values are the site's new values for charts. Installer says that an install or a rollback has started the run.
-	Values    values.Set
-	Installer bool
-	kind      runKind
 	// dryRun and unwritten are the driver's. Phases go by the methods below.
 	dryRun    bool
 	unwritten []string
@@ -53,7 +42,7 @@ func (w *want) waited() bool { return !w.dryRun }
 // readAsAdmin asks the API server until it answers. While nothing has waited for it, one try is enough, and may fail.
 func (w *want) readAsAdmin(ctx context.Context, m *machine.Machine, read func(context.Context, *kube.Client) error) error {
 	if w.waited() {
-		return asAdmin(ctx, m, w.Node, w.Timeout, read)
+		return w.asAdmin(ctx, m, read)
 	}
 	glanceAsAdmin(ctx, m, read)
 	return nil

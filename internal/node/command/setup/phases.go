@@ -1,6 +1,9 @@
 package setup
 
-import "hyperpack/internal/node/desired"
+import (
+	"hyperpack/internal/node/condition"
+	"hyperpack/internal/node/desired"
+)
 
 // row is a phase, and when the driver runs it.
 type row struct {
@@ -36,30 +39,30 @@ const (
 // hostPhases need the node's lock. A dry run finds each of their refusals before any change.
 func hostPhases() []row {
 	return []row{
-		{phase: restorePhase()},
-		{phase: admitPhase(), HeadStart: runsFirst},
-		{phase: preflightPhase(), Skip: repair, HeadStart: canWait},
-		{phase: valuesPhase(), Skip: repair | resume, HeadStart: canWait},
-		{phase: kubeEnvPhase(), Skip: repair | resume},
-		{phase: appliedPhase(), Skip: repair, HeadStart: runsFirst},
-		{phase: privacyPhase(), Skip: repair},
-		{phase: bundledPhase(), RunIf: func(p desired.Profile) bool { return p.BundledRuntime }},
-		{phase: snapshotPhase(), Skip: repair, HeadStart: canWait},
-		{phase: receivedPhase(), Skip: repair},
+		{phase: newPhase("restore", observeRestore, planRestore)},
+		{phase: newPhase("admit", observeHistory, planAdmission), HeadStart: runsFirst},
+		{phase: newPhase("preflight", observePreflight, planPreflight), Skip: repair, HeadStart: canWait},
+		{phase: newPhase("values", observeValues, planValues), Skip: repair | resume, HeadStart: canWait},
+		{phase: newPhase("kube-env", observeKubeEnv, planKubeEnv), Skip: repair | resume},
+		{phase: newPhase("applied", observeApplied, planApplied), Skip: repair, HeadStart: runsFirst},
+		{phase: newPhase("privacy", observeExposed, planPrivacy), Skip: repair},
+		{phase: newPhase("bundled runtime", observeBundled, planBundled), RunIf: func(p desired.Profile) bool { return p.BundledRuntime }},
+		{phase: newPhase("snapshot", observeSnapshot, planSnapshot), Skip: repair, HeadStart: canWait},
+		{phase: newPhase("received", observeReceived, planReceived), Skip: repair},
 		// Only a running runtime can tell its cgroup driver.
-		{phase: runtimePhase(), Rerender: func(*want) bool { return true }},
-		{phase: downloadCertsPhase(), Rerender: (*want).joinsEtcd},
-		{phase: credentialsPhase(), Rerender: (*want).learnsFromCluster},
-		{phase: secretsKeyPhase()},
-		{phase: rangesPhase()},
-		{phase: settingsPhase(), HeadStart: canWait},
-		{phase: backupsPhase()},
-		{phase: releaseFilesPhase(), HeadStart: runsFirst},
-		{phase: kernelPhase()},
-		{phase: moveRuntimePhase(), Skip: repair},
-		{phase: learnerPhase(), Rerender: (*want).joinsEtcd},
-		{phase: serversPhase(), HeadStart: startsServers},
-		{phase: retireImagesPhase(), Skip: repair},
+		{phase: newPhase("runtime", observeRuntime, planRuntime), Rerender: func(*want) bool { return true }},
+		{phase: newPhase("download certificates", observeDownloadCerts, planDownloadCerts), Rerender: (*want).joinsEtcd},
+		{phase: newPhase("credentials", observeCredentials, planCredentials), Rerender: (*want).learnsFromCluster},
+		{phase: newPhase("secrets key", observeKey, planKey)},
+		{phase: newPhase("ranges", observeRanges, planRanges)},
+		{phase: newPhase("settings", observeSettings, planSettings), HeadStart: canWait},
+		{phase: newPhase("backups", observeBackups, planBackups)},
+		{phase: newPhase("files", observeReleaseFiles, planReleaseFiles), HeadStart: runsFirst},
+		{phase: newPhase("kernel", observeKernel, planKernel)},
+		{phase: newPhase("move runtime", observeMove, planMove), Skip: repair},
+		{phase: newPhase("learner", observeNothing, planLearner), Rerender: (*want).joinsEtcd},
+		{phase: newPhase("servers", observeServers, planServers), HeadStart: startsServers},
+		{phase: newPhase("retire images", observeRetired, planRetired), Skip: repair},
 	}
 }
 
@@ -67,37 +70,39 @@ func hostPhases() []row {
 func clusterPhases() []row {
 	return []row{
 		// The Node is the only sign that kubeadm's API server is up.
-		{phase: nodePhase(), RunIf: func(p desired.Profile) bool { return p.ByKubeadm }},
-		{phase: kubectlPhase(), RunIf: onControlPlane},
-		{phase: quorumPhase()},
-		{phase: etcdWritablePhase(), RunIf: func(p desired.Profile) bool { return p.OwnsEtcd }},
-		{phase: apiPhase(), RunIf: ownsClusterObjects},
-		{phase: guardPhase()},
-		{phase: amongPeers(builtinsPhase()), Shared: true},
-		{phase: volumesPhase(), RunIf: onControlPlane, Skip: repair, Migration: true},
-		{phase: clusterPhase(), RunIf: ownsClusterObjects, Shared: true},
-		{phase: clusterKeysPhase()},
-		{phase: nodePhase()},
+		{phase: newPhase("node", observeNothing, planNode), RunIf: func(p desired.Profile) bool { return p.ByKubeadm }},
+		{phase: newPhase("kubectl", observeKubectl, planKubectl), RunIf: onControlPlane},
+		{phase: newPhase("quorum", observeNothing, planQuorum)},
+		{phase: newPhase("etcd writable", observeNothing, planEtcdWritable), RunIf: func(p desired.Profile) bool { return p.OwnsEtcd }},
+		{phase: newPhase("api", observeNothing, planAPI), RunIf: ownsClusterObjects},
+		{phase: newPhase("guard", observeGuard, planGuard)},
+		{phase: amongPeers(newPhase("built-ins", observeBuiltins, planBuiltins)), Shared: true},
+		{phase: newPhase("volumes", observeVolumes, planVolumes), RunIf: onControlPlane, Skip: repair, Migration: true},
+		{phase: newPhase("cluster", observeCluster, planCluster), RunIf: ownsClusterObjects, Shared: true},
+		{phase: newPhase("cluster keys", observeNothing, planClusterKeys)},
+		{phase: newPhase("node", observeNothing, planNode)},
 		// It restarts servers, which would break a kubeadm that is still at work.
-		{phase: kubeadmPodsPhase(), RunIf: func(p desired.Profile) bool { return p.ByKubeadm && p.ControlPlane }, Skip: repair | afterKubeadm},
-		{phase: rightsPhase(), RunIf: onControlPlane, Skip: repair, Migration: true},
-		{phase: apiNamesPhase(), RunIf: onControlPlane},
-		{phase: proxyRightsPhase(), Skip: repair},
-		{phase: networkPhase()},
-		{phase: podsPhase()},
-		{phase: labelNodePhase()},
-		{phase: dnsPhase(), Skip: repair},
+		{phase: newPhase("kubeadm's pods", observeKubeadmPods, planKubeadmPods), RunIf: func(p desired.Profile) bool { return p.ByKubeadm && p.ControlPlane }, Skip: repair | afterKubeadm},
+		{phase: newPhase("rights", observeRights, planRights), RunIf: onControlPlane, Skip: repair, Migration: true},
+		{phase: newPhase("API names", observeAPINames, planAPINames), RunIf: onControlPlane},
+		{phase: newPhase("proxy rights", observeProxyRights, planProxyRights), Skip: repair},
+		{phase: newPhase("network", observeNetwork, planNetwork)},
+		{phase: newPhase("pods", observePods, planPods)},
+		{phase: newPhase("offer", observeOffers, planOffers)},
+		{phase: newPhase("dns", observeKubeadmDNS, planDNS), Skip: repair},
 		// It would undo an operator's edit of an add-on's object.
-		{phase: addonsPhase(), Skip: repair},
-		{phase: secretsPhase()},
-		{phase: verdictPhase(), Skip: repair | afterKubeadm},
-		{phase: servingPhase(), AfterVerdict: true},
-		{phase: servicePhase(), Skip: repair | afterKubeadm},
-		{phase: productLabelsPhase(), AfterVerdict: true},
-		{phase: labelPhase(), AfterVerdict: true},
-		{phase: chartsAnnotationPhase(), AfterVerdict: true},
+		{phase: newPhase("add-ons", observeAddons, planAddons), Skip: repair},
+		{phase: newPhase("secrets", observeSecrets, planSecrets)},
+		// It succeeds only on a node that can run a pod.
+		{phase: awaitPhase("verdict", condition.Started), Skip: repair | afterKubeadm},
+		{phase: newPhase("serving certificate", observeNode, planServing), AfterVerdict: true},
+		// It succeeds when a pod here would find what the built-ins promise.
+		{phase: awaitPhase("service", condition.Ready), Skip: repair | afterKubeadm},
+		{phase: newPhase("product labels", observeNode, planProductLabels), AfterVerdict: true},
+		{phase: newPhase("label", observeLabels, planLabels), AfterVerdict: true},
+		{phase: newPhase("charts annotation", observeNode, planChartsAnnotation), AfterVerdict: true},
 		// The monitor's own loop keeps the product, and finishes what a resumed install leaves.
-		{phase: productPhase(), RunIf: onControlPlane, Skip: repair | resume},
+		{phase: newPhase("product", observeProduct, planProduct), RunIf: onControlPlane, Skip: repair | resume},
 	}
 }
 

@@ -12,9 +12,6 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// preflightPhase refuses a host on which set-up cannot succeed.
-func preflightPhase() phase { return newPhase("preflight", observePreflight, planPreflight) }
-
 // subject returns the node that set-up is making, for the table of conditions.
 func (w *want) subject(ctx context.Context, m *machine.Machine) condition.Subject {
 	s := condition.Subject{
@@ -39,6 +36,7 @@ func observePreflight(ctx context.Context, m *machine.Machine, w *want) (conditi
 	return failures, context.Cause(ctx)
 }
 
+// planPreflight refuses a host on which set-up cannot succeed.
 func planPreflight(_ *want, failures condition.Findings) (warnings []machine.Action, err error) {
 	var fatal condition.Findings
 	for _, f := range failures {

@@ -34,7 +34,7 @@ func TestPreflightRefusesADoomedHostUnlessTheNodeIsBeingFixed(t *testing.T) {
 		if each.fresh {
 			w.Before = nil
 		}
-		actions, err := preflightPhase().decide(t.Context(), n.Machine, w)
+		actions, err := phaseNamed("preflight").decide(t.Context(), n.Machine, w)
 		n.Must(n.Apply(t.Context(), actions...))
 		said := n.Said()
 		if err != nil {

@@ -6,12 +6,10 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// quorumPhase waits for the other control planes, and says so if they are what is missing.
-func quorumPhase() phase {
-	return newPhase("quorum", observeNothing, func(w *want, _ struct{}) ([]machine.Action, error) {
-		if w.Member == nil {
-			return nil, nil
-		}
-		return []machine.Action{members.WaitForLeader{Node: w.Node, PeerURL: render.PeerURL(w.Plan.Settings.NodeIP), Limit: w.Timeout}}, nil
-	})
+// planQuorum waits for the other control planes, and says so if they are what is missing.
+func planQuorum(w *want, _ struct{}) ([]machine.Action, error) {
+	if w.Member == nil {
+		return nil, nil
+	}
+	return []machine.Action{members.WaitForLeader{Node: w.Node, PeerURL: render.PeerURL(w.Plan.Settings.NodeIP), Limit: w.Timeout}}, nil
 }

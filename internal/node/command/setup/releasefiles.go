@@ -16,10 +16,6 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// releaseFilesPhase writes the spec's files, and removes those that have left the release. It comes before the
-// servers' phase, which restarts a server whose flags name a file that has changed.
-func releaseFilesPhase() phase { return newPhase("files", observeReleaseFiles, planReleaseFiles) }
-
 type releaseFilesSeen struct {
 	// written is the record of what set-up wrote.
 	written map[string][]string
@@ -66,6 +62,8 @@ func (s releaseFilesSeen) isUnedited(path string) bool {
 	return s.found[path] != nil && slices.Contains(s.written[path], digestOf(s.found[path].data))
 }
 
+// planReleaseFiles writes the spec's files, and removes those that have left the release. It comes before the
+// servers' phase, which restarts a server whose flags name a file that has changed.
 func planReleaseFiles(w *want, seen releaseFilesSeen) ([]machine.Action, error) {
 	var actions []machine.Action
 	after := map[string][]string{}

@@ -31,7 +31,8 @@ func (n *testNode) runWith(policy, env string) {
 func (n *testNode) labels() map[string]string {
 	node, err := state.Read(n.Machine)
 	n.check(err)
-	return nodeLabels(n.T.Context(), n.Machine, &want{Node: node})
+	found, _ := observeNode(n.T.Context(), n.Machine, &want{Node: node})
+	return found.Labels
 }
 
 func TestAReleasesFileFollowsTheRelease(t *testing.T) {

@@ -9,9 +9,6 @@ import (
 	"hyperpack/internal/node/runtime/images"
 )
 
-// retireImagesPhase deletes the images that neither this release nor the one before has.
-func retireImagesPhase() phase { return newPhase("retire images", observeRetired, planRetired) }
-
 func observeRetired(ctx context.Context, m *machine.Machine, w *want) (retired []string, err error) {
 	loader, err := images.NewLoader(m, cri.Of(w.Node))
 	if err != nil {
@@ -24,27 +21,22 @@ func observeRetired(ctx context.Context, m *machine.Machine, w *want) (retired [
 	return retired, nil
 }
 
+// planRetired deletes the images that neither this release nor the one before has.
 func planRetired(w *want, retired []string) ([]machine.Action, error) {
 	if len(retired) == 0 {
 		return nil, nil
 	}
-	return []machine.Action{retireImages{cri.Of(w.Node), w.archives(), len(retired)}}, nil
+	text := fmt.Sprintf("delete %d image names of earlier releases", len(retired))
+	return []machine.Action{w.loaderStep(text, func(ctx context.Context, loader *images.Loader) error { return loader.Retire(ctx, w.archives()) })}, nil
 }
 
-type retireImages struct {
-	Runtime cri.Runtime
-	Current []images.Archive
-	Count   int
-}
-
-func (a retireImages) String() string {
-	return fmt.Sprintf("delete %d image names of earlier releases", a.Count)
-}
-
-func (a retireImages) Do(ctx context.Context, m *machine.Machine) error {
-	loader, err := images.NewLoader(m, a.Runtime)
-	if err != nil {
-		return err
-	}
-	return loader.Retire(ctx, a.Current)
+// loaderStep returns an action on the images of the node's runtime.
+func (w *want) loaderStep(text string, do func(context.Context, *images.Loader) error) machine.Action {
+	return machine.Step(text, func(ctx context.Context, m *machine.Machine) error {
+		loader, err := images.NewLoader(m, cri.Of(w.Node))
+		if err != nil {
+			return err
+		}
+		return do(ctx, loader)
+	})
 }

@@ -12,9 +12,6 @@ import (
 	"hyperpack/internal/node/runtime/runtimeconfig"
 )
 
-// runtimePhase leaves a runtime that runs, holds the release's images, and can start a pod offline.
-func runtimePhase() phase { return newPhase("runtime", observeRuntime, planRuntime) }
-
 func (w *want) archives() []images.Archive {
 	return images.OfRelease(w.Slot.Platform(), w.Slot.Dir, w.Slot.Binary)
 }
@@ -75,6 +72,7 @@ func stoppedUnits(ctx context.Context, m *machine.Machine, runtime cri.Runtime) 
 	return slices.DeleteFunc(names, func(name string) bool { return !units[name].Exists || units[name].Running() }), err
 }
 
+// planRuntime leaves a runtime that runs, holds the release's images, and can start a pod offline.
 func planRuntime(w *want, seen runtimeSeen) (actions []machine.Action, err error) {
 	archives := w.archives()
 	configure, err := runtimeconfig.Plan(seen.Seen, runtimeconfig.Spec{

@@ -2,7 +2,6 @@ package setup
 
 import (
 	"context"
-	"time"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
@@ -11,9 +10,6 @@ import (
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 )
-
-// secretsPhase rewrites the Secrets that were stored otherwise, and tells the other control planes how this one stands.
-func secretsPhase() phase { return newPhase("secrets", observeSecrets, planSecrets) }
 
 func observeSecrets(ctx context.Context, m *machine.Machine, w *want) (seen encryption.Found, err error) {
 	if w.Plan.Secrets == render.NoKey {
@@ -29,30 +25,25 @@ func observeSecrets(ctx context.Context, m *machine.Machine, w *want) (seen encr
 	return seen, err
 }
 
+// planSecrets rewrites the Secrets that were stored otherwise, and tells the other control planes how this one stands.
 func planSecrets(w *want, seen encryption.Found) (actions []machine.Action, err error) {
 	if w.Plan.Secrets == render.NoKey {
 		return nil, nil
 	}
 	step := seen.Next(w.Plan.Secrets)
 	if step.Rewrite {
-		actions = append(actions, rewriteSecrets{w.Timeout})
+		actions = append(actions, machine.Step("store every Secret anew", func(ctx context.Context, m *machine.Machine) error {
+			return kube.As(m, pki.SuperAdminKubeconfig, func(admin *kube.Client) error { return encryption.Rewrite(ctx, m, admin, w.Timeout) })
+		}))
 	}
 	if seen.Recorded != step.Stage {
 		actions = append(actions, owningTheirFiles([]machine.Action{encryption.Record(step.Stage)})...)
 	}
 	if seen.Own != step.Stage {
-		actions = append(actions, labelNode{pki.SuperAdminKubeconfig, encryption.Label, string(step.Stage), w.Node, w.Timeout})
+		actions = append(actions, w.labelNode(pki.SuperAdminKubeconfig, encryption.Label, string(step.Stage)))
 	}
 	if step.Advice != "" {
 		actions = append(actions, machine.Warning("the change to how Secrets are stored is not finished: "+step.Advice))
 	}
 	return actions, nil
-}
-
-type rewriteSecrets struct{ limit time.Duration }
-
-func (rewriteSecrets) String() string { return "store every Secret anew" }
-
-func (a rewriteSecrets) Do(ctx context.Context, m *machine.Machine) error {
-	return kube.As(m, pki.SuperAdminKubeconfig, func(admin *kube.Client) error { return encryption.Rewrite(ctx, m, admin, a.limit) })
 }

@@ -10,9 +10,6 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
-// secretsKeyPhase gives the API server the key for Secrets, and lets it write with it once every control plane can read that.
-func secretsKeyPhase() phase { return newPhase("secrets key", observeKey, planKey) }
-
 func inspectSecrets(m *machine.Machine, w *want) (seen encryption.Found, err error) {
 	seen, err = encryption.Inspect(m)
 	seen.Alone = w.Node.RunsEtcd() && w.Member == nil
@@ -34,6 +31,7 @@ func observeKey(ctx context.Context, m *machine.Machine, w *want) (seen encrypti
 	return seen, err
 }
 
+// planKey gives the API server the key for Secrets, and lets it write with it once every control plane can read that.
 func planKey(w *want, seen encryption.Found) ([]machine.Action, error) {
 	actions, err := seen.PlanKey(w.Plan.Secrets, w.Slot.Release.FIPS != "")
 	return owningTheirFiles(actions), err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/cri"
@@ -40,41 +39,29 @@ func (a removePods) Do(ctx context.Context, m *machine.Machine) error {
 }
 
 // endPods returns when the static pods of these components, whose manifests are gone, are gone too.
-type endPods struct {
-	node  *state.Node
-	names []string
-	limit time.Duration
-}
-
-func (a endPods) String() string { return "stop the pods of " + strings.Join(a.names, " ") }
-
-func (a endPods) Do(ctx context.Context, m *machine.Machine) error {
-	runtime := cri.Of(a.node).On(m)
-	// Removed until none is left, since the kubelet may start one again before it sees its manifest go.
-	return m.Poll(ctx, a.limit, func(try context.Context) error {
-		all, err := runtime.Pods(try)
-		var left []machine.Pod
-		for _, name := range a.names {
-			left = slices.Concat(left, a.node.PodsOf(all, name))
-		}
-		if err != nil || len(left) == 0 {
-			return err
-		}
-		return errors.Join(fmt.Errorf("the old static pod %s does not stop", left[0].Name), runtime.RemovePods(ctx, left))
+func (w *want) endPods(names []string) machine.Action {
+	return machine.Step("stop the pods of "+strings.Join(names, " "), func(ctx context.Context, m *machine.Machine) error {
+		runtime := cri.Of(w.Node).On(m)
+		// Removed until none is left, since the kubelet may start one again before it sees its manifest go.
+		return m.Poll(ctx, w.Timeout, func(try context.Context) error {
+			all, err := runtime.Pods(try)
+			var left []machine.Pod
+			for _, name := range names {
+				left = slices.Concat(left, w.Node.PodsOf(all, name))
+			}
+			if err != nil || len(left) == 0 {
+				return err
+			}
+			return errors.Join(fmt.Errorf("the old static pod %s does not stop", left[0].Name), runtime.RemovePods(ctx, left))
+		})
 	})
 }
 
 // awaitServer returns when one of the node's servers is ready.
-type awaitServer struct {
-	node  *state.Node
-	name  string
-	limit time.Duration
-}
-
-func (awaitServer) String() string { return "" }
-
-func (a awaitServer) Do(ctx context.Context, m *machine.Machine) error {
-	server, _ := a.node.Server(a.name)
-	m.Notef("waiting for %s", a.name)
-	return health.Await(ctx, m, a.node, a.limit, func(ctx context.Context) error { return health.Probe(ctx, m, server.Ready) })
+func (w *want) awaitServer(name string) machine.Action {
+	return machine.Step("", func(ctx context.Context, m *machine.Machine) error {
+		server, _ := w.Node.Server(name)
+		m.Notef("waiting for %s", name)
+		return w.await(ctx, m, func(ctx context.Context) error { return health.Probe(ctx, m, server.Ready) })
+	})
 }

@@ -35,9 +35,6 @@ type serversState struct {
 	reloaded bool
 }
 
-// serversPhase writes the plan's files, and leaves each server running from them in exactly one form.
-func serversPhase() phase { return newPhase("servers", observeServers, planServers) }
-
 func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serversState, err error) {
 	if seen.changes, err = w.Plan.Changes(m.Root); err != nil {
 		return seen, err
@@ -73,10 +70,7 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 		return seen, err
 	}
 	// A runtime that does not answer, which only a dry run meets, runs no pod.
-	_ = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		seen.pods, err = cri.Of(&node).On(m).Pods(ctx)
-		return err
-	})
+	seen.pods, _ = machine.Ask(ctx, cri.Of(&node).On(m).Pods)
 	if seen.stored != nil && w.kind != repair {
 		for _, current := range health.Look(ctx, m, seen.stored) {
 			if current.Form == health.StaticPod && current.Exited && current.Looping() {
@@ -88,6 +82,7 @@ func observeServers(ctx context.Context, m *machine.Machine, w *want) (seen serv
 	return seen, nil
 }
 
+// planServers writes the plan's files, and leaves each server running from them in exactly one form.
 func planServers(w *want, seen serversState) ([]machine.Action, error) {
 	for _, server := range seen.node.Servers {
 		if unit := seen.units[server.Unit]; unit.Masked && !unit.Running() {
@@ -158,7 +153,7 @@ func stopOldForms(w *want, seen serversState, old state.Owned) (actions []machin
 		actions = append(actions, machine.RemoveFile{Path: file.Path})
 	}
 	if len(old.Pods) > 0 {
-		actions = append(actions, endPods{node: w.Node, names: old.Pods, limit: w.Timeout})
+		actions = append(actions, w.endPods(old.Pods))
 	}
 	return actions
 }
@@ -259,7 +254,7 @@ func stages(w *want, seen serversState) (first []render.File, later []machine.Ac
 		}
 		if files := slices.DeleteFunc(slices.Clone(first), func(file render.File) bool { return !held(file) }); len(files) > 0 {
 			first = slices.DeleteFunc(slices.Clone(first), held)
-			later = append(append(later, awaitServer{node: w.Node, name: stage.needs, limit: w.Timeout}), writeFiles(files)...)
+			later = append(append(later, w.awaitServer(stage.needs)), writeFiles(files)...)
 		}
 	}
 	return first, later

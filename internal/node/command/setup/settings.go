@@ -20,7 +20,7 @@ const builtinPods = "built-ins"
 // canRun returns the built-ins that this node's release and network allow.
 func (w *want) canRun(otherCNI string) []builtin.Name {
 	return slices.DeleteFunc(w.Plan.Cluster.Runnable(w.Slot.Release.Components), func(name builtin.Name) bool {
-		return name.NeedsBridge() && !w.bridgedBeside(otherCNI)
+		return name.Row().NeedsBridge && !w.bridgedBeside(otherCNI)
 	})
 }
 
@@ -37,9 +37,6 @@ type settingsState struct {
 	pods       []machine.Pod
 	restartDue bool
 }
-
-// settingsPhase keeps the cluster's settings on the node, and points builtin.Image at this release.
-func settingsPhase() phase { return newPhase("settings", observeSettings, planSettings) }
 
 func observeSettings(ctx context.Context, m *machine.Machine, w *want) (seen settingsState, err error) {
 	if seen.stored, err = state.ReadSettings(m); err != nil {
@@ -62,6 +59,7 @@ func observeSettings(ctx context.Context, m *machine.Machine, w *want) (seen set
 	return seen, err
 }
 
+// planSettings keeps the cluster's settings on the node, and points builtin.Image at this release.
 func planSettings(w *want, seen settingsState) (actions []machine.Action, err error) {
 	settings := state.Settings{Cluster: w.Plan.Cluster}
 	if here := w.runsHere(seen.otherCNI); len(here) > 0 {
@@ -75,7 +73,8 @@ func planSettings(w *want, seen settingsState) (actions []machine.Action, err er
 	}
 	// A worker of a cluster that stores no settings has none to keep.
 	if w.Plan.KnowsCluster && !reflect.DeepEqual(seen.stored, &settings) {
-		actions = append(actions, recordSettings(settings))
+		text := "record the cluster's settings, with the built-ins " + builtin.Join(settings.Cluster.Builtins)
+		actions = append(actions, machine.Step(text, func(_ context.Context, m *machine.Machine) error { return settings.Write(m) }))
 	}
 
 	all := w.Slot.Platform().Images
@@ -89,35 +88,12 @@ func planSettings(w *want, seen settingsState) (actions []machine.Action, err er
 		actions = append(actions, own{Restart: []string{builtinPods}})
 	}
 	if moves {
-		actions = append(actions, nameImage{cri.Of(w.Node), all[i].Tags[0]})
+		actions = append(actions, w.loaderStep("name "+all[i].Tags[0]+" "+builtin.Image, func(ctx context.Context, loader *images.Loader) error {
+			return loader.Name(ctx, all[i].Tags[0], builtin.Image)
+		}))
 	}
 	if restarts {
 		actions = append(actions, removePods{cri.Of(w.Node), seen.pods}, disown{Restart: []string{builtinPods}})
 	}
 	return actions, nil
-}
-
-type recordSettings state.Settings
-
-func (a recordSettings) String() string {
-	return "record the cluster's settings, with the built-ins " + builtin.Join(a.Cluster.Builtins)
-}
-
-func (a recordSettings) Do(_ context.Context, m *machine.Machine) error {
-	return state.Settings(a).Write(m)
-}
-
-type nameImage struct {
-	runtime cri.Runtime
-	image   string
-}
-
-func (a nameImage) String() string { return "name " + a.image + " " + builtin.Image }
-
-func (a nameImage) Do(ctx context.Context, m *machine.Machine) error {
-	loader, err := images.NewLoader(m, a.runtime)
-	if err != nil {
-		return err
-	}
-	return loader.Name(ctx, a.image, builtin.Image)
 }

@@ -34,7 +34,7 @@ type Request struct {
 	EnvText []byte
 	// Timeout is how long a wait may go without progress.
 	Timeout time.Duration
-	// Staged says that the release is not the one in use.
+	// Staged says that the release is not in use yet: an installer asks whether it could be.
 	Staged bool
 	// Values are the site's new values for charts. Installer says that an install or a rollback has started the run.
 	Values    values.Set
@@ -44,17 +44,13 @@ type Request struct {
 
 // New reads the request and the machine, and changes nothing.
 func New(ctx context.Context, m *machine.Machine, request Request) (*Setup, error) {
-	env, err := desired.ParseEnv(request.Slot, request.EnvName, request.EnvText)
+	env, err := request.Slot.Release.KubeEnv.Parse(request.EnvName, request.EnvText)
 	if err != nil {
 		return nil, err
 	}
 	s := &Setup{
 		machine: m, perform: func(ctx context.Context, action machine.Action) error { return action.Do(ctx, m) },
-		want: &want{
-			Slot: request.Slot, Env: env, EnvText: string(request.EnvText),
-			Now: m.Clock.Now(), Timeout: request.Timeout, Staged: request.Staged, kind: request.kind,
-			Values: request.Values, Installer: request.Installer,
-		},
+		want: &want{Request: request, Env: env, Now: m.Clock.Now()},
 	}
 	if s.want.Before, err = state.ReadIfAny(m); err != nil {
 		return nil, err

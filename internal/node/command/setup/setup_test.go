@@ -111,7 +111,7 @@ func (n *testNode) worker(t *testing.T, name, address string) (*testNode, string
 	w.SetIdentity(name, address)
 	var token join.Token
 	n.check(kube.As(n.Machine, pki.SuperAdminKubeconfig, func(admin *kube.Client) (err error) {
-		token, err = join.Issue(t.Context(), admin, []byte(n.Text(component.CAFile)), n.Clock.Now().Add(time.Hour))
+		token, err = join.Issue(t.Context(), admin, []byte(n.Text(component.CAFile)), n.Clock.Now().Add(time.Hour), false)
 		return err
 	}))
 	return w, "KUBERNETES_MASTER_NAME: 192.0.2.11\nKUBE_JOIN_TOKEN: " + token.Text() + "\n"
@@ -255,6 +255,11 @@ func TestARunAfterAnyFailureEndsAsACleanOne(t *testing.T) {
 }
 
 // run does one phase, whatever its row says.
+func phaseNamed(name string) phase {
+	rows := append(hostPhases(), clusterPhases()...)
+	return rows[slices.IndexFunc(rows, func(r row) bool { return r.name == name })].phase
+}
+
 func (s *Setup) run(ctx context.Context, p phase) error { return s.runRows(ctx, row{phase: p}) }
 
 func (s *Setup) dryRun(ctx context.Context, phases []phase) ([]machine.Action, error) {

@@ -13,9 +13,6 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// snapshotPhase saves etcd's data when the release has been replaced by something that did not, such as a package.
-func snapshotPhase() phase { return newPhase("snapshot", observeSnapshot, planSnapshot) }
-
 type snapshotSeen struct {
 	Due   bool
 	Needs []etcd.Need
@@ -41,6 +38,7 @@ func observeSnapshot(ctx context.Context, m *machine.Machine, w *want) (seen sna
 	return seen, err
 }
 
+// planSnapshot saves etcd's data when the release has been replaced by something that did not, such as a package.
 func planSnapshot(w *want, seen snapshotSeen) ([]machine.Action, error) {
 	if !seen.Due {
 		return nil, nil
@@ -56,27 +54,16 @@ func planSnapshot(w *want, seen snapshotSeen) ([]machine.Action, error) {
 			actions = append(actions, machine.Systemctl{Verb: "start", Units: []string{seen.Runtime.Name}})
 		}
 	}
-	save := pauseAndSave{path: seen.Path, to: w.Slot.Release.Tag, stop: etcd.Stop(w.Before, []string{seen.Runner.Name}, pods)}
+	var resume []machine.Action
 	if seen.Runner.Running() || seen.Runner.On() && !seen.Installing {
-		save.resume = []machine.Action{machine.Systemctl{Verb: "start", Flags: []string{"--no-block"}, Units: []string{seen.Runner.Name}}}
+		resume = []machine.Action{machine.Systemctl{Verb: "start", Flags: []string{"--no-block"}, Units: []string{seen.Runner.Name}}}
 	}
-	return append(actions, save), nil
-}
-
-// pauseAndSave is one action, so that etcd runs again whatever fails, here or in a later phase.
-type pauseAndSave struct {
-	path, to     string
-	stop, resume []machine.Action
-}
-
-func (a pauseAndSave) String() string {
-	return "stop etcd, and save its data in " + a.path
-}
-
-func (a pauseAndSave) Do(ctx context.Context, m *machine.Machine) error {
-	err := m.Apply(ctx, a.stop...)
-	if err == nil {
-		err = preupgrade.SaveIfDue(ctx, m, a.to)
-	}
-	return errors.Join(err, m.Apply(context.WithoutCancel(ctx), a.resume...))
+	// It is one action, so that etcd runs again whatever fails, here or in a later phase.
+	return append(actions, machine.Step("stop etcd, and save its data in "+seen.Path, func(ctx context.Context, m *machine.Machine) error {
+		err := m.Apply(ctx, etcd.Stop(w.Before, []string{seen.Runner.Name}, pods)...)
+		if err == nil {
+			err = preupgrade.SaveIfDue(ctx, m, w.Slot.Release.Tag)
+		}
+		return errors.Join(err, m.Apply(context.WithoutCancel(ctx), resume...))
+	})), nil
 }

@@ -8,24 +8,13 @@ import (
 	"hyperpack/internal/node/network/podnet"
 )
 
-// verdictPhase succeeds only on a node that can run a pod.
-func verdictPhase() phase { return awaitPhase("verdict", condition.Started) }
-
+// awaitPhase succeeds once the conditions of a verdict hold.
 func awaitPhase(name string, verdict condition.Verdict) phase {
 	return newPhase(name, observeNothing, func(w *want, _ struct{}) ([]machine.Action, error) {
-		return []machine.Action{awaitVerdict{w, verdict}}, nil
+		return []machine.Action{machine.Step("", func(ctx context.Context, m *machine.Machine) error {
+			return w.subject(ctx, m).Await(ctx, verdict, w.Timeout)
+		})}, nil
 	})
-}
-
-type awaitVerdict struct {
-	want    *want
-	verdict condition.Verdict
-}
-
-func (awaitVerdict) String() string { return "" }
-
-func (a awaitVerdict) Do(ctx context.Context, m *machine.Machine) error {
-	return a.want.subject(ctx, m).Await(ctx, a.verdict, a.want.Timeout)
 }
 
 func (w *want) bridgedBeside(otherCNI string) bool { return otherCNI == "" && !w.Node.NoBridge }

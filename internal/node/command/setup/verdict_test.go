@@ -17,7 +17,7 @@ import (
 func wantOf(n *runningnode.Node) *want {
 	slot, err := installed.InUse(n.Machine)
 	n.Must(err)
-	return &want{Slot: slot, Plan: n.Plan, Node: n.Record, Before: n.Record, Timeout: time.Minute}
+	return &want{Request: Request{Slot: slot, Timeout: time.Minute}, Plan: n.Plan, Node: n.Record, Before: n.Record}
 }
 
 func TestTheVerdictIsReadyOnlyWhereAPodWouldWork(t *testing.T) {
@@ -38,7 +38,7 @@ func TestTheVerdictIsReadyOnlyWhereAPodWouldWork(t *testing.T) {
 		n := runningnode.New(t, each.kubeEnv)
 		each.change(n)
 		w := wantOf(n)
-		actions, err := verdictPhase().decide(t.Context(), n.Machine, w)
+		actions, err := phaseNamed("verdict").decide(t.Context(), n.Machine, w)
 		n.Must(err)
 		got := w.verdictLine(n.Machine)
 		if err := n.Apply(t.Context(), actions...); err != nil {

@@ -10,9 +10,6 @@ import (
 	"hyperpack/internal/node/product/volumes"
 )
 
-// volumesPhase migrates the built-in storage's volumes to the kind whose pods wait for a missing folder.
-func volumesPhase() phase { return newPhase("volumes", observeVolumes, planVolumes) }
-
 func observeVolumes(ctx context.Context, m *machine.Machine, w *want) (left volumes.Migration, err error) {
 	if !render.MakesCluster(w.Env) || !w.Plan.Cluster.Has(builtin.Storage) {
 		return left, nil
@@ -24,9 +21,10 @@ func observeVolumes(ctx context.Context, m *machine.Machine, w *want) (left volu
 	return left, err
 }
 
+// planVolumes migrates the built-in storage's volumes to the kind whose pods wait for a missing folder.
 func planVolumes(w *want, left volumes.Migration) ([]machine.Action, error) {
 	if left.IsDone() {
 		return nil, nil
 	}
-	return []machine.Action{adminAction{"turn the built-in storage's hostPath volumes into local ones", w.Node, w.Timeout, volumes.Migrate}}, nil
+	return []machine.Action{w.adminStep("turn the built-in storage's hostPath volumes into local ones", volumes.Migrate)}, nil
 }

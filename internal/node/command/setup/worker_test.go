@@ -18,7 +18,7 @@ import (
 	"hyperpack/internal/node/network/balancer"
 )
 
-var slicesPath, _, _ = strings.Cut(balancer.ListPath, "?")
+const slicesPath = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
 
 func newWorker(t *testing.T) (control, worker *testNode, env string) {
 	control = newNode(t)

@@ -72,7 +72,7 @@ func Command(configure Configure) *cobra.Command {
 			issue, joins = issueControlPlaneToken, "a control plane joins with KUBERNETES_MASTER: true,"
 		}
 		expires := m.Clock.Now().Add(life).UTC().Truncate(time.Second)
-		token, err := issue(cmd.Context(), m, expires)
+		token, err := issue(cmd.Context(), m, node, expires)
 		if err != nil {
 			return err
 		}
@@ -113,7 +113,7 @@ func allowNodes(ctx context.Context, m *machine.Machine, names []string) error {
 	return nil
 }
 
-func issueToken(ctx context.Context, m *machine.Machine, expires time.Time) (token join.Token, err error) {
+func issueToken(ctx context.Context, m *machine.Machine, node *state.Node, expires time.Time) (token join.Token, err error) {
 	kubeconfig := pki.AdminKubeconfig(m)
 	if !m.Exists(kubeconfig) {
 		return token, errors.New("this node has no " + component.AdminKubeconfig + "; run this on a control-plane node")
@@ -122,21 +122,13 @@ func issueToken(ctx context.Context, m *machine.Machine, expires time.Time) (tok
 	if err != nil {
 		return token, err
 	}
-	admin, err := kube.FromFile(m, kubeconfig)
-	if err != nil {
-		return token, err
-	}
-	defer admin.Close()
-	issue := join.Issue
-	if node, _ := state.ReadIfAny(m); desired.ProfileOf(node).ByKubeadm {
-		issue = join.IssueForKubeadm
-	}
-	err = machine.Briefly(ctx, func(ctx context.Context) error {
-		token, err = issue(ctx, admin, ca, expires)
-		return err
+	byKubeadm := desired.ProfileOf(node).ByKubeadm
+	err = kube.As(m, kubeconfig, func(admin *kube.Client) (err error) {
+		token, err = machine.Ask(ctx, func(ctx context.Context) (join.Token, error) { return join.Issue(ctx, admin, ca, expires, byKubeadm) })
+		if err != nil {
+			return fmt.Errorf("%w; see `hyperkube node status`", err)
+		}
+		return nil
 	})
-	if err != nil {
-		return token, fmt.Errorf("%w; see `hyperkube node status`", err)
-	}
-	return token, nil
+	return token, err
 }

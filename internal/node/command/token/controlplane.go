@@ -63,13 +63,13 @@ func openToPeers(cmd *cobra.Command, m *machine.Machine, node *state.Node, confi
 	}
 	// No token has been made yet, so there is no peer to lose.
 	m.Notef("%v\nclosing etcd again", err)
-	if again := m.Apply(cmd.Context(), etcd.ForgetPeers{}); again != nil {
+	if again := m.Apply(cmd.Context(), etcd.ForgetPeers()); again != nil {
 		return errors.Join(err, again)
 	}
 	return errors.Join(fmt.Errorf("etcd could not be opened: %w", err), configure(cmd, m))
 }
 
-func issueControlPlaneToken(ctx context.Context, m *machine.Machine, expires time.Time) (token join.Token, err error) {
+func issueControlPlaneToken(ctx context.Context, m *machine.Machine, _ *state.Node, expires time.Time) (token join.Token, err error) {
 	keys := join.Keys{Members: map[string]string{}}
 	cluster, err := state.ReadCluster(m)
 	if err != nil {

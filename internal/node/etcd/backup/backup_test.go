@@ -30,7 +30,7 @@ func controlPlane(t *testing.T, lines string) *runningnode.Node {
 		n.Write(pkiDir+name, "the text of "+name)
 		owned.Files = append(owned.Files, pkiDir+name)
 	}
-	n.Must(owned.Write(n.Machine))
+	n.Must(state.OwnedFile.Write(n.Machine, &owned))
 	n.Must(state.Cluster{UID: "first-uid"}.Write(n.Machine))
 	return n
 }

@@ -24,17 +24,20 @@ func IsKey(file string) bool {
 	return file == component.EncryptionFile || inPKI && slices.Contains(component.SharedKeys(), name)
 }
 
-// checkKeys keeps a backup that lacks a key from displacing those that have it. The servers run on without the file.
-func (b *Manifest) checkKeys(m *machine.Machine) error {
-	var needed []string
+// KeysInUse lists the keys without which this control plane's servers would not start again. They run on without the files.
+func KeysInUse(m *machine.Machine) (files []string) {
 	for _, name := range component.SharedKeys() {
-		needed = append(needed, path.Join(component.PKIDir, name))
+		files = append(files, path.Join(component.PKIDir, name))
 	}
-	server, _ := component.Find(component.APIServer)
-	if name, _ := state.ServerFlags(m, server).Lookup(render.EncryptionFlag); name == component.EncryptionFile {
-		needed = append(needed, name)
+	if name, _ := state.ServerFlags(m, component.APIServer).Lookup(render.EncryptionFlag); name == component.EncryptionFile {
+		files = append(files, name)
 	}
-	for _, name := range needed {
+	return files
+}
+
+// checkKeys keeps a backup that lacks a key from displacing those that have it.
+func (b *Manifest) checkKeys(m *machine.Machine) error {
+	for _, name := range KeysInUse(m) {
 		if file := b.File(name); file == nil || file.Size == 0 {
 			return fmt.Errorf("%s is missing or empty; put it back from an earlier backup", name)
 		}
@@ -111,7 +114,7 @@ func below(m *machine.Machine, dir, backupDir string, depth int) (files []string
 func namedByServers(m *machine.Machine, env *kubeenv.Env) (files []string) {
 	for _, c := range component.Servers() {
 		environment, _ := render.UnitEnvironment(c)
-		files = slices.Concat(files, environment, manifest.NamedFiles(state.ServerFlags(m, c)), manifest.NamedFiles(env.Args[c.Name]))
+		files = slices.Concat(files, environment, manifest.NamedFiles(state.ServerFlags(m, c.Name)), manifest.NamedFiles(env.Args[c.Name]))
 	}
 	return files
 }

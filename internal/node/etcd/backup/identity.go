@@ -28,11 +28,9 @@ func (b *Manifest) identify(ctx context.Context, m *machine.Machine, member mach
 	if !runs || b.Cluster == nil {
 		return nil
 	}
-	var value []byte
-	if err := machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		value, err = reader.Get(ctx, path.Join(cmp.Or(b.Cluster.EtcdPrefix, "/registry"), "namespaces/kube-system"))
-		return err
-	}); err != nil {
+	key := path.Join(cmp.Or(b.Cluster.EtcdPrefix, "/registry"), "namespaces/kube-system")
+	value, err := machine.Ask(ctx, func(ctx context.Context) ([]byte, error) { return reader.Get(ctx, key) })
+	if err != nil {
 		return fmt.Errorf("asking etcd which cluster it holds: %w", err)
 	}
 	if len(value) == 0 {

@@ -200,8 +200,7 @@ func (b *Manifest) fill(ctx context.Context, m *machine.Machine, settings Settin
 		env = &kubeenv.Env{}
 		m.Notef("warning: %v; a restore on a new machine will need --env", err)
 	}
-	server, _ := component.Find(component.APIServer)
-	advertised, _ := state.ServerFlags(m, server).Lookup("advertise-address")
+	advertised, _ := state.ServerFlags(m, component.APIServer).Lookup("advertise-address")
 	if ip, err := netip.ParseAddr(advertised); err == nil {
 		b.Addresses = append(b.Addresses, ip)
 	}

@@ -59,8 +59,9 @@ func (d Departure) plan() ([]machine.Action, error) {
 		// Resetting the last voter ends the cluster.
 		return nil, nil
 	}
+	left := machine.Step("record that this node has left etcd", recordLeft)
 	if !listed {
-		return []machine.Action{recordLeft{}}, d.Roster.Quorum()
+		return []machine.Action{left}, d.Roster.Quorum()
 	}
 	if err := d.Roster.MayLose(own); err != nil {
 		return nil, err
@@ -68,13 +69,13 @@ func (d Departure) plan() ([]machine.Action, error) {
 	var actions []machine.Action
 	if d.Node != nil && !own.Learner {
 		successor := d.Roster.Voters().without(own.ID).up()[0]
-		actions = append(actions, withdraw{moveEndpoint{own, successor.Host()}, d.Node.Name})
+		actions = append(actions, withdraw(d.Node.Name, moveEndpoint(own, successor.Host())))
 		// An API server whose etcd is gone takes minutes to end.
 		if server, _ := d.Node.Server(component.APIServer); server.Unit != "" {
 			actions = append(actions, machine.Systemctl{Verb: "stop", Units: []string{server.Unit}})
 		}
 	}
-	return append(actions, Evict{own}, recordLeft{}), nil
+	return append(actions, Evict{own}, left), nil
 }
 
 // Survives reports whether the cluster's data lives on in other members.
@@ -84,26 +85,17 @@ func (d Departure) Survives() bool {
 }
 
 // withdraw needs this node's API server, whose failure may be the very reason for the reset.
-type withdraw struct {
-	moveEndpoint moveEndpoint
-	name         string
-}
-
-func (a withdraw) String() string { return deleteNode(a.name).String() }
-
-func (a withdraw) Do(ctx context.Context, m *machine.Machine) error {
-	if err := m.Apply(ctx, a.moveEndpoint, deleteNode(a.name)); err != nil {
-		m.Notef("warning: the Node stays: %v; run `hyperkube node remove %s` on another control plane", err, a.name)
-	}
-	return context.Cause(ctx)
+func withdraw(name string, moveEndpoint machine.Action) machine.Action {
+	return machine.Step(deleteNode(name).String(), func(ctx context.Context, m *machine.Machine) error {
+		if err := m.Apply(ctx, moveEndpoint, deleteNode(name)); err != nil {
+			m.Notef("warning: the Node stays: %v; run `hyperkube node remove %s` on another control plane", err, name)
+		}
+		return context.Cause(ctx)
+	})
 }
 
 // recordLeft lets a reset that was cut short finish, when the credentials to ask etcd are gone.
-type recordLeft struct{}
-
-func (recordLeft) String() string { return "record that this node has left etcd" }
-
-func (recordLeft) Do(_ context.Context, m *machine.Machine) error {
+func recordLeft(_ context.Context, m *machine.Machine) error {
 	// A full disk may be the very reason for the reset.
 	if err := state.UpdateMembership(m, func(s *state.Membership) { s.Stage = state.Left }); err != nil {
 		m.Notef("warning: %v; if this reset is cut short, run it again with --force", err)

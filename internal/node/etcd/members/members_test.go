@@ -262,7 +262,7 @@ func TestARecordThatCannotBeWrittenDoesNotStopAReset(t *testing.T) {
 	c := newCluster(t, 3)
 	c.Delete(state.MemberFile.Path)
 	c.Write(state.MemberFile.Path+"/in the way", "")
-	if c.Must(recordLeft{}.Do(t.Context(), c.Machine)); !strings.Contains(c.Said(), "--force") {
+	if c.Must(recordLeft(t.Context(), c.Machine)); !strings.Contains(c.Said(), "--force") {
 		t.Errorf("it said %q", c.Said())
 	}
 }

@@ -108,7 +108,7 @@ func (r Removal) Plan() (actions []machine.Action, err error) {
 		if err := r.Roster.MayLose(member); err != nil {
 			return nil, err
 		}
-		actions = append(actions, moveEndpoint{member, r.Own.APIServer}, Evict{member})
+		actions = append(actions, moveEndpoint(member, r.Own.APIServer), Evict{member})
 		if member.Learner {
 			actions = append(actions, machine.Warning("if that machine runs, it will ask to join again; run `hyperkube node reset` on it"))
 		}
@@ -116,25 +116,20 @@ func (r Removal) Plan() (actions []machine.Action, err error) {
 			return actions, nil
 		}
 	}
-	return append(actions, denyNode(r.Name), deleteNode(r.Name)), nil
+	deny := adminStep("keep "+r.Name+" from registering again", func(ctx context.Context, admin *kube.Client) error {
+		return join.DenyNode(ctx, admin, r.Name)
+	})
+	return append(actions, deny, deleteNode(r.Name)), nil
 }
 
-type denyNode string
-
-func (a denyNode) String() string { return "keep " + string(a) + " from registering again" }
-
-func (a denyNode) Do(ctx context.Context, m *machine.Machine) error {
-	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error { return join.DenyNode(ctx, admin, string(a)) })
+func adminStep(text string, do func(context.Context, *kube.Client) error) machine.Action {
+	return machine.Step(text, func(ctx context.Context, m *machine.Machine) error { return asAdmin(ctx, m, do) })
 }
 
 // deleteNode leaves its pods to the controller manager, which deletes them and has them made elsewhere.
-type deleteNode string
-
-func (a deleteNode) String() string { return "delete the Node " + string(a) }
-
-func (a deleteNode) Do(ctx context.Context, m *machine.Machine) error {
-	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
-		if err := admin.Nodes().Remove(ctx, string(a)); err != nil {
+func deleteNode(name string) machine.Action {
+	return adminStep("delete the Node "+name, func(ctx context.Context, admin *kube.Client) error {
+		if err := admin.Nodes().Remove(ctx, name); err != nil {
 			return err
 		}
 		return join.SyncProxiers(ctx, admin)
@@ -142,29 +137,19 @@ func (a deleteNode) Do(ctx context.Context, m *machine.Machine) error {
 }
 
 // moveEndpoint changes the cluster's API endpoint, if it is the address of a member that is about to be removed. The
-// control planes' monitors carry that into cluster-info.
-type moveEndpoint struct {
-	from Member
-	// to is a host:port, or a host that keeps the port.
-	to string
-}
-
-func (a moveEndpoint) String() string {
-	return "move the cluster's API endpoint away from " + a.from.Label()
-}
-
-func (a moveEndpoint) Do(ctx context.Context, m *machine.Machine) error {
-	return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
+// control planes' monitors carry that into cluster-info. to is a host:port, or a host that keeps the port.
+func moveEndpoint(from Member, to string) machine.Action {
+	return adminStep("move the cluster's API endpoint away from "+from.Label(), func(ctx context.Context, admin *kube.Client) error {
 		settings, err := join.SettingsIfAny(ctx, admin)
 		if err != nil || settings == nil {
 			return err
 		}
 		host, port, _ := net.SplitHostPort(settings.APIServer)
-		if host != a.from.Host() && host != a.from.Name {
+		if host != from.Host() && host != from.Name {
 			return nil
 		}
-		if settings.APIServer = a.to; net.ParseIP(a.to) != nil {
-			settings.APIServer = net.JoinHostPort(a.to, port)
+		if settings.APIServer = to; net.ParseIP(to) != nil {
+			settings.APIServer = net.JoinHostPort(to, port)
 		}
 		for _, object := range builtin.SettingsObjects(*settings) {
 			if err := admin.ApplyObject(ctx, object.Body); err != nil {

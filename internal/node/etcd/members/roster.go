@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"hyperpack/internal/model/component"
@@ -54,31 +53,28 @@ func Survey(ctx context.Context, m *machine.Machine) (Roster, error) {
 	}
 	listed, led, err := list(ctx, m, component.EtcdClientURL)
 	if !led && stored != nil {
-		lists, leds := make([][]machine.EtcdMember, len(stored.Peers)), make([]bool, len(stored.Peers))
-		failures := make([]error, len(stored.Peers))
-		sideBySide(len(stored.Peers), func(i int) { lists[i], leds[i], failures[i] = list(ctx, m, stored.Peers[i]) })
-		for i := range lists {
-			if leds[i] || listed == nil {
-				listed = lists[i]
+		type answer struct {
+			listed []machine.EtcdMember
+			led    bool
+			err    error
+		}
+		var failure error
+		for _, peer := range machine.SideBySide(stored.Peers, func(url string) (a answer) {
+			a.listed, a.led, a.err = list(ctx, m, url)
+			return a
+		}) {
+			if failure = cmp.Or(failure, peer.err); peer.led || listed == nil {
+				listed = peer.listed
 			}
 		}
-		err = cmp.Or(append(failures, err)...)
+		err = cmp.Or(failure, err)
 	}
 	if listed == nil {
 		return nil, fmt.Errorf("no member of etcd answers: %w", err)
 	}
-	roster := make(Roster, len(listed))
-	sideBySide(len(listed), func(i int) { roster[i] = look(ctx, m, listed[i]) })
+	roster := Roster(machine.SideBySide(listed, func(each machine.EtcdMember) Member { return look(ctx, m, each) }))
 	slices.SortFunc(roster, func(a, b Member) int { return strings.Compare(a.Label(), b.Label()) })
 	return roster, nil
-}
-
-func sideBySide(count int, do func(int)) {
-	var group sync.WaitGroup
-	for i := range count {
-		group.Go(func() { do(i) })
-	}
-	group.Wait()
 }
 
 // list also reports whether the member that was asked has a leader, and so a list that is up to date.

@@ -81,23 +81,15 @@ func (k *keeper) round(ctx context.Context, m *machine.Machine) error {
 // led returns the members, if this node's is their leader. That only the leader's node does the upkeep is what keeps
 // it to one member at a time: a full etcd could not store a lock.
 func led(ctx context.Context, m *machine.Machine) (members.Roster, bool) {
-	if own, err := ownStatus(ctx, m); err != nil || own.Leader != own.ID {
+	local, err := etcd.Local(m)
+	if err != nil {
+		return nil, false
+	}
+	if own, err := machine.Ask(ctx, local.Status); err != nil || own.Leader != own.ID {
 		return nil, false
 	}
 	roster, err := members.Survey(ctx, m)
 	return roster, err == nil && roster.Quorum() == nil
-}
-
-func ownStatus(ctx context.Context, m *machine.Machine) (status machine.EtcdStatus, err error) {
-	member, err := etcd.Local(m)
-	if err != nil {
-		return status, err
-	}
-	err = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		status, err = member.Status(ctx)
-		return err
-	})
-	return status, err
 }
 
 func isFull(member members.Member) bool { return member.Status.HasAlarm("NOSPACE") }

@@ -63,8 +63,8 @@ func newCluster(api *rest.Config, options Options, wakeRoutes, wakeRules func())
 	}
 	if options.Policy {
 		c.pods = inform(c, client.Pods("").ListWatch(all), &corev1.Pod{}, netpolicy.NewPod, wakeRules)
-		c.policies = inform(c, client.NetworkPolicies("").ListWatch(all), &networkingv1.NetworkPolicy{}, netpolicy.NewPolicy, wakeRules)
-		c.namespaces = inform(c, client.Namespaces().ListWatch(all), &corev1.Namespace{},
+		c.policies = inform(c, kube.Of[networkingv1.NetworkPolicy](client, "").ListWatch(all), &networkingv1.NetworkPolicy{}, netpolicy.NewPolicy, wakeRules)
+		c.namespaces = inform(c, kube.Of[corev1.Namespace](client, "").ListWatch(all), &corev1.Namespace{},
 			func(from *corev1.Namespace) *namespace { return &namespace{from.Name, from.Labels} }, wakeRules)
 	}
 	return c, nil

@@ -2,19 +2,20 @@ package agent
 
 import (
 	"errors"
-	"net"
 	"net/netip"
 	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"hyperpack/internal/node/network/netroute"
 )
 
 // flowsOf matches the connections that have one of the addresses at either end, behind a Service or not.
 type flowsOf []netip.Addr
 
 func (f flowsOf) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
-	return slices.Contains(f, addressOf(flow.Forward.SrcIP)) || slices.Contains(f, addressOf(flow.Reverse.SrcIP))
+	return slices.Contains(f, netroute.AddressOf(flow.Forward.SrcIP)) || slices.Contains(f, netroute.AddressOf(flow.Reverse.SrcIP))
 }
 
 // strayFlows matches the connections that were made while the rules were missing. Each keeps the NAT and policy
@@ -29,23 +30,18 @@ type strayFlows struct {
 }
 
 func (s strayFlows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
-	from, to := addressOf(flow.Forward.SrcIP), addressOf(flow.Reverse.SrcIP)
-	if from != addressOf(flow.Reverse.DstIP) || slices.Contains(s.host, from) || slices.Contains(s.host, to) {
+	from, to := netroute.AddressOf(flow.Forward.SrcIP), netroute.AddressOf(flow.Reverse.SrcIP)
+	if from != netroute.AddressOf(flow.Reverse.DstIP) || slices.Contains(s.host, from) || slices.Contains(s.host, to) {
 		return false
 	}
 	if within(s.nodeRanges, from) && !within(s.clusterRanges, to) {
 		return true
 	}
-	return s.unfiltered && to == addressOf(flow.Forward.DstIP) && (within(s.nodeRanges, from) || within(s.nodeRanges, to))
+	return s.unfiltered && to == netroute.AddressOf(flow.Forward.DstIP) && (within(s.nodeRanges, from) || within(s.nodeRanges, to))
 }
 
 func within(ranges []netip.Prefix, address netip.Addr) bool {
 	return slices.ContainsFunc(ranges, func(each netip.Prefix) bool { return each.Contains(address) })
-}
-
-func addressOf(ip net.IP) netip.Addr {
-	address, _ := netip.AddrFromSlice(ip)
-	return address.Unmap()
 }
 
 func endFlows(ranges []netip.Prefix, which netlink.CustomConntrackFilter) (err error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"hyperpack/internal/node/network/netfilter"
+	"hyperpack/internal/node/network/netroute"
 )
 
 // tables keeps the kernel's nftables tables, from pass to pass of the rules' loop.
@@ -93,7 +94,7 @@ func (t *tables) endStrayFlows(network netfilter.Network) {
 	strays := strayFlows{nodeRanges: network.NodeRanges, clusterRanges: network.ClusterRanges, unfiltered: t.unfiltered}
 	addresses, err := t.system.Kernel.AddrList(nil, netlink.FAMILY_ALL)
 	for _, own := range addresses {
-		strays.host = append(strays.host, addressOf(own.IP))
+		strays.host = append(strays.host, netroute.AddressOf(own.IP))
 	}
 	if err == nil {
 		err = t.system.EndFlows(network.NodeRanges, strays)

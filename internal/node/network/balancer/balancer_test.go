@@ -91,7 +91,7 @@ func (c *cluster) start() *server {
 			<-r.Context().Done()
 		case r.URL.Path == "/readyz" && s.unready.Load():
 			http.Error(w, "[+]ping ok\n[-]etcd failed: reason withheld", http.StatusInternalServerError)
-		case strings.HasPrefix(ListPath, r.URL.Path+"?"):
+		case r.URL.Path == "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices":
 			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(c.list.Load())
 		case r.URL.Path == "/watch":

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/node/kube"
@@ -12,12 +13,8 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-const (
-	// ListPath is where each API server announces itself. kube-proxy may list it, but not get it.
-	ListPath = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices?fieldSelector=metadata.name%3Dkubernetes"
-	// Both are far above the size of any etcd cluster.
-	maxListed, maxFormer = 32, 8
-)
+// Both are far above the size of any etcd cluster.
+const maxListed, maxFormer = 32, 8
 
 // Known is the API servers that a worker knows of.
 type Known state.KnownServers
@@ -46,9 +43,9 @@ func (k Known) with(listed []string) Known {
 	return next
 }
 
-// listServers returns the API servers that the cluster lists, sorted.
+// listServers returns the API servers that the cluster lists, sorted. kube-proxy may list their EndpointSlice, but not get it.
 func listServers(ctx context.Context, client *kube.Client) (all []string, err error) {
-	list, err := client.EndpointSlices(metav1.NamespaceDefault).All(ctx, metav1.ListOptions{FieldSelector: "metadata.name=kubernetes"})
+	list, err := kube.Of[discoveryv1.EndpointSlice](client, metav1.NamespaceDefault).All(ctx, metav1.ListOptions{FieldSelector: "metadata.name=kubernetes"})
 	for _, slice := range list {
 		if len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
 			continue

@@ -77,20 +77,15 @@ func repeat(ctx context.Context, m *machine.Machine, kubeconfig string,
 	round func(context.Context, *kube.Client) (done bool, err error),
 ) {
 	const betweenRounds, afterFailure = 500 * time.Millisecond, 5 * time.Second
-	for lastError, done := "", false; !done; {
-		pause := betweenRounds
-		err := kube.As(m, kubeconfig, func(client *kube.Client) (err error) {
-			done, err = round(ctx, client)
+	rounds, stop := context.WithCancel(ctx)
+	defer stop()
+	m.Repeat(rounds, "load balancer", betweenRounds, afterFailure, func() error {
+		return kube.As(m, kubeconfig, func(client *kube.Client) error {
+			done, err := round(ctx, client)
+			if done {
+				stop()
+			}
 			return err
 		})
-		if err == nil || ctx.Err() != nil {
-			lastError = ""
-		} else if pause = afterFailure; lastError != err.Error() {
-			lastError = err.Error()
-			m.Notef("load balancer: %v", err)
-		}
-		if m.Clock.Sleep(ctx, pause) != nil {
-			return
-		}
-	}
+	})
 }

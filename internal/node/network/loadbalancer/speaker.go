@@ -194,17 +194,8 @@ func (s *speaker) leave(ip netip.Addr, f *floating) {
 func (s *speaker) answers(ctx context.Context, url string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	client, err := s.m.Connect(&rest.Config{})
-	if err != nil {
-		return false
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return false
-	}
-	request.Close = true
-	response, err := client.Do(request)
-	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	response, err := s.m.Request(ctx, &rest.Config{}, http.MethodGet, url)
+	return err == nil && response.Code == http.StatusOK
 }
 
 func (s *speaker) step() {

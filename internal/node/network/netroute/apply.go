@@ -75,7 +75,7 @@ type nextHop struct {
 
 func (w nextHop) matches(route netlink.Route) bool {
 	const ipv6Metric = 1024
-	return w.Via == addressOf(route.Gw) && (w.link == 0 || w.link == route.LinkIndex) && route.Type == unix.RTN_UNICAST &&
+	return w.Via == AddressOf(route.Gw) && (w.link == 0 || w.link == route.LinkIndex) && route.Type == unix.RTN_UNICAST &&
 		route.Src == nil && route.MTU == 0 && (route.Priority == 0 || route.Priority == ipv6Metric && route.Dst.IP.To4() == nil)
 }
 
@@ -151,7 +151,7 @@ func Uplink(kernel Kernel, local netip.Addr) (*netlink.LinkAttrs, error) {
 		return nil, err
 	}
 	for _, address := range addresses {
-		if addressOf(address.IP) == local {
+		if AddressOf(address.IP) == local {
 			link, err := kernel.LinkByIndex(address.LinkIndex)
 			if err != nil {
 				return nil, err
@@ -162,7 +162,8 @@ func Uplink(kernel Kernel, local netip.Addr) (*netlink.LinkAttrs, error) {
 	return nil, fmt.Errorf("no interface has this Node's address %s; run `hyperkube node configure`", local)
 }
 
-func addressOf(ip net.IP) netip.Addr {
+// AddressOf returns an IPv4 address in its short form, and of nil the zero address.
+func AddressOf(ip net.IP) netip.Addr {
 	address, _ := netip.AddrFromSlice(ip)
 	return address.Unmap()
 }
@@ -172,7 +173,7 @@ func prefixOf(network *net.IPNet) netip.Prefix {
 		return netip.Prefix{}
 	}
 	bits, _ := network.Mask.Size()
-	return netip.PrefixFrom(addressOf(network.IP), bits)
+	return netip.PrefixFrom(AddressOf(network.IP), bits)
 }
 
 func networkOf(prefix netip.Prefix) *net.IPNet {

@@ -30,7 +30,7 @@ func (live) Remotes(link int) (map[MAC]netip.AddrPort, error) {
 		if unreadable != nil || entry.LinkIndex != link || len(entry.HardwareAddr) != len(MAC{}) {
 			continue
 		}
-		to := netip.AddrPortFrom(addressOf(entry.IP), 0)
+		to := netip.AddrPortFrom(AddressOf(entry.IP), 0)
 		attributes, _ := nl.ParseRouteAttr(message[unix.SizeofNdMsg:])
 		for _, a := range attributes {
 			switch a.Attr.Type {

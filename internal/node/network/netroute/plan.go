@@ -54,10 +54,7 @@ func NewNode(from *corev1.Node) *Node {
 	// A node that is still joining has no release label yet.
 	release := from.Labels[kube.ReleaseLabel]
 	node.standardPort = release != "" && from.Labels[builtin.TunnelLabel] != release
-	node.AnswersProbes = release != "" && !node.standardPort && !node.agentless &&
-		slices.ContainsFunc(from.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
+	node.AnswersProbes = release != "" && !node.standardPort && !node.agentless && kube.NotReady(from) == nil
 	node.KubeletPort = uint16(from.Status.DaemonEndpoints.KubeletEndpoint.Port)
 	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
 		for _, one := range from.Status.Addresses {

@@ -61,7 +61,7 @@ func applyDevice(kernel Kernel, wanted Wanted) (netlink.Link, error) {
 // fits compares what is fixed by making the device again.
 func fits(device netlink.Link, wanted Wanted) bool {
 	vxlan, ok := device.(*netlink.Vxlan)
-	return ok && vxlan.VxlanId == ID && vxlan.Port == int(wanted.Tunnel.Port) && addressOf(vxlan.SrcAddr) == wanted.Local &&
+	return ok && vxlan.VxlanId == ID && vxlan.Port == int(wanted.Tunnel.Port) && AddressOf(vxlan.SrcAddr) == wanted.Local &&
 		!vxlan.Learning && vxlan.MasterIndex == 0
 }
 
@@ -88,7 +88,7 @@ func applyAddresses(kernel Kernel, device netlink.Link, wanted []netip.Addr) err
 	}
 	var right []netip.Addr
 	for _, one := range present {
-		if address := addressOf(one.IP); slices.Contains(wanted, address) && prefixOf(one.IPNet).IsSingleIP() || address.IsLinkLocalUnicast() {
+		if address := AddressOf(one.IP); slices.Contains(wanted, address) && prefixOf(one.IPNet).IsSingleIP() || address.IsLinkLocalUnicast() {
 			right = append(right, address)
 		} else {
 			err = errors.Join(err, failed(kernel.AddrDel(device, &one), "deleting the address", address))
@@ -113,7 +113,7 @@ func applyNeighbours(kernel Kernel, device int, wanted map[netip.Addr]MAC) error
 	}
 	missing := maps.Clone(wanted)
 	for _, one := range present {
-		address := addressOf(one.IP)
+		address := AddressOf(one.IP)
 		switch mac, isWanted := wanted[address]; {
 		case one.State&netlink.NUD_PERMANENT == 0:
 		case isWanted && bytes.Equal(one.HardwareAddr, mac[:]):

@@ -60,7 +60,13 @@ func (a Agent) CloseNetwork() []machine.Action {
 	if a.Routing || a.Bridge {
 		return nil
 	}
-	return []machine.Action{closeNetwork{}}
+	return []machine.Action{machine.Step("block pods' traffic until the network's agent runs", func(_ context.Context, m *machine.Machine) error {
+		// This only warns: a kernel that refuses it refuses the agent too, which then says why.
+		if err := m.Kernel.CloseNetwork(Device); err != nil {
+			m.Notef("warning: %v", err)
+		}
+		return nil
+	})}
 }
 
 // CloseAtBoot does that on a node whose bridge relies on the agent.
@@ -78,18 +84,6 @@ func (f Files) needsAgent() bool {
 		return !strings.Contains(text, `"ipMasq"`)
 	}
 	return false
-}
-
-type closeNetwork struct{}
-
-func (closeNetwork) String() string { return "block pods' traffic until the network's agent runs" }
-
-// Do only warns: a kernel that refuses this refuses the agent too, which then says why.
-func (closeNetwork) Do(_ context.Context, m *machine.Machine) error {
-	if err := m.Kernel.CloseNetwork(Device); err != nil {
-		m.Notef("warning: %v", err)
-	}
-	return nil
 }
 
 // Withdraw returns what an agent does by itself when it is turned off, unless it was not running then.
@@ -111,10 +105,6 @@ func (a Agent) teardown() []machine.Action {
 	return a.Withdraw()
 }
 
-type removeNetwork machine.NetworkPart
-
-func (a removeNetwork) String() string { return "remove " + string(a) }
-
-func (a removeNetwork) Do(_ context.Context, m *machine.Machine) error {
-	return m.Kernel.RemoveNetwork(machine.NetworkPart(a))
+func removeNetwork(part machine.NetworkPart) machine.Action {
+	return machine.Step("remove "+string(part), func(_ context.Context, m *machine.Machine) error { return m.Kernel.RemoveNetwork(part) })
 }

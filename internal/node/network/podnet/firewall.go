@@ -149,7 +149,7 @@ func (f Firewall) Open(ranges []netip.Prefix) (actions []machine.Action) {
 		case t.err != nil:
 			actions = append(actions, machine.Warning(fmt.Sprintf("the firewall may drop pods' packets: %v", t.err)))
 		case len(lines) > 0:
-			actions = append(actions, restore{t.program, "accept the pods' range in", lines})
+			actions = append(actions, t.restore("accept the pods' range in", lines))
 		}
 	}
 	return actions
@@ -188,24 +188,19 @@ func (f Firewall) Close() (actions []machine.Action) {
 			}
 		}
 		if len(lines) > 0 {
-			actions = append(actions, restore{t.program, "take the pods' range out of", lines})
+			actions = append(actions, t.restore("take the pods' range out of", lines))
 		}
 	}
 	return actions
 }
 
 // restore changes a filter table in one step.
-type restore struct {
-	program, verb string
-	lines         []string
-}
-
-func (a restore) String() string { return a.verb + " " + a.program + "' FORWARD and INPUT chains" }
-
-func (a restore) Do(ctx context.Context, m *machine.Machine) error {
-	_, err := m.Programs.Run(ctx, machine.Command{
-		Args:  []string{a.program + "-restore", "-w", "--noflush"},
-		Stdin: strings.NewReader("*filter\n" + strings.Join(a.lines, "\n") + "\nCOMMIT\n"),
+func (t table) restore(verb string, lines []string) machine.Action {
+	return machine.Step(verb+" "+t.program+"' FORWARD and INPUT chains", func(ctx context.Context, m *machine.Machine) error {
+		_, err := m.Programs.Run(ctx, machine.Command{
+			Args:  []string{t.program + "-restore", "-w", "--noflush"},
+			Stdin: strings.NewReader("*filter\n" + strings.Join(lines, "\n") + "\nCOMMIT\n"),
+		})
+		return err
 	})
-	return err
 }

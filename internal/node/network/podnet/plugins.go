@@ -108,7 +108,9 @@ func (f Folders) ConfigDir() string { return f.configDir }
 // lost if the runtime looked elsewhere, and would trip over a link.
 func (f Folders) Plan(bridged bool) (actions []machine.Action) {
 	if f.configDir != f.kept.ConfigDir {
-		actions = append(actions, noteConfigDir(f.configDir))
+		actions = append(actions, machine.Step("record the runtime's CNI folder", func(_ context.Context, m *machine.Machine) error {
+			return changePlacement(m, func(p *state.CNIPlacement) { p.ConfigDir = f.configDir })
+		}))
 	}
 	for _, each := range f.needed {
 		if bridged {
@@ -125,14 +127,6 @@ func changePlacement(m *machine.Machine, change func(*state.CNIPlacement)) error
 		change(&next)
 		return next
 	})
-}
-
-type noteConfigDir string
-
-func (noteConfigDir) String() string { return "record the runtime's CNI folder" }
-
-func (a noteConfigDir) Do(_ context.Context, m *machine.Machine) error {
-	return changePlacement(m, func(p *state.CNIPlacement) { p.ConfigDir = string(a) })
 }
 
 type copyPlugin struct{ from, to string }

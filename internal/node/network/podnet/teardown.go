@@ -16,10 +16,14 @@ func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action
 	kept, _ := state.CNIFile.Read(m)
 	files, _ := ReadFiles(m, kept.ConfigDir)
 	if len(files.ours) > 0 && m.Exists("/sys/class/net/"+Device) {
-		actions = append(actions, deleteDevice{})
+		actions = append(actions, machine.Step("delete the bridge "+Device, func(_ context.Context, m *machine.Machine) error {
+			return m.Kernel.DeleteDevice(Device)
+		}))
 	}
 	if m.Exists(LeaseDir) {
-		actions = append(actions, removeLeases{})
+		actions = append(actions, machine.Step("remove "+LeaseDir, func(_ context.Context, m *machine.Machine) error {
+			return os.RemoveAll(m.Path(LeaseDir))
+		}))
 	}
 	actions = append(actions, ReadAgent(m).teardown()...)
 	actions = append(actions, ReadFirewall(ctx, m).Close()...)
@@ -34,20 +38,4 @@ func Teardown(ctx context.Context, m *machine.Machine) (actions []machine.Action
 		actions = append(actions, machine.RemoveFile{Path: state.CNIFile.Path})
 	}
 	return actions
-}
-
-type deleteDevice struct{}
-
-func (deleteDevice) String() string { return "delete the bridge " + Device }
-
-func (deleteDevice) Do(_ context.Context, m *machine.Machine) error {
-	return m.Kernel.DeleteDevice(Device)
-}
-
-type removeLeases struct{}
-
-func (removeLeases) String() string { return "remove " + LeaseDir }
-
-func (removeLeases) Do(_ context.Context, m *machine.Machine) error {
-	return os.RemoveAll(m.Path(LeaseDir))
 }

@@ -121,25 +121,15 @@ func (d *detector) damaged(ctx context.Context) bool {
 
 // lastSync returns a text that changes with each sync of either IP family.
 func lastSync(ctx context.Context, m *machine.Machine, url string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	response, err := m.Request(ctx, &rest.Config{}, http.MethodGet, url)
 	if err != nil {
 		return "", err
 	}
-	client, err := m.Connect(&rest.Config{})
-	if err != nil {
-		return "", err
-	}
-	request.Close = true
-	response, err := client.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
 	// The answer's own lastUpdated is always the present time.
 	var health struct {
 		Status map[string]struct{ LastUpdated string }
 	}
-	if err := json.NewDecoder(response.Body).Decode(&health); err != nil || len(health.Status) == 0 {
+	if err := json.Unmarshal(response.Body, &health); err != nil || len(health.Status) == 0 {
 		return "", errors.Join(err, errors.New("kube-proxy has not synced yet"))
 	}
 	return fmt.Sprint(health.Status), nil

@@ -6,8 +6,9 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"hyperpack/internal/node/machine"
 )
 
 const (
@@ -49,13 +50,7 @@ type evidence struct {
 // Run probes the targets side by side, and returns one result for each node: its first that has a problem.
 // A node's targets must be next to each other.
 func Run(ctx context.Context, targets []Target) (results []Result) {
-	all := make([]Result, len(targets))
-	var probes sync.WaitGroup
-	for i, target := range targets {
-		probes.Go(func() { all[i] = target.judge(target.gather(ctx)) })
-	}
-	probes.Wait()
-	for _, result := range all {
+	for _, result := range machine.SideBySide(targets, func(t Target) Result { return t.judge(t.gather(ctx)) }) {
 		if last := len(results) - 1; last < 0 || results[last].Node != result.Node {
 			results = append(results, result)
 		} else if results[last].Problem == "" && result.Problem != "" {
@@ -93,18 +88,14 @@ func (t Target) gather(ctx context.Context) (seen evidence) {
 func (t Target) anyAnswers(ctx context.Context, pods []netip.Addr) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var answered atomic.Bool
-	var tries sync.WaitGroup
-	for _, pod := range pods {
-		tries.Go(func() {
-			if answersTCP(ctx, t.From, netip.AddrPortFrom(pod, t.To.Port())) {
-				answered.Store(true)
-				cancel()
-			}
-		})
-	}
-	tries.Wait()
-	return answered.Load() || len(pods) == 0
+	answered := machine.SideBySide(pods, func(pod netip.Addr) bool {
+		answers := answersTCP(ctx, t.From, netip.AddrPortFrom(pod, t.To.Port()))
+		if answers {
+			cancel()
+		}
+		return answers
+	})
+	return len(pods) == 0 || slices.Contains(answered, true)
 }
 
 func (t Target) searchCause(ctx context.Context, seen *evidence) {

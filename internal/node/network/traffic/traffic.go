@@ -32,23 +32,13 @@ type Result struct {
 // Probe has this node's agent probe other nodes, which takes at most about 3 seconds. It needs no rights in the cluster.
 // There are no results where no other node can answer. An error means that the agent itself is not ready.
 func Probe(ctx context.Context, m *machine.Machine) (results []Result, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+builtin.AgentAddress+Path, nil)
+	response, err := m.Request(ctx, &rest.Config{}, http.MethodPost, "http://"+builtin.AgentAddress+Path)
 	if err != nil {
 		return nil, err
 	}
-	client, err := m.Connect(&rest.Config{})
-	if err != nil {
-		return nil, err
-	}
-	request.Close = true
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	if response.Code != http.StatusOK {
 		return nil, fmt.Errorf("the network agent cannot probe other nodes yet: it answers %s", response.Status)
 	}
-	err = json.NewDecoder(response.Body).Decode(&results)
+	err = json.Unmarshal(response.Body, &results)
 	return results, err
 }

@@ -92,7 +92,7 @@ func (c *cluster) confirm(ctx context.Context, r *record, p plan) error {
 	return c.writeUnlocked(ctx, r)
 }
 
-// writeUnlocked writes a record that has no attempt.
+// writeUnlocked writes a record while this run holds no attempt, so another node may have written first.
 func (c *cluster) writeUnlocked(ctx context.Context, r *record) error {
 	if err := c.writeRecord(ctx, r); !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 		return err

@@ -189,9 +189,8 @@ func hasImage(ctx context.Context, m *machine.Machine, name string) bool {
 	var ids map[string]string
 	chosen, err := cri.Chosen(m)
 	if err == nil {
-		err = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-			ids, err = chosen.On(m).ImageIDs(ctx, []string{name})
-			return err
+		ids, err = machine.Ask(ctx, func(ctx context.Context) (map[string]string, error) {
+			return chosen.On(m).ImageIDs(ctx, []string{name})
 		})
 	}
 	if ids[name] != "" {

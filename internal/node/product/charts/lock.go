@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/state"
 )
@@ -34,9 +32,7 @@ var (
 func (c *cluster) holding(ctx context.Context, r *record, work func(context.Context) error) error {
 	c.token = rand.Text()
 	r.Attempt.Node, r.Attempt.Token = c.node.Name, c.token
-	if err := c.writeRecord(ctx, r); apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return errRaced
-	} else if err != nil {
+	if err := c.writeUnlocked(ctx, r); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)

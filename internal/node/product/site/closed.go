@@ -74,12 +74,3 @@ func ReadClosed(m *machine.Machine, name string) (*edits.Copy, error) {
 	}
 	return &edits.Copy{Text: text, Modified: before.ModTime()}, nil
 }
-
-// ReadManifest returns the text of a file of manifests, unless it is too large or still being written.
-func ReadManifest(m *machine.Machine, name string) ([]byte, error) {
-	c, err := ReadClosed(m, name)
-	if err != nil {
-		return nil, err
-	}
-	return c.Text, nil
-}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
@@ -167,4 +168,20 @@ func ApplyAll(ctx context.Context, m *machine.Machine, node string) (problems []
 	}
 	_, err = m.WriteFile(state.SiteRetryFile, []byte(m.Clock.Now().Format(time.RFC3339Nano)), 0o644)
 	return problems, err
+}
+
+// Restore applies objects of the add-ons that were deleted, and then the site's files that change them.
+func Restore(ctx context.Context, m *machine.Machine, node string, objects []manifest.Object) error {
+	return withCluster(m, node, func(c cluster) error {
+		site, err := c.layers(ctx)
+		if err == nil {
+			err = c.applyAddon(ctx, "apply", objects, site)
+		}
+		for i, l := range site {
+			if len(sharedWith(objects, l)) > 0 {
+				err = errors.Join(err, c.applyLayer(ctx, "apply", site, i))
+			}
+		}
+		return err
+	})
 }

@@ -37,9 +37,6 @@ const (
 	justNow = 30 * time.Second
 )
 
-// Read returns the files as they last stood, sorted.
-func Read(m *machine.Machine) ([]state.SiteFile, error) { return state.SiteFiles.Read(m) }
-
 // watched is a file, with what only this process knows of it.
 type watched struct {
 	state.SiteFile
@@ -110,7 +107,7 @@ func (w *Watcher) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	before, err := Read(w.m)
+	before, err := state.SiteFiles.Read(w.m)
 	if err != nil {
 		return err
 	}

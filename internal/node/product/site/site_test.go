@@ -73,7 +73,7 @@ func (p *plane) peer(t *testing.T, name string) *plane {
 func (p *plane) want(wanted ...string) {
 	p.T.Helper()
 	p.Must(p.watcher.Sync(p.T.Context()))
-	files, _ := Read(p.Machine)
+	files, _ := state.SiteFiles.Read(p.Machine)
 	if !slices.EqualFunc(files, wanted, func(f state.SiteFile, part string) bool {
 		return strings.Contains(fmt.Sprint(f.Path, " ", f.Done, " ", f.Problem, f.Note), part)
 	}) {
@@ -224,7 +224,7 @@ func TestAFileWaitsForTheAPIServer(t *testing.T) {
 		p.Pass(firstPause)
 		p.wantApplied()
 	}
-	if files, _ := Read(p.Machine); files[0].Problem != "" || files[0].Note != "waiting for the API server" {
+	if files, _ := state.SiteFiles.Read(p.Machine); files[0].Problem != "" || files[0].Note != "waiting for the API server" {
 		t.Errorf("%+v", files)
 	}
 	p.Systemctl("start", "kube-apiserver.service")

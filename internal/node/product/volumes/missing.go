@@ -74,10 +74,7 @@ func AfterRestore(ctx context.Context, m *machine.Machine) (lines []string) {
 	var s Survey
 	node, err := state.Read(m)
 	if err == nil {
-		err = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-			s, err = Look(ctx, m, node)
-			return err
-		})
+		s, err = machine.Ask(ctx, func(ctx context.Context) (Survey, error) { return Look(ctx, m, node) })
 	}
 	if err != nil {
 		return []string{"a backup holds no volumes; `hyperkube node check` names those that this machine lacks"}

@@ -8,8 +8,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
 	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/machine"
@@ -65,32 +63,8 @@ func (a unpack) Do(ctx context.Context, m *machine.Machine) error {
 	return os.Rename(m.Path(aside), m.Path(folder))
 }
 
-// putInUse points the link at a folder. Writing the next file in the same folder syncs it to disk.
-type putInUse string
-
-func (a putInUse) String() string {
-	return "link " + cri.BundledPrograms + " to " + path.Base(string(a))
-}
-
-func (a putInUse) Do(_ context.Context, m *machine.Machine) error {
-	return renameio.Symlink(path.Base(string(a)), m.Path(cri.BundledPrograms))
-}
-
-// note is a file that only a later run reads.
-type note machine.WriteFile
-
-func (note) String() string { return "" }
-
-func (a note) Do(ctx context.Context, m *machine.Machine) error {
-	return machine.WriteFile(a).Do(ctx, m)
-}
-
 // chooseBackEnd makes the bundled iptables use the legacy back end where only that works.
-type chooseBackEnd struct{}
-
-func (chooseBackEnd) String() string { return "" }
-
-func (chooseBackEnd) Do(ctx context.Context, m *machine.Machine) error {
+func chooseBackEnd(ctx context.Context, m *machine.Machine) error {
 	works := func(backEnd string) bool {
 		_, err := m.Run(ctx, m.Path(toolsDir+"/iptables-"+backEnd), "-w", "-S", "OUTPUT")
 		return err == nil

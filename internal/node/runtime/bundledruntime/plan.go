@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/renameio/v2"
+
 	"hyperpack/internal/model/bundled"
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/model/releaseinfo"
@@ -126,10 +128,13 @@ func Plan(s Seen, spec Spec) (actions []machine.Action, err error) {
 	folder, files := folderOf(spec.Runtime), daemonFiles(spec, s.systemdCgroup(spec), s.configPath)
 	changes := slices.Concat(s.writes(files), s.writes(serverFiles()), s.access.Proxy(spec.Proxy))
 	if s.current != folder {
-		changes = append(changes, putInUse(folder))
+		// Writing the next file in the same folder syncs the link to disk.
+		changes = append(changes, machine.Step("link "+cri.BundledPrograms+" to "+path.Base(folder), func(_ context.Context, m *machine.Machine) error {
+			return renameio.Symlink(path.Base(folder), m.Path(cri.BundledPrograms))
+		}))
 	}
 	// An unsalted digest of a proxy's password, or of a registry's, is for root alone.
-	started := note{Path: startedFile, Mode: 0o600, Data: fmt.Sprintf("%x\n", sha256.Sum256(
+	started := machine.WriteFile{Path: startedFile, Mode: 0o600, Data: fmt.Sprintf("%x\n", sha256.Sum256(
 		fmt.Appendf(nil, "%q %q %q %q", spec.Runtime.SHA256, files, s.dropIns, spec.Proxy)))}
 
 	// A folder that is not in use may have been half removed.
@@ -144,9 +149,9 @@ func Plan(s Seen, spec Spec) (actions []machine.Action, err error) {
 	enable := machine.Systemctl{Verb: "enable", Flags: []string{"--no-reload"}, Units: []string{cri.BundledUnit}}
 	switch {
 	case len(changes) > 0 || s.texts[startedFile] != started.Data || s.trustChanged && s.unit.Running():
-		// Until this file is written again, any later run restarts the daemon.
-		actions = slices.Concat(actions, []machine.Action{note{Path: startedFile, Mode: 0o600}}, changes, []machine.Action{
-			chooseBackEnd{}, enable, machine.Systemctl{Verb: "daemon-reload"}, restart{s.unit.Running()}, started,
+		// Until this file is written again, any later run restarts the daemon. Only such a run reads it, so it is not listed.
+		actions = slices.Concat(actions, []machine.Action{machine.Step("", machine.WriteFile{Path: startedFile, Mode: 0o600}.Do)}, changes, []machine.Action{
+			machine.Step("", chooseBackEnd), enable, machine.Systemctl{Verb: "daemon-reload"}, restart{s.unit.Running()}, machine.Step("", started.Do),
 		})
 	case !s.unit.Enabled:
 		actions = append(actions, enable)

@@ -16,7 +16,7 @@ import (
 func Teardown(m *machine.Machine) (actions []machine.Action) {
 	hasUnit := m.Exists(cri.BundledUnitFile)
 	if hasUnit {
-		actions = append(actions, endContainers{},
+		actions = append(actions, machine.Step("", endContainers),
 			machine.Systemctl{Verb: "disable", Flags: []string{"--now"}, Units: []string{cri.BundledUnit}})
 	}
 	for _, folder := range []string{cri.BundledState, state.RuntimeStore, state.RuntimeDir} {
@@ -38,11 +38,7 @@ func Teardown(m *machine.Machine) (actions []machine.Action) {
 }
 
 // endContainers ends those that are no pod's, but were started with ctr. They would outlive the daemon.
-type endContainers struct{}
-
-func (endContainers) String() string { return "" }
-
-func (endContainers) Do(ctx context.Context, m *machine.Machine) error {
+func endContainers(ctx context.Context, m *machine.Machine) error {
 	runtime := cri.Bundled()
 	for _, task := range m.Glob(cri.BundledState + "/io.containerd.runtime.v2.task/*/*/init.pid") {
 		id, namespace := path.Base(path.Dir(task)), path.Base(path.Dir(path.Dir(task)))

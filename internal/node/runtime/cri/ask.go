@@ -16,12 +16,8 @@ const (
 const DockerShimUnit = "cri-docker.service"
 
 // Ask returns what the runtime tells of itself. It does not wait long for one that hangs.
-func (r Runtime) Ask(ctx context.Context, m *machine.Machine) (config machine.RuntimeConfig, err error) {
-	err = machine.Briefly(ctx, func(ctx context.Context) (err error) {
-		config, err = r.On(m).Status(ctx)
-		return err
-	})
-	return config, err
+func (r Runtime) Ask(ctx context.Context, m *machine.Machine) (machine.RuntimeConfig, error) {
+	return machine.Ask(ctx, r.On(m).Status)
 }
 
 // CgroupDriver returns containerd's driver, or "" for a runtime that tells the kubelet itself.

@@ -97,3 +97,28 @@ func (e Endpoint) removeTrials(ctx context.Context, limit time.Duration) error {
 		return err
 	})
 }
+
+// Exec runs a program in a running container, and returns what it printed to stdout and its exit status.
+func (e Endpoint) Exec(ctx context.Context, container string, args ...string) (stdout string, status int, err error) {
+	// The runtime kills the program after this long, even if the caller has gone.
+	const seconds = 30
+	err = e.call(func(connection *grpc.ClientConn) error {
+		request := &api.ExecSyncRequest{ContainerId: container, Cmd: args, Timeout: seconds}
+		response, err := api.NewRuntimeServiceClient(connection).ExecSync(ctx, request)
+		stdout, status = string(response.GetStdout()), int(response.GetExitCode())
+		return err
+	})
+	return stdout, status, err
+}
+
+// ImagesInUse returns the images of all containers, exited ones too: each by its pod's name for it, and by the runtime's.
+func (e Endpoint) ImagesInUse(ctx context.Context) (names []string, err error) {
+	err = e.call(func(connection *grpc.ClientConn) error {
+		listed, err := api.NewRuntimeServiceClient(connection).ListContainers(ctx, &api.ListContainersRequest{})
+		for _, container := range listed.GetContainers() {
+			names = append(names, container.GetImage().GetUserSpecifiedImage(), container.GetImage().GetImage(), container.ImageRef, container.ImageId)
+		}
+		return err
+	})
+	return names, err
+}

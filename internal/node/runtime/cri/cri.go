@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -125,21 +124,16 @@ const (
 func (e Endpoint) RemovePods(ctx context.Context, pods []machine.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, removalLimit)
 	defer cancel()
-	failures := make([]error, len(pods))
-	var group sync.WaitGroup
-	for i, pod := range pods {
-		group.Go(func() {
-			// A running kubelet may start a container again in the instant before its sandbox stops.
-			_ = wait.PollUntilContextCancel(ctx, removalPause, true, func(ctx context.Context) (bool, error) {
-				failures[i] = e.call(func(connection *grpc.ClientConn) error {
-					return removePod(ctx, api.NewRuntimeServiceClient(connection), pod.ID)
-				})
-				return failures[i] == nil || machine.IsPermanent(failures[i]), nil
+	return errors.Join(machine.SideBySide(pods, func(pod machine.Pod) (failure error) {
+		// A running kubelet may start a container again in the instant before its sandbox stops.
+		_ = wait.PollUntilContextCancel(ctx, removalPause, true, func(ctx context.Context) (bool, error) {
+			failure = e.call(func(connection *grpc.ClientConn) error {
+				return removePod(ctx, api.NewRuntimeServiceClient(connection), pod.ID)
 			})
+			return failure == nil || machine.IsPermanent(failure), nil
 		})
-	}
-	group.Wait()
-	return errors.Join(failures...)
+		return failure
+	})...)
 }
 
 func removePod(ctx context.Context, client api.RuntimeServiceClient, id string) error {

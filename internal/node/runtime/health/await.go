@@ -205,11 +205,7 @@ func Diagnose(ctx context.Context, m *machine.Machine, node *state.Node) *Fault 
 	states := slices.DeleteFunc(Look(ctx, m, node), func(s State) bool { return s.LeftOff() || s.Problem == nil && !s.Looping() })
 	// kube-proxy, and all that comes after it, waits for the Node.
 	if len(states) == 0 || states[0].Form != Runtime && rank(states[0].Name) > rank(component.Scheduler) && !states[0].Looping() {
-		err := machine.Briefly(ctx, func(ctx context.Context) error {
-			_, err := Registered(ctx, m, node.Name)
-			return err
-		})
-		if err != nil {
+		if _, err := Registered(ctx, m, node.Name); err != nil {
 			return Unregistered(ctx, m, node, err)
 		} else if len(states) == 0 {
 			return nil

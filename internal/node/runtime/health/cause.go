@@ -65,14 +65,10 @@ func (s State) Cause(ctx context.Context, m *machine.Machine) (line, command str
 	return cmp.Or(Quote(c.Message), pick(about, false)), "journalctl -u " + component.Kubelet
 }
 
-func journal(ctx context.Context, m *machine.Machine, unit string) (lines []string) {
+func journal(ctx context.Context, m *machine.Machine, unit string) []string {
 	// A log that cannot be read leaves the message without a quotation, and no worse.
-	_ = machine.Briefly(ctx, func(ctx context.Context) error {
-		text, err := m.Units.Log(ctx, unit, logLines)
-		lines = strings.Split(text, "\n")
-		return err
-	})
-	return lines
+	text, _ := machine.Ask(ctx, func(ctx context.Context) (string, error) { return m.Units.Log(ctx, unit, logLines) })
+	return strings.Split(text, "\n")
 }
 
 // oneRun cuts from a unit's journal the last run that ended, or else the present one.

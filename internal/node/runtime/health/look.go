@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -70,31 +69,26 @@ func Look(ctx context.Context, m *machine.Machine, node *state.Node) []State {
 	})
 	states := []State{{Server: state.Server{Name: runtime.Name, Unit: runtime.Unit()}, Form: Runtime}}
 	states = append(states, servers(m, node, containers)...)
-	var group sync.WaitGroup
-	for i := range states {
-		s := &states[i]
-		group.Go(func() {
-			s.Problem = machine.Briefly(ctx, func(ctx context.Context) error {
-				switch {
-				case s.Form == Runtime:
-					// It need not run under that unit, so only its answer counts.
-					_ = s.lookAtUnit(ctx, m)
-					return runtimeErr
-				case s.Form == Unit:
-					if err := s.lookAtUnit(ctx, m); err != nil {
-						return err
-					}
-				case runtimeErr == nil:
-					if err := s.lookAtPod(m, node, containers); err != nil {
-						return err
-					}
+	return machine.SideBySide(states, func(s State) State {
+		s.Problem = machine.Briefly(ctx, func(ctx context.Context) error {
+			switch {
+			case s.Form == Runtime:
+				// It need not run under that unit, so only its answer counts.
+				_ = s.lookAtUnit(ctx, m)
+				return runtimeErr
+			case s.Form == Unit:
+				if err := s.lookAtUnit(ctx, m); err != nil {
+					return err
 				}
-				return Probe(ctx, m, s.Ready)
-			})
+			case runtimeErr == nil:
+				if err := s.lookAtPod(m, node, containers); err != nil {
+					return err
+				}
+			}
+			return Probe(ctx, m, s.Ready)
 		})
-	}
-	group.Wait()
-	return states
+		return s
+	})
 }
 
 // servers adds to the recorded ones those that kubeadm and the cluster run here.

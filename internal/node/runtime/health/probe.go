@@ -4,7 +4,6 @@ package health
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -22,28 +21,17 @@ func Probe(ctx context.Context, m *machine.Machine, url string) error {
 	if url == "" {
 		return nil
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
 	// This sends no secret and stays on the machine, where most servers have a self-signed certificate.
-	prober, err := m.Connect(&rest.Config{TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+	response, err := m.Request(ctx, &rest.Config{TLSClientConfig: rest.TLSClientConfig{Insecure: true}}, http.MethodGet, url)
 	if err != nil {
 		return err
 	}
-	request.Close = true
-	response, err := prober.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
 	// A server with --anonymous-auth=false tells us no more than that it answers.
-	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusUnauthorized {
+	if response.Code == http.StatusOK || response.Code == http.StatusUnauthorized {
 		return nil
 	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10))
 	var failing string
-	for line := range strings.Lines(string(body)) {
+	for line := range strings.Lines(string(response.Body)) {
 		if check, failed := strings.CutPrefix(line, "[-]"); failed && failing == "" {
 			failing = ": " + strings.TrimSpace(check)
 		}
@@ -51,7 +39,7 @@ func Probe(ctx context.Context, m *machine.Machine, url string) error {
 	return fmt.Errorf("%s answers %s%s", url, response.Status, failing)
 }
 
-// Registered returns the Node of this name, as the kubelet sees it.
+// Registered returns the Node of this name, as the kubelet sees it. It does not wait long for the answer.
 func Registered(ctx context.Context, m *machine.Machine, name string) (*corev1.Node, error) {
 	if _, err := os.Stat(m.Path(component.KubeletKubeconfig)); err != nil {
 		return nil, err
@@ -61,7 +49,7 @@ func Registered(ctx context.Context, m *machine.Machine, name string) (*corev1.N
 		return nil, err
 	}
 	defer client.Close()
-	return client.Node(ctx, name)
+	return machine.Ask(ctx, func(ctx context.Context) (*corev1.Node, error) { return client.Node(ctx, name) })
 }
 
 // Pressure returns why a Node, though it may be Ready, takes no new pod; or nil.

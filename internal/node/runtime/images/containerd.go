@@ -30,10 +30,7 @@ func (c containerd) images(ctx context.Context, stdin io.Reader, args ...string)
 	return strings.Fields(output), err
 }
 
-func (c containerd) ping(ctx context.Context) error {
-	_, err := c.runtime.On(c.m).Status(ctx)
-	return err
-}
+func (c containerd) ping(ctx context.Context) error { return c.runtime.Ping(c.m)(ctx) }
 
 // complete returns those of the names whose layers are all there. CRI also lists an image whose import was interrupted.
 func (c containerd) complete(ctx context.Context, names []string) ([]string, error) {

@@ -3,10 +3,11 @@
 package runtimeconfig
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"hyperpack/internal/node/machine"
@@ -95,30 +96,18 @@ func hasPods(ctx context.Context, m *machine.Machine, seen Seen) bool {
 		// Containers outlive their daemon.
 		return len(m.Glob("/run/containerd/io.containerd.runtime.v2.task/k8s.io/*")) > 0
 	}
-	return machine.Briefly(ctx, func(ctx context.Context) error {
-		pods, err := seen.Runtime.On(m).Pods(ctx)
-		for _, pod := range pods {
-			if pod.Running {
-				return errors.New("a pod runs")
-			}
-		}
-		return err
-	}) != nil
+	pods, err := machine.Ask(ctx, seen.Runtime.On(m).Pods)
+	return err != nil || slices.ContainsFunc(pods, func(pod machine.Pod) bool { return pod.Running })
 }
 
 // overlay puts what the daemon says of itself over what its files say.
 func overlay(s Settings, live machine.RuntimeConfig) Settings {
-	if live.SandboxImage != "" {
-		s.Sandbox = live.SandboxImage
-	}
+	s.Sandbox, s.CNIConfDir = cmp.Or(live.SandboxImage, s.Sandbox), cmp.Or(live.CNI.ConfDir, s.CNIConfDir)
 	if len(live.Containerd.Runtimes) > 0 {
 		s.Handlers = live.Containerd.Runtimes
 	}
 	if dirs := binDirs(live.CNI.BinDir, live.CNI.BinDirs); len(dirs) > 0 {
 		s.CNIBinDirs = dirs
-	}
-	if live.CNI.ConfDir != "" {
-		s.CNIConfDir = live.CNI.ConfDir
 	}
 	return s
 }
