@@ -140,3 +140,13 @@ func TestABareMachineOnlyLacksARelease(t *testing.T) {
 	wantNoFailure(n)
 	wantFinding(n, "kube-env", "warn: no release")
 }
+
+func TestANodeThatCannotBePlannedIsJudgedInEachMode(t *testing.T) {
+	for _, mode := range []string{"pods", "units", "kubeadm"} {
+		n := runningnode.New(t, "KUBE_MODE: "+mode)
+		n.Write(component.KubeEnvFile, "KUBE_MODE: unit")
+		if lines := found(t, n.Machine); !strings.HasPrefix(lines["kube-env"], "fail: ") || !strings.HasPrefix(lines["disk space"], "ok: ") {
+			t.Errorf("%s: %q", mode, lines)
+		}
+	}
+}

@@ -28,7 +28,7 @@ type folder struct {
 func (s *Subject) folders() []folder {
 	folders := []folder{{path: state.Dir, least: full}}
 	if etcd, runs := s.server(component.Etcd); runs ||
-		s.Profile.ByKubeadm && s.Plan.Settings.ControlPlane && len(s.Plan.Settings.EtcdServers) == 0 {
+		s.Plan != nil && s.Profile.ByKubeadm && s.Plan.Settings.ControlPlane && len(s.Plan.Settings.EtcdServers) == 0 {
 		dir, _ := etcd.Flags.Lookup("data-dir")
 		data := folder{path: cmp.Or(dir, s.Plan.Settings.EtcdDataDir), least: full}
 		if !s.Exists(data.path + "/member") {
