@@ -66,7 +66,7 @@ func TestPodsGetAResolverThatTheyCanReach(t *testing.T) {
 	}
 	n := fakenode.New(t)
 	n.Delete("/etc/resolv.conf")
-	if _, texts := files(t, n, "KUBE_MODE: kubeadm"); !strings.Contains(texts[row(component.Kubelet).ArgsFile()], "--resolv-conf=") {
+	if _, texts := files(t, n, "KUBE_MODE: kubeadm"); !strings.Contains(texts[(component.Component{Name: component.Kubelet}).ArgsFile()], "--resolv-conf=") {
 		t.Error(texts)
 	}
 }
@@ -81,13 +81,12 @@ func TestServersGetTheProxyAndTheHostsAuthorities(t *testing.T) {
 		t.Errorf("%q", plan.ProxyEnvironment())
 	}
 
-	kubelet, _ := component.Find(component.Kubelet)
-	settings, err := unitfile.ParseEnvironment(texts[kubelet.ArgsFile()])
+	settings, err := unitfile.ParseEnvironment(texts[component.Component{Name: component.Kubelet}.ArgsFile()])
 	if err != nil || len(settings) != 3 || settings[1].Value != proxy {
 		t.Errorf("the kubelet's variables: %+v, %v", settings, err)
 	}
 	var pod corev1.Pod
-	if err := yaml.Unmarshal([]byte(texts[row(component.APIServer).ManifestFile()]), &pod); err != nil {
+	if err := yaml.Unmarshal([]byte(texts[(component.Component{Name: component.APIServer}).ManifestFile()]), &pod); err != nil {
 		t.Fatal(err)
 	}
 	container := pod.Spec.Containers[0]
@@ -97,7 +96,7 @@ func TestServersGetTheProxyAndTheHostsAuthorities(t *testing.T) {
 		!slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == trusted && m.ReadOnly }) {
 		t.Errorf("%+v\n%+v", container.Env, container.VolumeMounts)
 	}
-	if etcd := texts[row(component.Etcd).ManifestFile()]; strings.Contains(etcd, "PROXY") {
+	if etcd := texts[(component.Component{Name: component.Etcd}).ManifestFile()]; strings.Contains(etcd, "PROXY") {
 		t.Error(etcd)
 	}
 }

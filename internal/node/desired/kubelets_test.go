@@ -69,9 +69,9 @@ func TestKubeletsAreVerifiedUnlessThatWouldCutOneOff(t *testing.T) {
 		}
 		admin, err := kube.Kubeconfig{Server: api.URL, User: "admin"}.Encode()
 		for path, data := range map[string][]byte{
-			component.AdminKubeconfig:           admin,
-			component.CAFile:                    pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed.Certificate().Raw}),
-			row(component.APIServer).ArgsFile(): []byte("HYPERKUBE_ARGS=" + flags),
+			component.AdminKubeconfig: admin,
+			component.CAFile:          pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed.Certificate().Raw}),
+			component.Component{Name: component.APIServer}.ArgsFile(): []byte("HYPERKUBE_ARGS=" + flags),
 		} {
 			_, writeErr := m.WriteFile(path, data, 0o600)
 			err = errors.Join(err, writeErr)
