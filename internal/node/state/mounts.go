@@ -3,7 +3,7 @@ package state
 import "hyperpack/internal/model/installtree"
 
 // MountsFile lists the folders without which the node must not start.
-var MountsFile = Record[[]Folder]{Path: installtree.MountsFile, Format: 1}
+var MountsFile = Record[[]Folder]{Path: installtree.MountsFile, Format: 1, Derived: true}
 
 // BackupMountFile says which mount holds the folder for backups. The node starts without that one.
 var BackupMountFile = Record[[]Folder]{Path: Dir + "/backup-mount.json", Format: 1}

@@ -17,6 +17,8 @@ type Record[Data any] struct {
 	Format int
 	// Private says that only root may read the file.
 	Private bool
+	// Derived says that set-up works the value out again, so an empty file counts as none.
+	Derived bool
 }
 
 type envelope[Data any] struct {
@@ -30,7 +32,7 @@ func (r Record[Data]) Exists(m *machine.Machine) bool { return m.Exists(r.Path) 
 // Read returns the value, or the zero value if there is no such file.
 func (r Record[Data]) Read(m *machine.Machine) (none Data, _ error) {
 	data, err := m.ReadFile(r.Path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 && r.Derived {
 		return none, nil
 	} else if err != nil {
 		return none, err

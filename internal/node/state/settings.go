@@ -6,7 +6,7 @@ import (
 )
 
 // SettingsFile holds the Settings.
-var SettingsFile = Record[*Settings]{Path: Dir + "/settings.json", Format: 1}
+var SettingsFile = Record[*Settings]{Path: Dir + "/settings.json", Format: 1, Derived: true}
 
 // Settings are the cluster's, as set-up last applied them. A node boots by them while its cluster is out of reach.
 type Settings struct {

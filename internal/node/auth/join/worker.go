@@ -113,9 +113,13 @@ func (a Join) Do(ctx context.Context, m *machine.Machine) error {
 
 // Joined reports whether this worker holds credentials for its name, and so needs no token.
 func Joined(m *machine.Machine, nodeName string) bool {
-	cert, err := pki.LoadPair(m.Path(pki.KubeletCertificate), m.Path(pki.KubeletCertificate))
-	return err == nil && cert.Subject.CommonName == nodeUser+nodeName && m.Clock.Now().Before(cert.NotAfter) &&
+	return hasCertificate(m, nodeName) &&
 		m.Exists(component.KubeletKubeconfig) && m.Exists(component.ProxyKubeconfig) && m.Exists(component.CAFile)
+}
+
+func hasCertificate(m *machine.Machine, nodeName string) bool {
+	cert, err := pki.LoadPair(m.Path(pki.KubeletCertificate), m.Path(pki.KubeletCertificate))
+	return err == nil && cert.Subject.CommonName == nodeUser+nodeName && m.Clock.Now().Before(cert.NotAfter)
 }
 
 // Repoint returns the action, if one is needed, that makes a kubeconfig name this server.

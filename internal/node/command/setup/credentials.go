@@ -1,9 +1,11 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"hyperpack/internal/model/component"
@@ -24,9 +26,11 @@ type credentials struct {
 	ca       string
 	hasCAKey bool
 	// texts holds a worker's kubeconfigs, and kubeadm's configuration.
-	texts  map[string]string
-	joined bool
-	worker join.Worker
+	texts map[string]string
+	// rebuilt holds what a joined worker has lost. texts and ca have it too.
+	rebuilt map[string]string
+	joined  bool
+	worker  join.Worker
 	// offer or offerErr is the answer to a worker that has not joined yet.
 	offer    *join.Offer
 	offerErr error
@@ -63,12 +67,20 @@ func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (crede
 	if w.Node.ControlPlane {
 		return seen, nil
 	}
+	if w.Before != nil && !w.Before.ControlPlane && !w.Profile.ByKubeadm {
+		var err error
+		if seen.rebuilt, err = join.Rebuild(m, w.Node.Name, w.apiEndpoint()); err != nil {
+			return seen, err
+		}
+		maps.Copy(seen.texts, seen.rebuilt)
+		seen.ca, seen.joined = cmp.Or(seen.ca, seen.rebuilt[component.CAFile]), seen.joined || len(seen.rebuilt) > 0
+	}
 	ctx, cancel := context.WithTimeout(ctx, join.Glance)
 	defer cancel()
 	seen.kubeletPair = m.Text(pki.KubeletCertificate)
 	seen.otherCluster = seen.joined && w.Before != nil && w.Before.APIServer != w.Plan.APIServer() &&
 		balancer.HasDifferentCA(ctx, m, w.Plan.APIServer())
-	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.Profile.ByKubeadm {
+	if token, err := join.Parse(w.Env.JoinToken); err == nil && !seen.joined && !w.Profile.ByKubeadm && w.kind != repair {
 		seen.offer, seen.offerErr = join.Fetch(ctx, m, w.apiServerURL(), token, w.Node.Name)
 	} else if w.Before != nil && w.Before.Kubernetes != w.Node.Kubernetes {
 		_ = kube.As(m, component.KubeletKubeconfig, func(client *kube.Client) (err error) {
@@ -115,6 +127,10 @@ func planJoin(w *want, seen credentials, token *join.Token) (actions []machine.A
 			"to move it there, run `hyperkube node reset` first")
 	case seen.joined:
 		return planJoined(w, seen)
+	case w.kind == repair:
+		// A join stops the kubelet, which would stay stopped if the join failed.
+		return nil, errors.New("this worker has no valid certificate; " +
+			"put a new token from `hyperkube node token` in KUBE_JOIN_TOKEN, and run `hyperkube node configure`")
 	case token == nil:
 		return nil, errors.New("a worker needs KUBE_JOIN_TOKEN until it has joined; " +
 			"get one from `hyperkube node token` on the control-plane node")

@@ -59,8 +59,7 @@ func hostInventory(m *machine.Machine, w *want) (state.Inventory, error) {
 		files = append(files, file.Path)
 	}
 	for _, file := range state.Union(files) {
-		// Only a join gives a worker its credentials.
-		if isSigningKey(file) || file == component.EncryptionFile || w.Profile.Worker && slices.Contains(workerKubeconfigs, file) {
+		if isSigningKey(file) && !w.Profile.Worker || file == component.EncryptionFile {
 			inventory.Keys = append(inventory.Keys, file)
 		} else {
 			inventory.Files = append(inventory.Files, file)

@@ -98,7 +98,7 @@ func (h repairHistory) withheld(changes []change) (problem string, again time.Ti
 	if len(texts) > most {
 		texts = append(texts[:most], fmt.Sprintf("%d more changes", len(texts)-most))
 	}
-	what := strings.Join(texts, "; ")
+	what := strings.Join(texts, ", ")
 	if cause == "" {
 		return "something keeps undoing the reconciler's repair (" + what + "); stop that, and run `hyperkube node configure`", again
 	}

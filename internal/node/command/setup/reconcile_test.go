@@ -70,6 +70,16 @@ func (n *testNode) admin() *kube.Client {
 
 func (n *testNode) systemctl(args ...string) { n.check(n.Units.Do(n.T.Context(), args...)) }
 
+func TestTheReconcilerNeverJoinsAgain(t *testing.T) {
+	_, n, env := newWorker(t)
+	n.configure(env)
+	instances := n.instances()
+	n.Delete(pki.KubeletCertificate)
+	if result := n.reconcile(); !strings.Contains(result.Problem, "no valid certificate") || len(n.restartedSince(instances)) > 0 {
+		t.Errorf("restarted %q: %+v", n.restartedSince(instances), result)
+	}
+}
+
 func TestTheReconcilerPutsBackAllOfTheInventory(t *testing.T) {
 	for _, mode := range []string{"pods", "units"} {
 		for _, role := range []string{"control plane", "worker"} {
@@ -84,7 +94,7 @@ func TestTheReconcilerPutsBackAllOfTheInventory(t *testing.T) {
 				n.configure(env + "KUBE_MODE: " + mode + "\n")
 				n.wantNothingPending()
 				inventory, instances, admin := n.reconcile().Inventory, n.instances(), first.admin()
-				if len(inventory.Files) < 5 || len(inventory.Keys) < 3 || len(inventory.Units) < 3 || len(inventory.Labels) < 2 ||
+				if len(inventory.Files) < 5 || (len(inventory.Keys) > 3) != (role != "worker") || len(inventory.Units) < 3 || len(inventory.Labels) < 2 ||
 					len(inventory.Sysctls) < 3 || (len(inventory.Objects) > 10) != (role != "worker") {
 					t.Fatalf("the inventory is %+v", inventory)
 				}
@@ -110,7 +120,14 @@ func TestTheReconcilerPutsBackAllOfTheInventory(t *testing.T) {
 					n.Pass(forgetAfter + time.Second)
 					n.Delete(file)
 					if n.wantRepaired(file); !n.Exists(file) {
-						t.Errorf("%s has not come back", file)
+						t.Fatalf("%s has not come back", file)
+					}
+					// As a power cut leaves it. The modes share all but a few files.
+					if mode == "pods" && n.Text(file) != "" {
+						n.check(os.Truncate(n.Path(file), 0))
+						if n.wantRepaired(file); n.Text(file) == "" {
+							t.Fatalf("%s stays empty", file)
+						}
 					}
 				}
 			})

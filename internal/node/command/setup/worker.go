@@ -27,11 +27,14 @@ func balancerServer() state.Server {
 	}
 }
 
-// planJoined points a worker's kubeconfigs at its API endpoint, and renews kube-proxy's.
+// planJoined points a worker's kubeconfigs at its API endpoint, renews kube-proxy's, and puts back what is lost.
 func planJoined(w *want, seen credentials) (actions []machine.Action, err error) {
 	if seen.otherCluster {
 		return nil, fmt.Errorf("the server at %s has another CA than the cluster that this node has joined; "+
 			"correct KUBERNETES_MASTER_NAME, or to move the node there, run `hyperkube node reset` first", w.Plan.APIServer())
+	}
+	if ca, lost := seen.rebuilt[component.CAFile]; lost {
+		actions = append(actions, machine.WriteFile{Path: component.CAFile, Data: ca, Mode: 0o644})
 	}
 	for _, path := range workerKubeconfigs {
 		text := seen.texts[path]
@@ -48,7 +51,7 @@ func planJoined(w *want, seen credentials) (actions []machine.Action, err error)
 		if err != nil {
 			return nil, err
 		}
-		if write == nil && text != seen.texts[path] {
+		if write == nil && (text != seen.texts[path] || seen.rebuilt[path] != "") {
 			write = []machine.Action{machine.WriteFile{Path: path, Data: text, Mode: 0o600}}
 		}
 		actions = append(actions, write...)
