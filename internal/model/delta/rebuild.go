@@ -33,15 +33,17 @@ func (d *Delta) Check(ctx context.Context, old Installed) error {
 	if d.Zstd != "" && d.Zstd != ZstdVersion() {
 		return fmt.Errorf("only the hyperkube of %s can apply this delta; run the installed one, /%s", d.From, installtree.Binary)
 	}
+	unread := slices.Clone(old.Files)
 	for _, source := range d.Sources {
 		if source.Path == "" {
 			continue
 		}
-		i := slices.IndexFunc(old.Files, func(file releaseinfo.File) bool { return file.Path == source.Path && file.Link == "" })
+		i := slices.IndexFunc(unread, func(file releaseinfo.File) bool { return file.Path == source.Path && file.Link == "" })
 		if i < 0 {
-			return d.damaged(fmt.Errorf("it reads %.300q, which the old release does not have", source.Path))
+			return d.damaged(fmt.Errorf("it reads %.300q twice, or the old release does not have it", source.Path))
 		}
-		err := checkFile(old, old.Files[i])
+		err := checkFile(old, unread[i])
+		unread = slices.Delete(unread, i, i+1)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil {

@@ -164,7 +164,7 @@ func (p *part) isCompressed() bool {
 
 // unpack opens a gzip part or the runtime's archive. Other zstd streams come from compressors that a node does not have.
 func (s *side) unpack(ctx context.Context, p *part) error {
-	if p.in.depth == pieces.MaxDepth || s.unpacked == delta.MaxSources-maxFiles {
+	if p.size > pieces.MaxUnpacked || p.in.depth == pieces.MaxDepth || s.unpacked == delta.MaxSources-maxFiles {
 		return nil
 	}
 	in := &source{op: pieces.Zstd, stream: p.extent, depth: p.in.depth + 1}
