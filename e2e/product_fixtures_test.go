@@ -150,7 +150,16 @@ func (v *shopVendor) next(t *testing.T) string {
 	// The next build replaces dist.
 	file := filepath.Join(v.dir, shopFile(v.built))
 	run(t, "cp", filepath.Join(v.dir, "dist", shopFile(v.built)), file)
+	run(t, "cp", "-al", filepath.Join(v.dir, "dist"), filepath.Join(v.dir, fmt.Sprint("dist-", v.built)))
 	return file
+}
+
+// delta returns the signed delta between two versions that were built.
+func (v *shopVendor) delta(t *testing.T, from, to int) string {
+	t.Helper()
+	name := fmt.Sprintf("acme-shop-%d.0.0-to-%d.0.0.delta", from, to)
+	v.shell(t, fmt.Sprintf("hyperpack delta dist-%d dist-%d -o %s --sign-key key.pem", from, to, name))
+	return filepath.Join(v.dir, name)
 }
 
 // giveShop puts a version's file in root's home, under its own name.

@@ -4,11 +4,13 @@ package e2e
 
 import (
 	"maps"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"hyperpack/e2e/testnode"
+	"hyperpack/internal/node/state"
 )
 
 // shopHistory returns the status of each revision of a chart.
@@ -55,6 +57,7 @@ func TestAProductGoesFromAChartToASite(t *testing.T) {
 	t.Parallel()
 	vendor := newShopVendor(t)
 	files := []string{vendor.next(t), vendor.next(t), vendor.next(t)}
+	files[1] = vendor.delta(t, 1, 2)
 	master, worker := testnode.Start(t, testnode.Bare), testnode.Start(t, testnode.Bare)
 	testnode.Link(master, worker)
 	for _, file := range files {
@@ -79,7 +82,7 @@ func TestAProductGoesFromAChartToASite(t *testing.T) {
 			"--output=jsonpath={.items[*].status.containerStatuses[*].ready}")
 		wantOrders(t, awaitShop(t, master, worker, 1, shopGreeting), orders)
 	})
-	step(t, "version 2 rolls out with the site's values, and restarts no part of Kubernetes", func(t *testing.T) {
+	step(t, "version 2 rolls out by a delta with the site's values, and restarts no part of Kubernetes", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)
 		processes := func() map[string]string {
 			pids := serverPIDs(t, master)
@@ -91,7 +94,7 @@ func TestAProductGoesFromAChartToASite(t *testing.T) {
 		// This takes a field from Helm, which must be no failure.
 		master.Kubectl("scale", "--namespace=shop", "statefulset/orders", "--replicas=0")
 		before, start := processes(), time.Now()
-		t.Log(asThePageSays(t, master, "update"))
+		atLength(t, master, "hyperkube node rollout /root/"+filepath.Base(files[1]), worker.Name+": rebuilding acme-shop 2.0.0")
 		t.Logf("the rollout took %s", time.Since(start).Round(time.Second))
 		if after := processes(); !maps.Equal(before, after) {
 			t.Errorf("the processes were %v, and are %v", before, after)
@@ -105,7 +108,14 @@ func TestAProductGoesFromAChartToASite(t *testing.T) {
 	})
 	step(t, "version 3 crash-loops, and version 2 serves again with its data", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)
+		keys := func() string {
+			return master.Run("cat", state.TrustFile.Path) + worker.Run("cat", state.TrustFile.Path)
+		}
+		before := keys()
 		said := failureOf(t, master, "hyperkube node rollout "+shopFile(3))
+		if after := keys(); after != before {
+			t.Errorf("the nodes trusted %s, and trust %s", before, after)
+		}
 		wantText(t, "the failure", said, "StatefulSet shop/orders", shopCrash+" for [value of greeting]")
 		wantText(t, "the pods", master.Kubectl("get", "statefulset/orders", "--namespace=shop"), "1/1")
 		wantOrders(t, awaitShop(t, worker, master, 2, shopGreeting), orders)

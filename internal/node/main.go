@@ -82,6 +82,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		setup.ReconcileCommand(),
 		status.Command(),
 		token.Command(setup.ConfigureLocked),
+		upgrade.ExportCommand(),
 		upgrade.InstallCommand(setup.FillImage),
 		upgrade.ListFeaturesCommand(),
 		upgrade.RollbackCommand(),

@@ -39,7 +39,7 @@ func bundleOf(t *testing.T, version string) string {
 }
 
 func TestEveryHelpHasAnExample(t *testing.T) {
-	for _, command := range []string{"check", "configure", "install", "kubeconfig", "load-images", "monitor", "remove", "report", "reset", "rollback", "rollout", "status", "token"} {
+	for _, command := range []string{"check", "configure", "export", "install", "kubeconfig", "load-images", "monitor", "remove", "report", "reset", "rollback", "rollout", "status", "token"} {
 		wantRun(t, 0, "\n  "+command+" ", "--help")
 		wantRun(t, 0, "Examples:\n", command, "--help")
 		wantRun(t, 0, "Usage:\n  hyperkube node "+command, command, "--help")
@@ -50,7 +50,7 @@ func TestWrongUsageIsStatus2(t *testing.T) {
 	absent := filepath.Join(t.TempDir(), "absent")
 	wantRun(t, 2, "name a command")
 	wantRun(t, 2, `did you mean "status"?`, "stauts", "--json")
-	wantRun(t, 2, "accepts 1 arg", "install")
+	wantRun(t, 2, "at least 1 arg", "install")
 	wantRun(t, 2, "needs --sha256", "install", "http://127.0.0.1:1/bundle", "--root", absent)
 	wantRun(t, 2, "--sha256 is empty", "install", absent, "--sha256=", "--root", absent)
 	wantRun(t, 2, "at least 1 arg", "rollout")

@@ -24,10 +24,15 @@ type Rollout struct {
 	Bundles map[string]RolloutBundle `json:"bundles"`
 	// Signed says that each bundle has its signature, and that every node is to trust the keys beside them.
 	Signed bool `json:"signed,omitempty"`
+	// Later holds the releases to go to afterwards, in order.
+	Later []RolloutStep `json:"later,omitempty"`
+	// Current says that the bundle is of this node's own release, and DryRun that no node is to be changed.
+	Current bool `json:"current,omitempty"`
+	DryRun  bool `json:"dryRun,omitempty"`
 	// Charts says that the release has some, and SameCharts that this node's release has the same.
 	Charts     bool `json:"charts,omitempty"`
 	SameCharts bool `json:"sameCharts,omitempty"`
-	// Values names the charts for which the site has given new values.
+	// Values names the charts for which the site has given new values. They are for the last release.
 	Values []string `json:"values,omitempty"`
 	// Program is the file of the hyperkube that was asked to roll out.
 	Program string `json:"program"`
@@ -44,6 +49,12 @@ type Rollout struct {
 	Resumed bool `json:"resumed,omitempty"`
 }
 
+// RolloutStep is a release that a rollout has yet to begin.
+type RolloutStep struct {
+	Bundles map[string]RolloutBundle `json:"bundles"`
+	Signed  bool                     `json:"signed,omitempty"`
+}
+
 // RolloutStage is recorded before the work that it names. It is empty until the first change.
 type RolloutStage string
 
@@ -55,7 +66,7 @@ const (
 	RolloutEnded  RolloutStage = "ended"
 )
 
-// RolloutBundle is a verified bundle in OutgoingDir.
+// RolloutBundle is a verified bundle or delta in OutgoingDir.
 type RolloutBundle struct {
 	// ID is the payload's, which tells apart two builds with one name.
 	ID     string `json:"id"`
@@ -63,6 +74,9 @@ type RolloutBundle struct {
 	Size   int64  `json:"size,omitempty"`
 	// Name is the file's, as a signed list has it.
 	Name string `json:"name,omitempty"`
+	// BaseID and BaseName are those of the release that a delta needs.
+	BaseID   string `json:"baseID,omitempty"`
+	BaseName string `json:"baseName,omitempty"`
 }
 
 // Dir returns the folder of the bundle and its signature.

@@ -9,4 +9,6 @@ type TrustedKeys struct {
 	Keys [][]byte `json:"keys"`
 	// Files are those of the release that named the keys. They may be installed again, though none of the keys signed them.
 	Files []string `json:"files,omitempty"`
+	// Releases are the IDs of those that have had their say on the keys. Installing one again changes none.
+	Releases []string `json:"releases,omitempty"`
 }

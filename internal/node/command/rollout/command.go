@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/command/cmdutil"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/state"
 )
@@ -19,19 +21,21 @@ import (
 func Command() *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
-		Use:   "rollout BUNDLE|URL... | --back",
+		Use:   "rollout FILE|URL... | --back | --current",
 		Short: "Upgrade every node of the cluster, and then its product",
-		Long: "Run it on a control-plane node, with a bundle for each architecture in the cluster. It takes a backup, and\n" +
+		Long: "Run it on a control-plane node, with a bundle or a delta for each architecture. It takes a backup, and\n" +
 			"installs the release on the control-plane nodes and then the workers, draining each for a new minor version.\n" +
 			"A product's charts come last. If they or a node fail, the charts and the nodes go back. Without charts it\n" +
 			"stops at the first node that fails, and goes on from there when run again. It needs no ssh and no registry,\n" +
-			"and outlives this terminal and a reboot: `systemctl stop hyperkube-rollout` stops it.",
+			"and outlives this terminal and a reboot: `systemctl stop hyperkube-rollout` stops it.\n" +
+			"The files of several releases are put in order, and rolled out in turn.",
 		Example: "  hyperkube node rollout hyperkube-linux-amd64.tar.zst\n" +
 			"  hyperkube node rollout acme-shop-2.1.0-linux-amd64.run --values shop=site.yaml\n" +
 			"  hyperkube node rollout https://example.com/v1.37.2/hyperkube-linux-amd64.tar.zst --key release.pub\n" +
+			"  hyperkube node rollout acme-shop-2.2.0.delta acme-shop-2.3.0.delta\n" +
 			"  hyperkube node rollout --back",
 		Args: func(cmd *cobra.Command, arguments []string) error {
-			if o.work || o.resume || o.Back {
+			if o.work || o.resume || o.Back || o.Current {
 				return cobra.NoArgs(cmd, arguments)
 			}
 			return cobra.MinimumNArgs(1)(cmd, arguments)
@@ -42,11 +46,7 @@ func Command() *cobra.Command {
 			} else if !o.work {
 				return o.start(cmd, locations)
 			}
-			result, err := Work(cmd.Context(), cmdutil.Live(cmd))
-			if err == nil {
-				fmt.Fprintln(cmd.OutOrStdout(), result)
-			}
-			return err
+			return workAll(cmd.Context(), cmdutil.Live(cmd), func(result string) { fmt.Fprintln(cmd.OutOrStdout(), result) })
 		},
 	}
 	o.source.Add(cmd)
@@ -56,6 +56,8 @@ func Command() *cobra.Command {
 	flags.StringSliceVar(&o.Skip, "skip", nil, "leave the node `NAME` as it is")
 	flags.StringArrayVar(&o.valueFiles, "values", nil, values.FlagUsage)
 	flags.BoolVar(&o.Back, "back", false, "take the cluster and its product to the release before")
+	flags.BoolVar(&o.Current, "current", false, "bring every node to this node's release, with no file")
+	flags.BoolVar(&o.DryRun, "dry-run", false, "only check the files against the cluster, and list the steps")
 	flags.BoolVar(&o.work, WorkFlag, false, "be the rollout's unit")
 	flags.BoolVar(&o.resume, installtree.ResumeFlag, false, "start the unit of a rollout that was interrupted")
 	flags.Lookup(WorkFlag).Hidden, flags.Lookup(installtree.ResumeFlag).Hidden = true, true
@@ -74,13 +76,12 @@ func (o *options) start(cmd *cobra.Command, locations []string) (err error) {
 	switch {
 	case o.Timeout <= 0 || o.DrainTimeout <= 0:
 		return cliutil.WrongUsage(errors.New("--timeout and --drain-timeout must be above zero"))
-	case len(locations) > 1 && flags.Changed("sha256"):
-		return cliutil.WrongUsage(errors.New("--sha256 is the digest of one bundle; for several, use --key"))
-	case o.Back && (flags.Changed("sha256") || flags.Changed("key")):
-		return cliutil.WrongUsage(errors.New("--back reads no file, so it takes neither --sha256 nor --key"))
+	case o.Back && o.Current:
+		return cliutil.WrongUsage(errors.New("--back does not go with --current"))
+	case len(locations) == 0 && (flags.Changed("sha256") || flags.Changed("key")):
+		return cliutil.WrongUsage(errors.New("--back and --current read no file, so they take neither --sha256 nor --key"))
 	}
-	sources, err := o.source.Sources(cmd, m, locations...)
-	if err != nil {
+	if _, err := o.source.Sources(cmd, m, locations...); err != nil {
 		return err
 	}
 	if err := cmdutil.NeedRunningMachine(cmd); err != nil {
@@ -93,21 +94,30 @@ func (o *options) start(cmd *cobra.Command, locations []string) (err error) {
 	if err := Check(ctx, m); err != nil {
 		return err
 	}
-	if earlier, _ := state.RolloutFile.Read(m); earlier != nil && mustEnd(earlier.Stage) {
-		if err := Resume(ctx, m); err != nil {
-			return err
-		}
-		// It ends as a failure, which its own lines explain.
-		_ = Follow(ctx, m)
-		return fmt.Errorf("the unfinished rollout of %s had to end first; run this command again if you still need it", earlier.Name)
+	if err := o.endEarlier(ctx, m); err != nil {
+		return err
 	}
-	for _, each := range sources {
-		verified, err := cmdutil.OpenBundle(cmd, each)
+	if o.Current {
+		step, err := currentStep(ctx, m)
 		if err != nil {
 			return err
 		}
-		defer verified.File.Close()
-		source.Bundles, source.Policy = append(source.Bundles, verified), each.Policy
+		defer step.Files[0].File.Close()
+		source.Steps = append(source.Steps, step)
+	} else if !o.Back {
+		// The end of an earlier rollout may have changed this node's keys.
+		sources, err := o.source.Sources(cmd, m, locations...)
+		if err != nil {
+			return err
+		}
+		files, closeFiles, err := cmdutil.OpenFiles(cmd, m, sources)
+		defer closeFiles()
+		if err == nil {
+			source.Steps, err = cmdutil.Chain(ctx, m, files)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	if o.Program, err = os.Executable(); err != nil {
 		return err
@@ -116,4 +126,28 @@ func (o *options) start(cmd *cobra.Command, locations []string) (err error) {
 		return err
 	}
 	return Follow(ctx, m)
+}
+
+// endEarlier takes back a rollout that was stopped where no other may begin.
+func (o *options) endEarlier(ctx context.Context, m *machine.Machine) error {
+	earlier, _ := state.RolloutFile.Read(m)
+	switch {
+	case earlier != nil && o.DryRun && !earlier.DryRun:
+		return fmt.Errorf("the rollout of %s is unfinished; run its command again first", earlier.Name)
+	case earlier == nil || !mustEnd(earlier.Stage):
+		return nil
+	}
+	if err := Resume(ctx, m); err != nil {
+		return err
+	}
+	// It ends as a failure, which its own lines explain.
+	if err := Follow(ctx, m); ctx.Err() != nil {
+		return err
+	}
+	if o.Back || o.Current {
+		// These go by this node's releases, which have just changed.
+		return fmt.Errorf("the unfinished rollout of %s had to end first; run this command again if you still need it", earlier.Name)
+	}
+	m.Notef("the unfinished rollout of %s has ended; now the one that you asked for begins", earlier.Name)
+	return nil
 }

@@ -32,12 +32,15 @@ type fakeHost struct {
 	current, previous installtree.Description
 	// older is what keepPrevious has kept.
 	older *installtree.Description
+	// keptKeys is what keepKeys has kept.
+	keptKeys *string
 	// received holds the files that were sent, by path.
 	received map[string]string
 	free     int64
-	// broken fails its install, pinned its drain, and unwell its check. An old one has no feature.
-	broken, pinned, unwell, old bool
-	jobs                        map[string]*fakeJob
+	// broken fails its install, pinned its drain, and unwell its check. An old one has no feature, and a
+	// damaged one cannot take a delta.
+	broken, pinned, unwell, old, damaged bool
+	jobs                                 map[string]*fakeJob
 }
 
 type fakeJob struct {
@@ -55,6 +58,8 @@ func (w *world) Run(ctx context.Context, command machine.Command) (string, error
 	}
 	args, h := command.Args, w.hosts["cp1"]
 	switch {
+	case args[2] == feature.Verb:
+		return "", nil
 	case args[2] == "backup":
 		w.events = append(w.events, "backup")
 		return "", os.WriteFile(args[3], nil, 0o600)
@@ -111,6 +116,14 @@ func (w *world) script(h *fakeHost, name string, args []string, stdin io.Reader)
 		if h.older != nil {
 			h.previous, h.older = *h.older, nil
 		}
+	case keepKeys.name:
+		h.keptKeys = cmp.Or(h.keptKeys, new(h.keys))
+	case restoreKeys.name:
+		if h.keptKeys != nil && !strings.Contains(args[3], h.current.ID) {
+			h.keys, h.keptKeys = *h.keptKeys, nil
+		} else if args[4] == "true" {
+			h.keptKeys = nil
+		}
 	case receive.name:
 		var data bytes.Buffer
 		if _, err := data.ReadFrom(stdin); err != nil || fmt.Sprintf("%x", sha256.Sum256(data.Bytes())) != args[2] {
@@ -148,7 +161,9 @@ func (w *world) script(h *fakeHost, name string, args []string, stdin io.Reader)
 }
 
 func (w *world) start(h *fakeHost, unit string, command []string) {
-	if verb := command[2]; slices.Contains(command, "--"+feature.Prepare) {
+	if verb := command[2]; slices.Contains(command, "--dry-run") {
+		w.events = append(w.events, "try "+h.name)
+	} else if slices.Contains(command, "--"+feature.Prepare) {
 		w.events = append(w.events, "prepare "+h.name)
 	} else if verb != "rollout" {
 		w.events = append(w.events, verb+" "+h.name)
@@ -166,11 +181,11 @@ func (w *world) start(h *fakeHost, unit string, command []string) {
 		}
 		request, err := state.RolloutFile.Read(w.Machine)
 		must(w.t, err)
-		if (own && !request.Resumed) != (command[0] == w.request.Program) || command[4] != fmt.Sprintf("--sha256=%x", sha256.Sum256([]byte(read(command[3])))) {
+		if own && command[0] != request.Program || !own && command[0] != "/"+installtree.Binary || command[4] != fmt.Sprintf("--sha256=%x", sha256.Sum256([]byte(read(command[3])))) {
 			w.t.Errorf("%s lacks the bundle for %q", h.name, command)
 		}
 		dir, signed := strings.CutSuffix(command[3], "signed.tar.zst")
-		if h.keys != "" && (!signed || read(dir+checksums.FileName) != "list" || read(dir+checksums.SignatureName) != "signature") {
+		if h.keys != "" && !request.Current && (!signed || read(dir+checksums.FileName) != "list" || read(dir+checksums.SignatureName) != "signature") {
 			w.t.Errorf("%s cannot check the signature for %q", h.name, command)
 		}
 	}
@@ -185,7 +200,7 @@ func (w *world) wantLease() {
 
 func (w *world) endInstall(h *fakeHost, j *fakeJob) {
 	prepares := slices.Contains(j.command, "--"+feature.Prepare)
-	if prepares && w.valuesIn(j.command) == "invalid" || !prepares && h.broken {
+	if prepares && w.valuesIn(j.command) == "invalid" || !prepares && h.broken || h.damaged {
 		j.state, j.log = failed, j.log+"line\nthe node is back"
 		return
 	}
@@ -194,7 +209,7 @@ func (w *world) endInstall(h *fakeHost, j *fakeJob) {
 	}
 	next := h.previous
 	if j.command[2] == "install" {
-		next = w.verified(w.next).Description
+		next = w.files[strings.TrimPrefix(j.command[4], "--sha256=")]
 	}
 	w.switchTo(h, next)
 }

@@ -76,6 +76,8 @@ func (j job) look(ctx context.Context, offset int) (jobState, string, error) {
 // errUnseen says that a job may still be running.
 var errUnseen = errors.New("its result is unknown")
 
+var errInstallFailed = errors.New("the install failed, for the reason above")
+
 var errRestarted = errors.New("the install was stopped, or the node restarted; see `hyperkube node status` there")
 
 // follow passes on each line that the job prints, and returns how it ended. It then clears the unit away.
@@ -110,7 +112,7 @@ func (j job) await(ctx context.Context, say func(string)) error {
 	case end == absent:
 		return errRestarted
 	case end == failed:
-		return errors.New("the install failed, for the reason above")
+		return errInstallFailed
 	}
 	return nil
 }

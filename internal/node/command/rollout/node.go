@@ -76,19 +76,22 @@ func (r *run) on(ctx context.Context, node string, work func(host) error) error 
 	return err
 }
 
-// release removes the bundle from a node, with ended the copy of its previous release, and then the pod.
+// release gives a node the keys of the release that it runs. It removes the bundle, with ended the copy of the
+// previous release, and then the pod.
 func (r *run) release(ctx context.Context, node string, ended bool) {
 	h, paths := r.reach(node), []string{bundle.ReceivedDir}
 	if ended {
 		paths = append(paths, installed.OlderDir)
 	}
 	if !r.unseen[node] {
+		r.restoreKeys(ctx, node, ended)
 		if _, err := r.script(ctx, h, discard, paths...); err != nil {
 			r.m.Notef("warning: %s may keep %s, which you can remove: %v", node, strings.Join(paths, " and "), err)
 		}
 	}
 	h.leave(ctx)
 	delete(r.hosts, node)
+	delete(r.sent, node)
 }
 
 // upgrade takes one node to the release, if it does not run it yet.

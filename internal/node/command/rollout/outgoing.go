@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -18,7 +17,7 @@ import (
 )
 
 // keep copies a bundle, since its own file may be a download, or be gone before the last node's turn.
-func keep(ctx context.Context, m *machine.Machine, b bundle.Opened) (kept state.RolloutBundle, err error) {
+func keep(m *machine.Machine, b bundle.Opened) (kept state.RolloutBundle, err error) {
 	info, err := b.File.Stat()
 	if err != nil {
 		return kept, err
@@ -36,10 +35,12 @@ func keep(ctx context.Context, m *machine.Machine, b bundle.Opened) (kept state.
 	if kept.Size, err = io.Copy(io.MultiWriter(pending, hash), io.NewSectionReader(b.File, 0, info.Size())); err != nil {
 		return kept, err
 	}
-	if copied, err := bundle.Verify(ctx, pending); err != nil || copied.ID != b.ID {
-		return kept, errors.Join(errors.New("it changed meanwhile; try again"), ctx.Err())
+	if fmt.Sprintf("%x", hash.Sum(nil)) != b.SHA256 {
+		return kept, errors.New("it changed meanwhile; try again")
 	}
-	kept.ID, kept.SHA256, kept.Name = b.ID, fmt.Sprintf("%x", hash.Sum(nil)), "bundle"
+	if kept.ID, kept.SHA256, kept.Name = b.ID, b.SHA256, "bundle"; b.Delta != nil {
+		kept.BaseID, kept.BaseName = b.BaseID(), b.Delta.From.String()
+	}
 	if err := errors.Join(pending.CloseAtomicallyReplace(), os.MkdirAll(m.Path(kept.Dir()), 0o700)); err != nil {
 		return kept, err
 	}

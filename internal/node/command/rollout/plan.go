@@ -54,7 +54,9 @@ func (q Request) order(c cluster) ([]corev1.Node, error) {
 	}
 	nodes := slices.DeleteFunc(slices.Clone(c.nodes), q.skips)
 	for _, node := range nodes {
-		if arch := node.Status.NodeInfo.Architecture; q.Bundles[arch].ID == "" {
+		if arch := node.Status.NodeInfo.Architecture; q.Bundles[arch].ID == "" && q.Current {
+			return nil, fmt.Errorf("%s is an %s machine, and this node is not; add --skip %[1]s", node.Name, arch)
+		} else if q.Bundles[arch].ID == "" {
 			return nil, fmt.Errorf("%s is an %s machine; also name hyperkube-linux-%[2]s.tar.zst, or add --skip %[1]s", node.Name, arch)
 		}
 	}

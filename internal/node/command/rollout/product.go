@@ -18,7 +18,11 @@ import (
 
 func valuesFile(chart string) string { return state.OutgoingDir + "/values-" + chart + ".yaml" }
 
+// valuesFlags are only for the last release, for which the site wrote its values.
 func (r *run) valuesFlags() (flags []string) {
+	if len(r.Later) > 0 {
+		return nil
+	}
 	for _, chart := range r.Values {
 		flags = append(flags, "--values="+chart+"="+r.m.Path(valuesFile(chart)))
 	}
@@ -41,7 +45,7 @@ func (r *run) checkProduct(ctx context.Context) error {
 	}
 	r.m.Notef("checking this site's settings and values against %s", r.Name)
 	if !r.Back {
-		return r.prepare(ctx, r.own.Name, runtime.GOARCH, r.valuesFlags()...)
+		return r.prepare(ctx, r.own.Name, r.Bundles[runtime.GOARCH], append(r.trustFlags(r.own.Name), r.valuesFlags()...)...)
 	}
 	dryRun := []string{installed.PreviousDir + "/hyperkube", "node", "configure", "--dry-run", "--release-dir=" + installed.PreviousDir}
 	_, err := runQuoting(ctx, r.m, machine.Command{Args: append(dryRun, r.valuesFlags()...)})
@@ -49,8 +53,8 @@ func (r *run) checkProduct(ctx context.Context) error {
 }
 
 // prepare has a node load the release's images, and stay on its own release.
-func (r *run) prepare(ctx context.Context, node, arch string, flags ...string) error {
-	command := append(r.installCommand(node, r.Bundles[arch]), "--"+feature.Prepare)
+func (r *run) prepare(ctx context.Context, node string, b state.RolloutBundle, flags ...string) error {
+	command := append(r.installCommand(node, b), "--"+feature.Prepare)
 	return r.runJob(ctx, node, append(command, flags...))
 }
 
@@ -68,7 +72,8 @@ func (r *run) survey(ctx context.Context, nodes []corev1.Node) ([]inspected, err
 			return nil, fmt.Errorf("%s: %w", node.Name, err)
 		}
 		if r.Back && !r.isTarget(seen.current) && !r.isTarget(seen.previous) {
-			return nil, fmt.Errorf("%s does not have %s as its previous release; roll out that release's file, or add --skip %[1]s", node.Name, r.Name)
+			return nil, fmt.Errorf("%s does not have %s as its previous release; add --skip %[1]s, and afterwards run "+
+				"`hyperkube node rollout --current`", node.Name, r.Name)
 		}
 		all[i], r.begun = seen, r.begun || r.isTarget(seen.current)
 	}
@@ -78,7 +83,7 @@ func (r *run) survey(ctx context.Context, nodes []corev1.Node) ([]inspected, err
 // bringImages loads the images on every node before any server restarts. Where none will, that is all that
 // the nodes' installs do anyway.
 func (r *run) bringImages(ctx context.Context, nodes []corev1.Node, all []inspected) error {
-	if r.Back || !slices.ContainsFunc(all, func(seen inspected) bool { return !r.isTarget(seen.current) && !r.keepsServers(seen) }) {
+	if r.Back || !r.Charts || !slices.ContainsFunc(all, func(seen inspected) bool { return !r.isTarget(seen.current) && !r.keepsServers(seen) }) {
 		return nil
 	}
 	if err := r.beforeFirstChange(ctx); err != nil {
@@ -95,7 +100,7 @@ func (r *run) bringImages(ctx context.Context, nodes []corev1.Node, all []inspec
 			err = r.sendBundle(ctx, node.Name, all[i])
 		}
 		if err == nil {
-			err = r.prepare(ctx, node.Name, node.Status.NodeInfo.Architecture)
+			err = r.prepare(ctx, node.Name, r.Bundles[node.Status.NodeInfo.Architecture])
 		}
 		if err != nil {
 			return fmt.Errorf("the images did not reach %s: %w", node.Name, err)

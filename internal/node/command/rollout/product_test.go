@@ -172,7 +172,7 @@ func TestAfterAPowerCutTheBootEndsTheRollout(t *testing.T) {
 			t.Parallel()
 			for at := 1; !t.Failed(); at++ {
 				w := newShop(t, patch, "cp1", "a")
-				if w.crashes = crashes; !w.cutPowerAt(at) {
+				if w.crashes = crashes; !w.cutPowerIn(at, w.rollOut) {
 					return
 				}
 				request, err := state.RolloutFile.Read(w.Machine)
@@ -193,8 +193,8 @@ func TestAfterAPowerCutTheBootEndsTheRollout(t *testing.T) {
 	}
 }
 
-// cutPowerAt runs a rollout up to a call, and reports whether it got that far. Nothing that it does afterwards counts.
-func (w *world) cutPowerAt(call int) (cut bool) {
+// cutPowerIn runs a rollout up to a call, and reports whether it got that far. Nothing that it does afterwards counts.
+func (w *world) cutPowerIn(call int, rollOut func(context.Context) error) (cut bool) {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	defer cancel()
 	disk := w.t.TempDir()
@@ -210,7 +210,7 @@ func (w *world) cutPowerAt(call int) (cut bool) {
 		}
 		return nil
 	}
-	_ = w.rollOut(ctx)
+	_ = rollOut(ctx)
 	w.before = func() error { return nil }
 	w.Delete(state.OutgoingDir)
 	if entries, _ := os.ReadDir(disk); len(entries) > 0 {

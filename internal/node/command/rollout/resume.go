@@ -75,22 +75,34 @@ func (r *run) resumeCharts(ctx context.Context) error {
 	return r.undo(ctx, failure)
 }
 
-// finish removes all that the rollout has made, unless it was stopped and is to be resumed.
-func (r *run) finish(ctx context.Context) {
+// finish removes all that the rollout has made, unless it was stopped and is to be resumed, or goes on to a later step.
+func (r *run) finish(ctx context.Context, failure error) error {
 	stopped := ctx.Err() != nil
+	if failure == nil && stopped && len(r.Later) > 0 {
+		failure = fmt.Errorf("stopped after %s; run the same command again to go on", r.Name)
+	} else if failure != nil {
+		// A request that has ended goes on to its later steps, also after a power cut.
+		r.Later = nil
+	}
 	if ctx = context.WithoutCancel(ctx); stopped {
 		system, _ := local{r.m}.run(ctx, nil, systemState)
 		if mustEnd(r.Stage) || strings.TrimSpace(system) == "stopping" {
 			r.m.Notef("the rollout of %s is unfinished; it ends at the next boot, or with the next `hyperkube node rollout`", r.Name)
-			return
+			return failure
 		}
 	} else if err := r.enter(state.RolloutEnded); err != nil {
 		r.m.Notef("warning: %v", err)
 	}
 	for _, node := range slices.Sorted(maps.Keys(r.hosts)) {
 		// If a stopped rollout is run again and fails, it must still know which nodes to take back.
-		r.release(ctx, node, !stopped)
+		r.release(ctx, node, !stopped && !r.DryRun)
+	}
+	if failure == nil && len(r.Later) > 0 {
+		if failure = r.advance(); failure == nil {
+			return nil
+		}
 	}
 	r.unlock(ctx)
 	tidy(r.m)
+	return failure
 }

@@ -7,6 +7,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -23,13 +24,8 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-const (
-	keysFile = state.OutgoingDir + "/trust.json"
-	// nextKeysFile, if it exists, holds the keys that a node trusts once it runs the release.
-	nextKeysFile = state.OutgoingDir + "/trust-next.json"
-	// patience is how long the cluster gets to answer, or to become healthy between two nodes.
-	patience = 2 * time.Minute
-)
+// patience is how long the cluster gets to answer, or to become healthy between two nodes.
+const patience = 2 * time.Minute
 
 // Request is what the command hands to its unit.
 type Request state.Rollout
@@ -50,7 +46,8 @@ type run struct {
 }
 
 // Work carries out the request that Start has left, and returns a line that describes the result.
-func Work(ctx context.Context, m *machine.Machine) (string, error) {
+// If it succeeds and later steps remain, it leaves the next as the request.
+func Work(ctx context.Context, m *machine.Machine) (_ string, err error) {
 	request, err := state.RolloutFile.Read(m)
 	if err != nil {
 		return "", err
@@ -64,7 +61,7 @@ func Work(ctx context.Context, m *machine.Machine) (string, error) {
 	if r.own, err = controlPlane(m); err != nil {
 		return "", err
 	}
-	defer r.finish(ctx)
+	defer func() { err = r.finish(ctx, err) }()
 	if r.Resumed {
 		if err := r.awaitBoot(ctx); err != nil {
 			return "", err
@@ -93,22 +90,35 @@ func Work(ctx context.Context, m *machine.Machine) (string, error) {
 }
 
 func (r *run) forward(ctx context.Context) (string, error) {
-	if err := r.resumeMarked(ctx); err != nil && !r.Resumed {
-		return "", err
+	if !r.DryRun {
+		if err := r.resumeMarked(ctx); err != nil && !r.Resumed {
+			return "", err
+		}
 	}
 	seen, err := r.observe(ctx)
 	if err != nil {
 		return "", err
 	}
+	if passed, err := r.passed(ctx, seen); err != nil || passed {
+		return "the cluster is already past " + r.Name, err
+	}
 	if steps, _ := state.MinorSteps(r.own.Kubernetes, r.Kubernetes); r.Back && r.Charts && steps < 0 {
+		if r.DryRun {
+			return "would take only the charts back to those of " + r.Name, nil
+		}
 		return "the charts are back at those of " + r.Name + "; the nodes stay, since they do not go back a minor version",
 			r.applyCharts(ctx, "--release-dir="+installed.PreviousDir)
 	}
 	nodes, err := r.order(seen)
-	if err != nil {
+	if err := cmp.Or(err, r.checkLater(seen)); err != nil {
 		return "", fmt.Errorf("no node was changed: %w", err)
 	}
-	if err = r.upgradeAll(ctx, nodes); err == nil && r.Charts {
+	if err = r.prepareAll(ctx, nodes); err == nil && r.DryRun {
+		return r.describeSteps()
+	} else if err == nil {
+		err = r.upgradeAll(ctx, nodes)
+	}
+	if err == nil && r.Charts {
 		err = r.applyCharts(ctx)
 	}
 	switch {
@@ -124,20 +134,29 @@ func (r *run) forward(ctx context.Context) (string, error) {
 	return "every node runs " + r.Name, nil
 }
 
-func (r *run) upgradeAll(ctx context.Context, nodes []corev1.Node) error {
-	if r.Charts || r.Back {
-		// A node that is down is better named as such than waited for.
-		if _, err := r.awaitHealth(ctx); err != nil {
-			return err
-		}
-		all, err := r.survey(ctx, nodes)
-		if err == nil {
-			err = r.bringImages(ctx, nodes, all)
-		}
-		if err != nil {
-			return err
-		}
+// prepareAll does what must be done on every node before the first is changed.
+func (r *run) prepareAll(ctx context.Context, nodes []corev1.Node) error {
+	if !r.Charts && !r.Back && !r.DryRun && !r.hasDelta() {
+		return nil
 	}
+	// A node that is down is better named as such than waited for.
+	if _, err := r.awaitHealth(ctx); err != nil {
+		return err
+	}
+	all, err := r.survey(ctx, nodes)
+	if err == nil {
+		err = r.checkBases(ctx, nodes, all)
+	}
+	switch {
+	case err != nil && r.Stage == "":
+		return fmt.Errorf("no node was changed: %w", err)
+	case err != nil || r.DryRun:
+		return err
+	}
+	return r.bringImages(ctx, nodes, all)
+}
+
+func (r *run) upgradeAll(ctx context.Context, nodes []corev1.Node) error {
 	for i, node := range nodes {
 		r.m.Notef("[%d/%d] %s: %s", i+1, len(nodes), node.Name, r.Name)
 		if err := r.upgrade(ctx, node); err != nil {

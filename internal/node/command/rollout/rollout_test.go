@@ -12,7 +12,6 @@ import (
 
 	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/kube"
-	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/state"
 )
 
@@ -135,10 +134,9 @@ func TestOnlyOneRunsAtATime(t *testing.T) {
 	for range 2 {
 		wantError(t, w.rollOut(t.Context()), "a rollout from cp2 is under way")
 	}
-	one := []bundle.Opened{w.verified(patch)}
-	wantError(t, Start(t.Context(), w.Machine, w.request, Source{Bundles: append(one, one...)}), "one for each architecture")
-	must(t, Start(t.Context(), w.Machine, w.request, Source{Bundles: one}))
-	wantError(t, Start(t.Context(), w.Machine, w.request, Source{Bundles: one}), "a rollout is under way")
+	one := w.source(w.verified(patch))
+	must(t, Start(t.Context(), w.Machine, w.request, one))
+	wantError(t, Start(t.Context(), w.Machine, w.request, one), "a rollout is under way")
 	w.wantEvents("")
 }
 

@@ -22,7 +22,12 @@ func TestNodesGetASelfInstallingFileAsItWasSigned(t *testing.T) {
 	defer file.Close()
 	b, err := bundle.Verify(t.Context(), file)
 	must(t, err)
-	kept, err := keep(t.Context(), w.Machine, bundle.Opened{Bundle: b, File: file})
+	_, err = keep(w.Machine, bundle.Opened{Bundle: b, File: file, SHA256: "that of what was verified"})
+	wantError(t, err, "it changed meanwhile")
+	opened, err := bundle.Source{Location: file.Name()}.Open(t.Context(), "")
+	must(t, err)
+	defer opened.File.Close()
+	kept, err := keep(w.Machine, opened)
 	must(t, err)
 	if whole := w.Text("/root/hyperkube.run"); w.Text(kept.Path()) != whole || kept.SHA256 != fmt.Sprintf("%x", sha256.Sum256([]byte(whole))) {
 		t.Errorf("%+v is not the file of %d bytes", kept, len(whole))

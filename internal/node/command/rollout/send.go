@@ -33,7 +33,7 @@ func (r *run) sendBundle(ctx context.Context, node string, seen inspected) error
 		return nil
 	}
 	b := r.Bundles[seen.current.Platform().Arch]
-	r.say(node)(fmt.Sprintf("sending %s, %d MiB", r.Name, b.Size>>20))
+	r.say(node)(fmt.Sprintf("sending %s, %.2f MiB", r.Name, float64(b.Size)/(1<<20)))
 	if err := checkRoom(seen.free, b.Size); err != nil {
 		return err
 	}
@@ -53,34 +53,6 @@ func (r *run) sendBundle(ctx context.Context, node string, seen inspected) error
 // hasSums is false for a file that is unsigned, or has its signature inside.
 func (r *run) hasSums(b state.RolloutBundle) bool {
 	return r.m.Exists(path.Join(b.Dir(), checksums.SignatureName))
-}
-
-// sendNextKeys gives a node that runs the release its keys. Its installer may be too old to remember them.
-func (r *run) sendNextKeys(ctx context.Context, h host) error {
-	if r.Back || !r.m.Exists(nextKeysFile) {
-		return nil
-	}
-	if err := r.copy(ctx, h, nextKeysFile, state.TrustFile.Path); err != nil {
-		return fmt.Errorf("sending the release's keys: %w", err)
-	}
-	return nil
-}
-
-// sendKeys makes a node trust the keys that the rollout goes by, before its install.
-func (r *run) sendKeys(ctx context.Context, h host, seen inspected) error {
-	switch {
-	case seen.keys == none && !r.hasSums(r.Bundles[seen.current.Platform().Arch]):
-		// With keys, an older installer would ask for the sums. It is given the file's digest instead.
-		return nil
-	case !r.Signed && !r.m.Exists(nextKeysFile):
-		return fmt.Errorf("it takes only signed releases; add --key, or remove %s there", state.TrustFile.Path)
-	case !r.Signed || seen.keys == fmt.Sprintf("%x", sha256.Sum256([]byte(r.m.Text(keysFile)))):
-		return nil
-	}
-	if err := r.copy(ctx, h, keysFile, state.TrustFile.Path); err != nil {
-		return fmt.Errorf("sending the key: %w", err)
-	}
-	return nil
 }
 
 func (r *run) copy(ctx context.Context, h host, from, to string) error {

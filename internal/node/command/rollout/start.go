@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,6 @@ import (
 	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/installed"
-	"hyperpack/internal/node/release/trust"
 	"hyperpack/internal/node/state"
 )
 
@@ -61,11 +61,9 @@ func controlPlane(m *machine.Machine) (*state.Node, error) {
 	return node, nil
 }
 
-// Source is what a rollout installs. With no bundles, it goes back to this node's previous release.
+// Source is what a rollout installs. With no steps, it goes back to this node's previous release.
 type Source struct {
-	Bundles []bundle.Opened
-	// Policy is what the bundles were checked with.
-	Policy trust.Policy
+	Steps  []bundle.Step
 	Values values.Set
 }
 
@@ -84,7 +82,7 @@ func Start(ctx context.Context, m *machine.Machine, request Request, source Sour
 	if err := request.aim(m, source); err != nil {
 		return err
 	}
-	if err := request.keepAll(ctx, m, source); err != nil {
+	if err := request.keepAll(m, source); err != nil {
 		tidy(m)
 		return err
 	}
@@ -102,37 +100,30 @@ func (q *Request) aim(m *machine.Machine, source Source) error {
 	if err != nil {
 		return err
 	}
-	var release *releaseinfo.Release
-	if q.Bundles, q.Back = (map[string]state.RolloutBundle{}), len(source.Bundles) == 0; q.Back {
-		previous, err := store.Previous()
-		if errors.Is(err, installed.ErrEmpty) {
-			return errors.New("this node has no previous release; roll out the file of the release that you want")
-		} else if err != nil {
-			return err
-		}
-		release, q.Bundles[previous.Platform().Arch] = previous.Release, state.RolloutBundle{ID: previous.ID}
-	} else {
-		release = source.Bundles[0].Release
+	if q.Back = len(source.Steps) == 0; !q.Back {
+		q.aimAt(source.Steps[0].Files[0].Release, current.Release)
+		return cmp.Or(checkSteps(source.Steps), cmdutil.CheckValuesFor(source.Steps[len(source.Steps)-1].Files[0].Release, source.Values))
 	}
-	q.Name, q.Tag, q.Kubernetes, q.Charts = release.Name(), release.Tag, release.Kubernetes, len(release.Charts) > 0
-	q.SameCharts = q.Charts && reflect.DeepEqual(release.Charts, current.Release.Charts)
-	return cmdutil.CheckValuesFor(release, source.Values)
+	previous, err := store.Previous()
+	if errors.Is(err, installed.ErrEmpty) {
+		return errors.New("this node has no previous release; roll out the file of the release that you want")
+	} else if err != nil {
+		return err
+	}
+	q.Bundles = map[string]state.RolloutBundle{previous.Platform().Arch: {ID: previous.ID}}
+	q.aimAt(previous.Release, current.Release)
+	return cmdutil.CheckValuesFor(previous.Release, source.Values)
 }
 
-func (q *Request) keepAll(ctx context.Context, m *machine.Machine, source Source) (err error) {
+func (q *Request) aimAt(release, current *releaseinfo.Release) {
+	q.Name, q.Tag, q.Kubernetes, q.Charts = release.Name(), release.Tag, release.Kubernetes, len(release.Charts) > 0
+	q.SameCharts = q.Charts && reflect.DeepEqual(release.Charts, current.Charts)
+}
+
+func (q *Request) keepAll(m *machine.Machine, source Source) error {
 	// A rollout that was killed has left its files.
 	if err := errors.Join(os.RemoveAll(m.Path(state.OutgoingDir)), os.MkdirAll(m.Path(state.OutgoingDir), 0o700)); err != nil {
 		return err
-	}
-	if q.Signed = len(source.Policy.Keys) > 0; q.Signed {
-		if err := source.Policy.Write(m, keysFile); err != nil {
-			return err
-		}
-	}
-	if next := bundle.NextPolicy(source.Bundles); len(next.Keys) > 0 {
-		if err := next.Write(m, nextKeysFile); err != nil {
-			return err
-		}
 	}
 	q.Values = source.Values.Charts()
 	for chart, given := range source.Values {
@@ -140,17 +131,34 @@ func (q *Request) keepAll(ctx context.Context, m *machine.Machine, source Source
 			return err
 		}
 	}
-	for _, b := range source.Bundles {
-		arch := b.Platform().Arch
-		if _, twice := q.Bundles[arch]; twice || b.Release.Name() != q.Name {
-			return fmt.Errorf("name one release's bundles, one for each architecture; %s for %s does not fit", b.Release.Name(), arch)
-		}
-		if q.Bundles[arch], err = keep(ctx, m, b); err != nil {
-			return fmt.Errorf("copying the bundle to %s: %w", state.OutgoingDir, err)
+	for i, step := range source.Steps {
+		kept, err := keepStep(m, step)
+		if err != nil {
+			return err
+		} else if i == 0 {
+			q.Bundles, q.Signed = kept.Bundles, kept.Signed
+		} else {
+			q.Later = append(q.Later, kept)
 		}
 	}
 	// The request must not outlast a power cut that its files do not.
 	return m.SyncDisk(state.OutgoingDir)
+}
+
+func keepStep(m *machine.Machine, step bundle.Step) (kept state.RolloutStep, err error) {
+	kept = state.RolloutStep{Bundles: map[string]state.RolloutBundle{}, Signed: len(step.Policy.Keys) > 0}
+	for _, b := range step.Files {
+		if kept.Bundles[b.Platform().Arch], err = keep(m, b); err != nil {
+			return kept, fmt.Errorf("copying %s to %s: %w", step.Name(), state.OutgoingDir, err)
+		}
+	}
+	if kept.Signed {
+		err = step.Policy.Write(m, keysFile(kept.Bundles))
+	}
+	if err == nil && len(step.Next.Keys) > 0 {
+		err = step.Next.Write(m, nextKeysFile(kept.Bundles))
+	}
+	return kept, err
 }
 
 func startUnit(ctx context.Context, m *machine.Machine, request *state.Rollout) error {

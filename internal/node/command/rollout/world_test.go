@@ -2,7 +2,9 @@ package rollout
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -54,6 +56,8 @@ type world struct {
 	keys  trust.Keys
 	api   *fakeapi.Server
 	hosts map[string]*fakeHost
+	// files holds the release of each file, by its SHA-256.
+	files map[string]installtree.Description
 	// podStatus is that of each new pod of the rollout.
 	podStatus corev1.PodStatus
 	// next is the version of Kubernetes to roll out, and product that of the product, if there is one.
@@ -69,7 +73,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T, from string, names ...string) *world {
-	w := &world{Node: fakenode.New(t), t: t, api: fakeapi.For(t), hosts: map[string]*fakeHost{}}
+	w := &world{Node: fakenode.New(t), t: t, api: fakeapi.For(t), hosts: map[string]*fakeHost{}, files: map[string]installtree.Description{}}
 	w.before = func() error { return nil }
 	w.Unpack(treetest.Release(from))
 	w.Programs, w.Connect = w, w.api.Connect
@@ -137,13 +141,14 @@ func (w *world) verified(version string) bundle.Opened {
 		}
 		return treetest.Bundle(w.t, release)
 	}))
-	w.Write("/root/"+version, string(pack.(func() []byte)()))
-	file, err := os.Open(w.Path("/root/" + version))
+	w.Write("/root/"+version+w.product, string(pack.(func() []byte)()))
+	file, err := os.Open(w.Path("/root/" + version + w.product))
 	must(w.t, err)
 	w.t.Cleanup(func() { file.Close() })
 	b, err := bundle.Verify(w.t.Context(), file)
 	must(w.t, err)
-	opened := bundle.Opened{Bundle: b, File: file, Next: w.nextKeys}
+	opened := bundle.Opened{Bundle: b, File: file, SHA256: fmt.Sprintf("%x", sha256.Sum256(pack.(func() []byte)()))}
+	w.files[opened.SHA256] = b.Description
 	if w.keys != nil {
 		opened.Signed = &bundle.Signed{Name: "signed.tar.zst", List: []byte("list"), Signature: []byte("signature")}
 	}
@@ -152,7 +157,15 @@ func (w *world) verified(version string) bundle.Opened {
 
 // rollOut does what the command and its unit do.
 func (w *world) rollOut(ctx context.Context) error {
-	return w.startAndWork(ctx, Source{Bundles: []bundle.Opened{w.verified(w.next)}, Policy: trust.Policy{Keys: w.keys}, Values: w.values})
+	return w.startAndWork(ctx, w.source(w.verified(w.next)))
+}
+
+func (w *world) source(files ...bundle.Opened) Source {
+	source := Source{Values: w.values}
+	for _, file := range files {
+		source.Steps = append(source.Steps, bundle.Step{Files: []bundle.Opened{file}, Policy: trust.Policy{Keys: w.keys}, Next: w.nextKeys})
+	}
+	return source
 }
 
 func (w *world) startAndWork(ctx context.Context, source Source) error {
@@ -164,8 +177,10 @@ func (w *world) startAndWork(ctx context.Context, source Source) error {
 }
 
 func (w *world) work(ctx context.Context) error {
-	result, err := Work(ctx, w.Machine)
-	w.Notes = append(w.Notes, result)
+	err := workAll(ctx, w.Machine, func(result string) { w.Notes = append(w.Notes, result) })
+	if err != nil {
+		w.Notes = append(w.Notes, err.Error())
+	}
 	w.hosts["cp1"].jobs[rolloutUnit+".service"].state = succeeded
 	return err
 }
@@ -181,7 +196,7 @@ func (w *world) wantEvents(want string) {
 func (w *world) wantTidy() {
 	w.t.Helper()
 	for name, h := range w.hosts {
-		if node := w.node(name); node.Spec.Unschedulable || len(node.Annotations) > 0 || h.jobs[installUnit+".service"] != nil || len(h.received) > 0 || h.older != nil {
+		if node := w.node(name); node.Spec.Unschedulable || len(node.Annotations) > 0 || h.jobs[installUnit+".service"] != nil || len(h.received) > 0 || h.older != nil || h.keptKeys != nil {
 			w.t.Errorf("%s is left as %+v, %+v, %+v", name, node.Annotations, node.Spec, h)
 		}
 	}

@@ -2,6 +2,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,7 @@ func (u *Upgrader) live() bool { return !u.Image && u.Machine.HasSystemd() }
 // Install puts the bundle's release in use, and returns a line that describes the result.
 func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error) {
 	if arch := b.Platform().Arch; !u.Image && arch != runtime.GOARCH {
-		return "", fmt.Errorf("the bundle is for %s and this machine is %s; use hyperkube-linux-%[2]s.tar.zst", arch, runtime.GOARCH)
+		return "", errWrongArch(arch)
 	}
 	if _, err := u.recover(ctx); err != nil {
 		return "", err
@@ -77,8 +78,20 @@ func (u *Upgrader) recover(ctx context.Context) (reverted bool, err error) {
 	return reverted, err
 }
 
-// stage unpacks a bundle, unless the machine may not move to it.
+// stage unpacks a release, unless the machine may not move to it.
 func (u *Upgrader) stage(ctx context.Context, seen machineState, b *bundle.Bundle) error {
+	// The release that a delta needs is the most useful thing to say of it.
+	if err := cmp.Or(u.Store.HasBase(b), u.admit(seen, b)); err != nil {
+		return err
+	}
+	if b.Delta != nil {
+		u.Machine.Notef("rebuilding %s from %s", b.Release.Name(), b.Delta.From.Name)
+	}
+	return u.Store.Stage(ctx, b)
+}
+
+// admit refuses what it can without unpacking a release.
+func (u *Upgrader) admit(seen machineState, b *bundle.Bundle) error {
 	if err := seen.admitsInstall(b.Release, u.Force); err != nil {
 		return err
 	}
@@ -92,10 +105,7 @@ func (u *Upgrader) stage(ctx context.Context, seen machineState, b *bundle.Bundl
 			return err
 		}
 	}
-	if err := u.checkRoom(seen.Node, b.Size, current == nil || !installed.OnlyProductDiffers(current.Release, b.Release)); err != nil {
-		return err
-	}
-	return u.Store.Stage(ctx, b)
+	return u.checkRoom(seen.Node, b.Size, current == nil || !installed.OnlyProductDiffers(current.Release, b.Release))
 }
 
 // checkRoom comes before the release is unpacked, which must not fill the disk under a running etcd.

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"hyperpack/internal/node/release/bundle"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
 
@@ -20,17 +21,22 @@ func (u *Upgrader) Prepare(ctx context.Context, b *bundle.Bundle) (string, error
 	}
 	// The control plane has yet to be upgraded.
 	seen.APIVersion = ""
-	if err := u.stage(ctx, seen, b); err != nil {
-		return "", err
+	// The release in use needs no staging, and a delta's base may be gone by now.
+	slotOf := u.Store.Current
+	if !u.Store.Holds(&b.Description) {
+		if err := u.stage(ctx, seen, b); err != nil {
+			return "", err
+		}
+		slotOf = u.Store.Staged
 	}
-	return "the images of " + b.Release.Name() + " are loaded", errors.Join(u.prepareStaged(ctx, seen.Node), u.Store.Revert())
+	next, err := slotOf()
+	if err == nil {
+		err = u.prepareSlot(ctx, seen.Node, next)
+	}
+	return "the images of " + b.Release.Name() + " are loaded", errors.Join(err, u.Store.Revert())
 }
 
-func (u *Upgrader) prepareStaged(ctx context.Context, node *state.Node) error {
-	next, err := u.Store.Staged()
-	if err != nil {
-		return err
-	}
+func (u *Upgrader) prepareSlot(ctx context.Context, node *state.Node, next *installed.Slot) error {
 	if node != nil && node.ControlPlane {
 		if _, err := u.dryRun(ctx, next); err != nil {
 			return err
@@ -40,6 +46,6 @@ func (u *Upgrader) prepareStaged(ctx context.Context, node *state.Node) error {
 		// Kubernetes' images have the names of those that run, so they must wait for the switch.
 		next.Platform().Images = nil
 	}
-	_, err = u.loadImages(ctx, next)
+	_, err := u.loadImages(ctx, next)
 	return err
 }

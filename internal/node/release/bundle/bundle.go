@@ -1,4 +1,4 @@
-// Package bundle fetches and reads a release's bundle, and trusts nothing in it.
+// Package bundle fetches and reads a release's bundle or delta, and trusts nothing in it.
 package bundle
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/model/delta"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 )
@@ -39,11 +40,13 @@ var (
 	releasePath  = path.Join(installtree.DataDir, releaseinfo.FileName)
 )
 
-// Bundle is a bundle that was read to its end and found whole.
+// Bundle is a bundle or a delta that was read to its end and found whole.
 type Bundle struct {
 	installtree.Description
-	// Size is the room that its files take.
-	Size   int64
+	// Size is the room that it takes to unpack.
+	Size int64
+	// Delta is nil for a whole bundle.
+	Delta  *delta.Delta
 	source io.ReaderAt
 }
 
@@ -61,7 +64,7 @@ func skip(_ string, r io.Reader) error {
 
 var errChanged = errors.New("the bundle changed while it was being installed; try again")
 
-// Extract hands each regular file to write, which must read it to its end. The files are good only if
+// Extract hands each regular file of a whole bundle to write, which must read it to its end. The files are good only if
 // Extract succeeds.
 func (b *Bundle) Extract(ctx context.Context, write func(path string, r io.Reader) error) error {
 	again, err := walk(ctx, io.NewSectionReader(b.source, 0, math.MaxInt64), write)
@@ -98,7 +101,7 @@ func walk(ctx context.Context, source io.Reader, write func(string, io.Reader) e
 		return nil, err
 	}
 	defer plain.Close()
-	seen := inventory{files: map[string]releaseinfo.File{}}
+	seen := newInventory()
 	documents := map[string]*bytes.Buffer{contentsPath: {}, releasePath: {}}
 	for reader := tar.NewReader(plain); ; {
 		header, err := reader.Next()
@@ -150,6 +153,8 @@ type inventory struct {
 	entries int
 	size    int64
 }
+
+func newInventory() *inventory { return &inventory{files: map[string]releaseinfo.File{}} }
 
 func sizeLimit(name string) int64 {
 	switch {

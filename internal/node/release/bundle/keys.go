@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fetch"
@@ -39,11 +40,22 @@ type claim struct {
 	repeat bool
 }
 
+func (c claim) confirm(sha256 string) error {
+	if c.sha256 != "" && sha256 != c.sha256 {
+		return fmt.Errorf("it has the SHA-256 %s, not %s; fetch it again", sha256, c.sha256)
+	}
+	return nil
+}
+
 // claimOn refuses a file that the policy does not take, before anything in it is parsed.
 func (s Source) claimOn(ctx context.Context, file *os.File, signature *signedfile.Signature) (claim, error) {
+	s.SHA256 = strings.ToLower(s.SHA256)
 	own := claim{sha256: s.SHA256}
 	if signature != nil {
 		own.signer = signature.Key
+	}
+	if s.Vouched && slices.Contains(s.Files, s.SHA256) {
+		return claim{sha256: s.SHA256, repeat: true}, nil
 	}
 	if len(s.Keys) == 0 || s.Keys.Has(own.signer) {
 		return own, nil
@@ -137,39 +149,35 @@ func (s Source) wrongKey(cause string) error {
 }
 
 // next returns the policy that an authenticated release leaves a node with.
-func (s Source) next(c claim, read reading) (trust.Policy, error) {
-	keys, err := trust.NamedBy(read.bundle.Release)
+func (s Source) next(c claim, file *Opened) (trust.Policy, error) {
+	keys, err := trust.NamedBy(file.Release)
+	next := s.Policy
+	if next.Releases = state.Union(s.Releases, file.ID); len(next.Keys) == 0 {
+		next = trust.Policy{}
+	}
 	switch {
-	case err != nil || c.repeat:
-		return s.Policy, err
+	case err != nil || c.repeat || s.Remembered && slices.Contains(s.Releases, file.ID):
+		return next, err
 	case len(keys) > 0 && !s.Remembered:
 		// The operator's spare keys stay. Only the release can retire the key that signed it.
-		for _, key := range s.Keys {
-			if !key.Equal(c.signer) && !keys.Has(key) {
-				keys = append(keys, key)
-			}
-		}
+		keys = keys.With(slices.DeleteFunc(slices.Clone(s.Keys), func(key *ecdsa.PublicKey) bool { return key.Equal(c.signer) })...)
 	case len(keys) > 0:
 	case s.Remembered && c.signer != nil && c.list == nil:
 		keys = trust.Keys{c.signer}
 	default:
-		return s.Policy, nil
+		return next, nil
 	}
-	if keys.Has(c.signer) {
-		return trust.Policy{Keys: keys}, nil
+	if next = (trust.Policy{Keys: keys, Releases: state.Union(s.Releases, file.ID)}); !keys.Has(c.signer) {
+		next.Files = []string{file.SHA256}
 	}
-	return trust.Policy{Keys: keys, Files: []string{read.sha256}}, nil
+	return next, nil
 }
 
 // NextPolicy returns the policy for every node of a cluster that runs the release of these bundles, one for each architecture.
 func NextPolicy(bundles []Opened) (next trust.Policy) {
 	for _, b := range bundles {
-		for _, key := range b.Next.Keys {
-			if !next.Keys.Has(key) {
-				next.Keys = append(next.Keys, key)
-			}
-		}
-		next.Files = state.Union(next.Files, b.Next.Files...)
+		next.Keys = next.Keys.With(b.Next.Keys...)
+		next.Files, next.Releases = state.Union(next.Files, b.Next.Files...), state.Union(next.Releases, b.Next.Releases...)
 	}
 	return next
 }

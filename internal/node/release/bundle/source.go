@@ -10,10 +10,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fetch"
+	"hyperpack/internal/model/delta"
 	"hyperpack/internal/model/selfinstall"
 	"hyperpack/internal/model/signedfile"
 	"hyperpack/internal/node/release/trust"
@@ -29,6 +31,8 @@ type Source struct {
 	trust.Policy
 	// Remembered says that the policy is the node's own, and not from the command line.
 	Remembered bool
+	// Vouched says that the operator has brought the policy from another node. It holds as it is after any of its Files.
+	Vouched bool
 	// Mandatory says that the installed release names keys, which apply even without state.TrustFile.
 	Mandatory bool
 	Client    fetch.Client
@@ -59,32 +63,31 @@ func (s Source) Check() error {
 	return fetch.CheckURL(s.Location)
 }
 
-// Opened is an authenticated bundle, and the file that it was read from.
+// Opened is an authenticated bundle or delta, and the file that it was read from.
 type Opened struct {
 	*Bundle
-	File *os.File
+	File   *os.File
+	Source Source
+	// SHA256 is the whole file's.
+	SHA256 string
 	// Signed is nil unless SHA256SUMS authenticated the file.
 	Signed *Signed
 	// Next is the policy for a node on which this release is in use.
-	Next trust.Policy
+	Next      trust.Policy
+	signature *signedfile.Signature
+	// checkedBy is the policy from which Signed and Next follow.
+	checkedBy trust.Policy
 }
 
-// Open verifies and authenticates the bundle. A download goes to scratch, an existing folder, and takes no room
+// Open verifies and authenticates the file. A download goes to scratch, an existing folder, and takes no room
 // once the file is closed.
 func (s Source) Open(ctx context.Context, scratch string) (opened Opened, err error) {
-	if err := s.Check(); err != nil {
-		return opened, err
-	}
-	s.SHA256 = strings.ToLower(s.SHA256)
-	file, err := s.open(ctx, scratch)
+	file, err := s.fetch(ctx, scratch)
 	if err != nil {
 		return opened, err
 	}
 	if opened, err = s.authenticate(ctx, file); err != nil {
-		if errors.As(err, new(claimError)) {
-			return Opened{}, errors.Join(fmt.Errorf("%w\nThe file is %s", err, s), file.Close())
-		}
-		return Opened{}, errors.Join(fmt.Errorf("%s: %w", s, err), file.Close())
+		return Opened{}, errors.Join(err, file.Close())
 	}
 	return opened, nil
 }
@@ -94,13 +97,19 @@ type claimError struct{ error }
 
 func (e claimError) Unwrap() error { return e.error }
 
-func (s Source) open(ctx context.Context, scratch string) (*os.File, error) {
+func (s Source) fetch(ctx context.Context, scratch string) (*os.File, error) {
+	if err := s.Check(); err != nil {
+		return nil, err
+	}
 	if s.IsURL() {
+		if s.Client.Notef != nil {
+			s.Client.Notef("downloading %s", s)
+		}
 		download := filepath.Join(scratch, "bundle")
 		request := fetch.Request{URL: s.Location, MaxSize: MaxSize}
 		// With keys, a mismatch is told later, when it is known whether --sha256 or the file is wrong.
 		if len(s.Keys) == 0 {
-			request.SHA256 = s.SHA256
+			request.SHA256 = strings.ToLower(s.SHA256)
 		}
 		if err := s.Client.File(ctx, request, download); err != nil {
 			return nil, err
@@ -114,7 +123,19 @@ func (s Source) open(ctx context.Context, scratch string) (*os.File, error) {
 	return os.Open(s.Location)
 }
 
+// explain adds the file's name to an error.
+func (s Source) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, new(claimError)):
+		return fmt.Errorf("%w\nThe file is %s", err, s)
+	}
+	return fmt.Errorf("%s: %w", s, err)
+}
+
 func (s Source) authenticate(ctx context.Context, file *os.File) (opened Opened, err error) {
+	defer func() { err = s.explain(err) }()
 	info, err := file.Stat()
 	if err != nil {
 		return opened, err
@@ -128,19 +149,39 @@ func (s Source) authenticate(ctx context.Context, file *os.File) (opened Opened,
 		return opened, claimError{err}
 	}
 	read, err := readOnce(ctx, io.NewSectionReader(file, 0, size), signature)
-	switch {
+	if err != nil {
+		return opened, err
+	}
+	switch err := claim.confirm(read.sha256); {
 	case err != nil:
 		return opened, err
-	case claim.sha256 != "" && read.sha256 != claim.sha256:
-		return opened, fmt.Errorf("it has the SHA-256 %s, not %s; fetch it again", read.sha256, claim.sha256)
 	case signature != nil && !signature.Signs(read.bodyDigest):
 		return opened, errors.New("its signature does not match: the file was changed or damaged after it was signed; fetch it again")
 	case read.fault != nil:
 		return opened, read.fault
 	}
-	opened = Opened{Bundle: read.bundle, File: file, Signed: claim.list}
-	opened.Next, err = s.next(claim, read)
+	opened = Opened{Bundle: read.bundle, File: file, Source: s, SHA256: read.sha256, Signed: claim.list, signature: signature, checkedBy: s.Policy}
+	opened.Next, err = s.next(claim, &opened)
 	return opened, err
+}
+
+// admit authenticates the file again, by the policy that holds at its place in a chain.
+func (o *Opened) admit(ctx context.Context, by Source) (err error) {
+	if by.Remembered == o.Source.Remembered && reflect.DeepEqual(by.Policy, o.checkedBy) {
+		return nil
+	}
+	by.Location = o.Source.Location
+	defer func() { err = by.explain(err) }()
+	claim, err := by.claimOn(ctx, o.File, o.signature)
+	if err != nil {
+		return claimError{err}
+	}
+	if err := claim.confirm(o.SHA256); err != nil {
+		return err
+	}
+	o.Signed, o.checkedBy = claim.list, by.Policy
+	o.Next, err = by.next(claim, o)
+	return err
 }
 
 // reading is what one pass over a file found.
@@ -172,7 +213,9 @@ func readOnce(ctx context.Context, body *io.SectionReader, signature *signedfile
 	} else if _, at, _ := again.Outer(); at != offset {
 		return read, errChanged
 	}
-	if read.bundle, read.fault = walk(ctx, stream, skip); read.fault == nil {
+	if delta.Is(body) {
+		read.bundle, read.fault = readDelta(guarded{ctx, stream}, body)
+	} else if read.bundle, read.fault = walk(ctx, stream, skip); read.fault == nil {
 		read.bundle.source = source
 	}
 	if _, err := io.Copy(io.Discard, guarded{ctx, stream}); err != nil {

@@ -22,12 +22,14 @@ const (
 	Gate = "gate"
 	// Prepare is a flag of `install`, which then only loads the images.
 	Prepare = "prepare"
+	// Deltas says that `install` and `rollout` take deltas and several releases, and `install` --dry-run and --trust.
+	Deltas = "deltas"
 	// HeadStart is a flag of `configure`. It depends on the node, so a dry run prints its Offer.
 	HeadStart = "head-start"
 )
 
 // All lists what this program can do on any node.
-var All = []string{Members, ScheduledBackups, EncryptedSecrets, BundledRuntime, Gate, Prepare}
+var All = []string{Members, ScheduledBackups, EncryptedSecrets, BundledRuntime, Gate, Prepare, Deltas}
 
 // Offer returns the line by which a dry run says that it can use a feature on this node.
 func Offer(name string) string { return "offer --" + name }

@@ -19,13 +19,14 @@ import (
 	"hyperpack/internal/node/release/bundle"
 )
 
-// Stage unpacks the bundle beside the current release, which stays in use.
+// Stage unpacks a bundle, or rebuilds a delta's release, beside the current release, which stays in use.
 func (s *Store) Stage(ctx context.Context, b *bundle.Bundle) error {
-	if err := s.checkRoom(b.Size); err != nil {
+	extract, err := s.extractor(b)
+	if err := cmp.Or(err, s.checkRoom(b.Size)); err != nil {
 		return err
 	}
 	return s.stage(&b.Description, func() error {
-		return b.Extract(ctx, func(name string, content io.Reader) error {
+		return extract(ctx, func(name string, content io.Reader) error {
 			mode := installtree.Mode(b.Release, name)
 			same := s.findSame(b.Files, name, mode)
 			if same == "" {
@@ -100,12 +101,13 @@ func (s *Store) stage(description *installtree.Description, fill func() error) e
 	return nil
 }
 
-// Holds reports whether this release is the current one, with its binary and data files undamaged.
+// Holds reports whether this release is the current one, with the files of its slot undamaged.
 func (s *Store) Holds(release *installtree.Description) bool {
 	slot, err := s.Current()
 	return err == nil && slot.ID == release.ID && !slices.ContainsFunc(release.Files, func(file releaseinfo.File) bool {
 		inside := file.Path == installtree.Binary || path.Dir(file.Path) == installtree.DataDir
-		return inside && s.checkDigest(file.Path, file.SHA256) != nil
+		return inside && s.checkDigest(file.Path, file.SHA256) != nil ||
+			!inside && file.Link == "" && s.linked() && s.checkDigest(inSlot(current, file.Path), file.SHA256) != nil
 	})
 }
 

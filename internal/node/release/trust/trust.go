@@ -26,6 +26,16 @@ func (k Keys) Has(key *ecdsa.PublicKey) bool {
 	return key != nil && slices.ContainsFunc(k, func(own *ecdsa.PublicKey) bool { return own.Equal(key) })
 }
 
+// With returns the keys, and those of more that they lack.
+func (k Keys) With(more ...*ecdsa.PublicKey) Keys {
+	for _, key := range more {
+		if !k.Has(key) {
+			k = append(slices.Clip(k), key)
+		}
+	}
+	return k
+}
+
 func (k Keys) String() string {
 	var names []string
 	for _, key := range k {
@@ -52,6 +62,14 @@ type Policy struct {
 	// Files holds the SHA-256 of each file of the release that handed over to Keys. An install or a rollout of that
 	// release can then be run again, although the key that signed it is no longer trusted.
 	Files []string
+	// Releases holds the ID of each release that has been in use. An older one must not bring back a key that a newer retired.
+	Releases []string
+}
+
+// Taking returns the policy that also takes the file with this SHA-256.
+func (p Policy) Taking(sha256 string) Policy {
+	p.Files = state.Union(p.Files, sha256)
+	return p
 }
 
 // Read returns the policy that a machine remembers. A file that cannot be read is an error, and never "no keys".
@@ -59,11 +77,16 @@ func Read(m *machine.Machine) (policy Policy, err error) {
 	if exists, err := hasFile(m); err != nil || !exists {
 		return policy, err
 	}
-	record, err := state.TrustFile.Read(m)
+	return ReadFile(m, state.TrustFile.Path)
+}
+
+// ReadFile reads a file of the machine in the form of state.TrustFile.
+func ReadFile(m *machine.Machine, file string) (policy Policy, _ error) {
+	record, err := recordAt(file).Read(m)
 	if err != nil {
 		return policy, fmt.Errorf("cannot read the keys that this node trusts: %w; --key replaces them", err)
 	}
-	policy.Files = record.Files
+	policy.Files, policy.Releases = record.Files, record.Releases
 	for _, der := range record.Keys {
 		parsed, _ := x509.ParsePKIXPublicKey(der)
 		if key, ok := parsed.(*ecdsa.PublicKey); ok {
@@ -71,9 +94,13 @@ func Read(m *machine.Machine) (policy Policy, err error) {
 		}
 	}
 	if len(policy.Keys) == 0 {
-		return Policy{}, fmt.Errorf("%s holds no key that this program can use; name the release's key with --key", state.TrustFile.Path)
+		return Policy{}, fmt.Errorf("%s holds no key that this program can use; name the release's key with --key", file)
 	}
 	return policy, nil
+}
+
+func recordAt(file string) state.Record[state.TrustedKeys] {
+	return state.Record[state.TrustedKeys]{Path: file, Format: state.TrustFile.Format}
 }
 
 // hasFile reports whether the machine has state.TrustFile. It refuses a link that leads out of a mounted image.
@@ -97,7 +124,7 @@ func hasFile(m *machine.Machine) (exists bool, err error) {
 
 // Write stores the policy in a file of the machine, in the form of state.TrustFile.
 func (p Policy) Write(m *machine.Machine, file string) error {
-	record := state.TrustedKeys{Files: p.Files}
+	record := state.TrustedKeys{Files: p.Files, Releases: p.Releases}
 	for _, key := range p.Keys {
 		der, err := x509.MarshalPKIXPublicKey(key)
 		if err != nil {
@@ -105,7 +132,7 @@ func (p Policy) Write(m *machine.Machine, file string) error {
 		}
 		record.Keys = append(record.Keys, der)
 	}
-	return state.Record[state.TrustedKeys]{Path: file, Format: state.TrustFile.Format}.Write(m, record)
+	return recordAt(file).Write(m, record)
 }
 
 // Remember makes this the machine's policy, and says so if its keys change. A policy with no keys changes nothing.
@@ -115,7 +142,7 @@ func (p Policy) Remember(m *machine.Machine) error {
 	}
 	former, _ := Read(m)
 	sameKeys := slices.EqualFunc(former.Keys, p.Keys, func(a, b *ecdsa.PublicKey) bool { return a.Equal(b) })
-	if sameKeys && slices.Equal(former.Files, p.Files) {
+	if sameKeys && slices.Equal(former.Files, p.Files) && slices.Equal(former.Releases, p.Releases) {
 		return nil
 	}
 	switch err := p.Write(m, state.TrustFile.Path); {
