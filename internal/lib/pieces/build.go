@@ -75,7 +75,7 @@ func (b *Builder) patch(w io.Writer, p Piece) error {
 	if err != nil || max(p.Size, p.OldSize) > bindiff.MaxSize {
 		return ErrDamaged
 	}
-	defer FreeAfter(p.Size)
+	defer FreeAfter(max(p.Size, p.OldSize))
 	return blame(bindiff.Patch(w, p.Size, old, old.Size(), io.LimitReader(b.Data, p.PatchSize)))
 }
 

@@ -16,8 +16,9 @@ type Op byte
 const (
 	// Copy takes them from a source.
 	Copy Op = iota + 1
-	// Literal takes them from the literals, and Stored from the data.
+	// Literal takes them from the literals.
 	Literal
+	// Stored takes them from the data.
 	Stored
 	// Patch applies a bindiff patch from the data to a range of a source.
 	Patch

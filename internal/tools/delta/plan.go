@@ -89,7 +89,7 @@ func (pl *planner) planLeaf(ctx context.Context, p, like *part) (step, error) {
 		old.size = min(like.end()+chunkSize/2, around.end()) - old.offset
 	}
 	patch, err := pl.diff(ctx, old, p.extent)
-	pieces.FreeAfter(p.size)
+	pieces.FreeAfter(max(p.size, old.size))
 	if err != nil || patch.Size() >= p.size {
 		return whole, err
 	}
