@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
@@ -27,7 +28,9 @@ func newWorld(t *testing.T, others int, space fakenode.EtcdSpace) *world {
 		w.Write(component.PKIDir+"/etcd/"+name, "")
 	}
 	w.etcd = &w.Cluster.Etcd
-	_, err := ownStatus(t.Context(), w.Machine)
+	local, err := etcd.Local(w.Machine)
+	w.Must(err)
+	_, err = local.Status(t.Context())
 	w.Must(err)
 	for _, name := range []string{"b", "c"}[:others] {
 		w.etcd.Add(name, name+".test")
