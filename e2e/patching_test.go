@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/testkit/vulntest"
 )
 
 // patchingBlocks returns the blocks of one language in the manual's walk-through, joined.
@@ -82,16 +83,19 @@ func TestTheManualTakesAPatchToASignedRelease(t *testing.T) {
 	t.Parallel()
 	dir, watched := t.TempDir(), watchedGo(t)
 	cloneWithBackports(t, dir, burstFix, nameFix)
-	// One component links in a fraction of the time. The last release also fills Go's cache for just that one.
-	must(t, os.WriteFile(dir+"/hyperpack.yaml", []byte("suffix: acme.1\ncomponents: [proxy]\n"), 0o644))
+	const module = "github.com/moby/sys/mountinfo"
+	vulntest.Write(t, dir+"/vulndb", vulntest.Advisory("GO-2026-11111", module, "0.7.3", module, "GetMounts"),
+		vulntest.Advisory("GO-2026-12345", burstFix.module, "1.99.0", burstFix.module+"/"+filepath.Dir(burstFix.file)))
+	// These link in a fraction of the time, and a delta needs the kubelet. The last release also fills Go's cache for just them.
+	const components = "components: [proxy, kubelet]\n"
+	must(t, os.WriteFile(dir+"/hyperpack.yaml", []byte("suffix: acme.1\n"+components), 0o644))
 	run(t, "cp", "../hyperpack.lock", dir)
 	run(t, "env", "--chdir", dir, hyperpack(t), "build", "-o", "last-dist")
-	must(t, os.WriteFile(dir+"/hyperpack.yaml", []byte(patchingBlocks(t, "yaml")+"components: [proxy]\n"), 0o644))
+	must(t, os.WriteFile(dir+"/hyperpack.yaml", []byte(patchingBlocks(t, "yaml")+components), 0o644))
 	const keys = "openssl ecparam -name prime256v1 -genkey -noout -out key.pem\nopenssl ec -in key.pem -pubout -out key.pub\n"
 	output := run(t, "env", "--chdir", dir, "PATH="+watched+":"+filepath.Dir(hyperpack(t))+":"+os.Getenv("PATH"),
 		"sh", "-ec", "exec 2>&1\n"+keys+patchingBlocks(t, "sh"))
 	t.Log(output)
-	const module = "github.com/moby/sys/mountinfo"
 	release, hyperkube := readRelease(t, dir+"/dist"), hyperkubeIn(dir+"/dist")
 
 	t.Run("the patches change what the binary does", func(t *testing.T) {
@@ -101,9 +105,16 @@ func TestTheManualTakesAPatchToASignedRelease(t *testing.T) {
 			t.Errorf("the default has not changed:\n%s", help)
 		}
 	})
+	t.Run("the audit proves both closed, and the delta is made", func(t *testing.T) {
+		wantText(t, "the output", output, "Of 2 advisories for the linked versions, 2 may affect", "2 closed, 0 opened",
+			"Of 1 advisory for the linked versions, 0 may affect", "acme.2.delta takes linux/")
+		wantText(t, "the spec", run(t, "cat", dir+"/hyperpack.yaml"), patchingBlocks(t, "yaml"), module+": v0.7.3 # GO-2026-11111")
+		wantText(t, "the document", run(t, "cat", dir+"/vex.json"), `"status": "fixed"`, "CVE-2026-12345")
+		run(t, "openssl", "dgst", "-sha256", "-verify", dir+"/key.pub", "-signature", dir+"/vex.json.sig", dir+"/vex.json")
+	})
 	t.Run("every change is on record", func(t *testing.T) {
-		wantText(t, "the output", output, "Module "+module+": v0.7.2 -> v0.7.3", module+"\tv0.7.3")
-		wantText(t, "the build info", run(t, "go", "version", "-m", hyperkube), "k8s.io/kubernetes\t"+release.Kubernetes)
+		wantText(t, "the output", output, "Module "+module+": v0.7.2 -> v0.7.3")
+		wantText(t, "the build info", run(t, "go", "version", "-m", hyperkube), "k8s.io/kubernetes\t"+release.Kubernetes, module+"\tv0.7.3")
 		if len(release.Patches) != 2 || len(release.Modules) != 1 {
 			t.Fatalf("release.json has %+v", release.Changes)
 		}

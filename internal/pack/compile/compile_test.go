@@ -168,6 +168,18 @@ func TestCompile(t *testing.T) {
 			}
 		}
 	})
+	t.Run("each command's imports are on record", func(t *testing.T) {
+		data, err := programs.Files[ImportsFile].ReadAll()
+		must(t, err)
+		imports, err := ReadImports(bytes.NewReader(data))
+		must(t, err)
+		const dotted = kubernetesModule + "/dotted.v1"
+		sets := imports.ByCommand()
+		if !sets["kubeadm"][dotted] || sets["kubectl"][dotted] || !sets["kubectl"]["example.test/text"] ||
+			!sets["kubectl"][packagerModule+"/internal/lib/dispatch"] || imports.BinarySHA256 != programs.Files[Hyperkube].SHA256 {
+			t.Errorf("got %s", data)
+		}
+	})
 	t.Run("the stamp can be read without running the binary", func(t *testing.T) {
 		if version, err := Inspect(binary, runtime.GOARCH); err != nil || version != request.Version {
 			t.Errorf("got %q, %v", version, err)

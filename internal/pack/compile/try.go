@@ -9,13 +9,21 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+
+	"hyperpack/internal/model/component"
 )
 
-// The ways in which Try finds that modules cannot be linked, beside those of the go command.
-var (
-	ErrNewerGo        = errors.New("it needs a newer Go")
-	ErrDoesNotCompile = errors.New("it does not compile")
-)
+// ErrNewerGo is Try's error when a module's go.mod asks for a later Go.
+var ErrNewerGo = errors.New("it needs a newer Go")
+
+// TypeError is Try's error when a package would not compile.
+type TypeError struct {
+	Message string
+	// Suspects holds the modules that are the likeliest to be at fault.
+	Suspects []string
+}
+
+func (e TypeError) Error() string { return "it does not compile: " + e.Message }
 
 // HigherNeeded is Try's error when modules that the changes name require higher versions of each other, by module.
 type HigherNeeded map[string]string
@@ -37,8 +45,12 @@ type Trial struct {
 var needsGo = regexp.MustCompile(`requires go >= (\S+)`)
 
 // Try resolves the changes, and type-checks every package that depends on a moved module. That finds nearly all that a
-// compile would, in a tenth of the time.
+// compile would, in far less time.
 func (c *Compiler) Try(ctx context.Context, trial Trial) error {
+	return c.try(ctx, trial, lockedComponents(trial.Changes))
+}
+
+func (c *Compiler) try(ctx context.Context, trial Trial, components []component.Component) error {
 	toolchain, err := c.goCommand(c.Cache.Scratch(), runtime.GOARCH, Changes{}).toolchain(ctx)
 	if err != nil {
 		return err
@@ -51,11 +63,11 @@ func (c *Compiler) Try(ctx context.Context, trial Trial) error {
 		// Left to itself the go command would fetch whichever Go a module asks for.
 		held.Environ = goCommand{env: c.Environ}.with("GOTOOLCHAIN=" + toolchain).env
 	}
-	request := Request{Components: lockedComponents(trial.Changes), Changes: trial.Changes}
+	request := Request{Components: components, Changes: trial.Changes}
 	_, err = held.resolveThen(ctx, trial.Kubernetes, request, func(s *scratch) error {
 		needed := HigherNeeded{}
 		for _, path := range trial.Open {
-			if have, need := trial.Changes.Modules[path].Version, s.mod.needs[path].Version; higher(have, need) != have {
+			if have, need := trial.Changes.Modules[path].Version, s.mod.needs[path].Version; have != "" && higher(have, need) != have {
 				needed[path] = need
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -60,7 +59,7 @@ func (s *scratch) typeCheck(ctx context.Context) (err error) {
 			defer func() { <-c.slots }()
 			if ctx.Err() == nil {
 				if err := c.check(s.packages[path]); err != nil {
-					fail(fmt.Errorf("%w: %s", ErrDoesNotCompile, strings.ReplaceAll(err.Error(), s.packages[path].Dir, path)))
+					fail(TypeError{strings.ReplaceAll(err.Error(), s.packages[path].Dir, path), s.blame(s.packages[path])})
 				}
 				step.Advance(1)
 			}
@@ -68,6 +67,18 @@ func (s *scratch) typeCheck(ctx context.Context) (err error) {
 	}
 	all.Wait()
 	return context.Cause(ctx)
+}
+
+// blame returns the moved modules of a package and of its direct imports, and what moved each.
+func (s *scratch) blame(p goPackage) (named []string) {
+	for _, moved := range s.record.Modules {
+		if slices.ContainsFunc(append([]string{p.ImportPath}, p.Imports...), func(path string) bool {
+			return s.packages[path].Module != nil && s.packages[path].Module.Path == moved.Path
+		}) {
+			named = append(named, moved.Path, moved.By)
+		}
+	}
+	return named
 }
 
 func (c *checker) plan(path string, moved []releaseinfo.ModuleChange) *checked {

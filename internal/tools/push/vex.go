@@ -2,6 +2,7 @@ package push
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"hyperpack/internal/tools/audit/openvex"
@@ -22,14 +23,15 @@ func vexAttachments(options Options, items []item) ([]attachment, error) {
 	}
 	var all []attachment
 	for _, item := range items {
-		repo := item.tag.Context()
-		if attestation.Subjects[item.Top.Digest.String()] != "" &&
-			!slices.ContainsFunc(all, func(a attachment) bool { return a.repo == repo && a.subject.Digest == item.Top.Digest }) {
+		repo, described := item.tag.Context(), attestation.Subjects[item.Top.Digest.String()] != ""
+		// Two releases may share some images, such as pause.
+		if !described && item.own != "" && slices.Contains(slices.Collect(maps.Values(attestation.Subjects)), item.own) {
+			return nil, fmt.Errorf("%s is of another %s than this release's; write it again with `hyperpack audit %s --vex %[1]s`",
+				options.VEX, item.own, options.Dir)
+		}
+		if described && !slices.ContainsFunc(all, func(a attachment) bool { return a.repo == repo && a.subject.Digest == item.Top.Digest }) {
 			all = append(all, attachment{*vex, repo, item.Top.Descriptor})
 		}
-	}
-	if len(all) == 0 && len(attestation.Subjects) > 0 {
-		return nil, fmt.Errorf("%s speaks of none of this release's images; write it again with `hyperpack audit %s --vex %[1]s`", options.VEX, options.Dir)
 	}
 	return all, nil
 }

@@ -201,7 +201,7 @@ func (f *finder) pastNewFaults(finding audit.Finding) string {
 	return version
 }
 
-// search accepts as many raises as work together. It tries them all at once, and halves a set that fails.
+// search accepts as many raises as work together. It tries them all at once, and splits a set that fails.
 func (f *finder) search(ctx context.Context, modules []string) error {
 	if len(modules) == 0 {
 		return nil
@@ -220,13 +220,31 @@ func (f *finder) search(ctx context.Context, modules []string) error {
 			return fmt.Errorf("the spec fails before any raise: %w", err)
 		}
 	}
-	if half := len(modules) / 2; half > 0 {
-		if err := f.search(ctx, modules[:half]); err != nil {
-			return err
-		}
-		return f.search(ctx, modules[half:])
+	if len(modules) == 1 {
+		return f.settleForLess(ctx, modules[0], failure)
 	}
-	return f.settleForLess(ctx, modules[0], failure)
+	first, second := split(modules, failure)
+	if err := f.search(ctx, first); err != nil {
+		return err
+	}
+	return f.search(ctx, second)
+}
+
+// split puts the modules that a failure points at last, or else halves them.
+func split(modules []string, failure error) (first, second []string) {
+	var broken compile.TypeError
+	errors.As(failure, &broken)
+	for _, module := range modules {
+		if slices.Contains(broken.Suspects, module) {
+			second = append(second, module)
+		} else {
+			first = append(first, module)
+		}
+	}
+	if len(first) == 0 || len(second) == 0 {
+		return modules[:len(modules)/2], modules[len(modules)/2:]
+	}
+	return first, second
 }
 
 // settleForLess looks for a lower version of a module that closes some of its advisories.
@@ -241,7 +259,7 @@ func (f *finder) settleForLess(ctx context.Context, module string, failure error
 		failed, failure = version, err
 	}
 	cause := DoesNotResolve
-	if errors.Is(failure, compile.ErrDoesNotCompile) {
+	if errors.As(failure, &compile.TypeError{}) {
 		cause = DoesNotCompile
 	} else if errors.Is(failure, compile.ErrNewerGo) {
 		cause = NewerGo
@@ -277,6 +295,7 @@ func (f *finder) try(ctx context.Context, raises map[string]string) error {
 		if err := f.Try(ctx, trial); errors.As(err, &needed) {
 			maps.Copy(versions, needed)
 		} else if err != nil {
+			f.Progress.Notef("That fails: %v", err)
 			return err
 		} else {
 			f.accepted, f.baseWorks = versions, true
