@@ -38,7 +38,7 @@ func TestVEXIsAttachedOnlyToItsOwnImages(t *testing.T) {
 		}
 	}
 
-	p.SetSpec(spec + "revision: 2")
+	p.SetSpec(spec + "suffix: next")
 	next := optionsFor(server, p.Build("oci"))
 	next.VEX = options.VEX
 	wantRefusal(t, server, next, "is of another kube-proxy")
