@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"path/filepath"
@@ -21,6 +22,7 @@ import (
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/encryption"
 	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/balancer"
 	"hyperpack/internal/node/release/installed"
@@ -91,7 +93,7 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 	if err != nil {
 		return facts, err
 	}
-	if before != nil && m.Exists(component.KubeletKubeconfig) {
+	if before != nil && (m.Exists(component.KubeletKubeconfig) || m.Exists(pki.KubeletCertificate)) {
 		facts.Name = before.Name
 	}
 	if runtime, err := cri.Default(m, before, slot.Platform().Runtime != nil); err == nil {
@@ -99,6 +101,12 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 	}
 	if facts.Cluster, err = clusterSettings(ctx, m, env); err != nil {
 		return facts, err
+	}
+	// Without them, this would be taken for a cluster that has no built-ins, and they would be removed.
+	if facts.Cluster == nil && render.MakesCluster(env) && !env.Builtins.Given && hasLostSettings(m) &&
+		before != nil && before.ControlPlane && before.Binary == slot.Platform().BinarySHA256 && !state.RestoringFile.Exists(m) {
+		return facts, fmt.Errorf("%s is gone, and the API server does not give the cluster's settings; "+
+			"wait for it, or name the built-ins in KUBE_BUILTINS and run `hyperkube node configure`", state.SettingsFile.Path)
 	}
 	if facts.Member, err = member(m, env); err != nil {
 		return facts, err
@@ -139,10 +147,14 @@ func NamedServer(env *kubeenv.Env) string {
 	return "https://" + net.JoinHostPort(env.APIServerHost, strconv.Itoa(cmp.Or(env.APIServerPort, usualPort)))
 }
 
-// clusterSettings returns the cluster's as they stand: from the cluster itself on a node that follows it,
-// and else from the last set-up.
+func hasLostSettings(m *machine.Machine) bool {
+	return m.Text(state.SettingsFile.Path) == "" && m.Exists(component.KubeletKubeconfig)
+}
+
+// clusterSettings returns the cluster's as they stand: from the cluster itself on a node that follows it or has lost
+// its own copy, and else from the last set-up.
 func clusterSettings(ctx context.Context, m *machine.Machine, env *kubeenv.Env) (*builtin.Settings, error) {
-	if follows(m, env) {
+	if follows(m, env) || hasLostSettings(m) {
 		if settings, err := join.Settings(ctx, m, NamedServer(env), env.JoinToken); err != nil || settings != nil {
 			return settings, err
 		}

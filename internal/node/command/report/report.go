@@ -48,7 +48,7 @@ func Write(ctx context.Context, m *machine.Machine, findings map[string]string, 
 	}
 	units := []string{
 		installtree.ConfigureUnit, installtree.ImagesUnit, installtree.MonitorUnit,
-		installtree.NetworkUnit, installtree.BalancerUnit,
+		installtree.NetworkUnit, installtree.BalancerUnit, installtree.ReconcileUnit, installtree.BackupUnit,
 	}
 	if runtime, err := cri.Chosen(m); err == nil {
 		units = append(units, runtime.Unit())

@@ -70,6 +70,19 @@ func (n *testNode) admin() *kube.Client {
 
 func (n *testNode) systemctl(args ...string) { n.check(n.Units.Do(n.T.Context(), args...)) }
 
+func TestBuiltinsAreNotRemovedWhenBothCopiesOfTheSettingsAreLost(t *testing.T) {
+	n := newNode(t)
+	n.configure(master)
+	n.Delete(state.SettingsFile.Path)
+	n.check(n.admin().ConfigMaps(metav1.NamespaceSystem).Remove(t.Context(), "hyperkube"))
+	objects := n.Cluster.API.Paths()
+	_, err := n.try(master)
+	if result := n.reconcile(); err == nil || !strings.Contains(result.Problem, "KUBE_BUILTINS") || !slices.Equal(objects, n.Cluster.API.Paths()) {
+		t.Errorf("set-up returned %v, and the reconciler %q", err, result.Problem)
+	}
+	n.configure(master + "KUBE_BUILTINS: dns\n")
+}
+
 func TestTheReconcilerNeverJoinsAgain(t *testing.T) {
 	_, n, env := newWorker(t)
 	n.configure(env)
@@ -116,6 +129,7 @@ func TestTheReconcilerPutsBackAllOfTheInventory(t *testing.T) {
 					t.Errorf("restarted %q, and the inventory went from (-) to (+):\n%s", n.restartedSince(instances), diff)
 				}
 
+				settings := n.Text(state.SettingsFile.Path)
 				for _, file := range inventory.Files {
 					n.Pass(forgetAfter + time.Second)
 					n.Delete(file)
@@ -129,6 +143,9 @@ func TestTheReconcilerPutsBackAllOfTheInventory(t *testing.T) {
 							t.Fatalf("%s stays empty", file)
 						}
 					}
+				}
+				if diff := cmp.Diff([]any{inventory, settings}, []any{n.reconcile().Inventory, n.Text(state.SettingsFile.Path)}); diff != "" {
+					t.Errorf("the inventory and the settings went from (-) to (+):\n%s", diff)
 				}
 			})
 		}

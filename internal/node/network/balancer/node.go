@@ -37,7 +37,7 @@ func Wanted(ctx context.Context, m *machine.Machine, env *kubeenv.Env) bool {
 	switch {
 	case env.Balancer != nil:
 		return *env.Balancer
-	case !m.Exists(component.ProxyKubeconfig) || InUse(m):
+	case m.Text(component.ProxyKubeconfig) == "" || InUse(m):
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, DefaultPace.Timeout)
