@@ -356,4 +356,8 @@ func TestItStopsOnlyWhenNoKubeconfigLeadsToIt(t *testing.T) {
 			t.Errorf("%+v", each)
 		}
 	}
+	n.Delete(component.ProxyKubeconfig)
+	if n.Write(component.KubeletKubeconfig, "server: "+URL); Abandoned(n.Machine) {
+		t.Error("the loss of kube-proxy's file cuts the kubelet off")
+	}
 }

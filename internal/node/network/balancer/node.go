@@ -27,8 +27,12 @@ func InUse(m *machine.Machine) bool { return strings.Contains(m.Text(component.P
 
 // Abandoned reports whether it is certain that no kubeconfig leads to the balancer. A read error is not enough.
 func Abandoned(m *machine.Machine) bool {
-	text, err := m.ReadFile(component.ProxyKubeconfig)
-	return errors.Is(err, fs.ErrNotExist) || err == nil && !strings.Contains(string(text), URL)
+	for _, file := range []string{component.KubeletKubeconfig, component.ProxyKubeconfig} {
+		if text, err := m.ReadFile(file); err != nil && !errors.Is(err, fs.ErrNotExist) || strings.Contains(string(text), URL) {
+			return false
+		}
+	}
+	return true
 }
 
 // Wanted reports whether a worker is to have a balancer. Unless kube-env says, a worker that joined without
