@@ -26,6 +26,7 @@ func TestAuditsExitStatus(t *testing.T) {
 	}
 	p.WriteFile("old/index/db.json", []byte(`{"modified": "2020-01-02T00:00:00Z"}`))
 	p.WriteFile("ours.yaml", []byte("- {advisory: CVE-2026-0001, status: not_affected, reason: It reads no input.}"))
+	p.WriteFile("manual.yaml", []byte(strings.Replace(blocks(t, "yaml statements")[0], "kube-scheduler", "node", 1)))
 	for _, test := range []struct {
 		args   string
 		status int
@@ -35,6 +36,7 @@ func TestAuditsExitStatus(t *testing.T) {
 		{"audit faulty --db db", 0, "example.test/lib v1.0.0, fixed in v1.1.0\n  component: kube-proxy, node"},
 		{"audit faulty --db db --fail-on affected --json", 1, `"fixedIn": "v1.1.0"`},
 		{"audit faulty --db db --fail-on affected --statements ours.yaml", 0, "Of 1 advisory"},
+		{"audit clean --db db --statements manual.yaml --json", 0, "Only the kubelet mounts"},
 		{"audit faulty --db old", 0, "warning: the database is of 2020-01-02"},
 		{"audit clean --db old", 1, "cannot say that no advisory affects"},
 		{"audit clean --db old --max-age 65000", 0, "database of 2020-01-02"},

@@ -5,6 +5,7 @@ package gobinary
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"debug/buildinfo"
 	"debug/elf"
 	"encoding/binary"
@@ -42,12 +43,10 @@ func Read(r io.ReaderAt) (program *Program, err error) {
 	}
 	at := slices.IndexFunc(file.Sections, func(s *elf.Section) bool { return strings.HasSuffix(s.Name, ".gopclntab") })
 	info, err := buildinfo.Read(r)
-	if err != nil {
-		if at < 0 && file.Section(".go.buildinfo") == nil {
-			return nil, ErrNotGo
-		}
-		return &Program{}, nil
+	if err != nil && at < 0 && file.Section(".go.buildinfo") == nil {
+		return nil, ErrNotGo
 	}
+	info = cmp.Or(info, &debug.BuildInfo{})
 	program = &Program{BuildInfo: *info}
 	if language := version.Lang(strings.Fields(info.GoVersion + " unknown")[0]); at >= 0 && file.Sections[at].ReaderAt != nil &&
 		version.Compare(language, oldestGo) >= 0 && version.Compare(language, newestGo) <= 0 {

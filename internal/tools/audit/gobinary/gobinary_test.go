@@ -43,6 +43,10 @@ func TestAnUnknownGoGivesOnlyModules(t *testing.T) {
 			t.Errorf("with another %s, got %+v, %v", name, program, err)
 		}
 	}
+	bare := bytes.ReplaceAll(vulntest.Program(t, "v1"), []byte(" Go buildinf:"), []byte(" No buildinf:"))
+	if program, err := Read(bytes.NewReader(bare)); err != nil || program.GoVersion != "" || program.Code != nil {
+		t.Errorf("with no build info, got %+v, %v", program, err)
+	}
 	if _, err := Read(strings.NewReader("#!/bin/sh\n")); !errors.Is(err, ErrNotGo) {
 		t.Errorf("a script gave %v", err)
 	}
