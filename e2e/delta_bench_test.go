@@ -77,6 +77,8 @@ func (d deltaRun) peer(b *testing.B, command func(old, next, patch string) []str
 
 func printDeltaRows(b *testing.B, title, old, next, goal string) {
 	d := runDelta(b, old, next)
+	loneRow(title+": processor time to install it", "s", d.apply.seconds, "")
+	loneRow(title+": memory to install it", "MiB", d.apply.mebibytes, "at most 150 MiB")
 	bsdiff := d.peer(b, func(old, next, patch string) []string { return []string{"bsdiff", old, next, patch} })
 	zstd := d.peer(b, func(old, next, patch string) []string {
 		return []string{"zstd", "-9", "-qqf", "--patch-from=" + old, next, "-o", patch}
@@ -91,8 +93,6 @@ func printDeltaRows(b *testing.B, title, old, next, goal string) {
 	row("  processor time to make and try it : bsdiff", "s", d.make.seconds, bsdiff.seconds, timeGoal)
 	row("  processor time to make and try it : zstd", "s", d.make.seconds, zstd.seconds, "")
 	row("  memory to make it : bsdiff", "MiB", d.make.mebibytes, bsdiff.mebibytes, "at most 1536 MiB")
-	loneRow("  processor time to install it", "s", d.apply.seconds, "")
-	loneRow("  memory to install it", "MiB", d.apply.mebibytes, "at most 150 MiB")
 }
 
 // deltaVendor is a folder with this checkout's pins, in which releases are built.
