@@ -110,9 +110,10 @@ func (s *sabotage) trafficWorks() error {
 var rounds = [][]string{
 	{
 		"^worker nft", "^control plane nft", "^worker iptables.*[ ]KUBE-", "^control plane iptables.*[ ]KUBE-",
-		"^worker (removed|emptied|unit|sysctl|label|.*HYPERKUBE)", "^control plane (unit|sysctl|label|.*HYPERKUBE)",
+		"^worker (removed|emptied|unit|sysctl|.*HYPERKUBE)", "^control plane (unit|sysctl|.*HYPERKUBE)",
 	},
-	{"object (clusterrole|role)s", "object (clusterrole|role)bindings", "object (configmaps|serviceaccounts)"},
+	// These replace pods, and with them the rules for their ports.
+	{" label ", "object (clusterrole|role)s", "object (clusterrole|role)bindings", "object (configmaps|serviceaccounts)"},
 	{"object", "^worker"},
 	{"^control plane (removed|emptied)"},
 	{""},
