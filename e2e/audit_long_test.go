@@ -122,8 +122,13 @@ func TestLongFixClosesWhatCanBeRaised(t *testing.T) {
 		t.Error("nothing was closed")
 	}
 
-	n := nodeWithBundle(t, dir+"/dist")
-	configureNode(n, controlPlane)
-	proveWorkloads(t, n)
+	wantWholeCluster(t, dir+"/dist")
+}
+
+// wantWholeCluster runs the built-ins too, since their modules may have been raised.
+func wantWholeCluster(t *testing.T, dist string) {
+	n := nodeWithBundle(t, dist)
+	wantText(t, "the result", configureNode(n, wholeCluster), "is Ready")
+	serveByName(t, n, n)
 	t.Log(n.Run("hyperkube", "node", "check"))
 }
