@@ -2,7 +2,7 @@ package images
 
 import (
 	"context"
-	_ "crypto/sha256"
+	_ "crypto/sha256" // go-digest links no hash by itself.
 	"errors"
 	"fmt"
 
