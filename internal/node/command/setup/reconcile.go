@@ -134,6 +134,10 @@ func (p *pass) run(ctx context.Context) (err error) {
 		if p.Problem, p.Again = history.withheld(before.changes); p.Problem == "" {
 			p.repairConditions(ctx)
 		}
+		if before.outOfReach != "" {
+			// The event that started this pass may be for a phase that could not run, and it will not come again.
+			p.Again = m.Clock.Now().Add(lookAgain)
+		}
 		return nil
 	}
 	if turn := before.turn(m.Clock.Now()); turn.After(m.Clock.Now()) {

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -81,6 +82,18 @@ func TestBuiltinsAreNotRemovedWhenBothCopiesOfTheSettingsAreLost(t *testing.T) {
 		t.Errorf("set-up returned %v, and the reconciler %q", err, result.Problem)
 	}
 	n.configure(master + "KUBE_BUILTINS: dns\n")
+}
+
+func TestAPassWithoutTheAPIIsSoonRepeated(t *testing.T) {
+	n := newNode(t)
+	n.configure(master)
+	if again := n.reconcile().Again; !again.IsZero() {
+		t.Errorf("a sound node is looked at again at %s", again)
+	}
+	n.Cluster.Refusals["/api/v1/nodes/node1"] = http.StatusForbidden
+	if result := n.reconcile(); result.Resting == "" || result.Again.IsZero() || result.Again.Sub(result.Checked) > lookAgain {
+		t.Errorf("%q until %s, at %s", result.Resting, result.Again, result.Checked)
+	}
 }
 
 func TestTheReconcilerNeverJoinsAgain(t *testing.T) {
