@@ -24,8 +24,10 @@ import (
 const (
 	// PredicateType is in-toto's name for an OpenVEX document.
 	PredicateType = "https://openvex.dev/ns"
-	// SignatureSuffix and AttestationSuffix name the two files beside a signed document.
-	SignatureSuffix, AttestationSuffix = ".sig", ".intoto.json"
+	// SignatureSuffix names a signed document's signature.
+	SignatureSuffix = ".sig"
+	// AttestationSuffix names its attestation.
+	AttestationSuffix = ".intoto.json"
 	// maxSize keeps an attestation, in Base64, within what Trivy reads.
 	maxSize = 14 << 20
 )

@@ -27,8 +27,10 @@ import (
 const (
 	// DefaultURL is where the Go project publishes the database.
 	DefaultURL = "https://vuln.go.dev"
-	// Stdlib and Toolchain are the database's names for the standard library and for the go command with its compilers.
-	Stdlib, Toolchain = "stdlib", "toolchain"
+	// Stdlib is the database's name for the standard library.
+	Stdlib = "stdlib"
+	// Toolchain is its name for the go command and the compilers.
+	Toolchain = "toolchain"
 
 	// maxFile limits each file, unpacked. The largest index has about 1 MiB.
 	maxFile       = 64 << 20
