@@ -82,7 +82,7 @@ func TestLongDelta(t *testing.T) {
 
 	step(t, "a refusal names the release that is needed, and changes nothing", func(t *testing.T) {
 		n := master.For(t)
-		n.Shell("cd /root; head -c -2000 patched.delta >cut.delta; cp patched.delta bad.delta; printf rot | dd of=bad.delta bs=1 seek=30000 conv=notrunc 2>&1")
+		n.Shell("cd /root; head -c -2000 patched.delta >cut.delta; cp patched.delta bad.delta; printf rot | dd of=bad.delta bs=1 seek=2000 conv=notrunc 2>&1")
 		wantRestarts(t, n, func() {
 			for _, verb := range []string{"install", "rollout"} {
 				for file, want := range map[string][]string{
