@@ -236,8 +236,9 @@ func TestPushToAPrivateRegistry(t *testing.T) {
 	t.Run("a build pulls from it, and may not move its tags", func(t *testing.T) {
 		spec := fmt.Sprintf("images: {etcd: {base: scratch}}\nextraImages: [{from: %q, name: example.com/sandbox:v1}]", first.Tags[len(first.Tags)-1].Reference)
 		other := repack(t, spec, "--only", "oci", "--ca-file", r.caFile)
-		platform := readRelease(t, other).Platforms[0]
-		if got, want := platform.ExtraImages[0].Digest, platform.Images[len(platform.Images)-1].Digest; got != want {
+		// The other release has a lock of its own, so its images have another date once Debian's mirror has moved on.
+		pushed := readRelease(t, release).Platforms[0].Images
+		if got, want := readRelease(t, other).Platforms[0].ExtraImages[0].Digest, pushed[len(pushed)-1].Digest; got != want {
 			t.Errorf("the image came back as %s instead of %s", got, want)
 		}
 		refused("/k8s/etcd:", other, "--ca-file", r.caFile)
