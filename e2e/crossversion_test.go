@@ -99,7 +99,10 @@ args: {kube-apiserver: [--audit-policy-file=/etc/hostname], kube-proxy: [--nodep
 		// The kubelet is yet to collect the pod that the last step replaced.
 		worker.For(t).Await("", "sh", "-c", "test $(hyperkube crictl pods --quiet --name '^web-' | wc -l) = 1")
 		wantUndisturbed(t, worker.For(t), func() {
-			atLength(t, master, "hyperkube node rollout /root/next.tar.zst", "every node runs "+readRelease(t, next).Tag)
+			// The released rollout stops if the worker's runtime restarts in the middle of an exec. The changelog has this remedy.
+			const command = "hyperkube node rollout /root/next.tar.zst"
+			atLength(t, master, command+` >/root/said 2>&1 && exec cat /root/said; cat /root/said
+				grep -q 'its end was not seen: unexpected EOF' /root/said && `+command, "every node runs "+readRelease(t, next).Tag)
 		})
 		awaitVerification(master.For(t))
 		want(t, next, next, "before between")

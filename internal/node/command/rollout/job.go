@@ -54,7 +54,12 @@ func (j job) log() string { return "/run/hyperkube/" + j.unit + ".log" }
 
 func (j job) run(ctx context.Context, s script, args ...string) (string, error) {
 	return retry(ctx, j.m, j.silence, func(ctx context.Context) (string, error) {
-		return j.host.run(ctx, nil, s, append([]string{j.unit + ".service", j.log()}, args...)...)
+		output, err := j.host.run(ctx, nil, s, append([]string{j.unit + ".service", j.log()}, args...)...)
+		// An exec that the runtime's restart cuts short can end with no error.
+		if err == nil && s == lookAtJob && !strings.Contains(output, "\n") {
+			err = io.ErrUnexpectedEOF
+		}
+		return output, err
 	})
 }
 
@@ -66,10 +71,7 @@ func (j job) start(ctx context.Context, command ...string) error {
 // look returns the job's state, and its log from an offset on.
 func (j job) look(ctx context.Context, offset int) (jobState, string, error) {
 	output, err := j.run(ctx, lookAtJob, strconv.Itoa(offset+1))
-	first, log, found := strings.Cut(output, "\n")
-	if err == nil && !found {
-		err = io.ErrUnexpectedEOF
-	}
+	first, log, _ := strings.Cut(output, "\n")
 	return jobState(first), log, err
 }
 
