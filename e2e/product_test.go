@@ -127,7 +127,7 @@ func TestAProductGoesFromAChartToASite(t *testing.T) {
 		master.Run("hyperkube", "node", "configure")
 		wantHistory(t, master, "shop", "superseded superseded superseded deployed")
 		report := master.Shell("hyperkube node report /root/report.tar.gz; tar -tf /root/report.tar.gz; tar -xOf /root/report.tar.gz")
-		wantText(t, "the report", report, "product/shop/events.txt", "kind: StatefulSet", "migrated to 2.0.0", "logs/storage_")
+		wantText(t, "the report", report, "product/shop/events.txt", "kind: StatefulSet", "migrated to 3.0.0", "logs/storage_")
 		wantNoValue(t, master, shopGreeting, said, report)
 	})
 }
