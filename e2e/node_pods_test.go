@@ -46,6 +46,7 @@ func TestNodeInPodsMode(t *testing.T) {
 		wantText(t, "containerd's settings", n.Run("cat", "/etc/containerd/config.toml"), "restrict_oom_score_adj = true", "/pause:")
 		wantText(t, "the status", n.Run("hyperkube", "node", "status"), "control plane, in pods mode", "static pod")
 	})
+	t.Run("reserves memory and processes", func(t *testing.T) { checkReserve(t, n.For(t)) })
 	t.Run("is closed to strangers", func(t *testing.T) { checkClosed(t, n.For(t)) })
 	t.Run("check names a fault and its remedy", func(t *testing.T) { checkCheck(t, n.For(t)) })
 	step(t, "configure restarts only what changed", func(t *testing.T) { checkReconfigure(t, n.For(t)) })
@@ -81,13 +82,19 @@ func TestNodeInPodsMode(t *testing.T) {
 	n.Shell("rm /etc/default/hyperkube-monitor")
 
 	image := readRelease(t, dist(t)).Platforms[0].Images[0].Tags[0]
-	n.Run("ctr", "--namespace=k8s.io", "images", "remove", image)
-	n.Reboot()
+	step(t, "a shutdown waits for a pod", func(t *testing.T) {
+		n := n.For(t)
+		startSlowPod(n, n)
+		n.Run("ctr", "--namespace=k8s.io", "images", "remove", image)
+		shutDownSlowly(t, n)
+	})
+	n.Boot()
 	step(t, "a deleted image returns", func(t *testing.T) {
 		n := n.For(t)
 		n.Await(image, "ctr", "--namespace=k8s.io", "images", "list", "--quiet", `labels."io.cri-containerd.pinned"==pinned`)
 		awaitWeb(n, url)
 	})
+	step(t, "the pods return after the shutdown", func(t *testing.T) { awaitPodsAfterShutdown(t, n.For(t)) })
 }
 
 // checkRecovers freezes a server, which the monitor must replace, and nothing else with it.

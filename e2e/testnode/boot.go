@@ -79,6 +79,20 @@ func (n *Node) PowerCut() {
 	}
 }
 
+// Shutdown switches the node off as an operator would, and returns when it is off.
+func (n *Node) Shutdown() {
+	n.t.Helper()
+	// The command may be ended before it can report.
+	_, refusal := n.Try("systemctl", "poweroff")
+	Until(n.t, n.Name+" to shut down", func() error {
+		if status, _ := os.ReadFile("/proc/" + n.pid() + "/status"); !strings.Contains(string(status), "(zombie)") {
+			return errors.Join(errors.New("it still runs"), refusal)
+		}
+		return nil
+	})
+	n.PowerCut()
+}
+
 // Reboot cuts the power and boots again.
 func (n *Node) Reboot() {
 	n.t.Helper()

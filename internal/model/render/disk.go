@@ -74,6 +74,7 @@ func Generated(root string) ([]File, error) {
 		{Path: ProxyFile, Kind: Watched},
 		{Path: ModulesFile, Kind: Modules},
 		{Path: SysctlFile, Kind: Sysctl},
+		{Path: LogindFile, Kind: Logind},
 	}
 	for _, c := range component.Servers() {
 		candidates = append(candidates,

@@ -32,6 +32,7 @@ type kubeletConfig struct {
 	RotateCertificates       bool     `json:"rotateCertificates"`
 	StaticPodPath            string   `json:"staticPodPath"`
 	VolumePluginDir          string   `json:"volumePluginDir"`
+	Reserve
 }
 
 type toggle struct {
@@ -53,6 +54,7 @@ func (n *node) addKubeletConfig(plan *Plan) error {
 		RotateCertificates:       true,
 		StaticPodPath:            component.ManifestDir,
 		VolumePluginDir:          component.VolumePluginDir,
+		Reserve:                  plan.Reserve,
 	}
 	if n.host.ResolvConf != "" || n.host.NoResolvConf {
 		config.ResolvConf = &n.host.ResolvConf

@@ -65,7 +65,8 @@ type Host struct {
 	// InotifyInstances is the host's own limit for each user.
 	InotifyInstances int
 	// TakesRA names the interfaces on which the kernel takes IPv6 router advertisements.
-	TakesRA []string
+	TakesRA  []string
+	Capacity Capacity
 }
 
 // Plan is everything that one node should have and run. It holds no secret but Settings.JoinToken
@@ -77,6 +78,7 @@ type Plan struct {
 	Cluster      builtin.Settings
 	KnowsCluster bool
 	Secrets      Secrets
+	Reserve      Reserve
 	// Servers are the components that the node runs, in the order in which to start them.
 	Servers []Server
 	// Files are sorted by path.
@@ -121,6 +123,8 @@ const (
 	// Modules must be loaded, and Sysctl set.
 	Modules Kind = "modules"
 	Sysctl  Kind = "sysctl"
+	// Logind needs a reload of systemd-logind.
+	Logind Kind = "logind"
 )
 
 // File is one generated file.
@@ -162,10 +166,12 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		HasPeers:     host.Member != nil,
 		Balanced:     host.Balanced,
 		Secrets:      n.secrets,
+		Reserve:      n.reserve(),
 		proxy:        n.proxyEnvironment(),
 	}
 	for _, add := range []func(*Plan) error{
 		n.addServers, n.addProxyFile, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addAPIEndpoint, n.addAddons,
+		n.addLogindSettings,
 	} {
 		if err := add(plan); err != nil {
 			return nil, err

@@ -85,6 +85,7 @@ var table = []Condition{
 		Name: "product", In: Check | Status, Applies: controlPlane, Probe: probeProduct,
 		Needs: []string{"servers", "etcd writes", "Node", "pod traffic", "new volumes", "volumes"},
 	},
+	{Name: "shutdown", In: Check, Applies: anyNode, Probe: probeShutdown},
 	{Name: "monitor", In: Check | Status, Applies: anyNode, Probe: probeMonitor},
 	{Name: "repairs", In: Check | Status, Applies: anyNode, Probe: probeRepairs},
 	{Name: "Secrets", In: checked, Applies: controlPlane, Needs: []string{"keys"}, Probe: probeSecrets},

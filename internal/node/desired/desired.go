@@ -117,7 +117,7 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 	if err != nil {
 		return facts, err
 	}
-	facts.Made = made.Env()
+	facts.Made, facts.Capacity = made.Env(), capacity(m, before)
 	facts.Kubelets = kubelets(ctx, m, env, facts.Cluster)
 	facts.CgroupDriver, _ = cri.CgroupDriver(ctx, m, cri.At(cmp.Or(env.RuntimeEndpoint, facts.RuntimeEndpoint)))
 	return facts, nil

@@ -60,5 +60,6 @@ func newProfile(mode kubeenv.Mode, controlPlane bool, runtime string) Profile {
 func NewRecord(settings *kubeenv.Env) *state.Node {
 	return &state.Node{
 		Mode: settings.Mode, ControlPlane: settings.ControlPlane, Name: settings.NodeName, RuntimeEndpoint: settings.RuntimeEndpoint,
+		Reserves: true,
 	}
 }

@@ -31,6 +31,8 @@ type Node struct {
 	Servers     []Server `json:"servers"`
 	// Snapshotted says that another release has replaced this one, and etcd's data has been saved since.
 	Snapshotted bool `json:"snapshotted,omitempty"`
+	// Reserves says that the node has had a render.Reserve from its first set-up on.
+	Reserves bool `json:"reserves,omitempty"`
 	// NoBridge is kube-env's KUBE_BRIDGE: false.
 	NoBridge bool `json:"noBridge,omitempty"`
 	// DNS is a digest of what CoreDNS was last set up from.

@@ -151,7 +151,7 @@ func (c Config) kubelet(flags flaglist.List) kubeletConfiguration {
 	driver, _ := flags.Lookup("cgroup-driver")
 	kubelet := kubeletConfiguration{
 		typeMeta:     typeMeta{"kubelet.config.k8s.io/v1beta1", "KubeletConfiguration"},
-		CgroupDriver: cmp.Or(driver, c.CgroupDriver, "systemd"), VolumePluginDir: component.VolumePluginDir,
+		CgroupDriver: cmp.Or(driver, c.CgroupDriver, "systemd"), VolumePluginDir: component.VolumePluginDir, Reserve: c.Plan.Reserve,
 	}
 	if value, _ := flags.Lookup("fail-cgroupv1"); value == "false" {
 		kubelet.FailCgroupV1 = new(bool)

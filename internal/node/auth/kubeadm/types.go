@@ -1,5 +1,7 @@
 package kubeadm
 
+import "hyperpack/internal/model/render"
+
 // These are the parts of kubeadm's v1beta4 API, and of the components' own, that we set. The real
 // types live in k8s.io/kubernetes, which this module does not import.
 
@@ -102,6 +104,7 @@ type kubeletConfiguration struct {
 	VolumePluginDir    string   `json:"volumePluginDir"`
 	ServerTLSBootstrap bool     `json:"serverTLSBootstrap,omitempty"`
 	FailCgroupV1       *bool    `json:"failCgroupV1,omitempty"`
+	render.Reserve
 }
 
 type proxyConfiguration struct {

@@ -31,6 +31,7 @@ func loops(policy Policy) []loop {
 		{Name: "site's files", Run: neverFails(site.Watch)},
 		{Name: "product", Run: neverFails(charts.Watch)},
 		{Name: "approver", RunIf: func(p desired.Profile) bool { return p.ControlPlane }, Run: approve},
+		{Name: "pods after a shutdown", RunIf: func(p desired.Profile) bool { return p.ControlPlane }, Run: neverFails(keepShutDownPods)},
 		{Name: "kube-proxy's rights", RunIf: func(p desired.Profile) bool { return p.OwnsClusterObjects }, Run: neverFails(join.KeepProxiers)},
 		{Name: "kube-proxy's rules", RunIf: func(p desired.Profile) bool { return !p.ByKubeadm }, Run: keepProxyRules},
 		{Name: "load balancer", Run: neverFails(loadbalancer.Run)},

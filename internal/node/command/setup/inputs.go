@@ -21,6 +21,7 @@ func nodeRecord(w *want, units map[string]machine.Unit) *state.Node {
 	node := desired.NewRecord(settings)
 	node.Tag, node.Binary, node.Kubernetes, node.Etcd = release.Tag, w.Slot.Platform().BinarySHA256, release.Kubernetes, release.Etcd
 	node.APIServer, node.NoBridge = w.Plan.APIServer(), settings.NoBridge
+	node.Reserves = w.Before == nil || w.Before.Reserves
 	if settings.ControlPlane && len(settings.EtcdServers) == 0 {
 		node.EtcdDataDir = settings.EtcdDataDir
 	}

@@ -10,17 +10,18 @@ import (
 )
 
 type kernelState struct {
-	// files are the kernel's settings that differ on the disk.
+	// files are the kernel's and logind's settings that differ on the disk.
 	files []render.File
 	// unloaded are the modules that are not in the kernel, and unset the sysctls with another value.
 	unloaded, unset []string
+	logind          machine.Unit
 }
 
 func isKernelFile(file render.File) bool {
-	return file.Kind == render.Modules || file.Kind == render.Sysctl
+	return file.Kind == render.Modules || file.Kind == render.Sysctl || file.Kind == render.Logind
 }
 
-func observeKernel(_ context.Context, m *machine.Machine, w *want) (seen kernelState, err error) {
+func observeKernel(ctx context.Context, m *machine.Machine, w *want) (seen kernelState, err error) {
 	changes, err := w.Plan.Changes(m.Root)
 	if err != nil {
 		return seen, err
@@ -45,7 +46,10 @@ func observeKernel(_ context.Context, m *machine.Machine, w *want) (seen kernelS
 			seen.unset = append(seen.unset, name)
 		}
 	}
-	return seen, nil
+	if slices.ContainsFunc(seen.files, func(file render.File) bool { return file.Kind == render.Logind }) {
+		seen.logind, err = m.Units.Show(ctx, "systemd-logind.service")
+	}
+	return seen, err
 }
 
 // planKernel writes the kernel's settings, and does now what systemd does with those files at boot.
@@ -61,6 +65,10 @@ func planKernel(_ *want, seen kernelState) ([]machine.Action, error) {
 			command = append(command, "--prefix="+name)
 		}
 		actions = append(actions, tuneKernel{"set " + strings.Join(seen.unset, ", "), command})
+	}
+	if seen.logind.Running() {
+		// Older versions have no reload, and a restart would end graphical sessions.
+		actions = append(actions, tuneKernel{"reload systemd-logind", []string{"systemctl", "kill", "--signal=HUP", seen.logind.Name}})
 	}
 	return actions, nil
 }
