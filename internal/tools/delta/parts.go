@@ -21,11 +21,11 @@ const (
 	minOpened = 1 << 10
 	// maxParts bounds the memory that a release's parts take. Beyond it, archives stay closed.
 	maxParts = 400_000
-	// maxPatched bounds the memory of one patch. A larger part is cut into chunks.
-	maxPatched = 320 << 20
-	chunkSize  = 64 << 20
-	tarBlock   = 512
+	tarBlock = 512
 )
+
+// maxPatched bounds the memory of one patch. A larger part is cut into chunks. Tests lower both.
+var maxPatched, chunkSize int64 = 320 << 20, 64 << 20
 
 // A source is a file of a release, or what a compressed part unpacks to.
 type source struct {
@@ -250,7 +250,7 @@ func (s *side) cutLarge(ctx context.Context) error {
 			continue
 		}
 		var cuts []int64
-		for at := int64(chunkSize); at < p.size; at += chunkSize {
+		for at := chunkSize; at < p.size; at += chunkSize {
 			cuts = append(cuts, at)
 		}
 		if err := s.cut(ctx, p, cuts); err != nil {

@@ -288,3 +288,23 @@ func TestTheRuntimeIsUnpackedOnlyForABinaryWithOurCompressor(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileTooLargeToPatchGoesInChunks(t *testing.T) {
+	defer func(patched, chunk int64) { maxPatched, chunkSize = patched, chunk }(maxPatched, chunkSize)
+	maxPatched, chunkSize = 320<<10, 64<<10
+	g := seeded(3)
+	old := g.noise(1 << 20)
+	for name, test := range map[string]struct {
+		next []byte
+		news int64
+	}{
+		"a changed byte":                  {slices.Concat(old[:500_000], []byte{^old[500_000]}, old[500_001:]), 0},
+		"bytes that cross chunks' edges":  {slices.Concat(old[:100], g.noise(20_000), old[100:]), 20_000},
+		"a part that is cut out":          {slices.Concat(old[:70_000], old[90_000:]), 0},
+		"a file that is now small enough": {old[1000:50_000], 0},
+	} {
+		if file, _, _ := roundTrip(t, files{"db": old}.tree(t), files{"db": test.next}.tree(t)); int64(len(file)) > test.news+10_000 {
+			t.Errorf("%s: the delta has %d bytes, of which %d are new", name, len(file), test.news)
+		}
+	}
+}
