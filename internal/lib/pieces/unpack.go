@@ -18,13 +18,23 @@ import (
 // ZstdModule is the module whose version decides the bytes that PackZstd writes.
 const ZstdModule = "github.com/klauspost/compress"
 
-const zstdWindow = 64 << 20
+const (
+	// zstdWindow sets the memory that a node needs to compress a stream again: this, and 34 MiB.
+	zstdWindow = 32 << 20
+	// maxZstdWindow is the most that a stream may have to be unpacked.
+	maxZstdWindow = 64 << 20
+)
 
-// PackZstd compresses a tar as the bundled runtime's archive is compressed, in 100 MiB of memory.
+// NewZstdWriter returns the one compressor whose stream PackZstd can make again.
+func NewZstdWriter(w io.Writer) (*zstd.Encoder, error) {
+	return zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithWindowSize(zstdWindow),
+		zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true))
+}
+
+// PackZstd compresses a tar as the bundled runtime's archive is compressed.
 func PackZstd(w io.Writer, plain *io.SectionReader) error {
 	defer FreeAfter(plain.Size())
-	z, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithWindowSize(zstdWindow),
-		zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true))
+	z, err := NewZstdWriter(w)
 	if err != nil {
 		return err
 	}
@@ -101,7 +111,7 @@ func (s *Shelf) Unpack(ctx context.Context, op Op, source *io.SectionReader) (u 
 
 func unpackZstd(w io.Writer, source *io.SectionReader) error {
 	z, err := zstd.NewReader(io.NewSectionReader(source, 0, source.Size()),
-		zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(zstdWindow))
+		zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package bundled
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -10,37 +11,42 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
 
 	"hyperpack/internal/lib/fstree"
+	"hyperpack/internal/lib/pieces"
 	"hyperpack/internal/model/releaseinfo"
 )
 
 const (
-	// window lets ctr be compressed against containerd, with which it shares most of its code.
-	window = 64 << 20
+	// maxWindow is the most that an archive of format 1 has.
+	maxWindow = 64 << 20
 	// maxEntries is about ten times what a runtime has.
 	maxEntries = 8192
 )
 
 // Write writes the archive of a tree of files and folders.
 func Write(w io.Writer, tree *fstree.Tree) error {
-	packer, err := zstd.NewWriter(w,
-		zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithWindowSize(window), zstd.WithEncoderConcurrency(1))
+	packer, err := pieces.NewZstdWriter(w)
 	if err != nil {
 		return err
 	}
+	// Smallest first puts ctr just before containerd, which shares most of its code, and so within the compressor's window.
+	entries := slices.SortedStableFunc(slices.Values(tree.Entries()), func(a, b fstree.Entry) int {
+		return cmp.Compare(a.Content.Size, b.Content.Size)
+	})
 	// With no date, a release in which the runtime did not change has the same archive, and nodes keep theirs running.
-	return errors.Join(fstree.WriteTar(packer, tree.Entries(), time.Unix(0, 0)), packer.Close())
+	return errors.Join(fstree.WriteTar(packer, entries, time.Unix(0, 0)), packer.Close())
 }
 
 // Walk hands each file of an archive to visit. The files are good only if Walk succeeds, which it does
 // only for the archive that want describes.
 func Walk(ctx context.Context, archive io.Reader, want *releaseinfo.Runtime, visit func(*tar.Header, io.Reader) error) error {
 	hash := sha256.New()
-	plain, err := zstd.NewReader(io.TeeReader(archive, hash), zstd.WithDecoderMaxWindow(window))
+	plain, err := zstd.NewReader(io.TeeReader(archive, hash), zstd.WithDecoderMaxWindow(maxWindow))
 	if err != nil {
 		return err
 	}
