@@ -90,7 +90,7 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 		done`, 0o644)
 		master.Run("systemd-run", "--unit=watch", "sh", "/root/watch")
 		for _, mode := range []string{"pods", "units"} {
-			configureNode(master, controlPlane, "KUBE_MODE: "+mode)
+			configureNode(master, controlPlane, "KUBE_MODE: "+mode, hardening)
 			inPod := strings.Contains(master.Run("cat", "/proc/"+serverPIDs(t, master)["kube-proxy"]+"/cgroup"), "kubepods")
 			if inPod != (mode == "pods") {
 				t.Errorf("in %s mode, kube-proxy is in a pod: %t", mode, inPod)
@@ -100,6 +100,7 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 		}
 		master.Shell("systemctl is-active watch; systemctl stop watch; ! cat /root/twice")
 	})
+	t.Run("the CIS profile, which came with that switch, holds", func(t *testing.T) { checkHardened(t, master.For(t)) })
 	step(t, "reset asks, then leaves only the operator's files", func(t *testing.T) { checkReset(t, master.For(t)) })
 	t.Run("a new kube-env makes a new cluster, on an outside etcd", func(t *testing.T) { checkOutsideEtcd(t, master.For(t)) })
 }

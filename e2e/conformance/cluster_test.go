@@ -42,12 +42,12 @@ func subjectIn(t *testing.T, dist string) subject {
 // cluster is a control plane and a worker. Pods run on both.
 type cluster struct{ master, worker *testnode.Node }
 
-// startCluster does what the README says, with a mirror as the only addition to the kube-envs.
+// startCluster does what the README says, with a mirror and any HARDENING as the only additions to the kube-envs.
 func (s subject) startCluster(t *testing.T, images mirror) cluster {
 	c := cluster{s.installedNode(t), s.installedNode(t)}
 	testnode.Link(c.master, c.worker)
 	mirrors := "KUBE_REGISTRY_MIRRORS: " + upstreamRegistry + "=" + images.serveOn(t, c.master)
-	configure(c.master, "KUBERNETES_MASTER: true", mirrors)
+	configure(c.master, "KUBERNETES_MASTER: true", mirrors, "KUBE_HARDENING: "+os.Getenv("HARDENING"))
 	token := c.master.Run("hyperkube", "node", "token")
 	configure(c.worker, "KUBERNETES_MASTER_NAME: "+c.master.IP, "KUBE_JOIN_TOKEN: "+token, mirrors)
 	for _, n := range c.nodes() {

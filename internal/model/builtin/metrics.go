@@ -40,11 +40,14 @@ func (a *apiService) DeepCopyObject() runtime.Object {
 	return &copied
 }
 
-func metrics(Settings) []Object {
+func metrics(s Settings) []Object {
 	const port = 10250
 	// It verifies each kubelet against the cluster's CA.
 	w := newWorkload(Metrics, system, MetricsName, "48Mi", "metrics-server", "--secure-port=10250", "--cert-dir=/tmp",
 		"--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname", "--kubelet-use-node-status-port", "--metric-resolution=15s")
+	if s.Hardened() {
+		w.container().Command = append(w.container().Command, "--tls-cipher-suites="+StrongCiphers)
+	}
 	w.mount("tmp", "/tmp", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	w.probe(corev1.URISchemeHTTPS, port, "/livez", port, "/readyz")
 	service := &corev1.Service{ObjectMeta: named(system, MetricsName), Spec: corev1.ServiceSpec{

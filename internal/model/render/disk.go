@@ -76,6 +76,9 @@ func Generated(root string) ([]File, error) {
 		{Path: SysctlFile, Kind: Sysctl},
 		{Path: LogindFile, Kind: Logind},
 	}
+	for _, file := range hardeningFiles {
+		candidates = append(candidates, File{Path: file.path, Kind: ServerConfig, Component: component.APIServer})
+	}
 	for _, c := range component.Servers() {
 		candidates = append(candidates,
 			File{Path: c.ArgsFile(), Kind: UnitConfig, Component: c.Name},

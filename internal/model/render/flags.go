@@ -55,7 +55,7 @@ func (n *node) flags(c component.Component) flaglist.List {
 			keys = append(keys, flaglist.New(b.flag, b.text(&n.settings)))
 		}
 	}
-	return flaglist.Layer(defaults, n.derivedDefaults(c.Name), spec, keys, own)
+	return flaglist.Layer(defaults, n.derivedDefaults(c.Name), n.hardeningFlags(c.Name), spec, keys, own)
 }
 
 // derivedDefaults follow from the settings, and give way to the spec.
@@ -77,7 +77,7 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 	case component.Etcd:
 		// A new etcd makes its IDs of this and its peer URL, which on every machine is the same one on loopback.
 		// Members that the operator lists must all have one token.
-		own := flaglist.Layer(n.spec[name], s.Args[name])
+		own := n.ownFlags(name)
 		if s.NodeName != "" && !own.Has("initial-cluster") && !own.Has("listen-peer-urls") {
 			flags = flaglist.List{flaglist.New("initial-cluster-token", s.NodeName)}
 		}
@@ -105,7 +105,7 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 
 // isOnlyControlPlane reports whether the cluster's data is in this node's etcd alone.
 func (n *node) isOnlyControlPlane() bool {
-	etcd := flaglist.Layer(n.spec[component.Etcd], n.settings.Args[component.Etcd])
+	etcd := n.ownFlags(component.Etcd)
 	return !n.portable && n.host.Member == nil && len(n.settings.EtcdServers) == 0 &&
 		!etcd.Has("listen-peer-urls") && !etcd.Has("listen-client-urls")
 }

@@ -30,7 +30,9 @@ type kubeletConfig struct {
 	ContainerRuntimeEndpoint string   `json:"containerRuntimeEndpoint"`
 	ResolvConf               *string  `json:"resolvConf,omitempty"`
 	RotateCertificates       bool     `json:"rotateCertificates"`
+	SeccompDefault           bool     `json:"seccompDefault,omitempty"`
 	StaticPodPath            string   `json:"staticPodPath"`
+	TLSCipherSuites          []string `json:"tlsCipherSuites,omitempty"`
 	VolumePluginDir          string   `json:"volumePluginDir"`
 	Reserve
 }
@@ -62,6 +64,7 @@ func (n *node) addKubeletConfig(plan *Plan) error {
 	config.Authentication.Webhook.Enabled = true
 	config.Authentication.X509.ClientCAFile = component.CAFile
 	config.Authorization.Mode = "Webhook"
+	n.hardenKubelet(&config)
 	data, err := yaml.Marshal(config)
 	if err != nil {
 		return err

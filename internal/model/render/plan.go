@@ -114,6 +114,8 @@ type Kind string
 const (
 	// UnitConfig needs a restart of its component's unit.
 	UnitConfig Kind = "unit-config"
+	// ServerConfig needs a restart of its component, as a unit or as a pod.
+	ServerConfig Kind = "server-config"
 	// StaticPod is noticed by the kubelet.
 	StaticPod Kind = "static-pod"
 	// Watched is noticed by the pod that reads it.
@@ -171,7 +173,7 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 	}
 	for _, add := range []func(*Plan) error{
 		n.addServers, n.addProxyFile, n.addKubeletConfig, n.addKernelSettings, n.addDNSUpstream, n.addAPIEndpoint, n.addAddons,
-		n.addLogindSettings,
+		n.addLogindSettings, n.addHardeningFiles,
 	} {
 		if err := add(plan); err != nil {
 			return nil, err

@@ -73,7 +73,7 @@ func (n *node) reserve() (r Reserve) {
 	if !capacity.Reserves {
 		return r
 	}
-	flags := flaglist.Layer(n.spec[component.Kubelet], n.settings.Args[component.Kubelet], capacity.KubeletFlags)
+	flags := flaglist.Layer(n.ownFlags(component.Kubelet), capacity.KubeletFlags)
 	hasKey := func(keys ...string) bool {
 		return slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(capacity.KubeletKeys, key) })
 	}

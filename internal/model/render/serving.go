@@ -30,11 +30,11 @@ func (n *node) servingFlags(name string) flaglist.List {
 	if n.portable {
 		return nil
 	}
-	given := flaglist.Layer(n.spec[component.Kubelet], n.settings.Args[component.Kubelet])
+	given := n.ownFlags(component.Kubelet)
 	// metrics-server accepts no certificate but the cluster's.
 	requests := n.cluster.Has(builtin.Metrics) ||
 		n.cluster.SignsKubelets && !n.host.Kubelets.OwnCertificate && !given.Has("tls-cert-file")
-	otherCA := SignsWithOtherCA(flaglist.Layer(n.spec[component.ControllerManager], n.settings.Args[component.ControllerManager]))
+	otherCA := SignsWithOtherCA(n.ownFlags(component.ControllerManager))
 	switch {
 	case name == component.Kubelet && requests:
 		return flaglist.List{flaglist.New(RequestCertificateFlag, "true")}

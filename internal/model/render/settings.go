@@ -87,7 +87,7 @@ func newNode(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*node, 
 	n := &node{release: release, spec: spec, host: host, settings: *env}
 	for _, step := range []func() error{
 		n.adoptFlags, n.keepWhatWasMade, n.followCluster, n.joinPeers, n.resolveIdentity, n.fillDefaults, n.checkNetworks, n.chooseBuiltins,
-		n.chooseSecrets,
+		n.chooseSecrets, n.checkHardening,
 	} {
 		if err := step(); err != nil {
 			return nil, err

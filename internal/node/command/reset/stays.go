@@ -8,6 +8,7 @@ import (
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
@@ -50,6 +51,7 @@ func leftovers(m *machine.Machine, dataDir string) []leftover {
 		{filled(builtin.VolumeDir), "the data of persistent volumes, which no backup holds"},
 		{[]string{component.PKIDir + "/ca.key"}, "the key of your own CA, which set-up did not make"},
 		{filled(values.Dir), "the site's values for the product's charts; they may hold passwords"},
+		{filled(path.Dir(render.AuditLog)), "the audit log; it names the cluster's users and objects"},
 		{[]string{KeptKubeEnv}, "the kube-env, to set the node up again; it may hold a token or a password"},
 		{[]string{state.TrustFile.Path}, "the keys whose releases this machine takes, since the release stays too"},
 	}

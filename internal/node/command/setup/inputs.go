@@ -72,6 +72,8 @@ func inputs(m *machine.Machine, w *want, server render.Server, owned []string) s
 	for _, flag := range server.Flags {
 		switch {
 		case flag.Value == component.BootstrapKubeconfig:
+		case slices.ContainsFunc(w.Plan.Files, func(file render.File) bool { return file.Path == flag.Value && file.Component == server.Name }):
+			// It is in the digest already, and may not be on the disk yet.
 		case flag.Value == component.KubeletKubeconfig && w.Profile.ByKubeadm:
 			// kubeadm restarts the kubelet when it writes this file.
 		case flag.Value == component.KubeletKubeconfig && !w.Node.ControlPlane:
