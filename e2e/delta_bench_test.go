@@ -52,24 +52,23 @@ func runDelta(b *testing.B, old, next string) (d deltaRun) {
 	return d
 }
 
-// peerRun is what a peer makes of each file that differs.
+// peerRun is what a peer makes of the files that differ.
 type peerRun struct {
-	megabytes, binary float64
+	megabytes float64
 	usage
 }
 
-func (d deltaRun) peer(b *testing.B, command func(old, next, patch string) []string) (sum peerRun) {
+// peer runs a command on each changed file whose name matches the pattern. A new file counts whole.
+func (d deltaRun) peer(b *testing.B, pattern string, command func(old, next, patch string) []string) (sum peerRun) {
 	current, patch := filepath.Join(d.root, installtree.DataDir), filepath.Join(b.TempDir(), "patch")
-	for name := range strings.FieldsSeq(run(b, "find", current, "-type", "f", "-size", "+0", "-printf", "%P\n")) {
+	for name := range strings.FieldsSeq(run(b, "find", current, "-type", "f", "-name", pattern, "-size", "+0", "-printf", "%P\n")) {
 		old, next := current+".previous/"+name, current+"/"+name
 		if _, err := os.Stat(old); err != nil {
 			sum.megabytes += megabytes(b, next)
 		} else if sums := strings.Fields(run(b, "sha256sum", old, next)); sums[0] != sums[2] {
 			used := measured(b, command(old, next, patch)...)
 			sum.seconds, sum.mebibytes = sum.seconds+used.seconds, max(sum.mebibytes, used.mebibytes)
-			if sum.megabytes += megabytes(b, patch); name == "hyperkube" {
-				sum.binary = megabytes(b, patch)
-			}
+			sum.megabytes += megabytes(b, patch)
 		}
 	}
 	return sum
@@ -77,22 +76,21 @@ func (d deltaRun) peer(b *testing.B, command func(old, next, patch string) []str
 
 func printDeltaRows(b *testing.B, title, old, next, goal string) {
 	d := runDelta(b, old, next)
-	loneRow(title+": processor time to install it", "s", d.apply.seconds, "")
-	loneRow(title+": memory to install it", "MiB", d.apply.mebibytes, "at most 150 MiB")
-	bsdiff := d.peer(b, func(old, next, patch string) []string { return []string{"bsdiff", old, next, patch} })
-	zstd := d.peer(b, func(old, next, patch string) []string {
+	zstd := d.peer(b, "*", func(old, next, patch string) []string {
 		return []string{"zstd", "-9", "-qqf", "--patch-from=" + old, next, "-o", patch}
 	})
-	row(title+" : bsdiff of each file", "kB", 1000*d.megabytes, 1000*bsdiff.megabytes, goal)
-	row(title+" : zstd -9 --patch-from", "kB", 1000*d.megabytes, 1000*zstd.megabytes, "")
-	timeGoal := ""
-	if bsdiff.binary > 0 {
-		timeGoal = "at most 0.250"
-		row(title+" : bsdiff of the binary alone", "kB", 1000*d.megabytes, 1000*bsdiff.binary, "")
-	}
-	row("  processor time to make and try it : bsdiff", "s", d.make.seconds, bsdiff.seconds, timeGoal)
+	row(title+" : zstd -9 --patch-from", "kB", 1000*d.megabytes, 1000*zstd.megabytes, goal)
 	row("  processor time to make and try it : zstd", "s", d.make.seconds, zstd.seconds, "")
-	row("  memory to make it : bsdiff", "MiB", d.make.mebibytes, bsdiff.mebibytes, "at most 1536 MiB")
+	row("  memory to make it : zstd", "MiB", d.make.mebibytes, zstd.mebibytes, "at most 1536 MiB")
+	loneRow("  processor time to install it", "s", d.apply.seconds, "")
+	loneRow("  memory to install it", "MiB", d.apply.mebibytes, "at most 150 MiB")
+	// bsdiff gets only the binary: on two archives of compressed layers it does not end in any useful time.
+	bsdiff := d.peer(b, "hyperkube", func(old, next, patch string) []string { return []string{"bsdiff", old, next, patch} })
+	if bsdiff.megabytes > 0 {
+		row("  the whole delta : bsdiff of the binary", "kB", 1000*d.megabytes, 1000*bsdiff.megabytes, "")
+		row("  processor time to make and try it : bsdiff", "s", d.make.seconds, bsdiff.seconds, "at most 0.250")
+		row("  memory to make it : bsdiff", "MiB", d.make.mebibytes, bsdiff.mebibytes, "")
+	}
 }
 
 // deltaVendor is a folder with this checkout's pins, in which releases are built.
