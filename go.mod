@@ -3,6 +3,7 @@ module hyperpack
 go 1.26.0
 
 require (
+	filippo.io/age v1.3.2
 	github.com/Masterminds/semver/v3 v3.5.0
 	github.com/ProtonMail/go-crypto v1.5.2
 	github.com/agnivade/levenshtein v1.2.2
@@ -67,6 +68,7 @@ require (
 
 require (
 	dario.cat/mergo v1.0.1 // indirect
+	filippo.io/hpke v0.4.0 // indirect
 	github.com/BurntSushi/toml v1.6.0 // indirect
 	github.com/Masterminds/goutils v1.1.1 // indirect
 	github.com/Masterminds/sprig/v3 v3.3.0 // indirect
@@ -145,3 +147,10 @@ require (
 
 // Helm asks for it, and none of the packages that hyperpack links does. The node's tests keep Kubernetes' own gRPC.
 exclude google.golang.org/grpc v1.83.1
+
+// age asks for these, and builds with Kubernetes' own. hyperkube's module takes over each line that is above a pin.
+exclude (
+	github.com/rogpeppe/go-internal v1.16.0
+	golang.org/x/crypto v0.55.0
+	golang.org/x/tools v0.49.0
+)

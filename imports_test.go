@@ -90,7 +90,7 @@ func TestEachFolderImportsOnlyWhatItMay(t *testing.T) {
 
 // floors are the folders of internal/node, lowest first. docs/architecture.md says what each is for.
 var floors = []string{
-	"machine", "kube", "state", "mounts", "release", "runtime", "network", "auth", "etcd", "product",
+	"machine", "kube", "state", "mounts", "release", "runtime", "network", "auth", "remote", "etcd", "product",
 	"desired", "condition", "host", "command",
 }
 

@@ -34,6 +34,7 @@ import (
 	"hyperpack/internal/node/command/status"
 	"hyperpack/internal/node/command/token"
 	"hyperpack/internal/node/command/upgrade"
+	"hyperpack/internal/node/command/volumes"
 	"hyperpack/internal/node/runtime/bundledruntime"
 )
 
@@ -87,6 +88,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		upgrade.ListFeaturesCommand(),
 		upgrade.RollbackCommand(),
 		upgrade.SnapshotCommand(),
+		volumes.Command(),
 	)
 	root.SetArgs(append([]string{}, arguments...))
 	root.SetIn(stdin)

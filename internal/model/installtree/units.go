@@ -136,7 +136,7 @@ After=remote-fs.target ` + ConfigureUnit + `
 Type=oneshot
 ExecStart=/` + Binary + ` node backup
 SyslogIdentifier=hyperkube-backup
-TimeoutStartSec=2h
+TimeoutStartSec=11h
 Nice=10
 NoNewPrivileges=yes
 `},

@@ -1,9 +1,14 @@
 package kubeenv
 
 import (
+	"errors"
+	"fmt"
+	"io"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"filippo.io/age"
 
 	"hyperpack/internal/model/envvalue"
 )
@@ -16,6 +21,9 @@ type Backup struct {
 	// Schedule is a systemd calendar, or Never.
 	Schedule, Dir string
 	Keep          int
+	NoVolumes     bool
+	// Recipients are age's public keys, with a space between two.
+	Recipients string
 }
 
 // calendarText is all that a calendar is written with, none of which means anything to a unit file.
@@ -38,6 +46,29 @@ func keepCount(value string) (int, error) {
 		return 0, envvalue.Invalid(value, "a number of files, 1 or more")
 	}
 	return count, nil
+}
+
+func recipients(value string) (string, error) {
+	_, err := ParseRecipients(value)
+	return strings.Join(envvalue.Fields(value), " "), err
+}
+
+// ParseRecipients reads one or more public keys of age. Its errors quote none, since one may be a secret key.
+func ParseRecipients(value string) (all []age.Recipient, err error) {
+	for i, key := range envvalue.Fields(value) {
+		parsed, err := age.ParseRecipients(strings.NewReader(key))
+		if strings.HasPrefix(strings.ToUpper(key), "AGE-SECRET-KEY-") {
+			return nil, errors.New("that is a secret key, which must stay off this machine; give the public one, which `age-keygen -y FILE` prints")
+		} else if err != nil {
+			return nil, fmt.Errorf("key %d is no public key of age, or is mistyped; give what `age-keygen -y FILE` prints, which starts with age1", i+1)
+		}
+		all = append(all, parsed...)
+	}
+	// There may be none, or kinds that do not go together.
+	if _, err := age.Encrypt(io.Discard, all...); err != nil {
+		return nil, fmt.Errorf("%w; give keys of one kind, from `age-keygen`", err)
+	}
+	return all, nil
 }
 
 func optionalBoolean(value string) (*bool, error) {

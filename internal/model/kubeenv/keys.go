@@ -52,6 +52,8 @@ var setters = map[string]func(e *Env, value string) error{
 	"KUBE_BACKUP_SCHEDULE":       func(e *Env, v string) (err error) { e.Backup.Schedule, err = schedule(v); return },
 	"KUBE_BACKUP_DIR":            func(e *Env, v string) (err error) { e.Backup.Dir, err = absolutePath(v); return },
 	"KUBE_BACKUP_KEEP":           func(e *Env, v string) (err error) { e.Backup.Keep, err = keepCount(v); return },
+	"KUBE_BACKUP_VOLUMES":        func(e *Env, v string) error { on, err := envvalue.Bool(v); e.Backup.NoVolumes = !on; return err },
+	"KUBE_BACKUP_RECIPIENTS":     func(e *Env, v string) (err error) { e.Backup.Recipients, err = recipients(v); return },
 	"KUBE_ADDONS":                func(e *Env, v string) (err error) { e.Addons, err = envvalue.List(v, addonName); return },
 }
 

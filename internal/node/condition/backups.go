@@ -47,6 +47,12 @@ func probeBackups(ctx context.Context, s *Subject) Finding {
 	detail, since := "none yet", s.Clock.Now()
 	if last.File != "" {
 		detail, since = fmt.Sprintf("the last is %s, of %s", last.File, last.Time.Format("2006-01-02 15:04 MST")), last.Time
+		if last.Volumes > 0 {
+			detail += fmt.Sprintf(", with %d of the volumes", last.Volumes)
+		}
+		if last.Encrypted {
+			detail += ", encrypted"
+		}
 	} else if info, err := os.Stat(s.Path(state.BackupFile.Path)); err == nil {
 		since = info.ModTime()
 	}
@@ -54,10 +60,13 @@ func probeBackups(ctx context.Context, s *Subject) Finding {
 	if settings.Schedule == installtree.BackupCalendar {
 		limit = oldByDefault
 	}
+	flaws := backup.Flaws(last)
 	timer, err := s.Units.Show(ctx, installtree.BackupTimer)
 	switch age := s.Clock.Now().Sub(since); {
 	case failure != "":
 		return warning("the last try failed: "+strings.Join(strings.Fields(failure), " "), "fix that, then "+takeOne)
+	case len(flaws) > 0:
+		return warning("the last one "+strings.Join(flaws, ". It "), "then "+takeOne)
 	case !settings.Scheduled():
 		return passed("%s; KUBE_BACKUP_SCHEDULE could take them on a schedule", detail)
 	case err == nil && !timer.Running():

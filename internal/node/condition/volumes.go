@@ -2,11 +2,20 @@ package condition
 
 import (
 	"context"
+	"strings"
 
+	"hyperpack/internal/node/product/volumecopy"
 	"hyperpack/internal/node/product/volumes"
+	"hyperpack/internal/node/state"
 )
 
 func probeVolumes(ctx context.Context, s *Subject) Finding {
+	switch pending, err := volumecopy.Pending(s.Machine); {
+	case err != nil:
+		return warning(causeAndRemedy(err))
+	case len(pending) > 0:
+		return failure(strings.Join(pending, ". "), "to give that up, remove "+state.RestoringVolumesFile.Path+" and "+state.SpoolDir)
+	}
 	switch survey, err := volumes.Look(ctx, s.Machine, s.Node); {
 	case err != nil:
 		// Other conditions say why the API does not answer.

@@ -19,6 +19,9 @@ func (programs) Run(ctx context.Context, c machine.Command) (string, error) {
 	command := exec.CommandContext(ctx, cmp.Or(c.Path, c.Args[0]))
 	command.Args, command.Stdin, command.Stdout, command.Stderr = c.Args, c.Stdin, &stdout, &stderr
 	command.Env = append(command.Environ(), c.Env...)
+	if c.Stdout != nil {
+		command.Stdout = c.Stdout
+	}
 	if c.Stderr != nil {
 		command.Stderr = c.Stderr
 	}

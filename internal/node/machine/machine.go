@@ -53,6 +53,8 @@ type Command struct {
 	// Env holds NAME=VALUE for variables to set, beside those of this process.
 	Env   []string
 	Stdin io.Reader
+	// Stdout, if set, gets what Run would otherwise return.
+	Stdout io.Writer
 	// Stderr, if set, gets what would otherwise be the text of the error.
 	Stderr io.Writer
 }

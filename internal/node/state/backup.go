@@ -21,14 +21,23 @@ type Restoring struct {
 
 // LastBackup is the latest backup that the node took, wherever it went.
 type LastBackup struct {
-	Time time.Time `json:"time"`
-	File string    `json:"file"`
+	Time      time.Time `json:"time"`
+	File      string    `json:"file"`
+	Encrypted bool      `json:"encrypted,omitempty"`
+	// Volumes counts those that it holds. LeftOut says which it lacks and why, and Changed lists the claims
+	// whose files changed while they were copied.
+	Volumes int      `json:"volumes,omitempty"`
+	LeftOut []string `json:"leftOut,omitempty"`
+	Changed []string `json:"changed,omitempty"`
 }
 
 // BackupSettings are kube-env's, as set-up last applied them.
 type BackupSettings struct {
 	// Schedule is a systemd calendar, kubeenv.Never, or "" on a node that no set-up has given one yet.
-	Schedule string `json:"schedule,omitempty"`
-	Dir      string `json:"dir"`
-	Keep     int    `json:"keep"`
+	Schedule  string `json:"schedule,omitempty"`
+	Dir       string `json:"dir"`
+	Keep      int    `json:"keep"`
+	NoVolumes bool   `json:"noVolumes,omitempty"`
+	// Recipients are age's public keys, with a space between two.
+	Recipients string `json:"recipients,omitempty"`
 }

@@ -20,6 +20,8 @@ type Rollout struct {
 	Kubernetes string `json:"kubernetes"`
 	// Back says that this is each node's previous release. Bundles then has only the ID of this node's.
 	Back bool `json:"back,omitempty"`
+	// RestoreVolumes says that the volumes which RestoringVolumesFile holds go back with the charts.
+	RestoreVolumes bool `json:"restoreVolumes,omitempty"`
 	// Bundles has one for each architecture.
 	Bundles map[string]RolloutBundle `json:"bundles"`
 	// Signed says that each bundle has its signature, and that every node is to trust the keys beside them.

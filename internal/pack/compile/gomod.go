@@ -154,7 +154,14 @@ func (m *goMod) text(imports map[string]bool) []byte {
 	for _, path := range slices.Sorted(maps.Keys(replaces)) {
 		text = fmt.Appendf(text, "\t%s => %s\n", path, spelled(replaces[path]))
 	}
-	return append(append(text, ")\n"...), m.programs...)
+	text = append(text, ")\n"...)
+	// A module of ours may require more than Kubernetes pins. Holding that back by a replace would miss Go's build cache.
+	for _, exclude := range m.packager.Exclude {
+		if path := exclude.Mod.Path; pins[path] != "" && semver.Compare(m.wanted(path, pins[path]), exclude.Mod.Version) < 0 {
+			text = fmt.Appendf(text, "exclude %s\n", spelled(exclude.Mod))
+		}
+	}
+	return append(text, m.programs...)
 }
 
 // spelled returns a replacement as go.mod and modules.txt write it.

@@ -2,6 +2,7 @@
 package charts
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/product/charts"
 	"hyperpack/internal/node/product/values"
+	"hyperpack/internal/node/product/volumecopy"
 	"hyperpack/internal/node/release/installed"
 )
 
@@ -34,6 +36,7 @@ func timeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
 func applyCommand() *cobra.Command {
 	var files []string
 	var releaseDir string
+	var restoreVolumes bool
 	request := charts.Request{Caller: charts.Rollout}
 	cmd := &cobra.Command{
 		Use:     "apply",
@@ -54,11 +57,15 @@ func applyCommand() *cobra.Command {
 					return err
 				}
 			}
+			if restoreVolumes {
+				request.RestoreData = func(ctx context.Context) error { return volumecopy.FinishHeld(ctx, m) }
+			}
 			return charts.Apply(cmd.Context(), m, request)
 		},
 	}
 	cmd.Flags().StringArrayVar(&files, "values", nil, values.FlagUsage)
 	cmd.Flags().StringVar(&releaseDir, "release-dir", "", "apply the charts of the release in `DIR`, and not again those of the release in use")
+	cmd.Flags().BoolVar(&restoreVolumes, "restore-volumes", false, "put the volumes in place that the rollout holds, before the verdict")
 	timeoutFlag(cmd, &request.Timeout)
 	return cmd
 }

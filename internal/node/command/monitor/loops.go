@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/node/network/loadbalancer"
 	"hyperpack/internal/node/product/charts"
 	"hyperpack/internal/node/product/site"
+	"hyperpack/internal/node/product/volumecopy"
 	"hyperpack/internal/node/state"
 )
 
@@ -35,6 +36,7 @@ func loops(policy Policy) []loop {
 		{Name: "kube-proxy's rights", RunIf: func(p desired.Profile) bool { return p.OwnsClusterObjects }, Run: neverFails(join.KeepProxiers)},
 		{Name: "kube-proxy's rules", RunIf: func(p desired.Profile) bool { return !p.ByKubeadm }, Run: keepProxyRules},
 		{Name: "load balancer", Run: neverFails(loadbalancer.Run)},
+		{Name: "restored volumes", RunIf: ownsEtcd, Run: neverFails(volumecopy.Watch)},
 		{Name: "etcd members", RunIf: ownsEtcd, Run: rememberMembers},
 		{Name: "etcd upkeep", RunIf: ownsEtcd, Run: upkeep.Run},
 	}

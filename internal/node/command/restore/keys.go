@@ -3,7 +3,6 @@ package restore
 import (
 	"context"
 	"fmt"
-	"io"
 	"path"
 
 	"hyperpack/internal/node/etcd/backup"
@@ -11,8 +10,8 @@ import (
 )
 
 // Keys puts back those of the cluster's keys that this node has lost, and changes nothing else.
-func Keys(ctx context.Context, m *machine.Machine, file string) (lines []string, err error) {
-	b, err := Request{File: file}.read(ctx, m, io.Discard)
+func Keys(ctx context.Context, m *machine.Machine, source backup.Source) (lines []string, err error) {
+	b, err := source.Read(ctx, m, backup.Sinks{})
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +37,7 @@ func Keys(ctx context.Context, m *machine.Machine, file string) (lines []string,
 		}
 	}
 	if !matched {
-		return nil, fmt.Errorf("this node has none of the keys in %s; to bring that cluster back, leave out --keys", file)
+		return nil, fmt.Errorf("this node has none of the keys in %s; to bring that cluster back, leave out --keys", source.File)
 	} else if len(actions) == 0 {
 		return []string{"this node has every key that the backup has"}, nil
 	}

@@ -15,7 +15,7 @@ func TestLostKeysComeBackAloneAndOnlyToTheirCluster(t *testing.T) {
 	before := n.keys()
 	wantRefusal := func(on node, message string) {
 		t.Helper()
-		if _, err := Keys(t.Context(), on.Machine, file); err == nil || !strings.Contains(err.Error(), message) || on.Exists(caKey) {
+		if _, err := Keys(t.Context(), on.Machine, backup.Source{File: file}); err == nil || !strings.Contains(err.Error(), message) || on.Exists(caKey) {
 			t.Errorf("want a refusal with %q, and no key written: %v", message, err)
 		}
 	}
@@ -25,7 +25,7 @@ func TestLostKeysComeBackAloneAndOnlyToTheirCluster(t *testing.T) {
 	wantRefusal(n, "another cluster")
 
 	n.Write(saKey, "")
-	lines, err := Keys(t.Context(), n.Machine, file)
+	lines, err := Keys(t.Context(), n.Machine, backup.Source{File: file})
 	n.must(err)
 	if len(lines) != 2 || !maps.Equal(before, n.keys()) || n.Text(database) != "newer" || n.Text(policy) != "newer" {
 		t.Errorf("it said %q; the data is %q, and the policy %q", lines, n.Text(database), n.Text(policy))

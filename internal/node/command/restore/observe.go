@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"slices"
@@ -48,25 +47,6 @@ type seen struct {
 	hasData bool
 	// stamp ends the names of what is set aside.
 	stamp string
-}
-
-func (r Request) read(ctx context.Context, m *machine.Machine, snapshot io.Writer) (*backup.Manifest, error) {
-	// It is read twice, and opening a pipe would wait.
-	if info, err := os.Stat(m.Path(r.File)); err != nil {
-		return nil, fmt.Errorf("%w; check the path", err)
-	} else if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is a folder or a pipe; name one backup's file", r.File)
-	}
-	file, err := os.Open(m.Path(r.File))
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	b, err := backup.Read(ctx, file, snapshot)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", r.File, err)
-	}
-	return b, nil
 }
 
 // observe finds every reason to refuse, and changes nothing.

@@ -18,6 +18,12 @@ import (
 // actions take the machine from the staged data to where set-up can run. Any of them may be done again.
 func (s *seen) actions() []machine.Action {
 	pending := state.Restoring{Arguments: []string{s.request.File}}
+	if len(s.request.Identities) > 0 {
+		pending.Arguments = append(pending.Arguments, "--identity", "KEY-FILE")
+	}
+	if s.request.KeepVolumes {
+		pending.Arguments = append(pending.Arguments, "--keep-volumes")
+	}
 	if s.request.EnvName != "" {
 		pending.Arguments = append(pending.Arguments, "--env", s.request.EnvName)
 	}

@@ -15,12 +15,16 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/product/volumecopy"
 	"hyperpack/internal/node/product/volumes"
+	"hyperpack/internal/node/state"
 )
 
 // Request is what a restore is asked for.
 type Request struct {
-	File string
+	backup.Source
+	// KeepVolumes puts back only the volumes whose folder is missing.
+	KeepVolumes bool
 	// EnvText is a kube-env to use, if there is an EnvName.
 	EnvName string
 	EnvText []byte
@@ -31,21 +35,26 @@ type Request struct {
 	Confirm func(lines []string) error
 }
 
+func unchanged(err error) error { return fmt.Errorf("%w; nothing was changed", err) }
+
 // Run restores the backup, and returns what the operator must know. If it is cut short, another run finishes.
 func Run(ctx context.Context, m *machine.Machine, request Request) ([]string, error) {
-	unchanged := func(err error) error { return fmt.Errorf("%w; nothing was changed", err) }
-	b, err := request.read(ctx, m, io.Discard)
+	b, err := request.Read(ctx, m, backup.Sinks{})
 	if err != nil {
 		return nil, unchanged(err)
 	}
 	s, err := observe(ctx, m, request, b)
+	var chosen []*state.RestoringVolume
 	if err == nil {
-		err = request.Confirm(s.summary())
+		chosen, err = s.chooseVolumes(m)
+	}
+	if err == nil {
+		err = request.Confirm(append(s.summary(), volumeSummary(chosen)...))
 	}
 	if err != nil {
 		return nil, unchanged(err)
 	}
-	for _, lock := range []machine.Lock{machine.NodeLock, backup.Lock} {
+	for _, lock := range []machine.Lock{machine.NodeLock, backup.Lock, volumecopy.RestoreLock} {
 		held, err := m.WaitForLock(ctx, lock)
 		if err != nil {
 			return nil, unchanged(err)
@@ -59,23 +68,30 @@ func Run(ctx context.Context, m *machine.Machine, request Request) ([]string, er
 	if err := s.stage(ctx, m); err != nil {
 		return nil, unchanged(errors.Join(err, s.staged.Discard(m)))
 	}
+	// Set-up then knows that the product must wait for its data.
+	if err := volumecopy.Record(m, chosen); err != nil {
+		return nil, unchanged(errors.Join(err, s.staged.Discard(m)))
+	}
 	if err := errors.Join(m.Apply(ctx, s.actions()...), s.staged.Discard(m)); err != nil {
 		return nil, fmt.Errorf("%w; fix that, and run this again", err)
 	}
 	m.Notef("the data is restored; setting the node up")
 	args := []string{m.Path(installtree.Binary), "node", "configure", "--lock-held", "--timeout=" + request.Timeout.String()}
-	if _, err := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: request.Log}); err != nil {
+	_, setUpErr := m.Programs.Run(ctx, machine.Command{Args: args, Stderr: request.Log})
+	waiting, err := putVolumes(ctx, m, request.Source, b)
+	lines := slices.Concat(s.advice(), waiting, volumes.AfterRestore(ctx, m))
+	if setUpErr != nil {
 		// Set-up has said why.
-		return append(s.advice(), volumes.AfterRestore(ctx, m)...), errors.New("the data is restored, but set-up did not finish; " +
-			"fix what it names, and run `hyperkube node configure`")
+		return lines, errors.Join(errors.New("the data is restored, but set-up did not finish; "+
+			"fix what it names, and run `hyperkube node configure`"), err)
 	}
-	return slices.Concat([]string{"the cluster is back as it was at " + s.taken()}, s.advice(), volumes.AfterRestore(ctx, m)), nil
+	return append([]string{"the cluster is back as it was at " + taken(b)}, lines...), err
 }
 
 // stage does all that a bad file or a full disk can fail, while the servers still run.
 func (s *seen) stage(ctx context.Context, m *machine.Machine) error {
 	err := s.staged.Make(ctx, m, s.member(), func(snapshot io.Writer) error {
-		again, err := s.request.read(ctx, m, snapshot)
+		again, err := s.request.Read(ctx, m, backup.Sinks{Snapshot: snapshot})
 		if err == nil && again.Snapshot != s.backup.Snapshot {
 			err = fmt.Errorf("%s was replaced meanwhile", s.request.File)
 		}
@@ -87,12 +103,19 @@ func (s *seen) stage(ctx context.Context, m *machine.Machine) error {
 	return volumes.MigrateDatabase(m.Path(s.staged.Database()))
 }
 
-func (s *seen) taken() string { return s.backup.Time.Format("2006-01-02 15:04:05 MST") }
+func taken(b *backup.Manifest) string { return b.Time.Format("2006-01-02 15:04:05 MST") }
+
+func describe(b *backup.Manifest) string {
+	text := fmt.Sprintf("The backup is whole. It is of %s, from %s on %s.", taken(b), b.Node.Name, b.Node.Tag)
+	for _, line := range b.LeftOut {
+		text += "\nIt lacks " + line + "."
+	}
+	return text
+}
 
 func (s *seen) summary() []string {
-	from := s.backup.Node
 	lines := []string{
-		fmt.Sprintf("The backup is whole. It is of %s, from %s on %s.", s.taken(), from.Name, from.Tag),
+		describe(s.backup),
 		"The cluster loses EVERY CHANGE SINCE, and this machine becomes its only control plane.",
 	}
 	if s.present == nil || len(s.backup.Peers) > 0 {

@@ -12,6 +12,7 @@ import (
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/command/cmdutil"
+	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/state"
@@ -56,6 +57,8 @@ func Command() *cobra.Command {
 	flags.StringSliceVar(&o.Skip, "skip", nil, "leave the node `NAME` as it is")
 	flags.StringArrayVar(&o.valueFiles, "values", nil, values.FlagUsage)
 	flags.BoolVar(&o.Back, "back", false, "take the cluster and its product to the release before")
+	flags.BoolVar(&o.RestoreVolumes, "restore-volumes", false, "with --back, also take the volumes back to before the last rollout, which undoes a migration")
+	flags.StringArrayVarP(&o.identityFiles, "identity", "i", nil, "with --restore-volumes, open the rollout's backup with age's secret key in `FILE`")
 	flags.BoolVar(&o.Current, "current", false, "bring every node to this node's release, with no file")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "only check the files against the cluster, and list the steps")
 	flags.BoolVar(&o.work, WorkFlag, false, "be the rollout's unit")
@@ -66,9 +69,9 @@ func Command() *cobra.Command {
 
 type options struct {
 	Request
-	source       cmdutil.SourceFlags
-	valueFiles   []string
-	work, resume bool
+	source                    cmdutil.SourceFlags
+	valueFiles, identityFiles []string
+	work, resume              bool
 }
 
 func (o *options) start(cmd *cobra.Command, locations []string) (err error) {
@@ -78,6 +81,10 @@ func (o *options) start(cmd *cobra.Command, locations []string) (err error) {
 		return cliutil.WrongUsage(errors.New("--timeout and --drain-timeout must be above zero"))
 	case o.Back && o.Current:
 		return cliutil.WrongUsage(errors.New("--back does not go with --current"))
+	case o.RestoreVolumes && !o.Back, len(o.identityFiles) > 0 && !o.RestoreVolumes:
+		return cliutil.WrongUsage(errors.New("--restore-volumes goes with --back, and --identity with both"))
+	case o.RestoreVolumes && len(o.Skip) > 0:
+		return cliutil.WrongUsage(errors.New("--restore-volumes does not go with --skip; go back without it, and then run `hyperkube node restore --volumes`"))
 	case len(locations) == 0 && (flags.Changed("sha256") || flags.Changed("key")):
 		return cliutil.WrongUsage(errors.New("--back and --current read no file, so they take neither --sha256 nor --key"))
 	}
@@ -122,10 +129,25 @@ func (o *options) start(cmd *cobra.Command, locations []string) (err error) {
 	if o.Program, err = os.Executable(); err != nil {
 		return err
 	}
-	if err := Start(ctx, m, o.Request, source); err != nil {
+	if err := o.startWithVolumes(ctx, m, source); err != nil {
 		return err
 	}
 	return Follow(ctx, m)
+}
+
+func (o *options) startWithVolumes(ctx context.Context, m *machine.Machine, source Source) error {
+	if o.RestoreVolumes {
+		identities, err := backup.ReadIdentities(o.identityFiles)
+		if err != nil {
+			return err
+		}
+		held, err := holdVolumes(ctx, m, identities, o.DryRun)
+		if err != nil {
+			return fmt.Errorf("no node was changed: %w", err)
+		}
+		defer held.Close()
+	}
+	return Start(ctx, m, o.Request, source)
 }
 
 // endEarlier takes back a rollout that was stopped where no other may begin.

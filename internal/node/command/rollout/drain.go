@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/remote"
 )
 
 // A Node has the annotation markKey from before a rollout changes it until that has ended. So the next
@@ -53,7 +54,7 @@ func (r *run) unmark(ctx context.Context, name string) error {
 func (r *run) drain(ctx context.Context, node string) error {
 	say := r.say(node)
 	say("draining")
-	command := kubectl(r.m, "drain", node, "--ignore-daemonsets", "--delete-emptydir-data", "--pod-selector=!"+podLabel,
+	command := remote.Kubectl(r.m, "drain", node, "--ignore-daemonsets", "--delete-emptydir-data", "--pod-selector=!"+remote.Label,
 		"--timeout="+r.DrainTimeout.String())
 	command.Stderr = &newLines{say: say}
 	if _, err := r.m.Programs.Run(ctx, command); ctx.Err() != nil {

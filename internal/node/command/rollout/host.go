@@ -2,12 +2,11 @@ package rollout
 
 import (
 	"context"
-	"errors"
 	"io"
-	"strings"
 	"time"
 
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/remote"
 )
 
 // script is a few lines for a node's shell. They need only systemd and coreutils, so that a node of any
@@ -29,26 +28,19 @@ type host interface {
 type local struct{ m *machine.Machine }
 
 func (l local) run(ctx context.Context, stdin io.Reader, s script, args ...string) (string, error) {
-	return runQuoting(ctx, l.m, machine.Command{Args: s.command(args), Stdin: stdin})
+	return remote.RunQuoting(ctx, l.m, machine.Command{Args: s.command(args), Stdin: stdin})
 }
 
 func (local) leave(context.Context) {}
 
-// runQuoting fails with the program's stderr, and not with its command line.
-func runQuoting(ctx context.Context, m *machine.Machine, command machine.Command) (string, error) {
-	var said strings.Builder
-	command.Stderr = &said
-	output, err := m.Programs.Run(ctx, command)
-	switch {
-	case err == nil:
-		return output, nil
-	case ctx.Err() != nil:
-		return "", context.Cause(ctx)
-	case said.Len() > 0:
-		return "", errors.New(strings.TrimSpace(said.String()))
-	}
-	return "", err
+// other is another node.
+type other struct{ pod *remote.Pod }
+
+func (o other) run(ctx context.Context, stdin io.Reader, s script, args ...string) (string, error) {
+	return o.pod.Run(ctx, machine.Command{Args: s.command(args), Stdin: stdin})
 }
+
+func (o other) leave(ctx context.Context) { o.pod.Leave(ctx) }
 
 // retry repeats a short script while a node's kubelet or the API server restarts.
 func retry(

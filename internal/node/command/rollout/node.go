@@ -13,6 +13,7 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/remote"
 	"hyperpack/internal/node/state"
 )
 
@@ -20,7 +21,7 @@ const installUnit = "hyperkube-install"
 
 func (r *run) reach(node string) host {
 	if r.hosts[node] == nil {
-		if r.hosts[node] = (&remote{m: r.m, node: node}); node == r.own.Name {
+		if r.hosts[node] = (other{&remote.Pod{Machine: r.m, Node: node, Purpose: "rollout", Lifetime: time.Hour}}); node == r.own.Name {
 			r.hosts[node] = local{r.m}
 		}
 	}
@@ -248,30 +249,4 @@ func (r *run) beforeFirstChange(ctx context.Context) error {
 		return err
 	}
 	return r.enter(state.RolloutNodes)
-}
-
-// backUp keeps the backup from before a rollout's first run, if this is a later one.
-func (r *run) backUp(ctx context.Context) error {
-	const prefix = state.RolloutDir + "/before-"
-	file := prefix + strings.NewReplacer(" (", "-", " ", "-", ")", "").Replace(r.Name) + ".backup"
-	switch {
-	case !r.own.RunsEtcd():
-		r.m.Notef("warning: the cluster uses an outside etcd, so no backup is taken")
-		return nil
-	case r.begun && r.m.Exists(file):
-		r.m.Notef("the backup from before this rollout is %s", file)
-		return nil
-	}
-	r.m.Notef("backing the cluster up to %s", file)
-	if _, err := r.m.RunComponent(ctx, nil, "hyperkube", "node", "backup", r.m.Path(file)); err != nil {
-		return err
-	}
-	for _, older := range r.m.Glob(prefix + "*.backup") {
-		if older != file {
-			if err := r.m.Remove(older); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/remote"
 	"hyperpack/internal/node/state"
 )
 
@@ -48,7 +49,7 @@ func (r *run) checkProduct(ctx context.Context) error {
 		return r.prepare(ctx, r.own.Name, r.Bundles[runtime.GOARCH], append(r.trustFlags(r.own.Name), r.valuesFlags()...)...)
 	}
 	dryRun := []string{installed.PreviousDir + "/hyperkube", "node", "configure", "--dry-run", "--release-dir=" + installed.PreviousDir}
-	_, err := runQuoting(ctx, r.m, machine.Command{Args: append(dryRun, r.valuesFlags()...)})
+	_, err := remote.RunQuoting(ctx, r.m, machine.Command{Args: append(dryRun, r.valuesFlags()...)})
 	return err
 }
 
@@ -61,8 +62,8 @@ func (r *run) prepare(ctx context.Context, node string, b state.RolloutBundle, f
 // survey inspects every node before the first is changed. Their pods start side by side.
 func (r *run) survey(ctx context.Context, nodes []corev1.Node) ([]inspected, error) {
 	for _, node := range nodes {
-		if h, isRemote := r.reach(node.Name).(*remote); isRemote {
-			_ = h.start(ctx) // The first script waits for the pod, and says why it does not run.
+		if h, isOther := r.reach(node.Name).(other); isOther {
+			_ = h.pod.Start(ctx) // The first script waits for the pod, and says why it does not run.
 		}
 	}
 	all := make([]inspected, len(nodes))
@@ -115,6 +116,9 @@ func (r *run) applyCharts(ctx context.Context, flags ...string) error {
 		return err
 	}
 	r.m.Notef("applying the charts of %s", r.Name)
+	if r.RestoreVolumes {
+		flags = append(flags, "--restore-volumes")
+	}
 	if r.charts(ctx, slices.Concat([]string{"apply", "--timeout=" + r.Timeout.String()}, r.valuesFlags(), flags)...) != nil {
 		return errors.Join(context.Cause(ctx), fmt.Errorf("%s did not become ready, for the reason above", r.Name))
 	}

@@ -111,7 +111,9 @@ func (q *Request) aim(m *machine.Machine, source Source) error {
 		return err
 	}
 	q.Bundles = map[string]state.RolloutBundle{previous.Platform().Arch: {ID: previous.ID}}
-	q.aimAt(previous.Release, current.Release)
+	if q.aimAt(previous.Release, current.Release); q.RestoreVolumes && !q.Charts {
+		return errors.New("the previous release has no charts; go back without --restore-volumes, and then run `hyperkube node restore --volumes FILE`")
+	}
 	return cmdutil.CheckValuesFor(previous.Release, source.Values)
 }
 

@@ -14,6 +14,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/charts"
 	"hyperpack/internal/node/product/values"
+	"hyperpack/internal/node/state"
 )
 
 type valuesState struct {
@@ -70,6 +71,9 @@ func observeProduct(ctx context.Context, m *machine.Machine, w *want) (productSe
 	case w.Installer:
 		request.Caller = charts.Installer
 	case strings.Contains(cgroup, "/"+installtree.ConfigureUnit), strings.Contains(cgroup, "/"+installtree.NetworkUnit):
+		request.Caller = charts.Boot
+	case state.RestoringVolumesFile.Exists(m):
+		// The product cannot work before its data is back, so it gets no verdict.
 		request.Caller = charts.Boot
 	}
 	return productSeen{request, charts.Due(ctx, m, request)}, nil

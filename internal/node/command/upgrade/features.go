@@ -35,6 +35,10 @@ var dependencies = []dependency{
 		remedy: "set `KUBE_BACKUP_SCHEDULE: never`, and run `hyperkube node configure`",
 	},
 	{
+		name: feature.EncryptedBackups, what: "the encryption of backups", inUse: backup.Encrypts,
+		remedy: "take KUBE_BACKUP_RECIPIENTS out of kube-env, and run `hyperkube node configure`",
+	},
+	{
 		name: feature.EncryptedSecrets, what: "the decryption of Secrets", inUse: encryption.InUse,
 		remedy: "set `KUBE_ENCRYPT_SECRETS: false` on each control plane, " +
 			"and run `hyperkube node configure` there until it no longer warns",

@@ -57,7 +57,7 @@ func TestABackupHoldsWhatSetUpCannotMakeAgain(t *testing.T) {
 	n.Must(err)
 
 	var snapshot bytes.Buffer
-	b, err := Read(t.Context(), strings.NewReader(n.Text(file)), &snapshot)
+	b, err := Source{File: file}.Read(t.Context(), n.Machine, Sinks{Snapshot: &snapshot})
 	n.Must(err)
 	var paths []string
 	for _, each := range b.Files {
@@ -93,7 +93,8 @@ func TestOnlyTheNodesOwnOldestBackupsMakeWay(t *testing.T) {
 		n.Must(err)
 		taken = append(taken, file)
 	}
-	if diff := cmp.Diff(state.Union(others, taken[2:]...), n.Glob("/srv/safe/*")); diff != "" {
+	// The one from a clock that went back pushes out none.
+	if diff := cmp.Diff(state.Union(others, taken[1:]...), n.Glob("/srv/safe/*")); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -168,24 +169,18 @@ func TestOnlyANodeThatWasToldNeverHasNoSchedule(t *testing.T) {
 		{usual, kubeenv.Never, kubeenv.Never}, {kubeenv.Never, "", kubeenv.Never},
 	} {
 		got := Settings{Schedule: c.was}.With(kubeenv.Backup{Schedule: c.asked})
-		if got != (Settings{c.want, state.BackupDir, defaultKeep}) || (got.Timer() != "") != (c.want == "daily") {
+		if got != (Settings{Schedule: c.want, Dir: state.BackupDir, Keep: defaultKeep}) || (got.Timer() != "") != (c.want == "daily") {
 			t.Errorf("%+v: %+v, %q", c, got, got.Timer())
 		}
 	}
 }
 
-func TestANewClusterUnderTheSameNameKeepsTheOldOnesBackups(t *testing.T) {
+func TestBackupsFromBeforeANewCAMakeWayToo(t *testing.T) {
 	n := controlPlane(t, "")
 	n.Must(Record{Keep: 1}.Do(t.Context(), n.Machine))
-	var taken []string
-	for _, ca := range []string{"the old", "the new", "the new"} {
-		n.Write(component.CAFile, ca)
-		n.Pass(time.Hour)
-		file, err := Write(t.Context(), n.Machine, "")
-		n.Must(err)
-		taken = append(taken, file)
-	}
-	if diff := cmp.Diff([]string{taken[0], taken[2]}, n.Glob(state.BackupDir+"/*")); diff != "" {
+	takeOne(n)
+	n.Write(component.CAFile, "the new")
+	if diff := cmp.Diff([]string{takeOne(n)}, n.Glob(state.BackupDir+"/*")); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -197,7 +192,7 @@ func TestAFileThatOnlyItsFolderHidStaysHidden(t *testing.T) {
 	n.Must(errors.Join(os.Chmod(n.Path(tokens), 0o644), os.Chmod(n.Path(path.Dir(tokens)), 0o700)))
 	file, err := Write(t.Context(), n.Machine, "")
 	n.Must(err)
-	b, err := Read(t.Context(), strings.NewReader(n.Text(file)), &bytes.Buffer{})
+	b, err := Source{File: file}.Read(t.Context(), n.Machine, Sinks{})
 	n.Must(err)
 	if mode := b.File(tokens).Mode; mode != 0o600 {
 		t.Errorf("it would come back as %v", mode)

@@ -99,7 +99,7 @@ func below(m *machine.Machine, dir, backupDir string, depth int) (files []string
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
 		switch info, err := os.Stat(m.Path(name)); {
-		case err != nil, strings.HasPrefix(entry.Name(), "."), strings.HasSuffix(name, extension), name == backupDir:
+		case err != nil, strings.HasPrefix(entry.Name(), "."), strings.HasSuffix(strings.TrimSuffix(name, ageExtension), extension), name == backupDir:
 		case !info.IsDir():
 			files = append(files, name)
 		case depth < deepest:

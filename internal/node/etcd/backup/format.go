@@ -1,6 +1,7 @@
 // Package backup writes and reads the file from which a cluster is restored, and prunes the scheduled backups.
 //
-// The file is a tar archive in zstd: the Manifest, then each of its Files below files/, then etcd's snapshot.
+// The file is a tar archive in zstd: the Manifest, then each of its Files below files/, then etcd's snapshot, then each
+// of its Volumes below volumes/. It may be encrypted with age.
 package backup
 
 import (
@@ -14,28 +15,17 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/klauspost/compress/zstd"
-
 	"hyperpack/internal/node/state"
 )
 
 const (
-	// format rises only for a change that an earlier reader would misread. A reader ignores keys that it does not know.
-	format = 1
+	// The format rises only for a change that an earlier reader would misread. A reader ignores keys that it does not know.
+	// A backup with no volumes keeps the first, so that every release reads it.
+	clusterFormat, volumesFormat = 1, 2
 
 	manifestName = "backup.json"
 	filesName    = "files"
 	snapshotName = "etcd.db"
-)
-
-// The limits. etcd recommends a database of at most 8 GiB.
-const (
-	maxManifest = 8 << 20
-	maxFiles    = 10_000
-	maxFile     = 16 << 20
-	maxAllFiles = 256 << 20
-	maxSnapshot = 256 << 30
-	maxWindow   = 128 << 20
 )
 
 // Manifest says what a backup holds, and which node and cluster it is of.
@@ -52,9 +42,12 @@ type Manifest struct {
 	// Scheduled says that the node took backups by itself.
 	Scheduled bool `json:"scheduled"`
 	// Never says that its schedule was `never`. A node that merely had no schedule gets one after a restore.
-	Never    bool    `json:"never,omitempty"`
-	Files    []File  `json:"files"`
-	Snapshot Content `json:"snapshot"`
+	Never    bool     `json:"never,omitempty"`
+	Files    []File   `json:"files"`
+	Snapshot Content  `json:"snapshot"`
+	Volumes  []Volume `json:"volumes,omitempty"`
+	// LeftOut says which volumes it should hold and does not, and why.
+	LeftOut []string `json:"leftOut,omitempty"`
 }
 
 // Content identifies the bytes of one entry.
@@ -87,35 +80,34 @@ func contentOf(data []byte) Content {
 	return Content{int64(len(data)), fmt.Sprintf("%x", sha256.Sum256(data))}
 }
 
+// encode writes all that comes before the volumes.
 func (b *Manifest) encode(to io.Writer, snapshot io.Reader) error {
 	manifest, err := json.MarshalIndent(b, "", "  ")
 	if err != nil {
 		return err
 	}
-	// Use one thread, and leave the other processors to the servers.
-	compressed, err := zstd.NewWriter(to, zstd.WithEncoderConcurrency(1))
-	if err != nil {
-		return err
-	}
-	archive := tar.NewWriter(compressed)
-	add := func(name string, size int64, data io.Reader) {
-		if err == nil {
-			err = archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: b.Time})
+	return Compress(to, func(plain io.Writer) (err error) {
+		archive := tar.NewWriter(plain)
+		add := func(name string, size int64, data io.Reader) {
+			if err == nil {
+				err = archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: b.Time})
+			}
+			if err == nil {
+				_, err = io.Copy(archive, data)
+			}
 		}
-		if err == nil {
-			_, err = io.Copy(archive, data)
+		add(manifestName, int64(len(manifest)), bytes.NewReader(manifest))
+		for _, file := range b.Files {
+			add(filesName+file.Path, file.Size, bytes.NewReader(file.Data))
 		}
-	}
-	add(manifestName, int64(len(manifest)), bytes.NewReader(manifest))
-	for _, file := range b.Files {
-		add(filesName+file.Path, file.Size, bytes.NewReader(file.Data))
-	}
-	add(snapshotName, b.Snapshot.Size, snapshot)
-	if err == nil {
-		err = archive.Close()
-	}
-	if err != nil {
-		return err
-	}
-	return compressed.Close()
+		if add(snapshotName, b.Snapshot.Size, snapshot); err != nil {
+			return err
+		}
+		return archive.Flush()
+	})
+}
+
+// endArchive writes tar's closing blocks.
+func endArchive(to io.Writer) error {
+	return Compress(to, func(plain io.Writer) error { return tar.NewWriter(plain).Close() })
 }

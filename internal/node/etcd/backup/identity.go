@@ -2,18 +2,19 @@ package backup
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
 )
 
@@ -58,14 +59,34 @@ func namespaceUID(stored []byte) string {
 	return string(namespace.UID)
 }
 
-// clusterOf tells apart the clusters that backups are of. It is "" for a file that cannot be read, or has no UID.
-// The CA alone would not do: an empty etcd that starts with the same keys is another cluster.
-func clusterOf(m *machine.Machine, name string) string {
-	return peek(m, name, func(archive *tar.Reader) string {
-		b, err := readManifest(archive)
-		if err != nil || b.Cluster == nil || b.Cluster.UID == "" {
-			return ""
-		}
-		return b.Cluster.UID + " " + b.File(component.CAFile).SHA256
-	})
+// clusterID tells apart the clusters that backups are of, or is "". The CA would not do: it can be rotated, and an
+// empty etcd that starts with the same keys is another cluster.
+func (b *Manifest) clusterID() string {
+	if b.Cluster == nil || b.Cluster.UID == "" {
+		return ""
+	}
+	return contentOf([]byte(b.Cluster.UID)).SHA256
+}
+
+// peek reads only the start of a file, and needs no key. cluster is the clusterID, or "" if this release cannot read that.
+func peek(m *machine.Machine, name string) (isBackup bool, cluster string) {
+	file, err := os.Open(m.Path(name))
+	if err != nil {
+		return false, ""
+	}
+	defer file.Close()
+	var label clusterLabel
+	plain, err := open(file, Identities{&label})
+	if err != nil {
+		return label != "", string(label)
+	}
+	defer plain.Close()
+	start := bufio.NewReader(plain)
+	if first, _ := start.Peek(len(manifestName) + 1); string(first) != manifestName+"\x00" {
+		return false, ""
+	}
+	if b, err := readManifest(tar.NewReader(start)); err == nil {
+		return true, b.clusterID()
+	}
+	return true, ""
 }

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -11,13 +12,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
-	"strings"
-	"unicode"
+	"os"
 
 	"github.com/klauspost/compress/zstd"
 
-	"hyperpack/internal/model/component"
+	"hyperpack/internal/lib/foldertar"
+	"hyperpack/internal/node/machine"
 )
 
 const (
@@ -27,10 +27,43 @@ const (
 	another   = "copy it again as binary data, or take an earlier backup"
 )
 
-// Read checks a whole backup, and returns its manifest with the files' data. etcd's snapshot goes to the
-// writer as it comes, so that is good only if there is no error.
-func Read(ctx context.Context, from io.Reader, snapshot io.Writer) (*Manifest, error) {
-	plain, err := decompress(interruptible{ctx, from})
+var errTrailing = errors.New("something follows its end")
+
+// Source is a backup's file, and the keys to it if it is encrypted.
+type Source struct {
+	File       string
+	Identities Identities
+}
+
+// Sinks get a backup's large parts as they come, so those are good only if the reading has no error. Each may be nil.
+type Sinks struct {
+	Snapshot io.Writer
+	// Volume may call copyTo once, which writes the volume as a foldertar part. Its error ends the reading.
+	Volume func(v Volume, copyTo func(io.Writer) error) error
+}
+
+// Read checks the whole backup, and returns its manifest with the files' data.
+func (s Source) Read(ctx context.Context, m *machine.Machine, sinks Sinks) (*Manifest, error) {
+	// It is read several times, and opening a pipe would wait.
+	if info, err := os.Stat(m.Path(s.File)); err != nil {
+		return nil, fmt.Errorf("%w; check the path", err)
+	} else if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is a folder or a pipe; name one backup's file", s.File)
+	}
+	file, err := os.Open(m.Path(s.File))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	b, err := read(interruptible{ctx, file}, s.Identities, sinks)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.File, err)
+	}
+	return b, nil
+}
+
+func read(from io.Reader, identities Identities, sinks Sinks) (*Manifest, error) {
+	plain, err := open(from, identities)
 	if err != nil {
 		return nil, err
 	}
@@ -47,14 +80,24 @@ func Read(ctx context.Context, from io.Reader, snapshot io.Writer) (*Manifest, e
 		}
 		b.Files[i].Data = data.Bytes()
 	}
-	if err := readEntry(archive, snapshotName, b.Snapshot, snapshot); err != nil {
+	if err := readEntry(archive, snapshotName, b.Snapshot, cmp.Or(sinks.Snapshot, io.Discard)); err != nil {
 		return nil, err
+	}
+	if _, err := io.ReadFull(plain, foldertar.Padding(b.Snapshot.Size)); err != nil {
+		return nil, damaged("in "+snapshotName, err)
+	}
+	for _, v := range b.Volumes {
+		if err := readVolume(plain, v, sinks); err != nil {
+			return nil, err
+		}
 	}
 	// zstd's checksum, which also covers the manifest, comes after the archive's closing blocks.
 	const mostPadding = 1 << 20
 	rest, err := io.ReadAll(io.LimitReader(plain, mostPadding))
 	if err == nil && (len(rest) == mostPadding || len(bytes.Trim(rest, "\x00")) > 0) {
-		err = errors.New("something follows its end")
+		err = errTrailing
+	} else if err == nil && len(rest) == 0 {
+		err = io.ErrUnexpectedEOF
 	}
 	if err != nil {
 		return nil, damaged("at its end", err)
@@ -62,12 +105,53 @@ func Read(ctx context.Context, from io.Reader, snapshot io.Writer) (*Manifest, e
 	return b, nil
 }
 
-func decompress(from io.Reader) (*zstd.Decoder, error) {
+// readVolume reads all of a volume, whatever becomes of its copy.
+func readVolume(plain io.Reader, v Volume, sinks Sinks) error {
+	var damage error
+	var taken bool
+	copyTo := func(to io.Writer) error {
+		copied := &untilFailure{to: to}
+		if _, damage = foldertar.Copy(copied, plain, PartName(v.Path)); damage != nil {
+			damage = damaged("in the volume of "+v.Claim, damage)
+		}
+		taken = true
+		return cmp.Or(damage, copied.err)
+	}
+	if sinks.Volume != nil {
+		if err := sinks.Volume(v, copyTo); err != nil {
+			return cmp.Or(damage, err)
+		}
+	}
+	if !taken {
+		return copyTo(io.Discard)
+	}
+	return damage
+}
+
+// untilFailure discards all that comes after a failed write.
+type untilFailure struct {
+	to  io.Writer
+	err error
+}
+
+func (w *untilFailure) Write(p []byte) (int, error) {
+	if w.err == nil {
+		_, w.err = w.to.Write(p)
+	}
+	return len(p), nil
+}
+
+// open returns the archive in a backup.
+func open(from io.Reader, identities Identities) (*zstd.Decoder, error) {
+	from, err := decrypt(from, identities)
+	if err != nil {
+		return nil, err
+	}
 	buffered := bufio.NewReader(from)
 	const tarBlock = 512
 	start, err := buffered.Peek(tarBlock)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		return nil, damaged("at its start", err)
 	}
 	starts := func(text string) bool { return bytes.HasPrefix(start, []byte(text)) }
 	switch {
@@ -103,9 +187,9 @@ func readManifest(archive *tar.Reader) (*Manifest, error) {
 	if err == nil {
 		err = json.Unmarshal(data, &numbered)
 	}
-	if err == nil && numbered.Format > format {
+	if err == nil && numbered.Format > volumesFormat {
 		return nil, fmt.Errorf("it has format %d, and this release reads format %d; install the release that wrote it",
-			numbered.Format, format)
+			numbered.Format, volumesFormat)
 	}
 	var b Manifest
 	if err == nil {
@@ -118,53 +202,6 @@ func readManifest(archive *tar.Reader) (*Manifest, error) {
 		return nil, damaged("in "+manifestName, err)
 	}
 	return &b, nil
-}
-
-// requiredKeys are the keys that nodes and tokens depend on. A backup without them is refused.
-var requiredKeys = []string{"ca.crt", "front-proxy-ca.crt", "etcd/ca.crt", "sa.key", "sa.pub"}
-
-// check enforces the limits, both when a backup is written and when it is read.
-func (b *Manifest) check() error {
-	switch {
-	case b.Format != format:
-		return errors.New("it has no format number")
-	case b.Node.Name == "" || b.Node.Kubernetes == "":
-		return errors.New("it names no node or version")
-	case b.Snapshot.Size <= 0 || b.Snapshot.Size > maxSnapshot:
-		return fmt.Errorf("etcd's snapshot is empty, or larger than %d GiB", maxSnapshot>>30)
-	case len(b.Files) > maxFiles:
-		return fmt.Errorf("there are more than %d files", maxFiles)
-	}
-	var total int64
-	seen := map[string]bool{}
-	for _, file := range b.Files {
-		switch total += file.Size; {
-		case !restorable(file.Path) || seen[file.Path] || file.Mode&^fs.ModePerm != 0:
-			return fmt.Errorf("%.200q is not a file that a backup may hold", file.Path)
-		case file.Size < 0 || file.Size > maxFile:
-			return fmt.Errorf("%s is larger than %d MiB", file.Path, maxFile>>20)
-		case total > maxAllFiles:
-			return fmt.Errorf("the files are larger than %d MiB in all", maxAllFiles>>20)
-		}
-		seen[file.Path] = true
-	}
-	for _, name := range requiredKeys {
-		if !seen[component.PKIDir+"/"+name] {
-			return fmt.Errorf("%s/%s is missing", component.PKIDir, name)
-		}
-	}
-	return nil
-}
-
-// restorable reports whether a path is one to put back: on a disk, and not the release's or the system's own.
-func restorable(name string) bool {
-	for _, dir := range []string{"/proc/", "/sys/", "/dev/", "/run/", "/var/run/", "/var/lib/kubelet/", "/usr/lib/", "/usr/bin/"} {
-		if strings.HasPrefix(name, dir) {
-			return false
-		}
-	}
-	return path.IsAbs(name) && name != "/" && path.Clean(name) == name && strings.ToValidUTF8(name, "") == name &&
-		!strings.ContainsFunc(name, unicode.IsControl)
 }
 
 func readEntry(archive *tar.Reader, name string, want Content, to io.Writer) error {

@@ -30,14 +30,14 @@ func sample(t testing.TB) (compressed, plain []byte) {
 	return compressed, plain
 }
 
-func read(t testing.TB, data []byte) (*Manifest, error) {
-	return Read(t.Context(), bytes.NewReader(data), io.Discard)
+func readAll(data []byte) (*Manifest, error) {
+	return read(bytes.NewReader(data), nil, Sinks{})
 }
 
 func TestTheFirstFormatOpensWhole(t *testing.T) {
 	compressed, plain := sample(t)
 	var snapshot strings.Builder
-	b, err := Read(t.Context(), bytes.NewReader(compressed), &snapshot)
+	b, err := read(bytes.NewReader(compressed), nil, Sinks{Snapshot: &snapshot})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +55,7 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 	m := &machine.Machine{Root: "testdata/format1"}
 	settings, err := ReadSettings(m)
 	last, _, lastErr := History(m)
-	if settings != (Settings{"daily", "/srv/safe", 3}) || last.File != "/srv/safe/one.tar.zst" || last.Time.Year() != 2026 || errors.Join(err, lastErr) != nil {
+	if settings != (Settings{Schedule: "daily", Dir: "/srv/safe", Keep: 3}) || last.File != "/srv/safe/one.tar.zst" || last.Time.Year() != 2026 || errors.Join(err, lastErr) != nil {
 		t.Errorf("%+v, %+v, %v, %v", settings, last, err, lastErr)
 	}
 	wantError(t, CheckNoRestore(m), "restore /srv/safe/one.tar.zst --env kube-env")
@@ -63,14 +63,14 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 
 func TestEveryCutAndEveryChangedByteIsFoundOrHarmless(t *testing.T) {
 	whole, _ := sample(t)
-	want, _ := read(t, whole)
+	want, _ := readAll(whole)
 	for i := range whole {
-		if _, err := read(t, whole[:i]); err == nil {
+		if _, err := readAll(whole[:i]); err == nil {
 			t.Errorf("the first %d of %d bytes passed", i, len(whole))
 		}
 		changed := slices.Clone(whole)
 		changed[i] ^= 1 << (i % 8)
-		if got, err := read(t, changed); err == nil && !reflect.DeepEqual(got, want) {
+		if got, err := readAll(changed); err == nil && !reflect.DeepEqual(got, want) {
 			t.Errorf("a change to byte %d gave another backup", i)
 		}
 	}
@@ -107,7 +107,7 @@ func TestAFileAsPeopleDamageItIsRefusedWithTheCause(t *testing.T) {
 		{[]byte("<html>404</html>"), "not a backup"},
 		{slices.Concat(make([]byte, 16), []byte("\xed\xda\x0c\xed"), make([]byte, 4096)), "bare snapshot"},
 		{zstd.EncodeTo(nil, other.Bytes()), `starts with "usr/bin/hyperkube"`},
-		{edited(`"format": 1`, `"format": 2`), "it has format 2, and this release reads format 1"},
+		{edited(`"format": 1`, `"format": 3`), "it has format 3, and this release reads format 2"},
 		{edited(`"format": 1`, `"format": 0`), "no format number"},
 		{edited("the text of sa.key", "the test of sa.key"), "sa.key: its checksum differs"},
 		{edited("the objects", "the abjects"), "etcd.db: its checksum differs"},
@@ -116,7 +116,7 @@ func TestAFileAsPeopleDamageItIsRefusedWithTheCause(t *testing.T) {
 		{edited(`"/etc/kubernetes/kube-env"`, `"/etc/kubernetes/kube-old"`), "that is missing"},
 		{edited(`pki/sa.key"`, `pki/sa.old"`), "sa.key is missing"},
 	} {
-		_, err := read(t, c.data)
+		_, err := readAll(c.data)
 		wantError(t, err, c.message)
 	}
 }
@@ -133,7 +133,7 @@ func TestTheLimitsAreNamed(t *testing.T) {
 			}
 		},
 	} {
-		b, _ := read(t, whole)
+		b, _ := readAll(whole)
 		change(b)
 		wantError(t, b.check(), message)
 	}
@@ -143,7 +143,7 @@ func TestAnInterruptionIsNotBlamedOnTheFile(t *testing.T) {
 	whole, _ := sample(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Read(ctx, bytes.NewReader(whole), io.Discard); !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), "damaged") {
+	if _, err := read(interruptible{ctx, bytes.NewReader(whole)}, nil, Sinks{}); !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), "damaged") {
 		t.Error(err)
 	}
 }
@@ -156,12 +156,12 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, input := range [][]byte{data, zstd.EncodeTo(nil, data)} {
 			var snapshot, again bytes.Buffer
-			b, err := Read(t.Context(), bytes.NewReader(input), &snapshot)
-			if err != nil {
+			b, err := read(bytes.NewReader(input), nil, Sinks{Snapshot: &snapshot})
+			if err != nil || len(b.Volumes) > 0 {
 				continue
 			}
-			err = b.encode(&again, &snapshot)
-			if _, readErr := read(t, again.Bytes()); err != nil || readErr != nil {
+			err = errors.Join(b.encode(&again, &snapshot), endArchive(&again))
+			if _, readErr := readAll(again.Bytes()); err != nil || readErr != nil {
 				t.Errorf("what was read cannot be written and read again: %v, %v", err, readErr)
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/kubeenv"
@@ -18,13 +17,18 @@ const (
 
 	defaultKeep = 5
 
-	extension  = ".tar.zst"
-	timeInName = "20060102T150405Z"
+	extension    = ".tar.zst"
+	ageExtension = ".age"
+	partialMark  = "-partial"
+	timeInName   = "20060102T150405Z"
 )
 
 // NodeFiles returns all that backups and restores note on a node, for a reset to remove. The backups are not among them.
 func NodeFiles() []string {
-	return []string{TimerFile, state.BackupFile.Path, state.BackupMountFile.Path, state.LastBackupFile.Path, state.BackupFailureFile.Path, state.RestoringFile.Path}
+	return []string{
+		TimerFile, state.BackupFile.Path, state.BackupMountFile.Path, state.LastBackupFile.Path, state.BackupFailureFile.Path, state.RestoringFile.Path,
+		state.RestoringVolumesFile.Path,
+	}
 }
 
 // Settings are kube-env's, as set-up last applied them.
@@ -46,12 +50,21 @@ func InUse(m *machine.Machine) bool {
 	return s.Scheduled()
 }
 
+// Encrypts reports whether the node's backups must be encrypted.
+func Encrypts(m *machine.Machine) bool {
+	s, _ := ReadSettings(m)
+	return s.Recipients != ""
+}
+
 // With returns the settings that follow from a kube-env. Backups are on unless the schedule is `never`.
 func (s Settings) With(asked kubeenv.Backup) Settings {
 	if s.Schedule != kubeenv.Never {
 		s.Schedule = installtree.BackupCalendar
 	}
-	return Settings{cmp.Or(asked.Schedule, s.Schedule), cmp.Or(asked.Dir, state.BackupDir), cmp.Or(asked.Keep, defaultKeep)}
+	return Settings{
+		Schedule: cmp.Or(asked.Schedule, s.Schedule), Dir: cmp.Or(asked.Dir, state.BackupDir), Keep: cmp.Or(asked.Keep, defaultKeep),
+		NoVolumes: asked.NoVolumes, Recipients: asked.Recipients,
+	}
 }
 
 // Timer returns the text of TimerFile, or "" where the timer's own schedule will do.
@@ -84,8 +97,4 @@ func noteFailure(m *machine.Machine, failure error) error {
 		return m.Remove(state.BackupFailureFile.Path)
 	}
 	return state.BackupFailureFile.Write(m, failure.Error())
-}
-
-func fileName(node string, taken time.Time) string {
-	return "hyperkube-" + node + "-" + taken.Format(timeInName) + extension
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,6 +49,9 @@ func (c *cluster) apply(ctx context.Context, request Request, atStart, r *record
 	case len(p.steps) == 0:
 		if err = c.saveValues(ctx, request.Values); err == nil {
 			err = c.confirm(ctx, r, p)
+		}
+		if err == nil && request.RestoreData != nil {
+			err = request.RestoreData(ctx)
 		}
 	case failures > atStart.failures(p.to) && request.Caller >= Installer:
 		return errors.New(r.Failure.Reason)
@@ -128,7 +130,7 @@ func (c *cluster) attempt(ctx context.Context, request Request, r *record, p pla
 	judged := slices.Concat(p.changes(), slices.DeleteFunc(unchanged(p), func(r release) bool { return !c.isWell(ctx, r) }))
 	r.Attempt = &attempt{To: p.to, Changes: p.changes()}
 	return c.holding(ctx, r, func(ctx context.Context) error {
-		err := c.forward(ctx, h, p, crds, request.Timeout)
+		err := c.forward(ctx, h, p, crds, request)
 		if err == nil {
 			c.m.Notef("waiting for %s to be ready and stay so", p.to.Name)
 			err = c.await(ctx, verdict{steady: steadyTime, limit: request.Timeout}, judged...)
@@ -168,29 +170,35 @@ func (c *cluster) succeed(ctx context.Context, p plan) error {
 }
 
 // forward applies each chart once the one before it is ready, since it may need that one's webhooks or database.
-func (c *cluster) forward(ctx context.Context, h helm, p plan, crds map[string][]manifest.Object, timeout time.Duration) error {
+func (c *cluster) forward(ctx context.Context, h helm, p plan, crds map[string][]manifest.Object, request Request) error {
+	flags := []string{"--timeout=" + request.Timeout.String()}
+	if request.RestoreData != nil {
+		flags = append(flags, "--no-hooks")
+	}
 	for i, s := range p.steps {
-		err := c.applyStep(ctx, h, s, p.site.Set[s.Name], crds[s.Name], timeout)
+		err := c.applyStep(ctx, h, s, p.site.Set[s.Name], crds[s.Name], flags)
 		if err != nil {
 			return fmt.Errorf("chart %s: %w", s.Name, err)
 		}
-		if i < len(p.steps)-1 {
-			if err := c.await(ctx, verdict{limit: timeout}, s.release); err != nil {
+		if i < len(p.steps)-1 && request.RestoreData == nil {
+			if err := c.await(ctx, verdict{limit: request.Timeout}, s.release); err != nil {
 				return err
 			}
 		}
 	}
+	if request.RestoreData != nil {
+		return request.RestoreData(ctx)
+	}
 	return nil
 }
 
-func (c *cluster) applyStep(ctx context.Context, h helm, s step, site values.Values, crds []manifest.Object, timeout time.Duration) error {
+func (c *cluster) applyStep(ctx context.Context, h helm, s step, site values.Values, crds []manifest.Object, flags []string) error {
 	if _, err := c.endPending(ctx, s.release); err != nil {
 		return err
 	}
-	limit := "--timeout=" + timeout.String()
 	if s.rollBackTo > 0 {
 		c.m.Notef("taking the chart %s back to %s", s.Name, s.chart.Version)
-		return h.on(ctx, s.release, nil, "rollback", strconv.Itoa(s.rollBackTo), "--force-conflicts", limit)
+		return h.on(ctx, s.release, nil, "rollback", append([]string{strconv.Itoa(s.rollBackTo), "--force-conflicts"}, flags...)...)
 	}
 	c.m.Notef("applying the chart %s %s", s.Name, s.chart.Version)
 	if err := c.applyCRDs(ctx, crds, s.newChart); err != nil {
@@ -198,9 +206,9 @@ func (c *cluster) applyStep(ctx context.Context, h helm, s step, site values.Val
 	}
 	if s.Revision == 0 {
 		// An upgrade would take a failed install too, but would not run the hooks of an install.
-		return h.apply(ctx, "install", s.release, s.chart, site, "--replace", "--create-namespace", limit)
+		return h.apply(ctx, "install", s.release, s.chart, site, append([]string{"--replace", "--create-namespace"}, flags...)...)
 	}
-	return h.apply(ctx, "upgrade", s.release, s.chart, site, "--reset-values", limit)
+	return h.apply(ctx, "upgrade", s.release, s.chart, site, append([]string{"--reset-values"}, flags...)...)
 }
 
 // applyCRDs does for a chart's folder crds/ what Helm does only at an install. Unless the chart is new, it only makes

@@ -48,6 +48,9 @@ type Request struct {
 	Values values.Set
 	// Timeout is how long a hook may take, and how long the workloads may go without progress.
 	Timeout time.Duration
+	// RestoreData, if set, gives the charts the data that they had. It is called once they are all applied, and before they
+	// are judged. Their hooks do not run, since those would meet the later data.
+	RestoreData func(context.Context) error
 }
 
 // patience is how long the API server may fail to answer.

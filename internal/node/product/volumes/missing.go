@@ -16,7 +16,7 @@ import (
 
 // The remedies for volumes that no pod can mount.
 const (
-	MissingRemedy = "mount its disk, or copy the folder back with its owners and modes; " +
+	MissingRemedy = "mount its disk, or run `hyperkube node restore --volumes --claim CLAIM FILE` on a control plane; " +
 		"to start empty instead, run `mkdir -p -m 0777 FOLDER`"
 	StrandedRemedy = "copy the folder to a machine that joins under that name, or delete the claim to start empty"
 )
@@ -69,7 +69,7 @@ func Join(volumes []Volume) string {
 	return strings.Join(names, ", ")
 }
 
-// AfterRestore returns a line for each volume whose folder this machine lacks.
+// AfterRestore returns a line for each volume whose folder this machine lacks, and that is not on its way.
 func AfterRestore(ctx context.Context, m *machine.Machine) (lines []string) {
 	var s Survey
 	node, err := state.Read(m)
@@ -77,10 +77,13 @@ func AfterRestore(ctx context.Context, m *machine.Machine) (lines []string) {
 		s, err = machine.Ask(ctx, func(ctx context.Context) (Survey, error) { return Look(ctx, m, node) })
 	}
 	if err != nil {
-		return []string{"a backup holds no volumes; `hyperkube node check` names those that this machine lacks"}
+		return []string{"`hyperkube node check` names the volumes that this machine lacks"}
 	}
+	coming, _ := state.RestoringVolumesFile.Read(m)
 	for _, v := range s.Missing {
-		lines = append(lines, fmt.Sprintf("the volume of %s is not in the backup, and its pods wait: %s", v, MissingRemedy))
+		if !slices.ContainsFunc(coming, func(other *state.RestoringVolume) bool { return other.Claim == v.Claim }) {
+			lines = append(lines, fmt.Sprintf("the volume of %s is not in the backup, and its pods wait: %s", v, MissingRemedy))
+		}
 	}
 	return lines
 }

@@ -3,7 +3,7 @@ package volumes
 
 import (
 	"context"
-	"fmt"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,15 +12,14 @@ import (
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/state"
 )
 
 // nodeAnnotation is where the provisioner notes a volume's node.
 const nodeAnnotation = "local.path.provisioner/selected-node"
 
 // Volume is a folder on one node that a claim is bound to.
-type Volume struct{ Claim, Node, Path string }
-
-func (v Volume) String() string { return fmt.Sprintf("%s (%s on %s)", v.Claim, v.Path, v.Node) }
+type Volume = state.Volume
 
 func isBuiltin(pv *corev1.PersistentVolume) bool {
 	return pv.Annotations[builtin.ProvisionedBy] == builtin.Provisioner && pv.Spec.NodeAffinity != nil
@@ -51,6 +50,18 @@ func List(ctx context.Context, admin *kube.Client) ([]Volume, error) {
 	return bound(all), err
 }
 
+// ClaimsOf returns a pod's claims, each as NAMESPACE/NAME.
+func ClaimsOf(pod *corev1.Pod) (claims []string) {
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim != nil {
+			claims = append(claims, pod.Namespace+"/"+volume.PersistentVolumeClaim.ClaimName)
+		} else if volume.Ephemeral != nil {
+			claims = append(claims, pod.Namespace+"/"+pod.Name+"-"+volume.Name)
+		}
+	}
+	return claims
+}
+
 // OfPods returns the volumes that a node's pods use, which are all that its kubelet may read.
 func OfPods(ctx context.Context, kubelet *kube.Client, node string) ([]Volume, error) {
 	pods, err := kubelet.Pods("").All(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
@@ -59,13 +70,8 @@ func OfPods(ctx context.Context, kubelet *kube.Client, node string) ([]Volume, e
 	}
 	var all []corev1.PersistentVolume
 	for _, pod := range pods {
-		for _, volume := range pod.Spec.Volumes {
-			name := pod.Name + "-" + volume.Name
-			if volume.PersistentVolumeClaim != nil {
-				name = volume.PersistentVolumeClaim.ClaimName
-			} else if volume.Ephemeral == nil {
-				continue
-			}
+		for _, full := range ClaimsOf(&pod) {
+			name := path.Base(full)
 			var pv *corev1.PersistentVolume
 			claim, err := kube.Of[corev1.PersistentVolumeClaim](kubelet, pod.Namespace).Find(ctx, name)
 			if claim != nil && claim.Spec.VolumeName != "" {

@@ -24,12 +24,16 @@ const (
 	Prepare = "prepare"
 	// Deltas says that `install` and `rollout` take deltas and several releases, and `install` --dry-run and --trust.
 	Deltas = "deltas"
+	// VolumeBackups says that the release serves `node volumes`, and reads a backup that holds some.
+	VolumeBackups = "volume-backups"
+	// EncryptedBackups says that it honours KUBE_BACKUP_RECIPIENTS.
+	EncryptedBackups = "encrypted-backups"
 	// HeadStart is a flag of `configure`. It depends on the node, so a dry run prints its Offer.
 	HeadStart = "head-start"
 )
 
 // All lists what this program can do on any node.
-var All = []string{Members, ScheduledBackups, EncryptedSecrets, BundledRuntime, Gate, Prepare, Deltas}
+var All = []string{Members, ScheduledBackups, EncryptedSecrets, BundledRuntime, Gate, Prepare, Deltas, VolumeBackups, EncryptedBackups}
 
 // Offer returns the line by which a dry run says that it can use a feature on this node.
 func Offer(name string) string { return "offer --" + name }
