@@ -20,14 +20,14 @@ func backupKey(t *testing.T) (file, line string) {
 }
 
 // unpackByHand opens a backup with other people's programs, and returns the folder.
-func unpackByHand(t *testing.T, key, file string, members ...string) string {
+func unpackByHand(t *testing.T, key, file string) string {
 	dir := t.TempDir()
-	run(t, "bash", append([]string{"-o", "pipefail", "-c", `age --decrypt --identity "$0" "$1" | tar --zstd -x -C "${@:2}"`, key, file, dir}, members...)...)
+	run(t, "bash", "-o", "pipefail", "-c", `age --decrypt --identity "$0" "$1" | tar --zstd -x -C "$2"`, key, file, dir)
 	return dir
 }
 
 // describeFolder prints all that a restore must keep of the folder $0.
-const describeFolder = `cd "$0"; find . -type f -printf '%p %U:%G %m %n %s %T@\n' -o -type l -printf '%p %U:%G %l\n' -o -printf '%p %y %U:%G %m\n' | sort
+const describeFolder = `export LC_ALL=C; cd "$0"; find . -type f -printf '%p %U:%G %m %n %s %T@\n' -o -type l -printf '%p %U:%G %l\n' -o -printf '%p %y %U:%G %m\n' | sort
 find . -type f -size -8M -exec cksum {} + | sort; find . -type f -size +8M -printf '%p %b\n' | awk '{print $1, $2 < 1000 ? "sparse" : "full"}' | sort`
 
 // fillVolume gives the pod keeper's volume one file of each kind, and returns its folder and how that looks.

@@ -28,7 +28,7 @@ spec:
     metadata: {labels: {app: db}, annotations: {hyperkube/backup-pause: "true"}}
     spec:
       containers:
-        - {name: db, image: %q, command: [hyperkube, etcd, --data-dir=/data/etcd], volumeMounts: [{name: data, mountPath: /data}]}
+        - {name: db, image: %q, command: [/hyperkube, etcd, --data-dir=/data/etcd], volumeMounts: [{name: data, mountPath: /data}]}
   volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}]
 `
 
@@ -52,7 +52,7 @@ func newDatabaseVendor(t *testing.T) *shopVendor {
 }
 
 func inDatabase(args ...string) []string {
-	return append([]string{"kubectl", "exec", "--namespace=shop", "db-0", "--", "hyperkube", "etcdctl", "--endpoints=http://127.0.0.1:2379"}, args...)
+	return append([]string{"kubectl", "exec", "--namespace=shop", "db-0", "--", "/hyperkube", "etcdctl", "--endpoints=http://127.0.0.1:2379"}, args...)
 }
 
 func shopFolder(master *testnode.Node, claim string) string {
@@ -202,7 +202,7 @@ func TestLongWholeBackup(t *testing.T) {
 	step(t, "one backup holds both nodes' volumes, while the database is written to", func(t *testing.T) {
 		master := master.For(t)
 		writer := master.Command(t.Context(), "kubectl", "exec", "--namespace=shop", "db-0", "--", "sh", "-c",
-			"while [ ! -e /tmp/stop ]; do hyperkube etcdctl --endpoints=http://127.0.0.1:2379 put busy $$; sleep 1; done")
+			"while [ ! -e /data/stop ]; do /hyperkube etcdctl --endpoints=http://127.0.0.1:2379 put busy $$; sleep 1; done")
 		must(t, writer.Start())
 		master.Await("busy", inDatabase("get", "busy")...)
 		judges := []func(){watchMemory(t, master, "the backup"), watchMemory(t, worker, "the backup")}
@@ -210,7 +210,7 @@ func TestLongWholeBackup(t *testing.T) {
 		for _, judge := range judges {
 			judge()
 		}
-		master.Kubectl("exec", "--namespace=shop", "db-0", "--", "sh", "-c", ": >/tmp/stop")
+		master.Kubectl("exec", "--namespace=shop", "db-0", "--", "sh", "-c", ": >/data/stop")
 		if err := writer.Wait(); err != nil || strings.Contains(said, "warning") {
 			t.Errorf("the backup warned, or the writer failed: %v", err)
 		}

@@ -59,8 +59,8 @@ func spareMachine(t testing.TB, address, backup string) *testnode.Node {
 	return n
 }
 
-func restoreCluster(n *testnode.Node) string {
-	return n.Shell("hyperkube node restore --yes /root/cluster.tar.zst 2>&1")
+func restoreCluster(n *testnode.Node, flags ...string) string {
+	return n.Shell("hyperkube node restore --yes /root/cluster.tar.zst " + strings.Join(flags, " ") + " 2>&1")
 }
 
 // runNewPod requires that a pod from after a restore is scheduled, runs, and is reached by its new Service.
@@ -76,13 +76,20 @@ func TestAClusterReturnsFromABackupOnANewMachine(t *testing.T) {
 	testnode.Link(lost, worker)
 	const backups = "/srv/backups"
 	disk := mountDisk(lost, backups)
-	configureNode(lost, controlPlane, "KUBE_BACKUP_DIR: "+backups)
+	key, recipients := backupKey(t)
+	configureNode(lost, wholeCluster, "KUBE_BUILTINS: storage", "KUBE_BACKUP_DIR: "+backups, recipients)
 	configureNode(worker, "KUBERNETES_MASTER_NAME: "+lost.IP, "KUBE_JOIN_TOKEN: "+lost.Run("hyperkube", "node", "token"))
 	worker.LoadWorkload()
 	makeSecret(lost, "saved")
 	lost.Kubectl("create", "configmap", "saved")
 	wantNoBackupOntoTheRootDisk(t, lost, disk, backups)
+	folder, looks := fillVolume(lost, worker)
+	lost.Kubectl("annotate", "pvc", "kept", "hyperkube/backup-pause=true")
 	file := backUp(t, lost)
+	if byHand := run(t, "sh", "-ec", describeFolder, unpackByHand(t, key, file)+"/volumes/"+filepath.Base(folder)); strings.TrimSpace(byHand) != looks {
+		t.Errorf("the volume is\n%s\nand age and tar make of it\n%s", looks, byHand)
+	}
+	lost.Kubectl("exec", "keeper", "--", "sh", "-c", "echo later data >/kept/file")
 	kubelet := serverPID(t, worker, "kubelet")
 
 	bootWithoutData(t, lost)()
@@ -92,7 +99,11 @@ func TestAClusterReturnsFromABackupOnANewMachine(t *testing.T) {
 	lost.PowerCut()
 	master := spareMachine(t, lost.IP, file)
 	testnode.Link(worker, master)
-	t.Log(restoreCluster(master))
+	wantRefusal(t, master, "pass --identity", "hyperkube", "node", "restore", "--yes", "/root/cluster.tar.zst")
+	master.Copy(key, "/root/key.txt")
+	t.Log(restoreCluster(master, "--identity=/root/key.txt"))
+	master.Await("", "test", "!", "-e", "/var/lib/hyperkube/restoring-volumes.json")
+	wantVolumeBack(t, master, worker, folder, looks)
 
 	if found := master.Kubectl("get", "configmaps", "--output=name"); !strings.Contains(found, "saved") || strings.Contains(found, "too-late") {
 		t.Errorf("the ConfigMaps are not those of the backup:\n%s", found)
