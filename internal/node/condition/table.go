@@ -28,6 +28,7 @@ var table = []Condition{
 	{Name: "mounts", In: cause, Probe: probeMounts},
 	{Name: "disk space", In: host | cause, Probe: probeDisks},
 	{Name: "keys", In: cause, Applies: controlPlane, Needs: []string{"mounts"}, Probe: probeKeys},
+	{Name: "clock", In: working, Applies: anyNode, Probe: probeClock},
 	{Name: "authorities", In: host, Probe: probeCAs},
 	{Name: "certificates", In: checked, Probe: probeCertificates},
 	{Name: "routes", In: checked, Probe: probeRoutes},
@@ -45,8 +46,8 @@ var table = []Condition{
 	{Name: "manifests", In: checked, Probe: probeManifests},
 	{Name: "names", In: checked, Probe: probeNames},
 
-	{Name: "API servers", In: checked, Applies: worker, Needs: []string{"address"}, Probe: probeAPIServers},
-	{Name: "members", In: working, Applies: controlPlane, Needs: []string{"address", "firewall"}, Probe: probeMembers},
+	{Name: "API servers", In: checked, Applies: worker, Needs: []string{"clock", "address"}, Probe: probeAPIServers},
+	{Name: "members", In: working, Applies: controlPlane, Needs: []string{"clock", "address", "firewall"}, Probe: probeMembers},
 	{
 		Name: "etcd writes", In: working | Started, Applies: controlPlane, Needs: []string{"mounts", "disk space", "keys", "members"},
 		Probe: probeEtcd, Lenient: true,
@@ -54,15 +55,15 @@ var table = []Condition{
 	{Name: "crash loops", In: checked, Applies: anyNode, Needs: []string{"etcd writes"}, Probe: probeCrashLoops},
 	{
 		Name: "servers", In: working, Applies: anyNode, Probe: probeServers,
-		Needs: []string{"mounts", "disk space", "keys", "address", "runtime", "crash loops", "API servers", "members", "etcd writes"},
+		Needs: []string{"clock", "mounts", "disk space", "keys", "address", "runtime", "crash loops", "API servers", "members", "etcd writes"},
 	},
-	{Name: "Node", In: working | Started, Applies: anyNode, Needs: []string{"servers", "address", "CNI"}, Probe: probeNode},
+	{Name: "Node", In: working | Started, Applies: anyNode, Needs: []string{"clock", "servers", "address", "CNI"}, Probe: probeNode},
 	{Name: "trial pod", In: Started, Applies: anyNode, Probe: probeTrialPod},
 	// This comes after the other waits of set-up, so that their time counts towards it.
 	{Name: "steady servers", In: Started, Applies: anyNode, Probe: probeSteady},
 
-	{Name: "kube-proxy's rights", In: checked, Applies: worker, Probe: probeProxyRights},
-	{Name: "serving certificate", In: cause, Applies: anyNode, Needs: []string{"address"}, Probe: probeServingCertificate},
+	{Name: "kube-proxy's rights", In: checked, Applies: worker, Needs: []string{"clock"}, Probe: probeProxyRights},
+	{Name: "serving certificate", In: cause, Applies: anyNode, Needs: []string{"clock", "address"}, Probe: probeServingCertificate},
 	{
 		Name: "built-ins", In: working | Ready, Applies: anyNode, Probe: probeBuiltins,
 		Needs: []string{"servers", "etcd writes", "Node", "address", "forwarding", "firewall", "images", "kube-proxy's rights", "serving certificate"},

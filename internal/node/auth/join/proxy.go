@@ -26,22 +26,32 @@ import (
 
 const nodeUser = "system:node:"
 
-// certify gets kube-proxy a certificate in the node's name, as the kubelet is about to get its own.
-func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) error {
+// ClientRequest returns the request for a node's client certificate that holds this CSR. Its name begins with the prefix.
+func ClientRequest(prefix string, csr []byte) *certificatesv1.CertificateSigningRequest {
+	return &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{GenerateName: prefix}, Spec: certificatesv1.CertificateSigningRequestSpec{
+		SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName, Request: csr,
+		Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
+	}}
+}
+
+// NewRequest is ClientRequest for a new key, which it returns in PEM.
+func NewRequest(nodeName, prefix string) (_ *certificatesv1.CertificateSigningRequest, keyPEM []byte, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	request := &certificatesv1.CertificateSigningRequest{Spec: certificatesv1.CertificateSigningRequestSpec{
-		SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName,
-		Usages:     []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
-	}}
-	request.GenerateName = "kube-proxy-"
-	subject := &pkix.Name{CommonName: nodeUser + a.Name, Organization: []string{"system:nodes"}}
-	if request.Spec.Request, err = cert.MakeCSR(key, subject, nil, nil); err != nil {
-		return err
+	csr, err := cert.MakeCSR(key, &pkix.Name{CommonName: nodeUser + nodeName, Organization: []string{"system:nodes"}}, nil, nil)
+	if err != nil {
+		return nil, nil, err
 	}
-	if offer.Proxy.Key, err = keyutil.MarshalPrivateKeyToPEM(key); err != nil {
+	keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
+	return ClientRequest(prefix, csr), keyPEM, err
+}
+
+// certify gets kube-proxy a certificate in the node's name, as the kubelet is about to get its own.
+func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) error {
+	request, key, err := NewRequest(a.Name, "kube-proxy-")
+	if err != nil {
 		return err
 	}
 	client, err := kube.New(m, &rest.Config{
@@ -51,7 +61,16 @@ func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) err
 		return err
 	}
 	defer client.Close()
-	return m.Poll(ctx, a.Limit, func(ctx context.Context) (err error) {
+	offer.Proxy.Key = key
+	offer.Proxy.Cert, err = AwaitCertificate(ctx, m, client, request, a.Limit)
+	return err
+}
+
+// AwaitCertificate creates a request, unless it has a name already, and returns the certificate once it is signed.
+func AwaitCertificate(
+	ctx context.Context, m *machine.Machine, client *kube.Client, request *certificatesv1.CertificateSigningRequest, limit time.Duration,
+) ([]byte, error) {
+	err := m.Poll(ctx, limit, func(ctx context.Context) (err error) {
 		var stored *certificatesv1.CertificateSigningRequest
 		if request.Name == "" {
 			stored, err = client.CertificateSigningRequests().Create(ctx, request, metav1.CreateOptions{})
@@ -61,13 +80,12 @@ func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) err
 		if err != nil {
 			return err
 		}
-		if request, offer.Proxy.Cert = stored, stored.Status.Certificate; len(offer.Proxy.Cert) > 0 {
+		if request = stored; len(request.Status.Certificate) > 0 {
 			return nil
 		}
 		for _, condition := range request.Status.Conditions {
 			if condition.Type != certificatesv1.CertificateApproved && condition.Status == corev1.ConditionTrue {
-				return machine.Permanent(fmt.Errorf("the request %s for kube-proxy's certificate: %s: %s",
-					request.Name, condition.Type, condition.Message))
+				return machine.Permanent(fmt.Errorf("the request %s for a certificate: %s: %s", request.Name, condition.Type, condition.Message))
 			}
 		}
 		if len(request.Status.Conditions) == 0 {
@@ -76,6 +94,7 @@ func (a Join) certify(ctx context.Context, m *machine.Machine, offer *Offer) err
 		return fmt.Errorf("kube-controller-manager has not signed the request %s; "+
 			"see `hyperkube node status` on the control plane", request.Name)
 	})
+	return request.Status.Certificate, err
 }
 
 // RenewProxy returns the text of a worker's kube-proxy.conf with the kubelet's certificate, once the kubelet

@@ -24,19 +24,24 @@ func Rebuild(m *machine.Machine, nodeName, server string) (map[string]string, er
 	if ca == "" || pair.Leaf == nil || !hasCertificate(m, nodeName) {
 		return nil, nil
 	}
-	// The kubelet renews its certificate, so its kubeconfig names the file.
-	name, file := "default", m.Path(pki.KubeletCertificate)
-	forKubelet, kubeletErr := clientcmd.Write(api.Config{
-		Clusters:  map[string]*api.Cluster{name: {Server: server, CertificateAuthorityData: []byte(ca)}},
-		AuthInfos: map[string]*api.AuthInfo{name: {ClientCertificate: file, ClientKey: file}},
-		Contexts:  map[string]*api.Context{name: {Cluster: name, AuthInfo: name}}, CurrentContext: name,
-	})
+	forKubelet, kubeletErr := kubeletKubeconfig(m, server, ca)
 	forProxy, proxyErr := withCertificate(kube.Kubeconfig{Server: server, CA: []byte(ca), User: nodeUser + nodeName}, pair)
-	lost := map[string]string{component.CAFile: ca, component.KubeletKubeconfig: string(forKubelet), component.ProxyKubeconfig: forProxy}
+	lost := map[string]string{component.CAFile: ca, component.KubeletKubeconfig: forKubelet, component.ProxyKubeconfig: forProxy}
 	for path := range lost {
 		if m.Text(path) != "" {
 			delete(lost, path)
 		}
 	}
 	return lost, errors.Join(kubeletErr, proxyErr)
+}
+
+// kubeletKubeconfig names the file of the kubelet's certificate, since the kubelet renews that.
+func kubeletKubeconfig(m *machine.Machine, server, ca string) (string, error) {
+	name, file := "default", m.Path(pki.KubeletCertificate)
+	text, err := clientcmd.Write(api.Config{
+		Clusters:  map[string]*api.Cluster{name: {Server: server, CertificateAuthorityData: []byte(ca)}},
+		AuthInfos: map[string]*api.AuthInfo{name: {ClientCertificate: file, ClientKey: file}},
+		Contexts:  map[string]*api.Context{name: {Cluster: name, AuthInfo: name}}, CurrentContext: name,
+	})
+	return string(text), err
 }

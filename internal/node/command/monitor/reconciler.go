@@ -35,6 +35,8 @@ type reconciler struct {
 	last state.Reconciler
 	seen string
 	due  time.Time
+	// started is when the loop began, on both the wall clock and the one that is never set.
+	started time.Time
 	// events holds what the watches have seen.
 	events events
 	// repaired is when a pass last repaired something, or nil.
@@ -46,7 +48,7 @@ func reconcile(ctx context.Context, m *machine.Machine) error {
 	defer watching.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	r := &reconciler{m: m}
+	r := &reconciler{m: m, started: m.Clock.Now()}
 	watching.Go(func() { r.followCluster(ctx) })
 	networkEnded := make(chan error, 1)
 	watching.Go(func() {
@@ -146,6 +148,9 @@ func (r *reconciler) fingerprint() string {
 			fmt.Fprintln(&text, own)
 		}
 	}
+	// This is how far the clock has been set, or has run while the machine slept.
+	now := r.m.Clock.Now()
+	fmt.Fprintln(&text, (now.Round(0).Sub(r.started) - now.Sub(r.started)).Round(time.Minute))
 	return text.String() + r.events.String()
 }
 

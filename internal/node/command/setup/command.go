@@ -28,6 +28,7 @@ import (
 type configureOptions struct {
 	envFile, root string
 	dryRun        bool
+	trustClock    bool
 	timeout       time.Duration
 	// These are how one release's installer calls another release.
 	releaseDir          string
@@ -72,6 +73,7 @@ func Command() *cobra.Command {
 	flags.StringArrayVar(&o.valuesFlags, "values", nil, values.FlagUsage)
 	flags.StringVar(&o.root, "root", "/", "only write the files into the image at `DIR`; a kube-env with a secret stays out")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "check the kube-env, and list what a run would change")
+	flags.BoolVar(&o.trustClock, "trust-clock", false, "the clock is right: replace certificates that were made for a later date")
 	flags.DurationVar(&o.timeout, "timeout", cmdutil.DefaultTimeout, "how long a wait may go without progress")
 	flags.StringVar(&o.releaseDir, "release-dir", "", "with --dry-run, take the release from `DIR`")
 	flags.BoolVar(&o.lockHeld, "lock-held", false, "the caller holds the node's lock")
@@ -95,6 +97,7 @@ func ConfigureLocked(cmd *cobra.Command, m *machine.Machine) error {
 // request reads the kube-env once, since it may be a pipe.
 func (o configureOptions) request(m *machine.Machine, slot *installed.Slot) (request Request, err error) {
 	request = Request{Slot: slot, EnvName: o.envFile, Timeout: o.timeout, Staged: o.releaseDir != "", Values: o.values, Installer: o.lockHeld}
+	request.TrustClock = o.trustClock
 	if o.envFile == "" {
 		request.EnvName = m.Path(component.KubeEnvFile)
 	}

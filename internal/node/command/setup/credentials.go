@@ -31,6 +31,8 @@ type credentials struct {
 	rebuilt map[string]string
 	joined  bool
 	worker  join.Worker
+	// renewal is set for a worker whose credentials are out of date.
+	renewal *join.RenewOutOfDate
 	// offer or offerErr is the answer to a worker that has not joined yet.
 	offer    *join.Offer
 	offerErr error
@@ -72,6 +74,7 @@ func observeCredentials(ctx context.Context, m *machine.Machine, w *want) (crede
 		if seen.rebuilt, err = join.Rebuild(m, w.Node.Name, w.apiEndpoint()); err != nil {
 			return seen, err
 		}
+		seen.renewal = observeRenewal(m, w)
 		maps.Copy(seen.texts, seen.rebuilt)
 		seen.ca, seen.joined = cmp.Or(seen.ca, seen.rebuilt[component.CAFile]), seen.joined || len(seen.rebuilt) > 0
 	}
@@ -125,6 +128,9 @@ func planJoin(w *want, seen credentials, token *join.Token) (actions []machine.A
 	case seen.joined && token != nil && !token.IsFrom(seen.ca):
 		return nil, errors.New("KUBE_JOIN_TOKEN is from another cluster than the one this node has joined; " +
 			"to move it there, run `hyperkube node reset` first")
+	case seen.renewal != nil && seen.offer == nil:
+		// A token that the cluster still takes comes first, since it also serves a node that was deleted.
+		return planRenewal(*seen.renewal), nil
 	case seen.joined:
 		return planJoined(w, seen)
 	case w.kind == repair:

@@ -41,6 +41,7 @@ func hostPhases() []row {
 	return []row{
 		{phase: newPhase("restore", observeRestore, planRestore)},
 		{phase: newPhase("admit", observeHistory, planAdmission), HeadStart: runsFirst},
+		{phase: newPhase("time service", observeTimeService, planTimeService), Skip: repair},
 		{phase: newPhase("preflight", observePreflight, planPreflight), Skip: repair, HeadStart: canWait},
 		{phase: newPhase("pod security", observePodSecurity, planPodSecurity), Skip: repair | resume, HeadStart: canWait},
 		{phase: newPhase("values", observeValues, planValues), Skip: repair | resume, HeadStart: canWait},
@@ -53,6 +54,7 @@ func hostPhases() []row {
 		// Only a running runtime can tell its cgroup driver.
 		{phase: newPhase("runtime", observeRuntime, planRuntime), Rerender: func(*want) bool { return true }},
 		{phase: newPhase("download certificates", observeDownloadCerts, planDownloadCerts), Rerender: (*want).joinsEtcd},
+		{phase: newPhase("clock", observeDates, planDates), RunIf: func(p desired.Profile) bool { return !p.ByKubeadm }},
 		{phase: newPhase("credentials", observeCredentials, planCredentials), Rerender: (*want).learnsFromCluster},
 		{phase: newPhase("secrets key", observeKey, planKey)},
 		{phase: newPhase("ranges", observeRanges, planRanges)},
@@ -90,6 +92,7 @@ func clusterPhases() []row {
 		{phase: newPhase("network", observeNetwork, planNetwork)},
 		{phase: newPhase("file modes", observeFileModes, planFileModes)},
 		{phase: newPhase("pods", observePods, planPods)},
+		{phase: newPhase("renewed CA", observeClockRecord, planRenewedCA)},
 		{phase: newPhase("offer", observeOffers, planOffers)},
 		{phase: newPhase("dns", observeKubeadmDNS, planDNS), Skip: repair},
 		// It would undo an operator's edit of an add-on's object.

@@ -39,7 +39,9 @@ type Request struct {
 	// Values are the site's new values for charts. Installer says that an install or a rollback has started the run.
 	Values    values.Set
 	Installer bool
-	kind      runKind
+	// TrustClock is the operator's word that a clock far behind the node's certificates is right.
+	TrustClock bool
+	kind       runKind
 }
 
 // New reads the request and the machine, and changes nothing.
@@ -50,7 +52,7 @@ func New(ctx context.Context, m *machine.Machine, request Request) (*Setup, erro
 	}
 	s := &Setup{
 		machine: m, perform: func(ctx context.Context, action machine.Action) error { return action.Do(ctx, m) },
-		want: &want{Request: request, Env: env, Now: m.Clock.Now()},
+		want: &want{Request: request, Env: env},
 	}
 	if s.want.Before, err = state.ReadIfAny(m); err != nil {
 		return nil, err
@@ -68,6 +70,8 @@ func New(ctx context.Context, m *machine.Machine, request Request) (*Setup, erro
 
 func (s *Setup) render(ctx context.Context) (err error) {
 	w := s.want
+	// A time service may have set the clock since.
+	w.Now = s.machine.Clock.Now()
 	plan := desired.Plan
 	if w.kind == repair {
 		plan = desired.PlanApplied
