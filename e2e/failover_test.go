@@ -89,13 +89,18 @@ func TestAWorkerFailsOver(t *testing.T) {
 	writes.wantNoneLost(t, survivor)
 }
 
-// putAllOn makes a control plane the worst one to lose: etcd's leader, and the server that the worker uses.
-func (c *trio) putAllOn(t testing.TB, n *testnode.Node) {
-	t.Helper()
+// leadEtcd makes a control plane etcd's leader.
+func leadEtcd(n *testnode.Node) {
 	n.Await("", "sh", "-ec", `hyperkube etcdctl member list | tr -d ' ' >/run/members
 		cd /etc/kubernetes/pki/etcd
 		hyperkube etcdctl --cacert=ca.crt --cert=healthcheck-client.crt --key=healthcheck-client.key \
 			--endpoints="$(cut -d, -f5 /run/members | paste -sd,)" move-leader "$(grep ",$0," /run/members | cut -d, -f1)"`, n.Name)
+}
+
+// putAllOn makes a control plane the worst one to lose: etcd's leader, and the server that the worker uses.
+func (c *trio) putAllOn(t testing.TB, n *testnode.Node) {
+	t.Helper()
+	leadEtcd(n)
 	block := func(verb string) {
 		for _, other := range c.others(n) {
 			c.worker.Run("iptables", verb, "OUTPUT", "--protocol=tcp", "--destination="+other.IP, "--dport=6443", "--jump=REJECT", "--reject-with=tcp-reset")

@@ -93,6 +93,9 @@ func (n *Node) Shutdown() {
 	n.PowerCut()
 }
 
+// IsOn reports whether the node has power.
+func (n *Node) IsOn() bool { return n.init != nil }
+
 // Reboot cuts the power and boots again.
 func (n *Node) Reboot() {
 	n.t.Helper()

@@ -29,6 +29,8 @@ import (
 type Host struct {
 	Name string
 	IP   netip.Addr
+	// FormerIPs are addresses that the node has had, and that the machine has lost.
+	FormerIPs []netip.Addr
 	// RuntimeEndpoint is the CRI socket (default: containerd's).
 	RuntimeEndpoint string
 	// CgroupDriver is the runtime's, for one that cannot tell the kubelet itself (default: systemd).
@@ -90,6 +92,8 @@ type Plan struct {
 	CgroupDriver string
 	// HasPeers says that etcd is open to other control planes.
 	HasPeers bool
+	// FormerIPs are as in Host.
+	FormerIPs []netip.Addr
 	// Balanced says that the node runs the local balancer too.
 	Balanced bool
 
@@ -166,6 +170,7 @@ func Node(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*Plan, err
 		Cluster:  n.cluster, KnowsCluster: host.Cluster != nil || MakesCluster(env),
 		CgroupDriver: host.CgroupDriver,
 		HasPeers:     host.Member != nil,
+		FormerIPs:    host.FormerIPs,
 		Balanced:     host.Balanced,
 		Secrets:      n.secrets,
 		Reserve:      n.reserve(),

@@ -86,8 +86,8 @@ func newNode(release *releaseinfo.Release, env *kubeenv.Env, host Host) (*node, 
 	}
 	n := &node{release: release, spec: spec, host: host, settings: *env}
 	for _, step := range []func() error{
-		n.adoptFlags, n.keepWhatWasMade, n.followCluster, n.joinPeers, n.resolveIdentity, n.fillDefaults, n.checkNetworks, n.chooseBuiltins,
-		n.chooseSecrets, n.checkHardening,
+		n.adoptFlags, n.keepWhatWasMade, n.followCluster, n.joinPeers, n.followMove, n.resolveIdentity, n.fillDefaults, n.checkNetworks,
+		n.chooseBuiltins, n.chooseSecrets, n.checkHardening,
 	} {
 		if err := step(); err != nil {
 			return nil, err

@@ -47,15 +47,16 @@ var table = []Condition{
 	{Name: "names", In: checked, Probe: probeNames},
 
 	{Name: "API servers", In: checked, Applies: worker, Needs: []string{"clock", "address"}, Probe: probeAPIServers},
-	{Name: "members", In: working, Applies: controlPlane, Needs: []string{"clock", "address", "firewall"}, Probe: probeMembers},
+	{Name: "etcd data", In: cause, Applies: func(p desired.Profile) bool { return p.OwnsEtcd }, Needs: []string{"mounts"}, Probe: probeDamage},
+	{Name: "members", In: working, Applies: controlPlane, Needs: []string{"clock", "address", "firewall", "etcd data"}, Probe: probeMembers},
 	{
-		Name: "etcd writes", In: working | Started, Applies: controlPlane, Needs: []string{"mounts", "disk space", "keys", "members"},
+		Name: "etcd writes", In: working | Started, Applies: controlPlane, Needs: []string{"mounts", "disk space", "keys", "etcd data", "members"},
 		Probe: probeEtcd, Lenient: true,
 	},
 	{Name: "crash loops", In: checked, Applies: anyNode, Needs: []string{"etcd writes"}, Probe: probeCrashLoops},
 	{
 		Name: "servers", In: working, Applies: anyNode, Probe: probeServers,
-		Needs: []string{"clock", "mounts", "disk space", "keys", "address", "runtime", "crash loops", "API servers", "members", "etcd writes"},
+		Needs: []string{"clock", "mounts", "disk space", "keys", "address", "runtime", "crash loops", "API servers", "etcd data", "members", "etcd writes"},
 	},
 	{Name: "Node", In: working | Started, Applies: anyNode, Needs: []string{"clock", "servers", "address", "CNI"}, Probe: probeNode},
 	{Name: "trial pod", In: Started, Applies: anyNode, Probe: probeTrialPod},
@@ -73,6 +74,7 @@ var table = []Condition{
 		Probe: probeKubelet, Lenient: true,
 	},
 	{Name: "other kubelets", In: Check | Status, Applies: controlPlane, Needs: []string{"servers", "address"}, Probe: probeOtherKubelets},
+	{Name: "workers", In: Check | Status, Applies: controlPlane, Probe: probeLeftBehind},
 	{
 		Name: "pod traffic", In: working | Ready, Applies: anyNode, Needs: []string{"address", "forwarding", "firewall"},
 		Probe: probeTraffic, Lenient: true,

@@ -28,6 +28,13 @@ func address(ctx context.Context, m *machine.Machine, env *kubeenv.Env) netip.Ad
 	if slices.ContainsFunc(m.Kernel.Addresses(), func(own machine.Address) bool { return own.IP == inUse }) {
 		return inUse
 	}
+	record := recordedAddress(m, env)
+	if next := successor(m, record); next.IsValid() {
+		return next
+	} else if slices.Contains(lostAddresses(m, record), env.NodeIP) {
+		// NODE_IP has chosen an interface, so the node waits for that one.
+		return record.IP
+	}
 	usual := defaultAddress(m)
 	if env.NodeIP.IsValid() || !usual.IsValid() {
 		return usual

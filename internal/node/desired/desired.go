@@ -83,6 +83,7 @@ func Facts(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *k
 		Name: strings.TrimSpace(m.Text("/proc/sys/kernel/hostname")), IP: address(ctx, m, env),
 		TrustStore: trustStore(m), NoModules: !m.Exists(component.ModulesDir),
 	}
+	facts.FormerIPs = lostAddresses(m, recordedAddress(m, env))
 	facts.ResolvConf, facts.NoResolvConf = resolverForPods(m)
 	facts.Resolvers, facts.Balanced = resolversForPods(m, env), wantsBalancer(ctx, m, env)
 	facts.InUse, facts.InotifyInstances, facts.TakesRA = networksInUse(m, facts.Resolvers), inotifyInstances(m), takesRA(m)

@@ -151,12 +151,25 @@ func (e etcd) Defragment(ctx context.Context) error {
 	})
 }
 
-func (e etcd) DisarmNoSpace(ctx context.Context) error {
+func (e etcd) Hash(ctx context.Context, revision int64) (hash machine.EtcdHash, err error) {
+	err = e.call(func(connection *grpc.ClientConn) error {
+		found, err := pb.NewMaintenanceClient(connection).HashKV(ctx, &pb.HashKVRequest{Revision: revision})
+		hash = machine.EtcdHash{Hash: found.GetHash(), Compacted: found.GetCompactRevision()}
+		return err
+	})
+	return hash, err
+}
+
+func (e etcd) DisarmNoSpace(ctx context.Context) error { return e.disarm(ctx, pb.AlarmType_NOSPACE) }
+
+func (e etcd) DisarmCorrupt(ctx context.Context) error { return e.disarm(ctx, pb.AlarmType_CORRUPT) }
+
+func (e etcd) disarm(ctx context.Context, kind pb.AlarmType) error {
 	return e.call(func(connection *grpc.ClientConn) error {
 		client := pb.NewMaintenanceClient(connection)
-		raised, err := client.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET, Alarm: pb.AlarmType_NOSPACE})
+		raised, err := client.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET, Alarm: kind})
 		for _, alarm := range raised.GetAlarms() {
-			request := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, Alarm: pb.AlarmType_NOSPACE, MemberID: alarm.GetMemberID()}
+			request := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, Alarm: kind, MemberID: alarm.GetMemberID()}
 			if _, err := client.Alarm(ctx, request); err != nil {
 				return err
 			}

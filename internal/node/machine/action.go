@@ -80,6 +80,21 @@ func (a Systemctl) Do(ctx context.Context, m *Machine) error {
 	return m.Units.Do(ctx, append(append([]string{a.Verb}, a.Flags...), a.Units...)...)
 }
 
+// Kill ends a unit at once. An API server that is asked to stop first tries to write to etcd, which may have no quorum.
+type Kill string
+
+func (a Kill) String() string { return "kill " + string(a) }
+
+// Do implements Action.
+func (a Kill) Do(ctx context.Context, m *Machine) error {
+	if err := m.Units.Do(ctx, "stop", "--no-block", string(a)); err != nil {
+		return err
+	}
+	// It may have ended already, and the stop that follows waits for it.
+	_ = m.Units.Do(ctx, "kill", "--signal=KILL", string(a))
+	return nil
+}
+
 // Writer is an action that says which files it writes.
 type Writer interface{ Writes() []string }
 

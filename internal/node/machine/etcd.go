@@ -39,6 +39,16 @@ type Etcd interface {
 	Defragment(context.Context) error
 	// DisarmNoSpace clears every member's NOSPACE alarm.
 	DisarmNoSpace(context.Context) error
+	// DisarmCorrupt clears every member's CORRUPT alarm.
+	DisarmCorrupt(context.Context) error
+	// Hash reads this member's own copy, up to a revision.
+	Hash(ctx context.Context, revision int64) (EtcdHash, error)
+}
+
+// EtcdHash is equal on members that hold the same data, and that have Compacted it up to the same revision.
+type EtcdHash struct {
+	Hash      uint32
+	Compacted int64
 }
 
 // EtcdMember is an entry in etcd's list. Name and ClientURL are empty until it has started.

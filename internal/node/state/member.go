@@ -33,6 +33,8 @@ type Membership struct {
 	Entry          string `json:"entry,omitempty"`
 	// Applied is render.ClusterKeys of the kube-env that was last applied.
 	Applied string `json:"applied,omitempty"`
+	// Aside is the folder for the damaged data of a member that is healing.
+	Aside string `json:"aside,omitempty"`
 }
 
 // UpdateMembership changes the record, if there is one.

@@ -14,6 +14,8 @@ type KnownServers struct {
 	// Former were listed once, the latest first. A server that is only down is not listed, and may be all
 	// that is up when this node next starts.
 	Former []string `json:"former,omitempty"`
+	// Revision is one that the cluster's etcd has reached. A server that is far behind it is from before a restore.
+	Revision int64 `json:"revision,omitempty"`
 }
 
 // CNIPlacement is what set-up did for a runtime whose folders are not the usual ones.

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,7 +72,10 @@ func (n *Node) makePair(name, subject, ca string, hosts []string) {
 type clusterConfiguration struct {
 	CertificatesDir string
 	APIServer       struct{ CertSANs []string }
-	Etcd            struct{ External *struct{} }
+	Etcd            struct {
+		External *struct{}
+		Local    struct{ PeerCertSANs []string }
+	}
 }
 
 func (n *Node) kubeadm(command machine.Command) (string, error) {
@@ -112,7 +116,11 @@ func (n *Node) makeCertificates(config clusterConfiguration) {
 		subject := map[string]string{"ca": "kubernetes", "front-proxy-ca": "front-proxy-ca", "etcd/ca": "etcd-ca"}[ca]
 		n.makePair(dir+ca, subject, "", nil)
 		for _, name := range names {
-			n.MakePair(dir+name, dir+ca, config.APIServer.CertSANs...)
+			hosts := config.APIServer.CertSANs
+			if name == "etcd/peer" {
+				hosts = slices.Concat(hosts, config.Etcd.Local.PeerCertSANs)
+			}
+			n.MakePair(dir+name, dir+ca, hosts...)
 		}
 	}
 	if !n.Exists(dir + "sa.key") {

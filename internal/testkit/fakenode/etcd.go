@@ -8,9 +8,13 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"hyperpack/internal/model/etcdguard"
 	"hyperpack/internal/model/etcdrestore"
 	"hyperpack/internal/node/machine"
 )
+
+// DamagedDatabase is the only content of a database that etcd's check finds fault with.
+const DamagedDatabase = "damaged"
 
 // cp copies a folder, as a snapshot is copied.
 func (n *Node) cp(command machine.Command) (string, error) {
@@ -27,6 +31,13 @@ func (n *Node) cp(command machine.Command) (string, error) {
 
 // etcd restores a snapshot by copying it. It notes the text of the binary that is to read the data.
 func (n *Node) etcd(command machine.Command) (string, error) {
+	if len(command.Args) > 2 && command.Args[1] == etcdguard.CheckVerb {
+		text, err := os.ReadFile(command.Args[2])
+		if string(text) == DamagedDatabase {
+			return "its database cannot be read\n", nil
+		}
+		return "", err
+	}
 	if !slices.Equal(command.Args[1:], []string{etcdrestore.Verb}) {
 		return "", fmt.Errorf("the fake etcd cannot %q", command.Args[1:])
 	}

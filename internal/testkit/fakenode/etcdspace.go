@@ -70,9 +70,13 @@ func (c etcdClient) Defragment(context.Context) error {
 	})
 }
 
-func (c etcdClient) DisarmNoSpace(context.Context) error {
+func (c etcdClient) DisarmNoSpace(context.Context) error { return c.disarm("NOSPACE") }
+
+func (c etcdClient) DisarmCorrupt(context.Context) error { return c.disarm("CORRUPT") }
+
+func (c etcdClient) disarm(kind string) error {
 	return c.change("disarm", func(r *Raft, _ machine.EtcdMember) error {
-		r.Alarms = slices.DeleteFunc(r.Alarms, func(alarm string) bool { return strings.Contains(alarm, "NOSPACE") })
+		r.Alarms = slices.DeleteFunc(r.Alarms, func(alarm string) bool { return strings.Contains(alarm, kind) })
 		return nil
 	})
 }

@@ -43,6 +43,8 @@ type Node struct {
 	Containerd    Containerd
 	// Crashes holds, for each server that exits whenever it is started, the log that it leaves.
 	Crashes map[string]string
+	// CrashesWhile ends a server's crashes, once its function returns false. That may use the Machine only for files.
+	CrashesWhile map[string]func() bool
 	// KubeletVersion is what the kubelet reports.
 	KubeletVersion string
 

@@ -38,6 +38,11 @@ func (n *Node) flag(server, name string) string {
 
 // settle does what the running servers would have done by now.
 func (n *Node) settle() {
+	for name, lasts := range n.CrashesWhile {
+		if !lasts() {
+			delete(n.Crashes, name)
+		}
+	}
 	n.settleContainerd()
 	if n.runs(component.Kubelet) && n.runtimeRuns() && n.Exists(component.KubeletConfigFile) {
 		name := cmp.Or(n.flag(component.Kubelet, "hostname-override"), strings.TrimSpace(n.Text("/proc/sys/kernel/hostname")))

@@ -24,6 +24,8 @@ type Raft struct {
 	Data string
 	// Alarms are in every member's status.
 	Alarms []string
+	// Hashes has those of the members whose data differs.
+	Hashes map[uint64]uint32
 	// Space is how full the members are, if Quota is set.
 	Space EtcdSpace
 
@@ -143,6 +145,14 @@ func (c etcdClient) Status(context.Context) (status machine.EtcdStatus, err erro
 		return nil
 	})
 	return status, err
+}
+
+func (c etcdClient) Hash(context.Context, int64) (hash machine.EtcdHash, err error) {
+	err = c.ask(func(r *Raft, m machine.EtcdMember) error {
+		hash.Hash = r.Hashes[m.ID]
+		return nil
+	})
+	return hash, err
 }
 
 func (c etcdClient) Members(context.Context) (members []machine.EtcdMember, err error) {

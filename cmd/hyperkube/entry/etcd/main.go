@@ -8,6 +8,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdmain"
 
 	"hyperpack/internal/model/etcdguard"
+	"hyperpack/internal/model/etcdmove"
 	"hyperpack/internal/model/etcdrestore"
 )
 
@@ -21,10 +22,21 @@ func Main() {
 		}
 		return
 	}
+	if len(os.Args) > 2 && os.Args[1] == etcdguard.CheckVerb {
+		damage, err := checkFiles(os.Args[2], os.Args[3:])
+		exitOn(err)
+		fmt.Println(damage)
+		return
+	}
 	// It exits, and does not wait here: a new pod or sandbox is what sees a disk that was mounted meanwhile.
-	if err := etcdguard.Check("/", os.Args[1:]); err != nil {
+	exitOn(etcdguard.Check("/", os.Args[1:]))
+	exitOn(etcdmove.Redirect("/"))
+	etcdmain.Main(os.Args)
+}
+
+func exitOn(err error) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "Error:", err)
 		os.Exit(1)
 	}
-	etcdmain.Main(os.Args)
 }

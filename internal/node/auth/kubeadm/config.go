@@ -117,7 +117,7 @@ func (c Config) cluster() clusterConfiguration {
 	if len(s.EtcdServers) > 0 {
 		cluster.Etcd.External = &externalEtcd{s.EtcdServers, s.EtcdCAFile, s.EtcdCertFile, s.EtcdKeyFile}
 	} else {
-		cluster.Etcd.Local = &localEtcd{DataDir: s.EtcdDataDir}
+		cluster.Etcd.Local = &localEtcd{DataDir: s.EtcdDataDir, PeerCertSANs: FormerPeerNames(c.Plan)}
 	}
 	return cluster
 }
@@ -134,6 +134,16 @@ func ServerNames(plan *render.Plan) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// FormerPeerNames returns the addresses at which other members of etcd may still look for this one, after a move.
+func FormerPeerNames(plan *render.Plan) (names []string) {
+	for _, former := range plan.FormerIPs {
+		if plan.HasPeers {
+			names = append(names, former.String())
+		}
+	}
+	return names
 }
 
 func extraArgs(flags flaglist.List) (extra []arg) {

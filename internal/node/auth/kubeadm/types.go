@@ -59,8 +59,9 @@ type server struct {
 }
 
 type localEtcd struct {
-	DataDir   string `json:"dataDir"`
-	ExtraArgs []arg  `json:"extraArgs,omitempty"`
+	DataDir      string   `json:"dataDir"`
+	ExtraArgs    []arg    `json:"extraArgs,omitempty"`
+	PeerCertSANs []string `json:"peerCertSANs,omitempty"`
 }
 
 type externalEtcd struct {

@@ -105,7 +105,7 @@ func requiredNames(plan *render.Plan) map[string][]string {
 	names := map[string][]string{"apiserver": kubeadm.ServerNames(plan)}
 	if plan.HasPeers {
 		address := []string{plan.Settings.NodeIP.String()}
-		names["etcd/server"], names["etcd/peer"] = address, address
+		names["etcd/server"], names["etcd/peer"] = address, append(kubeadm.FormerPeerNames(plan), address...)
 	}
 	return names
 }

@@ -7,6 +7,7 @@ import (
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd/members"
+	"hyperpack/internal/node/etcd/moved"
 	"hyperpack/internal/node/etcd/upkeep"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/loadbalancer"
@@ -32,12 +33,13 @@ func loops(policy Policy) []loop {
 		{Name: "site's files", Run: neverFails(site.Watch)},
 		{Name: "product", Run: neverFails(charts.Watch)},
 		{Name: "approver", RunIf: func(p desired.Profile) bool { return p.ControlPlane }, Run: approve},
+		{Name: "workers' renewals", RunIf: func(p desired.Profile) bool { return p.OwnsPKI }, Run: serveRenewals},
 		{Name: "pods after a shutdown", RunIf: func(p desired.Profile) bool { return p.ControlPlane }, Run: neverFails(keepShutDownPods)},
 		{Name: "kube-proxy's rights", RunIf: func(p desired.Profile) bool { return p.OwnsClusterObjects }, Run: neverFails(join.KeepProxiers)},
 		{Name: "kube-proxy's rules", RunIf: func(p desired.Profile) bool { return !p.ByKubeadm }, Run: keepProxyRules},
 		{Name: "load balancer", Run: neverFails(loadbalancer.Run)},
 		{Name: "restored volumes", RunIf: ownsEtcd, Run: neverFails(volumecopy.Watch)},
-		{Name: "etcd members", RunIf: ownsEtcd, Run: rememberMembers},
+		{Name: "etcd members", RunIf: ownsEtcd, Run: followMembers},
 		{Name: "etcd upkeep", RunIf: ownsEtcd, Run: upkeep.Run},
 	}
 }
@@ -60,9 +62,16 @@ func approve(ctx context.Context, m *machine.Machine) error {
 	return err
 }
 
-func rememberMembers(ctx context.Context, m *machine.Machine) error {
-	for m.Clock.Sleep(ctx, 15*time.Second) == nil {
+// followMembers notes where the other members are, and tells them where this one is.
+func followMembers(ctx context.Context, m *machine.Machine) error {
+	const round = 15 * time.Second
+	for ctx.Err() == nil {
 		members.Remember(ctx, m)
+		if waited, err := moved.Follow(ctx, m, moved.Broadcast, round); err != nil && ctx.Err() == nil {
+			return err
+		} else if !waited {
+			_ = m.Clock.Sleep(ctx, round)
+		}
 	}
 	return nil
 }

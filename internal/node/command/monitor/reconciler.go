@@ -15,6 +15,7 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/etcd/damage"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/node/release/installed"
@@ -154,11 +155,14 @@ func (r *reconciler) fingerprint() string {
 	return text.String() + r.events.String()
 }
 
-// followCluster notes what a worker must ask its cluster for.
+// followCluster notes what a worker must ask its cluster for, and a member of etcd that may need healing.
 func (r *reconciler) followCluster(ctx context.Context) {
 	for r.m.Clock.Sleep(ctx, askInterval) == nil {
 		if news := desired.ClusterNews(ctx, r.m); news != "" {
 			r.events.set("cluster", news)
+		}
+		if damage.Suspected(ctx, r.m) {
+			r.events.set("etcd", r.m.Clock.Now().String())
 		}
 	}
 }

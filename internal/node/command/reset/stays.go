@@ -46,7 +46,7 @@ func leftovers(m *machine.Machine, dataDir string) []leftover {
 		{filled(settings.Dir), "the backups, from which the cluster can be restored" + holdsKeys},
 		{m.Glob(state.RolloutDir + "/*.backup"), "the backup from before a rollout, from which the cluster can be restored" + holdsKeys},
 		{m.Glob(state.BeforeUpgradeDir + "/*.backup"), "the backup from before an upgrade, from which the cluster can be restored" + holdsKeys},
-		{asides, "etcd's data that a restore or a failed upgrade set aside, which may be the only copy; it holds the cluster's Secrets"},
+		{asides, "etcd's data that a restore, healing or a failed upgrade set aside, which may be the only copy; it holds the cluster's Secrets"},
 		{m.Glob(state.BeforeRestorePrefix + "*"), "the files that a restore replaced, which may be the only copy; it may hold keys"},
 		{filled(builtin.VolumeDir), "the data of persistent volumes, with any that a restore set aside"},
 		{filled(state.SpoolDir), "volumes from a backup that did not reach their nodes"},

@@ -64,7 +64,7 @@ func (s *seen) stop() []machine.Action {
 	units := slices.DeleteFunc(servers.Units, func(name string) bool { return !s.units[name].Running() })
 	actions := []machine.Action{machine.Note("stopping the servers")}
 	if server, _ := s.present.Server(component.APIServer); slices.Contains(units, server.Unit) {
-		actions = append(actions, kill(server.Unit))
+		actions = append(actions, machine.Kill(server.Unit))
 	}
 	return append(actions, etcd.Stop(s.present, units, servers.Pods)...)
 }
@@ -117,20 +117,6 @@ func (s *seen) node() state.Node {
 		node.Servers[i].Inputs = ""
 	}
 	return node
-}
-
-// kill ends a unit at once. An API server that is asked to stop first tries to write to etcd, which may have no quorum.
-type kill string
-
-func (a kill) String() string { return "kill " + string(a) }
-
-func (a kill) Do(ctx context.Context, m *machine.Machine) error {
-	if err := m.Units.Do(ctx, "stop", "--no-block", string(a)); err != nil {
-		return err
-	}
-	// It may have ended already, and the stop that follows waits for it.
-	_ = m.Units.Do(ctx, "kill", "--signal=KILL", string(a))
-	return nil
 }
 
 // recordCluster stores what the cluster was made with, and its settings. With none, it is as a cluster that has not stored them yet.

@@ -188,7 +188,8 @@ func checkData(w *want, seen history) error {
 			"stop the kubelet and etcd, and move its folder `member` over",
 			seen.dataDir, seen.hasData[0])
 	}
-	if seen.made != nil {
+	// A member that is healing has set its data aside itself.
+	if seen.made != nil && (w.Member == nil || w.Member.Aside == "") {
 		return etcdguard.Gone(seen.dataDir)
 	}
 	return nil

@@ -229,6 +229,7 @@ func (o configureOptions) configure(cmd *cobra.Command, m *machine.Machine) erro
 		outcome.Message, err = s.Finish(ctx)
 	}
 	if err != nil {
+		err = explainDamage(ctx, m, err)
 		outcome = state.Outcome{Phase: state.Failed, Message: err.Error()}
 	} else {
 		fmt.Fprintln(cmd.OutOrStdout(), outcome.Message)

@@ -47,12 +47,15 @@ func hostPhases() []row {
 		{phase: newPhase("values", observeValues, planValues), Skip: repair | resume, HeadStart: canWait},
 		{phase: newPhase("kube-env", observeKubeEnv, planKubeEnv), Skip: repair | resume},
 		{phase: newPhase("applied", observeApplied, planApplied), Skip: repair, HeadStart: runsFirst},
+		{phase: newPhase("address", observeAddress, planAddress), HeadStart: canWait},
 		{phase: newPhase("privacy", observeExposed, planPrivacy), Skip: repair},
 		{phase: newPhase("bundled runtime", observeBundled, planBundled), RunIf: func(p desired.Profile) bool { return p.BundledRuntime }},
 		{phase: newPhase("snapshot", observeSnapshot, planSnapshot), Skip: repair, HeadStart: canWait},
 		{phase: newPhase("received", observeReceived, planReceived), Skip: repair},
 		// Only a running runtime can tell its cgroup driver.
 		{phase: newPhase("runtime", observeRuntime, planRuntime), Rerender: func(*want) bool { return true }},
+		// A repair does not join, so the reconciler starts a whole run for this.
+		{phase: newPhase("damaged etcd", observeDamage, planDamage), Skip: repair, Rerender: func(w *want) bool { return w.Member != nil }},
 		{phase: newPhase("download certificates", observeDownloadCerts, planDownloadCerts), Rerender: (*want).joinsEtcd},
 		{phase: newPhase("clock", observeDates, planDates), RunIf: func(p desired.Profile) bool { return !p.ByKubeadm }},
 		{phase: newPhase("credentials", observeCredentials, planCredentials), Rerender: (*want).learnsFromCluster},
@@ -78,6 +81,7 @@ func clusterPhases() []row {
 		{phase: newPhase("quorum", observeNothing, planQuorum)},
 		{phase: newPhase("etcd writable", observeNothing, planEtcdWritable), RunIf: func(p desired.Profile) bool { return p.OwnsEtcd }},
 		{phase: newPhase("api", observeNothing, planAPI), RunIf: ownsClusterObjects},
+		{phase: newPhase("API endpoint", observeEndpoint, planEndpoint), Rerender: func(w *want) bool { return w.lostEndpoint().IsValid() }},
 		{phase: newPhase("guard", observeGuard, planGuard)},
 		{phase: amongPeers(newPhase("built-ins", observeBuiltins, planBuiltins)), Shared: true},
 		{phase: newPhase("volumes", observeVolumes, planVolumes), RunIf: onControlPlane, Skip: repair, Migration: true},

@@ -52,7 +52,7 @@ func ReconcileCommand() *cobra.Command {
 				encoder.SetIndent("", "  ")
 				return encoder.Encode(found.inventory)
 			}
-			err := resumeInstall(cmd, m)
+			err := resumeSetUp(cmd, m)
 			err = errors.Join(err, reconcile(cmd.Context(), m))
 			if errors.Is(cmd.Context().Err(), context.Canceled) {
 				return nil
@@ -64,17 +64,22 @@ func ReconcileCommand() *cobra.Command {
 	return cmd
 }
 
-// resumeInstall runs the set-up that an interrupted install did not reach.
-func resumeInstall(cmd *cobra.Command, m *machine.Machine) error {
+// resumeSetUp runs the whole of set-up: after an interrupted install, which did not reach it, or to heal etcd.
+func resumeSetUp(cmd *cobra.Command, m *machine.Machine) error {
 	ctx := cmd.Context()
-	if !isInterrupted(m) || desired.IsBusy(m) {
+	why := "an install was interrupted"
+	if desired.IsBusy(m) {
 		return nil
+	} else if !isInterrupted(m) {
+		if why = "etcd's data is damaged"; !healingIsDue(ctx, m) {
+			return nil
+		}
 	}
 	// While it is activating it is at work, however slowly.
 	if unit, err := m.Units.Show(ctx, installtree.ConfigureUnit); err != nil || unit.Masked || unit.State == "activating" {
 		return err
 	}
-	m.Notef("an install was interrupted; setting the node up again")
+	m.Notef("%s; setting the node up again", why)
 	if !desired.HasUnappliedEdit(m) {
 		// That unit also serves a release that has no reconciler, and tries until it succeeds.
 		return m.Units.Do(ctx, "restart", "--no-block", installtree.ConfigureUnit)

@@ -188,7 +188,7 @@ func TestTheReconcilerAppliesNoEditOfTheOperators(t *testing.T) {
 	cmd.SetContext(cmdutil.WithMachine(t.Context(), n.Machine))
 	cmd.SetOut(t.Output())
 	cmd.SetErr(t.Output())
-	n.check(resumeInstall(cmd, n.Machine))
+	n.check(resumeSetUp(cmd, n.Machine))
 	if n.Exists(state.InterruptedMark) || n.Text(kubelet.ArgsFile()) != flags || n.Text(component.KubeEnvFile) != edited {
 		t.Errorf("after an interrupted install the flags are %s", n.Text(kubelet.ArgsFile()))
 	}

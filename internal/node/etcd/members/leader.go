@@ -44,6 +44,8 @@ func (a WaitForLeader) Do(ctx context.Context, m *machine.Machine) error {
 		}
 		if lost = nil; unknown == nil {
 			lost = roster.Quorum()
+			// The next try, or the monitor, asks again.
+			_ = roster.TellAddress(ctx, m, stored.ID, a.PeerURL)
 		} else if len(stored.Peers) > 0 {
 			lost = errors.New("no other control plane answers, and etcd needs most of them; " + NoQuorumRemedy)
 		}

@@ -208,6 +208,6 @@ func (a Promote) Do(ctx context.Context, m *machine.Machine) error {
 	if voters == 2 {
 		m.Notef("warning: with two control planes the cluster stops when either does; join a third")
 	}
-	stored.Stage = state.Voting
+	stored.Stage, stored.Aside = state.Voting, ""
 	return stored.Write(m)
 }

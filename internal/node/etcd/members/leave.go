@@ -69,7 +69,7 @@ func (d Departure) plan() ([]machine.Action, error) {
 	var actions []machine.Action
 	if d.Node != nil && !own.Learner {
 		successor := d.Roster.Voters().without(own.ID).up()[0]
-		actions = append(actions, withdraw(d.Node.Name, moveEndpoint(own, successor.Host())))
+		actions = append(actions, withdraw(d.Node.Name, MoveEndpoint(own, successor.Host())))
 		// An API server whose etcd is gone takes minutes to end.
 		if server, _ := d.Node.Server(component.APIServer); server.Unit != "" {
 			actions = append(actions, machine.Systemctl{Verb: "stop", Units: []string{server.Unit}})

@@ -108,7 +108,7 @@ func (r Removal) Plan() (actions []machine.Action, err error) {
 		if err := r.Roster.MayLose(member); err != nil {
 			return nil, err
 		}
-		actions = append(actions, moveEndpoint(member, r.Own.APIServer), Evict{member})
+		actions = append(actions, MoveEndpoint(member, r.Own.APIServer), Evict{member})
 		if member.Learner {
 			actions = append(actions, machine.Warning("if that machine runs, it will ask to join again; run `hyperkube node reset` on it"))
 		}
@@ -136,9 +136,10 @@ func deleteNode(name string) machine.Action {
 	})
 }
 
-// moveEndpoint changes the cluster's API endpoint, if it is the address of a member that is about to be removed. The
-// control planes' monitors carry that into cluster-info. to is a host:port, or a host that keeps the port.
-func moveEndpoint(from Member, to string) machine.Action {
+// MoveEndpoint changes the cluster's API endpoint, if it is the address of a member that has moved, or is about to be
+// removed. The control planes' monitors carry that into cluster-info.
+// to is a host:port, or a host that keeps the port.
+func MoveEndpoint(from Member, to string) machine.Action {
 	return adminStep("move the cluster's API endpoint away from "+from.Label(), func(ctx context.Context, admin *kube.Client) error {
 		settings, err := join.SettingsIfAny(ctx, admin)
 		if err != nil || settings == nil {

@@ -35,7 +35,8 @@ func Probe(ctx context.Context, m *machine.Machine) (Health, error) {
 	case status.HasAlarm("CORRUPT"):
 		return Health{
 			Failed: true, Detail: "etcd's members hold different data, so it refuses every request",
-			Remedy: "run `hyperkube node restore` with the latest backup from before this began",
+			Remedy: "wait a few minutes, since one member that differs from the others heals by itself; " +
+				"if this lasts, run `hyperkube node restore` with the latest backup from before it began",
 		}, nil
 	case status.HasAlarm("NOSPACE"):
 		return Health{Failed: true, Detail: "etcd is full (" + usage + "), so the cluster can store no change", Remedy: makeRoom}, nil

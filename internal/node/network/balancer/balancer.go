@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hyperpack/internal/node/machine"
@@ -31,6 +32,9 @@ var DefaultPace = Pace{Period: time.Second, Timeout: 3 * time.Second}
 // Every so many periods, the spare servers are asked too, and the list is read.
 const periodsPerRound = 5
 
+// Every so many periods, kube-env's address is asked whether it leads to a restored cluster.
+const periodsPerLookout = 12 * periodsPerRound
+
 // Dial opens a TCP connection.
 type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -41,18 +45,22 @@ type Balancer struct {
 	dial    Dial
 	asker   asker
 	pool    *pool
+	given   string
 	known   Known
 	// probing holds the servers whose probe is under way.
 	probing sync.Map
+	// mark is known.Revision, as the probes raise it.
+	mark atomic.Int64
 }
 
 // New returns the balancer of a worker whose kube-env gives this host:port.
 func New(m *machine.Machine, given string, dial Dial, pace Pace) (_ *Balancer, err error) {
-	b := &Balancer{pace: pace, machine: m, dial: dial, pool: &pool{changed: make(chan struct{}), pick: rand.IntN, notef: m.Notef}}
+	b := &Balancer{pace: pace, machine: m, dial: dial, given: given, pool: &pool{changed: make(chan struct{}), pick: rand.IntN, notef: m.Notef}}
 	if b.known, err = loadKnown(m, given); err != nil {
 		m.Notef("warning: starting from %s alone, since %v", given, err)
 	}
 	b.pool.know(b.known)
+	b.mark.Store(b.known.Revision)
 	b.asker, err = newAsker(m)
 	return b, err
 }
@@ -80,13 +88,25 @@ func (b *Balancer) probe(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for period := 0; ctx.Err() == nil; period++ {
-		for _, server := range b.pool.due(period%periodsPerRound == 0) {
+		round, lookout := period%periodsPerRound == 0, period%periodsPerLookout == 0
+		if lookout {
+			running.Go(func() {
+				limited, cancel := context.WithTimeout(ctx, b.pace.Timeout)
+				defer cancel()
+				_ = b.checkRevision(limited, b.given) // Only a higher revision counts.
+			})
+		}
+		for _, server := range b.pool.due(round) {
 			if _, busy := b.probing.LoadOrStore(server, true); !busy {
 				running.Go(func() {
 					defer b.probing.Delete(server)
 					limited, cancel := context.WithTimeout(ctx, b.pace.Timeout)
 					defer cancel()
-					if err := b.asker.ready(limited, server); ctx.Err() == nil {
+					err := b.asker.ready(limited, server)
+					if err == nil && (!b.pool.isReady(server) || lookout || round && b.mark.Load() > 0) {
+						err = b.checkRevision(limited, server)
+					}
+					if ctx.Err() == nil {
 						b.pool.recordProbe(server, err)
 					}
 				})
@@ -114,7 +134,7 @@ func (b *Balancer) learn(ctx context.Context) {
 			b.known = next
 			b.pool.know(next)
 		}
-		if !reflect.DeepEqual(saved, b.known) {
+		if b.known.Revision = b.mark.Load(); !reflect.DeepEqual(saved, b.known) {
 			// With a full disk it goes on from memory.
 			if err = state.BalancerFile.Write(b.machine, state.KnownServers(b.known)); err == nil {
 				saved = b.known
@@ -172,6 +192,9 @@ func (b *Balancer) connect(ctx context.Context) (string, net.Conn) {
 	for _, server := range b.pool.servers() {
 		if server.Source == Former {
 			break
+		}
+		if b.mayBeReplaced(ctx, server.Address) {
+			continue
 		}
 		if connection, err := dial(server.Address); err == nil {
 			return server.Address, connection

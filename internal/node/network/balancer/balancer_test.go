@@ -81,6 +81,7 @@ type server struct {
 	*httptest.Server
 	address         string
 	unready, silent atomic.Bool
+	revision        atomic.Int64
 }
 
 func (c *cluster) start() *server {
@@ -94,6 +95,8 @@ func (c *cluster) start() *server {
 		case r.URL.Path == "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices":
 			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(c.list.Load())
+		case r.URL.Path == "/api/v1/namespaces/default/services":
+			fmt.Fprintf(w, `{"metadata":{"resourceVersion":"%d"}}`, s.revision.Load())
 		case r.URL.Path == "/watch":
 			fmt.Fprintln(w, s.address)
 			w.(http.Flusher).Flush()

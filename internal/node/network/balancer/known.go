@@ -34,7 +34,7 @@ func (k Known) with(listed []string) Known {
 	if len(listed) == 0 {
 		return k
 	}
-	next := Known{Given: k.Given, Listed: listed}
+	next := Known{Given: k.Given, Listed: listed, Revision: k.Revision}
 	for _, address := range slices.Concat(k.Listed, k.Former) {
 		if !slices.Contains(listed, address) && len(next.Former) < maxFormer {
 			next.Former = append(next.Former, address)

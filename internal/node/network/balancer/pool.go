@@ -102,12 +102,33 @@ func (p *pool) recordProbe(address string, err error) {
 		}
 		m.Ready, m.Problem, m.failures = true, "", 0
 	default:
-		if m.failures == 0 {
+		if m.failures == 0 || errors.Is(err, errReplaced) && m.Problem != err.Error() {
 			p.notef("%s is not ready: %v", address, err)
 		}
 		m.Ready, m.Problem, m.failures = false, err.Error(), m.failures+1
 	}
+	if errors.Is(err, errReplaced) {
+		// No server at all is better than this one.
+		p.drop(m)
+	}
 	p.pickServer()
+}
+
+func (p *pool) isReady(address string) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	m := p.find(address)
+	return m != nil && m.Ready
+}
+
+func (p *pool) drop(m *member) {
+	if len(m.connections) > 0 {
+		p.notef("dropping %d connections to %s", len(m.connections), m.Address)
+	}
+	for connection := range m.connections {
+		connection.Close()
+	}
+	clear(m.connections)
 }
 
 // pickServer chooses the current server, and drops connections only where there is a better place for them.
@@ -133,12 +154,8 @@ func (p *pool) pickServer() {
 			// It is asked no more, so what it last said must not count later.
 			m.Ready, m.Problem, m.failures = false, "", 0
 		}
-		if (outranked || m.failures >= maxFailures) && len(m.connections) > 0 {
-			p.notef("dropping %d connections to %s", len(m.connections), m.Address)
-			for connection := range m.connections {
-				connection.Close()
-			}
-			clear(m.connections)
+		if outranked || m.failures >= maxFailures {
+			p.drop(m)
 		}
 	}
 	p.members = slices.DeleteFunc(p.members, func(m *member) bool { return m.forgotten && len(m.connections) == 0 })
