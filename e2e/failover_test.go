@@ -87,6 +87,12 @@ func TestAWorkerFailsOver(t *testing.T) {
 	survivor := c.others(victim)[0]
 	awaitHeartbeat(t, survivor, worker)
 	writes.wantNoneLost(t, survivor)
+
+	// It returns at another address and with a damaged disk, and still has every write.
+	logOnFailure(t, victim)
+	damageDatabase(t, victim)
+	awaitHealed(bootAt(t, victim, "198.51.100.10"))
+	writes.wantNoneLost(t, victim)
 }
 
 // leadEtcd makes a control plane etcd's leader.

@@ -121,4 +121,8 @@ func TestAClusterReturnsFromABackupOnANewMachine(t *testing.T) {
 	}
 	master.Run("systemctl", "is-active", "hyperkube-backup.timer")
 	wantRemoved(t, master, worker)
+
+	master.PowerCut()
+	lost.Boot()
+	awaitReplaced(t, worker, lost)
 }

@@ -52,6 +52,14 @@ func awaitMoved(n *testnode.Node) {
 	n.Await("", "hyperkube", "node", "status")
 }
 
+// awaitReplaced waits until a worker refuses a control plane from before a restore.
+func awaitReplaced(t *testing.T, worker, old *testnode.Node) {
+	t.Helper()
+	awaitBalancer(t, worker, "the balancer to refuse the old control plane", func(servers map[string]balancer.Server) bool {
+		return strings.Contains(servers[old.IP].Problem, "before a restore")
+	})
+}
+
 func TestLongAMovedBoxServesItsProduct(t *testing.T) {
 	t.Parallel()
 	file := newShopVendor(t).next(t)
@@ -128,9 +136,7 @@ func TestLongAWorkerFollowsAMoveAndARestore(t *testing.T) {
 	before := lastHeartbeat(t)
 	wantRefused := func(t *testing.T) {
 		logOnFailure(t, old, worker)
-		awaitBalancer(t, worker.For(t), "the balancer to refuse the old control plane", func(servers map[string]balancer.Server) bool {
-			return strings.Contains(servers[old.IP].Problem, "before a restore")
-		})
+		awaitReplaced(t, worker.For(t), old)
 		wantRefusal(t, worker.For(t), "", "kubectl", "--kubeconfig=/etc/kubernetes/kubelet.conf", "--request-timeout=20s", "get", "--raw=/version")
 		wantRefusal(t, worker.For(t), "before a restore", "hyperkube", "node", "status")
 		if now := lastHeartbeat(t); now != before {

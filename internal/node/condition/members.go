@@ -6,6 +6,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/etcd/members"
+	"hyperpack/internal/node/state"
 )
 
 // probeMembers judges a cluster of several control planes by how many it can lose.
@@ -15,6 +16,10 @@ func probeMembers(ctx context.Context, s *Subject) Finding {
 		return Finding{}
 	}
 	f := judgeMembers(summary)
+	if f.Level == Fail && state.MoveFile.Exists(s.Machine) {
+		f.Remedy = "this control plane has a new address, and looks for the others, so start them. If all have moved, put them on " +
+			"one IPv4 subnet with UDP port 2380 open; or give them their old addresses again, and move one at a time"
+	}
 	if f.Members = summary; f.Level == Fail && s.isDown(component.Etcd) {
 		// "servers" says why this member is down, which is the first cause.
 		f.Level = Warn

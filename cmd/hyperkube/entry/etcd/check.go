@@ -17,14 +17,14 @@ import (
 
 // checkFiles reads a database and any write-ahead logs, and says which is damaged. It changes nothing.
 func checkFiles(database string, logDirs []string) (damage string, err error) {
+	if err := checkDatabase(database); err != nil {
+		return blame("its database", err)
+	}
 	for _, dir := range logDirs {
 		// This checks each record's CRC, and passes over a torn end, which etcd repairs.
 		if _, err := wal.ValidSnapshotEntries(zap.NewNop(), dir); err != nil {
 			return blame("its write-ahead log", err)
 		}
-	}
-	if err := checkDatabase(database); err != nil {
-		return blame("its database", err)
 	}
 	return "", nil
 }
@@ -37,7 +37,7 @@ func blame(what string, err error) (string, error) {
 	return fmt.Sprintf("%s cannot be read (%.200s)", what, err), nil
 }
 
-// checkDatabase leaves the file open, since bbolt's check may still be reading it when the process ends.
+// checkDatabase leaves the file open until the process ends. Its lock keeps an etcd from writing the log while that is read.
 func checkDatabase(file string) error {
 	const lockWait = 5 * time.Second
 	db, err := bolt.Open(file, 0o400, &bolt.Options{ReadOnly: true, Timeout: lockWait})
