@@ -41,21 +41,23 @@ func FinishHeld(ctx context.Context, m *machine.Machine) error {
 
 // Watch finishes a restore for the nodes that come later, and one that was cut short.
 func Watch(ctx context.Context, m *machine.Machine) {
-	m.Repeat(ctx, "restoring volumes", 5*time.Second, 30*time.Second, func() error {
-		if !state.RestoringVolumesFile.Exists(m) || backup.CheckNoRestore(m) != nil {
-			return nil
+	m.Repeat(ctx, "restoring volumes", 5*time.Second, 30*time.Second, func() error { return watchRound(ctx, m) })
+}
+
+func watchRound(ctx context.Context, m *machine.Machine) error {
+	if !state.RestoringVolumesFile.Exists(m) || state.RestoringFile.Exists(m) {
+		return nil
+	}
+	lock, err := m.WaitForLock(ctx, RestoreLock)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return withRestorer(ctx, m, func(r *restorer) error {
+		if !state.RolloutFile.Exists(m) {
+			r.discard(ctx, func(v *state.RestoringVolume) bool { return v.Held })
 		}
-		lock, err := m.WaitForLock(ctx, RestoreLock)
-		if err != nil {
-			return err
-		}
-		defer lock.Close()
-		return withRestorer(ctx, m, func(r *restorer) error {
-			if !state.RolloutFile.Exists(m) {
-				r.discard(ctx, func(v *state.RestoringVolume) bool { return v.Held })
-			}
-			return r.finish(ctx)
-		})
+		return r.finish(ctx)
 	})
 }
 
