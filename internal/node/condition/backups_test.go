@@ -45,6 +45,10 @@ func TestABackupThatFailedOrIsOldIsAWarning(t *testing.T) {
 	wantFinding(n, "backups", "ok: the last is "+file)
 	n.Pass(26 * time.Hour)
 	wantFinding(n, "backups", "warn: there has been none for 26 hours")
+	n.Must(state.LastBackupFile.Write(n.Machine, state.LastBackup{Time: n.Clock.Now(), File: file, LeftOut: []string{"the volume of shop/db"}}))
+	wantFinding(n, "backups", "warn: the last one lacks the volume of shop/db")
+	n.Must(state.LastBackupFile.Write(n.Machine, state.LastBackup{Time: n.Clock.Now(), File: file, Changed: []string{"shop/db"}}))
+	wantFinding(n, "backups", "warn: the last one has files of shop/db that changed")
 	n.Write(state.RestoringFile.Path, "")
 	wantFinding(n, "backups", "fail: a restore is not finished")
 }

@@ -59,9 +59,9 @@ func (w *world) Run(ctx context.Context, command machine.Command) (string, error
 	args, h := command.Args, w.hosts["cp1"]
 	switch {
 	case args[2] == feature.Verb:
-		return "", nil
+		return w.features[args[0]], nil
 	case args[2] == "backup":
-		w.events = append(w.events, "backup")
+		w.events, w.savedVolumes = append(w.events, "backup"), !slices.Contains(args, "--volumes=false")
 		return "", os.WriteFile(args[3], nil, 0o600)
 	case args[2] == "charts":
 		return "", w.chartsVerb(args[3], args[4:], command.Stderr)

@@ -13,6 +13,7 @@ import (
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/product/values"
+	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
@@ -255,5 +256,35 @@ func TestTheScriptsKeepAndRestoreThePreviousRelease(t *testing.T) {
 			want(previous, false)
 		}
 		install(patch)
+	}
+}
+
+func TestTheBackupHasVolumesWhenAChartChangesAndEachReleaseReadsThem(t *testing.T) {
+	const current, previous = "/" + installtree.Binary, installed.PreviousDir + "/hyperkube"
+	for _, c := range []struct {
+		product  string
+		back     bool
+		binaries []string
+		want     bool
+	}{
+		{"3", false, []string{current}, true}, {"3", false, nil, false}, {"2", false, []string{current}, false},
+		{"", true, []string{current, previous}, true}, {"", true, []string{current}, false},
+	} {
+		w := newShop(t, base, "cp1")
+		w.Unpack(w.hosts["cp1"].current.Release)
+		w.product, w.features = c.product, map[string]string{}
+		for _, binary := range c.binaries {
+			w.features[binary] = feature.VolumeBackups
+		}
+		before := backupBefore(w.hosts["cp1"].current.Release.Name())
+		if w.Write(before, ""); c.back {
+			must(t, w.goBack(t.Context()))
+		} else {
+			must(t, w.rollOut(t.Context()))
+		}
+		// Going back keeps the data that the older version had.
+		if w.savedVolumes != c.want || c.back && !w.Exists(before) {
+			t.Errorf("%+v: volumes were saved: %t; there are %q", c, w.savedVolumes, w.Glob(backupPrefix+"*"))
+		}
 	}
 }

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"hyperpack/internal/model/kubeenv"
-	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/state"
 )
 

@@ -68,6 +68,9 @@ type world struct {
 	// events lists the backups, drains and installs, and calls counts all that was asked.
 	events []string
 	calls  int
+	// features holds what each of cp1's binaries lists, and savedVolumes says that the last backup was asked for them.
+	features     map[string]string
+	savedVolumes bool
 	// before is called before each call, which fails if it does.
 	before func() error
 }

@@ -103,6 +103,7 @@ func TestAFailureKeepsTheOlderBackupsAndIsRemembered(t *testing.T) {
 	for cause, arrange := range map[string]func(*runningnode.Node){
 		"MiB free":                   func(n *runningnode.Node) { n.Free[state.BackupDir] = 1 << 20 },
 		"etcd does not answer":       func(n *runningnode.Node) { n.Crashes[component.Etcd] = "" },
+		"etcd's data is damaged":     func(n *runningnode.Node) { n.Installed["etcd"] = fakenode.Prints("a page is lost") },
 		"sa.key is missing":          func(n *runningnode.Node) { n.Delete(pkiDir + "sa.key") },
 		"ca.key is missing or empty": func(n *runningnode.Node) { n.Write(pkiDir+"etcd/ca.key", "") },
 		fakenode.ErrInjected.Error(): func(n *runningnode.Node) { n.FailAt = len(n.Changes) + 1 },

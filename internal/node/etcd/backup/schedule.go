@@ -27,7 +27,7 @@ const (
 func NodeFiles() []string {
 	return []string{
 		TimerFile, state.BackupFile.Path, state.BackupMountFile.Path, state.LastBackupFile.Path, state.BackupFailureFile.Path, state.RestoringFile.Path,
-		state.RestoringVolumesFile.Path,
+		state.RestoringVolumesFile.Path, plainSnapshot,
 	}
 }
 

@@ -23,6 +23,9 @@ import (
 // etcdPatience covers a restart of etcd, and the timer's run just after a boot.
 const etcdPatience = time.Minute
 
+// plainSnapshot is where etcd's snapshot waits to be encrypted.
+const plainSnapshot = state.Dir + "/.snapshot.part"
+
 // fill takes the snapshot first: a key is on the disk before anything is encrypted with it.
 func (b *Manifest) fill(ctx context.Context, m *machine.Machine, settings Settings, snapshot *os.File, snapshotDir, dir string) (err error) {
 	member, err := etcd.Local(m)
@@ -115,6 +118,20 @@ func (b *Manifest) askEtcd(ctx context.Context, m *machine.Machine, member machi
 	}
 	slices.Sort(b.Peers)
 	return status.Size, nil
+}
+
+// checkDatabase keeps a copy of damaged pages from passing for a good backup. etcd can run on them for a long time.
+func checkDatabase(ctx context.Context, m *machine.Machine, snapshot string) error {
+	switch damage, err := etcd.CheckFiles(ctx, m, snapshot, ""); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case damage != "":
+		return fmt.Errorf("etcd's data is damaged, so no backup is written and the earlier ones stay: %s; "+
+			"take one on another control plane, or restore the last", damage)
+	case err != nil:
+		m.Notef("warning: the pages of etcd's snapshot were not checked: %v", err)
+	}
+	return nil
 }
 
 // checkSnapshot compares the database with the digest that etcd sends after it.

@@ -96,27 +96,31 @@ func writeTo(ctx context.Context, m *machine.Machine, node *state.Node, settings
 		return "", err
 	}
 	d := draft{Manifest: b, m: m, file: path.Join(path.Dir(target), unfinishedName(node.Name)), recipients: settings.Recipients, source: source}
-	if d.snapshot, err = createUnnamed(m, d.file); err != nil {
+	defer os.Remove(m.Path(d.file))
+	if d.snapshot, err = createAfresh(m, d.file); err != nil {
 		return "", err
 	}
-	snapshotDir := path.Dir(target)
+	snapshotFile := d.file
 	if name.encrypted {
 		// Nothing plain may touch the backups' disk.
-		snapshotDir = state.Dir
+		snapshotFile = plainSnapshot
 		d.snapshot.Close()
-		if d.snapshot, err = createUnnamed(m, path.Join(snapshotDir, path.Base(d.file))); err != nil {
+		if d.snapshot, err = createAfresh(m, snapshotFile); err != nil {
 			return "", err
 		}
 	}
 	defer d.snapshot.Close()
-	if err := b.fill(ctx, m, settings, d.snapshot, snapshotDir, path.Dir(target)); err != nil {
+	if err = b.fill(ctx, m, settings, d.snapshot, path.Dir(snapshotFile), path.Dir(target)); err == nil {
+		err = checkDatabase(ctx, m, snapshotFile)
+	}
+	// From here on the snapshot is only an open file, which no kill leaves behind.
+	if err := errors.Join(err, m.Remove(snapshotFile)); err != nil {
 		return "", err
 	}
 	if source != nil {
 		d.survey(ctx)
 		defer source.Close(ctx)
 	}
-	defer os.Remove(m.Path(d.file))
 	err = d.write(ctx)
 	if name.partial = len(b.LeftOut) > 0; inFolder {
 		target = path.Join(path.Dir(target), name.String())
@@ -143,17 +147,6 @@ func writeTo(ctx context.Context, m *machine.Machine, node *state.Node, settings
 		m.Notef("warning: `hyperkube node check` will not know of this backup: %v", err)
 	}
 	return target, nil
-}
-
-func createUnnamed(m *machine.Machine, name string) (*os.File, error) {
-	file, err := createAfresh(m, name)
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Remove(m.Path(name)); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
 }
 
 func createAfresh(m *machine.Machine, name string) (*os.File, error) {

@@ -1,6 +1,7 @@
 package charts
 
 import (
+	"context"
 	"os"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/kube"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/formattest"
@@ -295,5 +297,28 @@ func TestFormat1(t *testing.T) {
 		if _, err := read(data); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", data, err)
 		}
+	}
+}
+
+func TestDataIsRestoredAfterEveryChartAndBeforeTheVerdict(t *testing.T) {
+	p := running(t, "db=two", "app=two")
+	// The older database does not run on the later data, and no hook may meet that.
+	p.install("0", "db=crash", "app=one")
+	p.calls = nil
+	p.Installed["hyperkube"] = func(c machine.Command) (string, error) {
+		if c.Args[2] != "template" && !slices.Contains(c.Args, "--no-hooks") {
+			t.Errorf("hooks run in %q", c.Args)
+		}
+		return p.helm(c)
+	}
+	request := p.request(Rollout)
+	request.RestoreData = func(context.Context) error {
+		p.calls = append(p.calls, "data")
+		p.runPod("db", false)
+		return nil
+	}
+	p.Must(Apply(t.Context(), p.Machine, request))
+	if got := strings.Join(p.calls, ", "); got != "upgrade db, upgrade app, data" {
+		t.Errorf("the calls are %q", got)
 	}
 }

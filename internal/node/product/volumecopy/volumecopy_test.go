@@ -112,7 +112,9 @@ func (*site) Has(string) bool { return true }
 
 // Run is kubectl's exec on the worker.
 func (s *site) Run(ctx context.Context, c machine.Command) (string, error) {
-	if c.Args[len(c.Args)-1] == feature.Verb {
+	if c.Args[0] == component.Etcd {
+		return "", nil
+	} else if c.Args[len(c.Args)-1] == feature.Verb {
 		return strings.Join(s.features, "\n"), nil
 	}
 	if err := s.before(); err != nil {

@@ -115,7 +115,9 @@ func TestMissingAndStrandedVolumesAreNamed(t *testing.T) {
 	put(n, localVolume("here", "node1"), localVolume("lost", "node1"), hostPathVolume("old", "node1"),
 		localVolume("far", "node2"), localVolume("gone", "node3"))
 	n.Write(builtin.VolumeDir+"/here/data", "")
-	volume := func(name, node string) Volume { return Volume{"shop/" + name, node, builtin.VolumeDir + "/" + name} }
+	volume := func(name, node string) Volume {
+		return Volume{Claim: "shop/" + name, Node: node, Path: builtin.VolumeDir + "/" + name}
+	}
 
 	got, err := Look(t.Context(), n.Machine, n.Record)
 	n.Must(err)
