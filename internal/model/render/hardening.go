@@ -47,7 +47,9 @@ func (n *node) checkHardening() error {
 		n.warnings = append(n.warnings, "KUBE_HARDENING sets no Pod Security level and no limit on events, "+
 			"since kube-apiserver has your own --"+AdmissionFlag)
 	}
-	if n.secrets == Decrypt || n.secrets == NoKey && n.host.Member == nil && s.JoinToken == "" && !own.Has(EncryptionFlag) {
+	// A build knows nothing of the host, and a control plane that joins has yet to get the key.
+	knowsKey := (n.host.Cluster != nil || n.host.NewCluster) && s.JoinToken == ""
+	if n.secrets == Decrypt || n.secrets == NoKey && knowsKey && !own.Has(EncryptionFlag) {
 		n.warnings = append(n.warnings, "KUBE_HARDENING does not encrypt Secrets, which the benchmark asks for; set `KUBE_ENCRYPT_SECRETS: true`")
 	}
 	return nil

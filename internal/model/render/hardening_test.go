@@ -57,7 +57,10 @@ func TestTheProfileSaysWhatItCannotDo(t *testing.T) {
 	if _, err := tryPlan(t, testRelease(), hardened+"KUBE_MODE: kubeadm"); err == nil || !strings.Contains(err.Error(), "`pods` and `units` mode") {
 		t.Errorf("in kubeadm mode: %v", err)
 	}
-	if warnings := mustPlan(t, testRelease(), hardened).Warnings; !strings.Contains(strings.Join(warnings, ""), "KUBE_ENCRYPT_SECRETS: true") {
+	if warnings := mustPlan(t, testRelease(), hardened).Warnings; len(warnings) > 0 {
+		t.Errorf("with nothing known of the host: %q", warnings)
+	}
+	if warnings := planOn(t, Host{Cluster: &builtin.Settings{}}, hardened).Warnings; !strings.Contains(strings.Join(warnings, ""), "KUBE_ENCRYPT_SECRETS: true") {
 		t.Errorf("in a cluster with plain Secrets: %q", warnings)
 	}
 }

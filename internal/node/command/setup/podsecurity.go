@@ -2,16 +2,20 @@ package setup
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/kube"
@@ -21,31 +25,62 @@ import (
 
 const enforceLabel = "pod-security.kubernetes.io/enforce"
 
-// observePodSecurity returns, by namespace, the running pods that the profile would refuse. It looks only
-// when the profile is about to be turned on, and sees none while the API server is down.
+// bootPatience is how long the API server gets to start on its old flags, when it is a boot that applies the edit.
+const bootPatience = 2 * time.Minute
+
+// observePodSecurity returns, by namespace, the pods that the profile would refuse. It looks only when this
+// node's kube-env is about to turn the profile on, and sees none if the API server stays down.
 func observePodSecurity(ctx context.Context, m *machine.Machine, w *want) (map[string][]string, error) {
+	// The dry run before each run has asked, or an installer has before it stopped the API server.
+	if w.waited() || w.Installer && !w.Staged {
+		return nil, nil
+	}
 	server, _ := w.Plan.Server(component.APIServer)
 	planned, _ := server.Flags.Lookup(render.AdmissionFlag)
-	running, _ := state.ServerFlags(m, component.APIServer).Lookup(render.AdmissionFlag)
-	if w.Before == nil || planned != render.AdmissionFile || running == planned {
+	flags := state.ServerFlags(m, component.APIServer)
+	if running, _ := flags.Lookup(render.AdmissionFlag); w.Before == nil || len(flags) == 0 ||
+		w.Env.Cluster[builtin.HardeningKey.Name] == "" || planned != render.AdmissionFile || running == planned {
 		return nil, nil
+	}
+	allowed, err := labelledByAddons(w.Plan)
+	if err != nil {
+		return nil, err
 	}
 	refused := map[string][]string{}
 	_ = kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error {
-		namespaces, err := machine.Ask(ctx, func(ctx context.Context) ([]corev1.Namespace, error) {
-			return kube.Of[corev1.Namespace](admin, "").All(ctx, metav1.ListOptions{LabelSelector: "!" + enforceLabel})
+		var names []string
+		err := m.Poll(ctx, bootPatience, func(ctx context.Context) (err error) {
+			names, _, err = kube.Of[corev1.Namespace](admin, "").Names(ctx, metav1.ListOptions{LabelSelector: "!" + enforceLabel})
+			return err
 		})
-		for _, namespace := range namespaces {
-			if namespace.Name == metav1.NamespaceSystem {
-				continue
-			}
-			if pods := podsAboveLevel(ctx, admin, namespace.Name); len(pods) > 0 {
-				refused[namespace.Name] = pods
+		for _, name := range without(names, append(allowed, metav1.NamespaceSystem)) {
+			if pods := podsAboveLevel(ctx, admin, name); len(pods) > 0 {
+				refused[name] = pods
 			}
 		}
 		return err
 	})
 	return refused, nil
+}
+
+// labelledByAddons returns the namespaces that this run gives a level of their own.
+func labelledByAddons(plan *render.Plan) (names []string, err error) {
+	for _, file := range plan.Files {
+		if file.Kind != render.Objects {
+			continue
+		}
+		objects, err := manifest.Decode(file.Data)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			var namespace corev1.Namespace
+			if object.Kind == "Namespace" && json.Unmarshal(object.JSON, &namespace) == nil && namespace.Labels[enforceLabel] != "" {
+				names = append(names, object.Name)
+			}
+		}
+	}
+	return names, nil
 }
 
 // podsAboveLevel labels a namespace in a dry run, to which the API server answers with a warning for each kind of such pod.
