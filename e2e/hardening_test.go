@@ -120,6 +120,11 @@ func TestLongHardening(t *testing.T) {
 		t.Log(master.Await("", "hyperkube", "node", "status"))
 		master.Await(orders, "curl", "--silent", "--max-time", "3", "http://"+worker.IP+":81")
 	})
+	t.Run("a node without logind works, and says what it lacks", func(t *testing.T) {
+		worker := worker.For(t)
+		worker.Shell("systemctl mask --now systemd-logind; systemctl restart kubelet")
+		worker.Await("systemd-logind does not answer", "hyperkube", "node", "check")
+	})
 	step(t, "it is turned off, and on again once no pod is in the way", func(t *testing.T) {
 		master := master.For(t)
 		master.Shell("echo 'KUBE_HARDENING: none' >>/etc/kubernetes/kube-env")

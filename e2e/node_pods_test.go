@@ -17,6 +17,8 @@ func TestNodeInPodsMode(t *testing.T) {
 	t.Parallel()
 	n := testnode.New(t, testnode.Containerd)
 	run(t, hyperkubeIn(dist(t)), "node", "install", bundleIn(dist(t)), "--root", n.Root)
+	// As unattended-upgrades does, this overrides the file in which the kubelet asks for a longer delay.
+	n.WriteFile("/usr/lib/systemd/logind.conf.d/upgrades.conf", "[Login]\nInhibitDelayMaxSec=30\n", 0o644)
 	n.Boot()
 
 	step(t, "waits quietly for a kube-env", func(t *testing.T) {

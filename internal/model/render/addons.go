@@ -17,7 +17,7 @@ func (n *node) addAddons(plan *Plan) error {
 		known = append(known, addon.Name)
 	}
 	for _, name := range n.settings.Addons {
-		if !slices.ContainsFunc(known, func(other string) bool { return strings.EqualFold(name, other) }) {
+		if !namesAddon(known, name) {
 			hint := "it has none, so list the manifest under the spec's addons"
 			if len(known) > 0 {
 				hint = suggest.Hint(name, known)
@@ -26,7 +26,7 @@ func (n *node) addAddons(plan *Plan) error {
 		}
 	}
 	for _, addon := range n.release.Addons {
-		if !slices.ContainsFunc(n.settings.Addons, func(name string) bool { return strings.EqualFold(name, addon.Name) }) {
+		if !namesAddon(n.settings.Addons, addon.Name) {
 			continue
 		}
 		files, err := addonFiles(addon)
@@ -35,14 +35,21 @@ func (n *node) addAddons(plan *Plan) error {
 		}
 		for _, file := range files {
 			if file.Kind == Objects && !n.settings.ControlPlane {
-				plan.Warnings = append(plan.Warnings, fmt.Sprintf("add-on %s has objects other than Pods, "+
-					"which only a control-plane node applies; name it in KUBE_ADDONS there too", addon.Name))
+				// The release's default reaches the control planes too.
+				if defaults, err := n.release.KubeEnv.Parse("", nil); err != nil || !namesAddon(defaults.Addons, addon.Name) {
+					plan.Warnings = append(plan.Warnings, fmt.Sprintf("add-on %s has objects other than Pods, "+
+						"which only a control-plane node applies; name it in KUBE_ADDONS there too", addon.Name))
+				}
 				continue
 			}
 			plan.add(file, "This is the add-on "+addon.Name+" of the release's spec. To remove it, take it out of KUBE_ADDONS.")
 		}
 	}
 	return nil
+}
+
+func namesAddon(names []string, addon string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, addon) })
 }
 
 // addonFiles returns a file for each Pod, since a kubelet reads one from each, and one for the rest.

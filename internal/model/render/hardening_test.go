@@ -81,3 +81,13 @@ func TestTheAuditLogHoldsNoBodyButOfRights(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkerIsNotWarnedOfAnAddonThatEveryNodeHas(t *testing.T) {
+	release := testRelease()
+	for _, want := range []int{1, 0} {
+		if warnings := mustPlan(t, release, worker+"KUBE_ADDONS: logging").Warnings; len(warnings) != want {
+			t.Errorf("with the defaults %v: %q", release.KubeEnv, warnings)
+		}
+		release.KubeEnv = map[string]string{"KUBE_ADDONS": "logging"}
+	}
+}
