@@ -84,6 +84,7 @@ func TestAWholeCluster(t *testing.T) {
 		master.Shell("env -u KUBECONFIG kubectl get nodes; hyperkube etcdctl endpoint health")
 		wantText(t, "the user", master.Shell(`hyperkube node kubeconfig --user ada --group developers --ttl 1h >/root/ada.conf
 			kubectl --kubeconfig /root/ada.conf auth whoami; ! kubectl --kubeconfig /root/ada.conf get pods`), "ada", "developers")
+		proveRevocation(t, master)
 		wantText(t, "the report", master.Shell("tar -tzf $(hyperkube node report)"), "report/status.json", "journal/kubelet.service", "hyperkube-dns")
 	})
 	step(t, "a LoadBalancer answers on the nodes' addresses", func(t *testing.T) {

@@ -30,6 +30,7 @@ import (
 	"hyperpack/internal/node/command/reset"
 	"hyperpack/internal/node/command/restore"
 	"hyperpack/internal/node/command/rollout"
+	"hyperpack/internal/node/command/rotate"
 	"hyperpack/internal/node/command/setup"
 	"hyperpack/internal/node/command/status"
 	"hyperpack/internal/node/command/token"
@@ -78,6 +79,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		reset.Command(),
 		restore.Command(),
 		rollout.Command(),
+		rotate.Command(),
 		setup.Command(),
 		setup.NetworkCommand(),
 		setup.ReconcileCommand(),

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,7 +40,26 @@ func TestKubeconfig(t *testing.T) {
 	if err != nil || made.User != "ada" || made.Server != "https://192.0.2.11:6443" || string(made.CA) != n.Text(component.CAFile) {
 		t.Errorf("%s at %s: %v", made.User, made.Server, err)
 	}
-	if asked := n.Changes[len(n.Changes)-1]; !strings.Contains(asked, "--org=a --org=b --validity-period=1h0m0s") {
+	if made.As != "ada" || strings.Join(made.AsGroups, " ") != "a b" {
+		t.Errorf("it acts as %q in %q", made.As, made.AsGroups)
+	}
+	// The certificate itself must give no right.
+	if asked := n.Changes[slices.IndexFunc(n.Changes, func(c string) bool { return strings.Contains(c, "=1h0m0s") })]; strings.Contains(asked, "--org") ||
+		!strings.Contains(asked, "--client-name=hyperkube:kubeconfig:") {
+		t.Error(asked)
+	}
+	on(0, "kubeconfig", "--user=bob")
+	listed := strings.Fields(strings.Split(on(0, "kubeconfig", "--list"), "\n")[1])
+	if listed[1] != "ada" || listed[3] != "a,b" {
+		t.Fatal(listed)
+	}
+	on(0, "kubeconfig", "--revoke", listed[0])
+	on(1, "kubeconfig", "--revoke", listed[0])
+	if left := strings.Join(n.Cluster.Paths(), "\n"); strings.Contains(left, listed[0]) || strings.Count(left, "hyperkube:kubeconfig:") != 2 {
+		t.Errorf("only bob's role and binding should be left:\n%s", left)
+	}
+	on(0, "kubeconfig", "--user=ada", "--group=a", "--group=b", "--ttl=1h", "--irrevocable")
+	if asked := n.Changes[len(n.Changes)-1]; !strings.Contains(asked, "--client-name=ada --org=a --org=b --validity-period=1h0m0s") {
 		t.Error(asked)
 	}
 	if admin := on(0, "kubeconfig", "--server=https://api.test"); !strings.Contains(admin, "kubernetes-admin") || !strings.Contains(admin, "https://api.test") {

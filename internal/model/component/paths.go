@@ -15,6 +15,8 @@ const (
 	ManifestDir = ConfigDir + "/manifests"
 	// EncryptionFile holds the key with which the API server encrypts Secrets.
 	EncryptionFile = PKIDir + "/encryption.yaml"
+	// SigningCAFile holds the first certificate of CAFile, while that has two. The controller manager signs with no more than one.
+	SigningCAFile = PKIDir + "/ca-signing.crt"
 	// AddonDir holds the add-ons' objects that are applied to the cluster.
 	AddonDir = ConfigDir + "/addons"
 	// ArgsDir holds NAME.env, the flags of each server that runs as a unit.

@@ -93,6 +93,9 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 			}
 		}
 	}
+	if name == component.ControllerManager && n.host.SeveralCAs {
+		flags = append(flags, flaglist.New("cluster-signing-cert-file", component.SigningCAFile))
+	}
 	if name == component.Etcd {
 		flags = append(flags, n.memberFlags()...)
 	}

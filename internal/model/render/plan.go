@@ -50,6 +50,8 @@ type Host struct {
 	NewCluster bool
 	// HasSecretsKey says that set-up has made component.EncryptionFile.
 	HasSecretsKey bool
+	// SeveralCAs says that component.CAFile holds more than the CA that signs, as during a rotation.
+	SeveralCAs bool
 	// Upgrading says that the node may yet go back to the release that it last ran.
 	Upgrading bool
 	// Member is nil but on a control plane whose etcd is open to others.

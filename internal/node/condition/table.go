@@ -92,5 +92,6 @@ var table = []Condition{
 	{Name: "monitor", In: Check | Status, Applies: anyNode, Probe: probeMonitor},
 	{Name: "repairs", In: Check | Status, Applies: anyNode, Probe: probeRepairs},
 	{Name: "Secrets", In: checked, Applies: controlPlane, Needs: []string{"keys"}, Probe: probeSecrets},
+	{Name: "rotation", In: Check | Status, Applies: controlPlane, Needs: []string{"servers"}, Probe: probeRotation},
 	{Name: "backups", In: checked, Probe: probeBackups},
 }

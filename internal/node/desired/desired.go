@@ -45,6 +45,7 @@ func plan(ctx context.Context, m *machine.Machine, slot *installed.Slot, env *ku
 	if err != nil {
 		return nil, err
 	}
+	facts.SeveralCAs = pki.HasSeveralCAs(m)
 	facts.HasSecretsKey, facts.Upgrading = encryption.HasKey(m), upgrading
 	return Render(slot, env, facts)
 }

@@ -14,6 +14,9 @@ type Kubeconfig struct {
 	User      string
 	Cert, Key []byte
 	Token     string
+	// As and AsGroups are whom the user impersonates.
+	As       string
+	AsGroups []string
 }
 
 const clusterName = "kubernetes"
@@ -29,7 +32,10 @@ func (k Kubeconfig) Encode() ([]byte, error) {
 	}
 	config.CurrentContext = k.User + "@" + clusterName
 	config.Clusters[clusterName] = cluster
-	config.AuthInfos[k.User] = &api.AuthInfo{ClientCertificateData: k.Cert, ClientKeyData: k.Key, Token: k.Token}
+	config.AuthInfos[k.User] = &api.AuthInfo{
+		ClientCertificateData: k.Cert, ClientKeyData: k.Key, Token: k.Token,
+		Impersonate: k.As, ImpersonateGroups: k.AsGroups,
+	}
 	config.Contexts[config.CurrentContext] = &api.Context{Cluster: clusterName, AuthInfo: k.User}
 	return clientcmd.Write(*config)
 }
@@ -49,6 +55,7 @@ func DecodeKubeconfig(data []byte) (Kubeconfig, error) {
 	}
 	for name, user := range config.AuthInfos {
 		k.User, k.Cert, k.Key, k.Token = name, user.ClientCertificateData, user.ClientKeyData, user.Token
+		k.As, k.AsGroups = user.Impersonate, user.ImpersonateGroups
 	}
 	return k, nil
 }

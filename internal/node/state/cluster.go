@@ -3,6 +3,7 @@ package state
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"k8s.io/client-go/util/cert"
 
@@ -41,18 +42,24 @@ func (c *Cluster) Env() (env kubeenv.Env) {
 	return env
 }
 
-func ca(m *machine.Machine) string {
+// cas returns the hash of each CA's key in the node's file, which holds two during a rotation. With no CA it returns one "".
+func cas(m *machine.Machine) (hashes []string) {
 	certs, err := cert.CertsFromFile(m.Path(component.CAFile))
 	if err != nil {
-		return ""
+		return []string{""}
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(certs[0].RawSubjectPublicKeyInfo))
+	for _, ca := range certs {
+		hashes = append(hashes, fmt.Sprintf("%x", sha256.Sum256(ca.RawSubjectPublicKeyInfo)))
+	}
+	return hashes
 }
+
+func ca(m *machine.Machine) string { return cas(m)[0] }
 
 // ReadCluster returns the record of the cluster whose CA the node holds, or nil.
 func ReadCluster(m *machine.Machine) (*Cluster, error) {
 	cluster, err := ClusterFile.Read(m)
-	if err != nil || cluster == nil || !NodeFile.Exists(m) || cluster.CA != ca(m) {
+	if err != nil || cluster == nil || !NodeFile.Exists(m) || !slices.Contains(cas(m), cluster.CA) {
 		return nil, err
 	}
 	return cluster, nil

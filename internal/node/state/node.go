@@ -99,7 +99,7 @@ func (n *Node) PodsOf(pods []machine.Pod, name string) []machine.Pod {
 func Forget(m *machine.Machine) error {
 	var failures []error
 	for _, file := range []string{ClusterFile.Path, SettingsFile.Path, NodeFile.Path, OwnedFile.Path, AppliedFile.Path,
-		outcomeFile.Path, MonitorFile.Path, ReconcilerFile.Path, SiteFiles.Path, SavedValues.Path, PodsFile.Path, AddressFile.Path,
+		outcomeFile.Path, MonitorFile.Path, ReconcilerFile.Path, SiteFiles.Path, SavedValues.Path, PodsFile.Path, RotationFile.Path, AddressFile.Path,
 		MoveFile.Path, MotdFile} {
 		failures = append(failures, m.Remove(file))
 	}

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/node/machine"
 )
@@ -20,7 +22,7 @@ type Settings struct {
 // ReadSettings returns those of the cluster that the node is in, or nil.
 func ReadSettings(m *machine.Machine) (*Settings, error) {
 	settings, err := SettingsFile.Read(m)
-	if err != nil || settings == nil || settings.CA != "" && settings.CA != ca(m) {
+	if err != nil || settings == nil || settings.CA != "" && !slices.Contains(cas(m), settings.CA) {
 		return nil, err
 	}
 	return settings, nil

@@ -78,28 +78,35 @@ func (a writeKey) do(_ context.Context, m *machine.Machine) error {
 	if err != nil {
 		return err
 	}
-	keys, place := slices.DeleteFunc(c.Resources[0].Providers, provider.isPlain), 0
-	if a.encrypt {
-		place = len(keys)
-	}
-	c.Resources[0].Providers = slices.Insert(keys, place, provider{"identity": json.RawMessage("{}")})
-	data, err := yaml.Marshal(c)
+	text, err := c.encode(slices.DeleteFunc(c.Resources[0].Providers, provider.isPlain), a.encrypt)
 	if err == nil {
-		_, err = m.WriteFile(component.EncryptionFile, append([]byte(heading), data...), 0o600)
+		_, err = m.WriteFile(component.EncryptionFile, []byte(text), 0o600)
 	}
 	return err
 }
 
+// encode returns the file's text with these keys for Secrets. With encrypt, the first of them writes.
+func (c config) encode(keys []provider, encrypt bool) (string, error) {
+	place := 0
+	if encrypt {
+		place = len(keys)
+	}
+	c.Resources[0].Providers = slices.Insert(keys, place, provider{"identity": json.RawMessage("{}")})
+	data, err := yaml.Marshal(c)
+	return heading + string(data), err
+}
+
+func newProvider(cipher string, key Key) (provider, error) {
+	keys, err := json.Marshal(map[string][]Key{"keys": {key}})
+	return provider{cipher: keys}, err
+}
+
 func (a writeKey) newConfig(m *machine.Machine) (config, error) {
 	secret, err := a.newSecret(m)
-	type key struct {
-		Name   string `json:"name"`
-		Secret []byte `json:"secret"`
-	}
-	keys, encodeErr := json.Marshal(map[string][]key{"keys": {{"hyperkube", secret}}})
+	key, encodeErr := newProvider(a.cipher, Key{"hyperkube", secret})
 	return config{
 		APIVersion: "apiserver.config.k8s.io/v1", Kind: "EncryptionConfiguration",
-		Resources: []resource{{Resources: []string{"secrets"}, Providers: []provider{{a.cipher: keys}}}},
+		Resources: []resource{{Resources: []string{"secrets"}, Providers: []provider{key}}},
 	}, errors.Join(err, encodeErr)
 }
 

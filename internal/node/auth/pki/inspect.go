@@ -110,6 +110,8 @@ type credential struct {
 	exists bool
 	cert   *x509.Certificate
 	err    error
+	// superseded says that a rotation has replaced the CA that signed it.
+	superseded bool
 	// kubeconfig and mode are set for a kubeconfig.
 	kubeconfig kube.Kubeconfig
 	mode       fs.FileMode
@@ -131,10 +133,15 @@ func Inspect(m *machine.Machine) Found {
 	}
 	for _, p := range pairs {
 		cert, err := LoadPair(m.Path(p.path()), m.Path(filepath.Join(component.PKIDir, p.name+".key")))
-		found.credentials[p.path()] = credential{exists: m.Exists(p.path()), cert: cert, err: err}
+		found.credentials[p.path()] = credential{
+			exists: m.Exists(p.path()), cert: cert, err: err,
+			superseded: cert != nil && p.ca != "" && isFromFormerCA(cert, Certificates(m.Text(pair{name: p.ca}.path()))),
+		}
 	}
 	for _, id := range identities("") {
-		found.credentials[id.path] = loadKubeconfig(m.Path(id.path))
+		c := loadKubeconfig(m.Path(id.path))
+		c.superseded = c.cert != nil && isFromFormerCA(c.cert, Certificates(string(found.ca)))
+		found.credentials[id.path] = c
 	}
 	return found
 }
@@ -164,6 +171,8 @@ func (c credential) unfit(now time.Time, names ...string) string {
 		return missing
 	case loadErr != nil:
 		return "it is damaged"
+	case c.superseded:
+		return "its CA was rotated"
 	case now.Before(cert.NotBefore):
 		return "it was made when the clock was ahead"
 	case cert.NotAfter.Sub(now) < RenewBefore:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"hyperpack/internal/model/component"
@@ -45,6 +46,11 @@ func (a makeCertificates) do(ctx context.Context, m *machine.Machine) error {
 	}
 	if _, err := kubeadm.Run(ctx, m, phases, "init", "phase", "certs", "all"); err != nil {
 		return err
+	}
+	if server := stagingDir + "/apiserver.crt"; slices.Contains(a.names, filepath.Base(server)) {
+		if _, err := m.WriteFile(server, []byte(m.Text(server)+crossSigned(m)), 0o644); err != nil {
+			return err
+		}
 	}
 	return copyFiles(m, stagingDir, component.PKIDir, a.names)
 }

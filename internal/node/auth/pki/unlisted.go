@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"crypto/x509"
 	"slices"
 	"strings"
 
@@ -19,9 +20,7 @@ func Unlisted(m *machine.Machine, controlPlane, ofEtcd bool) []string {
 	// Sorted, a certificate is removed before its key, so that it never looks like one without.
 	files := slices.Sorted(slices.Values(Files(ofEtcd)))
 	for path, ca := range CAs(m) {
-		key, subject := strings.TrimSuffix(path, ".crt")+".key", ca.Subject.String()
-		named := slices.Contains([]string{"CN=kubernetes", "CN=front-proxy-ca", "CN=etcd-ca"}, subject)
-		if !named || ca.Issuer.String() != subject || !m.Exists(key) {
+		if key := strings.TrimSuffix(path, ".crt") + ".key"; !IsKubeadms(ca) || !m.Exists(key) {
 			files = slices.DeleteFunc(files, func(file string) bool { return file == path || file == key })
 		}
 	}
@@ -29,4 +28,10 @@ func Unlisted(m *machine.Machine, controlPlane, ofEtcd bool) []string {
 		files = append(files, state.EncryptionFile.Path, component.EncryptionFile)
 	}
 	return files
+}
+
+// IsKubeadms reports whether a CA is self-signed under one of the names that kubeadm gives.
+func IsKubeadms(ca *x509.Certificate) bool {
+	subject := ca.Subject.String()
+	return slices.Contains([]string{"CN=kubernetes", "CN=front-proxy-ca", "CN=etcd-ca"}, subject) && ca.Issuer.String() == subject
 }

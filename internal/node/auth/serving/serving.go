@@ -45,10 +45,15 @@ func address(node *corev1.Node) string {
 	return ""
 }
 
+// File returns where a kubelet with these flags keeps the serving certificate that it has asked for.
+func File(kubelet flaglist.List) string {
+	dir, _ := kubelet.Lookup("cert-dir")
+	return path.Join(cmp.Or(dir, path.Dir(pki.KubeletCertificate)), "kubelet-server-current.pem")
+}
+
 // CheckOwn fails unless this node's kubelet, which runs with these flags, has a certificate for its Node's address.
 func CheckOwn(m *machine.Machine, kubelet flaglist.List, node *corev1.Node) error {
-	dir, _ := kubelet.Lookup("cert-dir")
-	file := m.Path(path.Join(cmp.Or(dir, path.Dir(pki.KubeletCertificate)), "kubelet-server-current.pem"))
+	file := m.Path(File(kubelet))
 	cert, err := pki.LoadPair(file, file)
 	if err != nil || m.Clock.Now().After(cert.NotAfter) || cert.VerifyHostname(address(node)) != nil {
 		return fmt.Errorf("the kubelet has no serving certificate for %s, so `kubectl logs` and `exec` fail on this node", address(node))

@@ -5,17 +5,23 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/auth/access"
 	"hyperpack/internal/node/auth/kubeadm"
 	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/auth/rotation"
 	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/desired"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/state"
 )
 
 const maxLife = 365 * 24 * time.Hour
@@ -23,14 +29,16 @@ const maxLife = 365 * 24 * time.Hour
 // Command returns `hyperkube node kubeconfig`.
 func Command() *cobra.Command {
 	var user pki.User
-	var server string
+	var server, revoked string
+	var listing, irrevocable bool
 	cmd := &cobra.Command{
 		Use:   "kubeconfig",
-		Short: "Print a kubeconfig with a new certificate",
+		Short: "Print a kubeconfig with a new certificate, or revoke one",
 		Long: "Without --user it is the administrator's. Any other user has only the rights that you bind to it or its groups.\n" +
-			"Kubernetes cannot revoke a certificate, so keep --ttl short.",
-		Example: "  (umask 077; hyperkube node kubeconfig --user ada --group developers --ttl 720h >ada.conf)",
-		Args:    cobra.NoArgs,
+			"Each kubeconfig gets an ID, by which --revoke takes its rights away.",
+		Example: "  (umask 077; hyperkube node kubeconfig --user ada --group developers --ttl 720h >ada.conf)\n" +
+			"  hyperkube node kubeconfig --list\n  hyperkube node kubeconfig --revoke ID",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if user.Life <= 0 || user.Life > maxLife {
 				return cliutil.WrongUsage(errors.New("--ttl must be above zero and at most a year"))
@@ -41,13 +49,26 @@ func Command() *cobra.Command {
 			// An unset shell variable must not make an administrator.
 			if user.Name == "" && (cmd.Flags().Changed("user") || cmd.Flags().Changed("group")) {
 				return cliutil.WrongUsage(errors.New("--user is empty"))
-			} else if user.Name == "" {
-				user.Name, user.Groups = pki.AdminUser, []string{pki.AdminGroup}
+			}
+			if strings.HasPrefix(user.Name, "system:serviceaccount:") && !irrevocable {
+				return cliutil.WrongUsage(errors.New("for a ServiceAccount use `kubectl create token`, or add --irrevocable"))
+			}
+			if slices.Contains(user.Groups, "") {
+				return cliutil.WrongUsage(errors.New("--group is empty"))
 			}
 			if err := cmdutil.NeedRoot(cmd); err != nil {
 				return err
 			}
-			return printKubeconfig(cmd, user, server)
+			m := cmdutil.Live(cmd)
+			switch {
+			case !m.Exists(component.PKIDir + "/ca.key"):
+				return errors.New("this node does not hold the cluster's CA key; run this on a control-plane node")
+			case listing:
+				return list(cmd, m)
+			case cmd.Flags().Changed("revoke"):
+				return revoke(cmd, m, revoked)
+			}
+			return printKubeconfig(cmd, m, user, server, irrevocable)
 		},
 	}
 	flags := cmd.Flags()
@@ -55,14 +76,16 @@ func Command() *cobra.Command {
 	flags.StringArrayVar(&user.Groups, "group", nil, "a `GROUP` of the user; may be repeated")
 	flags.StringVar(&server, "server", "", "the API server's `URL` (default: the one that workers use)")
 	flags.DurationVar(&user.Life, "ttl", 30*24*time.Hour, "how long the certificate lasts")
+	flags.BoolVar(&irrevocable, "irrevocable", false, "put the rights in the certificate, for a client that cannot impersonate; it needs no API server")
+	flags.BoolVar(&listing, "list", false, "list the kubeconfigs that can be revoked")
+	flags.StringVar(&revoked, "revoke", "", "revoke the kubeconfig with this `ID`")
+	for _, name := range []string{"user", "group", "server", "ttl", "irrevocable"} {
+		cmd.MarkFlagsMutuallyExclusive("list", "revoke", name)
+	}
 	return cmd
 }
 
-func printKubeconfig(cmd *cobra.Command, user pki.User, server string) error {
-	m := cmdutil.Live(cmd)
-	if !m.Exists(component.PKIDir + "/ca.key") {
-		return errors.New("this node does not hold the cluster's CA key; run this on a control-plane node")
-	}
+func printKubeconfig(cmd *cobra.Command, m *machine.Machine, user pki.User, server string, irrevocable bool) error {
 	slot, err := installed.InUse(m)
 	if err != nil {
 		return err
@@ -75,10 +98,25 @@ func printKubeconfig(cmd *cobra.Command, user pki.User, server string) error {
 	if err != nil {
 		return err
 	}
-	text, err := user.Issue(cmd.Context(), m, kubeadm.Config{Release: slot.Release, Plan: plan},
-		cmp.Or(server, "https://"+plan.APIServer()))
-	if err == nil {
-		_, err = cmd.OutOrStdout().Write(text)
+	grant := access.New(user.Name, user.Groups, m.Clock.Now().Add(user.Life), pki.SignerID(m))
+	holder := grant.Holder()
+	if irrevocable && user.Name == "" {
+		holder.Groups = []string{pki.AdminGroup}
+	} else if irrevocable {
+		holder = user
 	}
+	holder.Life = user.Life
+	text, err := holder.Issue(cmd.Context(), m, kubeadm.Config{Release: slot.Release, Plan: plan},
+		cmp.Or(server, "https://"+plan.APIServer()))
+	if err == nil && !irrevocable {
+		text, err = grantRights(cmd.Context(), m, grant, text)
+	}
+	if err != nil {
+		return err
+	}
+	if own, _ := state.RotationFile.Read(m); own.Stage == string(rotation.Trust) && pki.HasSeveralCAs(m) {
+		m.Notef("warning: the CA is being rotated, and this kubeconfig will stop working when that ends")
+	}
+	_, err = cmd.OutOrStdout().Write(text)
 	return err
 }

@@ -39,6 +39,7 @@ func loops(policy Policy) []loop {
 		{Name: "kube-proxy's rules", RunIf: func(p desired.Profile) bool { return !p.ByKubeadm }, Run: keepProxyRules},
 		{Name: "load balancer", Run: neverFails(loadbalancer.Run)},
 		{Name: "restored volumes", RunIf: ownsEtcd, Run: neverFails(volumecopy.Watch)},
+		{Name: "rotation", RunIf: func(p desired.Profile) bool { return p.OwnsPKI && p.OwnsEtcd }, Run: leadRotations},
 		{Name: "etcd members", RunIf: ownsEtcd, Run: followMembers},
 		{Name: "etcd upkeep", RunIf: ownsEtcd, Run: upkeep.Run},
 	}

@@ -129,7 +129,7 @@ func (s *seen) admit(presentCA string, releaseRestores bool) error {
 	case s.present != nil && !desired.ProfileOf(s.present).OwnsPKI:
 		return errors.New("this machine is a worker, or kubeadm's; " + resetFirst)
 	case differ(presentCA, string(s.backup.File(component.CAFile).Data)):
-		return errors.New("this machine is in another cluster than the backup's; " + resetFirst)
+		return errors.New("this machine is in another cluster than the backup's, or the CA was rotated since; " + resetFirst)
 	}
 	for _, name := range s.owned.Units {
 		if s.present != nil && name == etcd.Runner(s.present) && s.units[name].Masked {

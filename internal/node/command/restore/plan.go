@@ -47,6 +47,8 @@ func (s *seen) actions() []machine.Action {
 		etcd.Swap{Staged: s.staged, Aside: s.dataAside()}, ownData, etcd.ForgetPeers(),
 		// Set-up then stores the Secrets anew, as the key's file says.
 		machine.RemoveFile{Path: state.EncryptionFile.Path},
+		// A rotation goes on from where the restored cluster says that it is.
+		machine.RemoveFile{Path: state.RotationFile.Path},
 		machine.Step("record the cluster", s.recordCluster), state.NodeFile.Set(new(s.node())),
 	)
 	if s.present == nil && s.backup.Never {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"hyperpack/internal/node/auth/rotation"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/charts"
@@ -19,6 +20,12 @@ const leaseName = charts.RolloutLease
 // may take any time. If this node holds it already, an earlier run has left it.
 func (r *run) lock(ctx context.Context) error {
 	return r.asAdmin(ctx, func(ctx context.Context, admin *kube.Client) error {
+		// Both restart the control planes, and the reconcilers that rotate would rest.
+		if keys, err := rotation.Read(ctx, admin); err != nil {
+			return err
+		} else if keys.UnderWay() {
+			return machine.Permanent(keys.Busy())
+		}
 		leases := admin.Leases(metav1.NamespaceSystem)
 		lease, err := leases.Find(ctx, leaseName)
 		switch {

@@ -104,15 +104,17 @@ func planCredentials(w *want, seen credentials) (actions []machine.Action, err e
 		token = &parsed
 	}
 	switch {
+	case w.Rotation.Pending != nil && !w.waited():
+		// A dry run has not written the rotation's files, and a power cut may have left only some.
 	case w.Profile.ByKubeadm:
 		actions, err = planKubeadmConfig(w, seen, token)
 	case !w.Node.ControlPlane:
 		actions, err = planJoin(w, seen, token)
 	case w.joinsEtcd() && w.willWrite(component.CAFile):
 		// A dry run has not fetched the CAs, from which all else is made.
-	case token != nil && token.Key != "" && !token.IsFrom(seen.ca):
+	case token != nil && token.Key != "" && !token.IsFrom(seen.ca+w.Rotation.FormerCAs):
 		err = errOtherCluster
-	case token != nil && !token.IsFrom(seen.ca):
+	case token != nil && !token.IsFrom(seen.ca+w.Rotation.FormerCAs):
 		err = errors.New("KUBERNETES_MASTER is true, which makes a cluster of its own, " +
 			"but KUBE_JOIN_TOKEN is a worker's token for another one; " +
 			"to join as a worker remove KUBERNETES_MASTER, for a new cluster remove the token, " +
@@ -125,7 +127,7 @@ func planCredentials(w *want, seen credentials) (actions []machine.Action, err e
 
 func planJoin(w *want, seen credentials, token *join.Token) (actions []machine.Action, err error) {
 	switch {
-	case seen.joined && token != nil && !token.IsFrom(seen.ca):
+	case seen.joined && token != nil && !token.IsFrom(seen.ca+w.Rotation.FormerCAs):
 		return nil, errors.New("KUBE_JOIN_TOKEN is from another cluster than the one this node has joined; " +
 			"to move it there, run `hyperkube node reset` first")
 	case seen.renewal != nil && seen.offer == nil:

@@ -66,7 +66,7 @@ func planDownloadCerts(w *want, seen downloadCertsSeen) ([]machine.Action, error
 		return nil, fmt.Errorf("a joining control plane starts with an empty etcd; move %s away", etcd.Member(w.Node.EtcdDataDir))
 	case !w.joinsEtcd():
 		return nil, nil
-	case seen.ca != "" && token.ID != "" && !token.IsFrom(seen.ca):
+	case seen.ca != "" && token.ID != "" && !token.IsFrom(seen.ca+w.Rotation.FormerCAs):
 		return nil, errOtherCluster
 	case seen.hasKeys:
 		return nil, nil

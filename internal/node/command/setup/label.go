@@ -3,12 +3,14 @@ package setup
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/auth/rotation"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/runtime/health"
@@ -36,7 +38,11 @@ func observeNode(ctx context.Context, m *machine.Machine, w *want) (found metav1
 // planLabels comes last, so that a Node shows only a release that has worked on it.
 func planLabels(w *want, seen labels) (actions []machine.Action, err error) {
 	// Earlier releases set only the second, so other nodes' agents know them by the difference.
-	for _, label := range []string{builtin.TunnelLabel, kube.ReleaseLabel} {
+	names := []string{builtin.TunnelLabel, kube.ReleaseLabel}
+	if !w.Profile.ByKubeadm {
+		names = slices.Insert(names, 0, rotation.Label)
+	}
+	for _, label := range names {
 		if release := kube.ReleaseLabelValue(w.Node.Tag); seen.ofNode[label] != release {
 			actions = append(actions, w.labelNode(component.KubeletKubeconfig, label, release))
 		}

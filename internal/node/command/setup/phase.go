@@ -28,6 +28,8 @@ type want struct {
 	Now          time.Time
 	// Member is nil but on a control plane that is, or is to be, one of several.
 	Member *state.Membership
+	// Rotation is the node's part in a rotation of keys, as it stood when the run began.
+	Rotation state.Rotation
 	// dryRun and unwritten are the driver's. Phases go by the methods below.
 	dryRun    bool
 	unwritten []string

@@ -57,8 +57,10 @@ func hostPhases() []row {
 		// A repair does not join, so the reconciler starts a whole run for this.
 		{phase: newPhase("damaged etcd", observeDamage, planDamage), Skip: repair, Rerender: func(w *want) bool { return w.Member != nil }},
 		{phase: newPhase("download certificates", observeDownloadCerts, planDownloadCerts), Rerender: (*want).joinsEtcd},
+		{phase: newPhase("new keys", observeRotation, planNewKeys), Rerender: (*want).rotates},
 		{phase: newPhase("clock", observeDates, planDates), RunIf: func(p desired.Profile) bool { return !p.ByKubeadm }},
 		{phase: newPhase("credentials", observeCredentials, planCredentials), Rerender: (*want).learnsFromCluster},
+		{phase: newPhase("signing CA", observeSigningCA, planSigningCA), RunIf: func(p desired.Profile) bool { return p.OwnsPKI }},
 		{phase: newPhase("secrets key", observeKey, planKey)},
 		{phase: newPhase("ranges", observeRanges, planRanges)},
 		{phase: newPhase("settings", observeSettings, planSettings), HeadStart: canWait},
@@ -110,6 +112,7 @@ func clusterPhases() []row {
 		{phase: newPhase("product labels", observeNode, planProductLabels), AfterVerdict: true},
 		{phase: newPhase("label", observeLabels, planLabels), AfterVerdict: true},
 		{phase: newPhase("charts annotation", observeNode, planChartsAnnotation), AfterVerdict: true},
+		{phase: newPhase("rotation", observeRotation, planRotationDone)},
 		// The monitor's own loop keeps the product, and finishes what a resumed install leaves.
 		{phase: newPhase("product", observeProduct, planProduct), RunIf: onControlPlane, Skip: repair | resume},
 	}

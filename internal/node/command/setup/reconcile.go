@@ -204,6 +204,9 @@ func (p *pass) findDrift(ctx context.Context) (*drift, error) {
 	if found.rollout {
 		return found, nil
 	}
+	if err := found.takeTurn(ctx); err != nil {
+		return nil, err
+	}
 	return found, found.dryRun(ctx)
 }
 

@@ -14,6 +14,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/manifest"
 	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/auth/rotation"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/charts"
@@ -35,6 +36,8 @@ type drift struct {
 	outOfReach string
 	apiIsDown  bool
 	rollout    bool
+	// node is this machine's, or nil if the API server did not give it.
+	node *corev1.Node
 	// controlPlanes holds the sorted names of all, on one of them.
 	controlPlanes []string
 	// lost holds the inventory's objects that do not exist, and lostAddons the add-ons' among them.
@@ -63,11 +66,7 @@ func survey(ctx context.Context, m *machine.Machine) (*drift, error) {
 	if d.inventory, err = hostInventory(m, s.want); err != nil {
 		return nil, err
 	}
-	kubeconfig := component.KubeletKubeconfig
-	if s.want.Profile.ControlPlane {
-		kubeconfig = pki.AdminKubeconfig(m)
-	}
-	err = kube.As(m, kubeconfig, func(client *kube.Client) error {
+	err = kube.As(m, d.kubeconfig(), func(client *kube.Client) error {
 		ctx, cancel := context.WithTimeout(ctx, repairTimeout)
 		defer cancel()
 		return d.askCluster(ctx, client)
@@ -77,6 +76,13 @@ func survey(ctx context.Context, m *machine.Machine) (*drift, error) {
 	}
 	s.leaveShared = d.apiIsDown && s.want.Member != nil || len(d.controlPlanes) > 1 && len(d.lost) == len(d.lostAddons)
 	return d, nil
+}
+
+func (d *drift) kubeconfig() string {
+	if d.want.Profile.ControlPlane {
+		return pki.AdminKubeconfig(d.machine)
+	}
+	return component.KubeletKubeconfig
 }
 
 func (d *drift) askCluster(ctx context.Context, client *kube.Client) error {
@@ -92,7 +98,7 @@ func (d *drift) askCluster(ctx context.Context, client *kube.Client) error {
 		d.outOfReach = "the Node was deleted; `systemctl restart kubelet` registers it again"
 		return nil
 	}
-	d.inventory.Labels = ownLabels(w, node.Labels)
+	d.node, d.inventory.Labels = node, ownLabels(w, node.Labels)
 	if !w.Profile.ControlPlane {
 		return nil
 	}
@@ -156,6 +162,8 @@ func (d *drift) dryRun(ctx context.Context) error {
 		switch action := action.(type) {
 		case own:
 			d.restarts = d.restarts || slices.Contains(action.Restart, component.APIServer) || slices.Contains(action.Restart, component.Etcd)
+		case rotation.Apply:
+			// These keys are meant to be new.
 		case machine.Writer:
 			if i := slices.IndexFunc(action.Writes(), isSigningKey); i >= 0 && d.want.Profile.OwnsPKI {
 				return fmt.Errorf("%s is gone or damaged, and a new one would cut off all who trust it; "+
@@ -196,7 +204,8 @@ type optionalAction interface{ optional() }
 
 // turn returns when this node may make its changes. Control planes get a minute each, so that they do not restart together.
 func (d *drift) turn(now time.Time) time.Time {
-	if !d.restarts || len(d.controlPlanes) < 2 {
+	// A rotation gives turns of its own.
+	if !d.restarts || len(d.controlPlanes) < 2 || d.want.rotates() {
 		return now
 	}
 	round := time.Duration(len(d.controlPlanes)) * time.Minute

@@ -19,7 +19,7 @@ func observeSecrets(ctx context.Context, m *machine.Machine, w *want) (seen encr
 		return seen, err
 	}
 	err = w.readAsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error { return seen.Ask(ctx, admin, w.Node.Name) })
-	if w.willWrite(component.EncryptionFile) {
+	if w.willWrite(component.EncryptionFile) && w.Rotation.Pending == nil {
 		seen.Encrypts = seen.WillEncrypt(w.Plan.Secrets)
 	}
 	return seen, err

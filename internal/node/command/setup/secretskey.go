@@ -2,10 +2,12 @@ package setup
 
 import (
 	"context"
+	"errors"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/encryption"
+	"hyperpack/internal/node/auth/rotation"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 )
@@ -34,5 +36,9 @@ func observeKey(ctx context.Context, m *machine.Machine, w *want) (seen encrypti
 // planKey gives the API server the key for Secrets, and lets it write with it once every control plane can read that.
 func planKey(w *want, seen encryption.Found) ([]machine.Action, error) {
 	actions, err := seen.PlanKey(w.Plan.Secrets, w.Slot.Release.FIPS != "")
+	// The other control planes may derive the key from another service-account key than this one.
+	if stage := rotation.Stage(w.Rotation.Stage); len(actions) > 0 && stage.Reached(rotation.Sign) && (stage != rotation.Drop || w.rotates()) {
+		return nil, errors.New("KUBE_ENCRYPT_SECRETS cannot change during a rotation; put it back as it was, and wait with `hyperkube node rotate`")
+	}
 	return owningTheirFiles(actions), err
 }

@@ -57,6 +57,9 @@ func New(ctx context.Context, m *machine.Machine, request Request) (*Setup, erro
 	if s.want.Before, err = state.ReadIfAny(m); err != nil {
 		return nil, err
 	}
+	if s.want.Rotation, err = state.RotationFile.Read(m); err != nil {
+		return nil, err
+	}
 	if err := s.render(ctx); err != nil {
 		return nil, err
 	}

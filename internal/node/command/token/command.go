@@ -18,6 +18,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/auth/rotation"
 	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/kube"
@@ -64,6 +65,9 @@ func Command(configure Configure) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := checkNoRotation(cmd.Context(), m, controlPlane); err != nil {
+			return err
+		}
 		issue, joins := issueToken, "a worker joins with"
 		if controlPlane {
 			if err := openToPeers(cmd, m, node, configure); err != nil {
@@ -91,6 +95,23 @@ func Command(configure Configure) *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// checkNoRotation refuses a token that would name the old CA, or hold the old keys.
+func checkNoRotation(ctx context.Context, m *machine.Machine, controlPlane bool) error {
+	var r *rotation.Rotation
+	err := kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) (err error) {
+		r, err = machine.Ask(ctx, func(ctx context.Context) (*rotation.Rotation, error) { return rotation.Read(ctx, admin) })
+		return err
+	})
+	switch {
+	case r.UnderWay() && (controlPlane || r.Has(rotation.CA)):
+		return r.Busy()
+	case err != nil && rotation.IsMidway(m):
+		return fmt.Errorf("a rotation is under way; wait for it with `hyperkube node rotate`: %w", err)
+	}
+	// Any other failure comes again when the token is made, with its remedy.
+	return nil
 }
 
 func allowNodes(ctx context.Context, m *machine.Machine, names []string) error {

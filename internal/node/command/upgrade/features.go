@@ -5,7 +5,11 @@ import (
 	"fmt"
 	"strings"
 
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/kubeenv"
 	"hyperpack/internal/node/auth/encryption"
+	"hyperpack/internal/node/auth/join"
+	"hyperpack/internal/node/auth/rotation"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
@@ -43,12 +47,28 @@ var dependencies = []dependency{
 		remedy: "set `KUBE_ENCRYPT_SECRETS: false` on each control plane, " +
 			"and run `hyperkube node configure` there until it no longer warns",
 	},
+	{name: feature.Rotation, what: "the rotation of keys", inUse: rotation.IsMidway, remedy: "wait for it with `hyperkube node rotate`"},
+	{
+		name: feature.Rotation, what: "the list of the cluster's former CAs", inUse: hasFormerToken,
+		remedy: "remove KUBE_JOIN_TOKEN from kube-env, and run `hyperkube node configure`",
+	},
 	{
 		name: feature.BundledRuntime, what: "a container runtime of its own",
 		remedy:   "install containerd, set CONTAINER_RUNTIME_ENDPOINT in kube-env to its socket, and run `hyperkube node configure`",
 		inUse:    func(m *machine.Machine) bool { return m.Exists(cri.BundledUnitFile) },
 		hasFiles: func(slot *installed.Slot) bool { return slot.Platform().Runtime != nil },
 	},
+}
+
+// hasFormerToken reports whether kube-env's token is from before a rotation of the CA, and would pass for another cluster's.
+func hasFormerToken(m *machine.Machine) bool {
+	own, _ := state.RotationFile.Read(m)
+	env, err := kubeenv.Parse(component.KubeEnvFile, []byte(m.Text(component.KubeEnvFile)))
+	if err != nil {
+		return false
+	}
+	token, err := join.Parse(env.JoinToken)
+	return err == nil && token.IsFrom(own.FormerCAs) && !token.IsFrom(m.Text(component.CAFile))
 }
 
 // checkFeatures refuses a staged release that lacks a feature in use.

@@ -28,12 +28,14 @@ const (
 	VolumeBackups = "volume-backups"
 	// EncryptedBackups says that it honours KUBE_BACKUP_RECIPIENTS.
 	EncryptedBackups = "encrypted-backups"
+	// Rotation says that the node takes its turns in a rotation of keys.
+	Rotation = "rotation"
 	// HeadStart is a flag of `configure`. It depends on the node, so a dry run prints its Offer.
 	HeadStart = "head-start"
 )
 
 // All lists what this program can do on any node.
-var All = []string{Members, ScheduledBackups, EncryptedSecrets, BundledRuntime, Gate, Prepare, Deltas, VolumeBackups, EncryptedBackups}
+var All = []string{Members, ScheduledBackups, EncryptedSecrets, BundledRuntime, Gate, Prepare, Deltas, VolumeBackups, EncryptedBackups, Rotation}
 
 // Offer returns the line by which a dry run says that it can use a feature on this node.
 func Offer(name string) string { return "offer --" + name }
