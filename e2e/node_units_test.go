@@ -84,6 +84,9 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 	})
 	step(t, "switching modes never runs a server twice", func(t *testing.T) {
 		master := master.For(t)
+		if !offersCBC(master, "6443") || !offersCBC(master, "10250") {
+			t.Error("with no profile, a server refuses the client that stands for a weak one")
+		}
 		master.WriteFile("/root/list", listServers, 0o644)
 		master.WriteFile("/root/watch", `while sleep 0.2; do
 			[ $(sh -c "$(cat /root/list)" kube-proxy | wc -l) -lt 2 ] || ps axf >>/root/twice
