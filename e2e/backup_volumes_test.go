@@ -36,8 +36,9 @@ func fillVolume(master, holder *testnode.Node) (folder, looks string) {
 	master.Await("", "kubectl", "exec", "keeper", "--", "sh", "-ec", `cd /kept; echo my data >file`)
 	folder = keptFolder(master)
 	master.Kubectl("exec", "keeper", "--", "sh", "-ec", `cd /kept; busybox ln file hard; busybox ln -s /etc/kubernetes out
-		busybox mkdir -m 0770 inner; echo end | busybox dd of=inner/sparse bs=1M seek=64; busybox chmod 0660 file inner/sparse
-		busybox chmod 2770 inner`)
+		busybox mkdir inner; echo end | busybox dd of=inner/sparse bs=1M seek=64
+		# The kubelet adds these bits for fsGroup whenever a pod starts.
+		busybox chmod 0660 file inner/sparse; busybox chmod 2770 inner`)
 	return folder, holder.Run("sh", "-ec", describeFolder, folder)
 }
 

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -67,6 +68,8 @@ func writeNoise(n *testnode.Node, file string, mebibytes int) {
 
 var (
 	copyingProcess = regexp.MustCompile("node\x00(backup|restore|volumes|monitor)\x00|kubectl\x00.*\x00exec\x00")
+	// helpingProcess runs for a part of a backup or a restore, and copies no volume.
+	helpingProcess = regexp.MustCompile("node\x00configure\x00|etcd\x00__")
 	memoryLine     = regexp.MustCompile(`(?m)^(RssAnon|RssFile|VmHWM):\s+(\d+)`)
 )
 
@@ -81,7 +84,8 @@ func watchMemory(t *testing.T, n *testnode.Node, what string) func() {
 			var own, shared int
 			commands, _ := filepath.Glob(proc + "/[0-9]*/cmdline")
 			for _, file := range commands {
-				if command, _ := os.ReadFile(file); !copyingProcess.Match(command) {
+				command, _ := os.ReadFile(file)
+				if !copyingProcess.Match(command) && !helpingProcess.Match(command) {
 					continue
 				}
 				status, _ := os.ReadFile(filepath.Dir(file) + "/status")
@@ -89,7 +93,9 @@ func watchMemory(t *testing.T, n *testnode.Node, what string) func() {
 				for _, line := range memoryLine.FindAllStringSubmatch(string(status), -1) {
 					kibibytes[line[1]], _ = strconv.Atoi(line[2])
 				}
-				own, shared, largest = own+kibibytes["RssAnon"], max(shared, kibibytes["RssFile"]), max(largest, kibibytes["VmHWM"])
+				if largest = max(largest, kibibytes["VmHWM"]); copyingProcess.Match(command) {
+					own, shared = own+kibibytes["RssAnon"], max(shared, kibibytes["RssFile"])
+				}
 			}
 			together = max(together, own+shared)
 			select {
@@ -118,13 +124,20 @@ func checkKilledPause(t *testing.T, master, holder *testnode.Node, pod string) {
 		must(t, err)
 		return string(text) == "FROZEN\n" || string(text) == "1\n"
 	}
-	pid := master.Shell("hyperkube node backup --pause /root/killed.age >/root/killed.log 2>&1 & echo $!")
+	killer := master.Command(t.Context(), "sh", "-c", "hyperkube node backup --pause /root/killed.age >/root/killed.log 2>&1 & read now; kill -KILL $!")
+	trigger, err := killer.StdinPipe()
+	must(t, err)
+	must(t, killer.Start())
 	for deadline := time.Now().Add(4 * time.Minute); !isFrozen(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("%s was never paused:\n%s", pod, master.Run("cat", "/root/killed.log"))
 		}
 	}
-	master.Run("kill", "-KILL", pid)
+	must(t, errors.Join(trigger.Close(), killer.Wait()))
+	// On another node, the process that has paused the pod lives on, and may notice at once.
+	if holder.Name == master.Name && !isFrozen() {
+		t.Error("the copy had ended before the kill")
+	}
 	testnode.Until(t, pod+" to run again", func() error {
 		if isFrozen() {
 			return fmt.Errorf("%s says that it is frozen", freezer)
@@ -185,7 +198,7 @@ func TestLongWholeBackup(t *testing.T) {
 		wantShop(t, master, worker)
 		master.Shell("test ! -e " + ordersFolder + "/migrated; ls /var/lib/hyperkube/volumes/before-restore-*/*/migrated; rm /root/key.txt")
 	})
-	writeNoise(master, ordersFolder+"/noise", 128)
+	writeNoise(master, ordersFolder+"/noise", 256)
 	writeNoise(worker, database+"/noise", mebibytes)
 	noise := worker.Run("cksum", database+"/noise")
 	t.Run("no pod stays paused after a kill", func(t *testing.T) {

@@ -63,9 +63,10 @@ type paused struct {
 	m  *machine.Machine
 	to io.Writer
 	freezer
-	groups []string
-	lock   *os.File
-	stop   context.CancelFunc
+	groups  []string
+	lock    *os.File
+	stop    context.CancelFunc
+	resumed atomic.Bool
 	// writing says that a write is under way, and waited for how many seconds.
 	writing atomic.Bool
 	waited  atomic.Int64
@@ -137,6 +138,8 @@ func (p *paused) keepBeating(ctx context.Context) {
 		case <-ticks:
 		}
 		if p.writing.Load() && p.waited.Add(1) > stallLimit || p.beat() != nil {
+			// The write may never return, and the next backup needs the lock.
+			p.resume(ctx)
 			return
 		}
 	}
@@ -161,6 +164,9 @@ func (p *paused) set(group, word string) error {
 }
 
 func (p *paused) resume(ctx context.Context) {
+	if p.resumed.Swap(true) {
+		return
+	}
 	p.stop()
 	for _, group := range p.groups {
 		if err := p.set(group, p.thaw); err != nil {
