@@ -77,6 +77,7 @@ func run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stder
 		remove.Command(),
 		report.Command(status.Read),
 		reset.Command(),
+		reset.UninstallCommand(),
 		restore.Command(),
 		rollout.Command(),
 		rotate.Command(),

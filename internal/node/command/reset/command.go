@@ -7,8 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/etcd/members"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/release/installed"
 )
 
@@ -33,20 +35,11 @@ func Command() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// Asked here too, so that a refusal comes before the question, and stops no set-up.
-			departure := members.ObserveDeparture(cmd.Context(), m)
-			if _, err := departure.Plan(force); err != nil {
+			data, err := admit(cmd, m, slot.Release, force)
+			if err != nil {
 				return err
 			}
 			if !yes {
-				data, err := Data(cmd.Context(), m, slot.Release)
-				if err != nil {
-					return err
-				}
-				if departure.Survives() {
-					cmd.PrintErrln("This control plane leaves its cluster, whose data stays with the others.")
-					data = nil
-				}
 				if err := confirm(cmd, data); err != nil {
 					return err
 				}
@@ -60,6 +53,19 @@ func Command() *cobra.Command {
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&force, "force", false, "wipe a control plane that cannot be taken out of etcd, or a node whose disk is not mounted")
 	return cmd
+}
+
+// admit makes a refusal come before the question, and before set-up is stopped. It returns the data that would be lost.
+func admit(cmd *cobra.Command, m *machine.Machine, release *releaseinfo.Release, force bool) ([]string, error) {
+	departure := members.ObserveDeparture(cmd.Context(), m)
+	if _, err := departure.Plan(force); err != nil {
+		return nil, err
+	}
+	if departure.Survives() {
+		cmd.PrintErrln("This control plane leaves its cluster, whose data stays with the others.")
+		return nil, nil
+	}
+	return Data(cmd.Context(), m, release)
 }
 
 func confirm(cmd *cobra.Command, data []string) error {

@@ -4,6 +4,7 @@ package reset
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -32,34 +33,57 @@ func Data(ctx context.Context, m *machine.Machine, release *releaseinfo.Release)
 // Run stops all that set-up started, and removes all that it made. If it is cut short, another run finishes.
 // With force it also wipes a control plane that cannot be taken out of etcd, and a node that has lost a disk.
 func Run(ctx context.Context, m *machine.Machine, release *releaseinfo.Release, force bool) error {
-	// Otherwise the keys would be removed, and the next cluster would find the old data. A damaged record is ignored.
-	if folders, err := state.MountsFile.Read(m); err == nil && !force {
-		if err := mounts.Check(m, state.MountsFile, folders...); err != nil {
-			return fmt.Errorf("nothing was removed: %w, or add --force", err)
-		}
-	}
-	// A set-up that is under way would hold the lock.
-	if err := m.Units.Do(ctx, "stop", installtree.StartUnit, installtree.ConfigureUnit); err != nil {
-		return err
-	}
-	held, err := m.WaitForLock(ctx, machine.NodeLock)
+	held, err := stopSetUp(ctx, m, force)
 	if err != nil {
 		return err
 	}
 	defer held.Close()
-	s, err := observe(ctx, m, release)
+	s, actions, err := planReset(ctx, m, release, force)
 	if err != nil {
 		return err
 	}
-	leave, err := members.ObserveDeparture(ctx, m).Plan(force)
-	if err != nil {
-		return err
-	}
-	stays := leftovers(m, s.Node.EtcdDataDir)
-	if err := m.Apply(ctx, append(leave, s.plan()...)...); err != nil {
+	settings, _ := backup.ReadSettings(m)
+	stays := leftovers(m, settings.Dir, s.Node.EtcdDataDir)
+	if err := m.Apply(ctx, append(actions, machine.RemoveFile{Path: state.UninstallFile.Path}, s.awaitKubeEnv())...); err != nil {
 		return err
 	}
 	nameLeftovers(m, stays)
+	return nil
+}
+
+// stopSetUp returns the node's lock.
+func stopSetUp(ctx context.Context, m *machine.Machine, force bool) (*os.File, error) {
+	// Otherwise the keys would be removed, and the next cluster would find the old data. A damaged record is ignored.
+	if folders, err := state.MountsFile.Read(m); err == nil && !force {
+		if err := mounts.Check(m, state.MountsFile, folders...); err != nil {
+			return nil, fmt.Errorf("nothing was removed: %w, or add --force", err)
+		}
+	}
+	// A set-up that is under way would hold the lock. An uninstall may have removed its units.
+	if m.Exists(installtree.UnitDir + "/" + installtree.StartUnit) {
+		if err := m.Units.Do(ctx, "stop", installtree.StartUnit, installtree.ConfigureUnit); err != nil {
+			return nil, err
+		}
+	}
+	return m.WaitForLock(ctx, machine.NodeLock)
+}
+
+func planReset(ctx context.Context, m *machine.Machine, release *releaseinfo.Release, force bool) (seen, []machine.Action, error) {
+	s, err := observe(ctx, m, release)
+	if err != nil {
+		return s, nil, err
+	}
+	leave, err := members.ObserveDeparture(ctx, m).Plan(force)
+	return s, append(leave, s.plan()...), err
+}
+
+func stopUnit(name string, unit machine.Unit) []machine.Action {
+	switch {
+	case unit.Exists && unit.On():
+		return []machine.Action{machine.Systemctl{Verb: "disable", Flags: []string{"--now"}, Units: []string{name}}}
+	case unit.Running():
+		return []machine.Action{machine.Systemctl{Verb: "stop", Units: []string{name}}}
+	}
 	return nil
 }
 
@@ -67,12 +91,7 @@ func (s seen) plan() (actions []machine.Action) {
 	units := s.units()
 	// One by one, since the monitor would bring back what stops before it.
 	for _, name := range units {
-		switch unit := s.Units[name]; {
-		case unit.Exists && unit.On():
-			actions = append(actions, machine.Systemctl{Verb: "disable", Flags: []string{"--now"}, Units: []string{name}})
-		case unit.Running():
-			actions = append(actions, machine.Systemctl{Verb: "stop", Units: []string{name}})
-		}
+		actions = append(actions, stopUnit(name, s.Units[name])...)
 	}
 	// Under a kubelet that set-up never ran, the pods and their rules are someone else's.
 	ranKubelet := slices.Contains(units, component.Kubelet+".service")
@@ -96,11 +115,14 @@ func (s seen) plan() (actions []machine.Action) {
 	for _, file := range s.files(ranKubelet) {
 		actions = append(actions, machine.RemoveFile{Path: file})
 	}
-	actions = append(actions, machine.Step("remove set-up's records", func(_ context.Context, m *machine.Machine) error { return state.Forget(m) }))
+	return append(actions, machine.Step("remove set-up's records", func(_ context.Context, m *machine.Machine) error { return state.Forget(m) }))
+}
+
+func (s seen) awaitKubeEnv() machine.Action {
 	if s.Units[installtree.StartUnit].Masked || s.Units[installtree.ConfigureUnit].Masked {
-		return append(actions, machine.Warning("set-up's units are masked, so it will not start by itself"))
+		return machine.Warning("set-up's units are masked, so it will not start by itself")
 	}
-	return append(actions, machine.Systemctl{Verb: "start", Units: []string{installtree.StartUnit}})
+	return machine.Systemctl{Verb: "start", Units: []string{installtree.StartUnit}}
 }
 
 // units lists those that are hyperkube's to turn off, the helpers first.

@@ -10,13 +10,15 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/etcd"
-	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/state"
 )
 
-const holdsKeys = "; it holds the cluster's keys and Secrets"
+const (
+	holdsKeys    = "; it holds the cluster's keys and Secrets"
+	holdsBackups = "the backups, from which the cluster can be restored" + holdsKeys
+)
 
 // leftover is a kind of file that a reset leaves on purpose, and that holds secrets, takes room, or affects the next set-up.
 type leftover struct {
@@ -25,8 +27,7 @@ type leftover struct {
 }
 
 // leftovers is called before the reset, which removes the records that say where to look.
-func leftovers(m *machine.Machine, dataDir string) []leftover {
-	settings, _ := backup.ReadSettings(m)
+func leftovers(m *machine.Machine, backupDir, dataDir string) []leftover {
 	filled := func(dir string) []string {
 		if entries, _ := os.ReadDir(m.Path(dir)); len(entries) == 0 {
 			return nil
@@ -43,7 +44,7 @@ func leftovers(m *machine.Machine, dataDir string) []leftover {
 		}
 	}
 	return []leftover{
-		{filled(settings.Dir), "the backups, from which the cluster can be restored" + holdsKeys},
+		{filled(backupDir), holdsBackups},
 		{m.Glob(state.RolloutDir + "/*.backup"), "the backup from before a rollout, from which the cluster can be restored" + holdsKeys},
 		{m.Glob(state.BeforeUpgradeDir + "/*.backup"), "the backup from before an upgrade, from which the cluster can be restored" + holdsKeys},
 		{asides, "etcd's data that a restore, healing or a failed upgrade set aside, which may be the only copy; it holds the cluster's Secrets"},

@@ -20,6 +20,9 @@ import (
 // defaultConfig is what containerd reads unless it is told otherwise. It need not exist.
 const defaultConfig = "/etc/containerd/config.toml"
 
+// emptyConfig stands for a defaultConfig that is missing.
+const emptyConfig = "version = 2\n"
+
 // file is one of containerd's configuration files.
 type file struct {
 	// Path is as containerd names it, and Target is where links lead from there.
@@ -63,7 +66,7 @@ func readFile(m *machine.Machine, name string) (file, error) {
 	f := file{Path: name, Target: name, Mode: 0o644}
 	switch info, err := os.Stat(m.Path(name)); {
 	case errors.Is(err, fs.ErrNotExist) && name == defaultConfig:
-		f.Missing, f.Text = true, "version = 2\n"
+		f.Missing, f.Text = true, emptyConfig
 	case err != nil:
 		return f, errors.Unwrap(err)
 	default:

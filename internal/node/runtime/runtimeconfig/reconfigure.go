@@ -85,11 +85,7 @@ func (r reconfigure) Do(ctx context.Context, m *machine.Machine) error {
 
 func (r reconfigure) write(m *machine.Machine) error {
 	for _, each := range r.edits {
-		original := state.OriginalsDir + each.Target
-		if each.Target == defaultConfig {
-			original = defaultConfig + ".before-hyperkube"
-		}
-		if !m.Exists(original) {
+		if original := originalOf(each.Target); !m.Exists(original) {
 			if _, err := m.WriteFile(original, []byte(each.Text), each.Mode); err != nil {
 				return err
 			}
