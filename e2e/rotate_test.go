@@ -105,16 +105,16 @@ func rotateEverything(t *testing.T, c *trio, workerOffIn rotation.Stage, losesPo
 		first.Run("systemctl", "kill", "--signal=KILL", r.unit())
 		r.runCommand("")
 		t.Logf("%s: killed %s in the stage %s", time.Since(began).Round(time.Second), victim.Name, stage)
-		if stage == workerOffIn {
+		// No worker has a part in Sign, so it is the next stage that waits.
+		if stage == map[rotation.Stage]rotation.Stage{rotation.Trust: rotation.Trust, rotation.Sign: rotation.Renew}[workerOffIn] {
 			r.awaitOutput("waiting for " + c.worker.Name + ", which is not Ready")
 			wantRefusal(t, first, "rotation", "hyperkube", "node", "token")
 			c.worker.Boot()
 			r.workerIsOff = false
 			awaitSetup(c.worker)
-			c.worker.Await("", "sh", "-c", "hyperkube crictl ps --quiet --name '^web$' | grep .")
-			r.containers[c.worker] = workloadContainers(c.worker)
-			if stage == rotation.Sign {
-				// Its pods may have been evicted meanwhile.
+			c.worker.Await("", "sh", "-c", "for name in web hyperkube-dns hyperkube-network; do hyperkube crictl ps --quiet --name ^$name$ | grep . || exit; done")
+			if r.containers[c.worker] = workloadContainers(c.worker); stage == rotation.Renew {
+				// It was off for so long that its pods may be in the middle of an eviction.
 				delete(r.containers, c.worker)
 			}
 		}
@@ -330,4 +330,14 @@ func proveRevocation(t *testing.T, master *testnode.Node) {
 	}
 	master.Kubectl("--kubeconfig=/root/second.conf", "get", "services")
 	master.Kubectl("delete", "clusterrolebinding", "developers")
+}
+
+// proveSecretsKeyRotates is the quickest rotation that takes a node through its stages.
+func proveSecretsKeyRotates(t *testing.T, n *testnode.Node) {
+	t.Helper()
+	n.Kubectl("create", "secret", "generic", "rotated", "--from-literal=word=kept")
+	wantText(t, "the result", n.Shell("hyperkube node rotate --yes secrets-key 2>&1"), "waiting for "+n.Name, "rotated secrets-key")
+	wantText(t, "what etcd holds", n.Run("hyperkube", "etcdctl", "get", "/registry/secrets/default/rotated"), "k8s:enc:secretbox:v1:hyperkube-")
+	wantText(t, "the Secret", n.Kubectl("get", "secret", "rotated", "--output=go-template={{base64decode .data.word}}"), "kept")
+	wantText(t, "the number of keys", n.Run("grep", "--count", "secret:", component.EncryptionFile), "1")
 }

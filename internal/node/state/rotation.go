@@ -16,6 +16,8 @@ type Rotation struct {
 	Done bool `json:"done,omitempty"`
 	// RetiredKeyIDs name the service-account keys whose tokens must be gone from the node's pods before it is Done.
 	RetiredKeyIDs []string `json:"retiredKeyIDs,omitempty"`
+	// RestartMonitor says that the monitor holds credentials that are about to be refused, or a CA that is.
+	RestartMonitor bool `json:"restartMonitor,omitempty"`
 	// FormerCAs holds the cluster's earlier CAs in PEM. The token that is left in kube-env names one of them.
 	FormerCAs string `json:"formerCAs,omitempty"`
 }

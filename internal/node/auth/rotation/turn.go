@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/auth/encryption"
 	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/auth/pki"
@@ -56,10 +55,7 @@ func TakeTurn(ctx context.Context, m *machine.Machine, client *kube.Client, node
 		c.Restart, next.RetiredKeyIDs = state.Union(c.Restart, component.Kubelet), r.RetiredKeyIDs
 	}
 	if r.Has(CA) {
-		if r.Stage.Reached(Renew) {
-			// Some of its loops keep a connection, and its credentials, for good.
-			c.Restart = state.Union(c.Restart, installtree.MonitorUnit)
-		}
+		next.RestartMonitor = r.Stage.Reached(Renew)
 		for _, ca := range pki.Certificates(m.Text(component.CAFile)) {
 			if text := pki.Encode(ca); !strings.Contains(next.FormerCAs, text) {
 				next.FormerCAs += text

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"slices"
 	"context"
 
 	"hyperpack/internal/model/component"
@@ -45,15 +46,20 @@ func reasonToRest(ctx context.Context, m *machine.Machine) (string, error) {
 	return unitsAtRest(ctx, m, node)
 }
 
-// unitsAtRest looks for a sign that the operator is working on the node. A unit that has crashed is not inactive.
+// unitsAtRest looks for a sign that the operator is working on the node. A unit that has crashed is not inactive,
+// and one that a killed repair has stopped is still listed for a restart.
 func unitsAtRest(ctx context.Context, m *machine.Machine, node *state.Node) (string, error) {
+	owned, err := state.ReadOwned(m)
+	if err != nil {
+		return "", err
+	}
 	for _, server := range node.Servers {
 		if server.Unit == "" || server.Name == component.Proxy {
 			continue
 		}
 		if unit, err := m.Units.Show(ctx, server.Unit); err != nil {
 			return "", err
-		} else if unit.Masked || unit.State == "inactive" {
+		} else if unit.Masked || unit.State == "inactive" && !slices.Contains(owned.Restart, server.Name) {
 			return server.Unit + " is stopped or masked", nil
 		}
 	}

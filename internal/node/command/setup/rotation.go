@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/pki"
@@ -74,6 +75,12 @@ func planRotationDone(w *want, turn state.Rotation) ([]machine.Action, error) {
 	}
 	text := fmt.Sprintf("finish the stage %q of the rotation %s", turn.Stage, turn.ID)
 	return []machine.Action{machine.Step(text, func(ctx context.Context, m *machine.Machine) error {
+		if turn.RestartMonitor {
+			// In one step, since a monitor that stayed stopped would never start the reconciler again.
+			if err := m.Units.Do(ctx, "restart", "--no-block", installtree.MonitorUnit); err != nil {
+				return err
+			}
+		}
 		return w.await(ctx, m, func(ctx context.Context) error {
 			if err := w.worksWithNewKeys(ctx, m, turn); err != nil {
 				return err

@@ -247,3 +247,14 @@ func TestARotationIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestTheReconcilerStartsWhatAKilledRepairHasStopped(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.configure(master)
+	n.check(own{Restart: []string{component.Kubelet}}.Do(t.Context(), n.Machine))
+	n.systemctl("stop", "kubelet.service")
+	if n.wantRepaired("the kubelet"); !slices.Contains(n.Running(), "kubelet.service enabled=true active=true") {
+		t.Errorf("only %q run", n.Running())
+	}
+}

@@ -190,8 +190,8 @@ func start(w *want, seen serversState, wanted state.Owned, restart []string) (ac
 			done = without(done, []string{key})
 			actions = append(actions, machine.Warning(name+" is masked, so it runs on as it was; unmask it, and run this again"))
 		case u.Masked:
-		case w.kind == repair && u.State == "inactive" && slices.Contains(seen.owned.Units, name):
-			// It was stopped on purpose.
+		case w.kind == repair && u.State == "inactive" && slices.Contains(seen.owned.Units, name) && !slices.Contains(seen.owned.Restart, key):
+			// It was stopped on purpose, and not by a run that was killed before it could start it again.
 		case stale:
 			stop, begin = append(stop, name), append(begin, name)
 		case runs && !u.Running():
