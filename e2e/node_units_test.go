@@ -29,6 +29,7 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 		master.Run("curl", "--silent", "--show-error", "--fail", "--cacert", "/etc/kubernetes/pki/ca.crt",
 			"--resolve", "api.example.test:6443:"+master.IP, "https://api.example.test:6443/livez")
 	})
+	step(t, "the Secrets' key is rotated", func(t *testing.T) { proveSecretsKeyRotates(t, master.For(t)) })
 
 	worker := nodeWithBundle(t, dist(t))
 	testnode.Link(master, worker)

@@ -39,7 +39,7 @@ func bundleOf(t *testing.T, version string) string {
 }
 
 func TestEveryHelpHasAnExample(t *testing.T) {
-	for _, command := range []string{"check", "configure", "export", "install", "kubeconfig", "load-images", "monitor", "remove", "report", "reset", "rollback", "rollout", "status", "token", "uninstall"} {
+	for _, command := range []string{"check", "configure", "export", "install", "kubeconfig", "load-images", "monitor", "remove", "report", "reset", "rollback", "rollout", "rotate", "status", "token", "uninstall"} {
 		wantRun(t, 0, "\n  "+command+" ", "--help")
 		wantRun(t, 0, "Examples:\n", command, "--help")
 		wantRun(t, 0, "Usage:\n  hyperkube node "+command, command, "--help")
