@@ -1,8 +1,8 @@
 package setup
 
 import (
-	"slices"
 	"context"
+	"slices"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"

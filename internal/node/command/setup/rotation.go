@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/render"
 	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/auth/rotation"
