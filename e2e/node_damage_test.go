@@ -104,7 +104,8 @@ func TestLongALoneDamagedEtcdNamesItsBackup(t *testing.T) {
 		n.PowerCut()
 		damageDatabase(t, n)
 		n.Boot()
-		wantText(t, "the login message", n.Await("is damaged", "sh", "-c", "cat /run/motd.d/*"), file)
+		n.Await("is damaged", "sh", "-c", "cat /run/motd.d/*")
+		n.Await(file, "journalctl", "--boot", "--unit=hyperkube-configure")
 		followRemedy(t, n, "is damaged: its database")
 	})
 	step(t, "an etcd that exits for another reason is not damaged", func(t *testing.T) {
