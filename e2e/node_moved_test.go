@@ -11,10 +11,10 @@ import (
 	"hyperpack/internal/node/network/balancer"
 )
 
-// moveRunning gives a node a new address, as a DHCP client would.
+// moveRunning gives a node a new address.
 func moveRunning(t *testing.T, n *testnode.Node, address string) *testnode.Node {
 	t.Helper()
-	n.For(t).Shell(fmt.Sprintf("ip address delete %s/24 dev eth0; ip address add %s/24 dev eth0; ip route replace default dev eth0", n.IP, address))
+	n.For(t).Move(address)
 	n.IP = address
 	return n.For(t)
 }
@@ -33,7 +33,7 @@ func logOnFailure(t *testing.T, nodes ...*testnode.Node) {
 		for _, n := range nodes {
 			if t.Failed() && n.IsOn() {
 				state, _ := n.For(t).Try("sh", "-c", `exec 2>&1; hyperkube node status; cat /var/lib/hyperkube/member.json /etc/kubernetes/pki/etcd/.moved.json
-					journalctl --boot --no-hostname --lines=120 --unit='hyperkube*' | cut -c-500
+					journalctl --boot --no-hostname --lines=120 --unit='hyperkube-[mrb]*' --unit=hyperkube-configure | cut -c-500
 					{ journalctl --boot --output=cat --unit=etcd; cat /var/log/pods/kube-system_etcd-*/etcd/*.log; } | tail -n 25 | cut -c-500`)
 				t.Logf("%s at %s:\n%s", n.Name, n.IP, state)
 			}
@@ -104,7 +104,7 @@ func TestLongAWorkerFollowsAMoveAndARestore(t *testing.T) {
 		logOnFailure(t, old, worker)
 		old, worker := moveRunning(t, old, "198.51.100.30"), moveRunning(t, worker, "198.51.100.31")
 		old.Await("set KUBERNETES_MASTER_NAME to "+old.IP+":6443", "sh", "-c", "hyperkube node check || true")
-		worker.Await("if the cluster has moved, set KUBERNETES_MASTER_NAME", "sh", "-c", "! hyperkube node status 2>&1")
+		worker.Await("if the cluster has moved, set KUBERNETES_MASTER_NAME", "sh", "-c", "! hyperkube node check 2>&1")
 		pointNameAt(old)
 		configureNode(worker, "KUBERNETES_MASTER_NAME: "+name, mode)
 		awaitMoved(old)
@@ -138,7 +138,7 @@ func TestLongAWorkerFollowsAMoveAndARestore(t *testing.T) {
 		logOnFailure(t, old, worker)
 		awaitReplaced(t, worker.For(t), old)
 		wantRefusal(t, worker.For(t), "", "kubectl", "--kubeconfig=/etc/kubernetes/kubelet.conf", "--request-timeout=20s", "get", "--raw=/version")
-		wantRefusal(t, worker.For(t), "before a restore", "hyperkube", "node", "status")
+		wantRefusal(t, worker.For(t), "before a restore", "hyperkube", "node", "check")
 		if now := lastHeartbeat(t); now != before {
 			t.Errorf("the worker reported to the old control plane at %s", now)
 		}
