@@ -46,7 +46,7 @@ var table = []Condition{
 	{Name: "manifests", In: checked, Probe: probeManifests},
 	{Name: "names", In: checked, Probe: probeNames},
 
-	{Name: "API servers", In: checked, Applies: worker, Needs: []string{"clock", "address"}, Probe: probeAPIServers},
+	{Name: "API servers", In: cause, Applies: worker, Needs: []string{"clock", "address"}, Probe: probeAPIServers},
 	{Name: "etcd data", In: cause, Applies: func(p desired.Profile) bool { return p.OwnsEtcd }, Needs: []string{"mounts"}, Probe: probeDamage},
 	{Name: "members", In: working, Applies: controlPlane, Needs: []string{"clock", "address", "firewall", "etcd data"}, Probe: probeMembers},
 	{
