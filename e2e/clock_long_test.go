@@ -48,7 +48,7 @@ func (p pair) wantBack(t *testing.T, ca *x509.Certificate) {
 	t.Helper()
 	defer func() {
 		for _, n := range []*testnode.Node{p.master, p.worker} {
-			log, _ := n.Try("journalctl", "--boot", "--no-hostname", "--lines=70", "--unit=hyperkube-*")
+			log, _ := n.Try("journalctl", "--no-hostname", "--lines=12", "--identifier=hyperkube-configure", "--identifier=hyperkube-reconcile")
 			t.Logf("%s:\n%s", n.Name, log)
 		}
 	}()
@@ -69,7 +69,7 @@ func (p pair) wantBack(t *testing.T, ca *x509.Certificate) {
 // wantClockNamed waits until set-up has failed, and requires that status gives the clock as the cause.
 func wantClockNamed(t *testing.T, n *testnode.Node, remedy string) {
 	t.Helper()
-	n.Await("the clock says", "journalctl", "--boot", "--unit=hyperkube-configure")
+	n.Await("the clock says", "cat", "/run/motd.d/hyperkube")
 	output, err := n.Try("hyperkube", "node", "status")
 	if t.Log(output); err == nil {
 		t.Fatal("status succeeded")
@@ -166,7 +166,7 @@ func TestLongAWrongClock(t *testing.T) {
 	})
 	step(t, "a removed worker stays out", func(t *testing.T) {
 		p := p.in(t)
-		url := "https://" + p.master.IP + ":10243/v1/renew"
+		url := "https://" + p.master.IP + ":10241/v1/renew"
 		if output, err := p.worker.Try("curl", "--silent", "--show-error", "--cacert", caFile, "--data={}", url); err == nil || !strings.Contains(err.Error(), "certificate required") {
 			t.Errorf("with no certificate: %q, %v", output, err)
 		}

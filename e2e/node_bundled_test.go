@@ -76,6 +76,7 @@ func TestABareNode(t *testing.T) {
 	release := runtimeDist(t)
 	master, worker := testnode.Start(t, testnode.BareDebian12), testnode.Start(t, testnode.Bare)
 	testnode.Link(master, worker)
+	fresh := diskOf(master)
 	t.Run("a host that falls short is refused as it is", func(t *testing.T) {
 		n := master.For(t)
 		n.Shell("for name in containerd runc iptables nft; do if command -v $name; then exit 1; fi; done; test ! -e /usr/lib/cni")
@@ -137,6 +138,10 @@ func TestABareNode(t *testing.T) {
 		if starts := n.Shell("journalctl --boot --unit=hyperkube-configure | grep 'restarting the runtime' || true"); starts != "" {
 			t.Errorf("set-up restarted a runtime that had just started: %s", starts)
 		}
+	})
+	t.Run("a purge leaves a fresh machine", func(t *testing.T) {
+		atLength(t, master, "hyperkube node uninstall --yes --purge", "hyperkube is uninstalled")
+		wantFresh(t, master.For(t), fresh)
 	})
 }
 

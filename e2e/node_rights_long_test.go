@@ -153,7 +153,7 @@ func TestLongRights(t *testing.T) {
 		ofControlPlane := controlPlaneToken(master)
 		wantRights(t, "a control plane's token", rightsOf(t, worker, namespacesOf(master), asToken(master, ofControlPlane)...), workerTokenRights+
 			"\nsecrets/bootstrap-token-"+ofControlPlane[:6]+" in kube-system: get\nvalidatingadmissionpolicies/"+ban+": delete")
-		checkOpenPorts(t, master, worker, "tcp/10243 tcp/10250 tcp/10256 tcp/2379 tcp/2380 tcp/6443 udp/4789")
+		checkOpenPorts(t, master, worker, "tcp/10241 tcp/10250 tcp/10256 tcp/2379 tcp/2380 tcp/6443 udp/4789")
 		wantRefusal(t, worker, "alert", "curl", "--silent", "--show-error", "--insecure", "https://"+master.IP+":2379/version")
 
 		worker.Run("hyperkube", "node", "reset", "--yes")

@@ -176,7 +176,7 @@ func checkRights(t *testing.T, master, worker *testnode.Node) {
 		wantRefusal(t, worker, "forbidden", slices.Concat(asKubelet, strings.Fields(refused))...)
 	}
 	wantVerified(master, true)
-	checkOpenPorts(t, master, worker, "tcp/10243 tcp/10250 tcp/10256 tcp/6443 udp/4789")
+	checkOpenPorts(t, master, worker, "tcp/10241 tcp/10250 tcp/10256 tcp/6443 udp/4789")
 	checkOpenPorts(t, worker, master, "tcp/10250 tcp/10256 udp/4789")
 	for url, want := range map[string]string{
 		"https://%s:6443/version": "200", "https://%s:6443/readyz": "200",

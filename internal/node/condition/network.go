@@ -9,6 +9,7 @@ import (
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/render"
+	"hyperpack/internal/node/auth/join"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
@@ -60,6 +61,11 @@ func probeFirewall(ctx context.Context, s *Subject) Finding {
 	case fault == "":
 		if fault, remedy := desired.OtherFirewall(ctx, s.Machine, s.Plan); fault != "" && s.bridged() {
 			return warning(fault, remedy)
+		}
+		// This only warns, or an upgrade would fail for a port that the release before did not have.
+		renewal := []podnet.Port{{Protocol: "tcp", Number: join.RenewalPort, For: "workers whose certificates have expired"}}
+		if s.Profile.OwnsPKI && len(firewall.Closed(s.Plan.Settings.NodeIP.Is6(), renewal)) > 0 {
+			return warning("the firewall closes "+renewal[0].String(), "open it to the workers, or one that was off for months needs a new token")
 		}
 		return passed("iptables closes no port that other nodes need")
 	case s.Plan.Settings.ControlPlane && !s.Plan.HasPeers:

@@ -27,7 +27,7 @@ import (
 
 // The API server refuses a certificate that is out of date, so each control plane's monitor takes those itself.
 const (
-	RenewalPort = 10243
+	RenewalPort = 10241
 	RenewalPath = "/v1/renew"
 	// RenewalLimit is the longest that a request may take, and MaxRenewalSize the most bytes of it or of its answer.
 	RenewalLimit   = 20 * time.Second
@@ -135,7 +135,7 @@ func askRenewal(ctx context.Context, m *machine.Machine, server string, csr []by
 	}
 	response, err := client.Do(request)
 	if fault := ClockFault(err, m.Clock.Now()); fault != "" {
-		return nil, errors.New(fault + "; set both clocks right")
+		return nil, machine.Permanent(errors.New(fault + "; set both clocks right"))
 	} else if err != nil {
 		return nil, fmt.Errorf("%w; see that a control plane of this release is up, and that its TCP port %d is open, "+
 			"or put a new token from `hyperkube node token` in KUBE_JOIN_TOKEN", err, RenewalPort)
