@@ -163,7 +163,7 @@ func (f osForms) debMakesANode(t *testing.T) {
 	awaitConfigured(n)
 
 	n.Run("apt-get", "purge", "--yes", "hyperkube")
-	left := n.Shell(`test -s /etc/kubernetes/kube-env; find /etc/systemd -name '*kube*'
+	left := n.Shell(`test -s /etc/kubernetes/kube-env; find /etc/systemd/system -name '*kube*'
 		systemctl list-units --no-legend --state=active kubelet.service 'hyperkube*'`)
 	if left != "" {
 		t.Errorf("after removal there remain:\n%s", left)

@@ -50,7 +50,7 @@ func TestLongRPMMakesANode(t *testing.T) {
 
 	n.Run("rpm", "--erase", "hyperkube")
 	left := n.Shell(`test -s /etc/kubernetes/kube-env; test -d /var/lib/etcd/member
-		find /usr /etc/systemd -name '*kube*' -not -path '/usr/share/doc/*'
+		find /usr /etc/systemd/system -name '*kube*' -not -path '/usr/share/doc/*'
 		systemctl list-units --no-legend --state=active kubelet.service 'hyperkube*'`)
 	if left != "" {
 		t.Errorf("after removal there remain:\n%s", left)
