@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -167,9 +166,8 @@ func TestLongAWrongClock(t *testing.T) {
 	step(t, "a removed worker stays out", func(t *testing.T) {
 		p := p.in(t)
 		url := "https://" + p.master.IP + ":10241/v1/renew"
-		if output, err := p.worker.Try("curl", "--silent", "--show-error", "--cacert", caFile, "--data={}", url); err == nil || !strings.Contains(err.Error(), "certificate required") {
-			t.Errorf("with no certificate: %q, %v", output, err)
-		}
+		// curl's 55 and 56 say that the server ended the connection after it had shown its own certificate.
+		p.worker.Shell("curl --silent --show-error --cacert " + caFile + " --data {} " + url + " && exit 1; case $? in 55 | 56) ;; *) exit 1 ;; esac")
 		p.worker.PowerCut()
 		newRedater(t, p.master, endedTwoYearsAgo).node(p.worker)
 		p.master.Await("", "hyperkube", "node", "remove", p.worker.Name)

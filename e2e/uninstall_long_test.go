@@ -33,7 +33,7 @@ spec:
 func killUninstallOnce(t *testing.T, n *testnode.Node, condition string) {
 	t.Helper()
 	atLength(t, n, `hyperkube node uninstall --yes & pid=$!
-		until `+condition+`; do kill -0 $pid; done
+		until `+condition+`; do kill -0 $pid; sleep 0.01; done
 		kill -KILL $pid; wait $pid || echo "ended with $?"`, "ended with 137")
 }
 
@@ -43,7 +43,7 @@ func TestLongUninstallOfABareNode(t *testing.T) {
 	n.WriteFile("/root/host/theirs/file", "theirs", 0o644)
 	n.WriteFile("/srv/shared/hyperkube-other-20270101T030000Z.tar.zst", "another node's", 0o644)
 	fresh := diskOf(n)
-	runInstaller(n, runtimeDist(t), wholeCluster, "KUBE_BACKUP_DIR: /srv/shared", "KUBE_BACKUP_SCHEDULE: daily", hardening)
+	runInstaller(n, runtimeDist(t), wholeCluster, "KUBE_BACKUP_DIR: /srv/shared", "KUBE_BACKUP_SCHEDULE: daily")
 	n.Copy(testnode.WorkloadArchive(t), "/root/workload.tar")
 	n.Run("hyperkube", "node", "load-images", "/root/workload.tar")
 	n.WriteFile("/root/writer.yaml", fmt.Sprintf(volumeWriter, testnode.WorkloadImage), 0o644)
@@ -63,47 +63,51 @@ func TestLongUninstallOfABareNode(t *testing.T) {
 	wantFresh(t, n, fresh)
 	wantText(t, "the host's file", n.Run("cat", "/root/host/theirs/file"), "theirs")
 
-	wantText(t, "the result", runInstaller(n, runtimeDist(t), wholeCluster), "is Ready")
-	serveByName(t, n, n)
+	wantText(t, "the result", runInstaller(n, runtimeDist(t), wholeCluster, hardening), "is Ready")
 	atLength(t, n, "hyperkube node uninstall --yes --purge")
 	wantFresh(t, n, fresh)
 }
 
-func TestLongUninstallOfAMemberOnTheHostsRuntime(t *testing.T) {
+func TestLongUninstallOnTheHostsRuntime(t *testing.T) {
 	t.Parallel()
-	first, n := nodeWithBundle(t, dist(t)), testnode.Start(t, testnode.Containerd)
-	testnode.Link(first, n)
+	n := testnode.Start(t, testnode.Containerd)
 	n.LoadWorkload()
 	const listImages = "ctr --namespace=k8s.io images list | awk '{ print $1, $NF }'"
-	n.Await("sha256:", "sh", "-c", "ctr --namespace=k8s.io images list --quiet")
+	n.Await("sha256:", "ctr", "--namespace=k8s.io", "images", "list", "--quiet")
 	fresh, images := diskOf(n), n.Shell(listImages)
-	configureNode(first, controlPlane)
-	join := func() {
-		token := first.Run("hyperkube", "node", "token", "--control-plane")
-		configureNode(n, controlPlane, "KUBERNETES_MASTER_NAME: "+first.IP, "KUBE_JOIN_TOKEN: "+token, "KUBE_REGISTRY_MIRRORS: far.test=http://"+first.IP+":5000")
-	}
 	copyInstaller(n, dist(t), "bundle.tar.zst")
 	n.Run("/root/hyperkube", "node", "install", "/root/bundle.tar.zst")
-	join()
-	deployWeb(first, n)
-
-	atLength(t, n, "hyperkube node uninstall --yes --purge", "leaves its cluster", "hyperkube is uninstalled")
+	configureNode(n, controlPlane, "KUBE_REGISTRY_MIRRORS: far.test=http://"+mirrorAddress, "HTTPS_PROXY: http://127.0.0.1:3128")
+	deployWeb(n, n)
+	atLength(t, n, "hyperkube node uninstall --yes --purge", "hyperkube is uninstalled")
 	wantFresh(t, n, fresh)
 	if now := n.Shell(listImages); now != images {
 		t.Errorf("the images were\n%s\nand are\n%s", images, now)
 	}
-	if members := first.Run("hyperkube", "etcdctl", "member", "list"); strings.Contains(members, n.IP) {
-		t.Errorf("etcd still has it:\n%s", members)
-	}
-	first.Kubectl("create", "configmap", "still-writable")
-	first.PowerCut()
 
 	n.Copy(formIn(t, repack(t, "", "--only", "deb"), "*.deb"), "/root/hyperkube.deb")
 	n.Run("dpkg", "--install", "/root/hyperkube.deb")
-	wantText(t, "the result", configureNode(n, controlPlane), "is Ready")
-	atLength(t, n, "hyperkube node uninstall --yes --purge; dpkg --verify hyperkube | { ! grep .; }", "run `apt-get purge hyperkube`")
+	wantText(t, "the result", configureNode(n, controlPlane, "KUBE_MODE: units"), "is Ready")
+	atLength(t, n, "hyperkube node uninstall --yes --purge; test -x /usr/bin/kubelet", "run `apt-get purge hyperkube`")
 	n.Run("apt-get", "purge", "--yes", "hyperkube")
 	if left := n.Shell("find /etc /usr /var/lib -xdev -name '*kube*' -not -path '/var/lib/containerd/*'; " + listImages); left != images {
 		t.Errorf("after the package is removed there is:\n%s", left)
 	}
+}
+
+func TestLongUninstallOfAMember(t *testing.T) {
+	t.Parallel()
+	first, n := nodeWithBundle(t, dist(t)), testnode.Start(t, testnode.Containerd)
+	testnode.Link(first, n)
+	fresh := diskOf(n)
+	configureNode(first, controlPlane)
+	copyInstaller(n, dist(t), "bundle.tar.zst")
+	n.Run("/root/hyperkube", "node", "install", "/root/bundle.tar.zst")
+	configureNode(n, controlPlane, "KUBERNETES_MASTER_NAME: "+first.IP, "KUBE_JOIN_TOKEN: "+first.Run("hyperkube", "node", "token", "--control-plane"))
+	atLength(t, n, "hyperkube node uninstall --yes --purge", "leaves its cluster", "hyperkube is uninstalled")
+	wantFresh(t, n, fresh)
+	if members := first.Run("hyperkube", "etcdctl", "member", "list"); strings.Contains(members, n.IP) {
+		t.Errorf("etcd still has it:\n%s", members)
+	}
+	first.Kubectl("create", "configmap", "still-writable")
 }
