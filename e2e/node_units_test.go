@@ -83,6 +83,10 @@ func TestNodeInUnitsModeWithAWorker(t *testing.T) {
 		checkRecovers(t, master, "kube-proxy")
 		master.Shell("rm /etc/default/hyperkube-monitor; systemctl restart hyperkube-monitor")
 	})
+	step(t, "a worker whose certificates have expired comes back", func(t *testing.T) {
+		checkWorkerReturns(t, master.For(t), worker.For(t))
+		worker.PowerCut()
+	})
 	step(t, "switching modes never runs a server twice", func(t *testing.T) {
 		master := master.For(t)
 		if !offersCBC(master, "6443") || !offersCBC(master, "10250") {
