@@ -18,6 +18,8 @@ type Rotation struct {
 	RetiredKeyIDs []string `json:"retiredKeyIDs,omitempty"`
 	// RestartMonitor says that the monitor holds credentials that are about to be refused, or a CA that is.
 	RestartMonitor bool `json:"restartMonitor,omitempty"`
+	// SecretsKey names the key that the last rotation of it has put first, so that no backup brings back an earlier one.
+	SecretsKey string `json:"secretsKey,omitempty"`
 	// FormerCAs holds the cluster's earlier CAs in PEM. The token that is left in kube-env names one of them.
 	FormerCAs string `json:"formerCAs,omitempty"`
 }

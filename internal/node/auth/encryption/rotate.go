@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"sigs.k8s.io/yaml"
+
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
 )
@@ -97,6 +99,16 @@ func WithKey(m *machine.Machine, key Key, use Use) (string, error) {
 		keys = []provider{fresh}
 	}
 	return c.encode(keys, c.encrypts())
+}
+
+// IsFirstKey reports whether, in the text of a file of keys, no key for Secrets comes before the one of this name.
+func IsFirstKey(text []byte, name string) bool {
+	var c config
+	if yaml.Unmarshal(text, &c) != nil || len(c.Resources) == 0 {
+		return false
+	}
+	keys := slices.DeleteFunc(c.Resources[0].Providers, provider.isPlain)
+	return len(keys) > 0 && keys[0].has(name)
 }
 
 // NeedsOtherKey reports whether a value in etcd is encrypted, and not with the key of this name.

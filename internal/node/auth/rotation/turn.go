@@ -50,7 +50,10 @@ func TakeTurn(ctx context.Context, m *machine.Machine, client *kube.Client, node
 	if err != nil {
 		return fmt.Errorf("rotating %s: %w", r.Names(), err)
 	}
-	next := state.Rotation{ID: r.ID, Stage: string(r.Stage), Pending: &c.RotationChanges, FormerCAs: own.FormerCAs}
+	next := state.Rotation{ID: r.ID, Stage: string(r.Stage), Pending: &c.RotationChanges, FormerCAs: own.FormerCAs, SecretsKey: own.SecretsKey}
+	if r.Has(SecretsKey) && r.Stage.Reached(Sign) {
+		next.SecretsKey = r.secretsKeyName()
+	}
 	if r.Stage == Renew {
 		c.Restart, next.RetiredKeyIDs = state.Union(c.Restart, component.Kubelet), r.RetiredKeyIDs
 	}

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"path"
 
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/auth/encryption"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/state"
 )
 
 // Keys puts back those of the cluster's keys that this node has lost, and changes nothing else.
@@ -25,13 +28,16 @@ func Keys(ctx context.Context, m *machine.Machine, source backup.Source) (lines 
 	for _, saved := range b.Files {
 		switch now := m.Text(saved.Path); {
 		case !backup.IsKey(saved.Path):
+		case now == "" && wasRotated(m, b, saved):
+			return nil, fmt.Errorf("%s was rotated after this backup; take a later one, or copy the file from another control plane", saved.Path)
 		case now == "":
 			actions = append(actions, machine.WriteFile{Path: saved.Path, Data: string(saved.Data), Mode: saved.Mode})
 			lines = append(lines, saved.Path+" is back")
 		// A certificate may have been renewed for the same key.
 		case path.Ext(saved.Path) != ".key":
 		case now != string(saved.Data):
-			return nil, fmt.Errorf("this node's %s is not the backup's, so that is of another cluster; nothing was changed", saved.Path)
+			return nil, fmt.Errorf("this node's %s is not the backup's, so that is of another cluster or from before a rotation; "+
+				"nothing was changed", saved.Path)
 		default:
 			matched = true
 		}
@@ -45,4 +51,17 @@ func Keys(ctx context.Context, m *machine.Machine, source backup.Source) (lines 
 		return nil, err
 	}
 	return lines, nil
+}
+
+// wasRotated reports whether a lost key had been replaced since the backup. A CA's would show in the other CAs' keys.
+func wasRotated(m *machine.Machine, b *backup.Manifest, saved backup.File) bool {
+	switch saved.Path {
+	case component.EncryptionFile:
+		own, _ := state.RotationFile.Read(m)
+		return own.SecretsKey != "" && !encryption.IsFirstKey(saved.Data, own.SecretsKey)
+	case component.PKIDir + "/sa.key":
+		const public = component.PKIDir + "/sa.pub"
+		return m.Text(public) != "" && m.Text(public) != string(b.File(public).Data)
+	}
+	return false
 }

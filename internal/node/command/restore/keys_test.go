@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/etcd/backup"
+	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 )
 
@@ -29,5 +31,21 @@ func TestLostKeysComeBackAloneAndOnlyToTheirCluster(t *testing.T) {
 	n.must(err)
 	if len(lines) != 2 || !maps.Equal(before, n.keys()) || n.Text(database) != "newer" || n.Text(policy) != "newer" {
 		t.Errorf("it said %q; the data is %q, and the policy %q", lines, n.Text(database), n.Text(policy))
+	}
+}
+
+func TestALostKeyIsNotReplacedByOneFromBeforeItsRotation(t *testing.T) {
+	for lost, rotate := range map[string]func(node){
+		component.PKIDir + "/sa.key": func(n node) { n.Write(component.PKIDir+"/sa.pub", "a later key") },
+		component.EncryptionFile: func(n node) {
+			n.must(state.RotationFile.Write(n.Machine, state.Rotation{SecretsKey: "hyperkube-later"}))
+		},
+	} {
+		n := original(t, "")
+		rotate(n)
+		n.Delete(lost)
+		if _, err := Keys(t.Context(), n.Machine, backup.Source{File: file}); err == nil || !strings.Contains(err.Error(), "was rotated") || n.Exists(lost) {
+			t.Errorf("%s: %v", lost, err)
+		}
 	}
 }
