@@ -201,7 +201,7 @@ func CAs(m *machine.Machine) map[string]*x509.Certificate {
 }
 
 // Expiring returns an error that names a certificate on this node with less than margin left.
-// It looks at the CAs, which are never renewed, or else at all the others.
+// It looks at the CAs, or else at all the others.
 func Expiring(m *machine.Machine, margin time.Duration, cas, ofEtcd bool) error {
 	found, now := Inspect(m), m.Clock.Now()
 	var names []string

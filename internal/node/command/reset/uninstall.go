@@ -156,39 +156,15 @@ func (u Uninstall) restoreRuntime(ctx context.Context, m *machine.Machine, site 
 
 // otherInstaller says how to remove a release that something else has put in /usr. It is "" for one that is ours to remove.
 func otherInstaller(ctx context.Context, m *machine.Machine) string {
-	switch manager := packageManagerOf(ctx, m, installed.CurrentDir+"/"+installtree.ContentsName); {
+	switch manager := installed.Packaged(ctx, m); {
 	case m.Exists("/usr/lib/extension-release.d/extension-release.hyperkube"):
 		return "to remove the system extension too, delete its hyperkube.raw and run `systemd-sysext refresh`"
 	case manager != nil:
-		return "to remove the package too, run `" + manager.remove + "`"
+		return "to remove the package too, run `" + manager.Remove + "`"
 	case runtimeconfig.ReadOnly(m, installed.CurrentDir):
 		return "the release stays, since /usr is read-only"
 	}
 	return ""
-}
-
-// packageManager is a program that can say whether a path, its last argument, is a package's.
-type packageManager struct {
-	owns   []string
-	remove string
-}
-
-var packageManagers = []packageManager{
-	{[]string{"dpkg-query", "--search"}, "apt-get purge hyperkube"},
-	{[]string{"rpm", "--query", "--file"}, "rpm --erase hyperkube"},
-}
-
-// packageManagerOf returns nil if no package has the path.
-func packageManagerOf(ctx context.Context, m *machine.Machine, name string) *packageManager {
-	for _, manager := range packageManagers {
-		if !m.Programs.Has(manager.owns[0]) {
-			continue
-		}
-		if _, err := m.Run(ctx, append(slices.Clone(manager.owns), name)...); err == nil {
-			return &manager
-		}
-	}
-	return nil
 }
 
 func removeReleases(ctx context.Context, m *machine.Machine) error {

@@ -120,6 +120,8 @@ func TestAnUninstallNamesTheCommandThatRemovesAPackage(t *testing.T) {
 		"systemd-sysext refresh":  func(n *fakenode.Node) { n.Write("/usr/lib/extension-release.d/extension-release.hyperkube", "") },
 	} {
 		n, _ := installedNode(t, "")
+		n.Write("/var/lib/dpkg/status", "")
+		n.Write("/var/lib/rpm/rpmdb.sqlite", "")
 		install(n)
 		if result := uninstall(t, n, Uninstall{Purge: true}); !strings.Contains(result, want) {
 			t.Errorf("want %q, got %q", want, result)

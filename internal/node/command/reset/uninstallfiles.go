@@ -21,12 +21,15 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
 	sitefiles "hyperpack/internal/node/product/site"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
 const (
 	rootsKubeDir = "/root/.kube"
+	// servicesKubeDir is kubectl's in a service, which has no home.
+	servicesKubeDir = "/.kube"
 	// timerStamp is systemd's note of when the backup timer last fired.
 	timerStamp = "/var/lib/systemd/timers/stamp-" + installtree.BackupTimer
 	// kubeletsLogindFile is written by a kubelet that needs more time at a shutdown than logind gives it.
@@ -62,7 +65,7 @@ func purged(m *machine.Machine, site *state.Uninstall) (names []string) {
 
 // removeFiles follows the reset. It removes the records that outlive one, and what other programs have made for the node.
 func (u Uninstall) removeFiles(ctx context.Context, m *machine.Machine, site *state.Uninstall) error {
-	files := append(without(m.Glob(state.Dir+"/*.json"), state.UninstallFile.Path), timerStamp)
+	files := append(without(m.Glob(state.Dir+"/*.json"), state.UninstallFile.Path), timerStamp, servicesKubeDir+"/cache")
 	if text := m.Text(rootsKubeDir + "/config"); text == "" || isOurKubeconfig(text) {
 		files = append(files, rootsKubeDir+"/cache", rootsKubeDir+"/config")
 	}
@@ -82,7 +85,7 @@ func (u Uninstall) removeFiles(ctx context.Context, m *machine.Machine, site *st
 
 	folders := slices.Concat(site.Folders, entries(m, state.Dir), foldersBelow(m, state.OriginalsDir), foldersBelow(m, path.Dir(path.Dir(podnet.LeaseDir))),
 		foldersBelow(m, "/etc/containerd/certs.d"), m.Glob("/etc/systemd/system/*kube*.d"), []string{
-			"/etc/systemd/system/containerd.service.d", rootsKubeDir, path.Dir(timerStamp), path.Dir(kubeletsLogindFile), site.EtcdDataDir,
+			"/etc/systemd/system/containerd.service.d", rootsKubeDir, servicesKubeDir, path.Dir(timerStamp), path.Dir(kubeletsLogindFile), site.EtcdDataDir,
 		})
 	if !otherKubelet {
 		folders = slices.Concat(folders, foldersBelow(m, component.ConfigDir), foldersBelow(m, kubeletDir))
@@ -194,12 +197,12 @@ func foldersBelow(m *machine.Machine, dir string) []string {
 // removeEmpty removes the folders that are empty, and then their parents. Those at the top, and a package's, stay.
 func removeEmpty(ctx context.Context, m *machine.Machine, folders []string) {
 	for _, dir := range slices.Backward(state.Union(folders)) {
-		for ; strings.Count(dir, "/") > 1; dir = path.Dir(dir) {
+		for ; strings.Count(dir, "/") > 1 || dir == servicesKubeDir; dir = path.Dir(dir) {
 			if !m.Exists(dir) {
 				continue
 			}
 			ours := strings.Contains(dir, "kube")
-			if len(entries(m, dir)) > 0 || !ours && (packageManagerOf(ctx, m, dir) != nil || ctx.Err() != nil) || unix.Rmdir(m.Path(dir)) != nil {
+			if len(entries(m, dir)) > 0 || !ours && (installed.PackageManagerOf(ctx, m, dir) != nil || ctx.Err() != nil) || unix.Rmdir(m.Path(dir)) != nil {
 				break
 			}
 		}

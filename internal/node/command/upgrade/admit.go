@@ -7,13 +7,13 @@ import (
 
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/component"
-	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 )
 
@@ -35,7 +35,7 @@ type machineState struct {
 
 func (u *Upgrader) observe(ctx context.Context) (seen machineState, err error) {
 	m := u.Machine
-	seen.Packaged, seen.OwnPlugins, seen.Shared = packaged(ctx, m), podnet.UsesOwnPlugins(m), etcd.HasPeers(m)
+	seen.Packaged, seen.OwnPlugins, seen.Shared = installed.Packaged(ctx, m) != nil, podnet.UsesOwnPlugins(m), etcd.HasPeers(m)
 	if settings, err := state.ReadSettings(m); err != nil {
 		return seen, err
 	} else if settings != nil {
@@ -51,24 +51,6 @@ func (u *Upgrader) observe(ctx context.Context) (seen machineState, err error) {
 		})
 	})
 	return seen, nil
-}
-
-func packaged(ctx context.Context, m *machine.Machine) bool {
-	const owned = "/" + installtree.DataDir + "/" + installtree.ContentsName
-	for _, manager := range []struct {
-		database string
-		query    []string
-	}{
-		{"/var/lib/dpkg", []string{"dpkg-query", "--admindir=" + m.Path("/var/lib/dpkg"), "--search", owned}},
-		{"/var/lib/rpm", []string{"rpm", "--root=" + m.Root, "--query", "--file", owned}},
-	} {
-		if m.Exists(owned) && m.Exists(manager.database) {
-			if _, err := m.Run(ctx, manager.query...); err == nil {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 var errPackaged = errors.New("hyperkube was installed here as a package; " +
