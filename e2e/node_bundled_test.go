@@ -76,7 +76,7 @@ func TestABareNode(t *testing.T) {
 	release := runtimeDist(t)
 	master, worker := testnode.Start(t, testnode.BareDebian12), testnode.Start(t, testnode.Bare)
 	testnode.Link(master, worker)
-	fresh := diskOf(master)
+	fresh := diskOf(t, master)
 	t.Run("a host that falls short is refused as it is", func(t *testing.T) {
 		n := master.For(t)
 		n.Shell("for name in containerd runc iptables nft; do if command -v $name; then exit 1; fi; done; test ! -e /usr/lib/cni")

@@ -39,10 +39,10 @@ func killUninstallOnce(t *testing.T, n *testnode.Node, condition string) {
 
 func TestLongUninstallOfABareNode(t *testing.T) {
 	t.Parallel()
-	n := testnode.Start(t, testnode.Bare)
+	n := testnode.Start(t, testnode.BareDebian12)
 	n.WriteFile("/root/host/theirs/file", "theirs", 0o644)
 	n.WriteFile("/srv/shared/hyperkube-other-20270101T030000Z.tar.zst", "another node's", 0o644)
-	fresh := diskOf(n)
+	fresh := diskOf(t, n)
 	runInstaller(n, runtimeDist(t), wholeCluster, "KUBE_BACKUP_DIR: /srv/shared", "KUBE_BACKUP_SCHEDULE: daily")
 	n.Copy(testnode.WorkloadArchive(t), "/root/workload.tar")
 	n.Run("hyperkube", "node", "load-images", "/root/workload.tar")
@@ -64,6 +64,8 @@ func TestLongUninstallOfABareNode(t *testing.T) {
 	wantText(t, "the host's file", n.Run("cat", "/root/host/theirs/file"), "theirs")
 
 	wantText(t, "the result", runInstaller(n, runtimeDist(t), wholeCluster, hardening), "is Ready")
+	n.Reboot()
+	n.Await("", "hyperkube", "node", "check")
 	atLength(t, n, "hyperkube node uninstall --yes --purge")
 	wantFresh(t, n, fresh)
 }
@@ -74,7 +76,7 @@ func TestLongUninstallOnTheHostsRuntime(t *testing.T) {
 	n.LoadWorkload()
 	const listImages = "ctr --namespace=k8s.io images list | awk '{ print $1, $NF }'"
 	n.Await("sha256:", "ctr", "--namespace=k8s.io", "images", "list", "--quiet")
-	fresh, images := diskOf(n), n.Shell(listImages)
+	fresh, images := diskOf(t, n), n.Shell(listImages)
 	copyInstaller(n, dist(t), "bundle.tar.zst")
 	n.Run("/root/hyperkube", "node", "install", "/root/bundle.tar.zst")
 	configureNode(n, controlPlane, "KUBE_REGISTRY_MIRRORS: far.test=http://"+mirrorAddress, "HTTPS_PROXY: http://127.0.0.1:3128")
@@ -99,7 +101,7 @@ func TestLongUninstallOfAMember(t *testing.T) {
 	t.Parallel()
 	first, n := nodeWithBundle(t, dist(t)), testnode.Start(t, testnode.Containerd)
 	testnode.Link(first, n)
-	fresh := diskOf(n)
+	fresh := diskOf(t, n)
 	configureNode(first, controlPlane)
 	copyInstaller(n, dist(t), "bundle.tar.zst")
 	n.Run("/root/hyperkube", "node", "install", "/root/bundle.tar.zst")
