@@ -16,6 +16,7 @@ func (v *shopVendor) nextOn(t *testing.T, kubernetes string) string {
 	t.Helper()
 	v.shell(t, "sed -i '/^kubernetes:/d' hyperpack.yaml; echo 'kubernetes: "+kubernetes+"' >>hyperpack.yaml\n"+
 		"sed -i 's/tag: [^}]*/tag: "+kubernetes+"/' storage.yaml")
+	v.kubernetes = kubernetes
 	if v.built == 2 {
 		// Version 3 is the one that crashes.
 		v.built++
@@ -27,8 +28,8 @@ func (v *shopVendor) nextOn(t *testing.T, kubernetes string) string {
 func TestLongOneCommandCrossesTwoMinorVersions(t *testing.T) {
 	t.Parallel()
 	vendor, newest := newShopVendor(t), readRelease(t, dist(t)).Kubernetes
-	first := vendor.nextOn(t, "v1.35.4")
-	vendor.nextOn(t, "v1.36.3")
+	first := vendor.nextOn(t, tested(-2))
+	vendor.nextOn(t, tested(-1))
 	fourth := vendor.nextOn(t, newest)
 	vendor.next(t)
 	files := []string{vendor.delta(t, 4, 5), vendor.delta(t, 1, 2), fourth}
@@ -54,14 +55,14 @@ func TestLongOneCommandCrossesTwoMinorVersions(t *testing.T) {
 	step(t, "a chain with a gap is refused before its first step", func(t *testing.T) {
 		gap := strings.TrimSuffix(command, " /root/"+filepath.Base(fourth))
 		wantText(t, "the refusal", failureOf(t, master.For(t), gap), "nothing was changed", "needs acme-shop 4.0.0")
-		wantKubelets(t, "v1.35.4", "v1.35.4")
+		wantKubelets(t, tested(-2), tested(-2))
 	})
 	step(t, "it is stopped in its second step, which the first step's binary takes", func(t *testing.T) {
 		atLength(t, master, command+` >/root/said 2>&1 &
 			until grep -q '2/2.*acme-shop 4.0.0' /root/said; do kill -0 $! || { cat /root/said; exit 1; }; sleep 0.1; done
 			"/proc/$(systemctl show --value --property=MainPID hyperkube-rollout)/exe" kubelet --version
-			systemctl stop hyperkube-rollout; wait $! || true; cat /root/said`, "Kubernetes v1.36.3", "every node runs acme-shop 2.0.0")
-		wantKubelets(t, newest, "v1.36.3")
+			systemctl stop hyperkube-rollout; wait $! || true; cat /root/said`, "Kubernetes "+tested(-1), "every node runs acme-shop 2.0.0")
+		wantKubelets(t, newest, tested(-1))
 	})
 	step(t, "the same command goes on from there", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"hyperpack/e2e/testnode"
+	"hyperpack/internal/model/minor"
 	"hyperpack/internal/testkit/charttest"
 	"hyperpack/internal/testkit/registrytest"
 )
@@ -34,12 +35,12 @@ func TestTheDefaultReleaseHasNoHelm(t *testing.T) {
 func TestLongHelmOfEachMinor(t *testing.T) {
 	chart := t.TempDir()
 	charttest.Running("shop", "1.0.0", "example.test/{{ .Release.Name }}:1").Write(t, chart)
-	for _, kubernetes := range []string{"v1.35.4", "v1.36.3", "v1.37.2"} {
+	for _, m := range minor.Supported() {
 		dir := t.TempDir()
-		must(t, os.WriteFile(dir+"/hyperpack.yaml", []byte("components: [kubectl, helm]\nkubernetes: "+kubernetes), 0o644))
-		run(t, hyperpack(t), "build", "-f", dir+"/hyperpack.yaml", "-o", dir+"/dist", "--only=bin")
+		must(t, os.WriteFile(dir+"/hyperpack.yaml", []byte("components: [kubectl, helm]\nkubernetes: "+m.Tested), 0o644))
+		run(t, "env", goFor(m.Tested), hyperpack(t), "build", "-f", dir+"/hyperpack.yaml", "-o", dir+"/dist", "--only=bin")
 		binary, version := hyperkubeIn(dir+"/dist"), linkedVersion(readRelease(t, dir+"/dist"), helmModule)
-		wantText(t, "Helm's version", run(t, binary, "helm", "version"), `Version:"`+version+`"`, `KubeClientVersion:"`+kubernetes[:5]+`"`)
+		wantText(t, "Helm's version", run(t, binary, "helm", "version"), `Version:"`+version+`"`, `KubeClientVersion:"`+m.String()+`"`)
 		wantText(t, "the chart", run(t, binary, "helm", "template", "web", chart), "image: example.test/web:1")
 	}
 }

@@ -197,8 +197,8 @@ func BenchmarkDelta(b *testing.B) {
 		printDeltaRows(b, "three lines in kube-proxy", dist(b), v.build("next", "suffix: acme.1\npatches: [patches/]\n"), "at most 550 kB")
 	})
 	b.Run("Kubernetes", func(b *testing.B) {
-		next := newDeltaVendor(b, "..").build("next", "kubernetes: v1.37.3\n")
-		printDeltaRows(b, readRelease(b, dist(b)).Kubernetes+" to v1.37.3", dist(b), next, "at most bsdiff's of the binary, and 200 kB")
+		old := newDeltaVendor(b, "..").build("old", "kubernetes: v1.37.2\n")
+		printDeltaRows(b, "v1.37.2 to "+readRelease(b, dist(b)).Kubernetes, old, dist(b), "at most bsdiff's of the binary, and 200 kB")
 	})
 	// This takes 10 GB of disk.
 	b.Run("BigImage", func(b *testing.B) {

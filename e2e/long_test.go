@@ -3,18 +3,33 @@
 package e2e
 
 import (
+	"cmp"
 	"debug/macho"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"hyperpack/e2e/testnode"
 	"hyperpack/image"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/minor"
 )
+
+// tested returns the release that the tests build of the minor version that is some steps from the default's.
+func tested(steps int) string {
+	all := minor.Supported()
+	return all[slices.IndexFunc(all, func(m minor.Minor) bool { return m.Tested == minor.Default })+steps].Tested
+}
+
+// goFor returns the variable that selects a Go which can compile a version of Kubernetes.
+func goFor(kubernetes string) string {
+	row, _ := minor.Of(kubernetes)
+	return "GOTOOLCHAIN=" + cmp.Or(row.Toolchain, os.Getenv("GOTOOLCHAIN"))
+}
 
 // compiled builds a release from source. Another version or architecture costs a cold compile.
 func compiled(t *testing.T, spec string, args ...string) string {
@@ -28,13 +43,14 @@ func compiled(t *testing.T, spec string, args ...string) string {
 }
 
 func TestLongOldestMinor(t *testing.T) {
-	old := compiled(t, "kubernetes: v1.35.4\nsuffix: acme.1", "--only=bin,bundle")
-	wantText(t, "etcd's version", run(t, hyperkubeIn(old), "etcd", "--version"), "3.6.6")
+	oldest := minor.Supported()[0].Tested
+	old := compiled(t, "kubernetes: "+oldest+"\nsuffix: acme.1", "--only=bin,bundle")
+	wantText(t, "etcd's version", run(t, hyperkubeIn(old), "etcd", "--version"), strings.TrimPrefix(readRelease(t, old).Etcd, "v"))
 	checkBundled(t, old)
 	n := nodeWithBundle(t, old)
 	configureNode(n, controlPlane)
 	proveWorkloads(t, n)
-	wantText(t, "the versions", n.Kubectl("version"), "Server Version: v1.35.4+acme.1")
+	wantText(t, "the versions", n.Kubectl("version"), "Server Version: "+oldest+"+acme.1")
 	n.Copy(bundleIn(dist(t)), "/root/next.tar.zst")
 	wantRefusal(t, n, "minor", "hyperkube", "node", "install", "/root/next.tar.zst")
 }

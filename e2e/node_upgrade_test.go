@@ -204,7 +204,7 @@ func previousMinor(t *testing.T) string {
 	if old := os.Getenv("HYPERPACK_OLD_DIST"); old != "" {
 		return old
 	}
-	return compiled(t, "kubernetes: v1.36.3", "--only=bin,bundle")
+	return compiled(t, "kubernetes: "+tested(-1), "--only=bin,bundle")
 }
 
 func TestLongUpgradeFromThePreviousMinor(t *testing.T) {
@@ -237,7 +237,7 @@ func upgradeAcrossMinors(t *testing.T, old, next, mode string) {
 	runs(next)
 	addConfigMap(n, "dropped")
 	wantRefusal(t, n, "--restore-snapshot", "hyperkube", "node", "rollback")
-	wantRefusal(t, n, "cannot read", "hyperkube", "node", "install", "/root/bundle.tar.zst")
+	wantRefusal(t, n, "the stored data is newer", "hyperkube", "node", "install", "/root/bundle.tar.zst")
 	n.Run("hyperkube", "node", "rollback", "--restore-snapshot")
 	runs(old)
 }

@@ -63,6 +63,8 @@ type shopVendor struct {
 	base v1.Image
 	// built is the last version that was built.
 	built int
+	// kubernetes is the version that the spec names, if any.
+	kubernetes string
 }
 
 func newShopVendor(t *testing.T) *shopVendor {
@@ -110,7 +112,7 @@ func (v *shopVendor) write(t *testing.T, name, text string) {
 
 func (v *shopVendor) shell(t *testing.T, commands string) {
 	t.Helper()
-	t.Log(run(t, "env", "--chdir", v.dir, "PATH="+filepath.Dir(hyperpack(t))+":"+os.Getenv("PATH"), "sh", "-ec", "exec 2>&1\n"+commands))
+	t.Log(run(t, "env", "--chdir", v.dir, goFor(v.kubernetes), "PATH="+filepath.Dir(hyperpack(t))+":"+os.Getenv("PATH"), "sh", "-ec", "exec 2>&1\n"+commands))
 }
 
 func (v *shopVendor) writeImage(t *testing.T, name string, image v1.Image) {

@@ -4,10 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
-
-	"golang.org/x/mod/semver"
 
 	"hyperpack/internal/model/manifest"
 )
@@ -23,14 +19,13 @@ func (b *build) checkAddons() error {
 		return fmt.Errorf("addons: together they take %d bytes in release.json, and the limit is %d MiB; apply some with kubectl instead",
 			len(encoded), maxAddons>>20)
 	}
-	minor, err := strconv.Atoi(strings.TrimPrefix(semver.MajorMinor(b.spec.Kubernetes), "v1."))
-	errs := []error{err}
+	var errs []error
 	for _, addon := range b.spec.Addons {
 		parsed, err := manifest.ParseAddon(addon.Name, addon.Manifest)
 		if err != nil {
 			return err
 		}
-		if err := parsed.CheckApplicable(minor); err != nil {
+		if err := parsed.CheckApplicable(b.spec.Minor().Number); err != nil {
 			errs = append(errs, fmt.Errorf("add-on %s: %w", addon.Name, err))
 		}
 		for _, object := range parsed.Applied {

@@ -40,7 +40,7 @@ func Build(ctx context.Context, options Options) (_ *Summary, err error) {
 	b := &build{options: options}
 	b.ctx, b.cancel = context.WithCancelCause(ctx)
 	defer b.cancel(nil)
-	if b.project, err = openProject(b.ctx, options.Inputs); err != nil {
+	if b.project, err = openProject(b.ctx, options.Inputs, false); err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, b.cache.Close()) }()
@@ -102,7 +102,7 @@ func (b *build) prepare() (err error) {
 	b.header = releaseinfo.Release{
 		Format: releaseinfo.Format, Version: s.Version(), Kubernetes: s.Kubernetes, Revision: s.Revision, Tag: s.Tag(),
 		Registry: s.Registry, Components: s.ComponentNames(), Table: s.Components,
-		Args: s.Args, LogFiles: s.LogFiles, Addons: s.Addons,
+		Args: s.Args, LogFiles: s.LogFiles, Addons: s.Addons, OldestContainerd: s.Minor().Containerd,
 	}
 	if err := b.readProduct(); err != nil {
 		return err

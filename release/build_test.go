@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"hyperpack/image"
+	"hyperpack/internal/model/minor"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/compile"
 	"hyperpack/internal/pack/spec"
@@ -24,7 +25,7 @@ import (
 // withBigBinary makes hyperkube large enough for its deflate blocks to be shared, and returns it.
 func withBigBinary(t *testing.T, p *releasetest.Project) []byte {
 	random := rand.New(rand.NewPCG(1, 2))
-	binary := releasetest.Program(t, spec.DefaultKubernetes, arch)
+	binary := releasetest.Program(t, minor.Default, arch)
 	for size := len(binary); len(binary) < 10<<20; {
 		start := random.IntN(size - 4096)
 		binary = append(binary, binary[start:start+4096]...)
@@ -43,11 +44,11 @@ func TestTarballsHaveUpstreamsLayout(t *testing.T) {
 	server := untarGzip(t, dist, "kubernetes-server-linux-"+arch+".tar.gz")
 	const bin = "kubernetes/server/bin/"
 	all := "images-linux-" + arch + ".tar"
-	wantEqual(t, "version", string(server["kubernetes/version"].data), "v1.37.2\n")
+	wantEqual(t, "version", string(server["kubernetes/version"].data), "v1.37.3\n")
 	wantEqual(t, "licence", string(server["kubernetes/LICENSES/LICENSE"].data), "terms\n")
 	wantEqual(t, "kubelet", server[bin+"kubelet"].link, "hyperkube")
 	wantEqual(t, "kube-proxy.tar", server[bin+"kube-proxy.tar"].link, all)
-	wantEqual(t, "tag", string(server[bin+"kube-proxy.docker_tag"].data), "v1.37.2\n")
+	wantEqual(t, "tag", string(server[bin+"kube-proxy.docker_tag"].data), "v1.37.3\n")
 	if !bytes.Equal(server[bin+"hyperkube"].data, binary) || !bytes.Equal(server[bin+all].data, readFile(t, dist, all)) {
 		t.Error("the server tarball's binary or images are not the release's")
 	}
@@ -114,7 +115,7 @@ func TestEpochIsEveryTimestamp(t *testing.T) {
 	p.Options.Epoch = time.Unix(1234567890, 0).In(time.FixedZone("far", 13*3600))
 	dist := p.Build("image/proxy")
 	wantEqual(t, "created", checkSums(t, dist).Created.Format(time.RFC3339), "2009-02-13T23:31:30Z")
-	config, err := openArchive(t, dist, "kube-proxy", "registry.k8s.io/kube-proxy:v1.37.2").ConfigFile()
+	config, err := openArchive(t, dist, "kube-proxy", "registry.k8s.io/kube-proxy:v1.37.3").ConfigFile()
 	must(t, err)
 	wantEqual(t, "the image's time", config.Created.Unix(), int64(1234567890))
 }
@@ -236,7 +237,7 @@ func TestBadInputIsNamedAndLeavesNoFolder(t *testing.T) {
 		"not the bin folder":           func(p *releasetest.Project) { p.Options.Prebuilt = append(p.Options.Prebuilt, p.Dir) },
 		"there is no linux/" + other:   func(p *releasetest.Project) { p.WriteFile(spec.FileName, []byte("platforms: [linux/"+other+"]")) },
 		"which does not exist":         func(p *releasetest.Project) { must(t, os.Symlink("nowhere", p.Options.OutDir)) },
-		"the spec asks for v1.37.2+x":  func(p *releasetest.Project) { p.WriteFile(spec.FileName, []byte("suffix: x")) },
+		"the spec asks for v1.37.3+x":  func(p *releasetest.Project) { p.WriteFile(spec.FileName, []byte("suffix: x")) },
 		"the spec asks for [kubectl]":  func(p *releasetest.Project) { p.WriteFile(spec.FileName, []byte("components: [kubectl]")) },
 		"kubeconfig":                   func(p *releasetest.Project) { p.SetSpec("args: {kubelet: [--api-servers=x]}") },
 		"not among the spec's":         func(p *releasetest.Project) { p.Options.Platforms = []string{"linux/" + other} },

@@ -70,7 +70,7 @@ func TestChartsTravelWithTheirImages(t *testing.T) {
 	pinned := host + "/web@" + charttest.PushImage(host+"/web:2", arch)
 	charttest.Running("db", "1.0.0", host+"/db:1", host+"/web:1").Push(host + "/charts")
 	shop := charttest.Running("shop", "2.1.0", host+"/web:1", strings.Replace(pinned, "@", ":1@", 1), "example.test/supplied:1",
-		"registry.k8s.io/hyperkube:v1.37.2", "registry.k8s.io/pause:3.10.2", "auto")
+		"registry.k8s.io/hyperkube:v1.37.3", "registry.k8s.io/pause:3.10.2", "auto")
 	shop.Files["templates/settings.yaml"] = "kind: ConfigMap\nmetadata: {name: settings}\ndata:\n" +
 		"  helperImage: " + host + "/helper:latest\n  other: " + host + "/absent:v1.0\n  key: {{ randAlphaNum 20 }}\n"
 	shop.Files["templates/test.yaml"] = strings.Replace(charttest.Pod("test", host+"/helper"), "}", ", annotations: {helm.sh/hook: test}}", 1)
@@ -90,7 +90,7 @@ charts:
 		[]string{"oci://" + host + "/charts/db", "shop", "web", "2.1.0", ""})
 	wantEqual(t, "shop's images", c.Images, []string{
 		host + "/helper:latest", host + "/listed:1", host + "/web:1", pinned, "example.test/supplied:1",
-		"registry.k8s.io/hyperkube:v1.37.2", "registry.k8s.io/pause:3.10.2",
+		"registry.k8s.io/hyperkube:v1.37.3", "registry.k8s.io/pause:3.10.2",
 	})
 	wantEqual(t, "extra images", len(built.Platforms[0].ExtraImages), 6)
 	for _, used := range c.Images {
@@ -212,7 +212,7 @@ func TestAContainersImageThatCannotBeCarriedStopsTheBuild(t *testing.T) {
 	charttest.Running("shop", "1.0.0", host+"/absent:1", host+"/narrow:1", "UPPER/Case:1", host+"/hyperkube:v1.0.0").Write(t, p.Path("shop"))
 	_, err := p.Try()
 	wantError(t, err, "Pod shop0 uses the image "+host+"/absent:1, which cannot be carried", "under extraImages", "linux/arm64",
-		`"UPPER/Case:1", which is not a valid name`, "own image is "+host+"/hyperkube:v1.37.2", host+"/listed:1")
+		`"UPPER/Case:1", which is not a valid name`, "own image is "+host+"/hyperkube:v1.37.3", host+"/listed:1")
 }
 
 func TestALayoutSuppliesAnImageByItsDigest(t *testing.T) {

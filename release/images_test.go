@@ -62,7 +62,7 @@ func checkBlobs(t *testing.T, img image.Image) {
 func TestImagesHaveTheirNamesAndLinks(t *testing.T) {
 	t.Parallel()
 	dist := releasetest.New(t, "suffix: acme.1\nrevision: 2\nregistry: example.test:5000/k8s").Build("images")
-	const repo, tag = "example.test:5000/k8s/", "v1.37.2_acme.1-r2"
+	const repo, tag = "example.test:5000/k8s/", "v1.37.3_acme.1-r2"
 	wantEqual(t, "tag file", string(readFile(t, dist, binDir, "kube-proxy.docker_tag")), tag+"\n")
 	tags := map[string][]string{}
 	for _, described := range checkSums(t, dist).Platforms[0].Images {
@@ -71,7 +71,7 @@ func TestImagesHaveTheirNamesAndLinks(t *testing.T) {
 		must(t, err)
 		wantEqual(t, "ID of "+described.Name, id.String(), described.ID)
 	}
-	for imageName, kubeadms := range map[string]string{"kube-proxy": "v1.37.2_acme.1", "etcd": "3.7.0-0", "pause": "3.10.2"} {
+	for imageName, kubeadms := range map[string]string{"kube-proxy": "v1.37.3_acme.1", "etcd": "3.7.0-0", "pause": "3.10.2"} {
 		wantEqual(t, imageName, tags[imageName], []string{repo + imageName + ":" + tag, repo + imageName + "-" + arch + ":" + tag, repo + imageName + ":" + kubeadms})
 	}
 
@@ -135,7 +135,7 @@ func TestZstdChangesOnlyTheLayout(t *testing.T) {
 			wantEqual(t, "media type", layer.MediaType, "application/vnd.oci.image.layer.v1.tar+zstd")
 		}
 	}
-	openArchive(t, dist, "etcd", "registry.k8s.io/etcd:v1.37.2")
+	openArchive(t, dist, "etcd", "registry.k8s.io/etcd:v1.37.3")
 }
 
 func randomImage(t *testing.T, arch string) v1.Image {
@@ -181,7 +181,7 @@ func TestOtherBases(t *testing.T) {
 	p, under := releasetest.New(t, ""), randomImage(t, arch)
 	for _, source := range append(publish(t, p, startRegistry(t), under), "scratch") {
 		p.SetSpec("images: {scheduler: {base: '" + source + "'}}")
-		img := openArchive(t, p.Build("image/kube-scheduler"), "kube-scheduler", "registry.k8s.io/kube-scheduler:v1.37.2")
+		img := openArchive(t, p.Build("image/kube-scheduler"), "kube-scheduler", "registry.k8s.io/kube-scheduler:v1.37.3")
 		config, err := img.ConfigFile()
 		must(t, err)
 		if source == "scratch" {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"time"
@@ -43,16 +42,13 @@ type project struct {
 	prebuiltTags releaseinfo.KubeadmTags
 }
 
-func openProject(ctx context.Context, inputs Inputs) (*project, error) {
+func openProject(ctx context.Context, inputs Inputs, update bool) (*project, error) {
 	if inputs.Progress == nil {
 		inputs.Progress = progress.Silent{}
 	}
 	p := &project{Inputs: inputs}
 	var err error
-	if p.spec, err = spec.Find(inputs.SpecFile); err != nil {
-		return nil, err
-	}
-	if p.lock, err = lock.Read(p.lockPath()); err != nil {
+	if p.spec, p.lock, err = lock.WithSpec(inputs.SpecFile, update); err != nil {
 		return nil, err
 	}
 	if p.cache, err = cache.Open(inputs.CacheDir); err != nil {
@@ -74,12 +70,12 @@ func openProject(ctx context.Context, inputs Inputs) (*project, error) {
 	return p, nil
 }
 
-func (p *project) lockPath() string { return filepath.Join(p.spec.Dir, lock.FileName) }
+func (p *project) lockPath() string { return lock.Path(p.spec) }
 
 // Lock writes the spec's lock and returns what changed in it. Pins that still answer the spec are
 // kept, unless update is set.
 func Lock(ctx context.Context, inputs Inputs, update bool) (_ []Change, err error) {
-	p, err := openProject(ctx, inputs)
+	p, err := openProject(ctx, inputs, update)
 	if err != nil {
 		return nil, err
 	}

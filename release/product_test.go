@@ -93,7 +93,7 @@ func TestAProductChangesNoBinaryAndNoImageOfKubernetes(t *testing.T) {
 	after := checkSums(t, p.Build("installer", "deb"))
 	wantEqual(t, "the platform", after.Platforms, before.Platforms)
 	wantEqual(t, "the rest", fmt.Sprintf("%q %v", after.NodeFiles, after.KubeEnv), `[{"/etc/kubernetes/audit.yaml" "kind: Policy\r\n"}] map[KUBE_MODE:units]`)
-	wantEqual(t, "the package", path.Base(artefact.Deb(after, "amd64")), "hyperkube_1.37.2-1+2.1.0_amd64.deb")
+	wantEqual(t, "the package", path.Base(artefact.Deb(after, "amd64")), "hyperkube_1.37.3-1+2.1.0_amd64.deb")
 
 	p.SetSpec(shop("2.2.0"))
 	summary, err := p.Try("installer")

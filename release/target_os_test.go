@@ -21,9 +21,9 @@ func TestOSFormsAreNamedForEachPlatform(t *testing.T) {
 		}
 	}
 	want := []string{
-		"hyperkube-1.37.2+acme.1-2.aarch64.rpm", "hyperkube-1.37.2+acme.1-2.x86_64.rpm",
+		"hyperkube-1.37.3+acme.1-2.aarch64.rpm", "hyperkube-1.37.3+acme.1-2.x86_64.rpm",
 		"hyperkube-linux-amd64-rootfs.tar.gz", "hyperkube-linux-arm64-rootfs.tar.gz",
-		"hyperkube_1.37.2+acme.1-2_amd64.deb", "hyperkube_1.37.2+acme.1-2_arm64.deb",
+		"hyperkube_1.37.3+acme.1-2_amd64.deb", "hyperkube_1.37.3+acme.1-2_arm64.deb",
 		"docker-images.sls", "amd64/hyperkube.raw", "arm64/hyperkube.raw",
 		"init.d/hyperkube-load-images", "init.d/kube-proxy", "init.d/kubelet",
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/pack/lock"
 	"hyperpack/internal/pack/spec"
 	"hyperpack/internal/tools/audit"
 	"hyperpack/internal/tools/audit/fix"
@@ -25,7 +26,7 @@ func fixSpec(cmd *cobra.Command, inputs *release.Inputs, report *audit.Report, d
 		if err := completeInputs(inputs, reporter); err != nil {
 			return nil, err
 		}
-		s, err := spec.Find(inputs.SpecFile)
+		s, _, err := lock.WithSpec(inputs.SpecFile, false)
 		if err != nil {
 			return nil, err
 		}

@@ -16,7 +16,7 @@ func TestAuditsExitStatus(t *testing.T) {
 	p := releasetest.New(t, "components: [proxy]")
 	p.Options.OutDir = p.Path("clean")
 	p.Build("bin")
-	p.SetPrebuilt(runtime.GOARCH, compile.Hyperkube, vulntest.Program(t, "v1.37.2"))
+	p.SetPrebuilt(runtime.GOARCH, compile.Hyperkube, vulntest.Program(t, "v1.37.3"))
 	p.Options.OutDir = p.Path("faulty")
 	p.Build("bin")
 	p.Options.OutDir = p.Path("tarball")

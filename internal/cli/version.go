@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/pack/spec"
+	"hyperpack/internal/model/minor"
 )
 
 // stampedVersion is set by the Makefile.
@@ -30,9 +30,9 @@ func newVersionCommand() *cobra.Command {
 				Version           string `json:"version"`
 				Go                string `json:"go"`
 				DefaultKubernetes string `json:"defaultKubernetes"`
-			}{version(), runtime.Version(), spec.DefaultKubernetes})
+			}{version(), runtime.Version(), minor.Default})
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "hyperpack %s, %s, default Kubernetes %s\n", version(), runtime.Version(), spec.DefaultKubernetes)
+		fmt.Fprintf(cmd.OutOrStdout(), "hyperpack %s, %s, default Kubernetes %s\n", version(), runtime.Version(), minor.Default)
 		return nil
 	}
 	return cmd

@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"hyperpack/internal/model/minor"
 )
 
 func TestRemovalsAgreeWithKubernetesOwnTypes(t *testing.T) {
@@ -20,10 +22,10 @@ func TestRemovalsAgreeWithKubernetesOwnTypes(t *testing.T) {
 		if lifecycle, ok := reflect.New(goType).Interface().(interface{ APILifecycleRemoved() (int, int) }); ok {
 			_, removedIn = lifecycle.APILifecycleRemoved()
 		}
-		for minor := 35; minor <= 37; minor++ {
-			err := checkServed(Object{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind}, minor)
-			if (err != nil) != (removedIn <= minor) {
-				t.Errorf("%s goes in 1.%d, and 1.%d gives %v", kind, removedIn, minor, err)
+		for _, m := range minor.Supported() {
+			err := checkServed(Object{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind}, m.Number)
+			if (err != nil) != (removedIn <= m.Number) {
+				t.Errorf("%s goes in 1.%d, and 1.%d gives %v", kind, removedIn, m.Number, err)
 			} else if err != nil {
 				refused++
 				_, successor, _ := strings.Cut(strings.TrimSuffix(err.Error(), ", whose fields may differ"), "write it for ")

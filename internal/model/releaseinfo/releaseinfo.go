@@ -46,6 +46,9 @@ type Release struct {
 	// Etcd is the version of the linked etcd, such as v3.7.0; empty without that component.
 	Etcd    string      `json:"etcd,omitempty"`
 	Kubeadm KubeadmTags `json:"kubeadm"`
+	// OldestContainerd is the oldest that this Kubernetes supports on a host, such as v2.0; empty for any. A release
+	// says so itself, since the one that installs it may be too old to know.
+	OldestContainerd string `json:"oldestContainerd,omitempty"`
 	Changes
 	// Components holds full names, in the table's order.
 	Components []string `json:"components"`

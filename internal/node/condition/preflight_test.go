@@ -7,11 +7,14 @@ import (
 	"time"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/runningnode"
+	"hyperpack/internal/testkit/treetest"
 )
 
 type change func(*runningnode.Node)
@@ -127,6 +130,24 @@ func TestEachFaultIsFoundAloneAndIsFatalOnlyWhereNothingCanWork(t *testing.T) {
 		}
 		if !strings.HasPrefix(got, each.want) || strings.Count(got, "\n") != min(len(each.want), 1) {
 			t.Errorf("with %q, want %q, got %q", each.kubeEnv, each.want, got)
+		}
+	}
+}
+
+func TestSetUpRefusesAContainerdThatIsTooOldForTheRelease(t *testing.T) {
+	for version, refused := range map[string]bool{
+		"containerd://1.7.24~ds1": true, "containerd://v1.6.20": true,
+		"containerd://2.0.0": false, "containerd://v2.3.7": false, "cri-o://1.38.0": false, "containerd://unknown": false, "": false,
+	} {
+		n := runningnode.Planned(t, "")
+		n.RuntimeVersion = version
+		s := Subject{
+			Machine: n.Machine, Profile: desired.ProfileFor(&n.Plan.Settings), Plan: n.Plan, Runtime: cri.At(n.Plan.Settings.RuntimeEndpoint),
+			Slot: &installed.Slot{Description: installtree.Description{Release: treetest.Release("v1.38.0")}},
+		}
+		failures := s.Judge(t.Context(), Preflight).Failures()
+		if len(failures) > 0 != refused || refused && (!failures[0].Fatal || failures[0].Remedy != "upgrade containerd first") {
+			t.Errorf("%q gives %+v", version, failures)
 		}
 	}
 }

@@ -8,10 +8,12 @@ import (
 	"strings"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/node/runtime/bundledruntime"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/images"
+	"hyperpack/internal/node/state"
 )
 
 // runtimePrograms looks for a runtime that runs or can be started, and for its client.
@@ -38,6 +40,13 @@ func (s *Subject) runtimePrograms(ctx context.Context) Finding {
 		// Its own remedy names a flag of load-images.
 		detail, _, _ := strings.Cut(err.Error(), "; ")
 		return failure(detail, "install it").fatalIf(true)
+	}
+	if s.Slot != nil && s.Slot.Release.OldestContainerd != "" {
+		// Set-up starts a runtime that does not answer yet, and `check` reports one.
+		version, _ := machine.Ask(ctx, s.Runtime.On(s.Machine).Version)
+		if err := state.CheckRuntime(s.Slot.Release, version); err != nil {
+			return failureOf(err, "").fatalIf(true)
+		}
 	}
 	return passed("%s at %s", s.Runtime.Name, s.Runtime.Endpoint)
 }

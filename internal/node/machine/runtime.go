@@ -6,6 +6,8 @@ import "context"
 type Runtime interface {
 	// Status fails unless the runtime says that it is ready.
 	Status(context.Context) (RuntimeConfig, error)
+	// Version returns what a Node reports of it, such as containerd://2.3.7.
+	Version(context.Context) (string, error)
 	// ImageIDs returns the ID of the image that the runtime has under each name, where it has one.
 	ImageIDs(ctx context.Context, names []string) (map[string]string, error)
 	// ImagesInUse returns the names and IDs of the containers' images.

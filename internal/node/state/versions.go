@@ -3,6 +3,7 @@ package state
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -40,6 +41,17 @@ func CheckSkew(apiServer, kubelet string) error {
 			"install a newer release here", apiServer, kubelet, mostOlder)
 	}
 	return nil
+}
+
+// CheckRuntime refuses a containerd that the release's Kubernetes does not support. runtime is as a Node reports it,
+// such as containerd://1.7.24~ds1. Another runtime, or one that is not known, passes.
+func CheckRuntime(release *releaseinfo.Release, runtime string) error {
+	name, has, _ := strings.Cut(runtime, "://")
+	if steps, _ := MinorSteps(release.OldestContainerd, has); name != "containerd" || steps >= 0 {
+		return nil
+	}
+	return fmt.Errorf("the host has containerd %s, and Kubernetes %s needs %s or later; upgrade containerd first",
+		has, release.Kubernetes, release.OldestContainerd)
 }
 
 // RunsEtcd reports whether hyperkube, and not kubeadm or the operator, runs the cluster's etcd here.

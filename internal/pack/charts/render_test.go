@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"hyperpack/internal/pack/spec"
+	"hyperpack/internal/model/minor"
 	"hyperpack/internal/testkit/charttest"
 )
 
@@ -27,7 +27,7 @@ func TestRenderingSeesTheClusterOfASite(t *testing.T) {
 			when(`.Capabilities.APIVersions.Has "example.com/v1/DB"`, "crd:1") + when(`.Capabilities.APIVersions.Has "apps/v1/Deployment"`, "kind:1") +
 			when(`.Capabilities.APIVersions.Has "policy/v1beta1"`, "removed:1") + when("true", "kubectl:{{ .Capabilities.KubeVersion.Version }}"),
 	})
-	p.wantEqual("images", images(p.pack("chart: shop, namespace: web")), "crd:1 kind:1 kubectl:"+spec.DefaultKubernetes+" upgrade:1 web:1")
+	p.wantEqual("images", images(p.pack("chart: shop, namespace: web")), "crd:1 kind:1 kubectl:"+minor.Default+" upgrade:1 web:1")
 }
 
 func TestChanceDecidesNoImage(t *testing.T) {

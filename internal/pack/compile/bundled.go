@@ -6,9 +6,8 @@ import (
 	"path"
 	"slices"
 
-	"golang.org/x/mod/semver"
-
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/minor"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -29,9 +28,12 @@ const nodeToolsPackage = mainPackage + "/entry/nodetools"
 
 func fixed(version string) func(*Lock) string { return func(*Lock) string { return version } }
 
-// byMinor gives each minor version of Kubernetes the release that compiles at its pins.
-func byMinor(versions map[string]string) func(*Lock) string {
-	return func(l *Lock) string { return versions[semver.MajorMinor(l.Kubernetes)] }
+// byMinor takes a component's version from the table of Kubernetes' minor versions.
+func byMinor(name string) func(*Lock) string {
+	return func(l *Lock) string {
+		row, _ := minor.Of(l.Kubernetes)
+		return row.Bundled[name]
+	}
 }
 
 func cniPlugin(dir string) upstream {
@@ -46,8 +48,7 @@ var upstreams = map[string]upstream{
 	component.Etcdutl: {module: etcdutlModule, version: (*Lock).Etcd},
 	component.Crictl: {
 		module: "sigs.k8s.io/cri-tools", dir: "cmd/crictl", stamp: "sigs.k8s.io/cri-tools/pkg/version.Version", prepare: "Crictl",
-		// Neither v1.34.0 nor v1.36.0 compiles at the pins of 1.35.
-		version: byMinor(map[string]string{"v1.36": "v1.36.0", "v1.37": "v1.37.0"}),
+		version: byMinor(component.Crictl),
 	},
 	component.MetricsServer: {
 		module: "sigs.k8s.io/metrics-server", version: fixed("v0.8.1"),
@@ -55,7 +56,7 @@ var upstreams = map[string]upstream{
 	},
 	component.Helm: {
 		module: helmModule, dir: "cmd/helm", stamp: helmModule + "/internal/version.version",
-		version: byMinor(map[string]string{"v1.35": "v4.1.4", "v1.36": "v4.2.4", "v1.37": "v4.3.2"}),
+		version: byMinor(component.Helm),
 	},
 	component.LocalPath:    {module: "github.com/rancher/local-path-provisioner", version: fixed("v0.0.37"), stamp: "main.VERSION"},
 	component.CNIBridge:    cniPlugin("plugins/main/bridge"),

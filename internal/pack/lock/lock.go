@@ -47,6 +47,26 @@ type Lock struct {
 	NotCarried []string `json:"notCarried,omitempty"`
 }
 
+// Path returns where a spec's lock is.
+func Path(s *spec.Spec) string { return filepath.Join(s.Dir, FileName) }
+
+// WithSpec finds a spec as spec.Find does, and reads its lock. Unless the lock is about to be updated, a spec that
+// names no version of Kubernetes keeps the lock's, so that a newer hyperpack does not change a release unasked.
+func WithSpec(file string, update bool) (*spec.Spec, *Lock, error) {
+	s, err := spec.Find(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	l, err := Read(Path(s))
+	if err != nil || update || l.Go == nil {
+		return s, l, err
+	}
+	if err := s.KeepKubernetes(l.Go.Kubernetes); err != nil {
+		return nil, nil, fmt.Errorf("%s pins Kubernetes %s: %w; `hyperpack lock --update` moves it", Path(s), l.Go.Kubernetes, err)
+	}
+	return s, l, nil
+}
+
 // Read reads a lock. With no such file it returns an empty one.
 func Read(path string) (*Lock, error) {
 	file, err := os.Open(path)

@@ -1,6 +1,8 @@
 package lock
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -8,6 +10,10 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/minor"
+	"hyperpack/internal/pack/spec"
 )
 
 // format1 returns a lock as the first release wrote it. Every later release must read it whole.
@@ -92,4 +98,39 @@ func FuzzDecode(f *testing.F) {
 			t.Error("a lock differs from itself")
 		}
 	})
+}
+
+func TestASpecThatNamesNoVersionKeepsTheLocks(t *testing.T) {
+	for _, each := range []struct {
+		spec, pinned string
+		update       bool
+		want         string
+	}{
+		{"", "v1.37.2", false, "v1.37.2 with crictl"},
+		{"", "v1.35.4", false, "v1.35.4"},
+		{"", "v1.35.4", true, minor.Default + " with crictl"},
+		{"", "", false, minor.Default + " with crictl"},
+		{"kubernetes: v1.36.3", "v1.37.2", false, "v1.36.3 with crictl"},
+		{"", "v1.34.1", false, "`hyperpack lock --update` moves it"},
+		{"", "v1.34.1", true, minor.Default + " with crictl"},
+	} {
+		dir, pins := t.TempDir(), decode(t, format1(t))
+		if pins.Go.Kubernetes = each.pinned; each.pinned == "" {
+			pins.Go = nil
+		}
+		file := filepath.Join(dir, spec.FileName)
+		if err := errors.Join(os.WriteFile(file, []byte(each.spec), 0o644), pins.Write(filepath.Join(dir, FileName))); err != nil {
+			t.Fatal(err)
+		}
+		s, _, err := WithSpec(file, each.update)
+		got := fmt.Sprint(err)
+		if err == nil {
+			if got = s.Kubernetes; s.Has(component.Crictl) {
+				got += " with crictl"
+			}
+		}
+		if !strings.HasSuffix(got, each.want) {
+			t.Errorf("%+v gives %s", each, got)
+		}
+	}
 }

@@ -15,7 +15,7 @@ func TestFormat1IsReadWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := &Spec{
-		Dir: "testdata", Kubernetes: "v1.37.2", Suffix: "acme.1", Revision: 2, Registry: "example.test:5000/k8s",
+		Dir: "testdata", Kubernetes: "v1.37.2", NamesKubernetes: true, Suffix: "acme.1", Revision: 2, Registry: "example.test:5000/k8s",
 		Archs:       []string{"amd64", "arm64"},
 		Base:        Base{Suite: "bookworm", Packages: []string{"nfs-common"}, Keyring: []byte("not read until packages are locked\n")},
 		Bases:       map[string]Source{"kube-scheduler": "scratch", "kube-proxy": "oci:base"},

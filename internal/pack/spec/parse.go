@@ -24,6 +24,7 @@ import (
 	"hyperpack/internal/model/architecture"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/manifest"
+	"hyperpack/internal/model/minor"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/debian"
 )
@@ -163,13 +164,16 @@ func checkFormat(text string) error {
 func (s *Spec) setKubernetes(text string) error {
 	version := "v" + strings.TrimPrefix(strings.ToLower(text), "v")
 	if semver.Canonical(version) != version {
-		return fmt.Errorf("kubernetes: %q is not a full version such as %s; your own mark goes in suffix", text, DefaultKubernetes)
+		return fmt.Errorf("kubernetes: %q is not a full version such as %s; your own mark goes in suffix", text, minor.Default)
 	}
-	minor, err := strconv.Atoi(strings.TrimPrefix(semver.MajorMinor(version), "v1."))
-	if err != nil || minor < oldestMinor || minor > newestMinor {
-		return fmt.Errorf("kubernetes: %s is not supported; this hyperpack builds v1.%d to v1.%d", version, oldestMinor, newestMinor)
+	s.Kubernetes, s.NamesKubernetes = version, true
+	return checkSupported(version)
+}
+
+func checkSupported(version string) error {
+	if _, supported := minor.Of(version); !supported {
+		return fmt.Errorf("kubernetes: %s is not supported; this hyperpack builds %s", version, minor.Range())
 	}
-	s.Kubernetes = version
 	return nil
 }
 

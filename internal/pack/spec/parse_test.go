@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"hyperpack/internal/model/minor"
 )
 
 const full = `kubernetes: v1.36.3
@@ -81,7 +83,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		"components: proxy":                        "expected a list",
 		"kubernetes: 1.37":                         "not a full version",
 		"kubernetes: v1.37.2+x":                    "goes in suffix",
-		"kubernetes: v1.34.9":                      "builds v1.35 to v1.37",
+		"kubernetes: v1.34.9":                      "builds v1.35 to v1.38",
 		"kubernetes: v2.37.0":                      "not supported",
 		"suffix: a_b":                              `suffix "a_b" is invalid`,
 		"suffix: a -X b=c":                         "is invalid",
@@ -130,11 +132,11 @@ func TestAddonsAreTheSameHoweverSaved(t *testing.T) {
 }
 
 func TestTemplateIsTheDefaultAndItsExamplesWork(t *testing.T) {
-	if !reflect.DeepEqual(parse(t, Template), parse(t, "")) {
+	if !reflect.DeepEqual(parse(t, Template), parse(t, "kubernetes: "+minor.Default)) {
 		t.Error("the template is not the default spec")
 	}
 	uncommented := regexp.MustCompile(`(?m)^#([a-z]|  )`).ReplaceAllString(Template, "$1")
-	if got := parse(t, uncommented).Tag(); got != DefaultKubernetes+"_acme.1-r2" {
+	if got := parse(t, uncommented).Tag(); got != minor.Default+"_acme.1-r2" {
 		t.Errorf("with every example on, the tag is %s", got)
 	}
 }

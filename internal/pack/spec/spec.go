@@ -2,12 +2,14 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
 	"strings"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/minor"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/compile"
 )
@@ -18,11 +20,7 @@ const (
 	// Format is the newest format number that this program reads. A spec that gives none has format 1.
 	Format = 1
 
-	// DefaultKubernetes is the version of a spec that names none.
-	DefaultKubernetes = "v1.37.2"
-	defaultRegistry   = "registry.k8s.io"
-	// The supported minor versions of Kubernetes.
-	oldestMinor, newestMinor = 35, 37
+	defaultRegistry = "registry.k8s.io"
 )
 
 // Spec is a checked spec, with its defaults filled in.
@@ -30,9 +28,11 @@ type Spec struct {
 	// Dir is the folder that the spec's paths are relative to.
 	Dir        string
 	Kubernetes string
-	Suffix     string
-	Revision   int
-	Registry   string
+	// NamesKubernetes says that Kubernetes is the spec's own choice, and not the default or the lock's.
+	NamesKubernetes bool
+	Suffix          string
+	Revision        int
+	Registry        string
 	// Archs holds Go's names of architectures, sorted.
 	Archs []string
 	// Components is in the table's order, and then has the rows of new programs by name.
@@ -82,10 +82,28 @@ type ExtraImage struct {
 
 func defaults(dir string) *Spec {
 	return &Spec{
-		Dir: dir, Kubernetes: DefaultKubernetes, Revision: 1, Registry: defaultRegistry,
+		Dir: dir, Kubernetes: minor.Default, Revision: 1, Registry: defaultRegistry,
 		Archs: []string{runtime.GOARCH}, Components: component.All(),
 		Bases: map[string]Source{}, LogFiles: map[string]string{}, Args: map[string][]string{},
 	}
+}
+
+// KeepKubernetes gives a spec that names no version the one that it was built with before.
+func (s *Spec) KeepKubernetes(version string) error {
+	if s.NamesKubernetes {
+		return nil
+	}
+	if err := checkSupported(version); err != nil {
+		return err
+	}
+	s.Kubernetes = version
+	return cmp.Or(s.noteBundled(), s.check())
+}
+
+// Minor returns what the spec's minor version of Kubernetes decides.
+func (s *Spec) Minor() minor.Minor {
+	row, _ := minor.Of(s.Kubernetes)
+	return row
 }
 
 // Version returns what the components report: v1.37.2+acme.1.

@@ -1,13 +1,15 @@
 package spec
 
+import "hyperpack/internal/model/minor"
+
 // Template is what `hyperpack init` writes. Each "#key" line holds a value that works once the # is gone.
-const Template = `# What "hyperpack build" makes. Every key is optional. Paths are relative to this file.
+var Template = `# What "hyperpack build" makes. Every key is optional. Paths are relative to this file.
 format: 1
 
-# Any patch release of Kubernetes 1.35, 1.36 or 1.37.
-kubernetes: ` + DefaultKubernetes + `
+# Any patch release of Kubernetes ` + minor.Range() + `. With no version, the lock's stays until "hyperpack lock --update".
+kubernetes: ` + minor.Default + `
 
-# Your mark: version ` + DefaultKubernetes + `+acme.1, image tag ` + DefaultKubernetes + `_acme.1.
+# Your mark: version ` + minor.Default + `+acme.1, image tag ` + minor.Default + `_acme.1.
 #suffix: acme.1
 
 # Raise it to rebuild the same binary on a newer base: the tag gains -r2.
@@ -19,19 +21,19 @@ kubernetes: ` + DefaultKubernetes + `
 # The default is Linux on this machine's architecture.
 #platforms: [linux/amd64, linux/arm64]
 
-# With no list, the binary also holds coredns, crictl, the CNI plugins and more. See docs/spec.md.
+# With no list, the binary also holds coredns, crictl, the CNI plugins and more. See docs/vendor/spec.md.
 #components: [apiserver, controller-manager, scheduler, proxy, kubelet, kubectl, kubeadm, etcd]
 
-# true carries containerd, runc and iptables, and makes one self-installing file. See docs/spec.md.
+# true carries containerd, runc and iptables, and makes one self-installing file. See docs/vendor/spec.md.
 #runtime: false
 
-# Your own Kubernetes; each of these needs a suffix. See docs/patching.md.
+# Your own Kubernetes; each of these needs a suffix. See docs/vendor/patching.md.
 # Patch files or folders of them, such as [patches/].
 #patches: []
 # Versions, forks or folders, such as {golang.org/x/net: v0.58.0}.
 #modules: {}
 #fips: false
-# Go programs to add, such as [{name: hello, dir: hello, image: true}]. See docs/programs.md.
+# Go programs to add, such as [{name: hello, dir: hello, image: true}]. See docs/vendor/programs.md.
 #programs: []
 
 # The debian-iptables base, and packages to add to it.
@@ -50,7 +52,7 @@ kubernetes: ` + DefaultKubernetes + `
 # Manifests that a node's KUBE_ADDONS can turn on, such as {logging: fluentd.yaml}.
 #addons: {}
 
-# Helm charts to install, in order, such as [{name: shop, chart: charts/shop}]. See docs/charts.md.
+# Helm charts to install, in order, such as [{name: shop, chart: charts/shop}]. See docs/vendor/charts.md.
 #charts: []
 
 # What a site sees of the release. It names the one file.

@@ -38,9 +38,10 @@ type Node struct {
 	// Cluster is the API server that this node reaches. A worker shares that of its control plane.
 	Cluster *Cluster
 	// RuntimeConfig is what the runtime tells of itself, and Images holds an ID for each name.
-	RuntimeConfig machine.RuntimeConfig
-	Images        map[string]string
-	Containerd    Containerd
+	RuntimeConfig  machine.RuntimeConfig
+	RuntimeVersion string
+	Images         map[string]string
+	Containerd     Containerd
 	// Crashes holds, for each server that exits whenever it is started, the log that it leaves.
 	Crashes map[string]string
 	// CrashesWhile ends a server's crashes, once its function returns false. That may use the Machine only for files.

@@ -30,6 +30,11 @@ func (r runtime) Status(context.Context) (machine.RuntimeConfig, error) {
 	return r.RuntimeConfig, r.answers()
 }
 
+func (r runtime) Version(context.Context) (string, error) {
+	defer r.enter()()
+	return r.RuntimeVersion, r.answers()
+}
+
 func (r runtime) ImageIDs(_ context.Context, names []string) (map[string]string, error) {
 	defer r.enter()()
 	ids := map[string]string{}

@@ -15,6 +15,7 @@ import (
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/model/minor"
 	"hyperpack/internal/model/releaseinfo"
 )
 
@@ -28,8 +29,10 @@ func Release(version string, components ...string) *releaseinfo.Release {
 			components = append(components, c.Name)
 		}
 	}
+	row, _ := minor.Of(version)
 	return &releaseinfo.Release{
-		Format: releaseinfo.Format, Version: version, Kubernetes: version, Revision: 1, Tag: version, Registry: "registry.test",
+		OldestContainerd: row.Containerd,
+		Format:           releaseinfo.Format, Version: version, Kubernetes: version, Revision: 1, Tag: version, Registry: "registry.test",
 		Etcd: "v3.7.0", Kubeadm: releaseinfo.KubeadmTags{Etcd: "3.7.0-0", Pause: "3.10", CoreDNS: "v1.14.0"}, Components: components,
 		Platforms: []releaseinfo.Platform{{Arch: runtime.GOARCH, BinarySHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(Binary(version))))}},
 	}

@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -53,6 +54,26 @@ func (r *run) checkLater(seen cluster) error {
 		}
 		if err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// checkRuntimes refuses a node whose container runtime is too old for the release, or for that of a later step.
+func (r *run) checkRuntimes(nodes []corev1.Node) error {
+	releases := slices.DeleteFunc(slices.Collect(maps.Values(r.releases)), func(r *releaseinfo.Release) bool { return r == nil })
+	for _, step := range r.Later {
+		release, err := releaseOf(r.m, step)
+		if err != nil {
+			return err
+		}
+		releases = append(releases, release)
+	}
+	for _, node := range nodes {
+		for _, release := range releases {
+			if err := state.CheckRuntime(release, node.Status.NodeInfo.ContainerRuntimeVersion); err != nil {
+				return fmt.Errorf("%s: %w", node.Name, err)
+			}
 		}
 	}
 	return nil

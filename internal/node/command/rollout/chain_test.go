@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"hyperpack/internal/model/delta"
 	"hyperpack/internal/node/product/values"
 	"hyperpack/internal/node/release/bundle"
@@ -112,4 +114,12 @@ func TestAfterAPowerCutAChainGoesOn(t *testing.T) {
 		}
 		w.wantTidy()
 	}
+}
+
+func TestARuntimeThatALaterStepCannotUseIsRefusedBeforeTheFirst(t *testing.T) {
+	w := newWorld(t, older, "cp1", "a")
+	w.edit("a", func(n *corev1.Node) { n.Status.NodeInfo.ContainerRuntimeVersion = "containerd://1.7.24" })
+	wantError(t, w.startAndWork(t.Context(), w.source(w.verified(patch), w.verified("v1.38.0"))), "a: the host has containerd 1.7.24")
+	w.wantEvents("")
+	w.wantTidy()
 }

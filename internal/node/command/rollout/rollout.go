@@ -110,7 +110,7 @@ func (r *run) forward(ctx context.Context) (string, error) {
 			r.applyCharts(ctx, "--release-dir="+installed.PreviousDir)
 	}
 	nodes, err := r.order(seen)
-	if err := cmp.Or(err, r.checkLater(seen)); err != nil {
+	if err := cmp.Or(err, r.checkLater(seen), r.checkRuntimes(nodes)); err != nil {
 		return "", fmt.Errorf("no node was changed: %w", err)
 	}
 	if err = r.prepareAll(ctx, nodes); err == nil && r.DryRun {

@@ -90,14 +90,18 @@ func TestWhatCouldNotEndWellIsRefusedAtTheStart(t *testing.T) {
 		"a reports no version":             runs("a", ""),
 		"cp2 runs v1.36.3, and cannot be":  skipping("cp2", older),
 		"more than 3 minor versions older": skipping("a", "v1.33.0"),
-		`--skip names "b"`:                 func(w *world) { w.request.Skip = []string{"b"} },
-		"hyperkube-linux-s390x.tar.zst":    func(w *world) { w.edit("a", func(n *corev1.Node) { n.Status.NodeInfo.Architecture = "s390x" }) },
-		"a is not Ready":                   func(w *world) { w.edit("a", func(n *corev1.Node) { n.Status.Conditions = nil }) },
-		"etcd on cp3 does not answer":      func(w *world) { w.Cluster.Etcd.Down = []uint64{3} },
-		"cp3 is still joining":             func(w *world) { w.Cluster.Etcd.Members[2].Learner = true },
-		"free some space":                  func(w *world) { w.Free[state.Dir] = 1 << 20 },
-		"this node is a worker":            becomes(state.Node{}),
-		"kubeadm manages this cluster":     becomes(state.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}),
+		"a: the host has containerd 1.7.24": func(w *world) {
+			w.next = "v1.38.0"
+			w.edit("a", func(n *corev1.Node) { n.Status.NodeInfo.ContainerRuntimeVersion = "containerd://1.7.24" })
+		},
+		`--skip names "b"`:              func(w *world) { w.request.Skip = []string{"b"} },
+		"hyperkube-linux-s390x.tar.zst": func(w *world) { w.edit("a", func(n *corev1.Node) { n.Status.NodeInfo.Architecture = "s390x" }) },
+		"a is not Ready":                func(w *world) { w.edit("a", func(n *corev1.Node) { n.Status.Conditions = nil }) },
+		"etcd on cp3 does not answer":   func(w *world) { w.Cluster.Etcd.Down = []uint64{3} },
+		"cp3 is still joining":          func(w *world) { w.Cluster.Etcd.Members[2].Learner = true },
+		"free some space":               func(w *world) { w.Free[state.Dir] = 1 << 20 },
+		"this node is a worker":         becomes(state.Node{}),
+		"kubeadm manages this cluster":  becomes(state.Node{ControlPlane: true, Mode: kubeenv.Kubeadm}),
 	} {
 		w := newWorld(t, base, "cp1", "cp2", "cp3", "a")
 		spoil(w)

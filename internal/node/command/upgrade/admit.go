@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/podnet"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/state"
 )
 
@@ -25,6 +27,8 @@ type machineState struct {
 	Node *state.Node
 	// APIVersion is that of a worker's control plane, if it answers.
 	APIVersion string
+	// RuntimeVersion is that of the node's container runtime, if it answers.
+	RuntimeVersion string
 	// Builtins are those that run here.
 	Builtins []builtin.Name
 	// Shared says that the node's etcd is one member of several.
@@ -41,8 +45,11 @@ func (u *Upgrader) observe(ctx context.Context) (seen machineState, err error) {
 	} else if settings != nil {
 		seen.Builtins = settings.Here
 	}
-	if seen.Node, err = state.ReadIfAny(m); err != nil || seen.Node == nil || seen.Node.ControlPlane || !u.live() {
+	if seen.Node, err = state.ReadIfAny(m); err != nil || seen.Node == nil || !u.live() {
 		return seen, err
+	}
+	if seen.RuntimeVersion, _ = machine.Ask(ctx, cri.Of(seen.Node).On(m).Version); seen.Node.ControlPlane {
+		return seen, nil
 	}
 	_ = kube.As(m, component.KubeletKubeconfig, func(client *kube.Client) error {
 		return machine.Briefly(ctx, func(ctx context.Context) (err error) {
@@ -64,7 +71,7 @@ func (s machineState) admits(release *releaseinfo.Release) error {
 	if s.Node == nil {
 		return nil
 	}
-	if err := state.CheckSkew(s.APIVersion, release.Kubernetes); err != nil {
+	if err := cmp.Or(state.CheckSkew(s.APIVersion, release.Kubernetes), state.CheckRuntime(release, s.RuntimeVersion)); err != nil {
 		return err
 	}
 	if err := builtin.CheckOffered(release.Tag, release.Components, s.Builtins); err != nil {

@@ -266,6 +266,17 @@ func (w *world) join(apiVersion string) {
 		"clusters: [{name: c, cluster: {server: 'https://192.0.2.1'}}]\n")
 }
 
+func TestAContainerdThatTheNextMinorCannotUseIsRefused(t *testing.T) {
+	const next = "v1.38.0"
+	w := newWorld(t, kubeenv.Pods, true, base)
+	w.RuntimeVersion = "containerd://1.7.24~ds1"
+	wantError(t, w.install(next), "the host has containerd 1.7.24~ds1, and Kubernetes v1.38.0 needs v2.0 or later")
+	w.wantNothingStopped()
+	w.want(base, base)
+	w.RuntimeVersion = "containerd://2.0.0"
+	must(t, w.install(next))
+}
+
 func TestAWorkerMayNotPassItsControlPlane(t *testing.T) {
 	w := newWorld(t, kubeenv.Pods, false, older)
 	w.join(older)

@@ -65,6 +65,18 @@ func (e Endpoint) Status(ctx context.Context) (config machine.RuntimeConfig, err
 	return config, err
 }
 
+// Version returns what a Node reports of the runtime, such as containerd://2.3.7.
+func (e Endpoint) Version(ctx context.Context) (version string, err error) {
+	err = e.call(func(connection *grpc.ClientConn) error {
+		response, err := api.NewRuntimeServiceClient(connection).Version(ctx, &api.VersionRequest{})
+		if err == nil {
+			version = response.RuntimeName + "://" + response.RuntimeVersion
+		}
+		return err
+	})
+	return version, err
+}
+
 // listener returns the ID of the process behind the socket, or 0.
 func (e Endpoint) listener(ctx context.Context) (pid int) {
 	connection, err := new(net.Dialer).DialContext(ctx, "unix", e.Socket())
