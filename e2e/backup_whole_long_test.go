@@ -243,7 +243,7 @@ func TestLongWholeBackup(t *testing.T) {
 	master.Copy(key, "/root/key.txt")
 	must(t, os.Rename(saved, master.Path("/root/cluster.tar.zst.age")))
 	judges := []func(){watchMemory(t, master, "the restore"), watchMemory(t, worker, "the restore")}
-	atLength(t, master, "cd /root; yes | "+commandsOf(t, "docs/backups.md", "restore-encrypted"),
+	atLength(t, master, "cd /root; yes | "+commandsOf(t, "docs/operator/backups.md", "restore-encrypted"),
 		"the volume of shop/data-orders-0 is back", "the volume of shop/data-db-0 is not back yet")
 	master.Run("rm", "/root/key.txt", "/root/cluster.tar.zst.age")
 	wantRefusal(t, master, "shop/data-db-0 is not back yet", "hyperkube", "node", "check")

@@ -16,7 +16,9 @@ import (
 // example is where a user's clone has the mkosi configuration, on the node that stands for that user's machine.
 const example = "/root/examples/mkosi"
 
-func bakingBlock(t *testing.T, label string) string { return commandsOf(t, "docs/os-images.md", label) }
+func bakingBlock(t *testing.T, label string) string {
+	return commandsOf(t, "docs/vendor/os-images.md", label)
+}
 
 func TestLongTheManualBakesAnOSImage(t *testing.T) {
 	workstation := bake(t)

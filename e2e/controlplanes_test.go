@@ -15,7 +15,7 @@ type trio struct {
 	worker *testnode.Node
 }
 
-// newTrio brings one up as docs/control-planes.md says. Every control plane's kube-env also gets these
+// newTrio brings one up as docs/operator/control-planes.md says. Every control plane's kube-env also gets these
 // lines, such as KUBE_MODE. The cluster has no built-ins unless they name some.
 func newTrio(t testing.TB, dist string, lines ...string) *trio {
 	t.Helper()

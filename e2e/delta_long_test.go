@@ -145,7 +145,7 @@ func TestLongDelta(t *testing.T) {
 	})
 	step(t, "a node that is behind gets the release from the control plane", func(t *testing.T) {
 		keys := master.For(t).Run("cat", "/var/lib/hyperkube/trust.json")
-		atLength(t, master, commandsOf(t, "docs/rollouts.md", "current"), "every node runs "+revisedTag)
+		atLength(t, master, commandsOf(t, "docs/operator/upgrades.md", "current"), "every node runs "+revisedTag)
 		cluster.in(t).want(t, revised, revised)
 		for _, n := range []*testnode.Node{master.For(t), worker.For(t)} {
 			if got := n.Run("cat", "/var/lib/hyperkube/trust.json"); got != keys {
@@ -158,10 +158,10 @@ func TestLongDelta(t *testing.T) {
 	step(t, "so does a machine that has nothing", func(t *testing.T) {
 		master, late := master.For(t), testnode.Start(t, testnode.Containerd)
 		testnode.Link(master, late)
-		atLength(t, master, "cd /root; "+commandsOf(t, "docs/rollouts.md", "export"))
+		atLength(t, master, "cd /root; "+commandsOf(t, "docs/operator/upgrades.md", "export"))
 		run(t, "cp", "-R", master.Path("/root/release"), late.Path("/root"))
 		late.WriteFile("/root/kube-env", testnode.KubeEnv("KUBERNETES_MASTER_NAME: "+master.IP, "KUBE_JOIN_TOKEN: "+master.Run("hyperkube", "node", "token")), 0o600)
-		atLength(t, late, "cd /root; "+commandsOf(t, "docs/rollouts.md", "join"))
+		atLength(t, late, "cd /root; "+commandsOf(t, "docs/operator/upgrades.md", "join"))
 		master.AwaitReady(late)
 		if wantRunning(t, late, revised, "kubelet"); slotSums(late, "") != slotSums(master, "") {
 			t.Error("its files differ from the control plane's")

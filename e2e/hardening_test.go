@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	cisPage       = "docs/cis.md"
+	cisPage       = "docs/operator/cis.md"
 	hardening     = "KUBE_HARDENING: cis"
 	privilegedPod = "kubectl run intruder --privileged --image=" + testnode.WorkloadImage
 )

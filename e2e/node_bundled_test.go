@@ -193,7 +193,7 @@ func TestLongBundledRuntimeIsReplaced(t *testing.T) {
 	first, second := runtimeDist(t), otherRuntime(t)
 	n := testnode.Start(t, testnode.Bare)
 	runInstaller(n, first, wholeCluster)
-	wantText(t, "the manual's commands", n.Shell(commandsOf(t, "docs/runtime.md", "node")), bundledSocket, "etcd-"+n.Name, "/pause:")
+	wantText(t, "the manual's commands", n.Shell(commandsOf(t, "docs/operator/runtime.md", "node")), bundledSocket, "etcd-"+n.Name, "/pause:")
 	ask := serveByName(t, n, n)
 	n.Copy(bundleIn(second), "/root/second.tar.zst")
 	for _, move := range []struct {

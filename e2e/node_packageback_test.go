@@ -9,7 +9,7 @@ import (
 	"hyperpack/e2e/testnode"
 )
 
-// TestLongAPackagesUpgradeGoesBack follows docs/upgrades.md.
+// TestLongAPackagesUpgradeGoesBack follows docs/operator/upgrades.md.
 func TestLongAPackagesUpgradeGoesBack(t *testing.T) {
 	t.Parallel()
 	forms := osForms{repack(t, "", "--only", "sysext,deb"), repack(t, "revision: 2\n", "--only", "sysext,deb")}

@@ -15,7 +15,7 @@ import (
 	"hyperpack/e2e/testnode"
 )
 
-// The tables of this file are those of docs/security.md. A line is `resource[/name][ in namespace]: verbs`.
+// The tables of this file are those of docs/operator/security.md. A line is `resource[/name][ in namespace]: verbs`.
 
 const everyonesRights = `
 selfsubjectaccessreviews: create

@@ -4,7 +4,7 @@ package e2e
 
 import "testing"
 
-// TestLongAMemberReturnsToItsBackup follows docs/upgrades.md, on a control plane that has given out a token for another.
+// TestLongAMemberReturnsToItsBackup follows docs/operator/upgrades.md, on a control plane that has given out a token for another.
 func TestLongAMemberReturnsToItsBackup(t *testing.T) {
 	t.Parallel()
 	const dir = "/var/lib/hyperkube/before-upgrade"

@@ -91,7 +91,7 @@ func (f osForms) inRPMsRoot(t *testing.T) {
 		return append([]string{"rpm", "--root=" + root.Root, "--dbpath=/var/lib/rpm"}, args...)
 	}
 	// The manual's command must pass where signatures are required, which is rpm 6's default.
-	manual, err := os.ReadFile("../docs/os-images.md")
+	manual, err := os.ReadFile("../docs/vendor/os-images.md")
 	must(t, err)
 	documented := regexp.MustCompile(`(?m)^rpm (--upgrade.*) dist/os/`).FindSubmatch(manual)
 	if documented == nil {

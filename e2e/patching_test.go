@@ -19,7 +19,7 @@ import (
 
 // patchingBlocks returns the blocks of one language in the manual's walk-through, joined.
 func patchingBlocks(t testing.TB, language string) (text string) {
-	page, err := os.ReadFile("../docs/patching.md")
+	page, err := os.ReadFile("../docs/vendor/patching.md")
 	must(t, err)
 	for _, match := range regexp.MustCompile("(?ms)^```"+language+" patching\n(.*?)^```").FindAllSubmatch(page, -1) {
 		text += string(match[1])

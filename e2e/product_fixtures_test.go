@@ -28,10 +28,11 @@ import (
 	"hyperpack/internal/pack/spec"
 )
 
-// The shop is a product that is built and run by the commands of productPage. Its versions 1 and 2 work.
+// The shop is a product that is built by the commands of vendorPage, and run by those of operatorPage. Its versions 1 and 2 work.
 // Version 3 is ready for a moment, and then exits with shopCrash in its log.
 const (
-	productPage  = "docs/product.md"
+	vendorPage   = "docs/vendor/getting-started.md"
+	operatorPage = "docs/operator/getting-started.md"
 	shopGreeting = "Welcome to Oslo"
 	shopCrash    = "cannot read the orders"
 )
@@ -94,15 +95,15 @@ func newShopVendor(t *testing.T) *shopVendor {
 	pins.Runtime = withRuntime.Runtime
 	must(t, pins.Write(filepath.Join(v.dir, lock.FileName)))
 
-	page, err := os.ReadFile(filepath.Join("..", productPage))
+	page, err := os.ReadFile(filepath.Join("..", vendorPage))
 	must(t, err)
 	block := regexp.MustCompile("(?ms)^```yaml hyperpack.yaml\n(.*?)^```").FindSubmatch(page)
 	if block == nil {
-		t.Fatalf("%s has no spec", productPage)
+		t.Fatalf("%s has no spec", vendorPage)
 	}
 	v.write(t, spec.FileName, strings.NewReplacer("\ncharts:\n", "\ncharts:\n"+storageChart,
 		"\nextraImages:\n", "\nextraImages:\n"+storageHelper).Replace(string(block[1])))
-	v.shell(t, commandsOf(t, productPage, "key"))
+	v.shell(t, commandsOf(t, vendorPage, "key"))
 	return v
 }
 
@@ -141,12 +142,12 @@ func (v *shopVendor) next(t *testing.T) string {
 	v.write(t, "shop.yaml", "storageClass: shop\njobImage: example.com/shop@"+digest.String()+"\n")
 	v.write(t, "charts/shop/Chart.yaml", fmt.Sprintf("apiVersion: v2\nname: shop\nversion: %d.0.0\nappVersion: %[1]d.0.0\n", v.built))
 
-	commands := commandsOf(t, productPage, "build")
+	commands := commandsOf(t, vendorPage, "build")
 	if v.built == 2 {
 		v.shell(t, `echo '            since2: {type: string}' >>charts/shop/crds/coupon.yaml`)
 	}
 	if v.built > 1 {
-		commands = strings.NewReplacer("1.0.0", fmt.Sprint(v.built-1, ".0.0"), "2.0.0", fmt.Sprint(v.built, ".0.0")).Replace(commandsOf(t, productPage, "next"))
+		commands = strings.NewReplacer("1.0.0", fmt.Sprint(v.built-1, ".0.0"), "2.0.0", fmt.Sprint(v.built, ".0.0")).Replace(commandsOf(t, vendorPage, "next"))
 	}
 	v.shell(t, commands)
 	// The next build replaces dist.
@@ -167,11 +168,11 @@ func (v *shopVendor) delta(t *testing.T, from, to int) string {
 // giveShop puts a version's file in root's home, under its own name.
 func giveShop(n *testnode.Node, file string) { n.Copy(file, "/root/"+filepath.Base(file)) }
 
-// asThePageSays runs a block of productPage in root's home. A kube-env that it writes gets the flags that a test node needs.
+// asThePageSays runs a block of operatorPage in root's home. A kube-env that it writes gets the flags that a test node needs.
 func asThePageSays(t *testing.T, n *testnode.Node, label string, variables ...string) string {
 	t.Helper()
 	n.WriteFile("/root/flags", testnode.KubeEnv(), 0o644)
-	commands := strings.ReplaceAll(commandsOf(t, productPage, label), ">kube-env\n", ">kube-env; cat flags >>kube-env\n")
+	commands := strings.ReplaceAll(commandsOf(t, operatorPage, label), ">kube-env\n", ">kube-env; cat flags >>kube-env\n")
 	return n.Shell("exec 2>&1; unset KUBECONFIG; cd /root\n" + strings.Join(variables, "\n") + "\n" + commands)
 }
 

@@ -76,7 +76,7 @@ func TestAProductGoesFromAChartToASite(t *testing.T) {
 	})
 	step(t, "a worker joins, and runs it too", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)
-		token := master.Shell(commandsOf(t, productPage, "token"))
+		token := master.Shell(commandsOf(t, operatorPage, "token"))
 		asThePageSays(t, worker, "worker", "ADDRESS="+master.IP, "TOKEN="+token)
 		master.Await("true", "kubectl", "get", "pods", "--namespace=shop", "--selector=app=web", "--field-selector=spec.nodeName="+worker.Name,
 			"--output=jsonpath={.items[*].status.containerStatuses[*].ready}")

@@ -19,11 +19,11 @@ import (
 
 // bundleRecipe returns the manual's commands for a node with the host's runtime: the install, and what follows it.
 func bundleRecipe(t *testing.T) (install, setUp string) {
-	page, err := os.ReadFile("../docs/nodes.md")
+	page, err := os.ReadFile("../docs/operator/nodes.md")
 	must(t, err)
 	recipe := regexp.MustCompile("```sh\n(.* node install .*)\n([^`]* node configure [^`]*)```").FindSubmatch(page)
 	if recipe == nil {
-		t.Fatal("docs/nodes.md has no block of commands that starts with `node install` and goes on to `node configure`")
+		t.Fatal("docs/operator/nodes.md has no block of commands that starts with `node install` and goes on to `node configure`")
 	}
 	return string(recipe[1]), string(recipe[2])
 }

@@ -16,7 +16,7 @@ func TestLongRPMMakesANode(t *testing.T) {
 	t.Parallel()
 	testnode.Require(t, "rpmbuild")
 	forms := osForms{repack(t, "", "--only", "rpm"), repack(t, "revision: 2\n", "--only", "rpm")}
-	manual, err := os.ReadFile("../docs/os-images.md")
+	manual, err := os.ReadFile("../docs/vendor/os-images.md")
 	must(t, err)
 	install := regexp.MustCompile(`(?m)^rpm --upgrade.* dist/os/`).Find(manual)
 	if install == nil {

@@ -27,7 +27,7 @@ print(json.dumps(render(sys.argv[2], pillar=render(open(sys.argv[1]).read()))))
 func (f osForms) saltRecipeRenders(t *testing.T) {
 	const python = "/usr/bin/python3" // The one that Debian's modules are installed for.
 	testnode.Require(t, python)
-	manual, err := os.ReadFile("../docs/os-images.md")
+	manual, err := os.ReadFile("../docs/vendor/os-images.md")
 	must(t, err)
 	recipe := regexp.MustCompile("(?s)## Salt.*?```yaml\n(.*?)```").FindSubmatch(manual)
 	if recipe == nil {

@@ -56,7 +56,7 @@ func TestAProductNeedsNoGoAndOpenSSLChecksItsSignature(t *testing.T) {
 	}
 	run(t, hyperpack(t), "sign", file, "--key", s.dir+"/a.pem")
 
-	manual, err := os.ReadFile("../docs/releasing.md")
+	manual, err := os.ReadFile("../docs/vendor/releasing.md")
 	must(t, err)
 	steps := regexp.MustCompile("(?s)```sh\n(tail -c .*?)```").FindSubmatch(manual)
 	if steps == nil {

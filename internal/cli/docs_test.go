@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,12 +17,16 @@ import (
 	"hyperpack/release"
 )
 
-// pages returns the text of the README and of each page of the manual, by path.
+const readme, changelog = "../../README.md", "../../CHANGELOG.md"
+
+// pages returns the text of the README, the changelog and of each page of the manual, by path.
 func pages(t *testing.T) map[string]string {
 	paths, err := filepath.Glob("../../docs/*.md")
 	must(t, err)
+	byReader, err := filepath.Glob("../../docs/*/*.md")
+	must(t, err)
 	texts := map[string]string{}
-	for _, path := range append(paths, "../../README.md") {
+	for _, path := range slices.Concat(paths, byReader, []string{readme, changelog}) {
 		text, err := os.ReadFile(path)
 		must(t, err)
 		texts[path] = string(text)
@@ -46,15 +51,30 @@ func blocks(t *testing.T, info string) []string {
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	all := pages(t)
 	for path, text := range all {
-		for _, match := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), match[1])); err != nil {
+		for _, match := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`).FindAllStringSubmatch(text, -1) {
+			target := path
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(path), match[1])
+			}
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", path, err)
+			} else if match[2] != "" && !slices.Contains(anchors(all[target]), match[2]) {
+				t.Errorf("%s: %s has no heading %q", path, target, match[2])
 			}
 		}
-		if name := filepath.Base(path); name != "README.md" && !strings.Contains(all["../../README.md"], "docs/"+name) {
+		if name := strings.TrimPrefix(path, "../../"); path != readme && !strings.Contains(all[readme], "]("+name+")") {
 			t.Errorf("the README does not list %s", name)
 		}
 	}
+}
+
+// anchors returns what GitHub makes of a page's headings.
+func anchors(text string) (names []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(text, -1) {
+		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, strings.ReplaceAll(words, " ", "-"))
+	}
+	return names
 }
 
 func TestTheManualsCommandsExist(t *testing.T) {
@@ -81,7 +101,7 @@ func TestEveryTargetIsDocumented(t *testing.T) {
 	help, err := hyperpack("build", "--help").Output()
 	must(t, err)
 	for _, name := range release.TargetNames() {
-		if !strings.Contains(name, "/") && (!strings.Contains(string(help), name) || !strings.Contains(pages(t)["../../docs/release-layout.md"], "`"+name+"`")) {
+		if !strings.Contains(name, "/") && (!strings.Contains(string(help), name) || !strings.Contains(pages(t)["../../docs/vendor/release-layout.md"], "`"+name+"`")) {
 			t.Errorf("the help or the manual lacks the target %s", name)
 		}
 	}

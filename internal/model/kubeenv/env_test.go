@@ -198,13 +198,13 @@ func TestReadReportsAMissingFile(t *testing.T) {
 }
 
 func TestTheManualHasEveryKey(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/kube-env.md")
+	manual, err := os.ReadFile("../../../docs/operator/kube-env.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, key := range Keys() {
 		if !strings.Contains(string(manual), "`"+key+"`") {
-			t.Errorf("docs/kube-env.md lacks %s", key)
+			t.Errorf("docs/operator/kube-env.md lacks %s", key)
 		}
 	}
 	examples := strings.Split(string(manual), "```")

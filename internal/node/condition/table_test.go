@@ -60,7 +60,7 @@ func turnOn(n *runningnode.Node, names ...builtin.Name) {
 }
 
 func TestEachRowComesAfterItsNeedsAndIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/troubleshooting.md")
+	manual, err := os.ReadFile("../../../docs/operator/troubleshooting.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +75,7 @@ func TestEachRowComesAfterItsNeedsAndIsInTheManual(t *testing.T) {
 			t.Errorf("%q is there twice, or no verdict can read it", c.Name)
 		}
 		if !strings.Contains(string(manual), "\n| "+c.Name+" |") {
-			t.Errorf("docs/troubleshooting.md has no row for %q", c.Name)
+			t.Errorf("docs/operator/troubleshooting.md has no row for %q", c.Name)
 		}
 		earlier = append(earlier, c.Name)
 	}

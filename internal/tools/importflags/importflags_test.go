@@ -184,7 +184,7 @@ func FuzzWhatIsPrintedIsTheArgs(f *testing.F) {
 }
 
 func TestTheManualsExample(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/migrating.md")
+	manual, err := os.ReadFile("../../../docs/vendor/migrating.md")
 	if err != nil {
 		t.Fatal(err)
 	}
