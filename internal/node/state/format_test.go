@@ -32,6 +32,7 @@ func TestFormat1IsReadWhole(t *testing.T) {
 	readWhole(t, "format1-owned.json", OwnedFile)
 	readWhole(t, "format1-cluster.json", ClusterFile)
 	readWhole(t, "format1-settings.json", SettingsFile)
+	readWhole(t, "format1-crio-pins.json", CRIOPinsFile)
 	if NodeFile.Path != "/var/lib/hyperkube/node.json" {
 		t.Errorf("earlier releases do not look in %s", NodeFile.Path)
 	}
