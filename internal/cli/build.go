@@ -51,6 +51,9 @@ With charts: charts`,
 	_ = cmd.RegisterFlagCompletionFunc("only", completeTargets)
 	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if err := cliutil.RefuseEmpty(cmd, "sign-key"); err != nil {
+			return err
+		}
 		if options.Epoch, err = sourceDateEpoch(); err != nil {
 			return err
 		}

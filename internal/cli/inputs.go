@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/pack/debian"
 	"hyperpack/internal/tools/registry"
 	"hyperpack/release"
@@ -26,7 +27,10 @@ func inputFlags(cmd *cobra.Command, inputs *release.Inputs) {
 	flags.StringSliceVar(&registries.PlainHTTP, "plain-http", nil, "pull from these `HOSTS` without TLS (loopback needs no flag)")
 	// There is no reporter until the command runs.
 	registries.Notef = func(format string, args ...any) { inputs.Progress.Notef(format, args...) }
-	cmd.PreRunE = func(*cobra.Command, []string) error {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := cliutil.RefuseEmpty(cmd, "file"); err != nil {
+			return err
+		}
 		client, err := registry.New(*registries)
 		if err != nil {
 			return err

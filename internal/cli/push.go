@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -42,8 +41,8 @@ Credentials are those of "docker login" or "podman login".`,
 	registries := registryFlags(cmd)
 	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if flags.Changed("vex") && options.VEX == "" {
-			return cliutil.WrongUsage(errors.New("--vex names no file"))
+		if err := cliutil.RefuseEmpty(cmd, "vex"); err != nil {
+			return err
 		}
 		options.Dir = args[0]
 		if options.Release, err = releaseinfo.Read(options.Dir); err != nil {

@@ -99,6 +99,16 @@ func NeedSubcommand(cmd *cobra.Command, args []string) error {
 	return WrongUsage(fmt.Errorf("unknown command %q; %s", args[0], suggest.Hint(args[0], known)))
 }
 
+// RefuseEmpty refuses each of these flags that was given no text. An unset shell variable must not turn a safeguard off.
+func RefuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return WrongUsage(fmt.Errorf("--%s is empty", name))
+		}
+	}
+	return nil
+}
+
 // JSONFlag adds --json to a command that reports.
 func JSONFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print the result as JSON")

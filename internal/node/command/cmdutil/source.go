@@ -73,9 +73,8 @@ func (f SourceFlags) Sources(cmd *cobra.Command, m *machine.Machine, locations .
 	if len(locations) > 1 && cmd.Flags().Changed("sha256") {
 		return nil, cliutil.WrongUsage(errors.New("--sha256 is the digest of one file; for several, use --key"))
 	}
-	// An unset shell variable must not turn the check off.
-	if cmd.Flags().Changed("sha256") && f.sha256 == "" {
-		return nil, cliutil.WrongUsage(errors.New("--sha256 is empty"))
+	if err := cliutil.RefuseEmpty(cmd, "sha256"); err != nil {
+		return nil, err
 	}
 	for _, source.Location = range locations {
 		if err := source.Check(); err != nil {

@@ -20,8 +20,8 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reset",
 		Short: "Stop everything, and remove this node's cluster data",
-		Long: "Removes the node's pods, credentials and generated files, and the embedded etcd's data. The release,\n" +
-			"its images and your own files stay; the kube-env is kept as " + KeptKubeEnv + ".\n" +
+		Long: "Removes the node's pods, credentials and generated files, and the embedded etcd's data. The release\n" +
+			"and your own files stay; the kube-env is kept as " + KeptKubeEnv + ".\n" +
 			"Backups and the data of volumes stay too, and it names them at its end.\n" +
 			"One of several control planes first leaves etcd, and refuses if that would cost the quorum.",
 		Example: "  hyperkube node reset\n  hyperkube node reset --yes",

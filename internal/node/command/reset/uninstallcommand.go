@@ -17,8 +17,8 @@ func UninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Reset the node, and remove hyperkube from this machine",
-		Long: "Does what `reset` does, and then removes the releases, their images, and set-up's changes to the host's runtime.\n" +
-			"Volumes, backups and the kube-env stay unless --purge is given, and it names them at its end.\n" +
+		Long: "Does what `reset` does, and then removes the releases, their images, the trusted keys, and set-up's changes to\n" +
+			"the host's runtime. Volumes, backups and the kube-env stay unless --purge is given, and it names them at its end.\n" +
 			"If it is interrupted, run it again.",
 		Example: "  hyperkube node uninstall\n  hyperkube node uninstall --yes --purge",
 		Args:    cobra.NoArgs,

@@ -50,8 +50,8 @@ func Command() *cobra.Command {
 		Example: "  hyperkube node configure\n  hyperkube node configure --env new-kube-env --dry-run",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if o.root == "" {
-				return cliutil.WrongUsage(errors.New("--root is empty"))
+			if err := cliutil.RefuseEmpty(cmd, "root", "env"); err != nil {
+				return err
 			}
 			if o.root, err = cmdutil.RealDir(o.root); err != nil {
 				return err

@@ -64,11 +64,8 @@ func InstallCommand(fillImage FillImage) *cobra.Command {
 
 // sources refuses what it can before any file is read.
 func (o *installOptions) sources(cmd *cobra.Command, locations []string) ([]bundle.Source, error) {
-	// An unset shell variable must not aim at the running machine, or leave it without its kube-env.
-	for _, name := range []string{"root", "env"} {
-		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-			return nil, cliutil.WrongUsage(fmt.Errorf("--%s is empty", name))
-		}
+	if err := cliutil.RefuseEmpty(cmd, "root", "env"); err != nil {
+		return nil, err
 	}
 	if o.Force && cmd.Flags().Changed("root") {
 		return nil, cliutil.WrongUsage(errors.New("--force is for a running machine, and does not go with --root"))
