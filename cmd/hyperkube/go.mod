@@ -16,8 +16,6 @@ require (
 	k8s.io/kubernetes v1.37.3
 )
 
-require golang.org/x/mod v0.37.0 // indirect
-
 require (
 	cel.dev/expr v0.25.1 // indirect
 	filippo.io/age v1.3.2 // indirect

@@ -4,10 +4,7 @@ package minor
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-
-	"golang.org/x/mod/semver"
 )
 
 // Minor is a minor version of Kubernetes.
@@ -50,8 +47,7 @@ func Range() string {
 
 // Of returns the row of a version such as v1.37.3, and whether it is supported.
 func Of(version string) (Minor, bool) {
-	number, _ := strconv.Atoi(strings.TrimPrefix(semver.MajorMinor(version), "v1."))
-	at := slices.IndexFunc(table, func(m Minor) bool { return m.Number == number && m.Tested != "" })
+	at := slices.IndexFunc(table, func(m Minor) bool { return m.Tested != "" && strings.HasPrefix(version, m.String()+".") })
 	if at < 0 {
 		return Minor{}, false
 	}
