@@ -52,7 +52,7 @@ func TestAMemberTakesABackupFirst(t *testing.T) {
 		w.Cluster.Etcd.Down, w.broken = down, patch
 		wantError(t, w.install(patch), "The backup from before is "+preupgrade.BackupOf(base))
 		var snapshot strings.Builder
-		b, err := backup.Source{File: preupgrade.BackupOf(base)}.Read(t.Context(), w.Machine, backup.Sinks{Snapshot: &snapshot})
+		b, err := backup.Source{File: preupgrade.BackupOf(base)}.Read(t.Context(), w.Node.Machine, backup.Sinks{Snapshot: &snapshot})
 		must(t, err)
 		const digest = 32
 		if data := snapshot.String(); data[:len(data)-digest] != base || b.Node.Tag != base || strings.Join(b.Peers, " ") != "node2 node3" {
