@@ -90,8 +90,10 @@ func TestTheManualsCommandsExist(t *testing.T) {
 }
 
 func TestTheManualsSpecsParse(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "namespaces.yaml"), []byte(blocks(t, "yaml namespaces.yaml")[0]), 0o644))
 	for _, text := range blocks(t, "yaml hyperpack.yaml") {
-		if _, err := spec.Parse([]byte(text), "."); err != nil {
+		if _, err := spec.Parse([]byte(text), dir); err != nil {
 			t.Errorf("%v\n%s", err, text)
 		}
 	}
