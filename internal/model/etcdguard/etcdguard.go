@@ -42,7 +42,8 @@ func Read(root string) Guard {
 // Check refuses to let etcd start with these arguments, if they name the guarded folder and its data is absent.
 func Check(root string, args []string) error {
 	dataDir := Read(root).DataDir
-	if dataDir == "" || path.Clean(dataDir) != path.Clean(lookup(args, "data-dir")) {
+	// With a configuration file etcd ignores its flags, so they do not say where its data is.
+	if dataDir == "" || lookup(args, "config-file") != "" || path.Clean(dataDir) != path.Clean(lookup(args, "data-dir")) {
 		return nil
 	}
 	// etcd takes a folder with no log for a new one, whatever else is in it.

@@ -21,6 +21,7 @@ func TestEtcdStartsInTheGuardedFolderOnlyOnItsData(t *testing.T) {
 		{ours, File + " " + db + " /data/etcd/member/wal/0.tmp", "/data/etcd/member/wal"},
 		{"--data-dir=/other -data-dir /data/etcd/", File, "/data/etcd"},
 		{ours + " --data-dir /other", File, ""},
+		{ours + " --config-file=/etc/etcd.yaml", File, ""},
 		{"--version", File, ""},
 		{ours + " --wal-dir=/fast", File + " " + db, "/fast"},
 		{ours + " --wal-dir=/fast", File + " /fast/0-0.wal", "/data/etcd"},

@@ -19,7 +19,7 @@ func Command() *cobra.Command {
 		Short: "Take another node, dead or alive, out of the cluster",
 		Long: "Run it on a control plane. It takes a control plane out of etcd unless that would cost the quorum, deletes\n" +
 			"the Node, and keeps the machine from registering again. It does not drain: the node's pods are given up.",
-		Example: "  kubectl drain node3 --ignore-daemonsets   # if it still runs\n  hyperkube node remove node3",
+		Example: "  kubectl drain node3 --ignore-daemonsets --delete-emptydir-data   # if it still runs\n  hyperkube node remove node3",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := cmdutil.NeedRoot(cmd); err != nil {
