@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/distribution/reference"
 	yaml "go.yaml.in/yaml/v3"
@@ -39,6 +40,7 @@ func PostRender(from *releaseinfo.Release, chart string, in io.Reader, out io.Wr
 			return err
 		}
 		p.object(document.Content[0])
+		quoteFragile(&document)
 		text, err := yaml.Marshal(&document)
 		if err == nil {
 			_, err = fmt.Fprintf(out, "---\n%s", text)
@@ -46,6 +48,18 @@ func PostRender(from *releaseinfo.Release, chart string, in io.Reader, out io.Wr
 		if err != nil {
 			return err
 		}
+	}
+}
+
+// quoteFragile puts double quotes around the strings that the YAML library writes wrongly as blocks: it adds line
+// breaks to a folded one, and misstates the indent of one that starts with white space. Helm writes them again after us.
+func quoteFragile(node *yaml.Node) {
+	startsBlank := strings.TrimLeftFunc(node.Value, unicode.IsSpace) != node.Value
+	if node.Style&yaml.FoldedStyle != 0 || startsBlank {
+		node.Style = node.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle
+	}
+	for _, child := range node.Content {
+		quoteFragile(child)
 	}
 }
 

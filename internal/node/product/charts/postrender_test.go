@@ -1,9 +1,11 @@
 package charts
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
 
+	yamlnode "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 
 	"hyperpack/internal/model/releaseinfo"
@@ -71,5 +73,47 @@ func TestPostRender(t *testing.T) {
 	const deployment = "{apiVersion: apps/v1, kind: Deployment, spec: {template: {spec: {containers: [{image: web}]}}}}"
 	if postRender(t, "1", deployment) == postRender(t, "2", deployment) {
 		t.Error("another image under the same name would leave the pods as they are")
+	}
+}
+
+// awkwardObject returns an object with a block scalar somewhere in maps and lists.
+func awkwardObject(random *rand.Rand) string {
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	text, indent := "kind: Thing\nspec:", ""
+	for range random.IntN(5) {
+		indent += "  "
+		text += "\n" + indent + pick("key:", "-")
+	}
+	text += " " + pick("|", ">") + "2" + pick("", "-", "+") + "\n"
+	for range 1 + random.IntN(5) {
+		text += indent + "  " + pick("", "", " ", "  ", "\t") + pick("", "", `curl \`, "--flag", "a: b # c", "yes", "end ", "ø\tø", strings.Repeat("long ", 30)+"line") + "\n"
+	}
+	return text
+}
+
+func TestPostRenderKeepsEveryString(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 3000 {
+		object := awkwardObject(random)
+		var out, again strings.Builder
+		release := &releaseinfo.Release{Charts: []releaseinfo.Chart{{Name: "shop"}}}
+		if err := PostRender(release, "shop", strings.NewReader(object), &out); err != nil {
+			t.Fatalf("%q: %v", object, err)
+		}
+		// Helm reads the output and writes it once more, in this way.
+		var document yamlnode.Node
+		err := yamlnode.Unmarshal([]byte(out.String()), &document)
+		if err == nil {
+			encoder := yamlnode.NewEncoder(&again)
+			encoder.SetIndent(2)
+			encoder.CompactSeqIndent()
+			err = encoder.Encode(&document)
+		}
+		for _, text := range []string{out.String(), again.String()} {
+			got, _ := yaml.YAMLToJSON([]byte(text))
+			if want := asJSON(t, object); string(got) != want {
+				t.Fatalf("%q became %q: got %s, %v; want %s", object, text, got, err, want)
+			}
+		}
 	}
 }
