@@ -1,7 +1,9 @@
 package charts
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -320,5 +322,23 @@ func TestDataIsRestoredAfterEveryChartAndBeforeTheVerdict(t *testing.T) {
 	p.Must(Apply(t.Context(), p.Machine, request))
 	if got := strings.Join(p.calls, ", "); got != "upgrade db, upgrade app, data" {
 		t.Errorf("the calls are %q", got)
+	}
+}
+
+func TestHelmGetsValuesThatEndWithANewline(t *testing.T) {
+	p := newPlane(t)
+	p.install("1", "app=one")
+	line := "word: " + strings.Repeat("a", 4090)
+	p.Installed["hyperkube"] = func(c machine.Command) (string, error) {
+		input, _ := io.ReadAll(c.Stdin)
+		if slices.Contains(c.Args, "--values=-") && string(input) != line+"\n" {
+			t.Errorf("helm %s got %d bytes", c.Args[2], len(input))
+		}
+		c.Stdin = bytes.NewReader(input)
+		return p.helm(c)
+	}
+	p.apply(Installer, "", "install app", "app="+line)
+	if p.Text(values.File("app")) != line {
+		t.Error("the site's file has changed")
 	}
 }

@@ -37,6 +37,10 @@ type helm struct {
 
 // run returns Helm's output. The site's values are only ever its input.
 func (h helm) run(ctx context.Context, input []byte, args ...string) (string, error) {
+	if len(input) > 0 && !bytes.HasSuffix(input, []byte("\n")) {
+		// Helm before 4.3 drops a last line that has no newline, if its length is a multiple of 4096.
+		input = append(slices.Clip(input), '\n')
+	}
 	var said bytes.Buffer
 	dir := h.m.Path(state.HelmDir)
 	env := []string{
