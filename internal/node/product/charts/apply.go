@@ -193,7 +193,7 @@ func (c *cluster) forward(ctx context.Context, h helm, p plan, crds map[string][
 }
 
 func (c *cluster) applyStep(ctx context.Context, h helm, s step, site values.Values, crds []manifest.Object, flags []string) error {
-	if _, err := c.endPending(ctx, s.release); err != nil {
+	if _, err := c.endPending(ctx, s.release, 0); err != nil {
 		return err
 	}
 	if s.rollBackTo > 0 {

@@ -48,7 +48,8 @@ func (c *cluster) goBack(ctx context.Context, r *record, timeout time.Duration) 
 	}
 	var problems []error
 	for _, change := range slices.Backward(r.Attempt.Changes) {
-		h, err := c.endPending(ctx, change)
+		// The attempt's own revision stays, since it may be a rollback too.
+		h, err := c.endPending(ctx, change, change.Revision+1)
 		if err != nil {
 			return unfinished, err
 		}
@@ -98,7 +99,7 @@ func (c *cluster) revert(ctx context.Context, helm helm, change release, h histo
 	}
 	// Helm leaves the rollback pending if one of its hooks fails. The old version must serve again all the same.
 	c.m.Notef("warning: chart %s: %v; trying again without its hooks", change.Name, err)
-	if _, err := c.endPending(ctx, change); err != nil {
+	if _, err := c.endPending(ctx, change, last.number); err != nil {
 		return err
 	}
 	return helm.on(ctx, change, nil, "rollback", append(args, "--no-hooks")...)

@@ -89,6 +89,62 @@ func TestAFailingRollbackHookDoesNotKeepTheOldVersionFromServing(t *testing.T) {
 	p.wantHistory("superseded superseded deployed")
 }
 
+func TestAFailedRollbackIsTriedAgainFromTheFailedVersion(t *testing.T) {
+	wantLeft := func(p *plane, want ...int) {
+		p.T.Helper()
+		if !slices.Equal(p.left, want) {
+			p.T.Errorf("the rollbacks started from the revisions %v, want %v", p.left, want)
+		}
+	}
+	t.Run("at once", func(t *testing.T) {
+		p := running(t, "app=one")
+		p.install("2", "app=crash")
+		p.failRollbacks = 1
+		p.apply(Installer, "acme 1 is running again", "upgrade app, rollback app, rollback app")
+		wantLeft(p, 2, 2)
+	})
+	t.Run("in a later run", func(t *testing.T) {
+		p := running(t, "app=one")
+		p.install("2", "app=crash")
+		p.failRollbacks = 1
+		p.Installed["hyperkube"] = func(c machine.Command) (string, error) {
+			if c.Args[2] == "rollback" {
+				defer p.cut()
+			}
+			return p.helm(c)
+		}
+		p.apply(Installer, "not finished", "upgrade app, rollback app")
+		p.Must(Undo(t.Context(), p.Machine, patience))
+		wantLeft(p, 2, 2)
+	})
+	for name, fail := range map[string]func(*plane){
+		"a downgrade that fails to apply is taken back": func(p *plane) { p.failRollbacks = 1 },
+		"a downgrade that is cut short is taken back":   func(p *plane) { p.cutAt = "rollback" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := running(t, "app=one")
+			p.install("2", "app=two")
+			p.apply(Installer, "", "upgrade app")
+			p.install("1", "app=one")
+			fail(p)
+			var ctx context.Context
+			ctx, p.cut = context.WithCancel(t.Context())
+			if Apply(ctx, p.Machine, p.request(Installer)) == nil {
+				t.Error("it did not fail")
+			}
+			p.Must(Undo(t.Context(), p.Machine, patience))
+			wantLeft(p, 2, 3)
+		})
+	}
+}
+
+func TestAFailedUpgradeThatHelmCallsSupersededIsNotInstalled(t *testing.T) {
+	h := history{{number: 1, status: deployed}, {number: 2, status: superseded}, {number: 3, status: failed}}
+	if got := h.installed(); got != 1 {
+		t.Errorf("got the revision %d", got)
+	}
+}
+
 func TestAPowerCutLeavesNothingPending(t *testing.T) {
 	t.Run("in a first install", func(t *testing.T) {
 		p := newPlane(t)

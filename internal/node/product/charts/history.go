@@ -61,16 +61,19 @@ func (h history) last() revision {
 }
 
 // installed returns the number of the latest revision that was applied whole, or 0 if there is none since an uninstall.
-func (h history) installed() int {
+// A deployed one comes first: when a rollback fails, Helm marks the revision before it superseded, even one that had failed.
+func (h history) installed() (number int) {
 	for _, r := range slices.Backward(h) {
 		switch r.status {
-		case deployed, superseded:
+		case deployed:
 			return r.number
+		case superseded:
+			number = max(number, r.number)
 		case uninstalled:
-			return 0
+			return number
 		}
 	}
-	return 0
+	return number
 }
 
 func (h history) has(number int) bool {
@@ -116,16 +119,28 @@ func decodeRevision(secret *corev1.Secret, into any) error {
 }
 
 // endPending ends an operation that was interrupted, after which Helm refuses every other. It returns the history as it is then.
-func (c *cluster) endPending(ctx context.Context, of release) (h history, err error) {
+// It removes a rollback that was interrupted or has failed, unless its number is keep or lower.
+func (c *cluster) endPending(ctx context.Context, of release, keep int) (h history, err error) {
 	err = c.retry(ctx, func(ctx context.Context) error {
-		if h, err = c.history(ctx, of); err != nil || !h.last().isPending() {
+		if h, err = c.history(ctx, of); err != nil {
 			return err
 		}
+		isRollback := h.last().status == pendingRollback
+		if h.last().status == failed {
+			read, err := c.content(ctx, of, h.last())
+			if err != nil {
+				return err
+			}
+			isRollback = strings.HasPrefix(read.Info.Description, "Rollback ")
+		}
 		secrets := c.api.Secrets(of.Namespace)
-		if h.last().status == pendingRollback {
+		switch {
+		case isRollback && h.last().number > keep:
 			// The next rollback removes the objects of the latest revision, which must be the one that failed.
 			err = secrets.Remove(ctx, h.last().secret)
-		} else {
+		case !h.last().isPending():
+			return nil
+		default:
 			var secret *corev1.Secret
 			if secret, err = secrets.Get(ctx, h.last().secret, metav1.GetOptions{}); err == nil {
 				err = markFailed(secret)

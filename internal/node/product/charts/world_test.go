@@ -45,6 +45,9 @@ type plane struct {
 	cutAt     string
 	cut       context.CancelFunc
 	failHooks bool
+	// failRollbacks is how many rollbacks fail to apply. left lists the revision whose objects each rollback would remove.
+	failRollbacks int
+	left          []int
 }
 
 func newPlane(t *testing.T) *plane {
@@ -235,6 +238,7 @@ func (p *plane) helm(c machine.Command) (string, error) {
 	if next.Version++; verb == "rollback" {
 		old := history[slices.IndexFunc(history, func(s stored) bool { return strconv.Itoa(s.Version) == c.Args[4] })]
 		next.Config, next.Manifest, next.Info.Description = old.Config, old.Manifest, "Rollback to "+c.Args[4]
+		p.left = append(p.left, next.Version-1)
 	}
 	p.store(chart, next, "pending-"+verb)
 	if verb == p.cutAt {
@@ -243,6 +247,12 @@ func (p *plane) helm(c machine.Command) (string, error) {
 		return "", context.Canceled
 	} else if verb == "rollback" && p.failHooks && !slices.Contains(c.Args, "--no-hooks") {
 		return refuse("a hook failed")
+	} else if verb == "rollback" && p.failRollbacks > 0 {
+		p.failRollbacks--
+		next.Info.Description = fmt.Sprintf("Rollback %q failed: a webhook is down", chart)
+		p.store(chart, history[len(history)-1], superseded)
+		p.store(chart, next, failed)
+		return refuse("a webhook is down")
 	}
 	for _, old := range history {
 		if old.Info.Status == deployed {
