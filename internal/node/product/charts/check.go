@@ -91,16 +91,11 @@ func (h helm) render(ctx context.Context, site values.Set, wanted func(releasein
 		if !slices.ContainsFunc(charts[i:], wanted) {
 			break
 		}
-		out, err := h.run(ctx, site[chart.Name].Text, slices.Concat([]string{"template", chart.Name}, h.chartArgs(chart), apis,
-			[]string{"--namespace=" + chart.Namespace, "--kube-version=" + h.slot.Release.Kubernetes, "--include-crds", "--skip-tests"})...)
+		out, own, err := h.template(ctx, chart, site[chart.Name], apis)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		var objects []manifest.Object
-		crds[chart.Name], objects = splitRendered(out)
-		for _, api := range definedAPIs(slices.Concat(crds[chart.Name], objects)) {
-			apis = append(apis, "--api-versions="+api)
-		}
+		crds[chart.Name], apis = own, append(apis, definedAPIs(objectsIn(out))...)
 		switch {
 		case !wanted(chart):
 		case err != nil:
@@ -115,20 +110,20 @@ func (h helm) render(ctx context.Context, site values.Set, wanted func(releasein
 	return crds, nil
 }
 
-// source starts each file in the output of `helm template`.
-var source = regexp.MustCompile(`(?m)^---\n# Source: `)
-
-// splitRendered returns the objects of the folders crds/, and those of the templates.
-func splitRendered(out string) (crds, others []manifest.Object) {
-	for _, file := range source.Split(out, -1)[1:] {
-		name, text, _ := strings.Cut(file, "\n")
-		if strings.Contains(name, "/crds/") && !strings.Contains(name, "/templates/") {
-			crds = append(crds, objectsIn(text)...)
-		} else {
-			others = append(others, objectsIn(text)...)
-		}
+// template returns all that a chart renders to, and the objects of its folders crds/.
+func (h helm) template(ctx context.Context, chart releaseinfo.Chart, site values.Values, apis []string) (out string, crds []manifest.Object, err error) {
+	run := func(flags ...string) (string, error) {
+		return h.run(ctx, site.Text, slices.Concat([]string{"template", chart.Name}, h.chartArgs(chart), flags, []string{
+			"--namespace=" + chart.Namespace, "--kube-version=" + h.slot.Release.Kubernetes, "--api-versions=" + strings.Join(apis, ","), "--skip-tests",
+		})...)
 	}
-	return crds, others
+	if out, err = run("--include-crds"); err != nil {
+		return "", nil, err
+	}
+	// Helm prints crds/ first. Only a count tells where that ends, since its files may have "# Source:" lines of their own.
+	templates, err := run()
+	all := objectsIn(out)
+	return out, all[:max(0, len(all)-len(objectsIn(templates)))], err
 }
 
 var documentBreak = regexp.MustCompile(`(?m)^---[ \t\r]*$`)

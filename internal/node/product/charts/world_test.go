@@ -196,9 +196,13 @@ const renderedChart = `---
 {apiVersion: v1, kind: Secret, metadata: {name: generated}}
 `
 
+// renderedCRD is a file that `helm template` has made, so it has a Source line of its own.
 const renderedCRD = `---
 # Source: %s/crds/a.yaml
-{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: as.example.com}}
+---
+# Source: upstream/templates/crd.yaml
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: as.example.com},
+  spec: {group: example.com, names: {kind: A}, versions: [{name: v1}]}}
 `
 
 func (p *plane) helm(c machine.Command) (string, error) {
@@ -217,7 +221,7 @@ func (p *plane) helm(c machine.Command) (string, error) {
 		}
 		next.Config, _ = yaml.YAMLToJSON(input)
 		next.Manifest = fmt.Sprintf(renderedChart, chart, string(word)+" "+site.Word, site.Image)
-		if verb == "template" && strings.HasPrefix(string(word), "crd") {
+		if slices.Contains(c.Args, "--include-crds") && strings.HasPrefix(string(word), "crd") {
 			return fmt.Sprintf(renderedCRD, chart) + next.Manifest, nil
 		}
 	}
