@@ -189,6 +189,8 @@ func (s *Server) handle(r Request) (any, error) {
 	switch {
 	case r.Path == "/version":
 		return version.Info{GitVersion: s.Version}, nil
+	case r.Path == "/apis":
+		return struct{}{}, nil // It lists no groups, unless a test serves some.
 	case r.Path == "/readyz", r.Path == "/livez", r.Path == "/healthz":
 		return "ok", nil
 	case !r.known:

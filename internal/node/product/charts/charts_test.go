@@ -364,7 +364,7 @@ func TestDataIsRestoredAfterEveryChartAndBeforeTheVerdict(t *testing.T) {
 	p.install("0", "db=crash", "app=one")
 	p.calls = nil
 	p.Installed["hyperkube"] = func(c machine.Command) (string, error) {
-		if c.Args[2] != "template" && !slices.Contains(c.Args, "--no-hooks") {
+		if c.Args[2] != "template" && c.Args[2] != "show" && !slices.Contains(c.Args, "--no-hooks") {
 			t.Errorf("hooks run in %q", c.Args)
 		}
 		return p.helm(c)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -86,7 +87,10 @@ func hiderOf(sets ...values.Set) func(string) string {
 // It also renders the charts before those, for the kinds that they define.
 func (h helm) render(ctx context.Context, site values.Set, wanted func(releaseinfo.Chart) bool) (map[string][]manifest.Object, error) {
 	charts, crds := h.slot.Release.Charts, map[string][]manifest.Object{}
-	var apis []string
+	if !slices.ContainsFunc(charts, wanted) {
+		return crds, nil
+	}
+	apis := clusterAPIs(ctx, h.m)
 	for i, chart := range charts {
 		if !slices.ContainsFunc(charts[i:], wanted) {
 			break
@@ -112,18 +116,33 @@ func (h helm) render(ctx context.Context, site values.Set, wanted func(releasein
 
 // template returns all that a chart renders to, and the objects of its folders crds/.
 func (h helm) template(ctx context.Context, chart releaseinfo.Chart, site values.Values, apis []string) (out string, crds []manifest.Object, err error) {
-	run := func(flags ...string) (string, error) {
-		return h.run(ctx, site.Text, slices.Concat([]string{"template", chart.Name}, h.chartArgs(chart), flags, []string{
-			"--namespace=" + chart.Namespace, "--kube-version=" + h.slot.Release.Kubernetes, "--api-versions=" + strings.Join(apis, ","), "--skip-tests",
-		})...)
+	run := func(own []manifest.Object, flags ...string) (string, error) {
+		for _, api := range state.Union(apis, definedAPIs(own)...) {
+			flags = append(flags, "--api-versions="+api)
+		}
+		return h.run(ctx, site.Text, slices.Concat([]string{"template", chart.Name}, h.chartArgs(chart), flags,
+			[]string{"--namespace=" + chart.Namespace, "--kube-version=" + h.slot.Release.Kubernetes, "--skip-tests"})...)
 	}
-	if out, err = run("--include-crds"); err != nil {
+	// The templates see the chart's own CRDs, since those are applied first.
+	shown, err := h.run(ctx, nil, "show", "crds", filepath.Join(h.slot.Dir, chart.ArchiveName()))
+	if err != nil {
 		return "", nil, err
 	}
+	own := objectsIn(shown)
+	if out, err = run(own, "--include-crds"); err != nil || len(own) == 0 {
+		return out, nil, err
+	}
 	// Helm prints crds/ first. Only a count tells where that ends, since its files may have "# Source:" lines of their own.
-	templates, err := run()
+	templates, err := run(own)
+	if err != nil {
+		return "", nil, err
+	}
 	all := objectsIn(out)
-	return out, all[:max(0, len(all)-len(objectsIn(templates)))], err
+	if crds = all[:max(0, len(all)-len(objectsIn(templates)))]; len(crds) < len(own) {
+		// The others belong to dependencies that the values turn off.
+		out, err = run(crds, "--include-crds")
+	}
+	return out, crds, err
 }
 
 var documentBreak = regexp.MustCompile(`(?m)^---[ \t\r]*$`)

@@ -212,6 +212,12 @@ func (p *plane) helm(c machine.Command) (string, error) {
 		fmt.Fprintln(c.Stderr, "Error: "+text)
 		return "", errors.New("exit status 1")
 	}
+	if verb == "show" {
+		if word, _ := os.ReadFile(c.Args[4]); strings.Contains(string(word), "crd") {
+			return fmt.Sprintf(renderedCRD, "any"), nil
+		}
+		return "", nil
+	}
 	var next stored
 	if word, err := os.ReadFile(c.Args[4]); err == nil {
 		site := struct{ Image, Word string }{Image: "example.com/app:1"}
