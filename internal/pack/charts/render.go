@@ -1,6 +1,7 @@
 package charts
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -30,6 +31,8 @@ type rendering struct {
 	warnings []string
 	// standIns says that a template was given something in place of a site's value.
 	standIns bool
+	// changed names a text that Helm would change. No example makes up for that, as it may for an error of rendering.
+	changed error
 }
 
 // findImages renders the chart with the vendor's values, and with each example on top of them.
@@ -52,7 +55,10 @@ func (p *Packer) findImages(ctx context.Context, c spec.Chart, packed *Packed, v
 			return fmt.Errorf("with %s: %w", file, err)
 		}
 		all.uses, all.apis = append(all.uses, more.uses...), append(all.apis, more.apis...)
-		all.warnings = append(all.warnings, more.warnings...)
+		all.warnings, all.changed = append(all.warnings, more.warnings...), cmp.Or(all.changed, more.changed)
+	}
+	if all.changed != nil {
+		return all.changed
 	}
 	for _, use := range all.uses {
 		if strings.Contains(use.Written, siteValue) {
@@ -89,7 +95,7 @@ func (p *Packer) renderBoth(ctx context.Context, packed *Packed, values map[stri
 		install.warnings = append(install.warnings, fmt.Sprintf("it does not render as an upgrade without a cluster, "+
 			"so list under images any that only an upgrade uses: %v", err))
 	}
-	install.uses = append(install.uses, upgrade.uses...)
+	install.uses, install.changed = append(install.uses, upgrade.uses...), cmp.Or(install.changed, upgrade.changed)
 	return install, nil
 }
 
@@ -133,8 +139,9 @@ func (p *Packer) render(ctx context.Context, archive []byte, values map[string]a
 		return r, err
 	}
 	maps.DeleteFunc(rendered, func(name, _ string) bool { return path.Base(name) == "NOTES.txt" })
-	for _, text := range rendered {
-		r.apis = append(r.apis, definedAPIs(text)...)
+	for _, name := range slices.Sorted(maps.Keys(rendered)) {
+		r.apis = append(r.apis, definedAPIs(rendered[name])...)
+		r.changed = cmp.Or(r.changed, checkBlocks(name, rendered[name]))
 	}
 	maps.Copy(files, rendered)
 	for _, name := range slices.Sorted(maps.Keys(files)) {

@@ -111,3 +111,18 @@ func TestAnExampleStandsForASite(t *testing.T) {
 	packed := p.pack("chart: shop, exampleValues: [small.yaml, large.yaml]")
 	p.wantEqual("images and shipped values", images(packed)+" "+string(packed.Values), "a:large a:small {}\n")
 }
+
+func TestAStringThatHelmWouldChangeIsRefused(t *testing.T) {
+	p := newProject(t)
+	const head, changed = "kind: Job\nargs:\n", "- >\n  curl \\\n    --flag\n"
+	for _, text := range []string{head + changed, "a: b\n---\n" + head + "- >+\n  text\n\n", "{{ if .Release.IsUpgrade }}" + head + changed + "{{ end }}"} {
+		p.writeChart(map[string]string{"templates/a.yaml": text})
+		p.wantRefusal("chart: shop", "shop/templates/a.yaml: Helm would change the text that starts with")
+	}
+	p.writeChart(map[string]string{
+		"templates/a.yaml":    head + "- >\n  one\n  two\n\n  three\n- |\n\n  curl \\\n    --flag\n",
+		"templates/test.yaml": "metadata: {annotations: {helm.sh/hook: test}}\n" + head + changed,
+		"crds/a.yaml":         head + changed,
+	})
+	p.pack("chart: shop")
+}

@@ -1,0 +1,48 @@
+package charts
+
+import (
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// checkBlocks refuses a rendered template with a block of text that would not reach the cluster as it is written.
+// Helm writes each object again before a node's post-renderer sees it, and its YAML library gets some blocks wrong.
+func checkBlocks(name, manifests string) error {
+	for _, document := range documentStart.Split(manifests, -1) {
+		var node yaml.Node
+		var object struct {
+			Metadata struct{ Annotations map[string]string }
+		}
+		// Bad YAML is reported elsewhere, and a node runs no tests.
+		if yaml.Unmarshal([]byte(document), &node) != nil ||
+			node.Decode(&object) == nil && strings.HasPrefix(object.Metadata.Annotations["helm.sh/hook"], "test") {
+			continue
+		}
+		if block := changedBlock(&node); block != nil {
+			remedy := "write it with | in place of >"
+			if block.Style&yaml.LiteralStyle != 0 {
+				remedy = "write it in double quotes"
+			}
+			return fmt.Errorf("%s: Helm would change the text that starts with %.40q when a node installs it; %s", name, block.Value, remedy)
+		}
+	}
+	return nil
+}
+
+func changedBlock(node *yaml.Node) *yaml.Node {
+	if node.Style&(yaml.FoldedStyle|yaml.LiteralStyle) != 0 {
+		var read yaml.Node
+		written, err := yaml.Marshal(&yaml.Node{Kind: yaml.ScalarNode, Style: node.Style, Value: node.Value})
+		if err != nil || yaml.Unmarshal(written, &read) != nil || read.Content[0].Value != node.Value {
+			return node
+		}
+	}
+	for _, child := range node.Content {
+		if block := changedBlock(child); block != nil {
+			return block
+		}
+	}
+	return nil
+}
