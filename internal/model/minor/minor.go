@@ -17,6 +17,8 @@ type Minor struct {
 	Toolchain string
 	// Bundled holds, by component, the release that compiles at this version's pins. With none, the component is left out.
 	Bundled map[string]string
+	// MaxChartFile is the size of the largest file that the bundled Helm reads in a chart; 0 for any.
+	MaxChartFile int
 	// Containerd is the oldest that the kubelet supports on a host; empty for any.
 	Containerd string
 	// Removed lists what the API server no longer serves from this version on.

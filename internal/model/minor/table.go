@@ -67,14 +67,14 @@ var table = []Minor{
 	{
 		Number: 35, Tested: "v1.35.4",
 		// Neither crictl v1.34.0 nor v1.36.0 compiles at these pins.
-		Bundled: map[string]string{component.Helm: "v4.1.4"},
+		Bundled: map[string]string{component.Helm: "v4.1.4"}, MaxChartFile: 5 << 20,
 		Removed: []Removal{
 			{storage + "v1alpha1", "VolumeAttributesClass", storage + "v1"},
 		},
 	},
 	{
 		Number: 36, Tested: "v1.36.3",
-		Bundled: map[string]string{component.Helm: "v4.2.4", component.Crictl: "v1.36.0"},
+		Bundled: map[string]string{component.Helm: "v4.2.4", component.Crictl: "v1.36.0"}, MaxChartFile: 5 << 20,
 	},
 	{
 		Number: 37, Tested: Default,

@@ -23,6 +23,7 @@ import (
 
 	"hyperpack/internal/lib/progress"
 	"hyperpack/internal/model/chartimages"
+	"hyperpack/internal/model/minor"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/cache"
 	"hyperpack/internal/pack/spec"
@@ -139,6 +140,23 @@ func (p *Packer) check(packed *Packed) error {
 	case about.KubeVersion != "" && !chartutil.IsCompatibleRange(about.KubeVersion, p.Spec.Kubernetes):
 		return fmt.Errorf("it needs Kubernetes %s, and the spec has %s; choose another version of one of them",
 			about.KubeVersion, p.Spec.Kubernetes)
+	}
+	version, _ := minor.Of(p.Spec.Kubernetes)
+	return checkFileSizes(loaded, version)
+}
+
+// checkFileSizes refuses a file that the Helm of a node would not read, though that of the build does.
+func checkFileSizes(c *chart.Chart, version minor.Minor) error {
+	for _, file := range c.Raw {
+		if version.MaxChartFile > 0 && len(file.Data) > version.MaxChartFile {
+			return fmt.Errorf("%s/%s is larger than %d MiB, which the Helm of Kubernetes %s refuses; "+
+				"make it smaller, unpack it if it is a dependency, or use a newer Kubernetes", c.ChartFullPath(), file.Name, version.MaxChartFile>>20, version)
+		}
+	}
+	for _, inner := range c.Dependencies() {
+		if err := checkFileSizes(inner, version); err != nil {
+			return err
+		}
 	}
 	return nil
 }

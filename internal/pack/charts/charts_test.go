@@ -26,6 +26,7 @@ type project struct {
 	dir, cacheDir string
 	pins          []charts.Pin
 	offline       bool
+	kubernetes    string
 }
 
 func newProject(t *testing.T) *project {
@@ -53,6 +54,9 @@ func (p *project) try(keys string) (*charts.Packed, error) {
 	p.t.Helper()
 	s, err := spec.Parse([]byte("charts: [{name: shop, "+keys+"}]"), p.dir)
 	p.must(err)
+	if p.kubernetes != "" {
+		s.Kubernetes = p.kubernetes
+	}
 	store, err := cache.Open(p.cacheDir)
 	p.must(err)
 	defer store.Close()
@@ -242,4 +246,19 @@ func TestChartsThatCannotBePacked(t *testing.T) {
 	} {
 		p.wantRefusal(keys, want)
 	}
+}
+
+func TestAFileThatTheNodesHelmWouldRefuse(t *testing.T) {
+	p := newProject(t)
+	db := charttest.Chart{Name: "db", Version: "1.0.0", Files: map[string]string{"data": strings.Repeat("a", 5<<20+1)}}
+	p.writeChart(map[string]string{"fits": strings.Repeat("a", 5<<20)})
+	p.kubernetes = "v1.36.3"
+	p.pack("chart: shop")
+	p.write("shop/charts/db-1.0.0.tgz", string(db.Archive()))
+	p.wantRefusal("chart: shop", "shop/charts/db/data is larger than 5 MiB")
+	p.write("db.tgz", string(db.Archive()))
+	p.kubernetes = "v1.35.4"
+	p.wantRefusal("chart: db.tgz", "db/data is larger than 5 MiB")
+	p.kubernetes = "v1.37.3"
+	p.pack("chart: shop")
 }
