@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"filippo.io/age"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"hyperpack/internal/model/envvalue"
 )
@@ -51,6 +54,42 @@ func keepCount(value string) (int, error) {
 func recipients(value string) (string, error) {
 	_, err := ParseRecipients(value)
 	return strings.Join(envvalue.Fields(value), " "), err
+}
+
+// ReadRecipients returns the KUBE_BACKUP_RECIPIENTS of the kube-env at path, even if its other keys have faults.
+func ReadRecipients(path string) (string, error) {
+	data, err := ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	env, err := Parse(path, data)
+	if err != nil {
+		env, err = Parse(path, linesOf("KUBE_BACKUP_RECIPIENTS", data))
+	}
+	if err != nil {
+		return "", err
+	}
+	return env.Backup.Recipients, nil
+}
+
+// linesOf empties each line that neither names the key nor goes on with its value, so the others keep their numbers.
+func linesOf(key string, data []byte) []byte {
+	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+		data = decoded
+	}
+	lines, inKey := strings.Split(lineEnds.Replace(string(data)), "\n"), false
+	for i, line := range lines {
+		isComment := strings.HasPrefix(strings.TrimSpace(line), "#")
+		if line != "" && !isComment {
+			inKey = strings.Contains(strings.ToUpper(line), key) || inKey && strings.ContainsAny(line[:1], " \t-]")
+		}
+		if !inKey || isComment {
+			lines[i] = ""
+		}
+	}
+	return []byte(strings.Join(lines, "\n"))
 }
 
 // ParseRecipients reads one or more public keys of age. Its errors quote none, since one may be a secret key.

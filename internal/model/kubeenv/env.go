@@ -157,6 +157,8 @@ func readAssignments(data []byte) ([]assignment, error) {
 	return assignments, nil
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // Text returns a settings file as UTF-8 with Unix line ends and no byte order mark.
 func Text(data []byte) (string, error) {
 	if len(data) > MaxSize {
@@ -171,5 +173,5 @@ func Text(data []byte) (string, error) {
 			return "", errorAt(i+1, "this is not UTF-8 text; save the file as UTF-8")
 		}
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), nil
+	return lineEnds.Replace(string(data)), nil
 }

@@ -53,6 +53,39 @@ func TestOnlyARecipientsKeyOpensABackup(t *testing.T) {
 	}
 }
 
+func TestABrokenKubeEnvNeverMakesABackupPlain(t *testing.T) {
+	_, public := newKey(t)
+	const key, plain, encrypted = "KUBE_BACKUP_RECIPIENTS", ".tar.zst", ".tar.zst.age"
+	for text, want := range map[string]string{
+		"NODE_IP: 10.0.0.1\n" + key + ": " + public[1:]:       "line 2: " + key + ": key 1 is no public key",
+		key + "='ssh-ed25519 AAAA'":                           "key 1 is no public key",
+		key + " " + public:                                    "line 1",
+		"NODE_IP: x\n" + strings.ToLower(key) + ": " + public: encrypted,
+		"NODE_IP=\"\xf8\r\nexport " + key + "=" + public:      encrypted,
+		key + ":\n# Ours\n- " + public + "\nNODE_IP: [":       encrypted,
+		"NODE_IP: [\n# " + key + ": " + public:                plain,
+		"NODE_IP: wrong\n" + key + ":\nDNS_DOMAIN: also bad":  plain,
+	} {
+		f := withFolders(controlPlane(t, ""))
+		f.Write(component.KubeEnvFile, text)
+		file, err := Write(t.Context(), f.Machine, "")
+		if want == plain || want == encrypted {
+			if err != nil || !strings.HasSuffix(file, want) {
+				t.Errorf("%q: got %s, %v", text, file, err)
+			}
+			continue
+		}
+		if wantError(t, err, want); len(f.files()) > 0 {
+			t.Errorf("%q: it wrote %q", text, f.files())
+		}
+		// The keys that set-up has applied still encrypt it.
+		f.Must(Record{Keep: 2, Recipients: public}.Do(t.Context(), f.Machine))
+		if file := f.backUp(""); !strings.HasSuffix(file, encrypted) {
+			t.Errorf("%q: got %s", text, file)
+		}
+	}
+}
+
 func TestBackupsThatTheNodeCannotOpenArePrunedAndFound(t *testing.T) {
 	_, recipient := newKey(t)
 	f := withFolders(controlPlane(t, ""))

@@ -59,10 +59,14 @@ func WriteWithVolumes(ctx context.Context, m *machine.Machine, target string, so
 		return "", err
 	}
 	// Keys that set-up has not applied yet count too, since a plain copy cannot be taken back.
-	if env, err := kubeenv.Read(m.Path(component.KubeEnvFile)); err == nil {
-		settings.Recipients = cmp.Or(env.Backup.Recipients, settings.Recipients)
+	asked, err := kubeenv.ReadRecipients(m.Path(component.KubeEnvFile))
+	if settings.Recipients = cmp.Or(asked, settings.Recipients); err != nil && settings.Recipients == "" {
+		err = fmt.Errorf("no backup was taken, since it could not be encrypted: %w", err)
+	} else if err != nil {
+		m.Notef("warning: the backup is encrypted to the earlier keys: %v", err)
+		err = nil
 	}
-	if target == "" || settings.holds(target) {
+	if err == nil && (target == "" || settings.holds(target)) {
 		err = settings.CheckMount(m)
 	}
 	if target != "" {
