@@ -128,6 +128,11 @@ func (a *auditCommand) run(cmd *cobra.Command, args []string) (err error) {
 		if err != nil {
 			return fmt.Errorf("--vex: %w", err)
 		}
+		if len(document.Statements) == 0 {
+			// The file is written all the same: a pipeline's next step needs it, and an older one must not stay.
+			cmd.PrintErrf("warning: %s has no statements, since no advisory applies; Trivy reads it, "+
+				"but OpenVEX's schema asks for one, so do not publish it\n", a.vex)
+		}
 	}
 	if a.fix {
 		if result.Fix, err = fixSpec(cmd, &a.inputs, result.Report, options.DB); err != nil {

@@ -33,6 +33,7 @@ func TestAuditsExitStatus(t *testing.T) {
 		says   string
 	}{
 		{"audit clean --db db --fail-on affected", 0, "0 may affect the release"},
+		{"audit clean --db db --vex empty.json", 0, "warning: empty.json has no statements"},
 		{"audit faulty --db db", 0, "example.test/lib v1.0.0, fixed in v1.1.0\n  component: kube-proxy, node"},
 		{"audit faulty --db db --fail-on affected --json", 1, `"fixedIn": "v1.1.0"`},
 		{"audit faulty --db db --fail-on affected --statements ours.yaml", 0, "Of 1 advisory"},
