@@ -13,6 +13,7 @@ func checkBlocks(name, manifests string) error {
 	for _, document := range documentStart.Split(manifests, -1) {
 		var node yaml.Node
 		var object struct {
+			Kind     string
 			Metadata struct{ Annotations map[string]string }
 		}
 		// Bad YAML is reported elsewhere, and a node runs no tests.
@@ -20,7 +21,7 @@ func checkBlocks(name, manifests string) error {
 			node.Decode(&object) == nil && strings.HasPrefix(object.Metadata.Annotations["helm.sh/hook"], "test") {
 			continue
 		}
-		if block := changedBlock(&node); block != nil {
+		if block := changedBlock(&node, object.Kind == "CustomResourceDefinition"); block != nil {
 			remedy := "write it with | in place of >"
 			if block.Style&yaml.LiteralStyle != 0 {
 				remedy = "write it in double quotes"
@@ -31,7 +32,7 @@ func checkBlocks(name, manifests string) error {
 	return nil
 }
 
-func changedBlock(node *yaml.Node) *yaml.Node {
+func changedBlock(node *yaml.Node, isCRD bool) *yaml.Node {
 	if node.Style&(yaml.FoldedStyle|yaml.LiteralStyle) != 0 {
 		var read yaml.Node
 		written, err := yaml.Marshal(&yaml.Node{Kind: yaml.ScalarNode, Style: node.Style, Value: node.Value})
@@ -39,8 +40,12 @@ func changedBlock(node *yaml.Node) *yaml.Node {
 			return node
 		}
 	}
-	for _, child := range node.Content {
-		if block := changedBlock(child); block != nil {
+	for i, child := range node.Content {
+		// A schema's description is prose, which a blank line does not harm.
+		if isCRD && node.Kind == yaml.MappingNode && i%2 == 1 && node.Content[i-1].Value == "description" && child.Kind == yaml.ScalarNode {
+			continue
+		}
+		if block := changedBlock(child, isCRD); block != nil {
 			return block
 		}
 	}

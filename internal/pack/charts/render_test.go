@@ -122,6 +122,7 @@ func TestAStringThatHelmWouldChangeIsRefused(t *testing.T) {
 	p.writeChart(map[string]string{
 		"templates/a.yaml":    head + "- >\n  one\n  two\n\n  three\n- |\n\n  curl \\\n    --flag\n",
 		"templates/test.yaml": "metadata: {annotations: {helm.sh/hook: test}}\n" + head + changed,
+		"templates/crd.yaml":  "kind: CustomResourceDefinition\ndescription: >\n  One of:\n    a or b\n",
 		"crds/a.yaml":         head + changed,
 	})
 	p.pack("chart: shop")
