@@ -26,8 +26,9 @@ archive: ## hyperpack itself, for GOOS and GOARCH, as build/hyperpack-OS-ARCH.ta
 	cp -R LICENSE README.md CHANGELOG.md docs build/hyperpack-$(PLATFORM)/
 	tar -C build -czf build/hyperpack-$(PLATFORM).tar.gz hyperpack-$(PLATFORM)
 
+# To cache a result, go test would check each of the millions of files that the node's tests open, which takes longer than they do.
 test: ## needs only Go
-	$(GO_TEST) -timeout=30m ./...
+	$(GO_TEST) -count=1 -timeout=30m ./...
 
 e2e: release ## needs root, and the programs that .ci/run installs; RUN selects tests
 	$(E2E) -p=1 -timeout=$(or $(TIMEOUT),60m) -run='$(RUN)' -skip='^TestLong' ./e2e/...
