@@ -68,7 +68,8 @@ var errChanged = errors.New("the bundle changed while it was being installed; tr
 // Extract succeeds.
 func (b *Bundle) Extract(ctx context.Context, write func(path string, r io.Reader) error) error {
 	again, err := walk(ctx, io.NewSectionReader(b.source, 0, math.MaxInt64), write)
-	if err == nil && again.ID != b.ID {
+	// It was whole when it was verified, so an early end is another file's.
+	if err == nil && again.ID != b.ID || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errChanged
 	}
 	return err

@@ -99,10 +99,16 @@ func TestAFileThatIsSwappedIsNotInstalled(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer opened.File.Close()
-	if err := os.WriteFile(path, treetest.Bundle(t, treetest.Release("v1.37.2")), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	if err := opened.Extract(t.Context(), skip); !errors.Is(err, errChanged) {
-		t.Errorf("got %v", err)
+	for name, other := range map[string][]byte{
+		"shorter":   treetest.Bundle(t, treetest.Release("v1.37.2", "kubectl")),
+		"longer":    treetest.Bundle(t, treetest.Release("v1.37.2+a.suffix.that.makes.it.longer")),
+		"cut short": checked[:len(checked)/2],
+	} {
+		if err := os.WriteFile(path, other, 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if err := opened.Extract(t.Context(), skip); !errors.Is(err, errChanged) {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }
