@@ -28,7 +28,7 @@ func TestTwoBuiltReleasesMakeOneSignedDelta(t *testing.T) {
 	must(t, err)
 	build := func(version int, target string, magic []byte) string {
 		p.SetSpec(fmt.Sprintf(shop, version))
-		p.SetPrebuilt(runtime.GOARCH, "hyperkube", slices.Concat(releasetest.Program(t, "v1.37.2", runtime.GOARCH), magic))
+		p.SetPrebuilt(runtime.GOARCH, "hyperkube", slices.Concat(releasetest.Program(t, "v1.37.3", runtime.GOARCH), magic))
 		p.Options.OutDir = p.Path(fmt.Sprint("dist", version))
 		return p.Build(target)
 	}
@@ -118,7 +118,7 @@ func TestItSaysWhenNodesWillRefuseTheDelta(t *testing.T) {
 	p.Sign()
 	other, err := checksums.ReadPrivateKey(p.Options.SignKey)
 	must(t, err)
-	old := treetest.Release("v1.37.2")
+	old := treetest.Release("v1.37.3")
 	treetest.AddProduct(old, "1.0.0")
 	old.Trust = []string{trusted}
 	got := fmt.Sprint(refusals(Options{}, old, old), refusals(Options{Key: other}, old, old))

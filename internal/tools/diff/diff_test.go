@@ -43,7 +43,7 @@ func TestARebuildForASecurityUpdate(t *testing.T) {
 	p.Mirror.Publish(packages...)
 	report := compare(t, before, p.Build("config", "oci"))
 
-	wantChanges(t, report.Versions, diff.Change{Name: "revision", Old: "1", New: "2"}, diff.Change{Name: "tag", Old: "v1.37.2", New: "v1.37.2-r2"})
+	wantChanges(t, report.Versions, diff.Change{Name: "revision", Old: "1", New: "2"}, diff.Change{Name: "tag", Old: "v1.37.3", New: "v1.37.3-r2"})
 	wantChanges(t, report.Packages, diff.Change{Name: packages[0].Name, In: []string{"amd64", "arm64"}, Old: "1.0-1", New: "1.0-2"})
 	if report.Same() || len(report.Modules) > 0 || !slices.ContainsFunc(report.Images, func(c diff.Change) bool { return c.Name == "kube-proxy" }) {
 		t.Errorf("got %+v", report)

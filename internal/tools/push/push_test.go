@@ -79,7 +79,7 @@ func TestPushTwice(t *testing.T) {
 	options.NoReferrers = true
 	result := must(push.Push(t.Context(), options))
 	wantPullable(t, result)
-	if diff := cmp.Diff([]string{"kube-proxy:v1.37.2 new", "etcd:v1.37.2 new", "hyperkube:v1.37.2 new", "pause:v1.37.2 new"}, references(result)); diff != "" {
+	if diff := cmp.Diff([]string{"kube-proxy:v1.37.3 new", "etcd:v1.37.3 new", "hyperkube:v1.37.3 new", "pause:v1.37.3 new"}, references(result)); diff != "" {
 		t.Error(diff)
 	}
 	for _, platform := range options.Release.Platforms {
@@ -93,7 +93,7 @@ func TestPushTwice(t *testing.T) {
 	if len(uploads) != 14 || result.Uploaded != 14 || result.Mounted != 8 {
 		t.Errorf("got %+v after %v", result, writes)
 	}
-	if tags := writes[len(writes)-4:]; !slices.Equal(tags, slices.Repeat([]string{"manifest v1.37.2"}, 4)) {
+	if tags := writes[len(writes)-4:]; !slices.Equal(tags, slices.Repeat([]string{"manifest v1.37.3"}, 4)) {
 		t.Errorf("the tags were not set last: %v", writes)
 	}
 
@@ -108,7 +108,7 @@ func TestTagsMoveOnlyByForce(t *testing.T) {
 	first := must(push.Push(t.Context(), optionsFor(server, p.Build("oci"))))
 	p.SetSpec("components: [proxy]\nimages: {hyperkube: {base: scratch}}")
 	options := optionsFor(server, p.Build("oci"))
-	wantRefusal(t, server, options, "hyperkube:v1.37.2 is "+first.Tags[1].Digest.String())
+	wantRefusal(t, server, options, "hyperkube:v1.37.3 is "+first.Tags[1].Digest.String())
 	options.Force = true
 	moved := must(push.Push(t.Context(), options))
 	wantPullable(t, moved)
@@ -120,7 +120,7 @@ func TestTagsMoveOnlyByForce(t *testing.T) {
 func TestATagThatAppearsDuringTheUploadIsLeftAlone(t *testing.T) {
 	server := registrytest.New(t)
 	options := optionsFor(server, releasetest.New(t, "components: [proxy]").Build("oci"))
-	theirs, tag := must(random.Image(10, 1)), must(name.NewTag(options.Registry+"/pause:v1.37.2"))
+	theirs, tag := must(random.Image(10, 1)), must(name.NewTag(options.Registry+"/pause:v1.37.3"))
 	server.SetFault(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/manifests/") {
 			server.SetFault(nil)
@@ -150,8 +150,8 @@ func TestKubeadmNamesExtraImagesAndZstd(t *testing.T) {
 	result := must(push.Push(t.Context(), options))
 	options.KubeadmNames = true
 	if diff := cmp.Diff([]string{
-		"kube-proxy:v1.37.2-r2 unchanged", "kube-proxy:v1.37.2 new", "etcd:v1.37.2-r2 unchanged", "etcd:3.7.0-0 new", "hyperkube:v1.37.2-r2 unchanged",
-		"pause:v1.37.2-r2 unchanged", "pause:3.10.2 new", "coredns/coredns:v1.14.6 unchanged", "coredns:v1.14.6 new",
+		"kube-proxy:v1.37.3-r2 unchanged", "kube-proxy:v1.37.3 new", "etcd:v1.37.3-r2 unchanged", "etcd:3.7.0-0 new", "hyperkube:v1.37.3-r2 unchanged",
+		"pause:v1.37.3-r2 unchanged", "pause:3.10.2 new", "coredns/coredns:v1.14.6 unchanged", "coredns:v1.14.6 new",
 	}, references(must(push.Push(t.Context(), options)))); diff != "" || len(result.Tags) != 5 {
 		t.Errorf("after %v: %s", references(result), diff)
 	}

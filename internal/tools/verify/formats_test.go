@@ -20,7 +20,7 @@ import (
 func testVerifier(t testing.TB) *verifier {
 	return &verifier{
 		Options: Options{ScratchDir: t.TempDir()}, ctx: t.Context(), abort: func(err error) { t.Fatal(err) },
-		release: &releaseinfo.Release{Version: "v1.37.2", Tag: "v1.37.2"},
+		release: &releaseinfo.Release{Version: "v1.37.3", Tag: "v1.37.3"},
 	}
 }
 

@@ -80,26 +80,26 @@ func TestEachKindOfArtefactIsCaught(t *testing.T) {
 	t.Parallel()
 	ours, stale := releasetest.New(t, "suffix: new"), releasetest.New(t, "suffix: old")
 	for _, kind := range []struct{ target, pattern, wrongTag string }{
-		{"bin", binDir + "build.json", "describes v1.37.2+old"},
-		{"image/kube-proxy", binDir + "kube-proxy.tar", "kube-proxy:v1.37.2_old"},
-		{"image/pause", binDir + "pause.docker_tag", "v1.37.2_old"},
-		{"images", "images-*.tar", "etcd:v1.37.2_old"},
-		{"oci", "oci/index.json", "etcd:v1.37.2_old"},
+		{"bin", binDir + "build.json", "describes v1.37.3+old"},
+		{"image/kube-proxy", binDir + "kube-proxy.tar", "kube-proxy:v1.37.3_old"},
+		{"image/pause", binDir + "pause.docker_tag", "v1.37.3_old"},
+		{"images", "images-*.tar", "etcd:v1.37.3_old"},
+		{"oci", "oci/index.json", "etcd:v1.37.3_old"},
 		{"tarball/server", "kubernetes-server-*", "etcd.docker_tag"},
-		{"tarball/node", "kubernetes-node-*", "v1.37.2+old"},
-		{"tarball/client", "kubernetes-client-*", "v1.37.2+old"},
-		{"config", "manifests/etcd.yaml", "etcd:v1.37.2_old"},
-		{"config", "systemd/kubelet.service", "part of v1.37.2_old"},
-		{"config", "kubernetes-manifests.tar.gz", "kube-proxy:v1.37.2_old"},
-		{"bundle", "hyperkube-*.zst", "etcd:v1.37.2_old"},
-		{"sbom", "sbom/etcd-*", "etcd:v1.37.2_old"},
-		{"kind", "kind/*", "kube-scheduler:v1.37.2_old"},
-		{"rootfs", "os/*-rootfs.tar.gz", "describes v1.37.2_old"},
+		{"tarball/node", "kubernetes-node-*", "v1.37.3+old"},
+		{"tarball/client", "kubernetes-client-*", "v1.37.3+old"},
+		{"config", "manifests/etcd.yaml", "etcd:v1.37.3_old"},
+		{"config", "systemd/kubelet.service", "part of v1.37.3_old"},
+		{"config", "kubernetes-manifests.tar.gz", "kube-proxy:v1.37.3_old"},
+		{"bundle", "hyperkube-*.zst", "etcd:v1.37.3_old"},
+		{"sbom", "sbom/etcd-*", "etcd:v1.37.3_old"},
+		{"kind", "kind/*", "kube-scheduler:v1.37.3_old"},
+		{"rootfs", "os/*-rootfs.tar.gz", "describes v1.37.3_old"},
 		{"sysext", "os/*/*.raw", "SYSEXT_VERSION_ID"},
-		{"deb", "os/*.deb", "describes hyperkube_1.37.2+old-1"},
-		{"rpm", "os/*.rpm", "hyperkube-1.37.2+old-1"},
-		{"salt", "os/*.sls", "v1.37.2_old"},
-		{"sysv", "os/init.d/kubelet", "part of v1.37.2_old"},
+		{"deb", "os/*.deb", "describes hyperkube_1.37.3+old-1"},
+		{"rpm", "os/*.rpm", "hyperkube-1.37.3+old-1"},
+		{"salt", "os/*.sls", "v1.37.3_old"},
+		{"sysv", "os/init.d/kubelet", "part of v1.37.3_old"},
 	} {
 		t.Run(strings.ReplaceAll(kind.pattern, "*", ""), func(t *testing.T) {
 			dist, other := buildOnly(t, ours, kind.target), buildOnly(t, stale, kind.target)
@@ -152,7 +152,7 @@ func TestDamageBehindMatchingSums(t *testing.T) {
 			return all
 		})
 	}
-	otherArch := func(t testing.TB, _ string, _ []byte) []byte { return releasetest.Program(t, "v1.37.2", "ppc64le") }
+	otherArch := func(t testing.TB, _ string, _ []byte) []byte { return releasetest.Program(t, "v1.37.3", "ppc64le") }
 	const nodeBin, data = "kubernetes/node/bin/", "usr/lib/hyperkube/"
 	for _, damage := range []struct {
 		target, pattern string
@@ -169,7 +169,7 @@ func TestDamageBehindMatchingSums(t *testing.T) {
 		{"image/etcd", binDir + "etcd.tar", within("index.json", replace(`"`+arch+`"`, `"riscv64"`)), "not filed under that platform"},
 		{"image/etcd", binDir + "etcd.tar", within("oci-layout", replace("1.0.0", "2.0.0")), "oci-layout"},
 		{"image/etcd", binDir + "etcd.tar", add(file("repositories", "{}")), "does not belong"},
-		{"oci", "oci/index.json", replace("etcd:v1.37.2", "etcd:v1.37.1"), "lacks the image registry.k8s.io/etcd:v1.37.2"},
+		{"oci", "oci/index.json", replace("etcd:v1.37.3", "etcd:v1.37.1"), "lacks the image registry.k8s.io/etcd:v1.37.3"},
 		{"oci", "oci/index.json", swap("/etcd:", "/pause:"), "has the ID"},
 		{"tarball/server", "*.gz", within("kubernetes/server/bin/images-*", within("blobs/*/*", flip)), ".tar: blobs/sha256/"},
 		{"tarball/node", "*.gz", within(nodeBin+"hyperkube", flip), "not the release's one hyperkube"},
