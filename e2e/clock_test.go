@@ -116,6 +116,7 @@ func parseCertificate(t testing.TB, text []byte) *x509.Certificate {
 	block, _ := pem.Decode(pemCertificate.Find(text))
 	if block == nil {
 		t.Fatalf("no certificate in %.100q", text)
+		return nil
 	}
 	c, err := x509.ParseCertificate(block.Bytes)
 	must(t, err)

@@ -15,10 +15,10 @@ type pair struct {
 	url            string
 }
 
-func newPair(t *testing.T, masterDist, workerDist string, lines ...string) pair {
+func newPair(t *testing.T, masterDist, workerDist string) pair {
 	p := pair{master: nodeWithBundle(t, masterDist), worker: nodeWithBundle(t, workerDist)}
 	testnode.Link(p.master, p.worker)
-	configureNode(p.master, append(lines, wholeCluster)...)
+	configureNode(p.master, wholeCluster)
 	token := p.master.Run("hyperkube", "node", "token")
 	configureNode(p.worker, "KUBERNETES_MASTER_NAME: "+p.master.IP, "KUBE_JOIN_TOKEN: "+token)
 	p.master.AwaitReady(p.worker)

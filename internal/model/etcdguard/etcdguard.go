@@ -20,7 +20,7 @@ import (
 // File holds the Guard. It lies with etcd's certificates, which etcd's pod sees too, and without which no etcd starts.
 const File = component.PKIDir + "/etcd/has-data.json"
 
-// CheckVerb, a database's file and perhaps its log's folder are the arguments with which etcd prints what is damaged in them.
+// CheckVerb makes etcd print what is damaged. It is followed by a database's file, and perhaps its log's folder.
 const CheckVerb = "__check"
 
 // Guard names the folder in which etcd has held the cluster.

@@ -63,8 +63,9 @@ const (
 	// Label is on a Node that can take part. Its value is that of kube.ReleaseLabel, so it stops counting when the
 	// node goes back to a release that does not set it.
 	Label = "hyperkube/rotation"
-	// TurnAnnotation tells a node to take a stage, and DoneAnnotation is its answer. Both hold ID/STAGE.
+	// TurnAnnotation tells a node to take a stage. It holds ID/STAGE.
 	TurnAnnotation = "hyperkube/rotation-turn"
+	// DoneAnnotation is the node's answer, in the same form.
 	DoneAnnotation = "hyperkube/rotation-done"
 
 	objectName = "hyperkube-rotation"

@@ -24,7 +24,7 @@ const (
 	volumeWindow = 4 << 20
 )
 
-// PauseAnnotation, on a claim or a pod, says whether the volume's pods are paused while it is copied.
+// PauseAnnotation says, on a claim or a pod, whether the volume's pods are paused while it is copied.
 const PauseAnnotation = "hyperkube/backup-pause"
 
 // Volume is a folder of the built-in storage that a backup holds.

@@ -52,7 +52,7 @@ func Diagnose(ctx context.Context, m *machine.Machine, node *state.Node) *Report
 	stored, err := state.MemberFile.Read(m)
 	switch {
 	case err != nil, node == nil, !node.RunsEtcd():
-		return nil
+		return nil //nolint:nilerr // A record that cannot be read is no evidence.
 	case stored != nil && stored.Aside != "" && stored.Stage != state.Left:
 		return &Report{
 			Detail: "etcd's data was damaged, and is being copied from the other members", Remedy: waitRemedy,

@@ -33,7 +33,7 @@ func (b *Balancer) checkRevision(ctx context.Context, server string) error {
 		switch {
 		case mark == 0 && err != nil, kube.StatusCode(err) == http.StatusUnauthorized:
 			// With no restore there is nothing to tell apart. A server that refuses the node's certificate gives it no orders.
-			return nil
+			return nil //nolint:nilerr // As above.
 		case err != nil:
 			return err
 		case revision < mark-restoreGap:

@@ -109,6 +109,7 @@ func Serve(ctx context.Context, m *machine.Machine, input io.Reader, output io.W
 	return json.NewEncoder(output).Encode(answers)
 }
 
+//nolint:unparam // It has the form of ops.
 func measure(ctx context.Context, m *machine.Machine, f folder, _ io.Reader) (a answer, _ error) {
 	size, err := foldertar.Size(ctx, m.Path(f.Path))
 	if a.Size, a.Missing = size, errors.Is(err, fs.ErrNotExist); err != nil {
