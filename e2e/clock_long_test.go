@@ -26,7 +26,8 @@ func runTimeService(n *testnode.Node, script string) {
 // bootAt switches both nodes off, and boots them with every certificate moved. The cluster's copies of the CA move too.
 func (p pair) bootAt(t *testing.T, move func(*x509.Certificate)) {
 	r := newRedater(t, p.master, move)
-	p.master.Run("systemctl", "stop", "hyperkube-monitor", "hyperkube-reconcile", "kubelet")
+	stopMonitor(p.master)
+	p.master.Run("systemctl", "stop", "kubelet")
 	p.master.Run("kill", "-STOP", serverPID(t, p.master, "kube-controller-manager"))
 	for _, each := range [][3]string{{"kube-system", "kube-root-ca.crt", "ca.crt"}, {"default", "kube-root-ca.crt", "ca.crt"}, {"kube-public", "cluster-info", "kubeconfig"}} {
 		text := p.master.Kubectl("get", "configmap", "--namespace="+each[0], each[1], fmt.Sprintf("--template={{index .data %q}}", each[2]))

@@ -85,6 +85,11 @@ func deployWeb(master, member *testnode.Node) string {
 	return "http://" + master.Kubectl("get", "service", name, "--output=jsonpath={.spec.clusterIP}")
 }
 
+// stopMonitor also stops a repair that the monitor has begun, which runs in a unit of its own and may start it again.
+func stopMonitor(n *testnode.Node) {
+	n.Shell("systemctl stop hyperkube-monitor; systemctl stop hyperkube-reconcile; systemctl stop hyperkube-monitor")
+}
+
 // addPodRoutes does what a CNI would between two nodes.
 func addPodRoutes(master, worker *testnode.Node) {
 	for from, to := range map[*testnode.Node]*testnode.Node{master: worker, worker: master} {

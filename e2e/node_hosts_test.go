@@ -140,7 +140,7 @@ func TestNodeOnAnAwkwardHost(t *testing.T) {
 	step(t, "check sees the rules go, and a boot brings them back before Docker would start", func(t *testing.T) {
 		n := n.For(t)
 		// The monitor would put the rule back.
-		n.Run("systemctl", "stop", "hyperkube-monitor")
+		stopMonitor(n)
 		n.Run("iptables", "--delete", "FORWARD", "--jump", "HYPERKUBE-FORWARD")
 		report, _ := n.Try("hyperkube", "node", "check")
 		wantText(t, "the report", report, "drops forwarded packets")

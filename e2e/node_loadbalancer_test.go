@@ -61,7 +61,7 @@ func TestLongAFloatingAddressOutlivesItsNode(t *testing.T) {
 	step(t, "it reaches a floating address", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)
 		// So that the control plane is the one to hold it.
-		worker.Run("systemctl", "stop", "hyperkube-monitor")
+		stopMonitor(worker)
 		configureNode(master, wholeCluster, builtins, "KUBE_LOAD_BALANCER_RANGE: "+floating)
 		awaitAddresses(master, "lan", floating)
 		awaitGreeting(client.For(t), floating)

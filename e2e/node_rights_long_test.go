@@ -131,7 +131,8 @@ func TestLongRights(t *testing.T) {
 	t.Run("a kubelet that has asked for an old address asks again", func(t *testing.T) {
 		master, worker := master.For(t), worker.For(t)
 		// As after a restore elsewhere. The kubelet may not correct its Node until it has asked, and no approver runs meanwhile.
-		master.Shell("systemctl stop hyperkube-monitor; kubectl delete csr --all")
+		stopMonitor(master)
+		master.Kubectl("delete", "csr", "--all")
 		master.Kubectl("patch", "node", worker.Name, "--subresource=status", "--type=merge", "--patch",
 			`{"status":{"addresses":[{"type":"InternalIP","address":"203.0.113.50"}]}}`)
 		apply(master, frozenNodes)

@@ -23,7 +23,8 @@ func TestLongAMemberReturnsToItsBackup(t *testing.T) {
 	step(t, "etcd's unit does not start on a new minor version until it has one", func(t *testing.T) {
 		n := n.For(t)
 		// The record is made that of an older minor version, as after a package's upgrade. The disk is too small.
-		n.Shell(`systemctl stop hyperkube-monitor kube-apiserver; systemctl stop etcd; cp ` + file + ` /root/kept.backup
+		stopMonitor(n)
+		n.Shell(`systemctl stop kube-apiserver; systemctl stop etcd; cp ` + file + ` /root/kept.backup
 			sed -i -E 's/"(tag|kubernetes)": "[^"]*"/"\1": "v1.0.0"/' /var/lib/hyperkube/node.json
 			mount -t tmpfs -o size=1m tmpfs ` + dir + `; ! systemctl start etcd`)
 		n.Await("etcd does not start on", "journalctl", "--unit=etcd", "--lines=50")
