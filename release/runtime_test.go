@@ -58,6 +58,7 @@ func TestBundledRuntime(t *testing.T) {
 			}
 			return nil
 		}))
+		slices.Sort(files)
 		wantEqual(t, "the files", files, strings.Fields(`LICENSES/common-licenses/GPL-2
 			LICENSES/debian/base-files/copyright LICENSES/debian/ipset/copyright LICENSES/debian/iptables/copyright
 			LICENSES/debian/libc6/copyright LICENSES/debian/libmnl0/copyright LICENSES/debian/libxtables12/copyright LICENSES/debian/nftables/copyright
