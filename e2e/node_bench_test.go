@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"strconv"
 	"testing"
 	"time"
 
@@ -42,46 +41,35 @@ func BenchmarkBootToService(b *testing.B) {
 	}
 }
 
-// BenchmarkIdleCluster sums the proportional set sizes of all that runs for an idle control plane with every built-in.
-func BenchmarkIdleCluster(b *testing.B) {
-	n := nodeWithBundle(b, dist(b))
-	configureNode(n, wholeCluster)
-	n.Await(n.Name, "kubectl", "top", "node")
-	time.Sleep(30 * time.Second)
-	kibibytes, err := strconv.ParseFloat(n.Shell(`for pid in $(pgrep 'kube|etcd|containerd|pause'); do
-		cat /proc/$pid/smaps_rollup; done | awk '/^Pss:/ {sum += $2} END {print sum}'`), 64)
-	must(b, err)
-	b.Log(n.Shell(`for pid in $(pgrep 'kube|etcd|containerd$'); do
-		awk '/^Pss_(Anon|File):/ {printf "%s %d ", $1, $2 / 1024}' /proc/$pid/smaps_rollup; ps -o args= $pid | cut -c-40; done`))
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(kibibytes/1024, "MiB")
+// BenchmarkInstallerToService times a bare node from the self-installing file to a Service's first answer by name, and
+// again after a power cut. This release and the released commit take turns.
+func BenchmarkInstallerToService(b *testing.B) {
+	const rounds = 3
+	var first, again [2]time.Duration
+	releases := []string{runtimeDist(b), releasedRuntimeDist(b)}
+	for range rounds {
+		for i, release := range releases {
+			n := testnode.Start(b, testnode.Bare)
+			start := time.Now()
+			runInstaller(n, release, wholeCluster)
+			byName := serveByName(b, n, n)
+			first[i] += time.Since(start)
+
+			n.PowerCut()
+			start = time.Now()
+			n.Boot()
+			n.Await(testnode.WorkloadGreeting, byName...)
+			again[i] += time.Since(start)
+			n.PowerCut()
+		}
+	}
+	besideReleased(b, "s-first", first[0].Seconds()/rounds, first[1].Seconds()/rounds)
+	besideReleased(b, "s-after-power-cut", again[0].Seconds()/rounds, again[1].Seconds()/rounds)
 }
 
-// BenchmarkIdleProcessor runs an idle control plane of this release beside one of the released commit, both on the bundled
-// runtime. It takes the processor time of each whole machine over the same ten minutes, which holds every slow timer.
-func BenchmarkIdleProcessor(b *testing.B) {
-	const settle, span = 2 * time.Minute, 10 * time.Minute
-	var nodes []*testnode.Node
-	for _, release := range []string{runtimeDist(b), releasedRuntimeDist(b)} {
-		n := testnode.New(b, testnode.Bare)
-		n.FitBundledRuntime()
-		n.Boot()
-		copyInstaller(n, release, "bundle.tar.zst")
-		n.Run("/root/hyperkube", "node", "install", "/root/bundle.tar.zst")
-		configureNode(n, wholeCluster)
-		n.Await(n.Name, "kubectl", "top", "node")
-		nodes = append(nodes, n)
-	}
-	time.Sleep(settle)
-	ours, theirs := nodes[0].ProcessorTime(), nodes[1].ProcessorTime()
-	time.Sleep(span)
-	ours, theirs = nodes[0].ProcessorTime()-ours, nodes[1].ProcessorTime()-theirs
-	for _, n := range nodes {
-		b.Log(n.Shell("ps -eo cputimes,args --sort=-cputimes | cut -c-70 | head -n 16 | paste -sd'|'"))
-		n.Run("hyperkube", "node", "status")
-	}
+func besideReleased(b *testing.B, unit string, ours, theirs float64) {
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(100*ours.Seconds()/span.Seconds(), "%core")
-	b.ReportMetric(100*theirs.Seconds()/span.Seconds(), "%core/released")
-	b.ReportMetric(ours.Seconds()/theirs.Seconds(), "ratio")
+	b.ReportMetric(ours, unit)
+	b.ReportMetric(theirs, unit+"/released")
+	b.ReportMetric(ours/theirs, unit+"/ratio")
 }
