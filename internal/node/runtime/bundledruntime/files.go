@@ -80,6 +80,10 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   # The other way to pull cannot read a config_path of several folders.
   use_local_image_pull = true
 
+[plugins."io.containerd.cri.v1.runtime"]
+  # As often as the kubelet reads them. The default wakes every pod's shim each second.
+  stats_collect_period = "10s"
+
 [plugins."io.containerd.cri.v1.runtime".cni]
   bin_dirs = ["/opt/cni/bin", "` + component.CNIDir + `"]
 
