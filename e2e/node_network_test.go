@@ -141,6 +141,8 @@ func TestNodesShareAPodNetwork(t *testing.T) {
 		wantText(t, "the report", master.Run("hyperkube", "node", "check"),
 			"closes 6443/tcp (the API server), 10250/tcp (the kubelet), 4789/udp (the pod network)")
 		master.Shell("for port in tcp/6443 tcp/10250 udp/4789; do iptables -A INPUT -i eth0 -p ${port%/*} --dport ${port#*/} -j ACCEPT; done")
+		wantText(t, "the report", master.Run("hyperkube", "node", "check"), "closes 10241/tcp")
+		master.Shell("iptables -A INPUT -i eth0 -p tcp --dport 10241 -j ACCEPT")
 		wantText(t, "the report", master.Run("hyperkube", "node", "check"), "closes no port")
 		master.Run("nft", "add table inet site; add chain inet site in { type filter hook forward priority 0; policy drop; }")
 		wantText(t, "the report", master.Run("hyperkube", "node", "check"), "the nftables table inet site drops")
