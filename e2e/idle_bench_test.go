@@ -13,21 +13,21 @@ import (
 	"hyperpack/e2e/testnode"
 )
 
-// usage is what some processes have used. ticks and written include their children that have ended.
-type usage struct{ ticks, written, kibibytes float64 }
+// programUsage is what some processes have used. ticks and written include their children that have ended.
+type programUsage struct{ ticks, written, kibibytes float64 }
 
 // usageByProgram leaves out the shell that reads it.
-func usageByProgram(tb testing.TB, n *testnode.Node) map[string]usage {
-	all := map[string]usage{}
+func usageByProgram(tb testing.TB, n *testnode.Node) map[string]programUsage {
+	all := map[string]programUsage{}
 	for line := range strings.Lines(n.Shell(`cd /proc; for pid in [0-9]*; do
 		[ $pid = $$ ] || awk 'FILENAME ~ /comm/ {name = $1} FILENAME ~ /stat$/ {sub(/.*\) /, ""); ticks = $12 + $13 + $14 + $15}
 			/^write_bytes:/ {written = $2} /^Pss:/ {pss = $2} END {print name, ticks, written, pss + 0}' \
 			$pid/comm $pid/stat $pid/io $pid/smaps_rollup 2>/dev/null || true; done`)) {
 		var name string
-		var u usage
+		var u programUsage
 		_, err := fmt.Sscan(line, &name, &u.ticks, &u.written, &u.kibibytes)
 		must(tb, err)
-		all[name] = usage{all[name].ticks + u.ticks, all[name].written + u.written, all[name].kibibytes + u.kibibytes}
+		all[name] = programUsage{all[name].ticks + u.ticks, all[name].written + u.written, all[name].kibibytes + u.kibibytes}
 	}
 	return all
 }
@@ -45,11 +45,11 @@ func BenchmarkIdleNode(b *testing.B) {
 		nodes[i] = n
 	}
 	time.Sleep(settle)
-	before := [2]map[string]usage{usageByProgram(b, nodes[0]), usageByProgram(b, nodes[1])}
+	before := [2]map[string]programUsage{usageByProgram(b, nodes[0]), usageByProgram(b, nodes[1])}
 	started := [2]time.Duration{nodes[0].ProcessorTime(), nodes[1].ProcessorTime()}
 	time.Sleep(span)
 	used := [2]time.Duration{nodes[0].ProcessorTime() - started[0], nodes[1].ProcessorTime() - started[1]}
-	var total [2]usage
+	var total [2]programUsage
 	for i, n := range nodes {
 		after := usageByProgram(b, n)
 		fmt.Printf("%-18s %6s %8s %6s\n", []string{"this release", "the released"}[i], "%core", "MB/day", "MiB")
