@@ -13,7 +13,7 @@ type Minor struct {
 	Number int
 	// Tested is the release that the tests build. A row with none is not supported, and stays for its Removed.
 	Tested string
-	// Toolchain is the Go that they build it with; empty where the README's is new enough.
+	// Toolchain is the Go that they build it with, whose language version it needs. It is empty where the README's will do.
 	Toolchain string
 	// Bundled holds, by component, the release that compiles at this version's pins. With none, the component is left out.
 	Bundled map[string]string

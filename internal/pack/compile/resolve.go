@@ -228,6 +228,9 @@ func decodeModule(out []byte, runErr error, m *module) error {
 // findKubernetes fetches only the module's go.mod, so a wrong version is refused in seconds.
 func findKubernetes(ctx context.Context, gocmd goCommand, version string) (module, error) {
 	var upstream module
+	if err := checkGoIsNewEnough(ctx, gocmd, version); err != nil {
+		return upstream, err
+	}
 	out, err := gocmd.run(ctx, nil, "list", "-m", "-json", kubernetesModule+"@"+version)
 	if err := decodeModule(out, err, &upstream); err != nil {
 		return upstream, fmt.Errorf("cannot get Kubernetes %s; "+

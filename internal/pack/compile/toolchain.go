@@ -3,12 +3,15 @@ package compile
 import (
 	"context"
 	"errors"
+	"fmt"
 	"go/version"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"hyperpack/internal/model/minor"
 )
 
 // WarnOfOldToolchain says so if the lock's Go is older than the one that upstream builds this Kubernetes with.
@@ -23,6 +26,21 @@ func (c *Compiler) WarnOfOldToolchain(ctx context.Context, lock *Lock) {
 		c.Progress.Notef("warning: the lock pins %s, but Kubernetes %s is built with %s, so the binary lacks Go's later security fixes; "+
 			"install %[3]s or newer, and run `hyperpack lock --update`", pinned, lock.Kubernetes, upstream)
 	}
+}
+
+// checkGoIsNewEnough comes before any download. Left to itself, the go command would fail late, or switch to the
+// first release of the newer Go, which has none of its fixes.
+func checkGoIsNewEnough(ctx context.Context, gocmd goCommand, kubernetes string) error {
+	row, _ := minor.Of(kubernetes)
+	if row.Toolchain == "" {
+		return nil
+	}
+	have, err := gocmd.toolchain(ctx)
+	if needed := version.Lang(row.Toolchain); err == nil && version.IsValid(have) && version.Compare(have, needed) < 0 {
+		return fmt.Errorf("building Kubernetes %s needs %s, and the go command is %s; install it, or set GOTOOLCHAIN=%s",
+			kubernetes, needed, have, row.Toolchain)
+	}
+	return err
 }
 
 // upstreamToolchain reads Kubernetes' .go-version. The answer is cached, so that a build with nothing

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 )
@@ -22,6 +23,19 @@ func TestAToolchainOlderThanUpstreamsIsPointedOut(t *testing.T) {
 	for toolchain, old := range map[string]bool{"go1.26.9-X:nodwarf5": true, "go1.26.10": false, "go1.27.0": false, "devel": false} {
 		if got := warning(toolchain); strings.Contains(got, "go1.26.10 or newer") != old {
 			t.Errorf("%s: %s", toolchain, got)
+		}
+	}
+}
+
+func TestAMinorThatNeedsANewerGoSaysSoAtOnce(t *testing.T) {
+	c, bin := smallCompiler(t), t.TempDir()
+	t.Setenv("PATH", bin)
+	for have, want := range map[string]string{"go1.26.8": "needs go1.27, and the go command is go1.26.8", "go1.27.0": "cannot get Kubernetes"} {
+		if err := os.WriteFile(bin+"/go", []byte("#!/bin/sh\n[ $1 = env ] && echo "+have), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := c.CheckExists(t.Context(), "v1.38.0"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("with %s, got %v", have, err)
 		}
 	}
 }
