@@ -110,9 +110,9 @@ func TestLongALoneDamagedEtcdNamesItsBackup(t *testing.T) {
 	})
 	step(t, "an etcd that exits for another reason is not damaged", func(t *testing.T) {
 		n := lone.For(t)
-		n.WriteFile("/root/kube-env", testnode.KubeEnv(controlPlane, "ETCD_ARGS: --cert-file=/absent"), 0o600)
+		n.WriteFile("/root/kube-env", testnode.KubeEnv(controlPlane, "ETCD_ARGS: --cert-file=/etc/hostname"), 0o600)
 		said := failureOf(t, n, "hyperkube node configure --env kube-env") + awaitFailure(n, "etcd")
-		if !strings.Contains(said, "/absent") || strings.Contains(said, "damaged") {
+		if !strings.Contains(said, "PEM data") || strings.Contains(said, "damaged") {
 			t.Errorf("it says:\n%s", said)
 		}
 	})
