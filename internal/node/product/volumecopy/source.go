@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -143,7 +144,8 @@ func (s *Source) Send(ctx context.Context, group []backup.Volume, to io.Writer, 
 	for _, v := range group {
 		s.m.Notef("copying the volume of %s from %s, %d MiB", v.Claim, node, v.Size>>20)
 	}
-	return s.stream(ctx, node, q, received, to)
+	// kubectl ends its input under the deadline of its last write, which lasts a minute. A last byte renews that.
+	return s.stream(ctx, node, q, io.MultiReader(received, strings.NewReader("\n")), to)
 }
 
 // Close implements backup.VolumeSource.

@@ -120,7 +120,12 @@ func (s *site) Run(ctx context.Context, c machine.Command) (string, error) {
 	if err := s.before(); err != nil {
 		return "", err
 	}
-	return "", errors.Join(Serve(ctx, s.worker.Machine, c.Stdin, c.Stdout), s.after())
+	var input strings.Builder
+	err := Serve(ctx, s.worker.Machine, io.TeeReader(c.Stdin, &input), c.Stdout)
+	if request, rest, _ := strings.Cut(input.String(), "\n"); err == nil && strings.Contains(request, `"`+opSend+`"`) && rest == "" {
+		err = errors.New("kubectl fails to end an input that has been idle for the length of a copy")
+	}
+	return "", errors.Join(err, s.after())
 }
 
 func (s *site) backUp(pause bool) (backup.Source, *backup.Manifest) {
