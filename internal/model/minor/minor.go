@@ -17,6 +17,8 @@ type Minor struct {
 	Toolchain string
 	// Bundled holds, by component, the release that compiles at this version's pins. With none, the component is left out.
 	Bundled map[string]string
+	// Adapted names those of them that compile only with their adapter, since no release is made for these pins yet.
+	Adapted []string
 	// MaxChartFile is the size of the largest file that the bundled Helm reads in a chart; 0 for any.
 	MaxChartFile int
 	// Containerd is the oldest that the kubelet supports on a host; empty for any.

@@ -87,7 +87,7 @@ var table = []Minor{
 	},
 	{
 		Number: 38, Tested: "v1.38.0-rc.0", Toolchain: "go1.27.3",
-		Bundled: map[string]string{component.Helm: "v4.3.3", component.Crictl: "v1.37.0"},
+		Bundled: map[string]string{component.Helm: "v4.3.3", component.Crictl: "v1.37.0"}, Adapted: []string{component.Helm},
 		// Upstream ends support here for a runtime that cannot name its cgroup driver.
 		Containerd: "v2.0",
 		Removed: []Removal{

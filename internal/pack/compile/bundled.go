@@ -20,6 +20,9 @@ type upstream struct {
 	stamp string
 	// source, if set, is a main package of our own in place of the module's.
 	source []byte
+	// adapter is a file to add to the module's package in adapterDir, for a minor version that asks for it.
+	adapter    []byte
+	adapterDir string
 	// prepare names a function of nodeToolsPackage that runs before main.
 	prepare string
 }
@@ -56,7 +59,7 @@ var upstreams = map[string]upstream{
 	},
 	component.Helm: {
 		module: helmModule, dir: "cmd/helm", stamp: helmModule + "/internal/version.version",
-		version: byMinor(component.Helm),
+		version: byMinor(component.Helm), adapter: helmAdapter, adapterDir: "pkg/action",
 	},
 	component.LocalPath:    {module: "github.com/rancher/local-path-provisioner", version: fixed("v0.0.37"), stamp: "main.VERSION"},
 	component.CNIBridge:    cniPlugin("plugins/main/bridge"),
@@ -72,6 +75,9 @@ const (
 	coreDNSModule = "github.com/coredns/coredns"
 	helmModule    = "helm.sh/helm/v4"
 )
+
+//go:embed helmadapter.go.txt
+var helmAdapter []byte
 
 //go:embed coredns.go.txt
 var coreDNSMain []byte
@@ -121,6 +127,20 @@ func (s *scratch) addBundled() error {
 		s.programs = append(s.programs, p)
 	}
 	return nil
+}
+
+const adapterFile = "hyperpack_adapter.go"
+
+// adapters returns the files to add, by import path. A version that the spec has chosen gets none.
+func (s *scratch) adapters() map[string][]byte {
+	row, _ := minor.Of(s.mod.lock.Kubernetes)
+	files := map[string][]byte{}
+	for _, name := range row.Adapted {
+		if from := upstreams[name]; slices.Contains(s.changes.Bundled, name) && s.linkedVersion(from.module) == row.Bundled[name] {
+			files[path.Join(from.module, from.adapterDir)] = from.adapter
+		}
+	}
+	return files
 }
 
 // stampBundled has a bundled component report the version at which it is linked, which modules may have moved.

@@ -85,6 +85,11 @@ func (s *scratch) linkPrograms(ctx context.Context, components []component.Compo
 		}
 		p.gocmd = s.gocmd
 	}
+	for path, source := range s.adapters() {
+		if err := writeFiles(filepath.Join(s.gocmd.dir, "vendor", path), map[string][]byte{adapterFile: source}); err != nil {
+			return err
+		}
+	}
 	if err := s.putAfterGate(components); err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 // checker type-checks a graph from source, each package once its imports are done.
 type checker struct {
 	packages graph
+	adapters map[string][]byte
 	files    *token.FileSet
 	// results has an entry for each package that is needed.
 	results map[string]*checked
@@ -35,7 +36,8 @@ type checked struct {
 
 func (s *scratch) typeCheck(ctx context.Context) (err error) {
 	c := &checker{
-		packages: s.packages, files: token.NewFileSet(), results: map[string]*checked{}, slots: make(chan struct{}, runtime.GOMAXPROCS(0)),
+		packages: s.packages, adapters: s.adapters(), files: token.NewFileSet(),
+		results: map[string]*checked{}, slots: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
 	var suspects []string
 	for path := range s.packages {
@@ -108,6 +110,13 @@ func (c *checker) check(p goPackage) (first error) {
 	var files []*ast.File
 	for _, name := range p.GoFiles {
 		file, err := parser.ParseFile(c.files, filepath.Join(p.Dir, name), nil, parser.SkipObjectResolution)
+		if err != nil {
+			return err
+		}
+		files = append(files, file)
+	}
+	if source := c.adapters[p.ImportPath]; source != nil {
+		file, err := parser.ParseFile(c.files, filepath.Join(p.Dir, adapterFile), source, parser.SkipObjectResolution)
 		if err != nil {
 			return err
 		}
