@@ -8,6 +8,7 @@ import (
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/etcdmove"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/testkit/treetest"
@@ -96,4 +97,12 @@ func FuzzDescribe(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheMonitorCanWriteTheRecordOfAMove(t *testing.T) {
+	tree := treetest.Tree(t, treetest.Release("v1.37.3"))
+	_, rest, found := strings.Cut(string(read(t, tree, "usr/lib/systemd/system/"+installtree.MonitorUnit)), "\nReadWritePaths=-")
+	if dir, _, _ := strings.Cut(rest, "\n"); !found || !strings.HasPrefix(etcdmove.File, dir+"/") {
+		t.Errorf("its sandbox lets it write only %q", dir)
+	}
 }

@@ -96,6 +96,8 @@ RestartSec=10s
 OOMScoreAdjust=-997
 NoNewPrivileges=yes
 ProtectSystem=full
+# It tells etcd, by a file beside its certificates, where members have moved.
+ReadWritePaths=-` + component.ConfigDir + `
 ProtectHome=yes
 
 [Install]
