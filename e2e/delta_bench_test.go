@@ -58,10 +58,10 @@ type peerRun struct {
 	usage
 }
 
-// peer runs a command on each changed file whose name matches the pattern. A new file counts whole.
+// peer runs a command on each changed file whose path matches the pattern. A new file counts whole.
 func (d deltaRun) peer(b *testing.B, pattern string, command func(old, next, patch string) []string) (sum peerRun) {
 	current, patch := filepath.Join(d.root, installtree.DataDir), filepath.Join(b.TempDir(), "patch")
-	for name := range strings.FieldsSeq(run(b, "find", current, "-type", "f", "-name", pattern, "-size", "+0", "-printf", "%P\n")) {
+	for name := range strings.FieldsSeq(run(b, "find", current, "-type", "f", "-path", current+"/"+pattern, "-size", "+0", "-printf", "%P\n")) {
 		old, next := current+".previous/"+name, current+"/"+name
 		if _, err := os.Stat(old); err != nil {
 			sum.megabytes += megabytes(b, next)
