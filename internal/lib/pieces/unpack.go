@@ -33,6 +33,8 @@ func NewZstdWriter(w io.Writer) (*zstd.Encoder, error) {
 
 // PackZstd compresses a tar as the bundled runtime's archive is compressed.
 func PackZstd(w io.Writer, plain *io.SectionReader) error {
+	// Small patches leave garbage, which the compressor's tables would come on top of.
+	FreeAfter(plain.Size())
 	defer FreeAfter(plain.Size())
 	z, err := NewZstdWriter(w)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"slices"
 
 	"hyperpack/internal/lib/pieces"
@@ -75,6 +76,8 @@ func (d *Delta) Rebuild(ctx context.Context, old Installed, scratchDir string, w
 	if err := d.Check(ctx, old); err != nil {
 		return err
 	}
+	// The heap is a few large buffers, so collecting often costs little, and keeps it from doubling.
+	defer debug.SetGCPercent(debug.SetGCPercent(20))
 	shelf, err := pieces.NewShelf(scratchDir, min(d.Scratch, MaxUnpacked))
 	if err != nil {
 		return err
