@@ -12,7 +12,8 @@ import (
 func TestLongTheMinorAfterTheDefault(t *testing.T) {
 	vendor, next := newShopVendor(t), tested(1)
 	first, second := vendor.next(t), vendor.nextOn(t, next)
-	nextDist := filepath.Join(vendor.dir, "dist-2")
+	vendor.shell(t, "hyperpack build --only bin --output programs")
+	nextDist := filepath.Join(vendor.dir, "programs")
 	run(t, hyperpack(t), "verify", nextDist)
 	checkUpstreamVersions(t, nextDist)
 	checkBundled(t, nextDist)
