@@ -99,6 +99,8 @@ func identify(ctx context.Context, m *machine.Machine, address netip.Addr) (peer
 	const pki = component.PKIDir + "/etcd/"
 	client, err := m.Connect(&rest.Config{TLSClientConfig: rest.TLSClientConfig{
 		CAData: []byte(m.Text(pki + "ca.crt")), CertData: []byte(m.Text(pki + "peer.crt")), KeyData: []byte(m.Text(pki + "peer.key")),
+		// The peer port offers HTTP/2 in its handshake, and does not speak it.
+		NextProtos: []string{"http/1.1"},
 	}})
 	if err != nil {
 		return peer
