@@ -163,7 +163,7 @@ func benchmarkRevision(b *testing.B, name, spec, lockDir, prebuilt string) {
 	printDeltaRows(b, name+" raised "+strings.TrimSpace(spec), old, next, fmt.Sprintf("at most %.0f kB", 1000*megabytes(b, baseLayer(b))/3))
 }
 
-// BenchmarkDelta takes half an hour, most of it in bsdiff and in compiling the next patch release of Kubernetes.
+// BenchmarkDelta takes half an hour, most of it in bsdiff and in compiling the previous patch release of Kubernetes.
 func BenchmarkDelta(b *testing.B) {
 	testnode.Require(b, "time", "bsdiff", "zstd")
 	b.Run("Values", func(b *testing.B) {
@@ -198,7 +198,8 @@ func BenchmarkDelta(b *testing.B) {
 	})
 	b.Run("Kubernetes", func(b *testing.B) {
 		old := newDeltaVendor(b, "..").build("old", "kubernetes: v1.37.2\n")
-		printDeltaRows(b, "v1.37.2 to "+readRelease(b, dist(b)).Kubernetes, old, dist(b), "at most bsdiff's of the binary, and 200 kB")
+		next := newDeltaVendor(b, "..").build("next", "")
+		printDeltaRows(b, "v1.37.2 to "+readRelease(b, next).Kubernetes, old, next, "at most bsdiff's of the binary, and 200 kB")
 	})
 	// This takes 10 GB of disk.
 	b.Run("BigImage", func(b *testing.B) {
