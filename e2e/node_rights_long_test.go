@@ -215,9 +215,18 @@ func TestLongRightsOfAReleasedKubeadmCluster(t *testing.T) {
 	deployWeb(master, master)
 	wantExec(master, master)
 	token := master.Run("hyperkube", "node", "token")
-	master.Copy(bundleIn(repack(t, "revision: 2", "--only=bundle")), "/root/next.tar.zst")
-	master.Run("hyperkube", "node", "install", "/root/next.tar.zst")
+	next := repack(t, "revision: 2", "--only=bundle")
+	version := readRelease(t, next).Version
+	master.Copy(bundleIn(next), "/root/next.tar.zst")
+	wantText(t, "what the install said", master.Shell("hyperkube node install /root/next.tar.zst 2>&1"), "kubeadm upgrade apply "+version)
+	wantVerified(master, true)
+	wantExec(master, master)
 
+	// The password stays in the servers' Pods until this, since the earlier version's images cannot read it from a file.
+	// kubeadm's checks of CoreDNS fail in a cluster to which it has not deployed one.
+	master.Run("kubeadm", "upgrade", "apply", version, "--yes", forgiveHost+",CoreDNSUnsupportedPlugins,CoreDNSMigration")
+	master.Run("hyperkube", "node", "configure")
+	wantText(t, "the versions", master.Kubectl("version"), "Server Version: "+version)
 	wantVerified(master, true)
 	wantExec(master, master)
 	checkProxyPassword(master)
