@@ -37,7 +37,7 @@ echo "$(kubectl get nodes --output=name) Node"
 echo "$(kubectl get namespace kube-system --output=jsonpath={.metadata.uid}) cluster"
 hyperkube etcdctl member list --write-out=fields | sed -nE 's/^"(ClusterID|MemberID)" : (.*)/\2 etcd-\1/p'
 find /etc/ssh -name 'ssh_host_*' -exec sha256sum {} +
-find /etc/kubernetes/pki /var/lib/kubelet/pki /etc/kubernetes/*.conf -type f -exec sha256sum {} +
+find /etc/kubernetes/pki /var/lib/kubelet/pki /etc/kubernetes/*.conf -type f ! -name has-data.json -exec sha256sum {} +
 `
 
 // twinsShareNoIdentity boots the disk's files as two test nodes, which takes a fraction of an emulator's time.

@@ -145,6 +145,9 @@ func (f Found) Next(want render.Secrets) Step {
 	switch {
 	case f.Encrypts:
 		going, there, value, behind = Encrypting, Encrypted, "true", f.behind(Encrypting, Encrypted)
+	case want == render.AsTheyAre && f.Recorded == Ready:
+		// The others wait for this stage. Only the operator's `configure` moves on from it.
+		return Step{Stage: Ready}
 	case want == render.Encrypt:
 		if behind = f.behind(Ready, Encrypting, Encrypted); len(behind) == 0 {
 			return Step{Stage: Ready, Advice: "run `hyperkube node configure` here again"}
