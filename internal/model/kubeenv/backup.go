@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"filippo.io/age"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"hyperpack/internal/model/envvalue"
 )
@@ -75,8 +73,9 @@ func ReadRecipients(path string) (string, error) {
 }
 
 // linesOf empties each line that neither names the key nor goes on with its value, so the others keep their numbers.
+// It does not use Text, which refuses a file for a bad byte in any line.
 func linesOf(key string, data []byte) []byte {
-	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+	if decoded, err := decodeBOM(data); err == nil {
 		data = decoded
 	}
 	lines, inKey := strings.Split(lineEnds.Replace(string(data)), "\n"), false

@@ -159,12 +159,18 @@ func readAssignments(data []byte) ([]assignment, error) {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
+// decodeBOM removes a byte order mark, and converts from UTF-16 if the mark says so. It checks nothing else.
+func decodeBOM(data []byte) ([]byte, error) {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return decoded, err
+}
+
 // Text returns a settings file as UTF-8 with Unix line ends and no byte order mark.
 func Text(data []byte) (string, error) {
 	if len(data) > MaxSize {
 		return "", fmt.Errorf("it is larger than %d MiB; check that this is the right file", MaxSize>>20)
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, err := decodeBOM(data)
 	if err != nil {
 		return "", err
 	}

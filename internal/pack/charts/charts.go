@@ -141,8 +141,7 @@ func (p *Packer) check(packed *Packed) error {
 		return fmt.Errorf("it needs Kubernetes %s, and the spec has %s; choose another version of one of them",
 			about.KubeVersion, p.Spec.Kubernetes)
 	}
-	version, _ := minor.Of(p.Spec.Kubernetes)
-	return checkFileSizes(loaded, version)
+	return checkFileSizes(loaded, p.Spec.Minor())
 }
 
 // checkFileSizes refuses a file that the Helm of a node would not read, though that of the build does.

@@ -13,15 +13,10 @@ import (
 
 	"hyperpack/internal/node/auth/access"
 	"hyperpack/internal/node/auth/pki"
+	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/kube"
 	"hyperpack/internal/node/machine"
 )
-
-func asAdmin(ctx context.Context, m *machine.Machine, do func(context.Context, *kube.Client) error) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error { return do(ctx, admin) })
-}
 
 // grantRights stores a grant, and returns the kubeconfig that uses it. It also clears away those that have expired.
 func grantRights(ctx context.Context, m *machine.Machine, grant access.Grant, kubeconfig []byte) ([]byte, error) {
@@ -30,7 +25,7 @@ func grantRights(ctx context.Context, m *machine.Machine, grant access.Grant, ku
 		return nil, err
 	}
 	config.User, config.As, config.AsGroups = cmp.Or(grant.User, config.User), grant.User, grant.Groups
-	if err := asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
+	if err := cmdutil.AsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
 		if err := grant.Store(ctx, admin); err != nil {
 			return err
 		}
@@ -50,7 +45,7 @@ func grantRights(ctx context.Context, m *machine.Machine, grant access.Grant, ku
 }
 
 func list(cmd *cobra.Command, m *machine.Machine) error {
-	return asAdmin(cmd.Context(), m, func(ctx context.Context, admin *kube.Client) error {
+	return cmdutil.AsAdmin(cmd.Context(), m, func(ctx context.Context, admin *kube.Client) error {
 		grants, err := access.List(ctx, admin)
 		if err != nil {
 			return err
@@ -65,7 +60,7 @@ func list(cmd *cobra.Command, m *machine.Machine) error {
 }
 
 func revoke(cmd *cobra.Command, m *machine.Machine, id string) error {
-	return asAdmin(cmd.Context(), m, func(ctx context.Context, admin *kube.Client) error {
+	return cmdutil.AsAdmin(cmd.Context(), m, func(ctx context.Context, admin *kube.Client) error {
 		grants, err := access.List(ctx, admin)
 		if err != nil {
 			return err

@@ -44,15 +44,27 @@ func releaseOf(m *machine.Machine, step state.RolloutStep) (*releaseinfo.Release
 	return nil, fmt.Errorf("%s has a step with no file", state.RolloutFile.Path)
 }
 
-// checkLater refuses to skip a node that a later step would leave too far behind.
-func (r *run) checkLater(seen cluster) error {
-	seen.nodes = slices.DeleteFunc(slices.Clone(seen.nodes), func(node corev1.Node) bool { return !r.skips(node) })
+// laterReleases returns the release of each step after this one.
+func (r *run) laterReleases() (releases []*releaseinfo.Release, _ error) {
 	for _, step := range r.Later {
 		release, err := releaseOf(r.m, step)
-		if err == nil {
-			err = Request{Kubernetes: release.Kubernetes, Skip: r.Skip}.checkVersions(seen)
-		}
 		if err != nil {
+			return nil, err
+		}
+		releases = append(releases, release)
+	}
+	return releases, nil
+}
+
+// checkLater refuses to skip a node that a later step would leave too far behind.
+func (r *run) checkLater(seen cluster) error {
+	later, err := r.laterReleases()
+	if err != nil {
+		return err
+	}
+	seen.nodes = slices.DeleteFunc(slices.Clone(seen.nodes), func(node corev1.Node) bool { return !r.skips(node) })
+	for _, release := range later {
+		if err := (Request{Kubernetes: release.Kubernetes, Skip: r.Skip}).checkVersions(seen); err != nil {
 			return err
 		}
 	}
@@ -61,14 +73,12 @@ func (r *run) checkLater(seen cluster) error {
 
 // checkRuntimes refuses a node whose container runtime is too old for the release, or for that of a later step.
 func (r *run) checkRuntimes(nodes []corev1.Node) error {
-	releases := slices.DeleteFunc(slices.Collect(maps.Values(r.releases)), func(r *releaseinfo.Release) bool { return r == nil })
-	for _, step := range r.Later {
-		release, err := releaseOf(r.m, step)
-		if err != nil {
-			return err
-		}
-		releases = append(releases, release)
+	later, err := r.laterReleases()
+	if err != nil {
+		return err
 	}
+	releases := slices.DeleteFunc(slices.Collect(maps.Values(r.releases)), func(r *releaseinfo.Release) bool { return r == nil })
+	releases = append(releases, later...)
 	for _, node := range nodes {
 		for _, release := range releases {
 			if err := state.CheckRuntime(release, node.Status.NodeInfo.ContainerRuntimeVersion); err != nil {
@@ -122,12 +132,12 @@ func (r *run) advance() error {
 
 // describeSteps is the result of a dry run.
 func (r *run) describeSteps() (string, error) {
+	later, err := r.laterReleases()
+	if err != nil {
+		return "", err
+	}
 	names := []string{r.Name}
-	for _, step := range r.Later {
-		release, err := releaseOf(r.m, step)
-		if err != nil {
-			return "", err
-		}
+	for _, release := range later {
 		names = append(names, release.Name())
 	}
 	r.Later = nil

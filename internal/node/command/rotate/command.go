@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hyperpack/internal/lib/cliutil"
-	"hyperpack/internal/node/auth/pki"
 	"hyperpack/internal/node/auth/rotation"
 	"hyperpack/internal/node/command/cmdutil"
 	"hyperpack/internal/node/desired"
@@ -70,7 +69,7 @@ func run(cmd *cobra.Command, m *machine.Machine, targets []rotation.Target, yes 
 	var r *rotation.Rotation
 	// A rotation that is under way may be restarting this API server.
 	if err := m.Poll(ctx, patience(m), func(ctx context.Context) error {
-		return asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) (err error) {
+		return cmdutil.AsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) (err error) {
 			r, err = rotation.Read(ctx, admin)
 			return err
 		})
@@ -120,13 +119,6 @@ func checkNode(m *machine.Machine) error {
 	return nil
 }
 
-// asAdmin reads the kubeconfig anew for each call, since a rotation replaces it.
-func asAdmin(ctx context.Context, m *machine.Machine, do func(context.Context, *kube.Client) error) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	return kube.As(m, pki.AdminKubeconfig(m), func(admin *kube.Client) error { return do(ctx, admin) })
-}
-
 func start(cmd *cobra.Command, m *machine.Machine, targets []rotation.Target, last *rotation.Rotation, yes bool) (r *rotation.Rotation, err error) {
 	check := func(ctx context.Context, admin *kube.Client) error {
 		if lease, err := admin.Leases(metav1.NamespaceSystem).Find(ctx, charts.RolloutLease); err != nil {
@@ -136,7 +128,7 @@ func start(cmd *cobra.Command, m *machine.Machine, targets []rotation.Target, la
 		}
 		return rotation.Check(ctx, m, admin, targets)
 	}
-	if err := asAdmin(cmd.Context(), m, check); err != nil {
+	if err := cmdutil.AsAdmin(cmd.Context(), m, check); err != nil {
 		return nil, err
 	}
 	m.Notef("Each control plane will restart its servers three times, one after another. Pods run on.")
@@ -148,7 +140,7 @@ func start(cmd *cobra.Command, m *machine.Machine, targets []rotation.Target, la
 			return nil, err
 		}
 	}
-	err = asAdmin(cmd.Context(), m, func(ctx context.Context, admin *kube.Client) error {
+	err = cmdutil.AsAdmin(cmd.Context(), m, func(ctx context.Context, admin *kube.Client) error {
 		// The answer may have been long in coming.
 		if err := check(ctx, admin); err != nil {
 			return err
@@ -164,7 +156,7 @@ func follow(ctx context.Context, m *machine.Machine, started *rotation.Rotation)
 	said, since, hinted := "", m.Clock.Now(), false
 	for r := started; r.UnderWay(); {
 		line := said
-		err := asAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
+		err := cmdutil.AsAdmin(ctx, m, func(ctx context.Context, admin *kube.Client) error {
 			now, err := rotation.Read(ctx, admin)
 			switch {
 			case err != nil:

@@ -22,12 +22,7 @@ func Finish(ctx context.Context, m *machine.Machine) error {
 
 // FinishHeld is Finish for the rollout that holds the volumes.
 func FinishHeld(ctx context.Context, m *machine.Machine) error {
-	lock, err := m.WaitForLock(ctx, RestoreLock)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	return withRestorer(ctx, m, func(r *restorer) error {
+	return withLockedRestorer(ctx, m, func(r *restorer) error {
 		for _, v := range r.all {
 			v.Held = false
 		}
@@ -39,6 +34,15 @@ func FinishHeld(ctx context.Context, m *machine.Machine) error {
 	})
 }
 
+func withLockedRestorer(ctx context.Context, m *machine.Machine, do func(*restorer) error) error {
+	lock, err := m.WaitForLock(ctx, RestoreLock)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return withRestorer(ctx, m, do)
+}
+
 // Watch finishes a restore for the nodes that come later, and one that was cut short.
 func Watch(ctx context.Context, m *machine.Machine) {
 	m.Repeat(ctx, "restoring volumes", 5*time.Second, 30*time.Second, func() error { return watchRound(ctx, m) })
@@ -48,12 +52,7 @@ func watchRound(ctx context.Context, m *machine.Machine) error {
 	if !state.RestoringVolumesFile.Exists(m) || state.RestoringFile.Exists(m) {
 		return nil
 	}
-	lock, err := m.WaitForLock(ctx, RestoreLock)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	return withRestorer(ctx, m, func(r *restorer) error {
+	return withLockedRestorer(ctx, m, func(r *restorer) error {
 		if !state.RolloutFile.Exists(m) {
 			r.discard(ctx, func(v *state.RestoringVolume) bool { return v.Held })
 		}
