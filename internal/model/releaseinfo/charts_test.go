@@ -1,8 +1,6 @@
 package releaseinfo_test
 
 import (
-	"bytes"
-	"os"
 	"strings"
 	"testing"
 
@@ -11,20 +9,12 @@ import (
 )
 
 func TestChartsStillOpen(t *testing.T) {
-	stored, err := os.ReadFile("testdata/format1-charts.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	read, err := releaseinfo.Decode(bytes.NewReader(stored))
-	if err != nil {
-		t.Fatal(err)
-	}
-	formattest.ReadWhole(t, stored, read)
+	read, stored := formattest.Sample(t, "testdata/format1-charts.json", releaseinfo.Decode)
 	if c := read.Charts[0]; c.ArchiveName() != "chart-a.tgz" || c.ValuesName() != "chart-a.values.yaml" {
 		t.Errorf("installed releases have other names than %s and %s", c.ArchiveName(), c.ValuesName())
 	}
 	for old, edited := range map[string]string{`"name": "a"`: `"name": "../a"`, `"namespace": "a"`: `"namespace": "--all"`, `"valuesSHA256"`: `"other"`} {
-		if _, err := releaseinfo.Decode(strings.NewReader(strings.Replace(string(stored), old, edited, 1))); err == nil {
+		if _, err := releaseinfo.Decode(strings.NewReader(strings.Replace(stored, old, edited, 1))); err == nil {
 			t.Errorf("%s was accepted", edited)
 		}
 	}

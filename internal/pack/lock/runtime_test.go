@@ -1,8 +1,6 @@
 package lock_test
 
 import (
-	"bytes"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -13,15 +11,7 @@ import (
 )
 
 func TestARuntimesPinsStillOpen(t *testing.T) {
-	stored, err := os.ReadFile("testdata/format1-runtime.lock")
-	if err != nil {
-		t.Fatal(err)
-	}
-	read, err := lock.Decode(bytes.NewReader(stored))
-	if err != nil {
-		t.Fatal(err)
-	}
-	formattest.ReadWhole(t, stored, read)
+	read, stored := formattest.Sample(t, "testdata/format1-runtime.lock", lock.Decode)
 	added := lock.Change{Kind: "runtime", Name: compile.ContainerdModule, New: "v2.3.7"}
 	if changes := lock.Changes(&lock.Lock{}, read); !slices.Contains(changes, added) {
 		t.Errorf("%v is not among %v", added, changes)
@@ -32,7 +22,7 @@ func TestARuntimesPinsStillOpen(t *testing.T) {
 		{`"debian": {`, `"other": {`, "no Debian packages"},
 		{"pool/", "../", "not a path inside"},
 	} {
-		_, err := lock.Decode(strings.NewReader(strings.Replace(string(stored), c.old, c.edited, 1)))
+		_, err := lock.Decode(strings.NewReader(strings.Replace(stored, c.old, c.edited, 1)))
 		if err == nil || !strings.Contains(err.Error(), "runtime: ") || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("with %s: got %v, want %q", c.edited, err, c.want)
 		}
@@ -40,16 +30,8 @@ func TestARuntimesPinsStillOpen(t *testing.T) {
 }
 
 func TestRuncsOwnPinsStillOpen(t *testing.T) {
-	stored, err := os.ReadFile("testdata/format1-runc.lock")
-	if err != nil {
-		t.Fatal(err)
-	}
-	read, err := lock.Decode(bytes.NewReader(stored))
-	if err != nil {
-		t.Fatal(err)
-	}
-	formattest.ReadWhole(t, stored, read)
-	if _, err := lock.Decode(strings.NewReader(strings.Replace(string(stored), "pool/main/r/runc", "..", 1))); err == nil {
+	_, stored := formattest.Sample(t, "testdata/format1-runc.lock", lock.Decode)
+	if _, err := lock.Decode(strings.NewReader(strings.Replace(stored, "pool/main/r/runc", "..", 1))); err == nil {
 		t.Error("runc's pins are not checked")
 	}
 }
