@@ -26,6 +26,12 @@ func TestFormat1IsReadWhole(t *testing.T) {
 	formattest.ReadWhole(t, format1(t), release)
 }
 
+func TestTheOldestContainerdIsStillRead(t *testing.T) {
+	if release, _ := formattest.Sample(t, "testdata/format1-containerd.json", Decode); release.OldestContainerd != "v2.0" {
+		t.Errorf("the oldest containerd is %q, want v2.0", release.OldestContainerd)
+	}
+}
+
 func TestBadIndexesAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"format": 2}`:               "a newer hyperpack",
