@@ -56,13 +56,6 @@ var knownKinds = sync.OnceValue(func() []kind {
 	return kinds
 })
 
-// Define adds a kind that is not in kube.Scheme, such as a custom resource.
-func (s *Server) Define(gvk schema.GroupVersionKind, resource string, namespaced bool) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.kinds = append(s.kinds, kind{gvk, resource, namespaced})
-}
-
 // location is what an API path names. A list has no name.
 type location struct {
 	kind

@@ -24,10 +24,10 @@ func TestNodesGetASelfInstallingFileAsItWasSigned(t *testing.T) {
 	must(t, err)
 	_, err = keep(w.Machine, bundle.Opened{Bundle: b, File: file, SHA256: "that of what was verified"})
 	wantError(t, err, "it changed meanwhile")
-	opened, err := bundle.Source{Location: file.Name()}.Open(t.Context(), "")
+	opened, err := bundle.OpenAll(t.Context(), []bundle.Source{{Location: file.Name()}}, "")
 	must(t, err)
-	defer opened.File.Close()
-	kept, err := keep(w.Machine, opened)
+	defer opened[0].File.Close()
+	kept, err := keep(w.Machine, opened[0])
 	must(t, err)
 	if whole := w.Text("/root/hyperkube.run"); w.Text(kept.Path()) != whole || kept.SHA256 != fmt.Sprintf("%x", sha256.Sum256([]byte(whole))) {
 		t.Errorf("%+v is not the file of %d bytes", kept, len(whole))

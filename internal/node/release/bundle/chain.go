@@ -24,6 +24,7 @@ func (s Step) Name() string { return s.Files[0].Release.Name() }
 
 // OpenAll verifies each source. A file may be signed by a key that another of them hands over to, so the files are
 // authentic only once Chain has put them in order. The caller closes them, even after an error.
+// A download goes to scratch, an existing folder, and takes no room once the file is closed.
 func OpenAll(ctx context.Context, sources []Source, scratch string) (opened []Opened, _ error) {
 	var waiting []Opened
 	for _, source := range sources {

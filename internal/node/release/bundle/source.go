@@ -79,19 +79,6 @@ type Opened struct {
 	checkedBy trust.Policy
 }
 
-// Open verifies and authenticates the file. A download goes to scratch, an existing folder, and takes no room
-// once the file is closed.
-func (s Source) Open(ctx context.Context, scratch string) (opened Opened, err error) {
-	file, err := s.fetch(ctx, scratch)
-	if err != nil {
-		return opened, err
-	}
-	if opened, err = s.authenticate(ctx, file); err != nil {
-		return Opened{}, errors.Join(err, file.Close())
-	}
-	return opened, nil
-}
-
 // claimError says that nothing vouches for a file. Its message starts with that cause, such as a wrong key.
 type claimError struct{ error }
 

@@ -68,7 +68,7 @@ func TestSourceOpensOnlyWhatIsAuthenticated(t *testing.T) {
 		} {
 			source, scratch := each.source, t.TempDir()
 			source.Location, source.Client = base+"/"+source.Location, fetch.Client{Backoff: time.Millisecond}
-			opened, err := source.Open(t.Context(), scratch)
+			opened, err := openOne(t, source, scratch)
 			if each.want != "" {
 				if err == nil || !strings.Contains(err.Error(), each.want) {
 					t.Errorf("%s: want %q, got %v", source, each.want, err)
@@ -79,7 +79,6 @@ func TestSourceOpensOnlyWhatIsAuthenticated(t *testing.T) {
 				if got, _ := io.ReadAll(io.NewSectionReader(opened.File, 0, MaxSize)); string(got) != content {
 					t.Errorf("%s: read %q", source, got)
 				}
-				opened.File.Close()
 			}
 			if litter, _ := os.ReadDir(scratch); len(litter) > 0 {
 				t.Errorf("%s left %v", source, litter)
@@ -88,17 +87,26 @@ func TestSourceOpensOnlyWhatIsAuthenticated(t *testing.T) {
 	}
 }
 
+// openOne opens a source until the test ends.
+func openOne(t *testing.T, source Source, scratch string) (Opened, error) {
+	files, err := OpenAll(t.Context(), []Source{source}, scratch)
+	if len(files) == 0 {
+		return Opened{}, err
+	}
+	t.Cleanup(func() { files[0].File.Close() })
+	return files[0], err
+}
+
 func TestAFileThatIsSwappedIsNotInstalled(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "bundle")
 	checked := treetest.Bundle(t, treetest.Release("v1.37.1"))
 	if err := os.WriteFile(path, checked, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	opened, err := Source{Location: path, SHA256: fmt.Sprintf("%x", sha256.Sum256(checked))}.Open(t.Context(), "")
+	opened, err := openOne(t, Source{Location: path, SHA256: fmt.Sprintf("%x", sha256.Sum256(checked))}, "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer opened.File.Close()
 	for name, other := range map[string][]byte{
 		"shorter":   treetest.Bundle(t, treetest.Release("v1.37.2", "kubectl")),
 		"longer":    treetest.Bundle(t, treetest.Release("v1.37.2+a.suffix.that.makes.it.longer")),
