@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -17,8 +16,6 @@ import (
 	"github.com/distribution/reference"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/mod/semver"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"hyperpack/internal/lib/suggest"
 	"hyperpack/internal/model/architecture"
@@ -27,13 +24,6 @@ import (
 	"hyperpack/internal/model/minor"
 	"hyperpack/internal/model/releaseinfo"
 	"hyperpack/internal/pack/debian"
-)
-
-const (
-	// maxFileSize limits the spec, and each file that it names but for add-ons.
-	maxFileSize = 1 << 20
-	// maxTag is the distribution spec's limit.
-	maxTag = 128
 )
 
 var (
@@ -52,32 +42,6 @@ func Read(file string) (*Spec, error) {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	return s, nil
-}
-
-func readFile(name string) ([]byte, error) { return ReadUpTo(name, maxFileSize) }
-
-// ReadText reads a file as UTF-8 with LF line ends, whichever way an editor saved it.
-func ReadText(name string, limit int) (string, error) {
-	data, err := ReadUpTo(name, limit)
-	if err != nil {
-		return "", err
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	return strings.ReplaceAll(string(text), "\r\n", "\n"), err
-}
-
-// ReadUpTo reads a file, and refuses one that is larger than limit.
-func ReadUpTo(name string, limit int) ([]byte, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
-	if len(data) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, limit>>20)
-	}
-	return data, err
 }
 
 // Parse reads a spec whose paths are relative to dir. No data at all is the default spec.
@@ -146,14 +110,6 @@ func (s *Spec) reader() reader {
 	}))
 }
 
-// Path returns where a path in the spec leads.
-func (s *Spec) Path(written string) string {
-	if filepath.IsAbs(written) {
-		return written
-	}
-	return filepath.Join(s.Dir, written)
-}
-
 func checkFormat(text string) error {
 	if format, err := strconv.Atoi(text); err != nil || format < 1 || format > Format {
 		return fmt.Errorf("format %s is not one that this hyperpack reads (1 to %d); use a newer hyperpack", text, Format)
@@ -220,24 +176,6 @@ func ParsePlatform(text string) (string, error) {
 		known = append(known, "linux/"+arch)
 	}
 	return "", fmt.Errorf("unknown platform %q; use one of: %s", text, strings.Join(known, ", "))
-}
-
-// choices reads a list into chosen, in the order of all and with nothing twice, so that the way a
-// list is written does not change the release.
-func choices(chosen *[]string, what string, parse func(string) (string, error), all []string) reader {
-	return shaped(yaml.SequenceNode, "a list, such as [a, b]", func(node *yaml.Node) error {
-		named := map[string]bool{}
-		err := list(scalar(func(text string) error {
-			name, err := parse(text)
-			named[name] = true
-			return err
-		}))(node)
-		if err == nil && len(named) == 0 {
-			return fmt.Errorf("name at least one %s, or leave the key out", what)
-		}
-		*chosen = slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !named[name] })
-		return err
-	})
 }
 
 func (s *Spec) readComponents(node *yaml.Node) error {
@@ -333,25 +271,4 @@ func (s *Spec) argsEntry(key string) (string, reader, error) {
 		s.Args[c.Name] = append(s.Args[c.Name], arg)
 		return nil
 	})), err
-}
-
-// check looks at what no single key can get wrong.
-func (s *Spec) check() error {
-	if s.Suffix == "" && (s.Changes.EditsSource() || s.Changes.FIPS || len(s.Changes.Programs) > 0) {
-		return fmt.Errorf("with patches, modules, fips or programs the binary is not upstream's %s; "+
-			"give it your mark, such as `suffix: acme.1`", s.Kubernetes)
-	}
-	if s.Runtime.Bundled && !s.Has(component.Kubelet) {
-		return errors.New("runtime is for nodes, and components leaves out the kubelet; add it there, or remove runtime")
-	}
-	if len(s.Tag()) > maxTag {
-		return fmt.Errorf("the suffix makes the image tag %d characters long, and a tag may have %d", len(s.Tag()), maxTag)
-	}
-	for _, c := range component.Known() {
-		_, hasBase := s.Bases[c.Name]
-		if !s.Has(c.Name) && (hasBase || s.LogFiles[c.Name] != "" || s.Args[c.Name] != nil) {
-			return fmt.Errorf("args or images has settings for %s, which components leaves out; add it there, or remove them", c.Name)
-		}
-	}
-	return nil
 }

@@ -122,3 +122,21 @@ func fields(known map[string]reader) reader {
 		return "", nil, fmt.Errorf("unknown key %q; %s", key, suggest.Hint(key, slices.Sorted(maps.Keys(known))))
 	})
 }
+
+// choices reads a list into chosen, in the order of all and with nothing twice, so that the way a
+// list is written does not change the release.
+func choices(chosen *[]string, what string, parse func(string) (string, error), all []string) reader {
+	return shaped(yaml.SequenceNode, "a list, such as [a, b]", func(node *yaml.Node) error {
+		named := map[string]bool{}
+		err := list(scalar(func(text string) error {
+			name, err := parse(text)
+			named[name] = true
+			return err
+		}))(node)
+		if err == nil && len(named) == 0 {
+			return fmt.Errorf("name at least one %s, or leave the key out", what)
+		}
+		*chosen = slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !named[name] })
+		return err
+	})
+}
