@@ -69,11 +69,11 @@ func Build(ctx context.Context, options Options) (_ *Summary, err error) {
 	if err := b.gatherPrograms(targets); err != nil {
 		return nil, err
 	}
-	carried := b.bundledTargets(targets)
-	if err := b.runTargets(slices.Concat(targets, carried)); err != nil {
+	earlier := b.previousTargets(targets)
+	if err := b.runTargets(slices.Concat(targets, earlier)); err != nil {
 		return nil, err
 	}
-	return b.finish(append(targets, b.keepCurrent(carried)...))
+	return b.finish(append(targets, b.keepCurrent(earlier)...))
 }
 
 // prepare does the checks that cost nothing, before anything slow starts.

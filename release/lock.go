@@ -36,7 +36,7 @@ type project struct {
 	compiler *compile.Compiler
 	// repin accepts a patch or folder that was edited since the lock pinned it.
 	repin bool
-	// charts is filled in when the lock is settled.
+	// charts is filled in when the lock is resolved.
 	charts []*charts.Packed
 	// prebuiltTags are those of the prebuilt programs, for which the lock may have no Go.
 	prebuiltTags releaseinfo.KubeadmTags
@@ -86,15 +86,15 @@ func Lock(ctx context.Context, inputs Inputs, update bool) (_ []Change, err erro
 	}
 	old := p.lock
 	p.repin = true
-	if err := p.settleLock(ctx, update, noGo == nil); err != nil {
+	if err := p.resolveLock(ctx, update, noGo == nil); err != nil {
 		return nil, err
 	}
 	p.compiler.WarnOfOldToolchain(ctx, p.lock.Go)
 	return lock.Changes(old, p.lock), nil
 }
 
-// settleLock resolves what the lock lacks for the spec, and writes it if that was anything.
-func (p *project) settleLock(ctx context.Context, update, withGo bool) (err error) {
+// resolveLock resolves what the lock lacks for the spec, and writes it if that was anything.
+func (p *project) resolveLock(ctx context.Context, update, withGo bool) (err error) {
 	next := *p.lock
 	next.Format = lock.Format
 	keepGo := !update && next.Go != nil && next.Go.Kubernetes == p.spec.Kubernetes

@@ -24,9 +24,9 @@ func (b *build) checkKeepsPlatforms() error {
 	return nil
 }
 
-// bundledTargets returns the previous release's targets that were not asked for and may still be
+// previousTargets returns the previous release's targets that were not asked for and may still be
 // current. Those that plainly are not are left out, so that no work is spent on them.
-func (b *build) bundledTargets(asked []target) []target {
+func (b *build) previousTargets(asked []target) []target {
 	previous := b.out.Previous
 	if previous == nil || previous.Version != b.header.Version {
 		return nil
@@ -47,10 +47,10 @@ func (b *build) hadOtherPackages(had releaseinfo.Platform) bool {
 		})
 }
 
-// keepCurrent returns the carried targets that came out as they were, and drops the rest as stale.
+// keepCurrent returns the previous targets that came out as they were, and drops the rest as stale.
 // bin always stays: it may be the very folder that --prebuilt names, and the only copy of a compile.
-func (b *build) keepCurrent(carried []target) []target {
-	return slices.DeleteFunc(carried, func(t target) bool {
+func (b *build) keepCurrent(previous []target) []target {
+	return slices.DeleteFunc(previous, func(t target) bool {
 		had := filesOf(b.out.Previous.Files, t)
 		stale := t.name != binTarget &&
 			slices.ContainsFunc(filesOf(b.out.Files(), t), func(file releaseinfo.File) bool {

@@ -14,7 +14,7 @@ import (
 	"hyperpack/internal/pack/compile"
 )
 
-// gatherPrograms settles the lock, and compiles or loads each platform's programs.
+// gatherPrograms resolves the lock, and compiles or loads each platform's programs.
 func (b *build) gatherPrograms(targets []target) error {
 	gather := b.compile
 	if len(b.options.Prebuilt) > 0 {
@@ -33,9 +33,9 @@ func (b *build) gatherPrograms(targets []target) error {
 	return cmp.Or(b.checkFlags(), b.checkKubeEnv(), b.warnOfAddonImages())
 }
 
-// gatherBases settles the lock, and fetches and checks what the images stand on.
+// gatherBases resolves the lock, and fetches and checks what the images stand on.
 func (b *build) gatherBases(images imageSet, withGo bool) error {
-	if err := b.settleLock(b.ctx, false, withGo); err != nil {
+	if err := b.resolveLock(b.ctx, false, withGo); err != nil {
 		return err
 	}
 	b.header.Created, b.header.Charts = b.timestamp(b.lock.Date), b.describeCharts()

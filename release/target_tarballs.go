@@ -42,9 +42,9 @@ func (p *platform) programEntries(kind string) []fstree.Entry {
 		fstree.File(path.Join(dir, "kube-log-runner"), 0o755, p.programs.Files[compile.GoRunner]),
 	}
 	for _, c := range p.spec.Components {
-		if carried := slices.Contains(c.Tarballs, kind); carried && c.Separate {
+		if included := slices.Contains(c.Tarballs, kind); included && c.Separate {
 			entries = append(entries, fstree.File(path.Join(dir, c.Name), 0o755, p.programs.Files[c.Name]), programLink(dir, c.Name))
-		} else if carried {
+		} else if included {
 			entries = append(entries, fstree.Symlink(path.Join(dir, c.Name), compile.Hyperkube))
 		}
 	}

@@ -20,7 +20,7 @@ type joiner struct {
 	*window
 	stream *bufio.Writer
 	recipe *bufio.Reader
-	// held has count bits that are yet to be written.
+	// held has count bits that are not yet written.
 	held  uint64
 	count int
 }

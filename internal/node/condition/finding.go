@@ -42,7 +42,7 @@ type Part struct {
 	Name    string `json:"name"`
 	Form    string `json:"form"`
 	Problem string `json:"problem,omitempty"`
-	// Pending says what is yet to come of a part that has no problem.
+	// Pending says what is unfinished in a part that has no problem.
 	Pending string `json:"pending,omitempty"`
 	Warning string `json:"warning,omitempty"`
 	// Detail says more about a healthy part.

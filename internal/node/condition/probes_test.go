@@ -48,7 +48,7 @@ func TestTrafficFailsOnlyIfTheFaultMayBeThisNodes(t *testing.T) {
 
 func TestAKubeletOutOfReachFailsSetUpByHandButNotAtBoot(t *testing.T) {
 	n := runningnode.New(t, "")
-	n.Cluster.Refusals["/api/v1/nodes/node1/proxy/healthz"] = http.StatusServiceUnavailable
+	n.Cluster.ErrorStatuses["/api/v1/nodes/node1/proxy/healthz"] = http.StatusServiceUnavailable
 	wantBlamed(n, "kubelet access")
 	s := subjectOf(n)
 	wantError(t, s.Await(t.Context(), Ready, time.Hour), "no progress for 30s", "cannot reach the kubelet of node1", "at 192.0.2.11")
@@ -60,7 +60,7 @@ func TestAKubeletOutOfReachFailsSetUpByHandButNotAtBoot(t *testing.T) {
 
 func TestAnotherKubeletIsNamedUnlessItIsOffOrJoining(t *testing.T) {
 	n := runningnode.New(t, "")
-	n.Cluster.Refusals["/api/v1/nodes/w/proxy/healthz"] = http.StatusServiceUnavailable
+	n.Cluster.ErrorStatuses["/api/v1/nodes/w/proxy/healthz"] = http.StatusServiceUnavailable
 	ago := func(joined, renewed time.Duration) {
 		node := &corev1.Node{ObjectMeta: named("", "w")}
 		node.CreationTimestamp = metav1.NewTime(n.Clock.Now().Add(-joined))

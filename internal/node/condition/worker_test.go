@@ -52,6 +52,6 @@ func TestAWorkersWayToTheAPIIsJudged(t *testing.T) {
 	n.Cluster.Put("/servers", balancer.Servers{dead})
 	wantError(t, subjectOf(n).Judge(t.Context(), Status).Err(), "if the cluster has moved, set KUBERNETES_MASTER_NAME")
 	const path = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
-	n.Cluster.Refusals[path] = http.StatusForbidden
+	n.Cluster.ErrorStatuses[path] = http.StatusForbidden
 	wantFinding(n, "kube-proxy's rights", "fail: the API server refuses kube-proxy")
 }

@@ -71,7 +71,7 @@ func TestPodsGetAResolverThatTheyCanReach(t *testing.T) {
 	}
 }
 
-func TestServersGetTheProxyAndTheHostsAuthorities(t *testing.T) {
+func TestServersGetTheProxyAndTheHostsCAs(t *testing.T) {
 	const proxy, trusted = "http://me:it's$(a)secret@proxy.test:3128", "/etc/pki/tls/certs/ca-bundle.crt"
 	n := fakenode.New(t)
 	n.Write(trusted, "")

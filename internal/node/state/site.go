@@ -11,7 +11,7 @@ const SiteRetryFile = RunDir + "/site.retry"
 // SiteFile is how one of the operator's files stands.
 type SiteFile struct {
 	Path string `json:"path"`
-	// Problem is "" for a file that was taken up, and for one that is yet to be.
+	// Problem is "" for a file that was applied, and for one that is still waiting.
 	Problem string `json:"problem,omitempty"`
 	Done    bool   `json:"done,omitempty"`
 	// Note says why a file with no problem is not in force.

@@ -69,7 +69,7 @@ func (s *scratch) addPrograms(ctx context.Context) error {
 	if err := s.keepPins(ctx, ceilings); err != nil {
 		return err
 	}
-	return s.settle(ctx)
+	return s.listUntilStable(ctx)
 }
 
 func (s *scratch) linkedPrograms() []*placed {
@@ -77,7 +77,7 @@ func (s *scratch) linkedPrograms() []*placed {
 }
 
 // ceilings returns the selected version of each module that a program must not raise. The go
-// command loads requirements lazily, so go.mod must have been settled without the programs.
+// command loads requirements lazily, so go.mod must have been resolved without the programs.
 func (s *scratch) ceilings(ctx context.Context) (map[string]string, error) {
 	edges, err := s.requireGraph(ctx)
 	versions, pins := edges.selected(), s.mod.pins()

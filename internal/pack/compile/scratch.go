@@ -106,7 +106,7 @@ func (c *Compiler) writeModule(ctx context.Context, gocmd goCommand, request Req
 	if err := s.makeChanges(ctx, upstreamGoMod); err != nil {
 		return nil, err
 	}
-	if err := s.settle(ctx); err != nil {
+	if err := s.listUntilStable(ctx); err != nil {
 		return nil, cmp.Or(ctx.Err(), s.likelyCause(), err)
 	}
 	if err := s.addPrograms(ctx); err != nil {
@@ -138,8 +138,8 @@ func (s *scratch) writeGoMod() error {
 	return writeFiles(s.gocmd.dir, map[string][]byte{"go.mod": s.mod.text(s.imports)})
 }
 
-// settle lists the packages, and again for as long as a linked module must be held back.
-func (s *scratch) settle(ctx context.Context) (err error) {
+// listUntilStable lists the packages, and again for as long as a linked module must be held back.
+func (s *scratch) listUntilStable(ctx context.Context) (err error) {
 	for again := true; again && err == nil; {
 		if err := s.writeGoMod(); err != nil {
 			return err

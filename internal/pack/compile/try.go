@@ -38,7 +38,7 @@ type Trial struct {
 	Changes    Changes
 	// Toolchain is the Go to stay with, unless the go command is newer.
 	Toolchain string
-	// Open names the modules of Changes whose versions are not settled, and so should be what the others need.
+	// Open names the modules of Changes whose versions are not yet chosen, and so should be what the others need.
 	Open []string
 }
 

@@ -96,7 +96,7 @@ func (c *catalogue) resolve(names []string, ignore map[string][]string) ([]Packa
 		pending = append(pending, need{relation: dependency.Relation{Possibilities: []dependency.Possibility{{Name: name}}}})
 	}
 	for len(pending) > 0 {
-		// Needs that leave no choice go first, since they may settle the others.
+		// Needs that leave no choice go first, since they may satisfy the others.
 		i := max(0, slices.IndexFunc(pending, c.leavesNoChoice))
 		next := pending[i]
 		pending = slices.Delete(pending, i, i+1)

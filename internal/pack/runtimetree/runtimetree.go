@@ -212,7 +212,7 @@ func (a *assembly) addLicenses() error {
 		}
 	}
 	for name := range a.used {
-		// A package may link to the file of another from its source, which is not carried for that.
+		// A package may link to the file of another from its source, which is not bundled for that.
 		entry, _, found := a.root.File("usr/share/doc/" + name + "/copyright")
 		if !found {
 			return fmt.Errorf("the package %s has no copyright file, so its licence cannot be carried", name)

@@ -28,8 +28,8 @@ func ForChart(release *releaseinfo.Release, on *releaseinfo.Platform, c releasei
 		d.add(root, "CONTAINS", "Subchart", element{Name: inner.Chart, Version: inner.Version, Purpose: "INSTALL"})
 	}
 	for _, name := range c.Images {
-		img, carried := chartimages.Lookup(on, name)
-		if !carried {
+		img, found := chartimages.Lookup(on, name)
+		if !found {
 			return nil, fmt.Errorf("chart %s uses %s, which the release lacks for linux/%s", c.Name, name, on.Arch)
 		}
 		repository := img.Tags[0][:strings.LastIndexByte(img.Tags[0], ':')]

@@ -41,8 +41,8 @@ type Request struct {
 // Writes reports whether the request asks for a change.
 func (r Request) Writes() bool { return r.Verb != "get" && r.Verb != "list" && r.Verb != "watch" }
 
-// Refusal returns an error for Intercept that makes the server answer with an HTTP status.
-func Refusal(code int) error {
+// StatusError returns an error for Intercept that makes the server answer with an HTTP status.
+func StatusError(code int) error {
 	return apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", http.StatusText(code), 0, false)
 }
 
@@ -180,7 +180,7 @@ func (s *Server) parse(request *http.Request) (r Request, err error) {
 // unmodelled fails the test, since any answer could let wrong code pass.
 func (s *Server) unmodelled(r Request, what string) error {
 	s.t.Errorf("fakeapi does not model %s: %s %s?%s", what, r.Verb, r.Path, r.Query.Encode())
-	return Refusal(http.StatusNotImplemented)
+	return StatusError(http.StatusNotImplemented)
 }
 
 func (s *Server) handle(r Request) (any, error) {

@@ -103,16 +103,16 @@ func (s *Server) patch(r Request, old *unstructured.Unstructured) (*unstructured
 		var patch jsonpatch.Patch
 		if patch, err = jsonpatch.DecodePatch(r.Body); err == nil {
 			if body, err = patch.Apply(body); err != nil {
-				return nil, Refusal(http.StatusUnprocessableEntity)
+				return nil, StatusError(http.StatusUnprocessableEntity)
 			}
 		}
 	case types.StrategicMergePatchType:
 		if !kube.Scheme().Recognizes(r.at.GroupVersionKind) {
-			return nil, Refusal(http.StatusUnsupportedMediaType)
+			return nil, StatusError(http.StatusUnsupportedMediaType)
 		}
 		body, err = strategicpatch.StrategicMergePatch(body, r.Body, r.at.empty())
 	default:
-		return nil, Refusal(http.StatusUnsupportedMediaType)
+		return nil, StatusError(http.StatusUnsupportedMediaType)
 	}
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())

@@ -25,9 +25,9 @@ type Cluster struct {
 	API *fakeapi.Server
 	// Version is the API server's.
 	Version string
-	// Refusals holds a status for each path that is not served.
-	Refusals map[string]int
-	Etcd     Raft
+	// ErrorStatuses holds a status for each path that is not served.
+	ErrorStatuses map[string]int
+	Etcd          Raft
 
 	// objects holds, as JSON, what is read from elsewhere than the API.
 	objects map[string][]byte
@@ -35,7 +35,7 @@ type Cluster struct {
 }
 
 func newCluster(t fakeapi.Reporter) *Cluster {
-	c := &Cluster{API: fakeapi.For(t), Version: Version, Refusals: map[string]int{}, objects: map[string][]byte{}}
+	c := &Cluster{API: fakeapi.For(t), Version: Version, ErrorStatuses: map[string]int{}, objects: map[string][]byte{}}
 	c.API.Mutate = func(_ fakeapi.Request, object fakeapi.Object) {
 		switch object := object.(type) {
 		case *appsv1.Deployment:
@@ -114,7 +114,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	} else if up && request.URL.Host != component.BalancerHealth {
 		t.Cluster.API.Version = t.Cluster.Version
 		if strings.HasSuffix(path, "/proxy/healthz") {
-			// Every kubelet answers, unless its path is among the Refusals.
+			// Every kubelet answers, unless its path is among the ErrorStatuses.
 			t.Cluster.API.Serve(path, func(http.ResponseWriter, *http.Request) {})
 		}
 		return t.Cluster.API.Through(t.admit).RoundTrip(request)
@@ -133,10 +133,10 @@ func (t transport) admit(r fakeapi.Request) error {
 	c := t.Cluster
 	id, _, isBootstrap := strings.Cut(t.config.BearerToken, ".")
 	switch {
-	case c.Refusals[r.Path] != 0:
-		return fakeapi.Refusal(c.Refusals[r.Path])
+	case c.ErrorStatuses[r.Path] != 0:
+		return fakeapi.StatusError(c.ErrorStatuses[r.Path])
 	case isBootstrap && !c.Get(SystemNamespace+"/secrets/bootstrap-token-"+id, nil):
-		return fakeapi.Refusal(http.StatusUnauthorized)
+		return fakeapi.StatusError(http.StatusUnauthorized)
 	case !r.Writes(), r.Query.Has("dryRun"), r.Resource == "certificatesigningrequests", r.Verb == "delete" && !c.Get(r.Path, nil):
 		return nil
 	case r.Resource == "leases" && strings.HasPrefix(r.Name, "hyperkube-trial"):

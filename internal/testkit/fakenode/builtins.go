@@ -35,8 +35,8 @@ func (n *Node) resolve(_ context.Context, server netip.Addr, name string) ([]net
 	return []netip.Addr{cluster.ServiceRanges[0].Addr().Next()}, nil
 }
 
-// settleBuiltins does for a registered node what the built-ins' pods would.
-func (n *Node) settleBuiltins(node string) {
+// simulateBuiltins does for a registered node what the built-ins' pods would.
+func (n *Node) simulateBuiltins(node string) {
 	address := n.Addresses[len(n.Addresses)-1].IP.String()
 	// The first line saves parsing the file at each step.
 	if _, down := n.Crashes[Approver]; !down && !strings.HasPrefix(n.Text(servingCertificate), address+"\n") &&

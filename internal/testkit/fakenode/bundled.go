@@ -16,10 +16,10 @@ import (
 // Libc is the file of the machine's C library.
 const Libc = "/usr/lib/x86_64-linux-gnu/libc.so.6"
 
-// runtimeRuns takes the host's containerd and a carried one for the same, with the same images and pods.
+// runtimeRuns takes the host's containerd and a bundled one for the same, with the same images and pods.
 func (n *Node) runtimeRuns() bool { return n.runs("containerd") || n.runs("hyperkube-containerd") }
 
-// MakeBare takes the host's runtime away, and leaves what a carried one needs.
+// MakeBare takes the host's runtime away, and leaves what a bundled one needs.
 func (n *Node) MakeBare() {
 	delete(n.units, runtimeUnit)
 	n.Delete(unitDir + runtimeUnit)

@@ -100,8 +100,8 @@ func (n *Node) readContainerd(config string) (settings criSettings, err error) {
 	return settings, nil
 }
 
-// settleContainerd has a daemon that was just started read its files.
-func (n *Node) settleContainerd() {
+// simulateContainerd has a daemon that was just started read its files.
+func (n *Node) simulateContainerd() {
 	if u := n.unit(runtimeUnit); u.active && u.invocation != n.Containerd.invocation {
 		n.Containerd.invocation = u.invocation
 		n.Write(containerdSocket, "")
@@ -129,5 +129,5 @@ func (n *Node) RestartContainerd() {
 	n.serial++
 	u := n.unit(runtimeUnit)
 	u.active, u.invocation, u.started = true, n.serial, n.now
-	n.settleContainerd()
+	n.simulateContainerd()
 }

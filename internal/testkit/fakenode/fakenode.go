@@ -166,7 +166,7 @@ func (n *Node) must(err error) {
 // enter begins a call, lets the servers catch up with what has changed, and returns the call's end.
 func (n *Node) enter() func() {
 	n.mutex.Lock()
-	n.settle()
+	n.simulate()
 	return n.mutex.Unlock
 }
 

@@ -36,14 +36,14 @@ func (n *Node) flag(server, name string) string {
 	return value[:max(strings.IndexAny(value, " \n'\"\\"), 0)]
 }
 
-// settle does what the running servers would have done by now.
-func (n *Node) settle() {
+// simulate does what the running servers would have done by now.
+func (n *Node) simulate() {
 	for name, lasts := range n.CrashesWhile {
 		if !lasts() {
 			delete(n.Crashes, name)
 		}
 	}
-	n.settleContainerd()
+	n.simulateContainerd()
 	if n.runs(component.Kubelet) && n.runtimeRuns() && n.Exists(component.KubeletConfigFile) {
 		name := cmp.Or(n.flag(component.Kubelet, "hostname-override"), strings.TrimSpace(n.Text("/proc/sys/kernel/hostname")))
 		n.syncStaticPods(name)
@@ -109,5 +109,5 @@ func (n *Node) register(name string) {
 		NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: n.KubeletVersion, MachineID: strings.TrimSpace(n.Text("/etc/machine-id"))},
 	}
 	n.Cluster.Put("/api/v1/nodes/"+name, node)
-	n.settleBuiltins(name)
+	n.simulateBuiltins(name)
 }

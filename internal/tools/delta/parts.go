@@ -81,7 +81,7 @@ type side struct {
 	differing []*part
 	shelf     *pieces.Shelf
 	buffer    []byte
-	// fresh are the parts that are yet to be looked at.
+	// fresh are the parts that are not yet examined.
 	fresh           []*part
 	parts, unpacked int
 }

@@ -29,7 +29,7 @@ func (p place) checkPayloadCharts(on platform) {
 			}
 		}
 		for _, name := range c.Images {
-			if _, carried := chartimages.Lookup(on.Platform, name); !carried {
+			if _, found := chartimages.Lookup(on.Platform, name); !found {
 				p.fail(c.ArchiveName(), "it uses the image %s, which the release lacks for linux/%s", name, on.Arch)
 			}
 		}

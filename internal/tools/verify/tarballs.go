@@ -25,11 +25,11 @@ func (p place) checkTarball(on platform, kind string) {
 	bin.checkProgram(compile.Hyperkube, on, compile.Hyperkube)
 	bin.checkProgram(logRunner, on, compile.GoRunner)
 	for _, c := range p.release.Rows() {
-		if carried := slices.Contains(c.Tarballs, kind); carried && c.Separate {
+		if included := slices.Contains(c.Tarballs, kind); included && c.Separate {
 			bin.checkProgram(c.Name, on, c.Name)
 			bin.link(installtree.ProgramLink(c.Name), c.Name)
 			names = append(names, c.Name, installtree.ProgramLink(c.Name))
-		} else if carried {
+		} else if included {
 			bin.link(c.Name, compile.Hyperkube)
 			names = append(names, c.Name)
 		}

@@ -37,7 +37,7 @@ func (own *ControlPlane) ServeRenewals(ctx context.Context, m *machine.Machine, 
 	const readLimit = 10 * time.Second
 	server := &http.Server{
 		Handler: mux, ReadTimeout: readLimit, WriteTimeout: 2 * join.RenewalLimit, MaxHeaderBytes: join.MaxRenewalSize,
-		// Or a stranger could fill the journal.
+		// Otherwise an unauthenticated client could fill the journal.
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()

@@ -55,7 +55,7 @@ func TestFetchShowsTheTokenOnlyToTheRightCluster(t *testing.T) {
 	api.Intercept = func(r fakeapi.Request) error {
 		bearer := r.Header.Get("Authorization")
 		if sawToken.Store(sawToken.Load() || bearer != ""); bearer != "" && bearer != "Bearer "+sample[:23] {
-			return fakeapi.Refusal(http.StatusUnauthorized)
+			return fakeapi.StatusError(http.StatusUnauthorized)
 		}
 		return nil
 	}

@@ -63,15 +63,15 @@ func TestSurvey(t *testing.T) {
 		count       int
 		want        string
 	}{
-		"all is well":        {days: 300, names: []string{"*.example.test", "192.0.2.1"}, want: "map[]"},
-		"near the end":       {days: 310, count: 7, want: "apiserver:it expires on 2031-01-01"},
-		"without etcd's":     {days: 310, outsideEtcd: true, count: 3, want: "front-proxy-client:"},
-		"the clock was set":  {days: -1, count: 7, want: "the clock was ahead"},
-		"a new address":      {names: []string{"192.0.2.2"}, count: 1, want: "apiserver:it does not cover 192.0.2.2"},
-		"a lost key":         {remove: "etcd/peer.key", count: 1, want: "etcd/peer:it is missing"},
-		"another's key":      {move: [2]string{"sa.key", "apiserver.key"}, count: 2, want: "apiserver:it is damaged"},
-		"a lost authority":   {remove: "ca.crt", want: "ca.crt is gone"},
-		"a broken authority": {remove: "etcd/ca.key", want: "etcd/ca cannot be used"},
+		"all is well":       {days: 300, names: []string{"*.example.test", "192.0.2.1"}, want: "map[]"},
+		"near the end":      {days: 310, count: 7, want: "apiserver:it expires on 2031-01-01"},
+		"without etcd's":    {days: 310, outsideEtcd: true, count: 3, want: "front-proxy-client:"},
+		"the clock was set": {days: -1, count: 7, want: "the clock was ahead"},
+		"a new address":     {names: []string{"192.0.2.2"}, count: 1, want: "apiserver:it does not cover 192.0.2.2"},
+		"a lost key":        {remove: "etcd/peer.key", count: 1, want: "etcd/peer:it is missing"},
+		"another's key":     {move: [2]string{"sa.key", "apiserver.key"}, count: 2, want: "apiserver:it is damaged"},
+		"a lost CA":         {remove: "ca.crt", want: "ca.crt is gone"},
+		"a broken CA":       {remove: "etcd/ca.key", want: "etcd/ca cannot be used"},
 	} {
 		m, dir := fullSet(t)
 		if each.remove != "" {
@@ -88,7 +88,7 @@ func TestSurvey(t *testing.T) {
 	}
 }
 
-func TestExpiringTellsAuthoritiesFromTheRest(t *testing.T) {
+func TestExpiringTellsCAsFromTheRest(t *testing.T) {
 	m, _ := fullSet(t)
 	if err := Expiring(m.Machine, RenewBefore, false, true); err != nil {
 		t.Error(err)

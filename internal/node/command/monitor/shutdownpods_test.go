@@ -40,7 +40,7 @@ func TestPodsThatAShutdownEnded(t *testing.T) {
 	put("forbidden", "up", "", always, shutdown)
 	api.Intercept = func(r fakeapi.Request) error {
 		if r.Verb == "create" && strings.Contains(string(r.Body), "forbidden") {
-			return fakeapi.Refusal(http.StatusForbidden)
+			return fakeapi.StatusError(http.StatusForbidden)
 		}
 		return nil
 	}

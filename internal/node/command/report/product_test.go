@@ -83,7 +83,7 @@ func TestNoLogIsTakenIfTheSecretsCannotBeRead(t *testing.T) {
 	api, p, release := shop(t)
 	api.Intercept = func(r fakeapi.Request) error {
 		if r.Resource == "secrets" {
-			return fakeapi.Refusal(http.StatusForbidden)
+			return fakeapi.StatusError(http.StatusForbidden)
 		}
 		return nil
 	}

@@ -103,7 +103,7 @@ func TestResetUndoesSetUpThoughAnyCallFailsOnce(t *testing.T) {
 	}
 }
 
-func TestAnOperatorsAuthorityStays(t *testing.T) {
+func TestAnOperatorsCAStays(t *testing.T) {
 	const records = state.Dir + "/"
 	for name, spoil := range map[string]func(*fakenode.Node){
 		"listed":               func(*fakenode.Node) {},

@@ -182,7 +182,7 @@ func TestAnObjectThatTheClusterRefusesIsNamedAfterAGrace(t *testing.T) {
 	n := newNode(t)
 	objects := []builtin.Object{{Body: &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "kube-dns"}}}}
 	n.configure(master + "KUBE_BUILTINS: none")
-	n.Cluster.Refusals[service] = http.StatusUnprocessableEntity
+	n.Cluster.ErrorStatuses[service] = http.StatusUnprocessableEntity
 	start := n.Clock.Now()
 	w := &want{Request: Request{Timeout: time.Hour}}
 	w.Node, _ = state.Read(n.Machine)

@@ -90,7 +90,7 @@ func TestAPassWithoutTheAPIIsSoonRepeated(t *testing.T) {
 	if again := n.reconcile().Again; !again.IsZero() {
 		t.Errorf("a sound node is looked at again at %s", again)
 	}
-	n.Cluster.Refusals["/api/v1/nodes/node1"] = http.StatusForbidden
+	n.Cluster.ErrorStatuses["/api/v1/nodes/node1"] = http.StatusForbidden
 	if result := n.reconcile(); result.Resting == "" || result.Again.IsZero() || result.Again.Sub(result.Checked) > lookAgain {
 		t.Errorf("%q until %s, at %s", result.Resting, result.Again, result.Checked)
 	}

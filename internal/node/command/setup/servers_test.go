@@ -79,7 +79,7 @@ func TestTheOperatorsOwnEtcdIsLeftAlone(t *testing.T) {
 	}
 }
 
-func TestTheOperatorsAuthorityIsNotOwned(t *testing.T) {
+func TestTheOperatorsCAIsNotOwned(t *testing.T) {
 	n := newNode(t)
 	n.MakePair(component.PKIDir+"/ca", "")
 	n.configure(master)

@@ -101,7 +101,7 @@ func TestAWorkersProxyHasItsOwnCredentialWhichFollowsTheKubelets(t *testing.T) {
 	}
 	n.wantNothingPending()
 
-	n.Cluster.Refusals[slicesPath] = http.StatusForbidden
+	n.Cluster.ErrorStatuses[slicesPath] = http.StatusForbidden
 	if _, err := n.try(env); !strings.Contains(fmt.Sprint(err), "refuses kube-proxy") {
 		t.Errorf("with a kube-proxy that can read nothing: %v", err)
 	}

@@ -94,7 +94,7 @@ func locate(m *machine.Machine, node *state.Node) files {
 const lowSpace = 128 << 20
 
 var (
-	// inconsistent matches etcd's last words about damage that each file, read by itself, does not show.
+	// inconsistent matches etcd's exit message for damage that each file, read by itself, does not show.
 	inconsistent = regexp.MustCompile(`found data inconsistency with peers|failed to recover v3 backend from snapshot|` +
 		`database file \(.*\) (of the backend is missing|does not match)|failed to unmarshal mvccpb\.KeyValue|` +
 		`failed to read WAL, cannot be repaired|tocommit\(\d+\) is out of range`)

@@ -237,8 +237,8 @@ func TestARestartRemembersUnlessKubeEnvHasChanged(t *testing.T) {
 func TestKubeEnvsAddressServesWhenTheListIsOfNoUse(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "127.0.0.1")
-	front, unnamed, stranger := c.start(), newCluster(t).start(), newCluster(t, "127.0.0.1").start()
-	c.announce(unnamed, stranger)
+	front, unnamed, otherCA := c.start(), newCluster(t).start(), newCluster(t, "127.0.0.1").start()
+	c.announce(unnamed, otherCA)
 	root := t.TempDir()
 	_, err := host.Machine(root, nil).WriteFile(state.BalancerFile.Path, []byte("{damaged"), 0o644)
 	must(t, err)
@@ -249,7 +249,7 @@ func TestKubeEnvsAddressServesWhenTheListIsOfNoUse(t *testing.T) {
 		return strings.Contains(said, "unknown authority") && strings.Contains(said, "KUBE_BALANCER")
 	})
 	w.awaitUsing(front)
-	if !HasDifferentCA(t.Context(), withCA(t, c), stranger.address) || HasDifferentCA(t.Context(), withCA(t, c), front.address) {
+	if !HasDifferentCA(t.Context(), withCA(t, c), otherCA.address) || HasDifferentCA(t.Context(), withCA(t, c), front.address) {
 		t.Error("the CAs are not told apart")
 	}
 }

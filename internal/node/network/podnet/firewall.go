@@ -130,7 +130,7 @@ func (f Firewall) blocker(files Files, h hook) (program string) {
 	return ""
 }
 
-// serves reports whether the bridge has addresses of an IP family. One that is yet to come has IPv4.
+// serves reports whether the bridge has addresses of an IP family. One that does not exist yet has IPv4.
 func (f Files) serves(ipv6 bool) bool {
 	for _, text := range f.ours {
 		return strings.Contains(text, `"`+defaultRoutes[ipv6]+`"`)

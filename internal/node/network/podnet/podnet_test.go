@@ -91,7 +91,7 @@ func FuzzFlawOf(f *testing.F) {
 
 func TestPluginsAreCopiedKeptCurrentAndTakenBack(t *testing.T) {
 	n := fakenode.New(t)
-	settle := func() int {
+	converge := func() int {
 		actions := must(ReadFolders(n.Machine, "/srv/net.d/", []string{"/opt/cni/bin"})).Plan(true)
 		apply(n, actions)
 		return len(actions)
@@ -100,12 +100,12 @@ func TestPluginsAreCopiedKeptCurrentAndTakenBack(t *testing.T) {
 	if got := must(ReadFolders(n.Machine, ConfigDir, []string{"/opt/cni/bin"})).Plan(false); len(got) > 0 {
 		t.Errorf("with another CNI: %v", got)
 	}
-	if first, second := settle(), settle(); first != 4 || second != 0 || len(n.Glob("/opt/cni/bin/*")) != 4 {
+	if first, second := converge(), converge(); first != 4 || second != 0 || len(n.Glob("/opt/cni/bin/*")) != 4 {
 		t.Errorf("%d actions, then %d: %v", first, second, n.Glob("/opt/cni/bin/*"))
 	}
 	n.Write("/usr/lib/cni/bridge", "newer")
 	n.Write("/opt/cni/bin/portmap", "an installer's")
-	if settle(); n.Text("/opt/cni/bin/bridge") != "newer" || n.Text("/opt/cni/bin/portmap") != "an installer's" {
+	if converge(); n.Text("/opt/cni/bin/bridge") != "newer" || n.Text("/opt/cni/bin/portmap") != "an installer's" {
 		t.Error("the copy was not refreshed, or another's file was")
 	}
 	apply(n, must(ReadNodeFiles(n.Machine)).Place("ours"))

@@ -51,7 +51,7 @@ type folder struct {
 	Began time.Time `json:"began,omitzero"`
 }
 
-// in returns the folder's namesake in another folder than the volumes'.
+// in returns the folder's path below dir, instead of below the volumes' folder.
 func (f folder) in(dir string) string { return dir + strings.TrimPrefix(f.Path, builtin.VolumeDir) }
 
 // answer is for one folder. A request that is not answered has failed, whatever the exit status.

@@ -24,13 +24,13 @@ type Source struct {
 	// Pause says that all pods are paused, but for those whose annotation says otherwise.
 	Pause bool
 	*nodes
-	// wishes holds backup.PauseAnnotation by claim, from the claim or else from a pod.
-	wishes map[string]string
+	// pauseByClaim holds backup.PauseAnnotation by claim, from the claim or else from a pod.
+	pauseByClaim map[string]string
 }
 
 // Survey implements backup.VolumeSource.
 func (s *Source) Survey(ctx context.Context, m *machine.Machine, own *state.Node) (groups [][]backup.Volume, leftOut []string) {
-	s.nodes, s.wishes = newNodes(m, own, "backup"), map[string]string{}
+	s.nodes, s.pauseByClaim = newNodes(m, own, "backup"), map[string]string{}
 	byNode := map[string][]backup.Volume{}
 	var all []backup.Volume
 	var claims []metav1.ObjectMeta
@@ -43,7 +43,7 @@ func (s *Source) Survey(ctx context.Context, m *machine.Machine, own *state.Node
 		return nil, []string{"any volumes, since the API server did not list them; see `hyperkube node status`"}
 	}
 	for _, claim := range claims {
-		s.wishes[claim.Namespace+"/"+claim.Name] = claim.Annotations[backup.PauseAnnotation]
+		s.pauseByClaim[claim.Namespace+"/"+claim.Name] = claim.Annotations[backup.PauseAnnotation]
 	}
 	for _, v := range all {
 		// Another installation of the same provisioner keeps its volumes elsewhere.
@@ -85,13 +85,13 @@ func (s *Source) surveyNode(ctx context.Context, node string, all []backup.Volum
 	}
 	for _, pod := range pods {
 		for _, claim := range volumes.ClaimsOf(&pod) {
-			if s.wishes[claim] == "" {
-				s.wishes[claim] = pod.Annotations[backup.PauseAnnotation]
+			if s.pauseByClaim[claim] == "" {
+				s.pauseByClaim[claim] = pod.Annotations[backup.PauseAnnotation]
 			}
 		}
 	}
 	for i, v := range all {
-		switch v.Size, v.MayChange = answers[i].Size, s.wishes[v.Claim] == "false"; {
+		switch v.Size, v.MayChange = answers[i].Size, s.pauseByClaim[v.Claim] == "false"; {
 		case answers[i].Missing:
 			leftOut = append(leftOut, backup.LeftOut(all[i:i+1], fmt.Errorf("its folder is missing on %s; see `hyperkube node check` there", node)))
 		case answers[i].Problem != "":
@@ -127,7 +127,7 @@ func uses(pod *corev1.Pod, among ...backup.Volume) bool {
 // Send implements backup.VolumeSource.
 func (s *Source) Send(ctx context.Context, group []backup.Volume, to io.Writer, received io.Reader) error {
 	q, node := request{Op: opSend, Folders: foldersOf(group)}, group[0].Node
-	toPause := slices.DeleteFunc(slices.Clone(group), func(v backup.Volume) bool { return v.MayChange || !s.Pause && s.wishes[v.Claim] != "true" })
+	toPause := slices.DeleteFunc(slices.Clone(group), func(v backup.Volume) bool { return v.MayChange || !s.Pause && s.pauseByClaim[v.Claim] != "true" })
 	if len(toPause) > 0 {
 		// Earlier groups may have taken long, so the pods are listed now.
 		pods, err := s.podsOn(ctx, node)

@@ -209,7 +209,7 @@ func TestVolumesWaitForTheirNodeAndFollowByThemselves(t *testing.T) {
 	s := newSite(t)
 	source, b := s.backUp(false)
 	s.setRows("later")
-	s.Cluster.Refusals[workerHealth] = http.StatusServiceUnavailable
+	s.Cluster.ErrorStatuses[workerHealth] = http.StatusServiceUnavailable
 	s.Must(errors.Join(s.unpack(source, b, asItIs), Finish(t.Context(), s.Machine)))
 	s.wantRows("saved,later,later")
 	if pending, _ := Pending(s.Machine); len(pending) != 2 || !strings.Contains(pending[0], "node2 does not answer") {
@@ -217,7 +217,7 @@ func TestVolumesWaitForTheirNodeAndFollowByThemselves(t *testing.T) {
 	}
 	s.Delete(source.File)
 	s.worker = fakenode.New(t)
-	delete(s.Cluster.Refusals, workerHealth)
+	delete(s.Cluster.ErrorStatuses, workerHealth)
 	// The pod's two volumes come together or not at all.
 	requests := 0
 	s.before = func() error {
@@ -241,7 +241,7 @@ func TestAVolumeThatCanGoNowhereNamesTheCommand(t *testing.T) {
 		message string
 	}{
 		{func(s *site) { s.worker.Free["/"] = 1 << 20 }, "free some space there"},
-		{func(s *site) { s.Cluster.Refusals[workerHealth], s.Free["/"] = http.StatusBadGateway, 1<<30 }, "it cannot wait here"},
+		{func(s *site) { s.Cluster.ErrorStatuses[workerHealth], s.Free["/"] = http.StatusBadGateway, 1<<30 }, "it cannot wait here"},
 	} {
 		s := newSite(t)
 		source, b := s.backUp(false)
@@ -335,11 +335,11 @@ func TestOnlyItsRolloutPlacesWhatThatHolds(t *testing.T) {
 
 func TestABackupSaysWhyItLacksAVolume(t *testing.T) {
 	for message, arrange := range map[string]func(*site){
-		"shop/data, shop/log: node2 does not answer": func(s *site) { s.Cluster.Refusals[workerHealth] = http.StatusServiceUnavailable },
-		"the cluster has no node node2":              func(s *site) { s.Cluster.Refusals[workerHealth] = http.StatusNotFound },
+		"shop/data, shop/log: node2 does not answer": func(s *site) { s.Cluster.ErrorStatuses[workerHealth] = http.StatusServiceUnavailable },
+		"the cluster has no node node2":              func(s *site) { s.Cluster.ErrorStatuses[workerHealth] = http.StatusNotFound },
 		"upgrade it":                                 func(s *site) { s.features = []string{feature.Members} },
 		"shop/log: its folder is missing on node2":   func(s *site) { s.worker.Delete(builtin.VolumeDir + "/log") },
-		"the API server did not list them":           func(s *site) { s.Cluster.Refusals["/api/v1/persistentvolumes"] = http.StatusInternalServerError },
+		"the API server did not list them":           func(s *site) { s.Cluster.ErrorStatuses["/api/v1/persistentvolumes"] = http.StatusInternalServerError },
 	} {
 		s := newSite(t)
 		arrange(s)

@@ -133,7 +133,7 @@ func (s *Store) CheckWritable() error { return s.checkRoom(0) }
 func (s *Store) checkRoom(size int64) error {
 	dir, err := s.root.Open(path.Dir(current))
 	if err != nil {
-		// The folder is yet to be made, or its fault will show when it is written to.
+		// The folder does not exist yet, or its fault will show when it is written to.
 		if dir, err = s.root.Open("."); err != nil {
 			return err
 		}

@@ -56,8 +56,8 @@ func (n *node) try() error {
 	return n.Apply(n.T.Context(), actions...)
 }
 
-// settle returns how often the daemon was restarted, and requires that nothing is then left to do.
-func (n *node) settle() (restarts int) {
+// converge returns how often the daemon was restarted, and requires that nothing is then left to do.
+func (n *node) converge() (restarts int) {
 	n.T.Helper()
 	n.Changes = nil
 	if err := n.try(); err != nil {
@@ -102,7 +102,7 @@ func TestOnlyWhatTheDaemonReadsAtItsStartRestartsIt(t *testing.T) {
 		{"a disabled unit", func() { _ = n.Units.Do(t.Context(), "disable", cri.BundledUnit) }, 0},
 		{"a lost program", func() { n.Delete(binDir + "/" + bundled.Runc) }, 0},
 	} {
-		if step.change(); n.settle() != step.restarts {
+		if step.change(); n.converge() != step.restarts {
 			t.Errorf("%s: %q", step.what, n.Changes)
 		}
 	}
@@ -127,9 +127,9 @@ func TestTheCgroupDriverIsChosenOnce(t *testing.T) {
 		if n.spec.Cgroupfs = each.cgroupfs; each.version1 {
 			n.Delete("/sys/fs/cgroup/cgroup.controllers")
 		}
-		n.settle()
+		n.converge()
 		n.spec.Cgroupfs = !each.cgroupfs
-		if n.settle() != 0 || strings.Contains(n.Text(FixedFile), systemdDriver) != each.want {
+		if n.converge() != 0 || strings.Contains(n.Text(FixedFile), systemdDriver) != each.want {
 			t.Errorf("%+v:\n%s", each, n.Text(ConfigFile))
 		}
 	}
@@ -139,10 +139,10 @@ func TestARunAfterAnyFailureEndsOnTheSpecifiedRuntime(t *testing.T) {
 	for _, then := range []string{"v2.3.7", "v2.3.6"} {
 		clean := newNode(t)
 		clean.carry(then)
-		clean.settle()
+		clean.converge()
 		for done := 0; ; done++ {
 			n := newNode(t)
-			n.settle()
+			n.converge()
 			n.carry("v2.3.7")
 			actions, err := n.plan()
 			if err != nil || done > len(actions) {
@@ -156,7 +156,7 @@ func TestARunAfterAnyFailureEndsOnTheSpecifiedRuntime(t *testing.T) {
 				running = "v2.3.7"
 			}
 			n.carry(then)
-			if n.settle() == 0 && running != then {
+			if n.converge() == 0 && running != then {
 				t.Errorf("after %v, the daemon stays on %s", actions[:done], running)
 			}
 			if diff := cmp.Diff(clean.Files(), n.Files()); diff != "" {
@@ -180,7 +180,7 @@ func TestAFaultLeavesTheDaemonRunning(t *testing.T) {
 		"systemctl unmask " + cri.BundledUnit: func(n *node) { n.Mask(cri.BundledUnit, true) },
 	} {
 		n := newNode(t)
-		n.settle()
+		n.converge()
 		n.carry("v2.3.7")
 		n.Changes = nil
 		fault(n)
@@ -198,13 +198,13 @@ func TestAKernelWithNoNftablesGetsTheLegacyBackEnd(t *testing.T) {
 	n := newNode(t)
 	delete(n.Installed, "iptables-nft")
 	n.Installed["iptables-legacy"] = fakenode.Prints("")
-	n.settle()
+	n.converge()
 	if script := n.Text(legacyDir + "/ip6tables-restore"); !strings.Contains(script, toolsDir+"/ip6tables-legacy-restore ") {
 		t.Errorf("%q, among %q", script, n.Glob(legacyDir+"/*"))
 	}
 	n.Installed["iptables-nft"] = fakenode.Prints("")
 	n.carry("v2.3.7")
-	if n.settle(); n.Exists(legacyDir) {
+	if n.converge(); n.Exists(legacyDir) {
 		t.Error("the legacy back end stays")
 	}
 }
@@ -216,7 +216,7 @@ func TestTeardownLeavesNothingThoughAnyCallFailsOnce(t *testing.T) {
 		n.Write(dropIn, "")
 		before := n.Files()
 		n.spec.Proxy = []string{"HTTP_PROXY=http://proxy.test"}
-		n.settle()
+		n.converge()
 		n.Write(state.RuntimeStore+"/meta.db", "")
 		n.Write(task+"/init.pid", "7")
 		n.Write("/proc/self/mountinfo", n.Text("/proc/self/mountinfo")+"30 22 0:40 / "+task+"/rootfs rw - overlay overlay rw\n")
@@ -266,7 +266,7 @@ func TestAHostThatFallsShortIsToldWhy(t *testing.T) {
 		{"", mount("30 22 0:40 / /var/lib/hyper rw,noexec - ext4 /dev/vdb rw")},
 		{"is on an overlay", mount("30 22 0:40 / /var/lib rw - overlay overlay rw")},
 		{"has 99 MiB free, and the bundled runtime needs 100", func(n *node) { n.Free["/"] = 99 << 20 }},
-		{"", func(n *node) { n.settle(); n.Free["/"] = 99 << 20 }},
+		{"", func(n *node) { n.converge(); n.Free["/"] = 99 << 20 }},
 	} {
 		n := newNode(t)
 		each.change(n)
@@ -281,12 +281,12 @@ func TestAFolderThatWasHalfRemovedIsUnpackedAgain(t *testing.T) {
 	n := newNode(t)
 	first := folderOf(n.spec.Runtime)
 	n.carry("v2.3.7")
-	n.settle()
+	n.converge()
 	for _, program := range []string{bundled.Containerd, bundled.Ctr, bundled.Shim, bundled.Runc} {
 		n.Write(path.Join(first, bundled.BinDir, program), "left over")
 	}
 	n.carry("v2.3.6")
-	if n.settle(); n.Text(binDir+"/"+bundled.Runc) != "v2.3.6" {
+	if n.converge(); n.Text(binDir+"/"+bundled.Runc) != "v2.3.6" {
 		t.Errorf("runc is %q", n.Text(binDir+"/"+bundled.Runc))
 	}
 }
@@ -305,7 +305,7 @@ func TestTheOperatorsRegistriesComeBeforeTheMirrorForAll(t *testing.T) {
 	n.Write(mirrorsDir+"/quay.io/hosts.toml", "")
 	n.Delete(mirrorsDir + "/quay.io/hosts.toml")
 	n.spec.Mirrors = []kubeenv.Mirror{{Registry: kubeenv.AnyRegistry, URL: "http://mirror.test"}}
-	n.settle()
+	n.converge()
 	if !strings.Contains(n.Text(FixedFile), mirrorsDir+":/srv/certs.d:"+anyMirrorDir) ||
 		len(n.Glob(mirrorsDir+"/*")) > 0 || !n.Exists(anyMirrorDir+"/_default/hosts.toml") {
 		t.Errorf("%q, by\n%s", n.Glob(state.RuntimeDir+"/*certs.d/*"), n.Text(FixedFile))

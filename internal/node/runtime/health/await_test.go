@@ -95,7 +95,7 @@ func starting(n *runningnode.Node, name string) (use func(processor time.Duratio
 	i := slices.IndexFunc(n.Record.Servers, func(s state.Server) bool { return s.Name == name })
 	url := n.Record.Servers[i].Ready
 	n.Record.Servers[i].Ready = "https://127.0.0.1:6443/not/yet"
-	n.Cluster.Refusals["/not/yet"] = http.StatusServiceUnavailable
+	n.Cluster.ErrorStatuses["/not/yet"] = http.StatusServiceUnavailable
 	unit, err := n.Units.Show(n.T.Context(), name)
 	n.Must(err)
 	return func(processor time.Duration, bytes int) {
@@ -205,7 +205,7 @@ func TestAMissingNodeIsNotBlamedOnKubeProxy(t *testing.T) {
 	for status, want := range map[int]string{404: "the kubelet has not registered", 401: "refuses the kubelet", 0: "does not answer"} {
 		n := runningnode.New(t, units)
 		n.Systemctl("stop", component.Proxy)
-		if n.Cluster.Refusals["/api/v1/nodes/node1"] = status; status == 0 {
+		if n.Cluster.ErrorStatuses["/api/v1/nodes/node1"] = status; status == 0 {
 			// As on a worker.
 			n.Record.Servers = slices.DeleteFunc(n.Record.Servers, func(s state.Server) bool { return s.Name == component.APIServer })
 			n.Systemctl("stop", component.APIServer)

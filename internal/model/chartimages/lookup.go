@@ -19,7 +19,7 @@ func Lookup(platform *releaseinfo.Platform, name string) (releaseinfo.Image, boo
 // Missing returns the required uses whose image the platform does not carry, unless the chart's spec skips it.
 func Missing(uses []Use, chart releaseinfo.Chart, platform *releaseinfo.Platform) []Use {
 	return slices.DeleteFunc(slices.Clone(uses), func(use Use) bool {
-		_, carried := Lookup(platform, use.Name)
-		return carried || !use.Required || slices.Contains(chart.SkippedImages, use.Name)
+		_, found := Lookup(platform, use.Name)
+		return found || !use.Required || slices.Contains(chart.SkippedImages, use.Name)
 	})
 }
