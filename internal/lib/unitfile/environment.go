@@ -20,7 +20,7 @@ func ParseEnvironment(text string) ([]Setting, error) {
 			if !closed {
 				return nil, fmt.Errorf("line %d: the quote in the value of %s is never closed", line, match[1])
 			}
-			settings, rest = append(settings, Setting{Key: match[1], Value: value, Line: line}), after
+			settings, rest = append(settings, Setting{Key: match[1], Value: value}), after
 		}
 		line += strings.Count(text[:len(text)-len(rest)], "\n")
 		text = rest

@@ -10,7 +10,6 @@ import (
 type Setting struct {
 	Section    string
 	Key, Value string
-	Line       int
 }
 
 // ParseUnit returns a unit's directives, in order. Unlike go-systemd's reader, it takes lines of any
@@ -38,7 +37,7 @@ func ParseUnit(text string) ([]Setting, error) {
 		case line[0] == '[' && line[len(line)-1] == ']':
 			section = line[1 : len(line)-1]
 		case assigns && section != "":
-			settings = append(settings, Setting{section, strings.TrimRight(key, " \t"), strings.TrimLeft(value, " \t"), start})
+			settings = append(settings, Setting{section, strings.TrimRight(key, " \t"), strings.TrimLeft(value, " \t")})
 		default:
 			return nil, fmt.Errorf("line %d: this is not a [Section], or a Key=value inside one; "+
 				"does the line before lack its backslash?", start)

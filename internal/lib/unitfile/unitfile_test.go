@@ -10,7 +10,7 @@ import (
 func TestParseUnit(t *testing.T) {
 	long := strings.Repeat("x", 5000)
 	got, err := ParseUnit("; note\n[Service]\n ExecStart = /bin/a \\\n# between\n  --b\nEnvironment=" + long + "\\\\\n\n[Install]\nWantedBy=")
-	want := []Setting{{"Service", "ExecStart", "/bin/a    --b", 3}, {"Service", "Environment", long + `\\`, 6}, {"Install", "WantedBy", "", 9}}
+	want := []Setting{{"Service", "ExecStart", "/bin/a    --b"}, {"Service", "Environment", long + `\\`}, {"Install", "WantedBy", ""}}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Errorf("error %v (-want +got):\n%s", err, diff)
 	}
@@ -21,7 +21,7 @@ func TestParseUnit(t *testing.T) {
 
 func TestParseEnvironment(t *testing.T) {
 	got, err := ParseEnvironment("# A=no\nA=--x  --y='z' \nexport B=\"1 \\\n2 \\$ \\n\" # why\nif true; then\nC='a\nb'\"c\"\nD=\nE=a\\ ")
-	want := []Setting{{"", "A", "--x  --y='z'", 2}, {"", "B", `1 2 $ \n`, 3}, {"", "C", "a\nbc", 6}, {"", "D", "", 8}, {"", "E", "a ", 9}}
+	want := []Setting{{"", "A", "--x  --y='z'"}, {"", "B", `1 2 $ \n`}, {"", "C", "a\nbc"}, {"", "D", ""}, {"", "E", "a "}}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Errorf("error %v (-want +got):\n%s", err, diff)
 	}
@@ -46,15 +46,15 @@ func TestUnknownEscapesKeepTheirBackslash(t *testing.T) {
 	}
 }
 
-func FuzzLinesExist(f *testing.F) {
+func FuzzParse(f *testing.F) {
 	f.Add("[Service]\nA=\"b\\\n c\" \\x4 $D\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		unit, _ := ParseUnit(text)
 		environment, _ := ParseEnvironment(text)
-		lines := strings.Split(text, "\n")
 		for _, setting := range append(unit, environment...) {
-			if setting.Line < 1 || setting.Line > len(lines) {
-				t.Errorf("%+v is not within the %d lines", setting, len(lines))
+			// A continued line puts a space into a key.
+			if !strings.Contains(setting.Key, " ") && !strings.Contains(text, setting.Key) {
+				t.Errorf("the key of %+v is not in the text", setting)
 			}
 			Expand(Words(setting.Value), func(name string) string { return name })
 		}
