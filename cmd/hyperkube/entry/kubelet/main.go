@@ -17,7 +17,7 @@ import (
 // Main runs the component and exits.
 func Main() {
 	// cAdvisor names containers' metrics by asking containerd, and from 1.37 the kubelet has no flag for the socket.
-	// Set-up gives this variable to the kubelet of a carried runtime.
+	// Set-up gives this variable to the kubelet of a bundled runtime.
 	if socket := os.Getenv("HYPERKUBE_CADVISOR_CONTAINERD"); socket != "" {
 		if err := flag.Set("containerd", socket); err != nil {
 			log.Printf("cAdvisor's metrics will lack the names of pods: %v", err)
