@@ -54,7 +54,7 @@ func (c *Code) add(name, mainPath string) {
 	for i, part := range parts {
 		owner := pkg
 		if i > 0 {
-			// A closure is named after each function that it was inlined through, but only the first one's package.
+			// Up to Go 1.26 a closure is named after each function that it was inlined through, but only the first one's package.
 			if owner = anyPackage; i == len(parts)-1 || strings.HasPrefix(parts[i-1], "(") {
 				continue
 			}
@@ -91,11 +91,18 @@ func undecorated(name string) string {
 	return string(plain)
 }
 
-var fipsSnapshot = regexp.MustCompile(`^crypto/internal/fips140/v[0-9][^/]*`)
+var (
+	fipsSnapshot   = regexp.MustCompile(`^crypto/internal/fips140/v[0-9][^/]*`)
+	repeatedEscape = regexp.MustCompile(`%(25)+`)
+)
 
 // ImportPath returns a package's path as advisories have it: without the linker's escapes, and without the version that
 // a FIPS build puts into the paths of Go's cryptographic module.
 func ImportPath(path string) string {
+	// Go 1.27 escapes the path again each time that it inlines a closure's function. No import path has a % of its own.
+	if strings.Contains(path, "%25") {
+		path = repeatedEscape.ReplaceAllString(path, "%")
+	}
 	if plain, err := url.PathUnescape(path); err == nil {
 		path = plain
 	}

@@ -58,7 +58,7 @@ func Read(r io.ReaderAt) (program *Program, err error) {
 // The linkers of these versions put the name of every function that they keep into one table, and also that of
 // every function that is inlined into one. Before newestGo is raised, TestInlinedFunctionsAreFound must pass with it.
 const (
-	oldestGo, newestGo = "go1.20", "go1.26"
+	oldestGo, newestGo = "go1.20", "go1.27"
 	tableMagic         = 0xfffffff1
 	// maxName is far above the longest instance of a generic function.
 	maxName = 4 << 20

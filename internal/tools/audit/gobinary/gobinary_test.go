@@ -19,7 +19,7 @@ func TestInlinedFunctionsAreFound(t *testing.T) {
 	}
 	const parse = "example.test/lib/parse.v2"
 	for symbol, want := range map[string]bool{
-		"Inlined": true, "Closure": true, "Generic": true, "Box.Get": true, "T.Bound": true, "T.Value": true,
+		"Inlined": true, "Closure": true, "Nested": true, "Generic": true, "Box.Get": true, "T.Bound": true, "T.Value": true,
 		"Dropped": false, "T.Dropped": false, "Listen": false,
 	} {
 		if got := program.Code.Has(parse, symbol); got != want {
@@ -62,6 +62,10 @@ func TestDecoratedNames(t *testing.T) {
 		"a.test/caller.G.(*T).M.func1":                                 {"a.test/p", "T.M"},
 		"crypto/internal/fips140/v1.0.0-c2097c7c/aes.New":              {"crypto/internal/fips140/aes", "New"},
 		"crypto/internal/fips140/v1%2e0%2e0-c2097c7c.CAST":             {"crypto/internal/fips140", "CAST"},
+		// Go 1.27 has inlined closures of these forms, and generic methods.
+		"a.test/p%252ev2.(*T).M.func1":                   {"a.test/p.v2", "T.M"},
+		"a.test/p%25252ev2.F.func1.func1":                {"a.test/p.v2", "F"},
+		"a.test/p.(*T[go.shape.int]).M[go.shape.string]": {"a.test/p", "T.M"},
 	} {
 		code := &Code{Packages: map[string]bool{}}
 		code.add(name, "")
