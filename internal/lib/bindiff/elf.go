@@ -102,6 +102,9 @@ func (p *program) addSection(s *elf.Section) {
 	case isGo && (s.Name == ".rodata" || s.Name == ".go.type" || strings.HasPrefix(s.Name, ".data.rel.ro")):
 		// Go's types refer to names, types and methods by offset.
 		p.add(s.Name, start, end, words, nil, pointers, offsets(start, end), text)
+	case s.Name == ".go.func":
+		// Since Go 1.27 function values have a section of their own.
+		p.add(s.Name, start, end, words, nil, pointers)
 	case s.Flags&elf.SHF_WRITE != 0, s.Type == elf.SHT_RELA, s.Type == elf.SHT_DYNSYM, s.Name == ".itablink": //nolint:misspell // ELF's own name.
 		p.add(s.Name, start, end, words, nil, pointers)
 	}

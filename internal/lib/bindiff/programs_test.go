@@ -2,6 +2,7 @@ package bindiff
 
 import (
 	"bytes"
+	"debug/elf"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -57,6 +58,12 @@ func TestGoPrograms(t *testing.T) {
 		for _, name := range []string{"go units", "go list", "go records", "go funcdata"} {
 			if !slices.ContainsFunc(p.sections, func(s section) bool { return s.name == name }) {
 				t.Errorf("%q is not found, so patches will be larger; update gotables.go", name)
+			}
+		}
+		for _, in := range p.file.Sections {
+			if in.Type == elf.SHT_PROGBITS && in.Flags&elf.SHF_ALLOC != 0 && in.Name != ".gopclntab" &&
+				!slices.ContainsFunc(p.sections, func(s section) bool { return s.name == in.Name }) {
+				t.Errorf("addresses in %s are not predicted, so patches will be larger; update elf.go", in.Name)
 			}
 		}
 		if p.buckets.size == 0 || !bytes.HasPrefix(target[p.table:], p.buckets.table(target[p.buckets.list:])) {
