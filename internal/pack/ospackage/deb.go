@@ -2,12 +2,13 @@ package ospackage
 
 import (
 	"bytes"
-	"compress/gzip"
 	"crypto/md5"
 	"fmt"
 	"io"
 	"strings"
 	"time"
+
+	"github.com/klauspost/compress/gzip"
 
 	"hyperpack/internal/lib/fstree"
 	"hyperpack/internal/lib/gzsplice"
@@ -182,7 +183,7 @@ func (p Payload) debControl(kibibytes int64) string {
 
 func debChangelog(release *releaseinfo.Release) []byte {
 	var packed bytes.Buffer
-	// Policy asks for gzip -9. Writing to memory cannot fail.
+	// Policy asks for gzip -9. The standard library's bytes depend on Go's version. Writing to memory cannot fail.
 	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
 	fmt.Fprintf(writer, "%s (%s) stable; urgency=medium\n\n  * Kubernetes %s, packed by hyperpack.\n\n -- %s  %s\n",
 		name, artefact.FullVersion(release), release.Kubernetes, debMaintainer, release.Created.UTC().Format(time.RFC1123Z))

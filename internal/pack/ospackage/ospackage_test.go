@@ -169,6 +169,14 @@ func TestDeb(t *testing.T) {
 	}
 }
 
+// The standard library's compressor gives other bytes in Go 1.27 than in 1.26.
+func TestTheChangelogIsTheSameWithEveryGo(t *testing.T) {
+	const want = "7cfda3959432bfad080b6ed380e28340b18086b92726596730d492570c295f9e"
+	if got := fmt.Sprintf("%x", sha256.Sum256(debChangelog(sample(t).Release))); got != want {
+		t.Errorf("got the SHA-256 %s with %s; it may change only with the text or the compressor's module", got, runtime.Version())
+	}
+}
+
 func TestMaintainerScripts(t *testing.T) {
 	wanted := map[string][]string{
 		"postinst": {
