@@ -88,7 +88,7 @@ func (f SourceFlags) Sources(cmd *cobra.Command, m *machine.Machine, locations .
 // OwnPolicy returns which files the machine takes. It falls back on the keys that the installed release names.
 // Whatever installed it may not have stored them.
 func OwnPolicy(m *machine.Machine) (policy trust.Policy, mandatory bool, err error) {
-	if policy, err = trust.Read(m); err != nil {
+	if policy, err = installed.Policy(m); err != nil {
 		return policy, false, err
 	}
 	// A machine whose release is missing or damaged must still take one.

@@ -18,6 +18,7 @@ import (
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/release/trust"
 	"hyperpack/internal/node/runtime/cri"
 	"hyperpack/internal/node/runtime/images"
 	"hyperpack/internal/node/state"
@@ -46,7 +47,8 @@ type Upgrader struct {
 func (u *Upgrader) live() bool { return !u.Image && u.Machine.HasSystemd() }
 
 // Install puts the bundle's release in use, and returns a line that describes the result.
-func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error) {
+// The keys come into force if the release does.
+func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle, keys trust.Policy) (string, error) {
 	if arch := b.Platform().Arch; !u.Image && arch != runtime.GOARCH {
 		return "", errWrongArch(arch)
 	}
@@ -63,6 +65,9 @@ func (u *Upgrader) Install(ctx context.Context, b *bundle.Bundle) (string, error
 	seen, err := u.observe(ctx)
 	if err == nil {
 		err = u.stage(ctx, seen, b)
+	}
+	if err == nil {
+		err = u.Store.StageKeys(u.Machine, keys)
 	}
 	if err != nil {
 		return "", err

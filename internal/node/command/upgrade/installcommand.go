@@ -168,13 +168,29 @@ func (o *installOptions) take(cmd *cobra.Command, step bundle.Step, given values
 
 // installStep remembers the release's keys once it is in use, even if its set-up then fails.
 func (u *Upgrader) installStep(ctx context.Context, step bundle.Step, given values.Set) (string, error) {
+	if err := u.checkKeysUnchanged(step); err != nil {
+		return "", err
+	}
 	b := step.Files[0].Bundle
-	result, err := u.Install(ctx, b)
+	result, err := u.Install(ctx, b, step.Next)
 	if current, _ := u.Store.Current(); current != nil && current.ID == b.ID {
-		err = errors.Join(err, step.Next.Remember(u.Machine))
+		err = errors.Join(err, u.Store.RememberKeys(u.Machine, step.Next))
 	}
 	if setUpRuns := u.live() && (u.NewKubeEnv || u.Machine.Exists(component.KubeEnvFile)); err == nil && !setUpRuns {
 		err = given.Write(u.Machine)
 	}
 	return result, err
+}
+
+// checkKeysUnchanged refuses a file that was verified, before the node's lock was held, by keys that another install
+// has replaced since.
+func (u *Upgrader) checkKeysUnchanged(step bundle.Step) error {
+	if !step.Files[0].Source.Remembered {
+		return nil
+	}
+	own, _, err := cmdutil.OwnPolicy(u.Machine)
+	if err == nil && len(own.Keys) > 0 && !own.Keys.Equal(step.Policy.Keys) && !own.Keys.Equal(step.Next.Keys) {
+		return errors.New("the keys that this node trusts have changed meanwhile; run this again")
+	}
+	return err
 }

@@ -19,6 +19,7 @@ import (
 	"hyperpack/internal/node/release/bundle"
 	"hyperpack/internal/node/release/feature"
 	"hyperpack/internal/node/release/installed"
+	"hyperpack/internal/node/release/trust"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 	"hyperpack/internal/testkit/treetest"
@@ -61,6 +62,8 @@ type world struct {
 	// product, if set, is the version of the product in the next release, and flags are those that set-up was given.
 	product string
 	flags   []string
+	// keys come with the next release.
+	keys trust.Policy
 	// duringSetUp, if set, is called by set-up, which fails if it does.
 	duringSetUp func(*installed.Slot) error
 }
@@ -103,7 +106,7 @@ func (w *world) install(version string) error {
 	b, err := verify.(func() (*bundle.Bundle, error))()
 	must(w.t, err)
 	w.Changes = nil
-	result, err := w.Install(w.t.Context(), b)
+	result, err := w.Install(w.t.Context(), b, w.keys)
 	w.Notes = append(w.Notes, result)
 	return err
 }

@@ -17,11 +17,18 @@ func (s *Store) RevertIfInterrupted() error {
 	return s.create(path.Join(spare, revertMark), 0o644, strings.NewReader(""))
 }
 
+func (s *Store) revertIsDue() bool {
+	return s.onTrial() && s.exists(path.Join(current, revertMark)) && s.exists(spare)
+}
+
 // Recover ends an install that was killed or lost power, and reports whether it has put the earlier release
 // back. Set-up must then run. The caller holds the node's lock.
 func (s *Store) Recover(m *machine.Machine) (reverted bool, err error) {
-	if !s.onTrial() || !s.exists(path.Join(current, revertMark)) || !s.exists(spare) {
-		return false, s.FinishPending()
+	if !s.revertIsDue() {
+		if err := s.FinishPending(); err != nil {
+			return false, err
+		}
+		return false, s.rememberPendingKeys(m)
 	}
 	untried, err := s.Current()
 	if err != nil {
@@ -59,4 +66,6 @@ func Recover(m *machine.Machine) error {
 
 // Interrupted reports whether an install has switched releases and not ended. While the node's lock is held,
 // it is still at work.
-func Interrupted(m *machine.Machine) bool { return m.Exists(TrialFile) }
+func Interrupted(m *machine.Machine) bool {
+	return m.Exists(TrialFile) || m.Exists(CurrentDir+"/"+pendingKeys)
+}

@@ -73,7 +73,8 @@ func (s *Store) StagePrevious() error {
 	}
 	return s.stage(&slot.Description, func() error {
 		return fs.WalkDir(s.root.FS(), previous, func(name string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
+			// A rollback must not bring back a key that has been retired since.
+			if err != nil || entry.IsDir() || name == path.Join(previous, pendingKeys) {
 				return err
 			}
 			return s.hardLink(name, spare+strings.TrimPrefix(name, previous))

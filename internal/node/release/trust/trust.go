@@ -26,6 +26,11 @@ func (k Keys) Has(key *ecdsa.PublicKey) bool {
 	return key != nil && slices.ContainsFunc(k, func(own *ecdsa.PublicKey) bool { return own.Equal(key) })
 }
 
+// Equal reports whether the two lists are the same.
+func (k Keys) Equal(other Keys) bool {
+	return slices.EqualFunc(k, other, func(a, b *ecdsa.PublicKey) bool { return a.Equal(b) })
+}
+
 // With returns the keys, and those of more that they lack.
 func (k Keys) With(more ...*ecdsa.PublicKey) Keys {
 	for _, key := range more {
@@ -141,7 +146,7 @@ func (p Policy) Remember(m *machine.Machine) error {
 		return err
 	}
 	former, _ := Read(m)
-	sameKeys := slices.EqualFunc(former.Keys, p.Keys, func(a, b *ecdsa.PublicKey) bool { return a.Equal(b) })
+	sameKeys := former.Keys.Equal(p.Keys)
 	if sameKeys && slices.Equal(former.Files, p.Files) && slices.Equal(former.Releases, p.Releases) {
 		return nil
 	}
