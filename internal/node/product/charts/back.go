@@ -47,6 +47,7 @@ func (c *cluster) goBack(ctx context.Context, r *record, timeout time.Duration) 
 		c.m.Notef("going back to %s", r.Running.Name)
 	}
 	var problems []error
+	var stuck []release
 	for _, change := range slices.Backward(r.Attempt.Changes) {
 		// The attempt's own revision stays, since it may be a rollback too.
 		h, err := c.endPending(ctx, change, change.Revision+1)
@@ -61,7 +62,7 @@ func (c *cluster) goBack(ctx context.Context, r *record, timeout time.Duration) 
 			return unfinished, err
 		}
 		if err := c.revert(ctx, helm, change, h, timeout); err != nil {
-			problems = append(problems, fmt.Errorf("chart %s: %w", change.Name, err))
+			problems, stuck = append(problems, fmt.Errorf("chart %s: %w", change.Name, err)), append(stuck, change)
 		}
 	}
 	outcome = "There is no earlier version to go back to. Fix the cause, and run `hyperkube node configure`"
@@ -74,7 +75,7 @@ func (c *cluster) goBack(ctx context.Context, r *record, timeout time.Duration) 
 	if ctx.Err() != nil {
 		return unfinished, context.Cause(ctx)
 	}
-	return outcome, c.finish(ctx, func(*record) {})
+	return outcome, c.finish(ctx, func(r *record) { r.noteReverts(stuck) })
 }
 
 // revert returns one chart to its revision from before the attempt. It does nothing if that is done already.

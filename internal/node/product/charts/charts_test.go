@@ -138,6 +138,58 @@ func TestAFailedRollbackIsTriedAgainFromTheFailedVersion(t *testing.T) {
 	}
 }
 
+func TestAfterFailedRollbacksTheLastGoodRevisionIsTheOneToGoBackTo(t *testing.T) {
+	stuck := func(t *testing.T) *plane {
+		p := running(t, "app=one")
+		p.install("2", "app=crash")
+		p.failRollbacks = 2
+		p.apply(Installer, "a webhook is down", "upgrade app, rollback app, rollback app")
+		p.wantStatus("the chart app has failed to go back to acme 1")
+		p.apply(Monitor, "", "")
+		return p
+	}
+	wantGood := func(p *plane) {
+		p.T.Helper()
+		all := p.revisions("app")
+		if last := all[len(all)-1].Info; last.Status != deployed || last.Description != "Rollback to 1" {
+			p.T.Errorf("the last revision is %+v", last)
+		}
+		p.apply(Monitor, "", "")
+		if s := p.wantStatus("Problem: "); strings.Contains(strings.Join(s.Warnings, ""), "failed to go back") {
+			p.T.Error(s.Warnings)
+		}
+	}
+	t.Run("when the next version fails too", func(t *testing.T) {
+		p := stuck(t)
+		p.install("3", "app=crash-again")
+		p.apply(Installer, "acme 1 is running again", "upgrade app, rollback app")
+		wantGood(p)
+	})
+	t.Run("when the node is back on the good version", func(t *testing.T) {
+		p := stuck(t)
+		p.install("1", "app=one")
+		p.apply(Monitor, "", "rollback app")
+		wantGood(p)
+	})
+	t.Run("when that fails again, the monitor does not keep trying", func(t *testing.T) {
+		p := stuck(t)
+		p.install("1", "app=one")
+		p.failRollbacks = 3
+		p.apply(Monitor, "a webhook is down", "rollback app, rollback app, rollback app")
+		p.apply(Monitor, "", "")
+		p.apply(Operator, "", "rollback app")
+		wantGood(p)
+	})
+	t.Run("from a later version that worked", func(t *testing.T) {
+		p := stuck(t)
+		p.install("3", "app=three")
+		p.apply(Installer, "", "upgrade app")
+		p.install("1", "app=one")
+		p.apply(Installer, "", "rollback app")
+		wantGood(p)
+	})
+}
+
 func TestAFailedUpgradeThatHelmCallsSupersededIsNotInstalled(t *testing.T) {
 	h := history{{number: 1, status: deployed}, {number: 2, status: superseded}, {number: 3, status: failed}}
 	if got := h.installed(); got != 1 {

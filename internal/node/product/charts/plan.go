@@ -100,8 +100,13 @@ func (c *cluster) plan(ctx context.Context, request Request, r *record) (p plan,
 }
 
 func newStep(r *record, to version, want release, chart releaseinfo.Chart, h history) step {
-	s := step{release: want, chart: chart, newChart: r.Running.find(want).Chart != want.Chart}
-	s.Revision = h.installed()
+	running := r.Running.find(want)
+	s := step{release: want, chart: chart, newChart: running.Chart != want.Chart}
+	if s.Revision = h.installed(); s.Revision > 0 && h.has(running.Revision) {
+		if s.Revision = running.Revision; s.release == running {
+			s.rollBackTo = running.Revision
+		}
+	}
 	if old := r.Previous.find(want); r.Previous.hasID(to.ID) {
 		if s.newChart = false; old.Values == want.Values && s.Revision > 0 && h.has(old.Revision) {
 			s.rollBackTo = old.Revision

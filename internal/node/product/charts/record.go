@@ -52,6 +52,7 @@ type release struct {
 	Chart  string `json:"chart"`
 	Values string `json:"values,omitempty"`
 	// Revision is the one to go back to. It is set in Previous and in an attempt's Changes, where 0 means none.
+	// In Running it is set while the chart has failed to go back to it, since Helm's history then shows a bad one as the latest.
 	Revision int `json:"revision,omitempty"`
 }
 
@@ -114,6 +115,18 @@ func (r *record) releases() (all []release) {
 		}
 	}
 	return all
+}
+
+// noteReverts records which of the running charts have failed to go back, and which have succeeded.
+func (r *record) noteReverts(stuck []release) {
+	if r.Running == nil {
+		return
+	}
+	for i, running := range r.Running.Releases {
+		if slices.ContainsFunc(r.Attempt.Changes, running.is) {
+			r.Running.Releases[i].Revision = (&version{Releases: stuck}).find(running).Revision
+		}
+	}
 }
 
 // commit makes a plan's version the running one.

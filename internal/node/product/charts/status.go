@@ -73,6 +73,11 @@ func summarize(r *record, p plan) (s Status) {
 	case r.Failure != nil && r.Failure.Version.ID != r.Running.ID:
 		s.Detail += ", since " + r.Failure.Version.Name + " failed"
 	}
+	for _, one := range r.releases() {
+		if r.Attempt == nil && r.Running.find(one).Revision > 0 {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the chart %s has failed to go back to %s; fix the cause, and %s", one.Name, r.Running.Name, applyRemedy))
+		}
+	}
 	return s
 }
 
