@@ -288,3 +288,19 @@ func TestTheBackupHasVolumesWhenAChartChangesAndEachReleaseReadsThem(t *testing.
 		}
 	}
 }
+
+func TestARolloutSaysWhenTheSettingsLeaveItsVolumesOut(t *testing.T) {
+	for _, c := range []struct {
+		product         string
+		noVolumes, want bool
+	}{{"3", true, true}, {"3", false, false}, {"2", true, false}} {
+		w := newShop(t, base, "cp1")
+		w.Unpack(w.hosts["cp1"].current.Release)
+		w.product, w.features = c.product, map[string]string{"/" + installtree.Binary: feature.VolumeBackups}
+		must(t, state.BackupFile.Write(w.Machine, state.BackupSettings{NoVolumes: c.noVolumes}))
+		must(t, w.rollOut(t.Context()))
+		if strings.Contains(w.Said(), "no volumes, since KUBE_BACKUP_VOLUMES is false") != c.want {
+			t.Errorf("%+v: %s", c, w.Said())
+		}
+	}
+}
