@@ -47,7 +47,7 @@ func probeImages(ctx context.Context, s *Subject) Finding {
 		return Finding{}
 	}
 	const remedy = "run `hyperkube node load-images`"
-	switch missing, err := loader.Missing(ctx, archives); {
+	switch missing, err := loader.Unusable(ctx, s.Slot.Release, archives); {
 	case err != nil:
 		return failure(err.Error(), "see `journalctl -u "+s.Runtime.Service()+"`")
 	case len(missing) > 3:
