@@ -55,6 +55,8 @@ type history struct {
 	instance string
 	// since is when this instance was first seen, and down when it was first seen to have exited.
 	since, down time.Time
+	// hadFiles is when it was last not seen to wait for a missing file.
+	hadFiles time.Time
 	// ended is how many of its runs had ended at the last look. exits counts those that the watch saw
 	// end, and faults those of them that were the server's own fault, as blamed says of the last one.
 	ended, exits, faults    int
@@ -129,6 +131,10 @@ func (w *Watch) look(ctx context.Context) {
 			w.advanced = true
 		}
 		stuck := s.Exited && p.blamed && w.looked.Sub(p.down) >= longestDown
+		if s.Excused(w.states) || s.missingFile(w.m) == "" {
+			p.hadFiles = w.looked
+		}
+		stuck = stuck || w.looked.Sub(p.hadFiles) >= longestDown
 		masked := s.Masked && !s.Up && s.Problem != nil && !s.LeftOff()
 		if w.fault == nil && (masked || !s.Excused(w.states) && (stuck || p.faults >= mostExits && s.Problem != nil)) {
 			w.fault = s.Fault(ctx, w.m, w.node)
@@ -148,7 +154,7 @@ func (w *Watch) follow(ctx context.Context, s State) *history {
 	}
 	p := w.histories[s.Name]
 	if p == nil {
-		p = &history{ended: s.Restarts, since: w.looked}
+		p = &history{ended: s.Restarts, since: w.looked, hadFiles: w.looked}
 		w.histories[s.Name] = p
 	}
 	if s.Instance != p.instance || !s.Up {

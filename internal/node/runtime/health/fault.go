@@ -30,7 +30,10 @@ func (s State) Fault(ctx context.Context, m *machine.Machine, node *state.Node) 
 	f := &Fault{}
 	f.Cause, f.Log = s.Cause(ctx, m)
 	f.Remedy = Remedy(f.Cause, "correct what its log names"+s.settings(node))
-	switch {
+	switch missing := s.missingFile(m); {
+	case missing != "":
+		f.What, f.Cause = "the pod of "+s.Name+" cannot start", missing+" does not exist"
+		f.Remedy = "make that file, or correct its name" + s.settings(node)
 	case s.Masked && !s.Up:
 		f.What, f.Cause, f.Remedy = s.Unit+" is masked", "", "run `systemctl unmask "+s.Unit+"`"
 	case s.Looping():
