@@ -181,6 +181,9 @@ func removeReleases(ctx context.Context, m *machine.Machine) error {
 	if err := m.Units.Do(ctx, "daemon-reload"); err != nil {
 		return err
 	}
-	// A lock that is removed is no lock, so this is late.
-	return errors.Join(removeData(m, state.RunDir), store.RemoveSlots())
+	// A lock that is removed is no lock, so it goes last. An install that waits for it would lose its new files.
+	if err := store.RemoveSlots(); err != nil {
+		return err
+	}
+	return removeData(m, state.RunDir)
 }

@@ -13,6 +13,7 @@ import (
 	"hyperpack/internal/model/builtin"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/machine"
+	"hyperpack/internal/node/release/installed"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/fakenode"
 )
@@ -129,4 +130,18 @@ func TestAnUninstallNamesTheCommandThatRemovesAPackage(t *testing.T) {
 		wantExist(t, n, true, installtree.Binary, installtree.UnitDir+"/"+installtree.StartUnit)
 		wantExist(t, n, false, state.Dir, "/etc/kubernetes")
 	}
+}
+
+func TestTheNodesLockOutlastsTheReleases(t *testing.T) {
+	n := fakenode.New(t)
+	n.Write(string(machine.NodeLock), "")
+	// A folder in the binary's place stops the removal at its first step.
+	n.Write(installed.CurrentDir+"/hyperkube/file", "")
+	n.Write(installtree.Binary, "")
+	n.Delete(installtree.Binary)
+	must(t, os.Symlink("../lib/hyperkube/hyperkube", n.Path(installtree.Binary)))
+	if removeReleases(t.Context(), n.Machine) == nil {
+		t.Fatal("the releases were removed")
+	}
+	wantExist(t, n, true, string(machine.NodeLock))
 }
