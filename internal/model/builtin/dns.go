@@ -21,6 +21,7 @@ const (
 	// UpstreamFile tells a node's DNS server where to forward other names.
 	UpstreamFile = upstreamDir + "/upstream.conf"
 	upstreamDir  = component.ConfigDir + "/dns"
+	emptyKey     = "empty"
 )
 
 // The operator's ConfigMap adds to the main block with keys *.override, and other blocks with *.server.
@@ -75,11 +76,6 @@ func dns(s Settings) []Object {
 	w.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "53"}}
 	w.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
 	w.Spec.DNSPolicy = corev1.DNSDefault
-	fromMap := func(name string, optional bool) corev1.VolumeSource {
-		return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
-			LocalObjectReference: corev1.LocalObjectReference{Name: name}, Optional: &optional,
-		}}
-	}
 	main := DNSName
 	if c := w.container(); s.DNSImage != "" {
 		// CoreDNS's own image marks its program with this capability, and cannot start it without.
@@ -89,8 +85,10 @@ func dns(s Settings) []Object {
 			main = KubeadmDNS
 		}
 	}
-	w.mount("main", "/etc/coredns/main", fromMap(main, false))
-	w.mount("custom", "/etc/coredns/custom", fromMap("coredns-custom", true))
+	w.mount("main", "/etc/coredns/main", corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
+		LocalObjectReference: corev1.LocalObjectReference{Name: main}, Optional: new(false),
+	}})
+	w.mount("custom", "/etc/coredns/custom", customFiles())
 	w.mount("node", "/etc/coredns/node", corev1.VolumeSource{
 		HostPath: &corev1.HostPathVolumeSource{Path: upstreamDir, Type: new(corev1.HostPathDirectoryOrCreate)},
 	})
@@ -114,8 +112,22 @@ func dns(s Settings) []Object {
 	service.Spec.ClusterIP = s.DNSAddress().String()
 	return append(identity(system, DNSName,
 		rule("list watch", "", "namespaces services"), rule("list watch", "discovery.k8s.io", "endpointslices")),
-		configMap(system, DNSName, map[string]string{"Corefile": fmt.Sprintf(corefile, s.Domain)}),
+		configMap(system, DNSName, map[string]string{"Corefile": fmt.Sprintf(corefile, s.Domain), emptyKey: ""}),
 		object("v1", "Service", service), w.onEachNode())
+}
+
+// customFiles holds the operator's files, and an empty one of each kind: at every reload, CoreDNS logs a
+// warning for each import that matches no file.
+func customFiles() corev1.VolumeSource {
+	from := func(name string, items ...corev1.KeyToPath) corev1.VolumeProjection {
+		return corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{
+			LocalObjectReference: corev1.LocalObjectReference{Name: name}, Items: items, Optional: new(true),
+		}}
+	}
+	return corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
+		from(DNSName, corev1.KeyToPath{Key: emptyKey, Path: "hyperkube-empty.override"}, corev1.KeyToPath{Key: emptyKey, Path: "hyperkube-empty.server"}),
+		from("coredns-custom"),
+	}}}
 }
 
 // dnsImage returns the first of these images that is named coredns, or "".

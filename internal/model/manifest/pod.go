@@ -157,7 +157,7 @@ func (s Server) addProbes(container *corev1.Container) {
 	container.StartupProbe = probe(health.Live, 2, 450)
 	container.LivenessProbe = probe(health.Live, 10, 8)
 	if health.Ready != "" {
-		container.ReadinessProbe = probe(health.Ready, 2, 3)
+		container.ReadinessProbe = probe(health.Ready, 10, 2)
 	}
 }
 

@@ -99,18 +99,7 @@ func (n *node) derivedDefaults(name string) flaglist.List {
 	if name == component.Etcd {
 		flags = append(flags, n.memberFlags()...)
 	}
-	if (name == component.ControllerManager || name == component.Scheduler) && n.isOnlyControlPlane() {
-		// After each restart they would wait out the lease of their own former process.
-		flags = append(flags, flaglist.New("leader-elect", "false"))
-	}
-	return append(flags, n.servingFlags(name)...)
-}
-
-// isOnlyControlPlane reports whether the cluster's data is in this node's etcd alone.
-func (n *node) isOnlyControlPlane() bool {
-	etcd := n.ownFlags(component.Etcd)
-	return !n.portable && n.host.Member == nil && len(n.settings.EtcdServers) == 0 &&
-		!etcd.Has("listen-peer-urls") && !etcd.Has("listen-client-urls")
+	return slices.Concat(flags, n.loneFlags(name), n.servingFlags(name))
 }
 
 // settingFlags carry the settings, which already take the spec into account.

@@ -3,6 +3,7 @@ package apiserver
 
 import (
 	"os"
+	"time"
 	_ "time/tzdata" // CronJobs name time zones, and images hold no zone files
 
 	"k8s.io/component-base/cli"
@@ -10,12 +11,17 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/clientgo" // the API client's metrics
 	_ "k8s.io/component-base/metrics/prometheus/version"  // kubernetes_build_info
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+	controlplane "k8s.io/kubernetes/pkg/controlplane/apiserver"
 
 	"hyperpack/internal/lib/idleheap"
+	"hyperpack/internal/lib/idletimers"
 )
 
 // Main runs the component and exits.
 func Main() {
 	idleheap.StartTight()
+	idletimers.Keep()
+	// That lease lasts an hour. Upstream renews it every 10 s, which is half of what an idle node writes.
+	controlplane.IdentityLeaseRenewIntervalPeriod = time.Minute
 	os.Exit(cli.Run(app.NewAPIServerCommand()))
 }

@@ -12,10 +12,12 @@ import (
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 
 	"hyperpack/internal/lib/idleheap"
+	"hyperpack/internal/lib/idletimers"
 )
 
 // Main runs the component and exits.
 func Main() {
 	idleheap.StartTight()
+	idletimers.Keep()
 	os.Exit(cli.Run(app.NewControllerManagerCommand()))
 }

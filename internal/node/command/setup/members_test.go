@@ -64,7 +64,8 @@ func TestAControlPlaneJoins(t *testing.T) {
 	for _, n := range []*testNode{first, second} {
 		manifests := n.Text(component.ManifestDir+"/kube-scheduler.yaml") + n.Text(component.ManifestDir+"/kube-apiserver.yaml")
 		for part, want := range map[string]bool{
-			"leader-elect=false": false, "10.60.0.0/16": true, "/livez?exclude=etcd": true, "encryption-provider-config": true,
+			"leader-elect=false": false, "backend-batch": false, "master-count": false,
+			"10.60.0.0/16": true, "/livez?exclude=etcd": true, "encryption-provider-config": true,
 		} {
 			if strings.Contains(manifests, part) != want {
 				t.Errorf("%s in the manifests: want %t", part, want)
