@@ -41,6 +41,30 @@ func Is(file io.ReaderAt) bool {
 	return string(start[:n]) == magicStart
 }
 
+// CheckSize refuses a delta with no signature that ends too early or too late. It reads only the sizes of the sections,
+// so it may be given a file that nothing vouches for. Any other file passes.
+func CheckSize(file io.ReaderAt, size int64) error {
+	start := make([]byte, len(Magic))
+	if n, _ := file.ReadAt(start, 0); !bytes.Equal(start[:n], Magic) {
+		return nil
+	}
+	end := int64(len(Magic))
+	for range sectionCount {
+		var length uint64
+		if err := binary.Read(io.NewSectionReader(file, end, 8), binary.BigEndian, &length); err != nil && end+8 <= size {
+			return err
+		}
+		end += 8 + int64(min(length, MaxSize))
+	}
+	switch end += sha256.Size; {
+	case size < end:
+		return new(Delta).damaged(fmt.Errorf("it ends early, after %d bytes", size))
+	case size > end:
+		return new(Delta).damaged(errors.New("the signature at its end is not whole"))
+	}
+	return nil
+}
+
 // Read checks a delta's checksum, and needs no old release. Stream and body are the same bytes, without any signature.
 // All that the result says comes from the one pass over stream, so a caller that hashes stream can trust it even if
 // the file changes. Rebuild reads body, and checks what it makes against that result.

@@ -68,16 +68,19 @@ var errChanged = errors.New("the bundle changed while it was being installed; tr
 // Extract succeeds.
 func (b *Bundle) Extract(ctx context.Context, write func(path string, r io.Reader) error) error {
 	again, err := walk(ctx, io.NewSectionReader(b.source, 0, math.MaxInt64), write)
-	// It was whole when it was verified, so an early end is another file's.
-	if err == nil && again.ID != b.ID || errors.Is(err, io.ErrUnexpectedEOF) {
+	switch {
+	case err == nil && again.ID != b.ID:
 		return errChanged
+	case errors.Is(err, errDamaged) && errors.Is(err, io.ErrUnexpectedEOF):
+		// It was whole when it was verified, so an early end is another file's.
+		return fmt.Errorf("%w. On the second reading, %w", errChanged, err)
 	}
 	return err
 }
 
-func damaged(err error) error {
-	return fmt.Errorf("the bundle is cut short, damaged or not a .tar.zst: %w; fetch it again", err)
-}
+var errDamaged = errors.New("the bundle is cut short, damaged or not a .tar.zst")
+
+func damaged(err error) error { return fmt.Errorf("%w: %w; fetch it again", errDamaged, err) }
 
 // guarded stops reading when its context ends. It marks read errors as the bundle's, so that they differ from write errors.
 type guarded struct {

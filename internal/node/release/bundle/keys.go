@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/sha256"
@@ -15,6 +16,8 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fetch"
+	"hyperpack/internal/model/delta"
+	"hyperpack/internal/model/selfinstall"
 	"hyperpack/internal/model/signedfile"
 	"hyperpack/internal/node/release/trust"
 	"hyperpack/internal/node/state"
@@ -73,7 +76,22 @@ func (s Source) claimOn(ctx context.Context, file *os.File, signature *signedfil
 	if listErr != nil && signature != nil {
 		return claim{}, s.wrongKey("It was signed by " + trust.Keys{signature.Key}.String())
 	}
-	return listed, listErr
+	if listErr != nil {
+		return claim{}, orCutShort(file, listErr)
+	}
+	return listed, nil
+}
+
+// orCutShort looks for the likelier cause of a missing signature: it is the first part that a broken copy loses.
+func orCutShort(file *os.File, unsigned error) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if _, err := selfinstall.Open(file); err == nil {
+		return fmt.Errorf("%w\nThe signature is at the file's end, so a copy that was cut short has none. This one has %d bytes", unsigned, info.Size())
+	}
+	return cmp.Or(delta.CheckSize(file, info.Size()), unsigned)
 }
 
 // claimOfList checks the SHA256SUMS beside the file.

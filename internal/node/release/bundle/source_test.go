@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -19,6 +20,8 @@ import (
 
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/fetch"
+	"hyperpack/internal/model/selfinstall"
+	"hyperpack/internal/model/signedfile"
 	"hyperpack/internal/node/release/trust"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -109,6 +112,47 @@ func TestAFileThatIsSwappedIsNotInstalled(t *testing.T) {
 		}
 		if err := opened.Extract(t.Context(), skip); !errors.Is(err, errChanged) {
 			t.Errorf("%s: got %v", name, err)
+		} else if name == "cut short" && !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Errorf("the cause is missing from %v", err)
+		}
+	}
+}
+
+func TestAWritersErrorIsNotBlamedOnTheBundle(t *testing.T) {
+	b, err := Verify(t.Context(), bytes.NewReader(treetest.Bundle(t, treetest.Release("v1.37.1"))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	own := fmt.Errorf("the disk: %w", io.ErrUnexpectedEOF)
+	if err := b.Extract(t.Context(), func(string, io.Reader) error { return own }); !errors.Is(err, own) || errors.Is(err, errChanged) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASignedFileThatIsCutShortSaysSo(t *testing.T) {
+	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	sample, err := os.ReadFile("../../../model/delta/testdata/format1.delta")
+	var installer bytes.Buffer
+	if err := errors.Join(err, selfinstall.WriteHead(&installer, []byte("\x7fELF"), [sha256.Size]byte{})); err != nil {
+		t.Fatal(err)
+	}
+	installer.Write(treetest.Bundle(t, treetest.Release("v1.37.1")))
+	for want, body := range map[string][]byte{"the delta is cut short": sample, "a copy that was cut short": installer.Bytes()} {
+		signed, digest := bytes.NewBuffer(bytes.Clone(body)), sha256.Sum256(body)
+		if err := signedfile.Append(signed, key, digest[:]); err != nil {
+			t.Fatal(err)
+		}
+		for _, size := range []int{len(body) - 100, len(body) - 1, len(body) + 1, signed.Len() - 1} {
+			path := filepath.Join(t.TempDir(), "file")
+			if err := os.WriteFile(path, signed.Bytes()[:size], 0o644); err != nil {
+				t.Fatal(err)
+			}
+			for _, remembered := range []bool{false, true} {
+				source := Source{Location: path, Policy: trust.Policy{Keys: trust.Keys{&key.PublicKey}}, Remembered: remembered}
+				if _, err := source.Open(t.Context(), ""); err == nil || !strings.Contains(err.Error(), want) {
+					t.Errorf("%d of %d bytes: got %v, want %q", size, signed.Len(), err, want)
+				}
+			}
 		}
 	}
 }
