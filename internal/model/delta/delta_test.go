@@ -13,6 +13,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -204,4 +205,29 @@ func FuzzRead(f *testing.F) {
 			_, _ = apply(t, rewritten(changed, data), old, dir)
 		}
 	})
+}
+
+func TestOnlyAWholeDeltaHasTheRightSize(t *testing.T) {
+	longer := append(slices.Clone(sample), "signature"...)
+	for size := len(Magic); size <= len(longer); size++ {
+		if err := CheckSize(bytes.NewReader(longer[:size]), int64(size)); errors.Is(err, ErrDamaged) == (size == len(sample)) {
+			t.Fatalf("%d of %d bytes: %v", size, len(sample), err)
+		}
+	}
+	if err := CheckSize(strings.NewReader("a bundle"), 8); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestRebuildingLeavesTheCollectorAlone(t *testing.T) {
+	const percent = 77
+	defer debug.SetGCPercent(debug.SetGCPercent(percent))
+	old, dir := installSample(t)
+	value(0, value(read(sample)).Rebuild(t.Context(), old, dir, func(_ string, r io.Reader) error {
+		if got := debug.SetGCPercent(percent); got != percent {
+			t.Errorf("the GC percent is %d", got)
+		}
+		_, err := io.Copy(io.Discard, r)
+		return err
+	}))
 }

@@ -11,7 +11,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"runtime/debug"
 	"slices"
 
 	"hyperpack/internal/lib/pieces"
@@ -70,14 +69,16 @@ func checkFile(old Installed, listed releaseinfo.File) error {
 	return nil
 }
 
+// GCPercent suits a command while it rebuilds. The heap is then a few large buffers, so collecting often costs little,
+// and keeps it from doubling.
+const GCPercent = 20
+
 // Rebuild hands each regular file of the new release to write, which must read it to its end. The files are good only
 // if Rebuild succeeds. It takes up to d.Scratch bytes in scratchDir, in files that have no name.
 func (d *Delta) Rebuild(ctx context.Context, old Installed, scratchDir string, write func(path string, r io.Reader) error) error {
 	if err := d.Check(ctx, old); err != nil {
 		return err
 	}
-	// The heap is a few large buffers, so collecting often costs little, and keeps it from doubling.
-	defer debug.SetGCPercent(debug.SetGCPercent(20))
 	shelf, err := pieces.NewShelf(scratchDir, min(d.Scratch, MaxUnpacked))
 	if err != nil {
 		return err

@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"hyperpack/internal/model/component"
+	"hyperpack/internal/model/delta"
 	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/node/etcd"
 	"hyperpack/internal/node/etcd/preupgrade"
@@ -86,6 +88,7 @@ func (u *Upgrader) stage(ctx context.Context, seen machineState, b *bundle.Bundl
 	}
 	if b.Delta != nil {
 		u.Machine.Notef("rebuilding %s from %s", b.Release.Name(), b.Delta.From.Name)
+		defer debug.SetGCPercent(debug.SetGCPercent(delta.GCPercent))
 	}
 	return u.Store.Stage(ctx, b)
 }
