@@ -21,6 +21,9 @@ func checkBlocks(name, manifests string) error {
 			node.Decode(&object) == nil && strings.HasPrefix(object.Metadata.Annotations["helm.sh/hook"], "test") {
 			continue
 		}
+		if err := checkIndents(&node); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
 		if block := changedBlock(&node, object.Kind == "CustomResourceDefinition"); block != nil {
 			remedy := "write it with | in place of >"
 			if block.Style&yaml.LiteralStyle != 0 {

@@ -99,6 +99,9 @@ func (p *Packer) Pack(ctx context.Context, c spec.Chart) (*Packed, error) {
 func sum(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 func load(archive []byte) (*chart.Chart, error) {
+	if err := checkGzip(archive); err != nil {
+		return nil, err
+	}
 	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
 		return nil, fmt.Errorf("not a chart's archive, such as `helm package` makes: %w", err)
@@ -129,6 +132,9 @@ func (p *Packer) check(packed *Packed) error {
 	}
 	loaded, err := load(packed.Archive)
 	if err != nil {
+		return err
+	}
+	if err := checkFiles(loaded); err != nil {
 		return err
 	}
 	describe(&packed.Chart, loaded)
@@ -188,6 +194,9 @@ func (p *Packer) readValues(files ...string) (map[string]any, error) {
 		values, err := loader.LoadValues(strings.NewReader(text))
 		if err != nil {
 			return nil, fmt.Errorf("%s should hold keys with values: %w", file, spec.SyntaxError([]byte(text), err))
+		}
+		if err := checkValues(text); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
 		}
 		merged = loader.MergeMaps(merged, values)
 	}

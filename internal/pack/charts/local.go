@@ -60,6 +60,9 @@ func (p *Packer) folder(ctx context.Context, dir string, depth int) ([]byte, err
 	if _, err := os.Stat(filepath.Join(dir, chartutil.ChartfileName)); err != nil {
 		return nil, fmt.Errorf("%s is not a chart's folder: %w", dir, err)
 	}
+	if err := checkIgnoreFile(dir); err != nil {
+		return nil, err
+	}
 	loaded, err := loader.LoadDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
