@@ -65,6 +65,13 @@ func TestSigningChangesOnlyTheProductsFile(t *testing.T) {
 		}
 	}
 	wantError(t, release.SignFile(p.Path("keys.gpg"), key), "not a self-installing file")
+	body := len(file) - signedfile.TrailerSize
+	flipped := bytes.Clone(file[:body])
+	flipped[body-2000]++
+	for _, broken := range [][]byte{flipped, file[:body/2], file[:body-2000], file[:body-1], file[:body+2], file[:body+6], file[:len(file)-1]} {
+		p.WriteFile("broken.run", broken)
+		wantError(t, release.SignFile(p.Path("broken.run"), key), "cut short")
+	}
 
 	// A build with no key keeps a signature that still holds.
 	p.Options.SignKey = ""

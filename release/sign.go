@@ -1,16 +1,22 @@
 package release
 
 import (
+	"archive/tar"
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/google/renameio/v2"
+	"github.com/klauspost/compress/zstd"
 
 	"hyperpack/internal/model/delta"
+	"hyperpack/internal/model/installtree"
 	"hyperpack/internal/model/selfinstall"
 	"hyperpack/internal/model/signedfile"
 )
@@ -34,8 +40,13 @@ func SignFile(path string, key *ecdsa.PrivateKey) error {
 		if _, err := delta.Read(body, body); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
-	} else if _, err := selfinstall.Open(file); err != nil {
-		return fmt.Errorf("%s is not a self-installing file or a delta; name one, such as a release's NAME-VERSION-linux-ARCH.run", path)
+	} else if installer, err := selfinstall.Open(body); err != nil {
+		return fmt.Errorf("%s is not a self-installing file or a delta, or is cut short; name one, such as a release's NAME-VERSION-linux-ARCH.run", path)
+	} else if former == nil {
+		// A former signature is checked below, and tells more.
+		if err := checkBundle(installer.Bundle); err != nil {
+			return fmt.Errorf("%s is cut short or damaged: %w; fetch or build it again", path, err)
+		}
 	}
 	signed, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithExistingPermissions())
 	if err != nil {
@@ -53,4 +64,46 @@ func SignFile(path string, key *ecdsa.PrivateKey) error {
 		return err
 	}
 	return signed.CloseAtomicallyReplace()
+}
+
+// checkBundle compares a bundle's files with its own list, so that a broken copy is not signed.
+func checkBundle(bundle io.Reader) error {
+	const maxDocument, maxWindow = 16 << 20, 128 << 20
+	plain, err := zstd.NewReader(bundle, zstd.WithDecoderMaxWindow(maxWindow))
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	sums := map[string]string{}
+	documents := map[string]*bytes.Buffer{delta.ContentsPath: {}, delta.ReleasePath: {}}
+	for entries := tar.NewReader(plain); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		name, content, hash := strings.TrimPrefix(header.Name, "./"), io.Reader(entries), sha256.New()
+		if document := documents[name]; document != nil {
+			content = io.TeeReader(io.LimitReader(entries, maxDocument), document)
+		}
+		if _, err := io.Copy(hash, content); err != nil {
+			return err
+		}
+		sums[name] = fmt.Sprintf("%x", hash.Sum(nil))
+	}
+	// The end of the last frame, and any part of a signature, come after the tar's end.
+	if _, err := io.Copy(io.Discard, plain); err != nil {
+		return err
+	}
+	description, err := installtree.Describe(documents[delta.ContentsPath].Bytes(), documents[delta.ReleasePath].Bytes())
+	if err != nil {
+		return err
+	}
+	for _, file := range description.Files {
+		if file.Link == "" && sums[file.Path] != file.SHA256 {
+			return fmt.Errorf("%s is missing, or differs from %s", file.Path, installtree.ContentsName)
+		}
+	}
+	return nil
 }
