@@ -15,6 +15,7 @@ import (
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/lib/fetch"
+	"hyperpack/internal/pack/outdir"
 	"hyperpack/internal/tools/audit"
 	"hyperpack/internal/tools/audit/fix"
 	"hyperpack/internal/tools/audit/openvex"
@@ -38,7 +39,7 @@ func addAuditFlags(cmd *cobra.Command, defaultDB string) *auditFlags {
 
 func (a *auditFlags) open(cmd *cobra.Command) (options audit.Options, err error) {
 	options = audit.Options{Now: time.Now(), MaxAge: time.Duration(a.maxAge) * 24 * time.Hour, ScratchDir: os.TempDir()}
-	if cmd.Flags().Changed("statements") {
+	if a.statements != "" {
 		if options.Statements, err = audit.ReadStatements(a.statements); err != nil {
 			return options, fmt.Errorf("--statements: %w", err)
 		}
@@ -82,15 +83,13 @@ With --fix it raises modules in the spec to close them, and locks.`,
 	return cmd
 }
 
-// check goes by whether a flag was given, since an empty variable in a script must not turn anything off.
-func (a *auditCommand) check(cmd *cobra.Command) error {
-	given := cmd.Flags().Changed
+func (a *auditCommand) check() error {
 	switch {
-	case given("fail-on") && !strings.EqualFold(a.failOn, string(audit.Affected)):
+	case a.failOn != "" && !strings.EqualFold(a.failOn, string(audit.Affected)):
 		return fmt.Errorf("--fail-on takes only %s", audit.Affected)
-	case (given("vex") || given("sign-key") || given("author")) && a.vex == "":
+	case (a.signKey != "" || a.author != "") && a.vex == "":
 		return errors.New("name the OpenVEX document's file with --vex")
-	case given("file") && !a.fix:
+	case a.inputs.SpecFile != "" && !a.fix:
 		return errors.New("--file names the spec for --fix; an audit reads only the release")
 	case a.inputs.Offline && strings.HasPrefix(a.db, "http"):
 		return errors.New("with --offline, name a folder with --db")
@@ -99,11 +98,14 @@ func (a *auditCommand) check(cmd *cobra.Command) error {
 }
 
 func (a *auditCommand) run(cmd *cobra.Command, args []string) (err error) {
-	if err := a.check(cmd); err != nil {
+	if err := cliutil.RefuseEmpty(cmd, "db", "statements", "fail-on", "vex", "sign-key"); err != nil {
+		return err
+	}
+	if err := a.check(); err != nil {
 		return cliutil.WrongUsage(err)
 	}
 	var key *ecdsa.PrivateKey
-	if cmd.Flags().Changed("sign-key") {
+	if a.signKey != "" {
 		if key, err = checksums.ReadPrivateKey(a.signKey); err != nil {
 			return fmt.Errorf("--sign-key: %w", err)
 		}
@@ -123,7 +125,7 @@ func (a *auditCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if a.vex != "" {
 		document, err := openvex.New(result.Report, cmp.Or(a.author, result.Product, "The builder of hyperkube "+result.Version), options.Now)
 		if err == nil {
-			err = document.Write(a.vex, key)
+			err = writeVEX(cmd, a.vex, document, key)
 		}
 		if err != nil {
 			return fmt.Errorf("--vex: %w", err)
@@ -145,6 +147,15 @@ func (a *auditCommand) run(cmd *cobra.Command, args []string) (err error) {
 		err = printAudit(cmd.OutOrStdout(), result.Report, result.Fix)
 	}
 	return cmp.Or(err, a.verdict(cmd, result.Report))
+}
+
+func writeVEX(cmd *cobra.Command, file string, document *openvex.Document, key *ecdsa.PrivateKey) error {
+	held, err := outdir.Hold(cmd.Context(), file, notef(cmd))
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	return held.Replace(func(path string) error { return document.Write(path, key) }, openvex.AttestationSuffix, openvex.SignatureSuffix)
 }
 
 // verdict never lets an audit with gaps pass for a clean one.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
@@ -13,6 +14,8 @@ import (
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/lib/progress"
+	format "hyperpack/internal/model/delta"
+	"hyperpack/internal/pack/outdir"
 	"hyperpack/internal/pack/spec"
 	"hyperpack/internal/tools/delta"
 )
@@ -36,19 +39,27 @@ It needs only the two release folders, and is applied once before it is written.
 		if options.Out == "" {
 			return cliutil.WrongUsage(errors.New("-o is missing; name the file to write"))
 		}
-		// An empty variable in a script must not leave the delta unsigned.
-		if flags.Changed("sign-key") {
+		if err := cliutil.RefuseEmpty(cmd, "sign-key", "platform"); err != nil {
+			return err
+		}
+		if *keyFile != "" {
 			if options.Key, err = checksums.ReadPrivateKey(*keyFile); err != nil {
 				return fmt.Errorf("--sign-key: %w", err)
 			}
 		}
-		if flags.Changed("platform") {
+		if *platform != "" {
 			if options.Arch, err = spec.ParsePlatform(*platform); err != nil {
 				return cliutil.WrongUsage(err)
 			}
 		}
+		debug.SetGCPercent(format.GCPercent)
 		options.Old, options.New = args[0], args[1]
 		report, err := withProgress(cmd, func(reporter progress.Reporter) (*delta.Report, error) {
+			held, err := outdir.Hold(cmd.Context(), options.Out, reporter.Notef)
+			if err != nil {
+				return nil, err
+			}
+			defer held.Close()
 			step := reporter.Start("Making the delta and applying it", 0)
 			report, err := delta.Make(cmd.Context(), options)
 			step.End(err)

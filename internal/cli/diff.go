@@ -29,11 +29,14 @@ With --db it also says which advisories the new release closes.`,
 	asJSON := cliutil.JSONFlag(cmd)
 	audits := addAuditFlags(cmd, "")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := cliutil.RefuseEmpty(cmd, "db", "statements"); err != nil {
+			return err
+		}
 		report, err := diff.Compare(args[0], args[1])
 		if err != nil {
 			return err
 		}
-		if given := cmd.Flags().Changed; given("db") || given("statements") {
+		if audits.db != "" || audits.statements != "" {
 			options, err := audits.open(cmd)
 			if err == nil {
 				err = report.CompareAdvisories(cmd.Context(), options, args[0], args[1])

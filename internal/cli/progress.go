@@ -27,6 +27,9 @@ func withProgress[Result any](cmd *cobra.Command, work func(progress.Reporter) (
 	return work(&bars{lines{w: container}, container})
 }
 
+// notef prints a note for a command that shows no progress.
+func notef(cmd *cobra.Command) func(string, ...any) { return (&lines{w: cmd.ErrOrStderr()}).Notef }
+
 // lines reports for a log: a line as a step starts and ends, and one now and then between.
 type lines struct {
 	mu sync.Mutex

@@ -11,6 +11,7 @@ import (
 	"hyperpack/internal/lib/checksums"
 	"hyperpack/internal/lib/cliutil"
 	"hyperpack/internal/model/releaseinfo"
+	"hyperpack/internal/pack/outdir"
 	"hyperpack/release"
 )
 
@@ -33,11 +34,20 @@ machine. The result is the same as that of --sign-key.`,
 		if err != nil {
 			return fmt.Errorf("--key: %w", err)
 		}
-		dir, name := filepath.Split(args[0])
-		if index, _ := releaseinfo.Read(dir); index != nil && slices.ContainsFunc(index.Files, func(file releaseinfo.File) bool { return file.Path == name }) {
+		file, err := filepath.EvalSymlinks(args[0])
+		if err != nil {
+			return err
+		}
+		held, err := outdir.Hold(cmd.Context(), file, notef(cmd))
+		if err != nil {
+			return err
+		}
+		defer held.Close()
+		dir, name := filepath.Split(file)
+		if index, _ := releaseinfo.Read(dir); index != nil && slices.ContainsFunc(index.Files, func(f releaseinfo.File) bool { return f.Path == name }) {
 			return fmt.Errorf("%s lists %s, and would no longer match it; sign the product's file, or a copy of this one", checksums.FileName, name)
 		}
-		if err := release.SignFile(args[0], key); err != nil {
+		if err := release.SignFile(file, key); err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is signed by the key %s.\n", args[0], checksums.KeyName(&key.PublicKey))

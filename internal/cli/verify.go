@@ -26,9 +26,11 @@ It names each file that is wrong, and then exits with status 1.`,
 	keyFile := cmd.Flags().String("key", "", "require a signature by the ECDSA public key in `FILE`")
 	asJSON := cliutil.JSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if err := cliutil.RefuseEmpty(cmd, "key"); err != nil {
+			return err
+		}
 		options := verify.Options{Dir: args[0], ScratchDir: os.TempDir()}
-		// An empty variable in a script must not turn the check off.
-		if cmd.Flags().Changed("key") {
+		if *keyFile != "" {
 			if options.Key, err = checksums.ReadPublicKey(*keyFile); err != nil {
 				return fmt.Errorf("--key: %w", err)
 			}

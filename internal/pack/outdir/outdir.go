@@ -49,7 +49,7 @@ type output struct {
 	staged string
 }
 
-// Open takes hold of dir, waiting for any other build that has it.
+// Open takes hold of dir, waiting for any other run that has it.
 func Open(ctx context.Context, dir string, store *cache.Cache, reporter progress.Reporter) (*Folder, error) {
 	f := &Folder{dir: dir, cache: store, progress: reporter, files: map[string]output{}}
 	if err := f.hold(ctx); err != nil {
@@ -78,7 +78,7 @@ func (f *Folder) hold(ctx context.Context) error {
 			return err
 		}
 		if !waiting {
-			f.progress.Notef("Waiting for another build into %s.", f.dir)
+			f.progress.Notef("Waiting for another run that writes into %s.", f.dir)
 		}
 		select {
 		case <-ctx.Done():
