@@ -9,12 +9,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ReadPrivateKey reads an unencrypted ECDSA key in either of the PEM forms that openssl writes.
 func ReadPrivateKey(path string) (*ecdsa.PrivateKey, error) {
-	const advice = "make one with: openssl ecparam -name prime256v1 -genkey -noout -out key.pem"
+	const advice = "make one with: openssl ecparam -name prime256v1 -genkey -noout -out new-key.pem"
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -56,13 +60,24 @@ func KeyName(key *ecdsa.PublicKey) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(der))
 }
 
+// lineBreak takes the indentation that a pasted key may have.
+var lineBreak = regexp.MustCompile(`\s*[\r\n]\s*`)
+
 // parseKey tries each PEM block, since openssl may put the curve's parameters before the key.
 func parseKey[Key any](path string, data []byte, want, advice string, parse func(*pem.Block) (any, error)) (Key, error) {
 	var none Key
-	rest := []byte(strings.TrimPrefix(string(data), "\ufeff"))
-	for {
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text := lineBreak.ReplaceAllString(strings.TrimSpace(string(decoded)), "\n")
+	for rest := []byte(text); ; {
 		var block *pem.Block
 		if block, rest = pem.Decode(rest); block == nil {
+			// Making a new key would write over this one.
+			switch {
+			case strings.Contains(text, "ENCRYPTED"):
+				advice = "it is encrypted; decrypt it with: openssl ec -in " + path + " -out plain.pem"
+			case strings.Count(text, "-----BEGIN") > strings.Count(text, "-----END"):
+				advice = "it is cut short; copy it again"
+			}
 			return none, fmt.Errorf("%s is not %s in PEM form; %s", path, want, advice)
 		}
 		if parsed, err := parse(block); err == nil {

@@ -42,6 +42,8 @@ func TestSignAndVerify(t *testing.T) {
 		"PKCS 8":           block("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))),
 		"after parameters": block("EC PARAMETERS", []byte{6, 8}) + sec1,
 		"Windows":          "\ufeff" + strings.ReplaceAll(sec1, "\n", "\r\n"),
+		"UTF-16":           "\xff\xfe" + strings.Join(strings.Split(sec1, ""), "\x00") + "\x00",
+		"indented":         "  " + strings.ReplaceAll(sec1, "\n", "\r  "),
 	} {
 		signature := must(Sign(must(ReadPrivateKey(keyFile(t, text))), data))
 		if err := Verify(public, data, signature); err != nil {
@@ -57,13 +59,20 @@ func TestUnusableKeysAreRefusedWithAdvice(t *testing.T) {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	public := block("PUBLIC KEY", must(x509.MarshalPKIXPublicKey(&key.PublicKey)))
 	for name, text := range map[string]string{
-		"empty":     "",
-		"public":    public,
-		"Ed25519":   block("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))))),
-		"encrypted": block("ENCRYPTED PRIVATE KEY", []byte("secret")),
+		"empty":   "",
+		"public":  public,
+		"Ed25519": block("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))))),
 	} {
 		if _, err := ReadPrivateKey(keyFile(t, text)); err == nil || !strings.Contains(err.Error(), "openssl ecparam") {
 			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	for want, text := range map[string]string{
+		"it is encrypted": block("ENCRYPTED PRIVATE KEY", []byte("secret")),
+		"it is cut short": block("EC PRIVATE KEY", must(x509.MarshalECPrivateKey(key)))[:100],
+	} {
+		if _, err := ReadPrivateKey(keyFile(t, text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 	if _, err := ReadPublicKey(keyFile(t, block("EC PRIVATE KEY", must(x509.MarshalECPrivateKey(key))))); err == nil || !strings.Contains(err.Error(), "-pubout") {
