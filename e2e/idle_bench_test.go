@@ -35,7 +35,8 @@ func usageByProgram(tb testing.TB, n *testnode.Node) map[string]programUsage {
 // BenchmarkIdleNode runs an idle control plane of this release beside one of the released commit, both with every
 // built-in and on the bundled runtime. It measures each whole machine over the same ten minutes, which hold every slow timer.
 func BenchmarkIdleNode(b *testing.B) {
-	const settle, span = 2 * time.Minute, 10 * time.Minute
+	// Five minutes after the pods have started, containerd logs each of their events.
+	const settle, span = 6 * time.Minute, 10 * time.Minute
 	const megabytesADay, percent = float64(24*time.Hour/span) / 1e6, 100 / float64(span)
 	var nodes [2]*testnode.Node
 	for i, release := range []string{runtimeDist(b), releasedRuntimeDist(b)} {

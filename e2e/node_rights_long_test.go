@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"os"
+	"regexp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -223,8 +225,10 @@ func TestLongRightsOfAReleasedKubeadmCluster(t *testing.T) {
 	wantExec(master, master)
 
 	// The password stays in the servers' Pods until this, since the earlier version's images cannot read it from a file.
-	// kubeadm's checks of CoreDNS fail in a cluster to which it has not deployed one.
-	master.Run("kubeadm", "upgrade", "apply", version, "--yes", forgiveHost+",CoreDNSUnsupportedPlugins,CoreDNSMigration")
+	manual, err := os.ReadFile("../docs/operator/upgrades.md")
+	must(t, err)
+	command := regexp.MustCompile("kubeadm upgrade apply VERSION[^`]*").Find(manual)
+	master.Shell(strings.Replace(string(command), "VERSION", version, 1) + " --yes " + forgiveHost)
 	master.Run("hyperkube", "node", "configure")
 	wantText(t, "the versions", master.Kubectl("version"), "Server Version: "+version)
 	wantVerified(master, true)

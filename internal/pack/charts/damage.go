@@ -15,17 +15,14 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/ignore"
+
+	"hyperpack/internal/lib/strictyaml"
 )
 
 // This file refuses damage that Helm would misread without a word. A node would then install it, signed.
 
-const (
-	// maxUnpacked is above the 100 MiB of files that Helm takes from an archive.
-	maxUnpacked = 256 << 20
-	// maxValuesDepth is the same as for a site's values.
-	maxValuesDepth = 64
-	invisible      = "\u00a0\u200b\ufeff"
-)
+// maxUnpacked is above the 100 MiB of files that Helm takes from an archive.
+const maxUnpacked = 256 << 20
 
 // checkGzip reads an archive to its checksum. Helm stops at the last file.
 func checkGzip(archive []byte) error {
@@ -66,7 +63,7 @@ func checkFiles(c *chart.Chart) error {
 // checkIndents refuses a key that is indented with what only looks like spaces. YAML takes those for part of its name.
 func checkIndents(node *yaml.Node) error {
 	for i, child := range node.Content {
-		if name := strings.TrimLeft(child.Value, invisible); node.Kind == yaml.MappingNode && i%2 == 0 && child.Style == 0 && name != child.Value {
+		if name := strings.TrimLeft(child.Value, strictyaml.Invisible); node.Kind == yaml.MappingNode && i%2 == 0 && child.Style == 0 && name != child.Value {
 			return fmt.Errorf("the key %.40q has a no-break space or an invisible character before it; type the line again", strings.TrimSpace(name))
 		}
 		if err := checkIndents(child); err != nil {
@@ -95,30 +92,8 @@ func checkValues(text string) error {
 		if decoder.Decode(&document) != nil {
 			return nil //nolint:nilerr // See above.
 		}
-		if err := errors.Join(checkIndents(&document), checkValue(document.Content[0], 0)); err != nil {
+		if err := strictyaml.Check(document.Content[0]); err != nil {
 			return err
 		}
 	}
-}
-
-func checkValue(node *yaml.Node, depth int) error {
-	switch {
-	case depth > maxValuesDepth:
-		return fmt.Errorf("line %d: the values are nested more than %d levels deep", node.Line, maxValuesDepth)
-	case node.Kind != yaml.AliasNode && !strings.HasPrefix(node.Tag, "!!"), node.Anchor != "" && node.Tag == "!!null" && node.Value == "":
-		return fmt.Errorf("line %d: a value starts with ! or &, which YAML would drop; put quotes around it", node.Line)
-	}
-	lines := map[string]int{}
-	for i, child := range node.Content {
-		if node.Kind == yaml.MappingNode && i%2 == 0 && child.Tag != "!!merge" {
-			if first, twice := lines[child.Value]; twice {
-				return fmt.Errorf("line %d: the key %.40q is on line %d too; keep one of them", child.Line, child.Value, first)
-			}
-			lines[child.Value] = child.Line
-		}
-		if err := checkValue(child, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -48,7 +48,7 @@ func TestValuesThatHelmWouldDropAreRefused(t *testing.T) {
 	p := newProject(t)
 	p.writeChart(nil)
 	for values, want := range map[string]string{
-		"db: {host: a}\ndb: {port: 1}":                            `v.yaml: line 2: the key "db" is on line 1 too`,
+		"db: {host: a}\ndb: {port: 1}":                            `v.yaml: line 2: this key is on line 1 too`,
 		"a: 1\n---\npassword: !abc":                               "line 3: a value starts with ! or &",
 		"password: &abc":                                          "starts with ! or &",
 		"db:\n\u00a0\u00a0host: a":                                `the key "host" has a no-break space`,

@@ -87,6 +87,10 @@ func TestEveryAPIServerCanAlwaysReadEverySecret(t *testing.T) {
 				} else {
 					c.configure(names[run%3], want, false)
 				}
+				// The reconciler's passes come between the operator's runs.
+				for _, name := range names {
+					c.configure(name, render.AsTheyAre, false)
+				}
 				for name, n := range c.nodes {
 					if c.stored[true] && (!HasKey(n.Machine) || want == render.Decrypt && !InUse(n.Machine)) {
 						t.Fatalf("seed %d: %s cannot read a Secret, or could go back to a release that cannot: %v", seed, name, c.labels)

@@ -252,8 +252,8 @@ func (u *Upgrader) activate(ctx context.Context) (string, error) {
 	case err != nil:
 		return "", err
 	case node != nil && leftToKubeadm(node, release):
-		return fmt.Sprintf("%s; now run `kubeadm upgrade apply %s` (on further control-plane nodes, `kubeadm upgrade node`), "+
-			"then `hyperkube node configure`", result, release.Version), nil
+		return fmt.Sprintf("%s; now run `%s` (on further control-plane nodes, `kubeadm upgrade node`), "+
+			"then `hyperkube node configure`", result, kubeadmUpgrade(release.Version)), nil
 	case u.NewKubeEnv && m.Exists(component.KubeEnvFile):
 	case m.Exists(component.KubeEnvFile):
 		if err = m.Apply(ctx, configure{u.Timeout, u.Log, u.ValuesFlags}); err != nil {

@@ -38,7 +38,7 @@ func (u *Upgrader) switchRunningNode(ctx context.Context, v *move) (string, erro
 	}
 	// Set-up itself brings another revision of one version to kubeadm's servers.
 	if version := v.Next.Release.Version; desired.ProfileOf(v.Node).ByKubeadm && v.Node.ControlPlane && version != v.Old.Release.Version {
-		u.Machine.Notef("kubeadm manages the control plane: run `kubeadm upgrade apply %s`", version)
+		u.Machine.Notef("kubeadm manages the control plane: run `%s`", kubeadmUpgrade(version))
 	}
 	result := next + " is installed and running"
 	if command := u.rollbackCommand(ctx); command != "" {
@@ -224,4 +224,9 @@ func describeOutcome(inUse *installed.Slot, v *move, backErr, runErr error) erro
 		return fmt.Errorf("the node is back on %s, but: %w", old, backErr)
 	}
 	return fmt.Errorf("the node is back on %s", old)
+}
+
+// kubeadmUpgrade returns kubeadm's command. Its checks of CoreDNS fail in a cluster to which it has not deployed one.
+func kubeadmUpgrade(version string) string {
+	return "kubeadm upgrade apply " + version + " --ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration"
 }

@@ -16,15 +16,12 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
+	"hyperpack/internal/lib/strictyaml"
 	"hyperpack/internal/node/product/site/edits"
 )
 
-const (
-	// MaxSize is the most that a file may hold. Helm keeps the values with the chart in one Secret of 1 MiB, gzipped.
-	MaxSize = 512 << 10
-	// maxDepth is how deep maps and lists may nest.
-	maxDepth = 64
-)
+// MaxSize is the most that a file may hold. Helm keeps the values with the chart in one Secret of 1 MiB, gzipped.
+const MaxSize = 512 << 10
 
 // Values is a site's values for one chart. The zero value stands for none.
 type Values struct {
@@ -59,9 +56,10 @@ func Parse(saved []byte) (Values, error) {
 		if top.Kind != yamlnode.MappingNode && top.Tag != "!!null" {
 			return Values{}, fmt.Errorf(`line %d: this is not a map of values; write lines of "key: value", with a space after the colon`, top.Line)
 		}
-		if err := v.walk(top, "", 0); err != nil {
+		if err := strictyaml.Check(top); err != nil {
 			return Values{}, err
 		}
+		v.noteScalars(top, "")
 	}
 	if v.Digest, err = digestOf(text); err != nil {
 		return Values{}, syntaxError(err)
@@ -80,42 +78,18 @@ func syntaxError(err error) error {
 	return errors.New(where + "it is not valid YAML; indent with spaces, and put quotes around a value with characters such as : # * & !")
 }
 
-// walk checks a node and those below it, and notes their scalars.
-func (v Values) walk(node *yamlnode.Node, key string, depth int) error {
-	switch {
-	case depth > maxDepth:
-		return fmt.Errorf("line %d: the values are nested more than %d levels deep", node.Line, maxDepth)
-	case node.Kind != yamlnode.AliasNode && !strings.HasPrefix(node.Tag, "!!"), node.Anchor != "" && node.Tag == "!!null":
-		return fmt.Errorf("line %d: a value starts with ! or &, which YAML would drop; put quotes around it", node.Line)
-	case node.Kind == yamlnode.ScalarNode && node.Tag != "!!null" && node.Tag != "!!bool":
+// noteScalars notes the key of each string and number below a node.
+func (v Values) noteScalars(node *yamlnode.Node, key string) {
+	if node.Kind == yamlnode.ScalarNode && node.Tag != "!!null" && node.Tag != "!!bool" {
 		v.scalars[node.Value] = key
-	case node.Kind == yamlnode.MappingNode:
-		return v.walkMap(node, key, depth)
 	}
-	for _, item := range node.Content {
-		if err := v.walk(item, key, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (v Values) walkMap(node *yamlnode.Node, parent string, depth int) error {
-	lines := map[string]int{}
-	for i := 0; i+1 < len(node.Content); i += 2 {
-		key := node.Content[i]
-		if first, twice := lines[key.Value]; twice && key.Tag != "!!merge" {
-			return fmt.Errorf("line %d: this key is on line %d too; keep one of them", key.Line, first)
-		}
-		if strings.ContainsAny(key.Value, "\u00a0\u200b\ufeff") {
-			return fmt.Errorf("line %d: it has a no-break space or an invisible character, as text from a web page may; type the line again", key.Line)
-		}
-		lines[key.Value] = key.Line
-		if err := v.walk(node.Content[i+1], strings.TrimPrefix(parent+"."+key.Value, "."), depth+1); err != nil {
-			return err
+	for i, child := range node.Content {
+		if node.Kind != yamlnode.MappingNode {
+			v.noteScalars(child, key)
+		} else if i%2 == 1 {
+			v.noteScalars(child, strings.TrimPrefix(key+"."+node.Content[i-1].Value, "."))
 		}
 	}
-	return nil
 }
 
 // digestOf hashes the documents as JSON, converted by the library that Helm uses.
