@@ -120,6 +120,7 @@ func BenchmarkRelease(b *testing.B) {
 	row("the default release : upstream's method", "s", p.cold(prebuilt), upstreamSeconds, "at most 0.167")
 	row("server tarball : upstream's", "MB", megabytes(b, p.dir, "dist/kubernetes-server-linux-"+runtime.GOARCH+".tar.gz"), upstreamSize, "at most 135 MB")
 	row("bundle : upstream's server tarball", "MB", megabytes(b, bundleIn(p.dir+"/dist")), upstreamSize, "at most 65 MB")
+	loneRow("bundle with the runtime", "MB", megabytes(b, bundleIn(runtimeDist(b))), "at most 95 MB")
 	loneRow("the same build again, with --prebuilt", "s", medianOf(5, func() float64 { return p.build(prebuilt) }), "under 1 s")
 	loneRow("peak memory of packaging", "MiB", p.peak, "under 128 MiB")
 	run(b, "env", "--chdir", p.dir, hyperpack(b), "build", "--cache-dir=cache")
@@ -156,8 +157,8 @@ func BenchmarkStartUp(b *testing.B) {
 		name, alone, goal string
 		args              []string
 	}{
-		{component.Proxy, standalone(b, component.Proxy), "at most 1.15", []string{"--version"}},
-		{component.Kubectl, standalone(b, component.Kubectl), "at most 1.15", []string{"version", "--client"}},
+		{component.Proxy, standalone(b, component.Proxy), "at most 1.1", []string{"--version"}},
+		{component.Kubectl, standalone(b, component.Kubectl), "at most 1.1", []string{"version", "--client"}},
 		{"bridge", standaloneBridge(b), "at most 30 ms more", nil},
 	} {
 		milliseconds := func(program string, args ...string) float64 {

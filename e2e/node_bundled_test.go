@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"hyperpack/e2e/testnode"
 )
@@ -308,25 +307,4 @@ func TestLongBundledInKubeadmMode(t *testing.T) {
 	wantText(t, "the findings", n.Await("", "hyperkube", "node", "check"), bundledSocket)
 	n.Run("hyperkube", "node", "reset", "--yes")
 	wantNoBundledRuntime(n)
-}
-
-// BenchmarkFileToService times a bare node from the start of the self-installing file to a Service's first answer by name.
-func BenchmarkFileToService(b *testing.B) {
-	release := runtimeDist(b)
-	var ready, answered time.Duration
-	for range b.N {
-		n := testnode.New(b, testnode.Bare)
-		n.Copy(installerIn(release), "/root/hyperkube.run")
-		n.WriteFile("/root/kube-env", testnode.KubeEnv(wholeCluster), 0o600)
-		n.Boot()
-		start := time.Now()
-		n.Run("/root/hyperkube.run", "--env", "/root/kube-env")
-		ready += time.Since(start)
-		serveByName(b, n, n)
-		answered += time.Since(start)
-		n.PowerCut()
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ready.Seconds()/float64(b.N), "s/ready")
-	b.ReportMetric(answered.Seconds()/float64(b.N), "s/answer")
 }

@@ -207,15 +207,28 @@ func TestLongFIPSWithARaisedModule(t *testing.T) {
 	}
 }
 
+// BenchmarkPatch takes a new patch to a signed release and its delta. The released commit takes it to a release alone.
 func BenchmarkPatch(b *testing.B) {
-	dir := b.TempDir()
-	cloneWithBackports(b, dir, burstFix)
-	run(b, "git", "-C", dir+"/kubernetes", "format-patch", "--output-directory", dir+"/patches", "HEAD~")
-	must(b, os.WriteFile(dir+"/hyperpack.yaml", []byte("suffix: acme.1\npatches: [patches/]\n"), 0o644))
-	run(b, "cp", "../hyperpack.lock", dir)
-	build := func() float64 {
-		return seconds(func() { run(b, "env", "--chdir", dir, hyperpack(b), "build") })
+	key, _ := newKey(b)
+	goCommand, err := exec.LookPath("go")
+	must(b, err)
+	// patched returns the command that runs a checkout's hyperpack in a new folder with that checkout's pins.
+	patched := func(checkout, program string) []string {
+		dir := b.TempDir()
+		cloneWithBackports(b, dir, burstFix)
+		run(b, "git", "-C", dir+"/kubernetes", "format-patch", "--output-directory", dir+"/patches", "HEAD~")
+		must(b, os.WriteFile(dir+"/hyperpack.yaml", []byte("suffix: acme.1\npatches: [patches/]\n"), 0o644))
+		run(b, "cp", checkout+"/hyperpack.lock", dir)
+		path := "PATH=" + checkout + "/wrapper:" + os.Getenv("PATH")
+		return []string{"--chdir", dir, "REAL_GO=" + goCommand, path, program}
 	}
-	loneRow("A new patch to kube-proxy: lock, compile and the whole release", "s", build(), "at most 90")
-	loneRow("The same again, with nothing changed", "s", medianOf(5, build), "at most 1")
+	timed := func(command []string, args ...string) float64 {
+		return seconds(func() { run(b, "env", slices.Concat(command, args)...) })
+	}
+	ours, theirs := patched("..", hyperpack(b)), patched(released(b), released(b)+"/build/hyperpack")
+	release := timed(ours, "build", "--sign-key", key)
+	delta := timed(ours, "delta", dist(b), "dist", "-o", "patch.delta", "--sign-key", key)
+	row("a new patch to a signed release and its delta : the released's", "s", release+delta, timed(theirs, "build"), "at most 2")
+	loneRow("  of which the delta", "s", delta, "")
+	loneRow("the same build again, with nothing changed", "s", medianOf(5, func() float64 { return timed(ours, "build", "--sign-key", key) }), "at most 1")
 }

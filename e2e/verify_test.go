@@ -19,7 +19,7 @@ import (
 )
 
 // newKey makes a pair of keys as the manual says, and returns their files.
-func newKey(t *testing.T) (private, public string) {
+func newKey(t testing.TB) (private, public string) {
 	t.Helper()
 	private, public = filepath.Join(t.TempDir(), "key.pem"), filepath.Join(t.TempDir(), "key.pub")
 	run(t, "openssl", "ecparam", "-name", "prime256v1", "-genkey", "-out", private)

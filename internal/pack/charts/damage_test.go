@@ -51,7 +51,7 @@ func TestValuesThatHelmWouldDropAreRefused(t *testing.T) {
 		"db: {host: a}\ndb: {port: 1}":                            `v.yaml: line 2: this key is on line 1 too`,
 		"a: 1\n---\npassword: !abc":                               "line 3: a value starts with ! or &",
 		"password: &abc":                                          "starts with ! or &",
-		"db:\n\u00a0\u00a0host: a":                                `the key "host" has a no-break space`,
+		"db:\n\u00a0\u00a0host: a":                                "line 2: it has a no-break space",
 		"a: " + strings.Repeat("[", 65) + strings.Repeat("]", 65): "more than 64 levels",
 	} {
 		p.write("v.yaml", values)
