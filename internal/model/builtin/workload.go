@@ -107,7 +107,7 @@ func (w *workload) probe(scheme corev1.URIScheme, livePort int32, live string, r
 		}
 	}
 	// Often at the start, for which set-up waits, and seldom after it. A pod that is not ready in half an hour is restarted.
-	w.container().StartupProbe = ask(readyPort, ready, 2, 900)
+	w.container().StartupProbe = ask(readyPort, ready, 1, 1800)
 	w.container().ReadinessProbe = ask(readyPort, ready, 10, 2)
 	w.container().LivenessProbe = ask(livePort, live, 60, 5)
 }
