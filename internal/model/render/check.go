@@ -82,8 +82,10 @@ func checkFlags(release *releaseinfo.Release, record *flagcheck.Record) ([]strin
 	if err != nil {
 		return report.Warnings, err
 	}
+	alone := *n
+	alone.portable = false
 	for _, c := range release.Servers() {
-		defaults := slices.DeleteFunc(n.flags(c), func(flag flaglist.Flag) bool { return spec[c.Name].Has(flag.Name) })
+		defaults := slices.DeleteFunc(flaglist.Layer(n.flags(c), alone.loneFlags(c.Name)), func(flag flaglist.Flag) bool { return spec[c.Name].Has(flag.Name) })
 		report.Check(record, "hyperpack's default flags for "+c.Name, c.Name, defaults)
 	}
 	return report.Warnings, report.Err()

@@ -33,15 +33,15 @@ func (n *node) loneFlags(name string) flaglist.List {
 		}
 		return flags
 	case component.Etcd:
-		return flaglist.List{
-			// A write is in the synced write-ahead log before it is acknowledged, so the database can wait. Not on one
-			// of several members, whose backup before an upgrade reads only the database.
-			flaglist.New("backend-batch-interval", "1m"),
-			// Each read copies the list of the writes that wait.
-			flaglist.New("backend-batch-limit", "500"),
-			// This lets a watch resume on another API server, and wakes etcd for every kind of object.
-			flaglist.New("watch-progress-notify-interval", "1m"),
+		// This lets a watch resume on another API server, and wakes etcd for every kind of object.
+		flags := flaglist.List{flaglist.New("watch-progress-notify-interval", "1m")}
+		// etcd counts a write against its quota only once it is in the database, which may be late for a small quota.
+		if n.ownFlags(name).Has("quota-backend-bytes") {
+			return flags
 		}
+		// A write is in the synced write-ahead log before it is acknowledged, so the database can wait. Not on one
+		// of several members, whose backup before an upgrade reads only the database. Writes wait in memory.
+		return append(flags, flaglist.New("backend-batch-interval", "1m"), flaglist.New("backend-batch-limit", "50"))
 	}
 	return nil
 }

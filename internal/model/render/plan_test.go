@@ -128,6 +128,7 @@ func TestFlags(t *testing.T) {
 		{"", "", []string{"kube-scheduler leader-elect=false", "kube-controller-manager leader-elect=false"}},
 		{"", "", []string{"etcd backend-batch-interval=1m", "kube-apiserver endpoint-reconciler-type=master-count"}},
 		{"", "KUBE_APISERVER_ARGS: --feature-gates=A=true", []string{"kube-apiserver feature-gates=UnknownVersionInteroperabilityProxy=false,A=true"}},
+		{"", "ETCD_ARGS: --quota-backend-bytes=33554432", []string{"etcd backend-batch-interval"}},
 		{"", "KUBE_APISERVER_ARGS: --peer-ca-file=/ca", []string{"kube-apiserver feature-gates"}},
 		{"", "ETCD_SERVERS: https://a:1", []string{"kube-scheduler leader-elect", "kube-apiserver endpoint-reconciler-type"}},
 		{"etcd --listen-peer-urls=https://0.0.0.0:2380", "", []string{"kube-scheduler leader-elect", "etcd backend-batch-interval"}},

@@ -110,6 +110,23 @@ func TestANodeKeepsItsRuntimeUntilItsKubeEnvNamesTheOther(t *testing.T) {
 	}
 }
 
+func TestTheReconcilerLeavesAnInterruptedMoveToSetUp(t *testing.T) {
+	t.Parallel()
+	n := carrying(t)
+	n.configure(master + onHosts)
+	// Each run comes one action further, until one has recorded its kube-env.
+	for at := 1; n.reconcile().Problem == ""; at++ {
+		n.failAction = at
+		if _, err := n.try(master + onBundled); err == nil {
+			t.Fatal("the reconciler never named the move")
+		}
+	}
+	n.configure(master + onBundled)
+	if n.wantBundled(true); !slices.Contains(n.did, "remove every pod from containerd.service") {
+		t.Errorf("%q", n.did)
+	}
+}
+
 func TestAKubeletOfKubeadmsIsNotMoved(t *testing.T) {
 	t.Parallel()
 	const env = master + "KUBE_MODE: kubeadm\n"

@@ -152,6 +152,27 @@ func TestTheLastEditOfAnyControlPlaneCounts(t *testing.T) {
 	}
 }
 
+func TestAnInterruptedEditOutlivesTheReconciler(t *testing.T) {
+	first, env := opened(t, "KUBE_POD_NETWORK: vxlan\n")
+	second := first.another(t, "node2", "192.0.2.12")
+	second.configure(env)
+	env += "KUBE_POD_NETWORK: routes\n"
+	// Each run comes one action further, until one has recorded its kube-env.
+	for before, at := second.Text(state.AppliedFile.Path), 1; second.Text(state.AppliedFile.Path) == before; at++ {
+		second.failAction = at
+		if _, err := second.try(env); err == nil {
+			t.Fatal("the run was not interrupted")
+		}
+	}
+	second.reconcile()
+	second.reconcile()
+	second.configure(env)
+	first.configure(master + "KUBE_POD_NETWORK: vxlan\n")
+	if stored, _ := state.ReadSettings(first.Machine); stored.Cluster.PodNetwork != "routes" {
+		t.Errorf("the cluster has %s", stored.Cluster.PodNetwork)
+	}
+}
+
 func TestAMemberSaysWhyItCannotStart(t *testing.T) {
 	first, env := opened(t, "")
 	second := first.another(t, "node2", "192.0.2.12")

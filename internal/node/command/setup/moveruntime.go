@@ -19,8 +19,12 @@ type moveSeen struct {
 	Teardown            []machine.Action
 }
 
+func (w *want) movesRuntime() bool {
+	return w.Before != nil && cri.Of(w.Before).IsBundled() != cri.Of(w.Node).IsBundled()
+}
+
 func observeMove(_ context.Context, m *machine.Machine, w *want) (seen moveSeen, err error) {
-	if w.Before != nil && cri.Of(w.Before).IsBundled() != cri.Of(w.Node).IsBundled() {
+	if w.movesRuntime() {
 		seen.Left = cri.Of(w.Before)
 		seen.Listens, seen.HasKubelet = m.Exists(seen.Left.Endpoint.Socket()), m.Exists(component.KubeletKubeconfig)
 		seen.LosesIptables = seen.Left.IsBundled() && !bundledruntime.HostHas(m, "iptables")

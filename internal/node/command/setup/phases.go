@@ -88,7 +88,8 @@ func clusterPhases() []row {
 		{phase: amongPeers(newPhase("built-ins", observeBuiltins, planBuiltins)), Shared: true},
 		{phase: newPhase("volumes", observeVolumes, planVolumes), RunIf: onControlPlane, Skip: repair, Migration: true},
 		{phase: newPhase("cluster", observeCluster, planCluster), RunIf: ownsClusterObjects, Shared: true},
-		{phase: newPhase("cluster keys", observeNothing, planClusterKeys)},
+		// It says that the two before it have run.
+		{phase: newPhase("cluster keys", observeNothing, planClusterKeys), Shared: true},
 		{phase: newPhase("node", observeNothing, planNode)},
 		// It restarts servers, which would break a kubeadm that is still at work.
 		{phase: newPhase("kubeadm's pods", observeKubeadmPods, planKubeadmPods), RunIf: func(p desired.Profile) bool { return p.ByKubeadm && p.ControlPlane }, Skip: repair | afterKubeadm},

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,6 +61,10 @@ func survey(ctx context.Context, m *machine.Machine) (*drift, error) {
 	s, err := fromApplied(ctx, m, slot, repair)
 	if err != nil {
 		return nil, err
+	}
+	// A repair would start the kubelet on the new runtime, and leave every pod running on the old one.
+	if s.want.movesRuntime() {
+		return nil, errors.New("the move to another runtime is not finished; run `hyperkube node configure`")
 	}
 	s.want.Timeout = repairTimeout
 	d := &drift{Setup: s}

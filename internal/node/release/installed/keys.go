@@ -2,6 +2,7 @@ package installed
 
 import (
 	"errors"
+	"fmt"
 	"path"
 
 	"hyperpack/internal/node/machine"
@@ -37,7 +38,7 @@ func (s *Store) rememberPendingKeys(m *machine.Machine) error {
 	}
 	policy, err := trust.ReadFile(m, CurrentDir+"/"+pendingKeys)
 	if err != nil {
-		return err
+		return fmt.Errorf("remove the damaged file %s/%s, and install that release again: %w", CurrentDir, pendingKeys, err)
 	}
 	return s.RememberKeys(m, policy)
 }
