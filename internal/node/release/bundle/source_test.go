@@ -157,7 +157,7 @@ func TestASignedFileThatIsCutShortSaysSo(t *testing.T) {
 			}
 			for _, remembered := range []bool{false, true} {
 				source := Source{Location: path, Policy: trust.Policy{Keys: trust.Keys{&key.PublicKey}}, Remembered: remembered}
-				if _, err := source.Open(t.Context(), ""); err == nil || !strings.Contains(err.Error(), want) {
+				if _, err := openOne(t, source, ""); err == nil || !strings.Contains(err.Error(), want) {
 					t.Errorf("%d of %d bytes: got %v, want %q", size, signed.Len(), err, want)
 				}
 			}
