@@ -9,7 +9,12 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/clientgo" // the API client's metrics
 	_ "k8s.io/component-base/metrics/prometheus/version"  // kubernetes_build_info
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+
+	"hyperpack/internal/lib/idletimers"
 )
 
 // Main runs the component and exits.
-func Main() { os.Exit(cli.Run(app.NewSchedulerCommand())) }
+func Main() {
+	idletimers.Keep()
+	os.Exit(cli.Run(app.NewSchedulerCommand()))
+}

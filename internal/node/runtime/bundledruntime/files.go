@@ -81,8 +81,8 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   use_local_image_pull = true
 
 [plugins."io.containerd.cri.v1.runtime"]
-  # As often as the kubelet reads them. The default wakes every pod's shim each second.
-  stats_collect_period = "10s"
+  # Only the summary API's usageNanoCores is made of these. The default wakes every pod's shim each second.
+  stats_collect_period = "1m"
 
 [plugins."io.containerd.cri.v1.runtime".cni]
   bin_dirs = ["/opt/cni/bin", "` + component.CNIDir + `"]
