@@ -36,7 +36,7 @@ func wantNoTrace(t *testing.T, asked *testnode.Node, nodes ...*testnode.Node) {
 	}
 }
 
-// TestLongRolloutFromTheReleasedVersion is this release's rollout, over nodes that remember no key and whose tag may be the new one.
+// TestLongRolloutFromTheReleasedVersion is this release's rollout, over nodes that remember no key.
 func TestLongRolloutFromTheReleasedVersion(t *testing.T) {
 	t.Parallel()
 	testnode.Require(t, "git", "make")
@@ -73,6 +73,7 @@ func TestLongRolloutFromTheReleasedVersion(t *testing.T) {
 	})
 	step(t, "run again, it changes nothing", func(t *testing.T) {
 		n := master.For(t)
+		awaitVerification(n)
 		wantRestarts(t, n, func() {
 			said := n.Shell("cd /root; hyperkube node rollout hyperkube-linux-amd64.tar.zst 2>&1")
 			wantText(t, "the progress", said, master.Name+": already runs", worker.Name+": already runs")
