@@ -93,6 +93,9 @@ func dns(s Settings) []Object {
 		HostPath: &corev1.HostPathVolumeSource{Path: upstreamDir, Type: new(corev1.HostPathDirectoryOrCreate)},
 	})
 	w.probe(corev1.URISchemeHTTP, 8080, "/health", 8181, "/ready")
+	// After a boot, the kubelet delays a first probe by up to its period, and no name resolves until then.
+	w.container().ReadinessProbe.PeriodSeconds = 2
+	w.container().ReadinessProbe.FailureThreshold = 10
 
 	service := &corev1.Service{ObjectMeta: named(system, "kube-dns")}
 	service.Labels = map[string]string{"k8s-app": "kube-dns", "kubernetes.io/cluster-service": "true", "kubernetes.io/name": "CoreDNS"}
