@@ -83,13 +83,14 @@ With --fix it raises modules in the spec to close them, and locks.`,
 	return cmd
 }
 
-func (a *auditCommand) check() error {
+func (a *auditCommand) check(cmd *cobra.Command) error {
+	given := cmd.Flags().Changed
 	switch {
 	case a.failOn != "" && !strings.EqualFold(a.failOn, string(audit.Affected)):
 		return fmt.Errorf("--fail-on takes only %s", audit.Affected)
-	case (a.signKey != "" || a.author != "") && a.vex == "":
+	case (given("sign-key") || given("author")) && a.vex == "":
 		return errors.New("name the OpenVEX document's file with --vex")
-	case a.inputs.SpecFile != "" && !a.fix:
+	case given("file") && !a.fix:
 		return errors.New("--file names the spec for --fix; an audit reads only the release")
 	case a.inputs.Offline && strings.HasPrefix(a.db, "http"):
 		return errors.New("with --offline, name a folder with --db")
@@ -101,7 +102,7 @@ func (a *auditCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if err := cliutil.RefuseEmpty(cmd, "db", "statements", "fail-on", "vex", "sign-key"); err != nil {
 		return err
 	}
-	if err := a.check(); err != nil {
+	if err := a.check(cmd); err != nil {
 		return cliutil.WrongUsage(err)
 	}
 	var key *ecdsa.PrivateKey
