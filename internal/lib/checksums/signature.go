@@ -60,14 +60,12 @@ func KeyName(key *ecdsa.PublicKey) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(der))
 }
 
-// lineBreak takes the indentation that a pasted key may have.
-var lineBreak = regexp.MustCompile(`\s*[\r\n]\s*`)
-
 // parseKey tries each PEM block, since openssl may put the curve's parameters before the key.
 func parseKey[Key any](path string, data []byte, want, advice string, parse func(*pem.Block) (any, error)) (Key, error) {
 	var none Key
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	text := lineBreak.ReplaceAllString(strings.TrimSpace(string(decoded)), "\n")
+	// A pasted key may be indented.
+	text := regexp.MustCompile(`\s*[\r\n]\s*`).ReplaceAllString(strings.TrimSpace(string(decoded)), "\n")
 	for rest := []byte(text); ; {
 		var block *pem.Block
 		if block, rest = pem.Decode(rest); block == nil {

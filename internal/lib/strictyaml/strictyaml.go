@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// MaxDepth is how deep maps and lists may nest.
-	MaxDepth = 64
+	// maxDepth is how deep maps and lists may nest.
+	maxDepth = 64
 	// Invisible holds the characters that look like a space or like nothing, and that YAML takes for part of a key.
 	Invisible = "\u00a0\u200b\ufeff"
 )
@@ -21,8 +21,8 @@ func Check(top *yaml.Node) error { return check(top, 0) }
 
 func check(node *yaml.Node, depth int) error {
 	switch {
-	case depth > MaxDepth:
-		return fmt.Errorf("line %d: the values are nested more than %d levels deep", node.Line, MaxDepth)
+	case depth > maxDepth:
+		return fmt.Errorf("line %d: the values are nested more than %d levels deep", node.Line, maxDepth)
 	case node.Kind != yaml.AliasNode && !strings.HasPrefix(node.Tag, "!!"), node.Anchor != "" && node.Tag == "!!null" && node.Value == "":
 		return fmt.Errorf("line %d: a value starts with ! or &, which YAML would drop; put quotes around it", node.Line)
 	}

@@ -21,7 +21,7 @@ import (
 func Main() {
 	idleheap.StartTight()
 	idletimers.Keep()
-	// That lease lasts an hour. Upstream renews it every 10 s, which is half of what an idle node writes.
+	// The server's identity lease lasts an hour. Upstream renews it every 10 s, and each renewal is a write to disk.
 	controlplane.IdentityLeaseRenewIntervalPeriod = time.Minute
 	os.Exit(cli.Run(app.NewAPIServerCommand()))
 }

@@ -35,10 +35,9 @@ func (r *run) backUp(ctx context.Context) error {
 	}
 	r.m.Notef("backing the cluster up to %s", file)
 	command := machine.Command{Path: machine.Self, Args: []string{"hyperkube", "node", "backup", r.m.Path(file)}}
-	// The backup reports settings that cannot be read.
-	if settings, _ := backup.ReadSettings(r.m); !r.savesVolumes(ctx) {
+	if !r.savesVolumes(ctx) {
 		command.Args = append(command.Args, "--volumes=false")
-	} else if settings.NoVolumes {
+	} else if settings, _ := backup.ReadSettings(r.m); settings.NoVolumes { // The backup reports settings that cannot be read.
 		r.m.Notef("warning: the backup holds no volumes, since KUBE_BACKUP_VOLUMES is false; `--back --restore-volumes` cannot undo this rollout")
 	}
 	// An earlier try's volumes must not pass for this one's.

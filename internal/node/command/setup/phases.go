@@ -88,7 +88,7 @@ func clusterPhases() []row {
 		{phase: amongPeers(newPhase("built-ins", observeBuiltins, planBuiltins)), Shared: true},
 		{phase: newPhase("volumes", observeVolumes, planVolumes), RunIf: onControlPlane, Skip: repair, Migration: true},
 		{phase: newPhase("cluster", observeCluster, planCluster), RunIf: ownsClusterObjects, Shared: true},
-		// It says that the two before it have run.
+		// It records that "built-ins" and "cluster" have applied an edit, so it is left out with them.
 		{phase: newPhase("cluster keys", observeNothing, planClusterKeys), Shared: true},
 		{phase: newPhase("node", observeNothing, planNode)},
 		// It restarts servers, which would break a kubeadm that is still at work.
