@@ -1,7 +1,8 @@
 // Package proxyrules notices when another program changes kube-proxy's rules. kube-proxy itself writes all of them
 // only once an hour, and in a large cluster only when it starts.
 //
-// Only kube-proxy knows what the rules should be. So they count as damaged when they change and it has not synced.
+// Only kube-proxy knows what the rules should be. So they count as damaged when they change and it has not synced,
+// nor is syncing: that is some 40 commands, which on a slow machine take a minute.
 // A change that comes with a sync may hide damage, so kube-proxy is then asked for a full one.
 package proxyrules
 
@@ -19,9 +20,11 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/client-go/rest"
 
+	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/network/netfilter"
 	"hyperpack/internal/node/network/netwatch"
+	"hyperpack/internal/node/runtime/health"
 )
 
 const (
@@ -55,6 +58,7 @@ func Run(ctx context.Context, m *machine.Machine, healthURL string, restart func
 		}
 		return synced, err
 	}}
+	d.commands = func() (int64, bool) { return health.Commands(m, component.Proxy) }
 	for {
 		start := time.Now()
 		if d.damaged(ctx) {
@@ -86,14 +90,17 @@ type detector struct {
 	rules    func(context.Context) (uint64, error)
 	synced   func(context.Context) (string, error)
 	fullSync func(context.Context)
+	commands func() (ended int64, running bool)
 
 	knownRules uint64
 	knownSync  string
-	// suspect says that the last look found a difference.
+	// suspect says that the last look found a difference, and ended is what commands gave then.
 	suspect bool
+	ended   int64
 }
 
-// damaged is true at the second look in a row that finds a difference, and then not until kube-proxy has synced again.
+// damaged is true at the second look in a row that finds a difference, if kube-proxy has run no command in between.
+// Then it is false until kube-proxy has synced again.
 func (d *detector) damaged(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, period)
 	defer cancel()
@@ -110,11 +117,13 @@ func (d *detector) damaged(ctx context.Context) bool {
 			d.fullSync(ctx)
 		}
 		d.knownRules, d.knownSync = rules, after
-	case rules != d.knownRules && wasSuspect:
-		d.knownRules = rules
-		return true
-	default:
-		d.suspect = rules != d.knownRules
+	case rules != d.knownRules:
+		ended, running := d.commands()
+		if wasSuspect && !running && ended == d.ended {
+			d.knownRules = rules
+			return true
+		}
+		d.suspect, d.ended = true, ended
 	}
 	return false
 }
@@ -126,13 +135,13 @@ func lastSync(ctx context.Context, m *machine.Machine, url string) (string, erro
 		return "", err
 	}
 	// The answer's own lastUpdated is always the present time.
-	var health struct {
+	var answer struct {
 		Status map[string]struct{ LastUpdated string }
 	}
-	if err := json.Unmarshal(response.Body, &health); err != nil || len(health.Status) == 0 {
+	if err := json.Unmarshal(response.Body, &answer); err != nil || len(answer.Status) == 0 {
 		return "", errors.Join(err, errors.New("kube-proxy has not synced yet"))
 	}
-	return fmt.Sprint(health.Status), nil
+	return fmt.Sprint(answer.Status), nil
 }
 
 // ofKubeProxy matches its chains and the jumps to them. Other programs have chains that begin with KUBE- too.

@@ -15,6 +15,7 @@ import (
 
 func TestOnlyAChangeWithoutASyncIsDamage(t *testing.T) {
 	// Each look has the rules, the last sync or ? for no answer, ! if it must report damage, and + if it must ask for a full sync.
+	// With * a command of kube-proxy has ended since the last look, and with ~ one runs.
 	for name, looks := range map[string]string{
 		"idle":                          "a1+ a1 a1",
 		"syncs":                         "a1+ b2+ c3+ c4 c4",
@@ -23,11 +24,19 @@ func TestOnlyAChangeWithoutASyncIsDamage(t *testing.T) {
 		"damage just after a sync":      "a1+ b2+ a3+ a4",
 		"a restart that does not help":  "a1+ b1 b1! b1 b1 b2 b2",
 		"damage that someone puts back": "a1+ b1 a1 b1",
+		"a slow sync":                   "a1+ b1* c1* c1* d1* d2+",
+		"a slow command":                "a1+ b1~ b1~ b1~ b1* b2+",
+		"damage beside a command":       "a1+ b1 b1* b1!",
 		"kube-proxy is down":            "a1+ b? b? b? a2",
 	} {
 		var look string
 		var asked bool
+		var ended int64
 		d := detector{
+			commands: func() (int64, bool) {
+				ended += int64(strings.Count(look, "*"))
+				return ended, strings.Contains(look, "~")
+			},
 			fullSync: func(context.Context) { asked = true },
 			rules:    func(context.Context) (uint64, error) { return uint64(look[0]), nil },
 			synced: func(context.Context) (string, error) {

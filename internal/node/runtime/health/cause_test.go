@@ -79,3 +79,18 @@ func TestProcessesAreKnownByEitherName(t *testing.T) {
 		t.Error(found)
 	}
 }
+
+func TestOnlyAComponentsLiveChildIsARunningCommand(t *testing.T) {
+	n := fakenode.New(t)
+	n.Write("/proc/7/cmdline", "/usr/bin/kube-proxy\x00")
+	n.Write("/proc/7/stat", "7 (kube-proxy) S 1 7 7 0 -1 0 500 90 0 0")
+	n.Write("/proc/8/cmdline", "iptables\x00")
+	n.Write("/proc/8/stat", "8 (iptables) R 1 8")
+	n.Write("/proc/9/stat", "9 (iptables) S 7 7")
+	for commandLine, want := range map[string]bool{"": false, "iptables\x00": true} {
+		n.Write("/proc/9/cmdline", commandLine)
+		if ended, running := Commands(n.Machine, "kube-proxy"); ended != 90 || running != want {
+			t.Errorf("with the child %q: %d, %t", commandLine, ended, running)
+		}
+	}
+}

@@ -12,6 +12,11 @@ import (
 	"hyperpack/internal/node/machine"
 )
 
+const (
+	commandLines = "/proc/[0-9]*/cmdline"
+	parentField  = 4
+)
+
 // Process is a component that runs, as a unit or in a pod.
 type Process struct {
 	PID   int
@@ -20,7 +25,7 @@ type Process struct {
 
 // Processes returns those of one component, whoever started them.
 func Processes(m *machine.Machine, name string) (processes []Process) {
-	for _, file := range m.Glob("/proc/[0-9]*/cmdline") {
+	for _, file := range m.Glob(commandLines) {
 		words := strings.Split(strings.TrimSuffix(m.Text(file), "\x00"), "\x00")
 		program := path.Base(words[0])
 		if program == "hyperkube" && len(words) > 1 {
@@ -32,18 +37,34 @@ func Processes(m *machine.Machine, name string) (processes []Process) {
 			}
 		}
 		if program == name {
-			pid, _ := strconv.Atoi(path.Base(path.Dir(file)))
 			flags, _ := flaglist.Parse(words[1:])
-			processes = append(processes, Process{pid, flags})
+			processes = append(processes, Process{pidOf(file), flags})
 		}
 	}
 	// Until it has executed its own program, a child has its parent's command line.
-	const parentField = 4
 	return slices.DeleteFunc(slices.Clone(processes), func(child Process) bool {
 		parent := statField(m, child.PID, parentField)
 		gone := !m.Exists("/proc/" + strconv.Itoa(child.PID))
 		return gone || slices.ContainsFunc(processes, func(p Process) bool { return int64(p.PID) == parent })
 	})
+}
+
+// Commands tells of the programs that a component runs: a figure that grows whenever one ends, and whether one runs now.
+func Commands(m *machine.Machine, name string) (ended int64, running bool) {
+	const childrensFaults = 11
+	for _, p := range Processes(m, name) {
+		// A zombie has no command line.
+		running = running || slices.ContainsFunc(m.Glob(commandLines), func(file string) bool {
+			return statField(m, pidOf(file), parentField) == int64(p.PID) && m.Text(file) != ""
+		})
+		ended += statField(m, p.PID, childrensFaults)
+	}
+	return ended, running
+}
+
+func pidOf(file string) int {
+	pid, _ := strconv.Atoi(path.Base(path.Dir(file)))
+	return pid
 }
 
 // tick is the unit of the times in /proc, on every architecture that we build for.
