@@ -201,7 +201,7 @@ func (r *run) replicas(ctx context.Context, w workload, fallback int) (wanted in
 	var controller struct{ Spec struct{ Replicas int } }
 	err = r.asAdmin(ctx, func(ctx context.Context, admin *kube.Client) error {
 		group := schema.FromAPIVersionAndKind(w.APIVersion, w.Kind).GroupVersion()
-		data, err := admin.REST(group).Get().Namespace(w.Namespace).Resource(resource).Name(w.Name).DoRaw(ctx)
+		data, err := admin.Raw(ctx, admin.REST(group).Get().Namespace(w.Namespace).Resource(resource).Name(w.Name).URL().Path)
 		if err != nil {
 			return kube.IgnoreNotFound(err)
 		}
