@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"hyperpack/internal/node/kube"
@@ -201,7 +202,8 @@ func (r *run) replicas(ctx context.Context, w workload, fallback int) (wanted in
 	var controller struct{ Spec struct{ Replicas int } }
 	err = r.asAdmin(ctx, func(ctx context.Context, admin *kube.Client) error {
 		group := schema.FromAPIVersionAndKind(w.APIVersion, w.Kind).GroupVersion()
-		data, err := admin.Raw(ctx, admin.REST(group).Get().Namespace(w.Namespace).Resource(resource).Name(w.Name).URL().Path)
+		data, err := admin.REST(group).Get().Namespace(w.Namespace).Resource(resource).Name(w.Name).
+			SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
 		if err != nil {
 			return kube.IgnoreNotFound(err)
 		}

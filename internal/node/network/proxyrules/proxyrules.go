@@ -2,7 +2,7 @@
 // only once an hour, and in a large cluster only when it starts.
 //
 // Only kube-proxy knows what the rules should be. So they count as damaged when they change and it has not synced,
-// nor is syncing: that is some 40 commands, which on a slow machine take a minute.
+// nor is syncing: a sync is many commands, which on a slow machine can outlast the time between two looks.
 // A change that comes with a sync may hide damage, so kube-proxy is then asked for a full one.
 package proxyrules
 
