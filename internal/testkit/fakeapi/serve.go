@@ -143,6 +143,8 @@ func (s *Server) answer(w http.ResponseWriter, request *http.Request, intercept 
 		return events, err
 	} else if r.Verb == "create" {
 		w.WriteHeader(http.StatusCreated)
+	} else if r.wantsProtobuf() {
+		return nil, writeProtobuf(w, r.at.kind, body)
 	}
 	return nil, json.NewEncoder(w).Encode(body)
 }
