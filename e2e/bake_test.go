@@ -126,9 +126,11 @@ func bootsIntoAReadyNode(t *testing.T, workstation *testnode.Node) {
 	e.await("node " + name + " is Ready")
 	nodes := workstation.Await(" Ready ", "env", "--chdir", example, "sh", "-ec", bakingBlock(t, "use"))
 	wantText(t, "the nodes", nodes, "\n"+name+" ")
-	t.Log(nodes, "\n", e.shell("hyperkube node check; kubectl get pods --all-namespaces"))
+	t.Log(nodes, "\n", e.shell("systemctl list-jobs; hyperkube node check; kubectl get pods --all-namespaces; systemctl list-jobs"))
+	wantText(t, "the metrics", e.shell("kubectl top node"), name)
 
-	wantText(t, "the machine", e.shell("systemd-detect-virt; stat -fc %T /sys/fs/cgroup; systemctl is-system-running || true"),
+	// systemd says "starting" until it first has no job, and the reconciler's first pass follows set-up.
+	wantText(t, "the machine", e.shell("systemd-detect-virt; stat -fc %T /sys/fs/cgroup; systemctl is-system-running --wait || true"),
 		"qemu\ncgroup2fs\nrunning")
 	if got := e.shell("which containerd runc iptables || true; journalctl --boot | grep PullImage || true"); got != "" {
 		t.Errorf("the machine has a runtime of Debian's, or was asked to pull:\n%s", got)
