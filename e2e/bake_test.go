@@ -126,7 +126,7 @@ func bootsIntoAReadyNode(t *testing.T, workstation *testnode.Node) {
 	e.await("node " + name + " is Ready")
 	nodes := workstation.Await(" Ready ", "env", "--chdir", example, "sh", "-ec", bakingBlock(t, "use"))
 	wantText(t, "the nodes", nodes, "\n"+name+" ")
-	t.Log(nodes, "\n", e.shell("systemctl list-jobs; hyperkube node check; kubectl get pods --all-namespaces; systemctl list-jobs"))
+	t.Log(nodes, "\n", e.shell("hyperkube node check; kubectl get pods --all-namespaces; systemctl list-jobs"))
 	wantText(t, "the metrics", e.shell("kubectl top node"), name)
 
 	// systemd says "starting" until it first has no job, and the reconciler's first pass follows set-up.

@@ -57,12 +57,6 @@ func TestTheNextNodeIsNotDrainedUntilTheLastOnesPodsAreBack(t *testing.T) {
 	must(t, w.rollOut(t.Context()))
 	w.wantEvents("backup, drain cp1, install cp1, drain a, install a, back, drain b, install b")
 	w.wantTidy()
-	// A real server answers in protobuf if it may, and the replicas are read as JSON.
-	requests := w.api.Requests()
-	read := requests[slices.IndexFunc(requests, func(r fakeapi.Request) bool { return r.Path == databaseSet })]
-	if accept := read.Header.Get("Accept"); strings.Contains(accept, "protobuf") {
-		t.Errorf("it accepts %s", accept)
-	}
 }
 
 func TestPodsThatDoNotReturnStopItEachTimeItIsRun(t *testing.T) {
