@@ -1,6 +1,7 @@
 package rotation
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,9 @@ import (
 
 // tokenReload is how long Kubernetes' client libraries keep a token before they read its file again, and a margin.
 const tokenReload = 75 * time.Second
+
+// podsCAs is the ConfigMap in which kube-controller-manager gives pods the cluster's CAs.
+const podsCAs = "kube-root-ca.crt"
 
 // endStage does the cluster's own part of a stage that every node has taken. Each task may be done again.
 func (l leader) endStage(ctx context.Context, nodes []corev1.Node) error {
@@ -45,6 +49,7 @@ func (l leader) endStage(ctx context.Context, nodes []corev1.Node) error {
 		{wanted: l.Stage == Renew && l.Has(SecretsKey), do: l.checkSecrets, long: true},
 		{wanted: l.Stage == Drop && l.Has(CA), do: l.withdrawOldCAs},
 		{wanted: l.Stage == Drop && l.Has(CA), do: func(ctx context.Context) error { return access.KeepOnly(ctx, l.admin, pki.SignerID(l.m)) }},
+		{wanted: l.Stage == Drop && l.Has(CA), do: l.checkPodsCAs},
 		{wanted: l.Stage == Drop, do: l.deleteKeys},
 	} {
 		if !task.wanted {
@@ -64,7 +69,7 @@ func (l leader) endStage(ctx context.Context, nodes []corev1.Node) error {
 
 // replaceMetricsPod is the one restart of a pod. It reads the CA once, and is about to meet kubelets of the new one.
 func (l leader) replaceMetricsPod(ctx context.Context) error {
-	forPods, err := l.admin.ConfigMaps(metav1.NamespaceSystem).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
+	forPods, err := l.admin.ConfigMaps(metav1.NamespaceSystem).Get(ctx, podsCAs, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
@@ -122,6 +127,24 @@ func (l leader) withdrawOldCAs(ctx context.Context) error {
 	list.Data["client-ca-file"], list.Data["requestheader-client-ca-file"] = l.m.Text(component.CAFile), l.m.Text(certFile("front-proxy-ca"))
 	_, err = configMaps.Update(ctx, list, metav1.UpdateOptions{})
 	return err
+}
+
+// checkPodsCAs keeps a pod that starts after the rotation from trusting the old CA. The controller managers have just
+// restarted, and may still be electing the one that publishes the CAs.
+func (l leader) checkPodsCAs(ctx context.Context) error {
+	forPods, err := l.admin.ConfigMaps(metav1.NamespaceSystem).Get(ctx, podsCAs, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	for _, fresh := range pki.Certificates(l.CAs[clusterCA]) {
+		for _, given := range pki.Certificates(forPods.Data["ca.crt"]) {
+			// A CA's successor has its name.
+			if bytes.Equal(given.RawSubject, fresh.RawSubject) && !pki.SameKey(given, fresh) {
+				return errors.New("waiting for kube-controller-manager to stop giving pods the old CA")
+			}
+		}
+	}
+	return nil
 }
 
 func (l leader) deleteKeys(ctx context.Context) error {

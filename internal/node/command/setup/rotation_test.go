@@ -35,10 +35,14 @@ func (n *testNode) startRotation(targets ...rotation.Target) {
 	n.check(rotation.Check(ctx, n.Machine, n.admin(), targets))
 	_, err := rotation.Start(ctx, n.Machine, n.admin(), targets, n.rotation())
 	n.check(err)
-	// The controller manager and the API servers keep these.
+	n.givePods(n.rotation().CAs["ca"])
+}
+
+// givePods publishes CAs, as the controller manager does.
+func (n *testNode) givePods(cas string) {
 	n.Cluster.API.Put(&corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "kube-root-ca.crt"},
-		Data:       map[string]string{"ca.crt": n.rotation().CAs["ca"]},
+		Data:       map[string]string{"ca.crt": cas},
 	})
 }
 
@@ -210,6 +214,29 @@ func TestTheOldKeyStaysWhileASecretNeedsIt(t *testing.T) {
 	}
 	n.wantRefusal(master+"KUBE_ENCRYPT_SECRETS: false\n", "during a rotation")
 	if err, r := n.lead("hyperkube"), n.rotation(); err == nil || r.Stage != rotation.Renew || !strings.Contains(r.Waiting, "still has the old key") {
+		t.Errorf("%v: %+v", err, r)
+	}
+}
+
+func TestARotationEndsOnlyWhenPodsAreNoLongerGivenTheOldCA(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.configure(master)
+	old := n.Text(component.CAFile)
+	n.startRotation(rotation.CA)
+	for n.rotation().Stage != rotation.Drop {
+		n.takeStage(func() { n.wantRepaired("a stage") })
+	}
+	n.check(n.lead(""))
+	n.wantRepaired("the last stage")
+	fresh := n.Text(component.CAFile)
+	n.givePods(fresh + old)
+	if err, r := n.lead(""), n.rotation(); err == nil || r.Stage != rotation.Drop || !strings.Contains(r.Waiting, "the old CA") {
+		t.Fatalf("%v: %+v", err, r)
+	}
+	// An operator's own --root-ca-file may hold other CAs.
+	n.givePods(fresh + n.Text(component.PKIDir+"/front-proxy-ca.crt"))
+	if err, r := n.lead(""), n.rotation(); err != nil || r.UnderWay() {
 		t.Errorf("%v: %+v", err, r)
 	}
 }
