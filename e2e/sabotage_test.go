@@ -30,6 +30,8 @@ type sabotage struct {
 	master, worker *testnode.Node
 	backup         string
 	victims        []victim
+	// worked is when the latest successful probe of the traffic began.
+	worked atomic.Pointer[time.Time]
 }
 
 const sabotageManifest = `apiVersion: v1
@@ -101,12 +103,25 @@ func newSabotage(t *testing.T, master, worker *testnode.Node) *sabotage {
 }
 
 func (s *sabotage) trafficWorks() error {
+	began := time.Now()
 	_, err := s.master.Try("sh", "-ec", traffic, s.master.IP+" "+s.worker.IP)
+	if err == nil {
+		s.worked.Store(&began)
+	}
 	return err
 }
 
+// trafficWorkedAfter also takes another lane's probe as proof. That lane goes on to its next harm at once, so a probe
+// that is still waiting for a timeout can miss every moment in which the traffic works.
+func (s *sabotage) trafficWorkedAfter(moment time.Time) error {
+	if err := s.trafficWorks(); err != nil && s.worked.Load().Before(moment) {
+		return err
+	}
+	return nil
+}
+
 // rounds names the victims by patterns. The patterns of one round are taken at the same time, since most of a
-// victim's time is waiting, and these do not stand in each other's way. The victims of one pattern are taken in turn.
+// victim's time is waiting, and these do not keep each other from coming back. The victims of one pattern are taken in turn.
 var rounds = [][]string{
 	{
 		"^worker nft", "^control plane nft", "^worker iptables.*[ ]KUBE-", "^control plane iptables.*[ ]KUBE-",
@@ -148,13 +163,16 @@ func (s *sabotage) run(t *testing.T, victims []victim) {
 
 func (s *sabotage) harm(t *testing.T, v victim) {
 	before := v.on.For(t).Await("", append([]string{"sh", "-ec", v.harm}, v.args...)...)
+	var backSince time.Time
 	isRight := func() error {
 		if v.isBack != "" {
 			if _, err := v.on.Try(append([]string{"env", "BEFORE=" + before, "sh", "-ec", v.isBack}, v.args...)...); err != nil {
+				backSince = time.Time{}
 				return fmt.Errorf("it is not back: %w", err)
 			}
 		}
-		return s.trafficWorks()
+		backSince = cmp.Or(backSince, time.Now())
+		return s.trafficWorkedAfter(backSince)
 	}
 	for start := time.Now(); time.Since(start) < selfRepair; time.Sleep(2 * time.Second) {
 		if isRight() == nil {
