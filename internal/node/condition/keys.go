@@ -2,10 +2,8 @@ package condition
 
 import (
 	"context"
-	"slices"
 	"strings"
 
-	"hyperpack/internal/model/component"
 	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/state"
 )
@@ -15,9 +13,7 @@ func probeKeys(_ context.Context, s *Subject) Finding {
 	if !s.Profile.OwnsPKI || !state.ClusterFile.Exists(s.Machine) {
 		return Finding{}
 	}
-	lost := slices.DeleteFunc(backup.KeysInUse(s.Machine), func(file string) bool {
-		return s.Text(file) != "" || !s.Profile.OwnsEtcd && strings.HasPrefix(file, component.PKIDir+"/etcd/")
-	})
+	lost := backup.LostKeys(s.Machine, s.Profile.OwnsEtcd)
 	if len(lost) == 0 {
 		return passed("the cluster's keys are all here")
 	}

@@ -99,16 +99,24 @@ func (f Found) WillEncrypt(want render.Secrets) bool {
 	return want == render.Encrypt && (f.Encrypts || f.Alone || f.Others != nil && len(f.behind(Ready, Encrypting, Encrypted)) == 0)
 }
 
+// CheckKey fails if the key is lost while Secrets may need it.
+func (f Found) CheckKey() error {
+	if f.HasKey || f.Recorded == "" || f.Recorded == Plain {
+		return nil
+	}
+	return fmt.Errorf("%s is gone or replaced, and the cluster's Secrets are encrypted with it; %s", component.EncryptionFile, putBack)
+}
+
 // PlanKey returns what gives the API server the file that it is to start with.
 func (f Found) PlanKey(want render.Secrets, fips bool) ([]machine.Action, error) {
 	write := writeKey{encrypt: f.WillEncrypt(want), shared: !f.Alone, cipher: "secretbox"}
 	if fips {
 		write.cipher = "aescbc"
 	}
+	if err := f.CheckKey(); err != nil {
+		return nil, err
+	}
 	switch {
-	case !f.HasKey && f.Recorded != "" && f.Recorded != Plain:
-		return nil, fmt.Errorf("%s is gone or replaced, and the cluster's Secrets are encrypted with it; %s",
-			component.EncryptionFile, putBack)
 	case want == render.NoKey || want == render.AsTheyAre:
 		return nil, nil
 	case f.HasFile && !f.HasKey:

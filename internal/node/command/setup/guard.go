@@ -3,13 +3,14 @@ package setup
 import (
 	"context"
 	"fmt"
-	"path"
 	"slices"
+	"strings"
 
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/etcdguard"
 	"hyperpack/internal/node/desired"
 	"hyperpack/internal/node/etcd"
+	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/machine"
 	"hyperpack/internal/node/mounts"
 	"hyperpack/internal/node/state"
@@ -53,18 +54,20 @@ func (seen disks) findAbsent(m *machine.Machine, w *want) error {
 	return mounts.CheckPlanned(m, seen.now...)
 }
 
-// checkKeys keeps set-up from making new keys for a cluster that exists.
+// checkKeys keeps set-up from making new keys for a cluster that exists, and from restarting a server that runs on
+// without its key's file, but would not start again.
 func checkKeys(m *machine.Machine, w *want) error {
-	if !desired.ProfileOf(w.Before).OwnsPKI {
+	before := desired.ProfileOf(w.Before)
+	if !before.OwnsPKI {
 		return nil
 	}
-	for _, name := range []string{component.CAFile, path.Join(component.PKIDir, "sa.key")} {
-		if !m.Exists(name) {
-			return fmt.Errorf("%s is gone, and a new one would cut off all who trust it; "+
-				"mount its disk, put it back, run `hyperkube node restore FILE`, or %s", name, afresh)
-		}
+	// Whether the Secrets still need their key is for planKey to say.
+	lost := slices.DeleteFunc(backup.LostKeys(m, before.OwnsEtcd), func(file string) bool { return file == component.EncryptionFile })
+	if len(lost) == 0 {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s: missing or empty, and a new key would cut off all who trust the old one; "+
+		"mount its disk, put it back, run `hyperkube node restore --keys FILE`, or %s", strings.Join(lost, ", "), afresh)
 }
 
 // record comes before any server starts, since at boot those wait for the mounts on record.

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"hyperpack/internal/model/component"
 	"hyperpack/internal/model/etcdguard"
 	"hyperpack/internal/model/installtree"
+	"hyperpack/internal/node/etcd/backup"
 	"hyperpack/internal/node/state"
 	"hyperpack/internal/testkit/treetest"
 )
@@ -35,8 +37,8 @@ func TestEtcdIsGuardedOnceItHoldsTheCluster(t *testing.T) {
 func TestANodeThatLacksItsFoldersIsNotANewOne(t *testing.T) {
 	for want, folders := range map[string][]string{
 		"the cluster's data is gone": {state.Dir, "/var/lib/etcd"},
-		"ca.crt is gone":             {component.PKIDir},
-		"sa.key is gone":             {component.PKIDir + "/sa.key"},
+		"ca.key: missing":            {component.PKIDir},
+		"sa.key: missing":            {component.PKIDir + "/sa.key"},
 	} {
 		n, env := newNode(t), master+"KUBE_MODE: units\nKUBE_ENCRYPT_SECRETS: false\n"
 		n.configure(env)
@@ -98,6 +100,32 @@ func TestAnUpgradeSchedulesBackupsUnlessToldNever(t *testing.T) {
 		timer, err := n.Units.Show(t.Context(), installtree.BackupTimer)
 		if n.check(err); timer.Running() != want || timer.Enabled != want {
 			t.Errorf("%q: the timer is %+v", lines, timer)
+		}
+	}
+}
+
+// A server runs on without its key's file, and would not start again.
+func TestNothingRestartsWhileAKeyIsLost(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.configure(master)
+	before := n.instances()
+	for _, file := range backup.KeysInUse(n.Machine) {
+		for harm, do := range map[string]func(){"emptied": func() { n.Write(file, "") }, "removed": func() { n.Delete(file) }} {
+			n.check(os.Rename(n.Path(file), n.Path("/saved")))
+			do()
+			if problem := n.reconcile().Problem; !strings.Contains(problem, file) {
+				t.Errorf("with %s %s, the reconciler reports %q", file, harm, problem)
+			}
+			if _, err := n.try(master); err == nil || !strings.Contains(err.Error(), file) {
+				t.Errorf("with %s %s, set-up gives %v", file, harm, err)
+			}
+			n.check(os.Rename(n.Path("/saved"), n.Path(file)))
+			n.wantRepaired(file)
+			if restarted := n.restartedSince(before); len(restarted) > 0 {
+				t.Errorf("with %s %s, %q restarted", file, harm, restarted)
+				before = n.instances()
+			}
 		}
 	}
 }

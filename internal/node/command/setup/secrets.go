@@ -30,6 +30,10 @@ func planSecrets(w *want, seen encryption.Found) (actions []machine.Action, err 
 	if w.Plan.Secrets == render.NoKey {
 		return nil, nil
 	}
+	// A key that was lost since planKey looked must not pass for Secrets that are plain.
+	if err := seen.CheckKey(); err != nil && !w.willWrite(component.EncryptionFile) {
+		return nil, err
+	}
 	step := seen.Next(w.Plan.Secrets)
 	if step.Rewrite {
 		actions = append(actions, machine.Step("store every Secret anew", func(ctx context.Context, m *machine.Machine) error {

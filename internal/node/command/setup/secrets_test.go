@@ -88,3 +88,17 @@ func TestAnOperatorsOwnEncryptionIsLeftAlone(t *testing.T) {
 		t.Error(n.Said())
 	}
 }
+
+func TestAKeyThatIsLostDuringSetUpDoesNotMakeTheSecretsPlain(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.configure(master)
+	found, err := survey(t.Context(), n.Machine)
+	n.check(err)
+	n.Delete(component.EncryptionFile)
+	seen, err := observeSecrets(t.Context(), n.Machine, found.want)
+	n.check(err)
+	if actions, err := planSecrets(found.want, seen); err == nil || !strings.Contains(err.Error(), "is gone") {
+		t.Errorf("it plans %v: %v", actions, err)
+	}
+}

@@ -35,6 +35,13 @@ func KeysInUse(m *machine.Machine) (files []string) {
 	return files
 }
 
+// LostKeys returns those of KeysInUse that are missing or empty. With an etcd of the operator's, its CA does not count.
+func LostKeys(m *machine.Machine, ownsEtcd bool) []string {
+	return slices.DeleteFunc(KeysInUse(m), func(file string) bool {
+		return m.Text(file) != "" || !ownsEtcd && strings.HasPrefix(file, component.PKIDir+"/etcd/")
+	})
+}
+
 // checkKeys keeps a backup that lacks a key from displacing those that have it.
 func (b *Manifest) checkKeys(m *machine.Machine) error {
 	for _, name := range KeysInUse(m) {
