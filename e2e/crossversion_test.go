@@ -38,10 +38,12 @@ func bareNode(t *testing.T, dist string, master *testnode.Node) *testnode.Node {
 	return n
 }
 
-// awaitVerification waits for the set-up that follows an upgrade by itself, after which the API server verifies kubelets.
+// awaitVerification waits for the reconciler's pass that follows an upgrade from a release which did not verify kubelets.
+// The pass restarts the API server, so a test that goes on before its end finds the server down at any later line.
 func awaitVerification(master *testnode.Node) {
 	wantVerified(master, true)
 	awaitSetup(master)
+	master.Await("inactive", "systemctl", "show", "--property=ActiveState", "hyperkube-reconcile")
 }
 
 // TestLongCrossVersion takes a cluster of the released commit to this one with the released programs, on the bundled runtime.

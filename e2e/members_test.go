@@ -171,6 +171,7 @@ func TestLongReleasedClusterGrows(t *testing.T) {
 	controlPlaneToken(first)
 	first.Run("hyperkube", "node", "install", "/root/next.tar.zst")
 	first.Shell("test -s /var/lib/hyperkube/before-upgrade/*.backup")
+	awaitVerification(first)
 
 	// Both at once, as machines that a cloud starts would.
 	second, third := nodeWithBundle(t, next), nodeWithBundle(t, next)

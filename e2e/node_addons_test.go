@@ -118,6 +118,7 @@ func TestLongAddonsAcrossReleases(t *testing.T) {
 		generation := n.Run(fieldOf("ingress/shop", "{.metadata.generation}")...)
 		n.Run("hyperkube", "node", "install", "/root/next.tar.zst")
 		wantText(t, "the Ingress", n.Run(fieldOf("ingress/shop", "{.spec.rules[*].host} {.metadata.labels.version}")...), "<site.test v2>")
+		awaitVerification(n)
 		wantText(t, "its generation", n.Run(fieldOf("ingress/shop", "{.metadata.generation}")...), generation)
 		wantSecretKept(t, n)
 	})

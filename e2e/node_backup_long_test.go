@@ -181,6 +181,7 @@ func TestLongEncryptionAndTheFirstRelease(t *testing.T) {
 	makeSecret(n, "old")
 	copyInstaller(n, dist(t), "next.tar.zst")
 	n.Run("/root/hyperkube", "node", "install", "/root/next.tar.zst")
+	awaitVerification(n)
 	wantSecret(t, n, "old", false)
 	n.Run("systemctl", "is-active", "hyperkube-backup.timer")
 	n.Run("systemctl", "start", "hyperkube-backup.service")

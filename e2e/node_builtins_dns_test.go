@@ -82,6 +82,7 @@ func TestLongKubeadmsCoreDNSIsReplacedWithoutLosingDNS(t *testing.T) {
 			t.Errorf("the cluster runs %q", got)
 		}
 		n.Await("<>", "kubectl", "-n", "kube-system", "get", "pods", "--selector=pod-template-hash", "--output=jsonpath=<{.items[*].metadata.name}>")
+		awaitVerification(n)
 		n.Await("192.0.2.200", ask...)
 		n.Run("systemctl", "stop", "ask")
 		log := n.Run("cat", "/root/dns.log")

@@ -44,9 +44,9 @@ func TestLongBundledRuncIsReplaced(t *testing.T) {
 	runInstaller(n, first, wholeCluster)
 	ask := serveByName(t, n, n)
 	n.Copy(bundleIn(second), "/root/second.tar.zst")
-	move := func(t *testing.T, runc string, command ...string) {
+	move := func(t *testing.T, runc string, change func(n *testnode.Node)) {
 		n := n.For(t)
-		wantUndisturbed(t, n, func() { n.Run(append([]string{"hyperkube", "node"}, command...)...) })
+		wantUndisturbed(t, n, func() { change(n) })
 		wantText(t, "runc", n.Run(bundledRunc, "--version"), "version "+runc)
 		// This runc enters, and then ends, a container that the other has made.
 		n.Await(testnode.WorkloadGreeting, ask...)
@@ -58,8 +58,13 @@ func TestLongBundledRuncIsReplaced(t *testing.T) {
 		return version
 	}
 	step(t, "the released install takes the new runc under running pods", func(t *testing.T) {
-		move(t, versionIn(second), "install", "/root/second.tar.zst")
+		move(t, versionIn(second), func(n *testnode.Node) {
+			n.Run("hyperkube", "node", "install", "/root/second.tar.zst")
+			awaitVerification(n)
+		})
 		checkPodLimits(t, n.For(t))
 	})
-	step(t, "a rollback returns to the old one", func(t *testing.T) { move(t, versionIn(first), "rollback") })
+	step(t, "a rollback returns to the old one", func(t *testing.T) {
+		move(t, versionIn(first), func(n *testnode.Node) { n.Run("hyperkube", "node", "rollback") })
+	})
 }
