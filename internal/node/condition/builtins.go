@@ -89,6 +89,11 @@ func (s *Subject) nextBuiltin(ctx context.Context, names []builtin.Name, cluster
 				continue
 			}
 		}
+		// The short wait for pod traffic must not be spent on the old agent. Only a control plane changes the settings.
+		if name == builtin.Network && s.Profile.ControlPlane && s.agentIsStale(ctx) {
+			return failure("the network agent on this node still has its earlier settings",
+				"see `kubectl -n kube-system describe daemonset "+builtin.AgentName+"`")
+		}
 		if err := s.tryBuiltin(ctx, name.Row(), cluster); err != nil && !errors.Is(err, errMeasuring) {
 			return failure(fmt.Sprintf("the built-in %s does not work: %v", name, err), "see `hyperkube node status`")
 		}
