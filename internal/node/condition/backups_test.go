@@ -35,11 +35,8 @@ func TestABackupThatFailedOrIsOldIsAWarning(t *testing.T) {
 	}
 	wantFinding(n, "backups", "warn: the last try failed: reading this node's credentials")
 
-	for _, name := range []string{"ca", "front-proxy-ca", "sa", "etcd/ca", "etcd/healthcheck-client"} {
-		for _, extension := range []string{".crt", ".key", ".pub"} {
-			n.Write(component.PKIDir+"/"+name+extension, "a key")
-		}
-	}
+	n.MakeSharedKeys()
+	n.MakePair(component.PKIDir+"/etcd/healthcheck-client", component.PKIDir+"/etcd/ca")
 	file, err := backup.Write(t.Context(), n.Machine, "")
 	n.Must(err)
 	wantFinding(n, "backups", "ok: the last is "+file)

@@ -21,6 +21,6 @@ func probeKeys(_ context.Context, s *Subject) Finding {
 	if last, _, _ := backup.History(s.Machine); last.File != "" {
 		restore = "run `hyperkube node restore --keys " + last.File + "`"
 	}
-	return failure("missing or empty, and set-up cannot make them again: "+strings.Join(lost, ", "),
+	return failure("missing or damaged, and set-up cannot make them again: "+strings.Join(lost, ", "),
 		restore+", or copy them from another control plane")
 }

@@ -215,11 +215,9 @@ func TestTheMonitorsLoopsAndAFailedRepairAreWarnings(t *testing.T) {
 func TestALostKeyFailsAtOnce(t *testing.T) {
 	n := runningnode.New(t, "")
 	n.Write(state.ClusterFile.Path, "{}")
-	for _, name := range component.SharedKeys() {
-		n.Write(component.PKIDir+"/"+name, "a key")
-	}
+	n.MakeSharedKeys()
 	wantFinding(n, "keys", "ok")
-	n.Write(component.PKIDir+"/sa.key", "")
+	n.Write(component.PKIDir+"/sa.key", "garbage")
 	n.Delete(component.PKIDir + "/ca.key")
 	wantError(t, subjectOf(n).Judge(t.Context(), Status).Err(), "pki/sa.key, /etc/kubernetes/pki/ca.key", "restore --keys FILE")
 }

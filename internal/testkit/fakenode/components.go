@@ -60,6 +60,23 @@ func (n *Node) MakePair(name, ca string, hosts ...string) {
 	n.makePair(name, path.Base(name), ca, hosts)
 }
 
+// MakeSharedKeys writes the CAs and the service accounts' key, for a node that has not been set up.
+func (n *Node) MakeSharedKeys() {
+	const dir = component.PKIDir + "/"
+	for _, ca := range []string{"ca", "front-proxy-ca", "etcd/ca"} {
+		n.MakePair(dir+ca, "")
+	}
+	n.makeAccountKey(dir)
+}
+
+func (n *Node) makeAccountKey(dir string) {
+	if !n.Exists(dir + "sa.key") {
+		public, private := n.issue("", "sa", nil)
+		n.Write(dir+"sa.pub", public)
+		n.Write(dir+"sa.key", private)
+	}
+}
+
 func (n *Node) makePair(name, subject, ca string, hosts []string) {
 	if !n.Exists(name + ".crt") {
 		cert, key := n.issue(ca, subject, hosts)
@@ -123,11 +140,7 @@ func (n *Node) makeCertificates(config clusterConfiguration) {
 			n.MakePair(dir+name, dir+ca, hosts...)
 		}
 	}
-	if !n.Exists(dir + "sa.key") {
-		public, private := n.issue("", "sa", nil)
-		n.Write(dir+"sa.pub", public)
-		n.Write(dir+"sa.key", private)
-	}
+	n.makeAccountKey(dir)
 }
 
 // kubectl keeps the text of each applied file as one object. It knows no kind in extensions/v1beta1.

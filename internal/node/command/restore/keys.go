@@ -26,11 +26,17 @@ func Keys(ctx context.Context, m *machine.Machine, source backup.Source) (lines 
 	var actions []machine.Action
 	matched := false
 	for _, saved := range b.Files {
-		switch now := m.Text(saved.Path); {
+		now := m.Text(saved.Path)
+		switch lost := !backup.HoldsKey(saved.Path, now); {
 		case !backup.IsKey(saved.Path):
-		case now == "" && wasRotated(m, b, saved):
+		case lost && wasRotated(m, b, saved):
 			return nil, fmt.Errorf("%s was rotated after this backup; take a later one, or copy the file from another control plane", saved.Path)
-		case now == "":
+		case lost:
+			if now != "" {
+				// A person may still be able to mend it.
+				actions = append(actions, machine.WriteFile{Path: saved.Path + ".damaged", Data: now, Mode: 0o600})
+				lines = append(lines, "the damaged file is kept as "+saved.Path+".damaged")
+			}
 			actions = append(actions, machine.WriteFile{Path: saved.Path, Data: string(saved.Data), Mode: saved.Mode})
 			lines = append(lines, saved.Path+" is back")
 		// A certificate may have been renewed for the same key.
@@ -61,7 +67,7 @@ func wasRotated(m *machine.Machine, b *backup.Manifest, saved backup.File) bool 
 		return own.SecretsKey != "" && !encryption.IsFirstKey(saved.Data, own.SecretsKey)
 	case component.PKIDir + "/sa.key":
 		const public = component.PKIDir + "/sa.pub"
-		return m.Text(public) != "" && m.Text(public) != string(b.File(public).Data)
+		return backup.HoldsKey(public, m.Text(public)) && m.Text(public) != string(b.File(public).Data)
 	}
 	return false
 }

@@ -23,7 +23,7 @@ func TestLostKeysComeBackAloneAndOnlyToTheirCluster(t *testing.T) {
 	}
 	wantRefusal(spare(t, fakenode.Version, n.Text(file)), "leave out --keys")
 	n.Delete(caKey)
-	n.Write(saKey, "another cluster's")
+	n.Write(saKey, original(t, "").Text(saKey))
 	wantRefusal(n, "another cluster")
 
 	n.Write(saKey, "")
@@ -34,9 +34,22 @@ func TestLostKeysComeBackAloneAndOnlyToTheirCluster(t *testing.T) {
 	}
 }
 
+func TestADamagedKeyComesBackAndIsKeptAside(t *testing.T) {
+	n := original(t, "")
+	for _, name := range component.SharedKeys() {
+		key := component.PKIDir + "/" + name
+		whole := n.Text(key)
+		n.Write(key, whole[:100])
+		_, err := Keys(t.Context(), n.Machine, backup.Source{File: file})
+		if err != nil || n.Text(key) != whole || n.Text(key+".damaged") != whole[:100] {
+			t.Errorf("%s is %q, and %q is kept: %v", name, n.Text(key), n.Text(key+".damaged"), err)
+		}
+	}
+}
+
 func TestALostKeyIsNotReplacedByOneFromBeforeItsRotation(t *testing.T) {
 	for lost, rotate := range map[string]func(node){
-		component.PKIDir + "/sa.key": func(n node) { n.Write(component.PKIDir+"/sa.pub", "a later key") },
+		component.PKIDir + "/sa.key": func(n node) { n.Write(component.PKIDir+"/sa.pub", n.Text(component.CAFile)) },
 		component.EncryptionFile: func(n node) {
 			n.must(state.RotationFile.Write(n.Machine, state.Rotation{SecretsKey: "hyperkube-later"}))
 		},

@@ -66,7 +66,7 @@ func checkKeys(m *machine.Machine, w *want) error {
 	if len(lost) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s: missing or empty, and a new key would cut off all who trust the old one; "+
+	return fmt.Errorf("%s: missing or damaged, and a new key would cut off all who trust the old one; "+
 		"mount its disk, put it back, run `hyperkube node restore --keys FILE`, or %s", strings.Join(lost, ", "), afresh)
 }
 

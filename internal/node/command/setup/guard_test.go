@@ -111,7 +111,12 @@ func TestNothingRestartsWhileAKeyIsLost(t *testing.T) {
 	n.configure(master)
 	before := n.instances()
 	for _, file := range backup.KeysInUse(n.Machine) {
-		for harm, do := range map[string]func(){"emptied": func() { n.Write(file, "") }, "removed": func() { n.Delete(file) }} {
+		for harm, do := range map[string]func(){
+			"emptied":   func() { n.Write(file, "") },
+			"removed":   func() { n.Delete(file) },
+			"garbled":   func() { n.Write(file, "garbage\n") },
+			"cut short": func() { n.Write(file, n.Text("/saved")[:100]) },
+		} {
 			n.check(os.Rename(n.Path(file), n.Path("/saved")))
 			do()
 			if problem := n.reconcile().Problem; !strings.Contains(problem, file) {

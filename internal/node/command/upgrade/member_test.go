@@ -23,12 +23,10 @@ func newMember(t *testing.T, mode kubeenv.Mode, version string) *world {
 
 func (w *world) gainPeers() {
 	must(w.t, state.MemberFile.Write(w.Upgrader.Machine, &state.Membership{Stage: state.Voting}))
-	for _, name := range []string{"ca.crt", "healthcheck-client.crt", "healthcheck-client.key"} {
+	for _, name := range []string{"healthcheck-client.crt", "healthcheck-client.key"} {
 		w.Write(component.PKIDir+"/etcd/"+name, "")
 	}
-	for _, name := range component.SharedKeys() {
-		w.Write(component.PKIDir+"/"+name, "a key")
-	}
+	w.MakeSharedKeys()
 	// The fake's first member is that of the first node to ask.
 	w.Write(component.ArgsDir+"/etcd.env", "--name=node1 --advertise-client-urls=https://192.0.2.11:2379 "+w.Text(component.ArgsDir+"/etcd.env"))
 	_, err := members.Survey(w.t.Context(), w.Node.Machine)

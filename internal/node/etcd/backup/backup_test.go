@@ -24,10 +24,11 @@ const pkiDir = component.PKIDir + "/"
 
 func controlPlane(t *testing.T, lines string) *runningnode.Node {
 	n := runningnode.New(t, lines)
+	n.MakeSharedKeys()
 	var owned state.Owned
 	for _, name := range append(slices.Clone(requiredKeys), "ca.key", "etcd/ca.key", "front-proxy-ca.key",
 		"apiserver.crt", "etcd/healthcheck-client.crt", "etcd/healthcheck-client.key") {
-		n.Write(pkiDir+name, "the text of "+name)
+		n.Write(pkiDir+name, "the text of "+name+"\n"+n.Text(pkiDir+name))
 		owned.Files = append(owned.Files, pkiDir+name)
 	}
 	n.Must(state.OwnedFile.Write(n.Machine, &owned))
@@ -101,12 +102,13 @@ func TestOnlyTheNodesOwnOldestBackupsMakeWay(t *testing.T) {
 
 func TestAFailureKeepsTheOlderBackupsAndIsRemembered(t *testing.T) {
 	for cause, arrange := range map[string]func(*runningnode.Node){
-		"MiB free":                   func(n *runningnode.Node) { n.Free[state.BackupDir] = 1 << 20 },
-		"etcd does not answer":       func(n *runningnode.Node) { n.Crashes[component.Etcd] = "" },
-		"etcd's data is damaged":     func(n *runningnode.Node) { n.Installed["etcd"] = fakenode.Prints("a page is lost") },
-		"sa.key is missing":          func(n *runningnode.Node) { n.Delete(pkiDir + "sa.key") },
-		"ca.key is missing or empty": func(n *runningnode.Node) { n.Write(pkiDir+"etcd/ca.key", "") },
-		fakenode.ErrInjected.Error(): func(n *runningnode.Node) { n.FailAt = len(n.Changes) + 1 },
+		"MiB free":                     func(n *runningnode.Node) { n.Free[state.BackupDir] = 1 << 20 },
+		"etcd does not answer":         func(n *runningnode.Node) { n.Crashes[component.Etcd] = "" },
+		"etcd's data is damaged":       func(n *runningnode.Node) { n.Installed["etcd"] = fakenode.Prints("a page is lost") },
+		"sa.key is missing":            func(n *runningnode.Node) { n.Delete(pkiDir + "sa.key") },
+		"ca.key is missing":            func(n *runningnode.Node) { n.Write(pkiDir+"etcd/ca.key", "") },
+		"sa.pub is missing or damaged": func(n *runningnode.Node) { n.Write(pkiDir+"sa.pub", "garbage") },
+		fakenode.ErrInjected.Error():   func(n *runningnode.Node) { n.FailAt = len(n.Changes) + 1 },
 	} {
 		n := controlPlane(t, "")
 		n.Must(Record{Keep: 1}.Do(t.Context(), n.Machine))
@@ -180,7 +182,11 @@ func TestBackupsFromBeforeANewCAMakeWayToo(t *testing.T) {
 	n := controlPlane(t, "")
 	n.Must(Record{Keep: 1}.Do(t.Context(), n.Machine))
 	takeOne(n)
-	n.Write(component.CAFile, "the new")
+	// A rotation puts the new CA first in the bundle.
+	old := n.Text(component.CAFile)
+	n.Delete(component.CAFile)
+	n.MakeSharedKeys()
+	n.Write(component.CAFile, n.Text(component.CAFile)+old)
 	if diff := cmp.Diff([]string{takeOne(n)}, n.Glob(state.BackupDir+"/*")); diff != "" {
 		t.Error(diff)
 	}

@@ -18,40 +18,6 @@ import (
 	"hyperpack/internal/node/state"
 )
 
-// IsKey reports whether a file is one that all control planes share, and that no set-up could make again.
-func IsKey(file string) bool {
-	name, inPKI := strings.CutPrefix(file, component.PKIDir+"/")
-	return file == component.EncryptionFile || inPKI && slices.Contains(component.SharedKeys(), name)
-}
-
-// KeysInUse lists the keys without which this control plane's servers would not start again. They run on without the files.
-func KeysInUse(m *machine.Machine) (files []string) {
-	for _, name := range component.SharedKeys() {
-		files = append(files, path.Join(component.PKIDir, name))
-	}
-	if name, _ := state.ServerFlags(m, component.APIServer).Lookup(render.EncryptionFlag); name == component.EncryptionFile {
-		files = append(files, name)
-	}
-	return files
-}
-
-// LostKeys returns those of KeysInUse that are missing or empty. With an etcd of the operator's, its CA does not count.
-func LostKeys(m *machine.Machine, ownsEtcd bool) []string {
-	return slices.DeleteFunc(KeysInUse(m), func(file string) bool {
-		return m.Text(file) != "" || !ownsEtcd && strings.HasPrefix(file, component.PKIDir+"/etcd/")
-	})
-}
-
-// checkKeys keeps a backup that lacks a key from displacing those that have it.
-func (b *Manifest) checkKeys(m *machine.Machine) error {
-	for _, name := range KeysInUse(m) {
-		if file := b.File(name); file == nil || file.Size == 0 {
-			return fmt.Errorf("%s is missing or empty; put it back from an earlier backup", name)
-		}
-	}
-	return nil
-}
-
 // collect reads the cluster's keys and the operator's files. It skips the files that set-up can generate from those.
 func collect(m *machine.Machine, env *kubeenv.Env, backupDir string) (files []File, err error) {
 	owned, err := state.ReadOwned(m)

@@ -50,7 +50,8 @@ type site struct {
 func newSite(t *testing.T) *site {
 	s := &site{Node: runningnode.New(t, ""), worker: fakenode.New(t), features: feature.All}
 	s.Programs, s.before, s.after = s, func() error { return nil }, func() error { return nil }
-	for _, name := range append(component.SharedKeys(), "etcd/healthcheck-client.crt", "etcd/healthcheck-client.key") {
+	s.MakeSharedKeys()
+	for _, name := range []string{"etcd/healthcheck-client.crt", "etcd/healthcheck-client.key"} {
 		s.Write(component.PKIDir+"/"+name, "text")
 	}
 	s.Cluster.API.Mutate = func(_ fakeapi.Request, object fakeapi.Object) {
