@@ -217,7 +217,9 @@ func TestALostKeyFailsAtOnce(t *testing.T) {
 	n.Write(state.ClusterFile.Path, "{}")
 	n.MakeSharedKeys()
 	wantFinding(n, "keys", "ok")
-	n.Write(component.PKIDir+"/sa.key", "garbage")
+	n.Write(component.PKIDir+"/sa.pub", "garbage")
+	n.Write(component.PKIDir+"/sa.key", "")
 	n.Delete(component.PKIDir + "/ca.key")
-	wantError(t, subjectOf(n).Judge(t.Context(), Status).Err(), "pki/sa.key, /etc/kubernetes/pki/ca.key", "restore --keys FILE")
+	wantError(t, subjectOf(n).Judge(t.Context(), Status).Err(),
+		"pki/sa.pub, /etc/kubernetes/pki/sa.key, /etc/kubernetes/pki/ca.key", "restore --keys FILE")
 }

@@ -106,7 +106,7 @@ func TestAFailureKeepsTheOlderBackupsAndIsRemembered(t *testing.T) {
 		"etcd does not answer":         func(n *runningnode.Node) { n.Crashes[component.Etcd] = "" },
 		"etcd's data is damaged":       func(n *runningnode.Node) { n.Installed["etcd"] = fakenode.Prints("a page is lost") },
 		"sa.key is missing":            func(n *runningnode.Node) { n.Delete(pkiDir + "sa.key") },
-		"ca.key is missing":            func(n *runningnode.Node) { n.Write(pkiDir+"etcd/ca.key", "") },
+		"ca.key is missing or damaged": func(n *runningnode.Node) { n.Write(pkiDir+"etcd/ca.key", "") },
 		"sa.pub is missing or damaged": func(n *runningnode.Node) { n.Write(pkiDir+"sa.pub", "garbage") },
 		fakenode.ErrInjected.Error():   func(n *runningnode.Node) { n.FailAt = len(n.Changes) + 1 },
 	} {
